@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from goldseam.engines.spark_sessions import stop_kept_session
+from goldseam.engines.spark.sessions import stop_kept_session
 from tests.loading.test_real_feed import every_row, expected_days, jhu_project
 from tests.support.spark import LOCAL
 

@@ -20,9 +20,9 @@ from deltalake import DeltaTable
 
 import goldseam
 from benchmarks.workload import DAYS, generate
-from goldseam.engines.spark_sessions import stop_kept_session
-from goldseam.runner.in_process import InProcess
-from goldseam.runner.killing import kill_tree
+from goldseam.engines.spark.sessions import stop_kept_session
+from goldseam.runner.workers.commands import kill_tree
+from goldseam.runner.workers.threads import InProcess
 from tests.support.spark import QUICK_JVM, free_port, spark_program, wait_for
 
 _FEW_ROWS = 1_000

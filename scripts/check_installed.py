@@ -19,7 +19,7 @@ _EXTRAS = (
     "attrs",
     "requests",
 )
-_OF_EXTRAS = ("goldseam.openlineage.", "goldseam.engines.", "goldseam.sources.database.")
+_OF_EXTRAS = ("goldseam.integrations.openlineage.", "goldseam.engines.", "goldseam.sources.database.")
 _RUN_WHEN_IMPORTED = ("goldseam.__main__", "goldseam.state.migrations.env")
 _FIELDS = ("Name", "Version", "Summary", "Description", "License-Expression", "License-File", "Requires-Python")
 

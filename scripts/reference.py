@@ -14,8 +14,7 @@ from pydantic.fields import FieldInfo
 from goldseam.cli.app import app
 from goldseam.codes.registry import SPECS, Code, Urgency
 from goldseam.codes.runbooks import Runbooks
-from goldseam.config.base import Section
-from goldseam.config.durations import format_duration
+from goldseam.config.base import Section, format_duration
 from goldseam.config.json_schema import KINDS
 
 DOCS = Path(__file__).parent.parent / "docs"

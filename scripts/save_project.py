@@ -170,7 +170,7 @@ def main() -> None:
         with (
             patch.dict(os.environ, LOGNAME="operator"),
             patch("socket.gethostname", return_value="example-host"),
-            patch("goldseam.runner.processes._machine", return_value="example-machine"),
+            patch("goldseam.runner.locking._machine", return_value="example-machine"),
         ):
             _live_three_nights(folder)
         _forget_location(folder)

@@ -9,8 +9,8 @@ from email.utils import format_datetime
 
 import pytest
 
-from goldseam.alerts.channels.delivery import min_interval_seconds, send
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.registry import min_interval_seconds, send
 from goldseam.alerts.message import Event, Severity
 from goldseam.config.owners import AppriseChannel, PagerDutyChannel, SlackChannel, TeamsChannel, WebhookChannel
 from tests.support.messages import ALERT, COMMAND, oversized

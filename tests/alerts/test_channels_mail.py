@@ -5,8 +5,8 @@ from urllib.parse import quote
 import pytest
 
 from goldseam.alerts.channels import mail
-from goldseam.alerts.channels.delivery import send
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.registry import send
 from goldseam.config.owners import EmailChannel
 from tests.support.messages import ALERT, COMMAND, oversized
 from tests.support.receivers import DRIP, HANG, HOST, MailReceiver, dead_port, self_signed

@@ -5,9 +5,9 @@ from datetime import date
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from goldseam.alerts.findings import AUTO_REPAIRS, Finding
+from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS, Finding
 from goldseam.codes.errors import UsageError
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
 from goldseam.state import incidents
 from tests.support.lakehouse import KEYED
 from tests.support.on_call import BAD, GOOD, PARTLY_BAD

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from goldseam.alerts import courier
-from goldseam.alerts.findings import Finding
+from goldseam.alerts import outbox as courier
+from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.control import control_names, control_rows
 from tests.support.on_call import BAD, GOOD, PARTLY_BAD
 from tests.support.receivers import HANG, HttpReceiver, MailReceiver, Reply, dead_port

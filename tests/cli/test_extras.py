@@ -61,7 +61,7 @@ def test_apprise(lakehouse, without, port):
 
 def test_openlineage(lakehouse, without, port, monkeypatch):
     command = without("openlineage")
-    monkeypatch.delitem(sys.modules, "goldseam.openlineage.events", raising=False)
+    monkeypatch.delitem(sys.modules, "goldseam.integrations.openlineage.events", raising=False)
     lakehouse.settings(openlineage={"url": f"http://{HOST}:{port}", "timeout": "5m"})
     jobs.job(lakehouse, work=jobs.python("pass"))
     assert command in typed("-p", lakehouse.root, "validate").out

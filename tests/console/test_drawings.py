@@ -1,8 +1,8 @@
 from datetime import UTC, date, datetime, timedelta
 from itertools import combinations
 
+from goldseam.console.charts import timeline, volume_chart
 from goldseam.console.graph import MOST_BOXES, draw
-from goldseam.console.plots import timeline, volume_chart
 from goldseam.monitors.backtest import Day
 from goldseam.state.standings import Attempt
 from goldseam.state.task_runs import TaskRun

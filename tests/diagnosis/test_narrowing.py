@@ -1,10 +1,9 @@
 """Fetching fewer control rows never changes an answer."""
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.diagnosis.masked_tables import MaskedTables
+from goldseam.diagnosis.checks import MaskedTables, matches_in
 from goldseam.diagnosis.masking import Sensitivity
-from goldseam.diagnosis.narrowing import matches_in
-from goldseam.engines.translation import parse
+from goldseam.engines.translate.sql import parse
 from tests.support.stage import GOOD
 
 QUERIES = [

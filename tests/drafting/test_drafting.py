@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from goldseam.codes.errors import LoadError
 from goldseam.config.reader import read_project
-from goldseam.drafting.loads import draft_load, entity_name
+from goldseam.onboarding.draft import draft_load, entity_name
 from goldseam.project.scaffold import init
 from tests.support.checking import typed
 

@@ -5,7 +5,7 @@ import pytest
 
 import goldseam
 from goldseam import ConfigError, LoadError, RunFailedError, UsageError
-from goldseam.runner.in_process import InProcess
+from goldseam.runner.workers.threads import InProcess
 from goldseam.storage.folder import LocalFolder
 
 HOOK = "https://hooks.invalid/hooks/very-secret-path"

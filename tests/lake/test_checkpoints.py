@@ -1,7 +1,7 @@
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
-from goldseam.lake import upkeep
+from goldseam.lake import compaction
 
 
 def test_a_store_that_refuses_to_clean_the_log_gives_a_note_and_keeps_the_checkpoint(lakehouse, monkeypatch):
@@ -12,6 +12,6 @@ def test_a_store_that_refuses_to_clean_the_log_gives_a_note_and_keeps_the_checkp
     table = lakehouse.project.catalog(lakehouse.project.config).lake.open("silver.t")
     with monkeypatch.context() as patch:
         patch.setattr(DeltaTable, "cleanup_metadata", refuse)
-        assert upkeep.checkpoint(table).startswith("Old log entries were not removed. silver.t")
-    assert upkeep.has_checkpoint(table)
-    assert upkeep.checkpoint(table) is None
+        assert compaction.checkpoint(table).startswith("Old log entries were not removed. silver.t")
+    assert compaction.has_checkpoint(table)
+    assert compaction.checkpoint(table) is None

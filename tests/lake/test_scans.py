@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from goldseam.engines.scans import ParquetFile, ParquetScan
+from goldseam.engines.base import ParquetFile, ParquetScan
 
 SECOND_FILES = {
     "the same": ({"n": [3], "m": [4]}, (3, 4)),

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from goldseam.config.contract import Contract
-from goldseam.loading.unseen import unseen_rows
+from goldseam.pipeline.overlap import unseen_rows
 
 CONTRACT = Contract.model_validate({"key": ["id"], "columns": {"id": "long", "state": "string"}}).resolved()
 

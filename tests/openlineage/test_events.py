@@ -8,7 +8,7 @@ from collections import Counter
 import attrs
 import pytest
 
-from goldseam.openlineage import naming
+from goldseam.integrations.openlineage import naming
 from goldseam.runner.observers import Reporter
 from tests.support import jobs
 from tests.support.lakehouse import KEYED

@@ -4,7 +4,7 @@ import pytest
 
 import goldseam
 from goldseam.config.job import RunIf
-from goldseam.runner.conditions import Ending, reason_to_skip
+from goldseam.runner.graph import Ending, reason_to_skip
 from tests.support.jobs import endings, job, python
 from tests.support.lakehouse import KEYED
 

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import text
 
 from goldseam import UsageError
-from goldseam.loading.task import Task
+from goldseam.pipeline.task import Task
 from tests.support.crashes import PATIENCE_SECONDS, Existing, Kill, killed, processes
 from tests.support.jobs import answer, feed, let_go, pid_in, started
 from tests.support.lakehouse import KEYED

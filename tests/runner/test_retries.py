@@ -4,7 +4,7 @@ import pytest
 
 from goldseam.codes.outcome import Outcome
 from goldseam.config.common import Attempts
-from goldseam.runner.retries import retry_delay
+from goldseam.runner.attempts import retry_delay
 from tests.support.jobs import feed, job, python
 
 DOWN = "RAW-UNREACHABLE"

@@ -11,7 +11,7 @@ import pytest
 
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
-from goldseam.scheduler import heartbeat
+from goldseam.scheduler import health
 from tests.support import receivers
 from tests.support.receivers import HttpReceiver
 from tests.support.unattended import HANG, START
@@ -155,12 +155,12 @@ def test_several_schedulers_start_each_slot_once(house, store, request):
 
 
 def test_the_heartbeat_is_called_and_its_failure_names_no_secret(house, monkeypatch):
-    monkeypatch.setattr(heartbeat, "TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(health, "TIMEOUT_SECONDS", 60)
     with HttpReceiver(200, 404, receivers.HANG) as monitor:
         house.settings(heartbeat_url=f"{monitor.url}/ping/s3cret")
         troubles = [house.project.tick().trouble for _ in range(2)]
         assert [(each.method, each.path) for each in monitor.received] == [("GET", "/ping/s3cret")] * 2
-        monkeypatch.setattr(heartbeat, "TIMEOUT_SECONDS", 0.5)
+        monkeypatch.setattr(health, "TIMEOUT_SECONDS", 0.5)
         troubles.append(house.project.tick().trouble)
     assert troubles == [
         [],

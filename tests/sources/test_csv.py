@@ -5,8 +5,8 @@ from pydantic import ValidationError
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.reading import ReadOptions
-from goldseam.sources.files.delimited.limits import MAX_RECORD_LENGTH
+from goldseam.config.read_options import ReadOptions
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH
 
 HEADER = ("id", "name", "amount")
 ROWS = [("1", "Zoë", "1.5"), ("2", "Bo", None)]

@@ -7,7 +7,7 @@ from deltalake import DeltaTable
 from ruamel.yaml import YAML
 
 import goldseam
-from goldseam.sources.files.calendars import calendar_of, rebased
+from goldseam.formats.parquet.ancient_dates import calendar_of, rebased
 from tests.support.formats import land, refusal
 from tests.support.real_data import real_data
 

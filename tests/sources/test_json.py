@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from goldseam.codes.errors import LoadError
-from goldseam.sources.files import json_records, json_stream
-from goldseam.sources.records import Number, json_text, parse_json, records_at
+from goldseam.formats.json import reader, stream
+from goldseam.formats.json.records import Number, json_text, parse_json, records_at
 from tests.support.formats import land, refusal
 
 LINES = '{"id": 1, "city": "Zürich"}\n{"id": 2, "city": "Köln"}\n'
@@ -170,8 +170,8 @@ def test_an_unreadable_file_is_refused_with_its_line_and_cause(saved, name, cont
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
 def test_a_record_past_the_length_limit_is_refused(saved, monkeypatch, name):
-    monkeypatch.setattr(json_stream, "_CHUNK", 100)
-    for module in (json_stream, json_records):
+    monkeypatch.setattr(stream, "_CHUNK", 100)
+    for module in (stream, reader):
         monkeypatch.setattr(module, "MAX_RECORD_CHARACTERS", 1000)
     record = json.dumps({"a": "x" * 2000})
     content = f"[{{}},\n{record}]" if name == "a.json" else f"{{}}\n{record}"
@@ -194,7 +194,7 @@ VALUES = st.recursive(
     chunk=st.integers(1, 40),
 )
 def test_random_records_come_back_equal(saved, monkeypatch, records, as_lines, encoding, chunk):
-    monkeypatch.setattr(json_stream, "_CHUNK", chunk)
+    monkeypatch.setattr(stream, "_CHUNK", chunk)
     text = "\r\n".join(map(json_text, records)) if as_lines else json_text(records)
     landed = land(saved("a.jsonl" if as_lines else "a.json", text.encode(encoding)))
     for record, row in zip(records, landed.rows, strict=True):

@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from goldseam.codes.registry import Code
-from goldseam.config.rest import Auth, Paginate
+from goldseam.config.connections import Auth, Paginate
 from goldseam.config.secrets import is_secret
 from goldseam.sources.rest import client, transport
 from tests.support.api import Answer, Drip

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from goldseam.codes.errors import LoadError
-from goldseam.sources.records import stage_records
-from goldseam.sources.staging import stage_batches
+from goldseam.formats.json.records import stage_records
+from goldseam.formats.staging import stage_batches
 from tests.support.formats import request_for, scanned
 
 ID = uuid.UUID(int=7)

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from goldseam.sources.files.sheets import opening
+from goldseam.formats.workbooks import opening
 from tests.support.formats import land, refusal
 from tests.support.real_data import real_data
 

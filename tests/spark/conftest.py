@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from goldseam.engines.opening import embedded_engine, open_engine
-from goldseam.engines.spark_sessions import configured, stop_kept_session
+from goldseam.engines.spark.sessions import configured, stop_kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK
 

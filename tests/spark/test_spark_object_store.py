@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import goldseam
-from goldseam.engines.spark_engine import SparkEngine
-from goldseam.engines.spark_sessions import Lease
-from goldseam.sources.files import delivered
+from goldseam.engines.spark.engine import SparkEngine
+from goldseam.engines.spark.sessions import Lease
+from goldseam.formats import base
 from goldseam.storage.folder import open_folder
 from goldseam.storage.object_folder import ObjectFolder
 from tests.storage.conftest import no_cloud_identity  # noqa: F401
@@ -43,7 +43,7 @@ def test_executors_get_the_projects_keys_and_the_driver_fetches_no_file(spark, s
     jars, classes = Path(pyspark.__file__).with_name("jars") / "*", os.environ["SPARK_DIST_CLASSPATH"]
     compiler = ["javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-nowarn", "-cp", jars, "-d", classes]
     subprocess.run([*compiler, HADOOP / "FilerFileSystem.java"], check=True)
-    monkeypatch.setattr(delivered, "END_BYTES", 4000)
+    monkeypatch.setattr(base, "END_BYTES", 4000)
     home = move_to(lakehouse, s3, s3.options)
     lakehouse.write("models/m.yml", {"sql": "SELECT count(*) AS n, sum(v) AS v FROM silver.t"})
     session = connected(spark, s3, "FilerFileSystem")

@@ -11,10 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from goldseam.codes.errors import LoadError
-from goldseam.engines.base import Cause, EngineError
+from goldseam.engines.base import Cause, CsvScan, EngineError
 from goldseam.engines.opening import open_engine
-from goldseam.engines.scans import CsvScan
-from goldseam.sources.files import delivered
+from goldseam.formats import base
 from goldseam.storage.folder import LocalFolder
 from tests.support.landing import Landing
 from tests.support.spark import LOCAL, NEEDS_SPARK
@@ -44,7 +43,7 @@ def engine(spark, tmp_path):
 def read(engine, duck, tmp_path, monkeypatch):
     """Reads a file on both engines, requires the same of them, and says whether Spark's driver had to fetch it."""
     fetched, fetch = [], LocalFolder.fetch
-    monkeypatch.setattr(delivered, "END_BYTES", 4000)
+    monkeypatch.setattr(base, "END_BYTES", 4000)
     monkeypatch.setattr(LocalFolder, "fetch", lambda self, paths, to: fetched.extend(paths) or fetch(self, paths, to))
     landing = Landing(tmp_path, duck)
 

@@ -11,8 +11,9 @@ import pytest
 
 import goldseam
 from goldseam.codes.errors import LoadError
-from goldseam.engines import spark_engine, spark_sessions, spark_stores
 from goldseam.engines.opening import open_engine
+from goldseam.engines.spark import engine as spark_engine
+from goldseam.engines.spark import sessions, storage
 from goldseam.runner.attempts import Attempt
 from tests.support.lakehouse import KEYED, Lakehouse
 from tests.support.spark import LOCAL, NEEDS_SPARK, connect_server, free_port, wait_for
@@ -105,7 +106,7 @@ def test_a_borrowed_connect_session_is_left_as_it_was_found(connected, lakehouse
 def test_credentials_are_not_in_what_sparks_ui_shows(spark, kind, request, tmp_path, monkeypatch):
     names = ("s3a.bucket.b.secret.key", "s3a.bucket.b.encryption.key", "azure.account.key.h", "azure.sas.fixed.token.h")
     settings = {f"fs.{name}": f"hush-{place}" for place, name in enumerate(names)} | {"fs.plain": "in-view"}
-    monkeypatch.setattr(spark_stores.Stores, "locate", lambda _, locations: (list(locations), settings))
+    monkeypatch.setattr(storage.Stores, "locate", lambda _, locations: (list(locations), settings))
     store = spark._jsparkSession.sharedState().statusStore()
     with closing(open_engine(LOCAL, tmp_path, session=request.getfixturevalue(kind))) as engine:
         assert engine.rows(f"SELECT n FROM {engine.stage('SELECT 1 AS n')}") == [(1,)]
@@ -182,14 +183,14 @@ def test_wrong_sql_and_a_bad_value_are_told_apart_and_no_value_reaches_the_messa
 
 def test_without_pyspark_the_failure_names_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    monkeypatch.setattr(spark_sessions, "_kept", spark_sessions._KeptSession())
+    monkeypatch.setattr(sessions, "_kept", sessions._KeptSession())
     with pytest.raises(LoadError, match=r"pip install .*\[spark\]"):
         open_engine(LOCAL, tmp_path).rows("SELECT 1")
 
 
 def test_executors_that_write_where_the_driver_cannot_see_are_refused_every_time(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(spark_stores, "hadoop_path", lambda location: (tmp_path / "theirs" / uuid4().hex).as_uri())
-    lease = spark_sessions.Lease(spark, lambda: None, runs_here=False)
+    monkeypatch.setattr(storage, "hadoop_path", lambda location: (tmp_path / "theirs" / uuid4().hex).as_uri())
+    lease = sessions.Lease(spark, lambda: None, runs_here=False)
     with closing(spark_engine.SparkEngine(lambda: nullcontext(lease), tmp_path / "scratch")) as engine:
         for _ in range(2):
             with pytest.raises(LoadError, match="do not share"):

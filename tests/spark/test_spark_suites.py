@@ -2,7 +2,7 @@
 
 import pytest
 
-from goldseam.sources.files.delimited import reader
+from goldseam.formats.csv import reader
 from tests.contracts.test_values import *  # noqa: F403
 from tests.loading.test_resends import *  # noqa: F403
 from tests.loading.test_write_modes import *  # noqa: F403

@@ -7,8 +7,8 @@ from decimal import Decimal as D
 import pyarrow as pa
 import pytest
 
-from goldseam.engines import to_duckdb, to_spark
-from goldseam.engines.translation import parse
+from goldseam.engines.translate import to_duckdb, to_spark
+from goldseam.engines.translate.sql import parse
 from tests.support.spark import NEEDS_SPARK
 
 pytestmark = NEEDS_SPARK

@@ -3,7 +3,7 @@
 import pytest
 
 from goldseam.codes.errors import LoadError
-from goldseam.engines.spark_stores import Stores
+from goldseam.engines.spark.storage import Stores
 from goldseam.storage.folder import open_folder
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenDesk

@@ -13,7 +13,7 @@ import goldseam
 from goldseam.codes.errors import LoadError
 from goldseam.governance import control_copy
 from goldseam.lake.lake import Lake
-from goldseam.runner.in_process import InProcess
+from goldseam.runner.workers.threads import InProcess
 from goldseam.storage.folder import open_folder
 from tests.support.lakehouse import KEYED
 from tests.support.object_stores import ACCOUNT, SECRET, proxy

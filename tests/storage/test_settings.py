@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import pytest
 
 from goldseam.codes.errors import LoadError
-from goldseam.state import disks
+from goldseam.state import store
 from goldseam.state.store import Store
 from goldseam.storage.addresses import parse
 from goldseam.storage.options import StorageOptions, delta_options, settle
@@ -79,15 +79,15 @@ def test_sqlite_is_refused_on_shared_mounts_and_only_there():
         "/Workspace/x",
     ]
     fit = ["/n/disk/x", "/north/x", "/home/lakehouse/x", "/dbfs2/x"]
-    assert [path for path in unfit + fit if disks.unfit_place(PurePosixPath(path), MOUNTS, "linux")] == unfit
-    assert disks.unfit_place(PurePosixPath("/Volumes/Disk/x"), {"/": "apfs"}, "darwin") is None
+    assert [path for path in unfit + fit if store.unfit_place(PurePosixPath(path), MOUNTS, "linux")] == unfit
+    assert store.unfit_place(PurePosixPath("/Volumes/Disk/x"), {"/": "apfs"}, "darwin") is None
     unfit, fit = [r"\\host\share\x", r"\\?\UNC\host\share\x", r"Z:\x"], [r"C:\x", r"\\?\C:\x"]
     drives = {"C:\\": "NTFS", "Z:\\": "remote"}
-    assert [path for path in unfit + fit if disks.unfit_place(PureWindowsPath(path), drives, "win32")] == unfit
+    assert [path for path in unfit + fit if store.unfit_place(PureWindowsPath(path), drives, "win32")] == unfit
 
 
 def test_the_refusal_says_where_the_store_must_live_and_creates_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(disks, "_mounts", lambda: {str(Path(tmp_path).resolve()): "nfs"})
+    monkeypatch.setattr(store, "_mounts", lambda: {str(Path(tmp_path).resolve()): "nfs"})
     with pytest.raises(LoadError, match="postgresql:// URL, or to a path on a local disk"):
         Store(str(tmp_path / "state" / "state.db"))
     assert list(tmp_path.iterdir()) == []

@@ -3,9 +3,8 @@
 import pyarrow as pa
 
 from goldseam.config.contract import Contract
-from goldseam.contracts.binding import bind
-from goldseam.contracts.inputs import Landed
-from goldseam.contracts.typed_rows import typed_rows
+from goldseam.contracts.binding import Landed, bind
+from goldseam.contracts.rules import typed_rows
 
 
 def typed(engine, contract, columns, zoneless=()):

@@ -21,10 +21,10 @@ import pyarrow as pa
 from sqlalchemy import text
 
 from goldseam.lake.writer import Writer
-from goldseam.loading.perform import perform
-from goldseam.loading.task import Task
-from goldseam.runner.in_process import InProcess
-from goldseam.runner.work import Signal, Signals
+from goldseam.pipeline.actions import perform
+from goldseam.pipeline.task import Task
+from goldseam.runner.workers.base import Signal, Signals
+from goldseam.runner.workers.threads import InProcess
 from goldseam.state.store import Store
 from goldseam.storage.folder import LocalFolder
 from tests.support.lakehouse import KEYED, Lakehouse

@@ -14,7 +14,7 @@ from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.sources.base import MALFORMED, Position, Request
-from goldseam.sources.connect import open_source
+from goldseam.sources.registry import open_source
 from goldseam.storage.folder import open_folder
 
 DAY = date(2026, 3, 4)

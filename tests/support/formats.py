@@ -14,10 +14,10 @@ from goldseam.config.common import EngineConfig
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
-from goldseam.engines.duckdb_engine import DuckDbEngine
+from goldseam.engines.duckdb.engine import DuckDbEngine
+from goldseam.formats.base import DeliveredFile
+from goldseam.formats.registry import read_file
 from goldseam.sources.base import Part, Request
-from goldseam.sources.files.delivered import DeliveredFile
-from goldseam.sources.files.formats import read_file
 from goldseam.storage.folder import LocalFolder, open_folder
 
 

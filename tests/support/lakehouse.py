@@ -12,7 +12,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from goldseam.project.project import Project
-from goldseam.runner.in_process import InProcess
+from goldseam.runner.workers.threads import InProcess
 
 KEYED = {"key": ["id"], "max_reject_ratio": 0.5, "columns": {"id": "long", "v": {"type": "int", "min": 0}}}
 

@@ -10,10 +10,8 @@ import pyarrow as pa
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
-from goldseam.engines.base import Cause, EngineError
-from goldseam.engines.cluster import Cluster
-from goldseam.engines.scans import CsvScan
-from goldseam.engines.transcripts import Transcript, transcribed
+from goldseam.engines.base import Cause, Cluster, CsvScan, EngineError
+from goldseam.engines.csv_copy import Transcript, transcribed
 from goldseam.sources.base import MALFORMED, Position, Request
 from goldseam.sources.files.source import FileSource
 from goldseam.storage.folder import open_folder

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from goldseam.config.common import EngineConfig
-from goldseam.runner.killing import kill_tree
+from goldseam.runner.workers.commands import kill_tree
 
 _MISSING = "pyspark" if not importlib.util.find_spec("pyspark") else None if shutil.which("java") else "java"
 NEEDS_SPARK = [pytest.mark.xdist_group("spark"), pytest.mark.skipif(bool(_MISSING), reason=f"needs {_MISSING}")]

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from goldseam.catalog.lineage import tables_read
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
-from goldseam.config.durations import parse_duration
+from goldseam.config.base import parse_duration
 from goldseam.config.templates import fill_date
-from goldseam.loading.order import Action
-from goldseam.runner.work import Command, Signal
+from goldseam.pipeline.request import Action
+from goldseam.runner.workers.base import Command, Signal
 from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.tables import TableRecord

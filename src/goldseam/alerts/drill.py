@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from goldseam.alerts import receipts, routing
-from goldseam.alerts.channels.errors import DeliveryError
-from goldseam.alerts.desk import open_desk
+from goldseam.alerts import outbox, routing
+from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.context import open_desk
+from goldseam.alerts.impact import left_out
 from goldseam.alerts.message import Event, Message
-from goldseam.alerts.pages import runbook_of
 from goldseam.alerts.routing import Route, channels_of, fallbacks_of, stand_ins, why_unusable
-from goldseam.alerts.subjects import left_out
-from goldseam.alerts.wording import link_to
+from goldseam.alerts.wording import link_to, runbook_of
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Urgency
@@ -108,7 +107,7 @@ def _beyond(config: ProjectConfig, routes: Sequence[Route], covered: set[str]) -
 
 
 def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probes: Sequence[Probe]) -> list[Probe]:
-    from goldseam.alerts.channels.delivery import min_interval_seconds, send
+    from goldseam.alerts.channels.registry import min_interval_seconds, send
 
     def attempt(channel: str, message: Message) -> str | None:
         try:
@@ -155,4 +154,4 @@ def _record(
         row = replace(desk.addressed(message, channel), attempts=1, last_error=error, status=Stage.FAILED)
         notifications.insert(desk.connection, row if error else replace(row, status=Stage.SENT, sent_at=now))
         if error is None:
-            receipts.channel_works(desk, channel)
+            outbox.channel_works(desk, channel)

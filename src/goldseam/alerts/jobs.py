@@ -4,16 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from goldseam.alerts.desk import Desk
-from goldseam.alerts.findings import awaits_repair
+from goldseam.alerts.context import Desk
+from goldseam.alerts.impact import spec_of
+from goldseam.alerts.incidents.lifecycle import awaits_repair
 from goldseam.alerts.message import Event, Message
-from goldseam.alerts.muting import covers
-from goldseam.alerts.pages import task_page
-from goldseam.alerts.subjects import spec_of
-from goldseam.alerts.wording import MOST_TASKS, link_to
+from goldseam.alerts.silences import covers
+from goldseam.alerts.wording import MOST_TASKS, link_to, task_page
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code, Status
-from goldseam.config.durations import format_duration
+from goldseam.config.base import format_duration
 from goldseam.config.job import Job, Notifications
 from goldseam.state import notifications, task_runs
 from goldseam.state.notifications import Stage

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import DeliveryError
 from goldseam.alerts.message import Event, Message, Severity
 from goldseam.alerts.routing import default_route, fallbacks_of, why_unusable
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.durations import format_duration
+from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 
 _ATTEMPT_SECONDS = 10.0
@@ -86,7 +86,7 @@ class _Watch:
 
     def _send(self, message: Message) -> bool:
         """Whether it reached anybody, or had nobody to reach."""
-        from goldseam.alerts.channels.delivery import send
+        from goldseam.alerts.channels.registry import send
 
         def reaches(channel: str) -> bool:
             for name in (channel, *fallbacks_of(self.config, channel)):

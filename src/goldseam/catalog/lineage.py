@@ -17,7 +17,7 @@ def tables_read(sql: str, written_in: str) -> tuple[str, ...]:
     from sqlglot import exp
 
     from goldseam.engines.base import EngineError
-    from goldseam.engines.translation import parse
+    from goldseam.engines.translate.sql import parse
 
     try:
         tree = parse(sql, written_in)

@@ -12,19 +12,19 @@ import typer
 
 import goldseam
 from goldseam.cli import (
-    alerts,
+    contract,
     demo,
-    diagnosis,
-    exchanging,
-    governance,
-    inspecting,
+    deploy,
+    diagnose,
+    incidents,
+    init,
     logs,
-    running,
-    scheduling,
-    serving,
-    starting,
+    maintain,
+    run,
+    serve,
+    show,
     status,
-    upkeep,
+    tick,
 )
 from goldseam.cli.context import Commands
 from goldseam.cli.output import say, say_json
@@ -42,17 +42,17 @@ app = typer.Typer(
 )
 for group in (
     demo,
-    starting,
-    exchanging,
+    init,
+    contract,
     status,
-    diagnosis,
-    inspecting,
-    running,
-    upkeep,
-    alerts,
-    scheduling,
-    serving,
-    governance,
+    diagnose,
+    show,
+    run,
+    maintain,
+    incidents,
+    tick,
+    serve,
+    deploy,
 ):
     app.add_typer(group.commands)
 

@@ -6,11 +6,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from goldseam.config.base import Document, Duration, Fault, Name, Scalar, Section, Texts
 from goldseam.config.common import Attempts, EngineConfig, Roles, Volume
-from goldseam.config.connections import CONNECTIONS, Connection
+from goldseam.config.connections import CONNECTIONS, Connection, Paginate
 from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
-from goldseam.config.reading import DateFix, Format, ReadOptions
-from goldseam.config.rest import Paginate
+from goldseam.config.read_options import DateFix, Format, ReadOptions
 from goldseam.config.templates import date_format_fault, has_date, misspelt_date
 from goldseam.config.yaml_tree import KeyPath
 

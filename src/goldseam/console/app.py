@@ -18,15 +18,14 @@ from starlette.routing import Route
 
 from goldseam.codes.errors import GoldseamError, LoadError, UsageError
 from goldseam.config.problems import ConfigError
-from goldseam.console import metrics, signing_in
-from goldseam.console.access import SESSION_COOKIE, Gate, is_same
+from goldseam.console import metrics, sign_in
+from goldseam.console.access import SESSION_COOKIE, Gate, TooManyGuessesError, is_same
 from goldseam.console.actions import ACTIONS
 from goldseam.console.background import Background
-from goldseam.console.guesses import TooManyGuessesError
+from goldseam.console.cache import Surveys
 from goldseam.console.pages import PAGES
 from goldseam.console.reads import API
 from goldseam.console.rendering import ASSETS, asset, render
-from goldseam.console.surveys import Surveys
 from goldseam.console.visit import BadFieldError, Visit
 from goldseam.project.json_form import jsonable
 from goldseam.project.project import Project
@@ -70,12 +69,12 @@ class Console:
             **{f"/static/{name}": (partial(_asset, name), Needs.NOTHING) for name in ASSETS},
             "/metrics": (_metrics, Needs.READ),
             "/healthz": (_health, Needs.NOTHING),
-            "/sign-in": (signing_in.form, Needs.NOTHING),
+            "/sign-in": (sign_in.form, Needs.NOTHING),
         }
         posts: dict[str, tuple[View, Needs]] = {
             **{f"/actions/{name}": (partial(_act, action), Needs.OPERATE) for name, action in ACTIONS.items()},
-            "/sign-in": (signing_in.sign_in, Needs.NOTHING),
-            "/sign-out": (signing_in.sign_out, Needs.READ),
+            "/sign-in": (sign_in.sign_in, Needs.NOTHING),
+            "/sign-out": (sign_in.sign_out, Needs.READ),
         }
         return [
             *(Route(path, self._endpoint(*how), methods=["GET"]) for path, how in gets.items()),

@@ -9,7 +9,7 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from goldseam.codes.errors import GoldseamError
-from goldseam.console import graph, plots, reads
+from goldseam.console import charts, graph, reads
 from goldseam.console.rendering import render
 from goldseam.console.visit import Visit
 from goldseam.project.paging import PAGE_SIZE, page_of
@@ -32,7 +32,7 @@ def run(visit: Visit) -> Response:
         "run",
         report=report,
         graph=graph.draw(report.tasks),
-        timeline=plots.timeline(report.attempts, report.passes, visit.now),
+        timeline=charts.timeline(report.attempts, report.passes, visit.now),
         failures=visit.project.diagnose(report.run.run_id).failures if needs_diagnosis else [],
     )
 
@@ -53,8 +53,8 @@ def table(visit: Visit) -> Response:
         visit,
         "table",
         report=report,
-        volume=plots.volume_chart(project.volume_series(task)),
-        ratios=plots.reject_chart(report.batches, float(contract.max_reject_ratio)) if contract else None,
+        volume=charts.volume_chart(project.volume_series(task)),
+        ratios=charts.reject_chart(report.batches, float(contract.max_reject_ratio)) if contract else None,
         with_rejects=with_rejects,
         rejects=rejects,
         fixes=fixes,

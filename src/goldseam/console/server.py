@@ -10,7 +10,7 @@ import uvicorn
 from goldseam.codes.errors import UsageError
 from goldseam.console.app import Console
 from goldseam.project.project import Project
-from goldseam.scheduler.report import TickReport
+from goldseam.scheduler.decisions import TickReport
 
 
 class Server:

@@ -13,7 +13,7 @@ from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.console.access import Gate, Visitor
 from goldseam.console.background import Background
-from goldseam.console.surveys import Surveys
+from goldseam.console.cache import Surveys
 from goldseam.project.project import Project
 from goldseam.project.running import as_date
 

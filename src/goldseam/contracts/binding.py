@@ -1,12 +1,18 @@
-"""Which bronze column each contract column reads, in one delivery."""
+"""Binds each contract column to the bronze column, or the nested key, that it reads in one delivery."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import column_names, normalize
+from goldseam.engines.base import Engine, Relation
+from goldseam.engines.dialect import Dialect
+from goldseam.engines.types import TIMESTAMP, named_type
 
 
 @dataclass(frozen=True)
@@ -78,3 +84,120 @@ def _column(name: str, wanted: str, sent: dict[str, str]) -> str | None:
         return wanted
     first = wanted.removesuffix("_1")
     return first if [*map(normalize, sent.values())].count(first) > 1 else None
+
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Located:
+    bindings: dict[str, list[Binding]]
+    lacking: list[str]
+    """Columns that may not be absent, and whose nested key no row has."""
+
+
+def locate(engine: Engine, contract: Contract, headers: Headers, rows: Relation, schema: pa.Schema) -> Located:
+    """`bind`, with nested keys spelled as the rows spell them."""
+    bindings, lacking = bind(contract, headers), []
+    for name in [name for name, found in bindings.items() if any(each.path for each in found)]:
+        candidates = _candidates(contract, name, headers)
+        found = [_as_sent(engine, each, rows, schema) for each in candidates]
+        bindings[name] = list(dict.fromkeys(filter(None, found)))
+        if not bindings[name] and not contract.columns[name].may_be_absent:
+            lacking.append(name)
+    return Located(bindings, lacking)
+
+
+def _candidates(contract: Contract, name: str, headers: Headers) -> list[Binding]:
+    """Each name of `from:` that a file may have, up to the first that it surely has."""
+    column, candidates = contract.columns[name], []
+    for header in headers:
+        for source in column.sources:
+            alone = contract.model_copy(update={"columns": {name: column.model_copy(update={"sources": (source,)})}})
+            candidates += (found := bind(alone, [header])[name])
+            if found and not found[0].path:
+                break
+    return list(dict.fromkeys(candidates))
+
+
+def _as_sent(engine: Engine, binding: Binding, rows: Relation, schema: pa.Schema) -> Binding | None:
+    """None if rows hold other keys in its place, and none holds it. Rows that are null on the way show nothing."""
+    sql = engine.dialect
+    document = sql.as_text(sql.name(binding.column), schema.field(binding.column).type)
+    holding = f"SELECT 1 FROM {rows} AS r WHERE {sql.json_text(document, binding.path)} IS NOT NULL LIMIT 1"
+    if not binding.path or engine.rows(holding):
+        return binding
+    is_lacking = False
+    for batch in engine.stream(f"SELECT {document} AS document FROM {rows} AS r WHERE trim({document}) <> ''"):
+        for text in batch.column(0).unique().to_pylist():
+            try:
+                if path := _spelling(json.loads(text, parse_int=str), binding.path):
+                    return Binding(binding.column, path)
+            except (LookupError, ValueError, RecursionError):
+                is_lacking = True
+    return None if is_lacking else binding
+
+
+def _spelling(value: object, path: Sequence[str]) -> Path | None:
+    """None where a null or a short list ends the way. Raises `LookupError` where a key is missing."""
+    spelled = []
+    for step in path:
+        if value is None or (isinstance(value, list) and step.isdecimal() and int(step) >= len(value)):
+            return None
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)]
+        elif isinstance(value, dict):
+            step = step if step in value else {normalize(key): key for key in value}[normalize(step)]
+            value = value[step]
+        else:
+            raise LookupError(step)
+        spelled.append(step)
+    return tuple(spelled)
+
+
+@dataclass(frozen=True)
+class Typed:
+    value: str
+    type: pa.DataType
+    dots: tuple[str | None, ...] = ()
+
+    def needs_no_parse(self, column: Column) -> bool:
+        return self.type == named_type(column.type) != pa.string() and not column.null_values
+
+    def spelling_of(self, column: Column) -> Column:
+        """A typed value is converted through its text, which has one spelling whatever the contract declares."""
+        if self.type == pa.string():
+            return column
+        formats = () if pa.types.is_temporal(self.type) else column.formats
+        return column.model_copy(update={"decimal_separator": ".", "thousands_separator": "", "formats": formats})
+
+
+@dataclass(frozen=True)
+class Landed:
+    """One delivery's rows in bronze, or some of them."""
+
+    rows: Relation
+    schema: pa.Schema
+    bindings: Mapping[str, list[Binding]]
+    zoneless: Collection[str] = ()
+    """Timestamp columns that the source sent with no zone."""
+    dots: Mapping[str, str] = field(default_factory=dict)
+    """Text columns that held true fractions, and what `1.234` was in each."""
+
+    def inputs(self, sql: Dialect) -> dict[str, Typed]:
+        return {name: self._input(sql, bindings) for name, bindings in self.bindings.items()}
+
+    def _input(self, sql: Dialect, bindings: list[Binding]) -> Typed:
+        found = []
+        for binding in bindings:
+            value, kind = sql.name(binding.column), self.schema.field(binding.column).type
+            if binding.path:
+                value, kind = sql.json_text(sql.as_text(value, kind), binding.path), pa.string()
+            elif binding.column in self.zoneless and kind == TIMESTAMP:
+                value, kind = sql.wall_clock(value, "UTC"), pa.timestamp("us")
+            found.append(Typed(value, kind, (self.dots.get(binding.column),)))
+        if len(found) == 1:
+            return found[0]
+        texts = [sql.as_text(each.value, each.type) for each in found]
+        dots = tuple(each.dots[0] for each in found)
+        return Typed(f"coalesce({', '.join([*texts, sql.cast('NULL', pa.string())])})", pa.string(), dots)

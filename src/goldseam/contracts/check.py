@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from goldseam.config.contract import Contract
-from goldseam.contracts.inputs import Landed
-from goldseam.contracts.typed_rows import ROW, typed_rows
+from goldseam.contracts.binding import Landed
+from goldseam.contracts.rules import ROW, typed_rows
 from goldseam.contracts.verdict import KEY_CONFLICT, Tally
 from goldseam.engines.base import Engine, Relation
 

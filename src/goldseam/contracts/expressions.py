@@ -8,7 +8,7 @@ from sqlglot import exp
 from goldseam.codes.errors import suggestion
 from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, EngineError
-from goldseam.engines.translation import parse, translated_expression
+from goldseam.engines.translate.sql import parse, translated_expression
 
 
 def row_expression(text: str, row: pa.Schema | Collection[str], written_in: str, dialect: str) -> str:

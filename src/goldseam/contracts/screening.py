@@ -8,10 +8,10 @@ import re
 from dataclasses import replace
 
 from goldseam.config.contract import Contract
+from goldseam.contracts.binding import Landed
 from goldseam.contracts.check import Checked, repeated_keys, sort_out
-from goldseam.contracts.inputs import Landed
-from goldseam.contracts.spelling import survey
-from goldseam.contracts.typed_rows import ROW, doubtful_rows, typed_rows
+from goldseam.contracts.parse.spelling import survey
+from goldseam.contracts.rules import ROW, doubtful_rows, typed_rows
 from goldseam.engines.base import Cause, Engine, EngineError, Relation
 
 # Below this, the screening's own queries cost more than they save.

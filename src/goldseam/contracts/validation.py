@@ -1,14 +1,19 @@
-"""Faults in a contract that only its formats, patterns and SQL can show. No data is touched."""
+"""Finds the faults in a contract that only its formats, patterns and SQL can show. No data is touched."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
 from goldseam.config.contract import Contract
+from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
-from goldseam.contracts.formats import Format
-from goldseam.contracts.typed_rows import own_sql
-from goldseam.engines.base import Engine, EngineError
+from goldseam.contracts.expressions import row_expression
+from goldseam.contracts.parse.times import Format
+from goldseam.contracts.rules import own_sql, row_schema
+from goldseam.engines.base import Cause, Engine, EngineError
+from goldseam.engines.translate.regex import to_java
+from goldseam.engines.translate.sql import translated
 
 
 def contract_faults(engine: Engine, contract: Contract, written_in: str) -> Iterator[tuple[KeyPath, str]]:
@@ -35,3 +40,46 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str) -> Iter
             own_sql(engine, contract, f"expectation {name}", expectation.sql, usable, written_in, pa.bool_())
         except EngineError as error:
             yield ("expectations", name, "sql"), str(error)
+
+
+Fault = tuple[KeyPath, str]
+
+_ON_ANY_ENGINE = re.compile(
+    r"Referenced column|does not have a column|is not a column|cannot be parsed|must be one statement"
+    r"|expression over one row|true or false|is not RE2|The formats of"
+)
+
+
+def is_certain_on_spark(message: str, written_in: str) -> bool:
+    """Whether a fault found on DuckDB holds on Spark, whose own SQL may use what DuckDB lacks."""
+    return written_in != "spark" or bool(_ON_ANY_ENGINE.search(message))
+
+
+def spark_faults(contract: Contract, written_in: str, on_duckdb: Sequence[Fault]) -> list[Fault]:
+    faults = {at: message for at, message in on_duckdb if is_certain_on_spark(message, written_in)}
+    row = row_schema(contract, contract.columns)
+    texts: dict[KeyPath, str | None] = {}
+    for name, column in contract.columns.items():
+        texts |= {("columns", name, "pattern"): column.pattern, ("columns", name, "sql"): column.sql}
+    texts |= {("expectations", name, "sql"): rule.sql for name, rule in contract.expectations.items()}
+    for at, text in texts.items():
+        try:
+            if text and at not in faults:
+                to_java(text) if at[-1] == "pattern" else row_expression(text, row, written_in, "spark")
+        except EngineError as error:
+            faults[at] = f"In {at[1]}: {error.summary}"
+    return list(faults.items())
+
+
+def require_model_runs_on_spark(
+    spec: ModelSpec, reads: Sequence[str], written_in: str, schemas: Mapping[str, pa.Schema]
+) -> None:
+    if written_in == "spark":
+        return
+    is_known = all(name in schemas for name in reads)
+    translated(spec.sql, written_in, "spark", {name: schemas[name] for name in reads if is_known})
+    for name, expectation in spec.model.expectations.items() if spec.task in schemas else ():
+        try:
+            row_expression(expectation.sql, schemas[spec.task], written_in, "spark")
+        except EngineError as error:
+            raise EngineError(Cause.SQL, f"In the expectation {name}: {error.summary}") from error

@@ -1,5 +1,6 @@
-"""Answering a runbook's checks. The page's own SQL is run, so that the page and the diagnosis cannot drift apart."""
+"""Answers a runbook's checks. The page's own SQL is run, so that the page and the diagnosis cannot drift apart."""
 
+import re
 import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -10,15 +11,126 @@ from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
+from sqlalchemy import JSON, String, Text, and_, cast, or_, select
+from sqlglot import exp
 
+from goldseam.catalog.catalog import Catalog
+from goldseam.catalog.control import control_names, control_schema
 from goldseam.codes.errors import GoldseamError
 from goldseam.codes.runbooks import Check
 from goldseam.config.project import ProjectConfig
-from goldseam.diagnosis.masked_tables import MaskedTables
+from goldseam.config.secrets import MASK
+from goldseam.diagnosis.masking import Sensitivity
 from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fill_sql, fill_text
 from goldseam.diagnosis.report import Answer, Evidence
 from goldseam.diagnosis.subject import Subject
-from goldseam.engines.base import Engine, EngineError
+from goldseam.engines.base import Engine, EngineError, Relation
+from goldseam.engines.translate.sql import parse
+from goldseam.state.schema import all_tables
+from goldseam.state.store import Store
+
+Match = tuple[tuple[str, str], ...]
+"""Columns, each with the text that it must equal."""
+
+_PLAIN_JOINS = ("", "INNER", "OUTER", "CROSS")
+
+
+def matches_in(tree: exp.Expr, name: str) -> tuple[Match, ...]:
+    """One for each use of a control table in a query. Nothing if some use may read any of its rows."""
+    stored = all_tables().tables[name.removeprefix("control.")]
+    texts = {column.name for column in stored.c if isinstance(column.type, String)}
+    uses = [table for table in tree.find_all(exp.Table) if f"{table.db}.{table.name}".lower() == name]
+    found = tuple(dict.fromkeys(_match(table, texts) for table in uses))
+    return found if all(found) else ()
+
+
+def _match(table: exp.Table, texts: set[str]) -> Match:
+    query = table.parent.parent if isinstance(table.parent, exp.From | exp.Join) else None
+    if not isinstance(query, exp.Select) or not (where := query.args.get("where")):
+        return ()
+    # These pair or rename rows in ways that leaving some out beforehand would change.
+    has_odd_join = any(join.method or join.kind not in _PLAIN_JOINS for join in query.args.get("joins", ()))
+    if has_odd_join or table.alias_column_names or table.args.get("pivots"):
+        return ()
+    terms = where.this.flatten() if isinstance(where.this, exp.And) else [where.this]
+    return tuple(
+        (term.this.name.lower(), term.expression.name)
+        for term in terms
+        if isinstance(term, exp.EQ) and isinstance(term.this, exp.Column) and term.expression.is_string
+        if term.this.name.lower() in texts and term.this.table.lower() in ("", table.alias_or_name.lower())
+    )
+
+
+def matching_rows(store: Store, name: str, matches: Sequence[Match]) -> pa.RecordBatchReader:
+    stored = all_tables().tables[name.removeprefix("control.")]
+    columns = [cast(each, Text).label(each.name) if isinstance(each.type, JSON) else each for each in stored.c]
+    wanted = or_(*(and_(*(stored.c[column] == text for column, text in match)) for match in matches))
+    with store.reading() as connection:
+        rows = [row._asdict() for row in connection.execute(select(*columns).where(wanted))]
+    return pa.Table.from_pylist(rows, control_schema(name)).to_reader()
+
+
+_ROW_MAKERS = {"range", "generate_series", "unnest", "explode", "json_each", "json_tree"}
+
+
+class MaskedTables:
+    def __init__(self, catalog: Catalog, engine: Engine, sensitivity: Sensitivity) -> None:
+        self._catalog, self._engine, self.sensitivity = catalog, engine, sensitivity
+        self._relations: dict[tuple[str, tuple[Match, ...]], Relation] = {}
+
+    def bind(self, query: str, dialect: str) -> tuple[str, list[str]]:
+        """The query for the engine, and the masked columns that it names."""
+        tree = parse(query, dialect)
+        if self.sensitivity.matters:
+            _refuse_files(tree)
+        names = {f"{table.db}.{table.name}".lower() for table in tree.find_all(exp.Table) if table.db}
+        relations = {name: self._relation(name, tree) for name in sorted(names)}
+        hidden = {column for name in names for column in self.sensitivity.hidden(name)}
+        named = hidden & {column.name.lower() for column in tree.find_all(exp.Column)}
+        return self._engine.bind(query, dialect, relations), sorted(named)
+
+    def _relation(self, name: str, tree: exp.Expr) -> Relation:
+        is_control = name in control_names()
+        matches = matches_in(tree, name) if is_control else ()
+        if (name, matches) not in self._relations:
+            if not is_control and name not in self._catalog.names():
+                raise UnanswerableError(f"The table {name} does not exist.")
+            narrowed = matches and self._engine.stream_in(matching_rows(self._catalog.store, name, matches))
+            rows = narrowed or self._catalog.relation(self._engine, name)
+            if not rows:
+                raise UnanswerableError(f"There is no Delta table at the place of {name}.")
+            self._relations[name, matches] = self._masked(name, rows)
+        return self._relations[name, matches]
+
+    def _masked(self, name: str, rows: Relation) -> Relation:
+        engine = self._engine
+        sql, mask = engine.dialect, engine.dialect.text(MASK)
+        masks = {
+            each: f"CASE WHEN {sql.name(each)} IS NOT NULL THEN {mask} END" for each in self.sensitivity.hidden(name)
+        }
+        if name == "control.events":
+            tasks = [task for (task,) in engine.rows(f"SELECT DISTINCT task FROM {rows} AS e WHERE task IS NOT NULL")]
+            is_hidden = sql.is_in("task", [task for task in tasks if self.sensitivity.may_log_values(task)])
+            masks["detail"] = f"CASE WHEN detail IS NOT NULL AND {is_hidden} THEN {mask} ELSE detail END"
+        if not masks:
+            return rows
+        columns = engine.schema(f"SELECT * FROM {rows} AS t").names
+        shown = ", ".join(f"{masks.get(column, sql.name(column))} AS {sql.name(column)}" for column in columns)
+        return f"(SELECT {shown} FROM {rows} AS t)"
+
+
+def _refuse_files(tree: exp.Expr) -> None:
+    """Masks are laid over tables, so a query that opens a table's files itself would get past them."""
+    own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+    for table in tree.find_all(exp.Table):
+        source = table.this
+        if isinstance(source, exp.Func):
+            is_safe = (source.name if isinstance(source, exp.Anonymous) else source.sql_name()).lower() in _ROW_MAKERS
+        else:
+            is_safe = (table.db or table.name.lower() in own) and not re.search(r"[/\\*]", table.db + table.name)
+        if not is_safe:
+            raise UnanswerableError("Where columns are sensitive, a check reads only tables, named with their schema.")
+
 
 MOST_ROWS = 5
 PATIENCE_SECONDS = 30.0

@@ -1,31 +1,92 @@
-"""Gathers everything that is known about one cause."""
+"""Groups a run's failures by cause, and gathers everything that is known about each."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from goldseam.alerts.incidents.outages import shared_by
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.rejects import Quarantine, Reason
-from goldseam.codes.registry import SPECS, Code, Role
+from goldseam.codes.registry import SPECS, Code, Role, Status
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import EntitySpec
-from goldseam.diagnosis.causes import blocked_by
-from goldseam.diagnosis.changes import changes_since_good_run
-from goldseam.diagnosis.checks import CommandAnswers, Examiner, why_not
-from goldseam.diagnosis.incidents import RESOLVED
-from goldseam.diagnosis.masked_tables import MaskedTables
+from goldseam.config.specs import EntitySpec, owner_of
+from goldseam.diagnosis.checks import CommandAnswers, Examiner, MaskedTables, why_not
+from goldseam.diagnosis.history import RESOLVED, changes_since_good_run, precedent_of
 from goldseam.diagnosis.masking import Sensitivity
-from goldseam.diagnosis.placeholders import fill_text
-from goldseam.diagnosis.precedent import precedent_of
-from goldseam.diagnosis.recovery import recovery_of
-from goldseam.diagnosis.report import Failure, Member, Precedent
+from goldseam.diagnosis.placeholders import fill_text, recovery_of
+from goldseam.diagnosis.report import Evidence, Failure, Member, Precedent
 from goldseam.diagnosis.subject import Subject
 from goldseam.engines.base import Engine
 from goldseam.state import locks
-from goldseam.state.task_runs import TaskRun
+from goldseam.state.events import Event
+from goldseam.state.task_runs import TaskRun, TaskState
+
+
+def causes_in(config: ProjectConfig, tasks: Sequence[TaskRun]) -> list[list[Subject]]:
+    """The tasks that ended with one code, for one owner, in one load or one outage, are taken to share a cause."""
+    specs = config.specs
+    groups: dict[object, list[Subject]] = {}
+    for task in tasks:
+        if task.status in (Status.FAILED, Status.WARN):
+            where = shared_by(config, task.code or "", task.task) or task.load_key or task.task
+            cause = (where, task.code, task.status, task.owner)
+            groups.setdefault(cause, []).append(Subject.of(task, specs.get(task.task)))
+    if canceled := [task for task in tasks if task.state == TaskState.CANCELED]:
+        role = SPECS[Code.OPS_CANCELED].role
+        ending = {"status": Status.FAILED, "code": Code.OPS_CANCELED, "owner": owner_of(config.settings.roles, role)}
+        subjects = [Subject.of(task, specs.get(task.task)) for task in canceled]
+        groups[Code.OPS_CANCELED] = [replace(each, role=role, **ending) for each in subjects]  # type: ignore[arg-type]
+    return sorted(groups.values(), key=lambda group: group[0].status != Status.FAILED)
+
+
+def blocked_by(subjects: Sequence[Subject], tasks: Sequence[TaskRun]) -> list[str]:
+    own = [each.task_run for each in subjects if each.task_run in tasks]
+    stopped = {task.position for task in own if task and task.failed}
+    waiting = [task for task in tasks if task.state == TaskState.UPSTREAM_FAILED]
+    while reached := {task.position for task in waiting if stopped.intersection(task.depends_on)} - stopped:
+        stopped |= reached
+    return list(dict.fromkeys(task.task for task in waiting if task.position in stopped))
+
+
+_LINES = 4
+_TRACEBACK = re.compile(
+    r'^Traceback \(most recent call last\):\r?\n(?P<frames>  File ".*\n(?: .*\n)*)(?P<kind>[\w.]+)(?P<text>.{0,300})',
+    re.M,
+)
+_FRAME = re.compile(r"^  (File .*?)\r?$", re.M)
+_ROUTINE = ("attempt_started", "attempt_ended")
+
+
+def last_words(events: Sequence[Event], task: str | None, message: str, *, may_quote: bool) -> Evidence:
+    """From the attempt that ended with `message`. Without `may_quote`, nothing that could hold a row's values."""
+    own = _of_attempt([event for event in events if task in (None, event.task)], message)
+    details = [event.detail for event in own if event.detail]
+    if not details:
+        said = [(event.logged_at, event.event, event.message) for event in own if event.event not in _ROUTINE]
+        if not said:
+            return Evidence(note="The event log has nothing beyond the message.")
+        return Evidence(("logged_at", "event", "message"), said[-_LINES:])
+    if raised := _TRACEBACK.search(details[-1]):
+        # Of a chain of exceptions, the first is the cause. The others only wrap it.
+        place = _FRAME.findall(raised["frames"])[-1]
+        return Evidence(note=f"{raised['kind']}{raised['text'] if may_quote else ''}\n{place}", has_more=True)
+    if not may_quote:
+        return Evidence(note="The event log has it. It may quote sensitive values, so it is not shown.", has_more=True)
+    lines = [line for line in details[-1].splitlines() if line.strip()]
+    return Evidence(note="\n".join(lines[-_LINES:]), has_more=len(lines) > _LINES)
+
+
+def _of_attempt(events: list[Event], message: str) -> list[Event]:
+    """A run of several dates has the same task more than once, so the message tells which ending is meant."""
+    endings = [at for at, event in enumerate(events) if event.event == "attempt_ended"]
+    matching = [at for at in endings if message.endswith(events[at].message.partition(": ")[2])]
+    upto = events[: matching[-1] + 1] if matching else events
+    start = max((at for at, event in enumerate(upto) if event.event == "attempt_started"), default=0)
+    return upto[start:]
+
 
 Found = TypeVar("Found")
 

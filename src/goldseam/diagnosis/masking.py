@@ -15,7 +15,7 @@ from goldseam.config.names import normalize
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
 from goldseam.engines.base import EngineError
-from goldseam.engines.translation import parse
+from goldseam.engines.translate.sql import parse
 
 
 class Sensitivity:

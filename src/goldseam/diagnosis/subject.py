@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from goldseam.alerts.pages import holder_in
+from goldseam.alerts.wording import holder_in
 from goldseam.config.specs import Spec
 from goldseam.state.task_runs import TaskRun
 

@@ -1,16 +1,67 @@
-"""What the rest of Goldseam asks of an engine."""
+"""What the rest of Goldseam asks of an engine, and the scans that it hands one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
 from goldseam.codes.errors import GoldseamError
 from goldseam.engines.dialect import Dialect
-from goldseam.engines.scans import Scan
 from goldseam.storage.folder import Folder
+
+ROW_NUMBER = "_row_number"
+FILE = "_file"
+
+
+@dataclass(frozen=True)
+class CsvScan:
+    """A regular UTF-8 CSV file, read strictly: every column as text, and `_row_number` counted from 1.
+
+    An unquoted empty field is null, and a quoted one is the empty string. Empty lines are passed over. Any other
+    blank row, or a record of another width, is an `EngineError` with `Cause.CSV`.
+    """
+
+    path: str
+    columns: tuple[str, ...]
+    delimiter: str = ","
+    skip_lines: int = 1
+    """Lines before the first record, the header included."""
+    padding: int = 0
+    """Empty fields after the last column of every record."""
+    has_empty_strings: bool = True
+    """False promises that no field is `""`."""
+    has_quotes: bool = True
+    """False promises that there is no `"` at all."""
+    max_record_bytes: int = 2_000_000
+    longest_sampled: int = 0
+    """Characters in the longest of the first records."""
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    path: str
+    constants: Mapping[str, object] = field(default_factory=dict)
+    """Columns that have one value for the whole file and are not stored in it: a Delta file's partition values."""
+
+
+@dataclass(frozen=True)
+class ParquetScan:
+    """Files read as exactly `schema`: columns are matched by name, and one that a file lacks is null."""
+
+    files: tuple[ParquetFile, ...]
+    schema: pa.Schema
+    with_file: bool = False
+    """Adds `_file`, the position in `files` of each row's file."""
+    with_row_number: bool = False
+    """Adds `_row_number`, each row's place in its file, counted from 1."""
+
+
+Scan = CsvScan | ParquetScan
+
 
 Relation = str
 """SQL that can follow FROM and take an alias: a name, or a query in brackets."""
@@ -86,3 +137,27 @@ class Engine(Protocol):
         """Stops the query under way. Called from another thread, perhaps after `close`."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    """A file's lines that are not blank, each with its `number`, counted from 1."""
+
+    plain: Relation
+    """`members`, a map from each key of the line's object to its value's text."""
+    values: Relation
+    """The same members, one to a row: `key`, `text` and `is_number`."""
+    odd: Relation
+    """`line`, for each one that the executors cannot be sure to read exactly."""
+    odd_count: int
+    keys: Mapping[str, tuple[int, int]]
+    """The first plain line that has each key, and the key's place in that line."""
+
+
+@runtime_checkable
+class Cluster(Engine, Protocol):
+    def json_lines(self, location: str, blank: str, most_keys: int) -> JsonLines | None:
+        """None where the file is not UTF-8, or has too many keys. `blank` is the characters to trim from a line."""
+
+    def sound_rows(self, scan: ParquetScan, earliest: date) -> int:
+        """Decodes every value, and counts the rows whose values fit their types, with no date before `earliest`."""

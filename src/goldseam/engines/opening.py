@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from goldseam.config.common import EngineConfig
 from goldseam.engines.base import Engine
-from goldseam.engines.duckdb_engine import DuckDbEngine
+from goldseam.engines.duckdb.engine import DuckDbEngine
 from goldseam.storage.folder import Folder
 
 
@@ -15,8 +15,8 @@ def open_engine(config: EngineConfig, scratch: Path, shared: Folder | None = Non
     """`shared` is scratch space in an object store, for a cluster. A Spark `session` takes the place of `config`'s."""
     if config.type == "duckdb" and session is None:
         return DuckDbEngine(config, scratch, reusable=True)
-    from goldseam.engines.spark_engine import SparkEngine
-    from goldseam.engines.spark_sessions import borrowed, configured
+    from goldseam.engines.spark.engine import SparkEngine
+    from goldseam.engines.spark.sessions import borrowed, configured
 
     return SparkEngine(lambda: configured(config) if session is None else borrowed(session), scratch, shared)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from goldseam.lake.table import Table
-from goldseam.loading.custody import Custody
+from goldseam.maintenance.locked_tables import Custody
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
 

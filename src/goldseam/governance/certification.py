@@ -1,20 +1,35 @@
 """Who may endorse a table, and what it must have to be certified. Each answer is a list of what is missing."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 from sqlalchemy import Connection, func, select
 
-from goldseam.alerts.routing import Route
+from goldseam.alerts.routing import Route, channels_of
 from goldseam.catalog.lineage import Lineage
+from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code, Role, Status
-from goldseam.config.durations import format_duration
+from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, owner_of
-from goldseam.governance.reach import dead_ends
 from goldseam.state import incidents, task_runs
+
+
+def dead_ends(config: ProjectConfig, routes: Iterable[Route]) -> Iterator[tuple[str, str]]:
+    """An owner or a role, and a sentence on what does not reach it; one for each cause."""
+    by_cause = defaultdict[tuple[str, str], list[Route]](list)
+    for route in routes:
+        # An owner who can be paged, and has asked for no digest, has chosen not to hear of warnings.
+        declined = not route.urgent and not route.channels and channels_of(config, route.owner)
+        if route.problem and not declined:
+            by_cause[route.owner or route.role, route.problem].append(route)
+    for (subject, problem), dead in by_cause.items():
+        codes = listed(dict.fromkeys(each.code for each in dead), 4)
+        loads = listed(dict.fromkeys(each.load for each in dead), 4)
+        yield subject, f"{codes} of {loads} would reach nobody: {problem}."
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,12 @@ from sqlalchemy.types import NullType
 from goldseam.catalog.control import control_names, control_rows, control_schema
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.lake import upkeep
+from goldseam.lake import compaction
 from goldseam.lake.drafts import Draft, Layout
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import Change, Writer
-from goldseam.loading.own_tables import STORE_ID
+from goldseam.pipeline.tables import STORE_ID
 from goldseam.state.schema import all_tables
 from goldseam.state.store import Store
 
@@ -105,8 +105,8 @@ class ControlCopy:
                 return False
         # A file that a reader still has open cannot be deleted on Windows; the next copy tries again.
         with suppress(LoadError):
-            expired = upkeep.unneeded_files(table, datetime.now(UTC) - _RETENTION).expired
-            upkeep.delete_files(table, [entry.path for entry in expired])
+            expired = compaction.unneeded_files(table, datetime.now(UTC) - _RETENTION).expired
+            compaction.delete_files(table, [entry.path for entry in expired])
         return True
 
     def _drafts(self, name: str, path: Path) -> list[Draft]:

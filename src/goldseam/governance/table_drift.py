@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from goldseam.codes.phrases import listed
-from goldseam.config.durations import format_duration
+from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.governance.findings import Finding, Kind
@@ -14,7 +14,7 @@ from goldseam.lake.selection import Selection
 from goldseam.state import batches, locks, standings
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.store import Store
-from goldseam.storage.parallel import in_parallel
+from goldseam.storage.folder import in_parallel
 
 
 @dataclass(frozen=True)

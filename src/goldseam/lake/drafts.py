@@ -10,12 +10,10 @@ import pyarrow.parquet as pq
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.engines.base import Engine, Relation
-from goldseam.engines.scans import ParquetFile, ParquetScan
-from goldseam.engines.transcripts import Transcriber, Transcript
+from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
+from goldseam.engines.csv_copy import Transcriber, Transcript
 from goldseam.lake.table import storage_errors
-from goldseam.storage.folder import Entry, Folder
-from goldseam.storage.parallel import in_parallel
+from goldseam.storage.folder import Entry, Folder, in_parallel
 
 MAX_PARTITIONS = 10_000
 

@@ -10,7 +10,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.lake.table import Table, delta_access, storage_errors
 from goldseam.storage.addresses import Address, parse
-from goldseam.storage.failures import failed_request
+from goldseam.storage.bucket import failed_request
 from goldseam.storage.folder import Folder, open_folder
 from goldseam.storage.options import renewed, settle
 
@@ -45,7 +45,7 @@ class Lake:
         place = parse(self.folder.location)
         if not isinstance(place, Address):
             return
-        from goldseam.storage.conditional_writes import honours_conditional_writes
+        from goldseam.storage.object_folder import honours_conditional_writes
 
         with storage_errors(name):
             lake = (str(place), settle(place, self.options).get("endpoint"))

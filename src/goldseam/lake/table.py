@@ -1,4 +1,4 @@
-"""One version of a Delta table: its metadata, its files, and its rows as a relation."""
+"""One version of a Delta table: its metadata, its log, its files, and its rows as a relation."""
 
 import copy
 import json
@@ -16,11 +16,10 @@ from deltalake.exceptions import DeltaError, DeltaProtocolError
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.engines.base import Engine, Relation
-from goldseam.engines.scans import ParquetFile, ParquetScan
+from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import plain_schema
 from goldseam.storage.addresses import Address, parse
-from goldseam.storage.failures import failed_request
+from goldseam.storage.bucket import failed_request
 from goldseam.storage.folder import Folder
 from goldseam.storage.options import delta_options
 
@@ -216,3 +215,26 @@ class Table:
         time = datetime.fromtimestamp(info.get("timestamp", 0) / 1000, UTC)
         redefines = any(kind in ("metaData", "protocol") for kind, _ in actions)
         return LogEntry(version, time, info.get("operation", "unknown"), changes_rows, info.get(STAMP), redefines)
+
+
+_ONLY_REWRITE = ("DELETE", "UPDATE", "RESTORE")
+_MERGE_METRICS = ("numtargetrowsinserted", "numtargetrowsupdated")
+
+
+def rows_written(table: Table, entry: LogEntry) -> int | None:
+    """None where the commit brought no new rows by its nature, or does not say how many."""
+    if entry.operation in _ONLY_REWRITE:
+        return None
+    with storage_errors(table.name):
+        lines = table.folder.read(f"_delta_log/{entry.version:020}.json").splitlines()
+    actions = [json.loads(line) for line in lines if line.strip()]
+    if entry.operation == "MERGE":
+        # Its files also hold the rows that it only copied.
+        reported = next(
+            (each["commitInfo"].get("operationMetrics") or {} for each in actions if "commitInfo" in each), {}
+        )
+        metrics = {name.replace("_", "").lower(): value for name, value in reported.items()}
+        counts = [metrics.get(name) for name in _MERGE_METRICS]
+    else:
+        counts = [json.loads(each["add"].get("stats") or "{}").get("numRecords") for each in actions if "add" in each]
+    return None if None in counts else sum(int(count or 0) for count in counts)

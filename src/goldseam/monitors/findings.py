@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from goldseam.alerts.findings import Finding
+from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.registry import Code
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.staleness import Timeliness

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.config.durations import format_duration
-from goldseam.monitors import cadence, history
+from goldseam.config.base import format_duration
+from goldseam.monitors import cadence, feeds
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume import MOST_ARRIVALS
 from goldseam.state.monitored import Outlook
@@ -57,10 +57,10 @@ def learn(
     changed_at = record.changed_at if record else None
     if changed_at is None or changed_at == outlook.learned_from or (now - changed_at < _SETTLED and not eager):
         return outlook
-    found = history.arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS)
+    found = feeds.arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS)
     if len(found) < _BUSY_DAYS.days / 2:
         first = (changed_at - timedelta(days=cadence.WINDOW_DAYS)).date()
-        found = history.arrivals(connection, feed, first, MOST_ARRIVALS)
+        found = feeds.arrivals(connection, feed, first, MOST_ARRIVALS)
     times = [each.at for each in found]
     expected_by = cadence.expected_by(times, zone)
     return replace(outlook, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)

@@ -6,15 +6,15 @@ from sqlalchemy import Connection
 
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
-from goldseam.loading.order import Action
 from goldseam.monitors import volume
 from goldseam.monitors.feeds import Feed, feed_of
 from goldseam.monitors.findings import volume_finding
 from goldseam.monitors.volume import Judgement
 from goldseam.monitors.volume_model import Range
 from goldseam.monitors.watching import note_commits
+from goldseam.pipeline.request import Action
+from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
-from goldseam.runner.orders import today_in
 from goldseam.state import batches, incidents, tables
 from goldseam.state.monitored import Commit
 from goldseam.state.runs import Run
@@ -62,8 +62,8 @@ class VolumeObserver(Observer):
             if each.table_name in feeds and (each.source_name, each.batch_id) not in held
         ]
         if feeds and run.ended_at and (odd or incidents.open_causes(connection, code=Code.RAW_VOLUME, task=None)):
-            from goldseam.alerts import lifecycle
-            from goldseam.alerts.desk import Desk
+            from goldseam.alerts.context import Desk
+            from goldseam.alerts.incidents import lifecycle
 
             findings = [volume_finding(each, run.run_id) for each in odd]
             lifecycle.report(Desk(self.config, connection, run.ended_at), Code.RAW_VOLUME, findings, feeds)

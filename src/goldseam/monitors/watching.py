@@ -27,7 +27,7 @@ class Sighting:
 
 
 def sight(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datetime) -> Sighting:
-    from goldseam.lake.commits import rows_written
+    from goldseam.lake.table import rows_written
 
     if before is None or before.table_id != table.id or before.version > table.version:
         before = TableRecord(table.name, table.id, -1)

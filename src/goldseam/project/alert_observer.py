@@ -13,14 +13,14 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Status
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.journal import Clock
+from goldseam.runner.locking import active_holders
 from goldseam.runner.observers import Observer
-from goldseam.runner.processes import active_holders
 from goldseam.state import digest_items, incidents, notifications
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
 if TYPE_CHECKING:
-    from goldseam.alerts.desk import Desk
+    from goldseam.alerts.context import Desk
     from goldseam.alerts.jobs import JobNews
 
 _POLL_SECONDS = 2.0
@@ -55,7 +55,7 @@ class AlertObserver(Observer):
         self._tell_job(connection, run, lambda news, desk: news.task_started(desk, run, task))
 
     def task_slow(self, connection: Connection, run: Run, task: TaskRun, expected: timedelta) -> None:
-        from goldseam.alerts import outcomes
+        from goldseam.alerts.incidents import outcomes
 
         outcomes.task_slow(self._desk(connection), run, task, expected)
         self._tell_job(connection, run, lambda news, desk: news.task_slow(desk, run, task, expected))
@@ -69,7 +69,7 @@ class AlertObserver(Observer):
         current.has_failures |= task.failed
         has_causes = incidents.has_open_cause(connection, task.task)
         if current.has_failures or has_causes or task.status == Status.WARN:
-            from goldseam.alerts import outcomes
+            from goldseam.alerts.incidents import outcomes
 
             desk = self._desk(connection)
             outcomes.task_ended(desk, run, task)
@@ -81,7 +81,7 @@ class AlertObserver(Observer):
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         digest_items.make_ready(connection, run.run_id)
         if any(task.failed for task in tasks):
-            from goldseam.alerts import outcomes
+            from goldseam.alerts.incidents import outcomes
 
             outcomes.stop_grouping(self._desk(connection), run)
         self._tell_job(connection, run, lambda news, desk: news.run_ended(desk, run, tasks))
@@ -132,6 +132,6 @@ class AlertObserver(Observer):
         return JobNews(job, name, self.project_id())
 
     def _desk(self, connection: Connection) -> "Desk":
-        from goldseam.alerts.desk import Desk
+        from goldseam.alerts.context import Desk
 
         return Desk(self.config, connection, self.clock())

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, exists, or_, select
 
 from goldseam.codes.errors import UsageError, unknown
-from goldseam.config.durations import parse_duration
+from goldseam.config.base import parse_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.project.alert_observer import AlertObserver
 from goldseam.project.core import ProjectCore, current_user
+from goldseam.runner.locking import active_holders, is_alive, this_process
 from goldseam.runner.observers import Observer
-from goldseam.runner.processes import active_holders, is_alive, this_process
 from goldseam.runner.results import RunResult
 from goldseam.state import digest_items, events, incidents, notifications, silences
 from goldseam.state.events import Event
@@ -24,10 +24,10 @@ from goldseam.state.notifications import Notification, Stage
 from goldseam.state.silences import Silence
 
 if TYPE_CHECKING:
-    from goldseam.alerts.courier import Courier
-    from goldseam.alerts.desk import Desk
+    from goldseam.alerts.context import Desk
     from goldseam.alerts.drill import DrillReport
-    from goldseam.alerts.findings import Finding
+    from goldseam.alerts.incidents.lifecycle import Finding
+    from goldseam.alerts.outbox import Courier
     from goldseam.alerts.routing import Route
 
 _LONGEST_SILENCE = timedelta(days=366)
@@ -63,7 +63,7 @@ class Alerting(ProjectCore):
 
         With a `scope`, only those subjects were looked at. The next `dispatch` tells the owners.
         """
-        from goldseam.alerts import lifecycle
+        from goldseam.alerts.incidents import lifecycle
 
         findings = list(findings)
         with self._desk(config) as desk:
@@ -154,14 +154,14 @@ class Alerting(ProjectCore):
 
     @contextmanager
     def _desk(self, config: ProjectConfig) -> Iterator["Desk"]:
-        from goldseam.alerts.desk import open_desk
+        from goldseam.alerts.context import open_desk
 
         with open_desk(config, self.store, self.clock()) as desk:
             yield desk
 
     @contextmanager
     def _courier(self, config: ProjectConfig) -> Iterator["Courier"]:
-        from goldseam.alerts.courier import Courier
+        from goldseam.alerts.outbox import Courier
 
         holder = f"outbox-{uuid.uuid4().hex}"
         active_holders.add(holder)
@@ -183,7 +183,7 @@ def _is_anything_pending(connection: Connection) -> bool:
 
 
 def _silence_target(desk: "Desk", target: str) -> str:
-    from goldseam.alerts.muting import silence_target
+    from goldseam.alerts.silences import silence_target
 
     if target.removeprefix("#").isdecimal():
         return str(incidents.get(desk.connection, target).incident_id)

@@ -17,8 +17,8 @@ from goldseam.state import events
 from goldseam.state.runs import Run
 
 if TYPE_CHECKING:
-    from goldseam.openlineage.observer import Transition
-    from goldseam.openlineage.sender import Sender
+    from goldseam.integrations.openlineage.observer import Transition
+    from goldseam.integrations.openlineage.sender import Sender
 
 _logger = logging.getLogger("goldseam.openlineage")
 _logger.addHandler(logging.NullHandler())
@@ -29,13 +29,13 @@ class Broadcasting(ProjectCore):
         """Lineage comes last, so that no alert waits for its server."""
         following = [RunLog(), *super().observers(config)]
         if (settings := config.settings.openlineage) and settings.url:
-            from goldseam.openlineage.observer import LineageObserver
+            from goldseam.integrations.openlineage.observer import LineageObserver
 
             following.append(LineageObserver(config, self.clock, partial(self._lineage_sender, config, settings)))
         return following
 
     def _lineage_sender(self, config: ProjectConfig, settings: OpenLineage, run: Run) -> "Sender[Transition]":
-        from goldseam.openlineage.sender import Sender
+        from goldseam.integrations.openlineage.sender import Sender
 
         def on_loss(message: str, traceback: str | None) -> None:
             _logger.warning("%s", message, extra={"fields": {"event": "lineage_lost", "run_id": run.run_id}})
@@ -50,8 +50,8 @@ class Broadcasting(ProjectCore):
         if unset := config.unset_under("openlineage"):
             raise LoadError(Code.CFG_INVALID, f"${{{unset[0]}}} is not set. Set it in the environment or in .env.")
         try:
-            from goldseam.openlineage.events import Events
-            from goldseam.openlineage.server import connected
+            from goldseam.integrations.openlineage.events import Events
+            from goldseam.integrations.openlineage.server import connected
         except ImportError as error:
             raise missing_extra("openlineage", "Sending them") from error
         described = Events(config, settings, partial(self.catalog, config))

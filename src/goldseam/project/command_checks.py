@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from goldseam.config.problems import Level
-from goldseam.diagnosis.event_log import last_words
+from goldseam.diagnosis.diagnoser import last_words
 from goldseam.diagnosis.masking import Sensitivity
 from goldseam.diagnosis.placeholders import UnanswerableError
 from goldseam.diagnosis.report import Evidence

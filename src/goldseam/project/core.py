@@ -15,17 +15,17 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import read_project
 from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.contracts.verdict import RowRange
-from goldseam.loading.order import Places
+from goldseam.pipeline.request import Places
 from goldseam.runner import locking
+from goldseam.runner.attempts import places_of
 from goldseam.runner.dead_runs import close_dead_runs
 from goldseam.runner.journal import Clock
+from goldseam.runner.locking import active_holders
 from goldseam.runner.observers import Observer, Progress
-from goldseam.runner.orders import places_of
-from goldseam.runner.processes import active_holders
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
-from goldseam.runner.work import Executor
-from goldseam.runner.workers import WorkerPool
+from goldseam.runner.workers.base import Executor
+from goldseam.runner.workers.pool import WorkerPool
 from goldseam.state import locks
 from goldseam.state.store import Store
 

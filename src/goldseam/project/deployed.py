@@ -17,7 +17,7 @@ from goldseam.project.project import Project
 from goldseam.runner.journal import Clock
 from goldseam.runner.observers import Progress
 from goldseam.runner.runner import Runner
-from goldseam.runner.work import Executor
+from goldseam.runner.workers.base import Executor
 from goldseam.state import deployments
 from goldseam.storage.options import StorageOptions
 

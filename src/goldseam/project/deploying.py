@@ -17,10 +17,10 @@ from goldseam.governance.git import Checkout, GitError
 from goldseam.governance.secret_checks import secret_problems
 from goldseam.project.core import ProjectCore, current_user
 from goldseam.project.running import Day, OnProgress, as_date
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.runner.targets import enabled_specs
-from goldseam.runner.workers import WorkerPool
+from goldseam.runner.workers.pool import WorkerPool
 from goldseam.state import deployments
 from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
@@ -96,7 +96,7 @@ class Deploying(ProjectCore):
         self, config: ProjectConfig, names: Sequence[str], date: Day | None, progress: OnProgress
     ) -> RunResult:
         """Reads the real sources, into a lake and a store of its own. With no observers, nobody is told of it."""
-        from goldseam.runner.leftovers import remove_folder
+        from goldseam.runner.dead_runs import remove_folder
         from goldseam.runner.runner import Runner
         from goldseam.storage.folder import open_folder
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
-from goldseam.diagnosis.causes import causes_in
+from goldseam.diagnosis.diagnoser import causes_in
 from goldseam.diagnosis.report import Diagnosis, Failure
 from goldseam.project.core import ProjectCore
 from goldseam.state import incidents, runs, task_runs
@@ -38,7 +38,7 @@ class Diagnosing(ProjectCore):
 
     def diagnose_incident(self, incident: Incident | int | str) -> Failure:
         """The same for an incident, which may be a monitor's finding with no failed task behind it."""
-        from goldseam.diagnosis.incidents import earlier_incidents, subjects_of
+        from goldseam.diagnosis.history import earlier_incidents, subjects_of
 
         config = self.config
         with self.store.reading() as connection:

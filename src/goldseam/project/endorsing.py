@@ -13,7 +13,7 @@ from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
 
 if TYPE_CHECKING:
-    from goldseam.loading.custody import Custody
+    from goldseam.maintenance.locked_tables import Custody
 
 
 class EndorsementRefusedError(GoldseamError):
@@ -81,7 +81,7 @@ class Endorsing(Alerting):
 
     @contextmanager
     def _custody(self, config: ProjectConfig, spec: Spec) -> Iterator["Custody"]:
-        from goldseam.loading.custody import Custody
+        from goldseam.maintenance.locked_tables import Custody
 
         with self.holding(config, spec.lock, "endorse") as holder:
             yield Custody(spec, self.catalog(config).lake, self.store, holder)

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.specs import EntitySpec
-from goldseam.config.yaml_writing import to_yaml
+from goldseam.config.yaml_tree import to_yaml
 from goldseam.project.core import ProjectCore
 from goldseam.runner.targets import find_specs
 
 if TYPE_CHECKING:
-    from goldseam.odcs.importing import Imported
+    from goldseam.integrations.odcs.importing import Imported
 
 
 class Exchanging(ProjectCore):
     @staticmethod
     def contract_import(file: str | Path) -> "Imported":
         """A load drafted from a data contract, and what of it the load cannot express."""
-        from goldseam.odcs.importing import import_contract
+        from goldseam.integrations.odcs.importing import import_contract
 
         return import_contract(Path(file))
 
     def contract_export(self, target: str) -> str:
         """A load's or an entity's contracts as the YAML of a data contract."""
         from goldseam.engines.base import EngineError
-        from goldseam.odcs.exporting import export_contract
+        from goldseam.integrations.odcs.exporting import export_contract
 
         config = self.config
         specs = [spec for spec in find_specs(config, target) if isinstance(spec, EntitySpec) and spec.contract]

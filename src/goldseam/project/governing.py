@@ -93,7 +93,7 @@ class Governing(Deploying, Endorsing):
 
 def _dead_routes(config: ProjectConfig) -> list[Finding]:
     from goldseam.alerts.routing import routes
-    from goldseam.governance.reach import dead_ends
+    from goldseam.governance.certification import dead_ends
 
     # A prototype needs no owners, and `validate` already warns that it has none.
     found = config.derived(routes) if config.settings.owners else []

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from goldseam.alerts.muting import is_silenced
+from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.codes.registry import Status
 from goldseam.config.project import ProjectConfig

@@ -7,8 +7,8 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
-from goldseam.alerts.findings import Finding
-from goldseam.alerts.subjects import left_out
+from goldseam.alerts.impact import left_out
+from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
@@ -22,15 +22,15 @@ from goldseam.monitors.staleness import State
 from goldseam.monitors.volume_observer import VolumeObserver
 from goldseam.monitors.watching import Sighting, note_commits, sight
 from goldseam.project.alerting import Alerting
+from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
-from goldseam.runner.orders import today_in
 from goldseam.runner.targets import find_spec
 from goldseam.state import incidents
 from goldseam.state.monitored import outlooks, watched_tables
 from goldseam.state.volume_anomalies import LAST_24_HOURS
 
 if TYPE_CHECKING:
-    from goldseam.monitors.survey import Survey
+    from goldseam.monitors.check import Survey
 
 _COMMITS_JUDGED = 10
 
@@ -79,7 +79,7 @@ class Monitoring(Alerting):
         return other
 
     def check_tables(self, config: ProjectConfig, *, thorough: bool, due: Collection[str] = ()) -> "Survey":
-        from goldseam.monitors.survey import survey
+        from goldseam.monitors.check import survey
 
         now = self.clock()
         with self.store.reading() as connection:

@@ -10,7 +10,7 @@ from goldseam.project.core import ProjectCore, current_user
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
 from goldseam.runner.targets import find_entity, find_specs

@@ -80,7 +80,7 @@ def write_project(folder: Path, files: Mapping[str, str]) -> list[Path]:
 
 def _drafted(folder: Path, sample: Path) -> dict[str, str]:
     from goldseam.config.names import normalize
-    from goldseam.drafting.loads import draft_load
+    from goldseam.onboarding.draft import draft_load
 
     sample, folder = sample.resolve(), folder.resolve()
     if not sample.is_file():

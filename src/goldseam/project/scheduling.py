@@ -10,9 +10,8 @@ from goldseam.config.project import ProjectConfig
 from goldseam.project.core import ProjectCore
 from goldseam.runner.observers import Observer
 from goldseam.scheduler.bookkeeping import Bookkeeper
-from goldseam.scheduler.decisions import Decision
+from goldseam.scheduler.decisions import Decision, TickReport
 from goldseam.scheduler.health import SchedulerHealth, health_of
-from goldseam.scheduler.report import TickReport
 from goldseam.state import ticks
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.common import EngineConfig
-from goldseam.loading.order import Order
+from goldseam.pipeline.request import Order
 from goldseam.project.core import ProjectCore
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ class OnSpark(ProjectCore):
 
     def use_spark(self, session: Any) -> None:
         """Runs tasks on `session`, in this process. A load or model that asks for DuckDB itself still gets it."""
-        from goldseam.runner.in_process import InProcess
+        from goldseam.runner.workers.threads import InProcess
 
         if not all(hasattr(session, name) for name in ("sql", "conf", "range")):
             raise UsageError(f"spark must be a SparkSession, not {type(session).__name__}.")
@@ -31,7 +31,7 @@ class OnSpark(ProjectCore):
         return "spark" if self._spark is not None and written == default else engine.type
 
     def _engine_for(self, order: Order, scratch: Path) -> "Engine":
-        from goldseam.loading.task import configured_engine
+        from goldseam.pipeline.task import configured_engine
 
         is_spark = self.engine_type(order.spec.engine) == "spark"
         return configured_engine(order, scratch, self._spark if is_spark else None)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from goldseam.alerts.muting import is_silenced
+from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec

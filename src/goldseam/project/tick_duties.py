@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from goldseam.alerts.findings import BLIP, Finding
+from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.findings import Kind
-from goldseam.scheduler import abandoned
-from goldseam.scheduler.broken_files import file_findings
-from goldseam.scheduler.decisions import Decision, Why
-from goldseam.scheduler.heartbeat import beat
-from goldseam.scheduler.report import TickReport
+from goldseam.scheduler import findings as abandoned
+from goldseam.scheduler.decisions import Decision, TickReport, Why
+from goldseam.scheduler.findings import file_findings
+from goldseam.scheduler.health import beat
 from goldseam.state import deployments, incidents, ticks
 
 if TYPE_CHECKING:

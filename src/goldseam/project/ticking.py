@@ -8,21 +8,20 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from goldseam.alerts import outcomes
-from goldseam.alerts.desk import open_desk
-from goldseam.alerts.findings import BLIP
+from goldseam.alerts.context import open_desk
+from goldseam.alerts.incidents import outcomes
+from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.project.tick_duties import Duties, contained
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
+from goldseam.scheduler.awaited_files import look_for_files
 from goldseam.scheduler.decide import decide
-from goldseam.scheduler.decisions import Decision, Why
-from goldseam.scheduler.deliveries import look_for_files
+from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.jobs import current_mark
 from goldseam.scheduler.launcher import Launcher
 from goldseam.scheduler.repairs import untold
-from goldseam.scheduler.report import TickReport
 from goldseam.scheduler.situation import Situation, read_situation
 from goldseam.scheduler.timetable import Timetable
 from goldseam.state import events, runs, schedule

@@ -5,7 +5,7 @@ from dataclasses import replace
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.variables import environment
-from goldseam.loading.order import Places
+from goldseam.pipeline.request import Places
 from goldseam.project.core import ProjectCore
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenDesk, TokenProvider, Tokens

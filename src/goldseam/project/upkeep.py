@@ -10,16 +10,16 @@ from sqlalchemy import func, select
 
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
-from goldseam.config.durations import format_duration, parse_duration
+from goldseam.config.base import format_duration, parse_duration
 from goldseam.config.project import ProjectConfig
-from goldseam.loading.upkeep_report import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance, Refusal
+from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance, Refusal
 from goldseam.project.core import ProjectCore, current_user
 from goldseam.runner.targets import find_specs
 from goldseam.state import events
 from goldseam.state.events import Event
 
 if TYPE_CHECKING:
-    from goldseam.loading.custody import Custody
+    from goldseam.maintenance.locked_tables import Custody
 
 
 class Upkeep(ProjectCore):
@@ -27,7 +27,7 @@ class Upkeep(ProjectCore):
         """Rebuilds this store's batches, cursors and table records from the lake, and makes the tables its own."""
         from goldseam.governance.badges import restore_endorsement
         from goldseam.governance.control_copy import ControlCopy
-        from goldseam.loading.adoption import adopt
+        from goldseam.maintenance.adopt import adopt
 
         config, report = self.config, Adoption()
 
@@ -57,8 +57,8 @@ class Upkeep(ProjectCore):
     ) -> Maintenance:
         """Compacts, checkpoints and vacuums tables. With no target, it also tidies scratch, events and `control.*`."""
         from goldseam.governance.control_copy import ControlCopy
-        from goldseam.loading.maintenance import Maintainer
-        from goldseam.runner.leftovers import remove_leftover_scratch
+        from goldseam.maintenance.maintain import Maintainer
+        from goldseam.runner.dead_runs import remove_leftover_scratch
 
         config, report = self.config, Maintenance(dry_run)
         retention, events_kept = _duration(retain), _duration(keep_events)
@@ -98,7 +98,7 @@ class Upkeep(ProjectCore):
         refused: list[Refusal],
     ) -> None:
         """One lock at a time. A load that is busy, or a task that fails, is noted and the rest go on."""
-        from goldseam.loading.custody import Custody
+        from goldseam.maintenance.locked_tables import Custody
 
         specs = {spec.task: spec for name in targets for spec in find_specs(config, name)} or config.specs
         if not targets:
@@ -121,7 +121,7 @@ class Upkeep(ProjectCore):
 @contextmanager
 def _noting_failure(config: ProjectConfig, subject: str, refused: list[Refusal]) -> Iterator[None]:
     from goldseam.engines.base import EngineError
-    from goldseam.loading.failures import failure
+    from goldseam.pipeline.task import failure
 
     try:
         yield

@@ -15,17 +15,19 @@ from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
-from goldseam.contracts.portability import is_certain_on_spark, require_model_runs_on_spark, spark_faults
-from goldseam.contracts.typed_rows import silver_schema
-from goldseam.contracts.validation import contract_faults
-from goldseam.engines.base import Engine, EngineError
+from goldseam.contracts.rules import silver_schema
+from goldseam.contracts.validation import (
+    contract_faults,
+    is_certain_on_spark,
+    require_model_runs_on_spark,
+    spark_faults,
+)
+from goldseam.engines.base import Engine, EngineError, ParquetScan
 from goldseam.engines.opening import embedded_engine
-from goldseam.engines.scans import ParquetScan
-from goldseam.engines.translation import translated
-from goldseam.loading.models import count_violations, plain_result
-from goldseam.runner.orders import places_of
-from goldseam.runner.planning import cycle_problem, plan
-from goldseam.runner.request import RunRequest
+from goldseam.engines.translate.sql import translated
+from goldseam.pipeline.gold import count_violations, plain_result
+from goldseam.runner.attempts import places_of
+from goldseam.runner.plan import RunRequest, cycle_problem, plan
 
 EngineType = Callable[[EngineConfig], str]
 

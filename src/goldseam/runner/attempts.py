@@ -1,20 +1,85 @@
-"""One attempt at a task, from its start to its outcomes."""
+"""One attempt at a task: the work that an executor is given, its outcomes, and whether it is tried again."""
 
+import random
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code, Status
-from goldseam.config.durations import format_duration
-from goldseam.loading.order import Order
-from goldseam.runner.work import Command, FindCommit, Signal
+from goldseam.codes.registry import Code, Status, is_transient
+from goldseam.config.base import format_duration
+from goldseam.config.common import Attempts
+from goldseam.config.project import ProjectConfig
+from goldseam.config.specs import EntitySpec, ModelSpec
+from goldseam.contracts.verdict import RowRange
+from goldseam.pipeline.request import Action, Order, Places
+from goldseam.runner.graph import Node
+from goldseam.runner.journal import Clock
+from goldseam.runner.plan import RunRequest
+from goldseam.runner.workers.base import Command, FindCommit, Signal
+from goldseam.state.runs import Run
+from goldseam.state.task_runs import TaskRun
+
+VolumeGate = Callable[[EntitySpec | ModelSpec, date], RowRange | None]
+"""The row counts that a batch of that date must keep to, for a table with `on_anomaly: fail`."""
+
+
+def places_of(config: ProjectConfig) -> Places:
+    settings = config.settings
+    watched = {f"watch.{name.lower()}": config.locate(watch.path) for name, watch in settings.watch.items()}
+    lake, state, scratch = map(config.locate, (settings.lake, settings.state, settings.scratch))
+    return Places(config.root, lake, state, scratch, settings.storage_options, watched)
+
+
+def today_in(config: ProjectConfig, now: datetime) -> date:
+    return now.astimezone(ZoneInfo(config.settings.timezone)).date()
+
+
+@dataclass(frozen=True)
+class Orders:
+    config: ProjectConfig
+    places: Callable[[], Places]
+    """Asked for each attempt, since a storage token may have been renewed."""
+    run: Run
+    request: RunRequest
+    clock: Clock
+    volume: VolumeGate
+
+    def __call__(self, node: Node, task: TaskRun) -> Order | Command:
+        if node.spec is None:
+            codes = frozenset(self.config.runbooks.codes)
+            return Command(node.command, self.config.root, codes, {"GOLDSEAM_RUN_ID": self.run.run_id})
+        now = self.clock()
+        offset = node.spec.date_offset if isinstance(node.spec, EntitySpec) else 0
+        today = today_in(self.config, now) + timedelta(days=offset)
+        is_gated = (
+            node.spec.on_anomaly == "fail" and node.action in (Action.LOAD, Action.BUILD) and not self.request.force
+        )
+        return Order(
+            action=node.action,
+            spec=node.spec,
+            places=self.places(),
+            run_id=self.run.run_id,
+            holder=self.run.holder,
+            attempt_id=uuid.uuid4().hex,
+            now=now,
+            today=today,
+            date=node.day or today,
+            sql_dialect=self.config.settings.sql_dialect,
+            resumed=task.attempts > 1 or self.run.repairs > 0,
+            batch_id=self.request.batch_id,
+            reason=self.request.reason,
+            force=self.request.force,
+            volume=self.volume(node.spec, node.day or today) if is_gated else None,
+        )
 
 
 def outcome_of(error: Exception) -> Outcome:
     """For a fault in the runner itself, which otherwise has no need of the lake's libraries."""
-    from goldseam.loading.failures import failure
+    from goldseam.pipeline.task import failure
 
     return failure(error)
 
@@ -64,3 +129,19 @@ class Attempt:
                 Code.OPS_TIMEOUT, f"It was stopped at its timeout of {format_duration(self.timeout)}."
             )
         return Outcome.failed(Code.OPS_CRASH, f"The task's process {cause}.")
+
+
+DEFAULT_RETRIES = 2
+DEFAULT_DELAY = timedelta(seconds=2)
+LONGEST_DELAY = timedelta(minutes=15)
+
+
+def retry_delay(rules: Attempts, outcome: Outcome, failures: int, *, is_command: bool) -> timedelta | None:
+    """The wait after the `failures`-th failed attempt, or None if that was the last."""
+    default = 0 if is_command else DEFAULT_RETRIES
+    allowed = default if rules.retries is None else rules.retries
+    if outcome.status is not Status.FAILED or failures > allowed or not (is_command or is_transient(outcome.code)):
+        return None
+    first = DEFAULT_DELAY if rules.retry_delay is None else rules.retry_delay
+    # Jitter keeps tasks that failed together from coming back together.
+    return min(first * 2 ** min(failures - 1, 20), max(LONGEST_DELAY, first)) * random.uniform(1, 1.25)

@@ -1,24 +1,27 @@
-"""Closing runs that could not close themselves, so that each still ends with a code."""
+"""Closes runs that could not close themselves, so that each still ends with a code, and clears their scratch space."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from shutil import rmtree
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
+from goldseam.lake.table import storage_errors
+from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.journal import Clock, Journal
+from goldseam.runner.locking import is_alive
 from goldseam.runner.observers import Observer
-from goldseam.runner.processes import is_alive
 from goldseam.runner.results import RunResult
-from goldseam.state import runs, task_runs
+from goldseam.state import locks, runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store
 from goldseam.state.task_runs import TaskRun, TaskState
+from goldseam.storage.folder import Folder, open_folder
 from goldseam.storage.scratch import local_scratch
 
 
@@ -97,3 +100,27 @@ def _fail(journal: Journal, connection: Connection, task: TaskRun, outcome: Outc
     spec = config.specs.get(task.task)
     roles = spec.roles if spec else config.settings.roles
     return journal.attempt_ended(connection, task, roles, [outcome], task.started_at)
+
+
+def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = False) -> int:
+    """Only folders named for this store's runs, since `scratch` may be shared. Returns their number."""
+    with storage_errors("The scratch folder"):
+        scratch = open_folder(places.scratch, places.storage_options)
+        names = scratch.subfolders()
+    with store.reading() as connection:
+        known = set(connection.scalars(select(runs.runs.c.run_id))) if names else set()
+        in_use = {each.holder for each in runs.unfinished(connection)} | {
+            each.holder for each in locks.held(connection)
+        }
+    leftovers = [name for name in names if name.partition(".")[0] in known and name not in in_use]
+    for name in () if dry_run else leftovers:
+        remove_folder(scratch.child(name))
+    return len(leftovers)
+
+
+def remove_folder(folder: Folder) -> None:
+    if "://" not in folder.location:
+        rmtree(folder.location, ignore_errors=True)
+        return
+    with storage_errors("The scratch folder"):
+        folder.delete([entry.path for entry in folder.walk()])

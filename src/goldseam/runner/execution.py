@@ -11,17 +11,15 @@ from sqlalchemy import Connection
 
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.codes.registry import Code
-from goldseam.config.durations import format_duration
-from goldseam.loading.order import Order
+from goldseam.config.base import format_duration
+from goldseam.pipeline.request import Order
 from goldseam.runner import locking
-from goldseam.runner.agenda import Agenda, Slot
-from goldseam.runner.attempts import Attempt, outcome_of
-from goldseam.runner.graph import Node
+from goldseam.runner.attempts import Attempt, outcome_of, retry_delay
+from goldseam.runner.graph import Agenda, Node, Slot
 from goldseam.runner.journal import Journal
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
-from goldseam.runner.retries import retry_delay
-from goldseam.runner.work import Command, Executor, FindCommit, Signal, Work
+from goldseam.runner.workers.base import Command, Executor, FindCommit, Signal, Work
 from goldseam.state import locks, runs
 from goldseam.state.task_runs import TaskRun, TaskState
 

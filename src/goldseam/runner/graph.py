@@ -1,14 +1,17 @@
-"""The tasks of one run, and what each waits for."""
+"""The tasks of one run, what each waits for, and which of them are ready."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from enum import Enum, auto
 from graphlib import CycleError, TopologicalSorter
 
 from goldseam.config.common import Attempts, Roles
 from goldseam.config.job import RunIf
 from goldseam.config.specs import EntitySpec, ModelSpec
-from goldseam.loading.order import Action
+from goldseam.pipeline.request import Action
+from goldseam.state.task_runs import TaskRun, TaskState
 
 Key = tuple[str, date | None]
 
@@ -79,3 +82,103 @@ def with_dependents(nodes: Sequence[Node], keys: set[Key]) -> set[Key]:
         if found.intersection(by_key[key].waits_for).difference(by_key[key].after):
             found.add(key)
     return found
+
+
+class Ending(Enum):
+    SUCCEEDED = auto()
+    FAILED = auto()
+    EXCLUDED = auto()
+
+
+def ending_of(tasks: Iterable[TaskRun]) -> Ending:
+    """A dependency with several tasks, such as a load, has failed if any of them has."""
+    ran = [task for task in tasks if task.state != TaskState.EXCLUDED]
+    if not ran:
+        return Ending.EXCLUDED
+    return Ending.SUCCEEDED if all(task.succeeded for task in ran) else Ending.FAILED
+
+
+def reason_to_skip(run_if: RunIf, dependencies: Sequence[Ending]) -> TaskState | None:
+    """The state of a task that does not run; None for one that does."""
+    if not dependencies:
+        return TaskState.EXCLUDED if run_if in (RunIf.AT_LEAST_ONE_FAILED, RunIf.ALL_FAILED) else None
+    if all(ending is Ending.EXCLUDED for ending in dependencies):
+        return TaskState.EXCLUDED
+    failures = [ending is Ending.FAILED for ending in dependencies]
+    match run_if:
+        case RunIf.ALL_SUCCEEDED | RunIf.NONE_FAILED:
+            return TaskState.UPSTREAM_FAILED if any(failures) else None
+        case RunIf.AT_LEAST_ONE_SUCCEEDED:
+            return TaskState.UPSTREAM_FAILED if all(failures) else None
+        case RunIf.AT_LEAST_ONE_FAILED:
+            return None if any(failures) else TaskState.EXCLUDED
+        case RunIf.ALL_FAILED:
+            return None if all(failures) else TaskState.EXCLUDED
+        case RunIf.ALL_DONE:
+            return None
+
+
+@dataclass(eq=False)
+class Slot:
+    node: Node
+    task: TaskRun
+    blockers: int = 0
+    failures: int = 0
+    not_before: float = 0
+    """On the monotonic clock, as is `first_began`."""
+    first_began: float | None = None
+    reported_slow: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return self.task.state == TaskState.RUNNING
+
+
+class Agenda:
+    def __init__(self, nodes: Sequence[Node], tasks: Sequence[TaskRun]) -> None:
+        """Tasks that have ended, and those without a node, are only reported."""
+        self._given = {(task.task, task.snapshot_date): task for task in tasks}
+        self._slots = {node.key: Slot(node, self._given[node.key]) for node in nodes}
+        self._dependents: dict[Key, list[Slot]] = defaultdict(list)
+        waiting = [slot for slot in self._slots.values() if slot.is_open]
+        self._left_by_lock = Counter(slot.node.lock for slot in waiting)
+        for slot in waiting:
+            for key in slot.node.waits_for:
+                slot.blockers += self._slots[key].is_open
+                self._dependents[key].append(slot)
+        self.ready = [slot for slot in waiting if not slot.blockers]
+
+    @property
+    def tasks(self) -> list[TaskRun]:
+        return list((self._given | {key: slot.task for key, slot in self._slots.items()}).values())
+
+    @property
+    def total(self) -> int:
+        return len(self._slots)
+
+    @property
+    def ended(self) -> int:
+        return self.total - self._left_by_lock.total()
+
+    def needs(self, lock: str) -> bool:
+        return self._left_by_lock[lock] > 0
+
+    def end(self, slot: Slot, task: TaskRun) -> None:
+        slot.task = task
+        self._left_by_lock[slot.node.lock] -= 1
+        for dependent in self._dependents[slot.node.key]:
+            dependent.blockers -= 1
+            if not dependent.blockers:
+                self.ready.append(dependent)
+
+    def reason_to_skip(self, node: Node) -> tuple[TaskState, str] | None:
+        state = reason_to_skip(node.run_if, [self._ending(group) for group in node.dependencies])
+        if state is TaskState.EXCLUDED:
+            return state, f"Not run, because `run_if: {node.run_if}` does not hold, or all before it were excluded."
+        if state is None and self._ending(node.inputs) is not Ending.FAILED:
+            return None
+        causes = dict.fromkeys(key[0] for key in node.waits_for if self._ending([key]) is Ending.FAILED)
+        return TaskState.UPSTREAM_FAILED, f"Not run, because {', '.join(list(causes)[:5])} did not succeed."
+
+    def _ending(self, keys: Iterable[Key]) -> Ending:
+        return ending_of(self._slots[key].task for key in keys)

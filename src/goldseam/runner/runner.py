@@ -1,8 +1,11 @@
-"""Starting and repairing runs."""
+"""Starts and repairs runs."""
 
 import os
 import secrets
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
@@ -15,28 +18,47 @@ from goldseam.codes.registry import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.config.variables import environment
-from goldseam.loading.order import Places
-from goldseam.runner.admission import admit
-from goldseam.runner.agenda import Agenda
-from goldseam.runner.attempts import outcome_of
+from goldseam.pipeline.request import Places
+from goldseam.runner.attempts import Orders, VolumeGate, outcome_of, today_in
 from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run
 from goldseam.runner.execution import Execution
-from goldseam.runner.graph import Key, Node, with_dependents
-from goldseam.runner.interrupts import on_interrupt
+from goldseam.runner.graph import Agenda, Key, Node, with_dependents
 from goldseam.runner.journal import Clock, Journal
-from goldseam.runner.memory import workers_that_fit
+from goldseam.runner.locking import active_holders, is_alive, this_process
 from goldseam.runner.observers import Observer, Progress
-from goldseam.runner.orders import Orders, VolumeGate, today_in
-from goldseam.runner.planning import job_of, plan, requested_days
-from goldseam.runner.processes import active_holders, is_alive, this_process
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest, admit, job_of, plan, requested_days
 from goldseam.runner.results import Interrupted, RunResult
-from goldseam.runner.work import Executor
+from goldseam.runner.workers.base import Executor
+from goldseam.runner.workers.pool import workers_that_fit
 from goldseam.state import events, locks, runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store
 from goldseam.state.task_runs import TaskRun, TaskState
 from goldseam.storage.scratch import clear_scratch
+
+_NAMES = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "SIGHUP": "SIGHUP", "SIGBREAK": "Ctrl-Break"}
+
+
+@contextmanager
+def on_interrupt(cancel: Callable[[str], None]) -> Iterator[None]:
+    """Leaves alone the signals that the program handles itself. A second of the same kind is not caught."""
+    defaults = (signal.SIG_DFL, signal.default_int_handler)
+    in_main = threading.current_thread() is threading.main_thread()
+    known = [each for each in signal.Signals if in_main and each.name in _NAMES]
+    replaced = {each: signal.getsignal(each) for each in known if signal.getsignal(each) in defaults}
+
+    def handle(number: int, frame: object) -> None:
+        received = signal.Signals(number)
+        cancel(_NAMES[received.name])
+        signal.signal(received, replaced[received])
+
+    for each in replaced:
+        signal.signal(each, handle)
+    try:
+        yield
+    finally:
+        for each, handler in replaced.items():
+            signal.signal(each, handler)
 
 
 class TakenError(UsageError):

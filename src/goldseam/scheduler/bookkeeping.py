@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 from goldseam.codes.registry import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
-from goldseam.loading.order import Action
+from goldseam.pipeline.request import Action
+from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
-from goldseam.runner.orders import today_in
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
 from goldseam.scheduler.situation import unfinished_tasks

@@ -7,9 +7,8 @@ from goldseam.scheduler.jobs import decide_job
 from goldseam.scheduler.loads import decide_load
 from goldseam.scheduler.models import decide_model, in_build_order
 from goldseam.scheduler.repairs import decide_repair
-from goldseam.scheduler.situation import Situation
+from goldseam.scheduler.situation import Situation, Turn
 from goldseam.scheduler.timetable import Timetable
-from goldseam.scheduler.turn import Turn
 
 
 def decide(timetable: Timetable, situation: Situation, now: datetime) -> list[Decision]:

@@ -1,13 +1,15 @@
-"""What the scheduler decides about one load, model or job."""
+"""What the scheduler decides about one load, model or job, and what one tick did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal
 
+from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.phrases import listed
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
+from goldseam.runner.results import RunResult
 from goldseam.state.schedule import Mark, OwedDay
 
 Kind = Literal["load", "model", "job"]
@@ -83,3 +85,28 @@ def backoff(failures: int, first: timedelta, longest: timedelta) -> timedelta:
 
 def some(names: Sequence[object]) -> str:
     return listed(names, 3)
+
+
+@dataclass
+class TickReport:
+    at: datetime
+    dry_run: bool = False
+    decisions: list[Decision] = field(default_factory=list)
+    """As they stood when the tick began."""
+    started: list[Decision] = field(default_factory=list)
+    """With what became due as runs ended, such as models."""
+    runs: list[RunResult] = field(default_factory=list)
+    """Those that have ended since the tick before."""
+    findings: list[Finding] = field(default_factory=list)
+    trouble: list[str] = field(default_factory=list)
+    """What the tick itself could not do."""
+
+    @property
+    def failed(self) -> bool:
+        return any(run.failed for run in self.runs) or bool(self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [
+            {name: getattr(each, name) for name in ("code", "subject", "tables", "message")} for each in self.findings
+        ]
+        return {**vars(self), "findings": findings}

@@ -1,9 +1,11 @@
-"""Whether ticks still come. Nothing else notices a scheduler that has stopped, since it is what sends the alerts."""
+"""Whether ticks still come, and the heartbeat by which a service outside notices when they stop."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from goldseam.config.durations import format_duration
+from goldseam.alerts.channels.base import Attempt, DeliveryError, is_loopback
+from goldseam.alerts.channels.posting import refusal
+from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.state.ticks import Done
 
@@ -40,3 +42,34 @@ def health_of(config: ProjectConfig, last: Done | None, now: datetime) -> Schedu
         f"The scheduler has stopped: its last tick was {ago}{remedy}" if has_stopped else f"The last tick was {ago}"
     )
     return SchedulerHealth(last.done_at, has_stopped, is_needed, message, last.trouble)
+
+
+TIMEOUT_SECONDS = 5.0
+
+
+def beat(config: ProjectConfig) -> str | None:
+    """Why the call failed, if it did. The reason never holds the URL."""
+    url = config.settings.heartbeat_url
+    if unset := config.unset_under("heartbeat_url"):
+        return f"heartbeat_url was not called: {', '.join(unset)} is not set."
+    if not url:
+        return None
+    if not url.strip().lower().startswith(("http://", "https://")):
+        return "heartbeat_url is not an http:// or https:// address."
+    try:
+        _get(url.strip())
+    except DeliveryError as error:
+        return f"heartbeat_url could not be called: {error.reason}."
+    return None
+
+
+def _get(url: str) -> None:
+    import httpx
+
+    def call(attempt: Attempt) -> None:
+        is_local = is_loopback(httpx.URL(url).host)
+        with httpx.stream("GET", url, timeout=attempt.timeout_seconds, trust_env=not is_local) as reply:
+            if not reply.is_success:
+                raise refusal(reply.status_code)
+
+    Attempt(call, TIMEOUT_SECONDS).make()

@@ -3,13 +3,11 @@
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from goldseam.config.durations import format_duration
-from goldseam.runner.request import RunRequest
-from goldseam.scheduler.cron import Cron
+from goldseam.config.base import format_duration
+from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
-from goldseam.scheduler.situation import Situation
-from goldseam.scheduler.timetable import TimedJob, Timetable, is_dated
-from goldseam.scheduler.turn import Turn
+from goldseam.scheduler.situation import Situation, Turn
+from goldseam.scheduler.timetable import Cron, TimedJob, Timetable, is_dated
 from goldseam.state.schedule import Mark, OwedDay
 from goldseam.state.tables import TableRecord
 

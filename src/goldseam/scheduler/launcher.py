@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 
 from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.config.project import ProjectConfig
-from goldseam.runner.memory import workers_that_fit
 from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, TakenError
+from goldseam.runner.workers.pool import workers_that_fit
 from goldseam.scheduler.decisions import Decision
 from goldseam.scheduler.repairs import BY_STOP
 from goldseam.state import events, runs, schedule

@@ -7,12 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from goldseam.codes.registry import Code
-from goldseam.config.durations import format_duration
+from goldseam.config.base import format_duration
 from goldseam.config.specs import EntitySpec
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
+from goldseam.scheduler.situation import Turn
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
-from goldseam.scheduler.turn import Turn
 from goldseam.state.schedule import OwedDay
 
 ABOUT_THE_DELIVERY = frozenset(

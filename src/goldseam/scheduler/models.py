@@ -6,10 +6,10 @@ from functools import partial
 
 from goldseam.codes.registry import Code
 from goldseam.config.specs import ModelSpec
-from goldseam.runner.request import RunRequest
+from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
+from goldseam.scheduler.situation import Turn
 from goldseam.scheduler.timetable import Timetable, definition_of
-from goldseam.scheduler.turn import Turn
 from goldseam.state.schedule import Mark
 
 _SAME_AGAIN = (Code.CFG_INVALID, Code.RAW_EXPECTATION, Code.RAW_VOLUME)

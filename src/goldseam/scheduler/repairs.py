@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 
-from goldseam.alerts.findings import AUTO_REPAIRS
+from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS
 from goldseam.codes.registry import Code, is_transient
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, some, subject_of
-from goldseam.scheduler.situation import FailedRun
+from goldseam.scheduler.situation import FailedRun, Turn
 from goldseam.scheduler.timetable import is_dated
-from goldseam.scheduler.turn import Turn
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 

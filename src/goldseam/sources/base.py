@@ -13,9 +13,8 @@ from typing import Protocol
 import pyarrow as pa
 
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.cluster import Cluster
-from goldseam.engines.scans import Scan
-from goldseam.sources.dots import Dots
+from goldseam.engines.base import Cluster, Scan
+from goldseam.formats.values.dots import Dots
 from goldseam.storage.folder import Folder
 
 MALFORMED = "_malformed"

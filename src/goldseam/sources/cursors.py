@@ -19,10 +19,10 @@ import pyarrow.compute as pc
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
+from goldseam.formats.json.records import value_text
+from goldseam.formats.values.arrow import is_moment
+from goldseam.formats.values.text import decoded, exact_text, within_years
 from goldseam.sources.base import Request
-from goldseam.sources.exact_text import decoded, exact_text, within_years
-from goldseam.sources.plain_values import is_moment
-from goldseam.sources.records import value_text
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?|-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)( ?[Zz]| UTC| ?[+-]\d[\d:]*)?)?", re.ASCII)

@@ -6,8 +6,7 @@ from datetime import date, datetime
 
 from sqlalchemy import JSON, Column, Date, Integer, String, Table
 
-from goldseam.state.metadata import Instant, metadata
-from goldseam.state.records import Records
+from goldseam.state.metadata import Instant, Records, metadata
 
 
 @dataclass(frozen=True)

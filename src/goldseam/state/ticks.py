@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Column, Connection, Float, String, Table, Text
 
-from goldseam.state.metadata import Instant, metadata
-from goldseam.state.records import Records
+from goldseam.state.metadata import Instant, Records, metadata
 
 TICK = "tick"
 

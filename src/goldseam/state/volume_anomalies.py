@@ -5,8 +5,7 @@ from datetime import date, datetime
 
 from sqlalchemy import BigInteger, Column, Date, String, Table
 
-from goldseam.state.metadata import Instant, metadata
-from goldseam.state.records import Records
+from goldseam.state.metadata import Instant, Records, metadata
 
 LAST_24_HOURS = "last 24 hours"
 

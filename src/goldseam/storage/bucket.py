@@ -1,21 +1,108 @@
-"""Requests to one bucket or container: retried, with a current token, and failing as `OSError`s."""
+"""Requests to one bucket or container: retried, with a current token, and failing as `OSError`s that are safe to show.
+
+A store's reply can quote a session token, and a request's URL a signature. So only known parts of the text are kept.
+"""
 
 import errno
+import re
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
+from urllib.parse import quote
 
+import httpx
 from obstore import exceptions
 from obstore.store import AzureStore, S3Store
 
-from goldseam.config.durations import parse_duration
+from goldseam.config.base import parse_duration
 from goldseam.storage.addresses import Address, Cloud
-from goldseam.storage.azure_deletes import can_delete_directly, delete_blob
-from goldseam.storage.failures import failed_request
-from goldseam.storage.option_names import CLIENT, RETRY
-from goldseam.storage.options import renewed, settle, spelled_out
+from goldseam.storage.options import CLIENT, RETRY, renewed, settle, spelled_out
+
+_REQUEST = re.compile(r"Error performing|Server returned|error sending request|HTTP error|https?://", re.I)
+_STATUS = re.compile(r"status code\W+(\d{3})")
+_CODE = re.compile(r"<Code>(\w{1,60})</Code>")
+_NO_BUCKET = ("NoSuchBucket", "ContainerNotFound", "FilesystemNotFound")
+_BAD_TOKEN = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_NO_CREDENTIALS = re.compile(r"token request|latest/api/token|/oauth2/|credentials? provider|load\w* credentials", re.I)
+_SILENCES = {
+    r"(?<!_)time(d )?out": "the store did not answer in time",
+    "refused": "the store refused the connection",
+    "dns error|lookup address": "the store's host name is not known",
+    "certificate": "the store's certificate is not trusted",
+    "redirect": "the bucket is in another region; set `region` in `storage_options`",
+    "BadScheme|scheme is not allowed": "the endpoint must start with https://, unless `allow_http` is true",
+}
+
+
+def failed_request(error: Exception) -> OSError | None:
+    """The `OSError` for a request that failed, or None if the error is not about a request."""
+    # `deltalake` colours its errors.
+    text = re.sub(r"\x1b\[\d+m", "", str(error))
+    if not _REQUEST.search(text):
+        return None
+    if _NO_CREDENTIALS.search(text):
+        message = "no credentials could be had; set them in `storage_options` or the environment"
+        return PermissionError(errno.EACCES, message)
+    if status := _STATUS.search(text):
+        return refusal(int(status[1]), code[1] if (code := _CODE.search(text)) else "")
+    words = re.sub(r"\S*/\S*", "", text)
+    causes = (cause for pattern, cause in _SILENCES.items() if re.search(pattern, words, re.I))
+    return OSError(errno.EIO, next(causes, "the store did not answer"))
+
+
+def refusal(status: int, code: str) -> OSError:
+    answer = f"HTTP {status} {code}".rstrip()
+    if status in (401, 403) or code in _BAD_TOKEN:
+        return PermissionError(errno.EACCES, f"the store refused the credentials ({answer})")
+    if code in _NO_BUCKET:
+        return OSError(errno.EIO, f"the bucket or container does not exist ({answer})")
+    if status == 404:
+        return FileNotFoundError(errno.ENOENT, f"the store has no such file ({answer})")
+    return OSError(errno.ENOTSUP if status == 501 else errno.EIO, f"the store answered {answer}")
+
+
+_TRIES = 3
+
+
+def can_delete_directly(settled: Mapping[str, str]) -> bool:
+    # Only `obstore` knows how to apply the other options.
+    return bool(settled.keys() & {"token", "sas_key"}) and not settled.keys() & {"use_emulator", "proxy_url"}
+
+
+def delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
+    domain = "fabric.microsoft.com" if settled.get("use_fabric_endpoint", "").lower() == "true" else "core.windows.net"
+    endpoint = settled.get("endpoint", f"https://{settled['account_name']}.blob.{domain}").rstrip("/")
+    url, headers = f"{endpoint}/{quote(blob.bucket)}/{quote(blob.key)}", {"x-ms-version": "2023-11-03"}
+    if "token" in settled:
+        headers["Authorization"] = f"Bearer {settled['token']}"
+    else:
+        url += f"?{settled['sas_key'].lstrip('?')}"
+    timeout = parse_duration(settled["read_timeout"]).total_seconds()
+    for attempt in range(_TRIES):
+        time.sleep(attempt)
+        try:
+            reply = _transport().handle_request(_request(url, headers, timeout))
+            reply.read()
+        except httpx.HTTPError:
+            raise OSError(errno.EIO, "the store did not answer") from None
+        if not reply.is_server_error:
+            break
+    if not reply.is_success:
+        raise refusal(reply.status_code, reply.headers.get("x-ms-error-code", "")[:60])
+
+
+def _request(url: str, headers: Mapping[str, str], timeout: float) -> httpx.Request:
+    return httpx.Request("DELETE", url, headers=headers, extensions={"timeout": httpx.Timeout(timeout).as_dict()})
+
+
+@cache
+def _transport() -> httpx.HTTPTransport:
+    """Not a client, which would log each URL with its signature."""
+    return httpx.HTTPTransport(retries=2)
+
 
 T = TypeVar("T")
 Client = S3Store | AzureStore

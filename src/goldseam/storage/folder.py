@@ -4,13 +4,51 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from goldseam.storage.addresses import parse
+
+# The state store is often on the same disk, and must still be able to record the failure.
+_RESERVE_BYTES = 256_000_000
+
+
+def require_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free - _RESERVE_BYTES:
+        raise OSError(
+            errno.ENOSPC,
+            f"{needed / 1e6:,.0f} MB must be copied to scratch space, whose disk has {free / 1e6:,.0f} MB free "
+            f"and keeps {_RESERVE_BYTES / 1e6:.0f} MB in reserve; free some, or point `scratch` at a larger disk",
+        )
+
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], at_once: int = 16) -> list[R]:
+    """Results in order. After a failure nothing more is begun, so a dead store is waited for only once."""
+    listed = list(items)
+    if len(listed) < 2:
+        return [work(item) for item in listed]
+    failures: list[BaseException] = []
+
+    def unless_failed(item: T) -> R:
+        if failures:
+            raise failures[0]
+        try:
+            return work(item)
+        except BaseException as error:
+            failures.append(error)
+            raise
+
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(unless_failed, listed))
 
 
 @dataclass(frozen=True)

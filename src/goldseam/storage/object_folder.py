@@ -8,15 +8,14 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from goldseam.storage.addresses import Address, parse
 from goldseam.storage.bucket import Bucket
-from goldseam.storage.folder import Entry
-from goldseam.storage.parallel import in_parallel
-from goldseam.storage.space import require_space
+from goldseam.storage.folder import Entry, in_parallel, open_folder, require_space
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -182,3 +181,25 @@ def _entry(path: str, found: "ObjectMeta") -> Entry:
 
 def _bare(tag: str | None) -> str:
     return (tag or "").strip('"')
+
+
+def honours_conditional_writes(location: str, options: Mapping[str, str]) -> bool:
+    """Creates one small file twice, and removes it."""
+    folder = open_folder(location, options)
+    assert isinstance(folder, ObjectFolder)
+    path = f"_goldseam/probe-{uuid.uuid4().hex}"
+    try:
+        folder.write_new(path, b"first")
+        folder.write_new(path, b"second")
+    except FileExistsError:
+        is_honoured = True
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        is_honoured = False
+    else:
+        is_honoured = False
+    # Loading needs no right to delete.
+    with suppress(OSError):
+        folder.delete([path])
+    return is_honoured

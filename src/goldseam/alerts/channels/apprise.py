@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from goldseam.alerts.channels.attempt import Attempt
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import Attempt, DeliveryError
 from goldseam.alerts.channels.posting import refusal
 from goldseam.alerts.message import Event, Message, Severity, clip
 from goldseam.codes.errors import missing_extra

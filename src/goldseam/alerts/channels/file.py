@@ -3,8 +3,7 @@
 import json
 from pathlib import Path
 
-from goldseam.alerts.channels.attempt import Attempt
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import Attempt, DeliveryError
 from goldseam.alerts.channels.webhook import payload_of
 from goldseam.alerts.message import Message
 from goldseam.config.owners import FileChannel

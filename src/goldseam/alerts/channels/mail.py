@@ -14,8 +14,7 @@ from email.message import EmailMessage
 from email.utils import formatdate
 from urllib.parse import unquote
 
-from goldseam.alerts.channels.attempt import Attempt, is_loopback
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import Attempt, DeliveryError, is_loopback
 from goldseam.alerts.message import Message, clip, one_line
 from goldseam.config.owners import EmailChannel
 

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from goldseam.alerts.channels.attempt import Attempt
+from goldseam.alerts.channels.base import Attempt
 from goldseam.alerts.channels.posting import Json, post
 from goldseam.alerts.message import Event, Message, Severity, clip, one_line
 from goldseam.config.owners import PagerDutyChannel

@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from goldseam.alerts.channels.attempt import Attempt, is_loopback
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import Attempt, DeliveryError, is_loopback
 
 Json = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import html
 import re
 
-from goldseam.alerts.channels.attempt import Attempt
+from goldseam.alerts.channels.base import Attempt
 from goldseam.alerts.channels.posting import Json, post
 from goldseam.alerts.message import Message, clip
 from goldseam.config.owners import SlackChannel

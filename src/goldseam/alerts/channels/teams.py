@@ -2,7 +2,7 @@
 
 import re
 
-from goldseam.alerts.channels.attempt import Attempt
+from goldseam.alerts.channels.base import Attempt
 from goldseam.alerts.channels.posting import Json, encode, post
 from goldseam.alerts.message import Event, Message, Severity
 from goldseam.config.owners import TeamsChannel

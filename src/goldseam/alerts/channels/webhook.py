@@ -2,8 +2,7 @@
 
 import re
 
-from goldseam.alerts.channels.attempt import Attempt
-from goldseam.alerts.channels.errors import DeliveryError
+from goldseam.alerts.channels.base import Attempt, DeliveryError
 from goldseam.alerts.channels.posting import post
 from goldseam.alerts.message import Message, clip
 from goldseam.config.owners import WebhookChannel

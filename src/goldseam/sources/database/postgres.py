@@ -10,14 +10,14 @@ import pyarrow as pa
 from sqlalchemy import exc
 
 from goldseam.engines.types import TIMESTAMP, type_name
+from goldseam.formats.staging import text_positions, unfit_column
+from goldseam.formats.values.arrow import Unfit, is_moment
+from goldseam.formats.values.python import typed_array
+from goldseam.formats.values.text import within_years
 from goldseam.sources.cursors import Mark
-from goldseam.sources.database.connecting import begin_reading
+from goldseam.sources.database.connection import begin_reading
 from goldseam.sources.database.reader import Batches, Column, Reader
 from goldseam.sources.database.statements import Bound, Statement, bound_values, execute, selecting
-from goldseam.sources.exact_text import within_years
-from goldseam.sources.plain_values import Unfit, is_moment
-from goldseam.sources.python_values import typed_array
-from goldseam.sources.staging import text_positions, unfit_column
 
 # The same text on every server. The time zone stays the server's, since the user's query may count on it.
 SESSION = (

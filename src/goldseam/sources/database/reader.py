@@ -13,6 +13,9 @@ from sqlalchemy import Connection
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.templates import fill_date
+from goldseam.formats.staging import text_positions, unfit_column
+from goldseam.formats.values.arrow import Unfit
+from goldseam.formats.values.python import text_array, typed_array
 from goldseam.sources.base import Request
 from goldseam.sources.cursors import Kind, Mark
 from goldseam.sources.database.statements import (
@@ -25,9 +28,6 @@ from goldseam.sources.database.statements import (
     selecting,
     table_statement,
 )
-from goldseam.sources.plain_values import Unfit
-from goldseam.sources.python_values import text_array, typed_array
-from goldseam.sources.staging import text_positions, unfit_column
 
 Batches = Generator[pa.RecordBatch, None, None]
 

@@ -5,14 +5,13 @@ from contextlib import closing
 from sqlalchemy import Connection, exc
 
 from goldseam.config.connections import SqlConnection
+from goldseam.formats.staging import stage_batches
 from goldseam.sources.base import Extract, Plan, Position, Request
 from goldseam.sources.cursors import Cursor
-from goldseam.sources.database.connecting import database_name, database_url, read_only_connection
-from goldseam.sources.database.failures import failure
+from goldseam.sources.database.connection import database_name, database_url, failure, read_only_connection
 from goldseam.sources.database.postgres import PostgresReader
 from goldseam.sources.database.reader import Reader
 from goldseam.sources.database.sqlite import SqliteReader
-from goldseam.sources.staging import stage_batches
 
 _READERS: dict[str, type[Reader]] = {"postgresql": PostgresReader, "sqlite": SqliteReader}
 

@@ -14,12 +14,17 @@ from goldseam.codes.registry import Code
 from goldseam.config.connections import FilesConnection
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
+from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.registry import read_file
 from goldseam.sources.base import AUDIT_SCHEMA, Extract, FileVersion, Plan, Position, Request
-from goldseam.sources.files.delivered import DeliveredFile, Reading
-from goldseam.sources.files.formats import read_file
-from goldseam.sources.files.listing import find
-from goldseam.sources.files.readiness import Readiness
-from goldseam.sources.files.versions import digest_of, looks_the_same, stamps_show_every_change, version_of
+from goldseam.sources.files.listing import (
+    Readiness,
+    digest_of,
+    find,
+    looks_the_same,
+    stamps_show_every_change,
+    version_of,
+)
 from goldseam.storage.folder import Entry, Folder
 
 _AGAINST_HALF_WRITTEN = "If it was still being written, set `ready_marker` or `min_age`."

@@ -13,12 +13,12 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
+from goldseam.config.base import format_duration
 from goldseam.config.connections import RestConnection
-from goldseam.config.durations import format_duration
-from goldseam.sources.records import parse_json
-from goldseam.sources.rest.addresses import followed, may_sign, shown
-from goldseam.sources.rest.credentials import Credentials
+from goldseam.formats.json.records import parse_json
+from goldseam.sources.rest.auth import Credentials
 from goldseam.sources.rest.transport import Reply, Transport
+from goldseam.sources.rest.urls import followed, may_sign, shown
 
 MAX_WAIT = timedelta(minutes=2)
 MAX_WAITS = 5

@@ -1,21 +1,90 @@
-"""Every record of every page, once."""
+"""Reads every record of every page, once."""
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.rest import Paginate
+from goldseam.config.connections import Paginate
+from goldseam.formats.json.records import path_steps, records_at, steps_after
 from goldseam.sources.base import Request
-from goldseam.sources.records import records_at
-from goldseam.sources.rest import replies
-from goldseam.sources.rest.addresses import followed, with_params
 from goldseam.sources.rest.client import Client, Page
-from goldseam.sources.rest.replies import ABSENT, first_value, value_at
+from goldseam.sources.rest.urls import followed, with_params
+
+ABSENT: Any = object()
+ERROR_KEYS = {"error", "errors"}
+
+_HOLDERS = ("", "meta.", "pagination.", "paging.", "meta.pagination.", "response_metadata.", "page_info.", "pageInfo.")
+_RECORD_KEYS = ("data", "items", "results", "records", "value", "rows", "content", "entries", "elements", "result")
+
+
+def _anywhere(*names: str) -> tuple[str, ...]:
+    return tuple(holder + name for name in names for holder in _HOLDERS)
+
+
+NEXT_CURSOR = _anywhere(
+    "next_cursor", "nextCursor", "next_page_token", "nextPageToken", "next_token", "nextToken", "endCursor", "next"
+)
+NEXT_LINK = (
+    *("@odata.nextLink", "links.next.href", "links.next", "_links.next.href", "_links.next", "paging.next.link"),
+    *_anywhere("next_link", "nextLink", "next_url", "nextUrl", "next_page_url", "next_page", "nextPage", "next"),
+)
+HAS_MORE = _anywhere("has_more", "hasMore", "has_next", "has_next_page", "hasNextPage")
+PAGE_COUNT = _anywhere("total_pages", "totalPages")
+
+
+def value_at(document: Any, path: str) -> Any:
+    """The value under a dotted path, or ABSENT. A number picks an item of a list, and -1 the last."""
+    steps = path_steps(path)
+    while steps and document is not None:
+        if isinstance(document, list) and steps[0].removeprefix("-").isdecimal():
+            index = int(steps[0])
+            if not -len(document) <= index < len(document):
+                return ABSENT
+            document, steps = document[index], steps[1:]
+            continue
+        keys = document if isinstance(document, dict) else ()
+        key = next((key for key in keys if steps_after(key, steps) is not None), None)
+        if key is None:
+            return ABSENT
+        document, steps = document[key], steps_after(key, steps) or []
+    return document
+
+
+def first_value(document: Any, paths: Iterable[str]) -> tuple[str, Any] | None:
+    """The first of the paths that leads to text, a number or a flag, with that value."""
+    present = (path for path in paths if isinstance(document, dict) and _may_hold(document, path))
+    found = ((path, value_at(document, path)) for path in present)
+    return next(((path, value) for path, value in found if isinstance(value, str | bool) and value != ""), None)
+
+
+def _may_hold(document: dict[str, Any], path: str) -> bool:
+    return path in document or path.partition(".")[0] in document
+
+
+def records_path(document: Any) -> str | None:
+    """Where an undeclared envelope plainly keeps its records. A document with an id is itself a record."""
+    if not isinstance(document, dict) or "id" in document:
+        return None
+    lists = [key for key in _RECORD_KEYS if isinstance(document.get(key), list)]
+    return lists[0] if len(lists) == 1 else None
+
+
+def lists_of_records(document: Any) -> list[str]:
+    members = document.items() if isinstance(document, dict) else ()
+    return [key for key, value in members if isinstance(value, list) and value and isinstance(value[0], dict)]
+
+
+def check_for_error(document: Any, what: str) -> None:
+    """Some APIs report a failure with status 200, and it must not pass for the last page."""
+    if isinstance(document, dict) and any(
+        document.get(key) not in (None, False, "", "0", [], {}) for key in ERROR_KEYS
+    ):
+        raise LoadError(Code.RAW_UNREADABLE, f"The reply for {what} reports an error in place of records.")
 
 
 class Pages:
@@ -82,22 +151,22 @@ class Pages:
             self._envelope = set(document) if isinstance(document, dict) else set()
             self._records_path = self._records_path or self._guessed_path(document)
         path = self._records_path
-        if not path and isinstance(document, dict) and (self._paging or document.keys() <= replies.ERROR_KEYS):
-            replies.check_for_error(document, self._what)
+        if not path and isinstance(document, dict) and (self._paging or document.keys() <= ERROR_KEYS):
+            check_for_error(document, self._what)
             if document:
                 message = f"The reply for {self._what} is an object. Name its list of records with `records:`."
                 raise LoadError(Code.CFG_INVALID if self._pages == 1 else Code.RAW_UNREADABLE, message)
             return []
         if path and ((found := value_at(document, path)) is ABSENT or not found):
-            replies.check_for_error(document, self._what)
+            check_for_error(document, self._what)
             # Some APIs leave an empty list out.
             if self._pages > 1 and (not document or (isinstance(document, dict) and document.keys() <= self._envelope)):
                 return []
         return records_at(document, path, f"The reply for {self._what}")
 
     def _guessed_path(self, document: Any) -> str | None:
-        path = replies.records_path(document)
-        lists = replies.lists_of_records(document)
+        path = records_path(document)
+        lists = lists_of_records(document)
         if path is None and self._paging and len(lists) == 1:
             path = lists[0]
         if path:
@@ -154,7 +223,7 @@ class Pages:
     def _pointer(self, paging: Paginate, page: Page) -> str | None:
         """The next cursor or link."""
         if paging.next is None:
-            found = first_value(page.document, replies.NEXT_CURSOR if paging.type == "cursor" else replies.NEXT_LINK)
+            found = first_value(page.document, NEXT_CURSOR if paging.type == "cursor" else NEXT_LINK)
             in_body = found[1] if found and isinstance(found[1], str) else None
             return (in_body or page.next_link) if paging.type == "cursor" else (page.next_link or in_body)
         value = value_at(page.document, paging.next)
@@ -168,7 +237,7 @@ class Pages:
         """A pointer that is looked for in the wrong place must not make the first page pass for the only one."""
         if has_more is False:
             return
-        usual = replies.NEXT_CURSOR + replies.NEXT_LINK
+        usual = NEXT_CURSOR + NEXT_LINK
         never_seen = self._pages == 1 and all(
             value_at(page.document, path) is ABSENT for path in ((paging.next,) if paging.next else usual)
         )
@@ -204,18 +273,18 @@ def _has_more(paging: Paginate, page: Page) -> bool | None:
     if paging.has_more:
         flag = value_at(page.document, paging.has_more)
     else:
-        _, flag = first_value(page.document, replies.HAS_MORE) or ("", None)
+        _, flag = first_value(page.document, HAS_MORE) or ("", None)
     return {"true": True, "1": True, "false": False, "0": False}.get(str(flag).lower())
 
 
 def _page_count(page: Page) -> int | None:
-    _, number = first_value(page.document, replies.PAGE_COUNT) or ("", None)
+    _, number = first_value(page.document, PAGE_COUNT) or ("", None)
     return int(number) if isinstance(number, str) and number.isdecimal() else None
 
 
 def _sign_of_more(page: Page) -> str | None:
     if page.next_link:
         return "a Link header to a next page"
-    flag = first_value(page.document, replies.HAS_MORE)
-    found = flag or first_value(page.document, replies.NEXT_CURSOR + replies.NEXT_LINK)
+    flag = first_value(page.document, HAS_MORE)
+    found = flag or first_value(page.document, NEXT_CURSOR + NEXT_LINK)
     return f"'{found[0]}' set" if found and found[1] is not False else None

@@ -6,13 +6,12 @@ from typing import Any
 
 from goldseam.config.connections import RestConnection
 from goldseam.config.templates import fill_date
+from goldseam.formats.json.records import stage_records
 from goldseam.sources.base import Extract, Plan, Position, Request
 from goldseam.sources.cursors import Cursor
-from goldseam.sources.records import stage_records
-from goldseam.sources.rest.addresses import first_address
 from goldseam.sources.rest.client import Client
-from goldseam.sources.rest.paging import Pages
-from goldseam.sources.rest.replies import ABSENT, value_at
+from goldseam.sources.rest.paging import ABSENT, Pages, value_at
+from goldseam.sources.rest.urls import first_address
 
 
 class RestSource:

@@ -10,8 +10,8 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.durations import format_duration
-from goldseam.sources.rest.addresses import shown
+from goldseam.config.base import format_duration
+from goldseam.sources.rest.urls import shown
 
 MAX_REPLY_BYTES = 128 * 2**20
 

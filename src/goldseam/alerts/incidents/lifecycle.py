@@ -1,0 +1,194 @@
+"""An incident opens with its first cause, takes in others like it, and is resolved when the last is cleared."""
+
+import uuid
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from goldseam.alerts.context import Desk
+from goldseam.alerts.impact import models_downstream, specs_behind
+from goldseam.alerts.incidents.outages import outage_of
+from goldseam.alerts.message import Event
+from goldseam.alerts.routing import channels_for
+from goldseam.alerts.wording import command_in
+from goldseam.codes.errors import UsageError
+from goldseam.codes.phrases import listed
+from goldseam.codes.registry import Urgency, is_transient
+from goldseam.config.specs import owner_of
+from goldseam.state import incidents, notifications
+from goldseam.state.incidents import Cause, Incident, incident_causes
+from goldseam.state.notifications import Notification, Stage
+from goldseam.state.runs import Run
+
+AUTO_REPAIRS = 5
+"""How often the scheduler repairs a run that failed for a transient code before anyone is told."""
+BLIP = timedelta(minutes=2)
+"""How long a channel or the state store may fail, while it will be tried again, before anyone is told."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    subject: str
+    """A table, a task, a load's key, a job or a channel. One incident stays open while it is reported."""
+    tables: Sequence[str] = ()
+    message: str = ""
+    role: str | None = None
+    """The code's own by default."""
+    owner: str | None = None
+    """By default, who holds the role for the subject or its first table, or else for the project."""
+    critical: bool = False
+    """It passes through quiet hours, as it also does when its table is `critical`."""
+    next_command: str = ""
+    """By default the command that the message ends in, or else the one that shows the runbook."""
+    run_id: str | None = None
+
+
+def awaits_repair(run: Run, code: str) -> bool:
+    return run.slot is not None and is_transient(code) and run.repairs < AUTO_REPAIRS
+
+
+@dataclass(frozen=True)
+class Charge:
+    """Whose a cause is, and how soon they must hear of it."""
+
+    role: str
+    owner: str | None
+    urgent: bool = True
+    critical: bool = False
+    wait: timedelta = timedelta()
+
+
+def add_cause(desk: Desk, cause: Cause, charge: Charge) -> Incident:
+    connection = desk.connection
+    incidents.take_turn(connection)
+    incident = _incident_for(desk, cause, charge)
+    before = incidents.open_causes(connection, code=cause.code, subject=cause.subject, task=cause.task)
+    own = [each for each in before if each.incident_id == incident.incident_id]
+    same = next((each.cause_id for each in own if each.snapshot_date == cause.snapshot_date), 0)
+    incidents.save_cause(connection, replace(cause, cause_id=same, incident_id=incident.incident_id))
+    clear(desk, [each for each in before if each not in own], f"it now belongs to {charge.owner or 'nobody'}")
+    causes = incidents.open_causes(connection, incident_id=incident.incident_id)
+    summary = _summary(desk, causes) | {"critical": charge.critical}
+    if cause.subject != incident.subject:
+        # It is no longer one load's, which may therefore open another.
+        subjects = sorted({each.subject for each in causes_of(desk, incident.incident_id)})
+        summary |= {"subject": listed(subjects, 3), "open_key": f"outage {incident.incident_id}"}
+        summary["critical"] |= incident.critical
+    return incidents.update(connection, incident.incident_id, **summary)
+
+
+def clear(desk: Desk, causes: Sequence[Cause], by: str) -> None:
+    """Resolves each incident that has no cause left."""
+    connection = desk.connection
+    for cause in causes:
+        incidents.save_cause(connection, replace(cause, cleared_at=desk.now))
+    for incident_id in dict.fromkeys(cause.incident_id for cause in causes):
+        if left := incidents.open_causes(connection, incident_id=incident_id):
+            incidents.update(connection, incident_id, **_summary(desk, left))
+        else:
+            ending = _summary(desk, causes_of(desk, incident_id))
+            incidents.update(connection, incident_id, resolved_at=desk.now, resolved_by=desk.clean(by), **ending)
+            desk.drop_held(incident_id)
+
+
+def causes_of(desk: Desk, incident_id: int) -> list[Cause]:
+    return incidents.causes(desk.connection, incident_causes.c.incident_id == incident_id)
+
+
+def report(desk: Desk, code: str, findings: Iterable[Finding], scope: Collection[str] | None) -> list[Incident]:
+    by_subject: dict[str, Finding] = {}
+    for finding in findings:
+        if finding.code != code:
+            raise UsageError(f"A finding of {finding.code} was reported among those of {code}.")
+        earlier = by_subject.get(finding.subject)
+        by_subject[finding.subject] = _joined(earlier, finding) if earlier else finding
+    standing = [add_finding(desk, finding) for finding in by_subject.values()]
+    gone = [
+        cause
+        for cause in incidents.open_causes(desk.connection, code=str(code), task=None)
+        if cause.subject not in by_subject and (scope is None or cause.subject in scope)
+    ]
+    clear(desk, gone, "the monitor no longer finds it")
+    return standing
+
+
+def add_finding(desk: Desk, finding: Finding, wait: timedelta = timedelta()) -> Incident:
+    config, code = desk.config, str(finding.code)
+    kind, specs = config.runbooks.spec(code), specs_behind(config, [finding.subject, *finding.tables])
+    role = finding.role or kind.role_for(in_model=bool(specs) and specs[0].task in config.models)
+    watch = config.settings.watch.get(finding.subject.removeprefix("watch.")) if "." in finding.subject else None
+    holder = (watch.owner if watch else None) or owner_of(specs[0].roles if specs else config.settings.roles, role)
+    downstream = models_downstream(config, [finding.subject, *(spec.task for spec in specs)])
+    cause = Cause(
+        code=code,
+        subject=desk.clean(finding.subject),
+        run_id=finding.run_id,
+        message=desk.clean(finding.message),
+        next_command=desk.clean(finding.next_command or command_in(finding.message) or f"goldseam runbook {code}"),
+        tables=list(finding.tables),
+        impact=downstream,
+        seen_at=desk.now,
+    )
+    critical = finding.critical or any(spec.critical for spec in specs)
+    return add_cause(
+        desk, cause, Charge(str(role), finding.owner or holder, kind.urgency is Urgency.URGENT, critical, wait)
+    )
+
+
+def _joined(first: Finding, second: Finding) -> Finding:
+    tables = list(dict.fromkeys([*first.tables, *second.tables]))
+    message = f"{first.message}\n{second.message}"
+    return replace(first, tables=tables, message=message, critical=first.critical or second.critical)
+
+
+def _incident_for(desk: Desk, cause: Cause, charge: Charge) -> Incident:
+    columns, due_at = incidents.incidents.c, desk.now + charge.wait
+    alike = (columns.subject == cause.subject, columns.code == cause.code, columns.owner == charge.owner)
+    outage = outage_of(desk, cause, charge.owner, critical=charge.critical)
+    found = [outage] if outage else incidents.open_incidents(desk.connection, *alike)
+    if found and (found[0].urgent or not charge.urgent):
+        return found[0]
+    if found:
+        # What was only a line in a digest has now failed a task.
+        incident = incidents.update(
+            desk.connection, found[0].incident_id, urgent=True, announced_at=None, due_at=due_at
+        )
+    else:
+        fresh = Incident(
+            incident_id=0,
+            code=cause.code,
+            subject=cause.subject,
+            role=charge.role,
+            owner=charge.owner,
+            urgent=charge.urgent,
+            first_run_id=cause.run_id,
+            opened_at=desk.now,
+            due_at=due_at,
+            dedup_key=f"goldseam-{uuid.uuid4().hex}",
+        )
+        incident = incidents.insert(desk.connection, fresh)
+    for channel in channels_for(desk.config, incident, incident.owner) if incident.urgent else ():
+        about: dict[str, Any] = {"incident_id": incident.incident_id, "code": cause.code, "owner": incident.owner}
+        held = Notification(event=Event.OPENED, channel=channel, status=Stage.HELD, queued_at=desk.now, **about)
+        notifications.insert(desk.connection, held)
+    return incident
+
+
+def _summary(desk: Desk, causes: Sequence[Cause]) -> dict[str, Any]:
+    """An incident speaks in the words of the first cause of its latest run."""
+    of_tasks = [cause for cause in causes if cause.task]
+    latest = max(reversed(of_tasks or causes), key=lambda cause: cause.seen_at)
+    lead = next(cause for cause in of_tasks or causes if cause.run_id == latest.run_id)
+    tables = list(dict.fromkeys(table for cause in causes for table in cause.tables))
+    tasks = [cause.task for cause in of_tasks] or [spec.task for spec in specs_behind(desk.config, tables)]
+    differ = any(cause.task != lead.task and cause.message != lead.message for cause in of_tasks)
+    return {
+        "tasks": list(dict.fromkeys(tasks)),
+        "tables": tables,
+        "impact": list(dict.fromkeys(name for cause in causes for name in cause.impact if name not in tables)),
+        "message": f"{lead.task}: {lead.message}" if differ else lead.message,
+        "next_command": lead.next_command,
+        "run_id": lead.run_id,
+    }

@@ -1,0 +1,174 @@
+"""What a task's outcome means for incidents and digests."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+
+from sqlalchemy import select
+
+from goldseam.alerts.context import Desk
+from goldseam.alerts.impact import blocked_in_job, models_downstream, spec_of
+from goldseam.alerts.incidents import lifecycle, timeline
+from goldseam.alerts.incidents.lifecycle import Charge, awaits_repair
+from goldseam.alerts.incidents.outages import may_spread
+from goldseam.alerts.routing import channels_of
+from goldseam.alerts.silences import covers
+from goldseam.alerts.wording import command_in
+from goldseam.codes.registry import Code, Role, Status, Urgency
+from goldseam.config.base import format_duration
+from goldseam.config.common import Roles
+from goldseam.config.project import ProjectConfig
+from goldseam.config.specs import inherit_roles, owner_of
+from goldseam.state import digest_items, incidents, task_runs
+from goldseam.state.digest_items import DigestItem
+from goldseam.state.incidents import Cause
+from goldseam.state.runs import Run
+from goldseam.state.task_runs import TaskRun, TaskState
+
+GROUPING_WAIT = timedelta(seconds=30)
+"""How long a failure waits for others of its load while they still run."""
+
+_SLOW = "slow"
+_REBUILDS = ("rebuild_bronze", "rebuild_silver")
+# A replay reads only bronze, so it cannot show that these are over.
+_AT_THE_SOURCE = (Code.RAW_UNREACHABLE, Code.RAW_DENIED, Code.RAW_EMPTY, Code.RAW_UNREADABLE, Code.CFG_DATE_FIX)
+
+
+def subject_of(run: Run, task: TaskRun) -> str:
+    return task.load_key or run.job or task.task
+
+
+def task_ended(desk: Desk, run: Run, task: TaskRun) -> None:
+    connection = desk.connection
+    incidents.take_turn(connection)
+    standing = incidents.open_causes(connection, subject=subject_of(run, task), task=task.task)
+    slow = [cause for cause in standing if cause.action == _SLOW and cause.run_id == run.run_id]
+    failures = [cause for cause in standing if cause.action != _SLOW]
+    lifecycle.clear(desk, slow, f"{task.task} ended {task.status or task.state} in run {run.run_id}")
+    if task.succeeded:
+        _recover(desk, run, task, failures)
+    if task.status == Status.WARN:
+        _warn(desk, run, task)
+    elif task.failed and is_reported(desk.config, run, task):
+        for cause in failures:
+            incidents.save_cause(connection, replace(cause, overtaken=cause.code != task.code))
+        charge = Charge(str(task.role), task.owner, True, _is_critical(desk.config, run, task), GROUPING_WAIT)
+        lifecycle.add_cause(desk, _failure(desk, run, task), charge)
+
+
+def task_slow(desk: Desk, run: Run, task: TaskRun, expected: timedelta) -> None:
+    message = f"It is still running after the expected {format_duration(expected)}."
+    cause = _cause(desk, run, task, Code.OPS_SLOW, message, f"goldseam show {run.run_id}")
+    owner = owner_of(_roles(desk.config, run, task), Role.PLATFORM)
+    charge = Charge(str(Role.PLATFORM), owner, critical=_is_critical(desk.config, run, task))
+    timeline.announce(desk, lifecycle.add_cause(desk, replace(cause, action=_SLOW), charge))
+
+
+def stop_grouping(desk: Desk, run: Run, task: TaskRun | None = None) -> None:
+    """Once a run has ended, or a load and those that share its outage, no more failures are to come."""
+    connection, columns, of_tasks = desk.connection, incidents.incidents.c, task_runs.task_runs.c
+    incidents.take_turn(connection)
+    waiting = incidents.open_incidents(connection, columns.run_id == run.run_id, columns.due_at > desk.now)
+    unfinished = select(of_tasks.task, of_tasks.load_key).filter_by(run_id=run.run_id, state=TaskState.RUNNING)
+    to_come = connection.execute(unfinished).all() if task and waiting else []
+    for incident in waiting:
+        if any(
+            (load or run.job or name) == incident.subject or may_spread(desk.config, incident, name)
+            for name, load in to_come
+        ):
+            continue
+        timeline.announce(desk, incidents.update(connection, incident.incident_id, due_at=desk.now))
+
+
+def is_reported(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
+    code = task.code or Code.UNEXPECTED
+    return config.runbooks.spec(code).urgency is not Urgency.SILENT and not awaits_repair(run, code)
+
+
+def _recover(desk: Desk, run: Run, task: TaskRun, causes: list[Cause]) -> None:
+    day = _snapshot_date(desk.config, task)
+    ended = [
+        replace(cause, passed_over=bool(day and cause.snapshot_date and cause.snapshot_date != day))
+        for cause in causes
+        if _is_ended_by(cause, task.action, day)
+    ]
+    lifecycle.clear(desk, ended, f"{'repair' if run.repairs else run.action} {run.run_id}")
+
+
+def _is_ended_by(cause: Cause, action: str, day: date | None) -> bool:
+    if action in _REBUILDS:
+        # A rebuild loads no batch that had failed.
+        return cause.action == action
+    if action in ("replay", "dismiss") and cause.code in _AT_THE_SOURCE:
+        return action == "dismiss" and day is not None and day == cause.snapshot_date
+    if day is None or cause.snapshot_date is None:
+        return True
+    # Neither an earlier date, nor another of the same range, says that the table is current again.
+    return day == cause.snapshot_date or day > (cause.through or cause.snapshot_date)
+
+
+def _warn(desk: Desk, run: Run, task: TaskRun) -> None:
+    if not task.owner or not channels_of(desk.config, task.owner, urgent=False):
+        return
+    if covers(desk.silenced, (task.code, subject_of(run, task)), [task.task]):
+        return
+    spec = spec_of(desk.config, task.task)
+    has_rejects = spec is not None and task.code == Code.RAW_QUARANTINE and task.batch_id is not None
+    verb = f"quarantine {task.table_name} --batch {task.batch_id}" if has_rejects else f"diagnose {run.run_id}"
+    item = DigestItem(
+        owner=task.owner,
+        code=str(task.code),
+        subject=task.task,
+        batch_id=task.batch_id,
+        tables=[spec.target] if spec else [],
+        message=task.message,
+        next_command=f"goldseam {verb}",
+        run_id=run.run_id,
+        noted_at=desk.now,
+        ready=False,
+    )
+    digest_items.insert(desk.connection, item)
+
+
+def _failure(desk: Desk, run: Run, task: TaskRun) -> Cause:
+    command = command_in(task.message) or f"goldseam diagnose {run.run_id}"
+    day, last = _snapshot_date(desk.config, task), run.request.get("last")
+    through = day and (date.fromisoformat(last) if last else day)
+    return replace(_cause(desk, run, task, str(task.code), task.message, command), snapshot_date=day, through=through)
+
+
+def _cause(desk: Desk, run: Run, task: TaskRun, code: str, message: str, command: str) -> Cause:
+    config = desk.config
+    spec, job = spec_of(config, task.task), config.jobs.get(run.job or "")
+    in_job = blocked_in_job(config, job, task.job_step) if job and task.job_step else []
+    return Cause(
+        code=str(code),
+        subject=subject_of(run, task),
+        task=task.task,
+        action=str(task.action),
+        run_id=run.run_id,
+        message=message,
+        next_command=command,
+        tables=[spec.target] if spec else [],
+        impact=list(dict.fromkeys([*models_downstream(config, [task.task]), *in_job])),
+        seen_at=desk.now,
+    )
+
+
+def _snapshot_date(config: ProjectConfig, task: TaskRun) -> date | None:
+    """None for whatever has no dates that succeed or fail on their own."""
+    spec = config.entities.get(task.task)
+    if spec is None or spec.mode != "snapshot" or task.action in _REBUILDS:
+        return None
+    return task.snapshot_date or date.fromisoformat((task.batch_id or "")[:10])
+
+
+def _roles(config: ProjectConfig, run: Run, task: TaskRun) -> Roles:
+    if spec := spec_of(config, task.task):
+        return spec.roles
+    job = config.jobs[run.job or ""]
+    return inherit_roles(job.tasks[task.task].roles, job.roles, config.settings.roles)
+
+
+def _is_critical(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
+    holder = spec_of(config, task.task) or config.jobs.get(run.job or "")
+    return holder is not None and holder.critical

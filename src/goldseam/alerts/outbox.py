@@ -1,0 +1,235 @@
+"""Sends what is in the outbox, each channel in order on its own thread, with backoff and fallbacks."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.context import Desk, open_desk
+from goldseam.alerts.incidents import lifecycle, timeline
+from goldseam.alerts.incidents.lifecycle import BLIP, Finding
+from goldseam.alerts.message import Event, Message
+from goldseam.alerts.routing import stand_ins, why_unusable
+from goldseam.codes.registry import Code
+from goldseam.config.project import ProjectConfig
+from goldseam.state import incidents, notifications
+from goldseam.state.locks import Process
+from goldseam.state.notifications import Notification, Stage
+from goldseam.state.store import Store
+
+BACKOFF_SECONDS = (0.25, 0.75, 5, 15, 45, 120, 300, 900)
+"""The wait after each failed attempt; the last repeats."""
+
+_LONGEST_RATE_LIMIT = timedelta(minutes=5)
+_STALE_AFTER = timedelta(minutes=15)
+_GIVE_UP_AFTER = timedelta(days=1)
+
+
+def wait_after(attempts: int, error: DeliveryError) -> float:
+    return max(BACKOFF_SECONDS[min(attempts, len(BACKOFF_SECONDS)) - 1], error.retry_after or 0)
+
+
+def delivered(desk: Desk, row: Notification) -> None:
+    sent = {"status": Stage.SENT, "sent_at": desk.now, "attempts": row.attempts, "last_error": row.last_error}
+    notifications.update(desk.connection, row, claim=None, next_attempt_at=None, rate_limited=False, **sent)
+    channel_works(desk, row.channel)
+
+
+def channel_works(desk: Desk, channel: str) -> None:
+    """Ends its OPS-NOTIFY-01, and tries again the alerts of open incidents that reached nobody through it."""
+    connection = desk.connection
+    causes = incidents.open_causes(connection, code=str(Code.OPS_NOTIFY), subject=channel, task=None)
+    lifecycle.clear(desk, causes, "the channel delivered a message")
+    untold = notifications.notifications.c.open_problem > ""
+    for row in notifications.find(connection, untold, channel=channel, status=Stage.FAILED) if causes else ():
+        if _is_still_open(desk, row):
+            notifications.update(connection, row, status=Stage.QUEUED, next_attempt_at=None)
+
+
+def not_delivered(desk: Desk, row: Notification, error: DeliveryError) -> None:
+    """For a message that this command will not try again. `row.attempts` counts the one that failed."""
+    connection, reason = desk.connection, desk.clean(error.reason)
+    next_at = desk.now + timedelta(seconds=wait_after(row.attempts, error))
+    failure = {"attempts": row.attempts, "last_error": reason, "rate_limited": error.retry_after is not None}
+    notifications.update(connection, row, claim=None, next_attempt_at=next_at, **failure)
+    if row.channel not in desk.config.settings.channels:
+        _readdress(desk, row)
+        return
+    if error.retry_after is not None and not error.permanent and next_at - row.queued_at <= _LONGEST_RATE_LIMIT:
+        return
+    taken_by = _hand_over(desk, row)
+    is_too_old = desk.now - row.queued_at > _GIVE_UP_AFTER and not _is_still_open(desk, row)
+    if taken_by or error.permanent or is_too_old:
+        open_problem = None if taken_by else row.open_problem
+        notifications.update(connection, row, status=Stage.FAILED, next_attempt_at=None, open_problem=open_problem)
+    is_hopeless = bool(taken_by or error.permanent or why_unusable(desk.config, row.channel))
+    lost = f"The news of incident {row.incident_id} ({row.code}, for {row.owner})" if row.incident_id else "The message"
+    stand_in = f"{taken_by} took its place." if taken_by else f"{lost} has reached nobody through it."
+    finding = Finding(Code.OPS_NOTIFY, row.channel, (), f"A delivery failed: {reason}. {stand_in}")
+    lifecycle.add_finding(desk, replace(finding, next_command="goldseam drill"), timedelta() if is_hopeless else BLIP)
+
+
+def is_stale(desk: Desk, row: Notification) -> bool:
+    """Bad news that has long waited for a broken channel, and has healed meanwhile."""
+    has_waited = bool(row.attempts) and desk.now - row.queued_at > _STALE_AFTER
+    return has_waited and bool(row.incident_id and row.open_problem) and not _is_still_open(desk, row)
+
+
+def _readdress(desk: Desk, row: Notification) -> None:
+    """Its channel was removed or renamed. An incident that nobody else has heard of is announced anew."""
+    notifications.update(desk.connection, row, status=Stage.DROPPED, open_problem=None)
+    copies = notifications.find(desk.connection, message_id=row.message_id)
+    is_untold = not any(each.status in (Stage.QUEUED, Stage.SENT) for each in copies)
+    if row.incident_id and row.event == Event.OPENED and is_untold:
+        incidents.update(desk.connection, row.incident_id, announced_at=None)
+
+
+def _is_still_open(desk: Desk, row: Notification) -> bool:
+    if not (row.open_problem and row.incident_id):
+        return False
+    return incidents.get(desk.connection, row.incident_id).resolved_at is None
+
+
+def _hand_over(desk: Desk, row: Notification) -> str | None:
+    """The fallback that now has the message. A recovery is news only where the failure was told."""
+    if row.event == Event.RESOLVED:
+        return None
+    copies = {each.channel: each for each in notifications.find(desk.connection, message_id=row.message_id)}
+    for name in stand_ins(desk.config, row.channel, row.owner, urgent=row.event != Event.DIGEST):
+        if name not in copies:
+            fresh = replace(row, attempts=0, last_error=None, next_attempt_at=None, rate_limited=False, claim=None)
+            is_page = desk.config.settings.channels[name].type == "pagerduty"
+            problem = row.open_problem if row.incident_id or is_page else None
+            stand_in = replace(fresh, channel=name, fallback_for=row.channel, queued_at=desk.now, open_problem=problem)
+            notifications.insert(desk.connection, stand_in)
+        if name not in copies or copies[name].status in (Stage.QUEUED, Stage.SENT):
+            return name
+    return None
+
+
+ATTEMPT_SECONDS = 5.0
+ROUND_SECONDS = 7.0
+"""No attempt begins later than this."""
+
+_LONGEST_PAUSE_SECONDS = 3.0
+# Far longer than sending one message can take. Only a claim from another host has to run out.
+_CLAIM_SECONDS = 60.0
+
+
+@dataclass
+class Courier:
+    config: ProjectConfig
+    store: Store
+    clock: Callable[[], datetime]
+    process: Process
+    holder: str
+    is_alive: Callable[[Process, str], bool | None]
+    _deadline: float = field(default_factory=lambda: time.monotonic() + ROUND_SECONDS)
+    _broken: dict[str, DeliveryError] = field(default_factory=dict)
+    _free_at: dict[str, float] = field(default_factory=dict)
+
+    def dispatch(self) -> None:
+        """A delivery can give more to say: a recovery that waited for it, a fallback, OPS-NOTIFY-01."""
+        while True:
+            with self._desk() as desk:
+                timeline.advance(desk)
+            if not self.send_queued():
+                return
+
+    def send_queued(self, *, only_usable: bool = False) -> bool:
+        """Whether anything was tried. `only_usable` leaves a channel whose secret is not set here to others."""
+        with self.store.reading() as connection:
+            names = dict.fromkeys(row.channel for row in notifications.find(connection, status=Stage.QUEUED))
+        channels = [name for name in names if not (only_usable and why_unusable(self.config, name))]
+        if not channels:
+            return False
+        with ThreadPoolExecutor(len(channels), "goldseam-outbox") as lanes:
+            return any(list(lanes.map(self._empty, channels)))
+
+    def _desk(self) -> AbstractContextManager[Desk]:
+        return open_desk(self.config, self.store, self.clock())
+
+    def _empty(self, channel: str) -> bool:
+        """Whether anything was tried."""
+        tried = False
+        while time.monotonic() < self._deadline and (row := self._claim(channel, is_working=tried)):
+            tried = True
+            row, error = self._deliver(row)
+            with self._desk() as desk:
+                if error is None:
+                    delivered(desk, row)
+                    continue
+                not_delivered(desk, row, error)
+                if not error.permanent:
+                    self._broken[channel] = error
+                    self._fail_the_rest(desk, row, error)
+                    break
+        return tried
+
+    def _claim(self, channel: str, *, is_working: bool) -> Notification | None:
+        """The oldest message, so that a channel gets them in order and from one process at a time."""
+        with self._desk() as desk:
+            rows = []
+            for row in notifications.find(desk.connection, status=Stage.QUEUED, channel=channel):
+                if self._is_claimed(row.claim):
+                    return None
+                if is_stale(desk, row):
+                    notifications.update(desk.connection, row, status=Stage.DROPPED, open_problem=None)
+                else:
+                    rows.append(row)
+            # A channel that failed in this round is not asked again; only what is new for it is passed on.
+            rows = [row for row in rows if not (channel in self._broken and row.attempts)]
+            if not rows or not (is_working or _is_due(rows, desk.now)):
+                return None
+            claim = {"process": vars(self.process), "holder": self.holder, "until": time.time() + _CLAIM_SECONDS}
+            notifications.update(desk.connection, rows[0], claim=claim)
+            return rows[0]
+
+    def _is_claimed(self, claim: dict[str, Any] | None) -> bool:
+        if claim is None or time.time() > claim["until"]:
+            return False
+        return self.is_alive(Process(**claim["process"]), claim["holder"]) is not False
+
+    def _deliver(self, row: Notification) -> tuple[Notification, DeliveryError | None]:
+        """Tries again at once where the wait is short, since the next command may be hours away."""
+        unusable = why_unusable(self.config, row.channel)
+        if known := DeliveryError(unusable) if unusable else self._broken.get(row.channel):
+            return replace(row, attempts=row.attempts + 1), known
+        while True:
+            row, began = replace(row, attempts=row.attempts + 1), time.monotonic()
+            try:
+                self._send(row)
+            except DeliveryError as error:
+                row, pause = replace(row, last_error=error.reason), wait_after(row.attempts, error)
+                is_slow = time.monotonic() - began + pause > _LONGEST_PAUSE_SECONDS
+                if error.permanent or is_slow or time.monotonic() + pause > self._deadline:
+                    return row, error
+                time.sleep(pause)
+            else:
+                return row, None
+
+    def _send(self, row: Notification) -> None:
+        from goldseam.alerts.channels.registry import min_interval_seconds, send
+
+        channel = self.config.settings.channels[row.channel]
+        time.sleep(max(self._free_at.get(row.channel, 0) - time.monotonic(), 0))
+        try:
+            send(channel, Message.from_json(row.message or ""), ATTEMPT_SECONDS)
+        finally:
+            self._free_at[row.channel] = time.monotonic() + min_interval_seconds(channel)
+
+    def _fail_the_rest(self, desk: Desk, failed: Notification, error: DeliveryError) -> None:
+        """Those behind it would fare no better, and must not wait their turn to reach the fallback."""
+        for row in notifications.find(desk.connection, status=Stage.QUEUED, channel=failed.channel):
+            if row.notification_id > failed.notification_id:
+                not_delivered(desk, replace(row, attempts=row.attempts + 1), error)
+
+
+def _is_due(rows: Sequence[Notification], now: datetime) -> bool:
+    """A new message is worth a try at once, unless the service has said when to come back."""
+    waiting = [row for row in rows if row.next_attempt_at and row.next_attempt_at > now]
+    return len(waiting) < len(rows) and not any(row.rate_limited for row in waiting)

@@ -1,0 +1,179 @@
+"""Commands for incidents and alerts."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from goldseam.cli import completion
+from goldseam.cli.context import Deployed, Json, Reason, command_line, project_of
+from goldseam.cli.output import ago, complain, say, say_json, say_table
+from goldseam.codes.phrases import listed
+from goldseam.config.base import format_duration
+
+if TYPE_CHECKING:
+    from goldseam.alerts.drill import DrillReport
+    from goldseam.state.incidents import Incident
+    from goldseam.state.silences import Silence
+
+commands = typer.Typer()
+
+Target = Annotated[
+    str, typer.Argument(help="A load, entity, model, job, code or incident id.", autocompletion=completion.silenceable)
+]
+
+_PANEL = "Alerts"
+_HISTORY = 50
+
+
+@commands.command(rich_help_panel=_PANEL)
+def incidents(
+    context: typer.Context,
+    resolved: Annotated[bool, typer.Option("--all", help=f"The last {_HISTORY}, resolved ones too.")] = False,
+    owner: Annotated[str | None, typer.Option(help="Only this owner's.", autocompletion=completion.owners)] = None,
+    as_json: Json = False,
+) -> None:
+    """List the open incidents: what is broken, since when, and whose it is."""
+    project = project_of(context)
+    found = project.incidents(resolved=resolved, owner=owner, limit=_HISTORY if resolved else None)
+    if as_json:
+        say_json(found)
+        return
+    silences = project.silences()
+    if found:
+        rows = [
+            (
+                each.incident_id,
+                each.code,
+                each.subject,
+                each.owner or "nobody",
+                ago(each.opened_at),
+                _state(each, silences),
+            )
+            for each in found
+        ]
+        say_table(("id", "code", "subject", "owner", "opened", "state"), rows)
+    else:
+        say("There has been no incident." if resolved else "No incident is open.")
+    for each in (each for each in found if each.resolved_at is None):
+        say()
+        say((f"{each.incident_id}: ", "bold"), each.message)
+        if each.impact:
+            say("  Impact: ", ", ".join(each.impact))
+        say("  Next: ", command_line(context, each.next_command.removeprefix("goldseam ")))
+    if silences:
+        say()
+    for silence in silences:
+        say(f"{_silenced(silence)}, by {silence.created_by}: {silence.reason}")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def ack(
+    context: typer.Context,
+    incident_id: Annotated[str, typer.Argument(metavar="ID", help="The incident, as its alert names it.")],
+    by: Annotated[str | None, typer.Option(help="Who takes it; your user name by default.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Take an incident, so that it is not escalated."""
+    taken = project_of(context).ack(incident_id, by=by)
+    said = f"Incident {taken.incident_id} ({taken.code}, {taken.subject}) is acknowledged by {taken.acknowledged_by}."
+    say_json(taken) if as_json else say(said)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def silence(
+    context: typer.Context,
+    target: Target,
+    duration: Annotated[str, typer.Option("--for", help="How long, such as 4h or 2d.")],
+    reason: Reason,
+    as_json: Json = False,
+) -> None:
+    """Send no alerts about something for a while. What is still broken then is told."""
+    made = project_of(context).silence(target, duration, reason)
+    length = format_duration(made.expires_at - made.created_at)
+    say_json(made) if as_json else say(f"{_silenced(made)} ({length}).")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def unsilence(context: typer.Context, target: Target, as_json: Json = False) -> None:
+    """End a silence early, and send what it held back."""
+    project_of(context).unsilence(target)
+    say_json({"target": target}) if as_json else say(f"{target} is no longer silenced.")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def drill(
+    context: typer.Context,
+    code: Annotated[
+        str | None, typer.Argument(help="One code; all of them by default.", autocompletion=completion.codes)
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the routes and send nothing.")] = False,
+    deployed: Deployed = False,
+    as_json: Json = False,
+) -> None:
+    """Send a marked test alert down the real routes, and report who was reached."""
+    report = project_of(context, deployed=deployed).drill(code, dry_run)
+    if as_json:
+        say_json(report)
+    else:
+        _say_routes(report) if dry_run else _say_probes(report)
+        _say_gaps(report)
+    for trouble in report.trouble:
+        complain(trouble)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def _state(incident: "Incident", silences: Sequence["Silence"]) -> str:
+    from goldseam.alerts.silences import is_silenced
+
+    if incident.resolved_at:
+        return f"resolved: {incident.resolved_by}"
+    if incident.acknowledged_at:
+        return f"acknowledged by {incident.acknowledged_by}"
+    if is_silenced({each.target for each in silences}, incident):
+        return "silenced"
+    if incident.escalated_to:
+        return f"escalated to {incident.escalated_to[-1]}"
+    return "open" if incident.announced_at else "open, nobody told yet"
+
+
+def _silenced(silence: "Silence") -> str:
+    name = f"Incident {silence.target}" if silence.target.isdecimal() else silence.target
+    return f"{name} is silenced until {silence.expires_at:%Y-%m-%d %H:%M %Z}"
+
+
+def _say_routes(report: "DrillReport") -> None:
+    rows = [
+        (
+            each.load,
+            each.code,
+            each.owner,
+            "urgent" if each.urgent else "digest",
+            _destination(each.channels, each.problem),
+        )
+        for each in report.routes
+    ]
+    say_table(("load", "code", "owner", "as", "channel"), rows)
+
+
+def _destination(channels: Sequence[str], problem: str | None) -> str:
+    return "NOBODY" if problem else ", ".join(channels)
+
+
+def _say_probes(report: "DrillReport") -> None:
+    if not report.probes:
+        say("No alert was sent, because no route has a channel.")
+        return
+    rows = [
+        ("OK" if each.reached else "FAILED", each.owner, each.channel, each.error or each.purpose)
+        for each in report.probes
+    ]
+    say_table(("result", "owner", "channel", "route of, or error"), rows)
+
+
+def _say_gaps(report: "DrillReport") -> None:
+    for problem in dict.fromkeys(route.problem for route in report.routes if route.problem):
+        routes = [route for route in report.routes if route.problem == problem]
+        named = listed(dict.fromkeys(route.code for route in routes), 3)
+        style = "bold red" if any(route.urgent for route in routes) else "yellow"
+        say(("Reaches nobody: ", style), f"{named}, because {problem}.")

@@ -1,0 +1,87 @@
+"""Commands that look after the lake."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from goldseam.cli import completion
+from goldseam.cli.context import Deployed, Json, project_of
+from goldseam.cli.output import Count, badge, jsonable, say, say_json, say_table
+from goldseam.config.base import format_duration
+from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance, Refusal
+
+commands = typer.Typer()
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(help="Loads, entities or models; everything by default.", autocompletion=completion.writers),
+]
+
+
+@commands.command(rich_help_panel="Recover")
+def adopt(context: typer.Context, targets: Targets = None, deployed: Deployed = False, as_json: Json = False) -> None:
+    """Take over a lake whose state store was lost: batches, cursors and file ledgers are read back from it."""
+    report = project_of(context, deployed=deployed).adopt(*targets or ())
+    if as_json:
+        say_json({"status": "FAILED" if report.failed else "OK", **jsonable(report)})
+    else:
+        rows = [(each.task, each.result, Count(each.deliveries), each.message) for each in report.tasks]
+        say_table(("task", "result", "deliveries", "message"), rows)
+        _say_refused(report.refused)
+    raise typer.Exit(int(report.failed))
+
+
+@commands.command(rich_help_panel="Run")
+def maintain(
+    context: typer.Context,
+    targets: Targets = None,
+    retain: Annotated[
+        str, typer.Option(help="Keep the files of versions this recent, for running queries and time travel.")
+    ] = format_duration(SAFE_RETENTION),
+    keep_events: Annotated[str, typer.Option(help="Prune older events.")] = format_duration(EVENTS_KEPT),
+    force: Annotated[bool, typer.Option("--force", help="Allow a retention shorter than the default.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change no table.")] = False,
+    deployed: Deployed = False,
+    as_json: Json = False,
+) -> None:
+    """Compact, checkpoint and vacuum the tables, prune old events, and copy control.* to the lake."""
+    project = project_of(context, deployed=deployed)
+    report = project.maintain(*targets or (), retain=retain, keep_events=keep_events, force=force, dry_run=dry_run)
+    if as_json:
+        say_json({"status": "FAILED" if report.failed else "OK", **jsonable(report)})
+    else:
+        _say_maintained(report)
+        _say_refused(report.refused)
+    raise typer.Exit(int(report.failed))
+
+
+def _say_maintained(report: Maintenance) -> None:
+    if report.dry_run:
+        say(("A dry run: this is what would be done.", "yellow"))
+    if report.tables:
+        header = ("table", "compacted", "checkpoint", "expired files", "uncommitted files", "freed")
+        say_table(header, map(_row, report.tables))
+    for done in report.tables:
+        if done.note:
+            say(badge("note"), f"  {done.table}  {done.note}")
+    say(
+        f"Scratch folders removed: {report.scratch_folders:,}. Events pruned: {report.pruned_events:,}. "
+        f"Control tables copied: {len(report.control_tables)}."
+    )
+
+
+def _row(done: Maintained) -> tuple[object, ...]:
+    return (
+        done.table,
+        f"{done.compacted_files:,} files into {done.written_files:,}" if done.compacted_files else "",
+        "new" if done.checkpointed else "",
+        Count(done.expired_files),
+        Count(done.uncommitted_files),
+        f"{done.freed_bytes / 1e6:,.1f} MB",
+    )
+
+
+def _say_refused(refused: Sequence[Refusal]) -> None:
+    for each in refused:
+        say(badge("FAILED"), f"  {each.subject}  {each.code}\n  {each.message}")

@@ -1,0 +1,187 @@
+"""Commands that start, repair and stop runs."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from goldseam.cli import completion
+from goldseam.cli.context import Deployed, Json, Reason, RunId, command_line, project_of
+from goldseam.cli.output import ago, say, say_json, say_table
+from goldseam.cli.run_view import OnProgress, follow
+from goldseam.codes.errors import LoadError
+
+if TYPE_CHECKING:
+    from goldseam.project.project import Project
+    from goldseam.runner.results import RunResult
+
+commands = typer.Typer()
+
+Task = Annotated[
+    str, typer.Argument(metavar="TASK", help="An entity, as LOAD.entity.", autocompletion=completion.entities)
+]
+Batch = Annotated[str, typer.Option("--batch", help="The batch's id, which for a snapshot is its date.")]
+NoRetry = Annotated[bool, typer.Option("--no-retry", help="Show the first error at once.")]
+
+
+def _project_to_run(context: typer.Context, *, deployed: bool = False) -> "Project":
+    """Imports are most of a small run, so the first worker does its own while this process opens the project."""
+    from goldseam.runner.workers.pool import WorkerPool
+
+    workers = WorkerPool()
+    context.call_on_close(workers.close)
+    # A worker that cannot start is reported by the task that needs it.
+    with suppress(OSError):
+        workers.warm_up()
+    project = project_of(context, deployed=deployed)
+    if isinstance(project.executor, WorkerPool):
+        project.executor = workers
+    return project
+
+
+@commands.command(rich_help_panel="Run")
+def run(
+    context: typer.Context,
+    targets: Annotated[
+        list[str] | None, typer.Argument(help="Loads, entities, models or one job.", autocompletion=completion.runnable)
+    ] = None,
+    date: Annotated[str | None, typer.Option(help="The snapshot date, as 2026-12-25; today by default.")] = None,
+    through: Annotated[
+        str | None, typer.Option(help="Every date up to this one, carrying on past a failed one.")
+    ] = None,
+    entities: Annotated[str | None, typer.Option(help="Only these entities, separated by commas.")] = None,
+    no_retry: NoRetry = False,
+    deployed: Deployed = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let a source with no {date} fill past dates, and pass over volume limits.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run loads, entities, models or a job; everything by default."""
+    project = _project_to_run(context, deployed=deployed)
+    follow(
+        context,
+        as_json,
+        lambda progress: project.run(
+            *targets or (),
+            date=date,
+            through=through,
+            entities_filter=entities,
+            no_retry=no_retry,
+            force=force,
+            progress=progress,
+        ),
+    )
+
+
+@commands.command(rich_help_panel="Recover")
+def repair(
+    context: typer.Context, run_id: RunId, no_retry: NoRetry = False, deployed: Deployed = False, as_json: Json = False
+) -> None:
+    """Rerun only what did not succeed and what depends on it: same run, same dates, current config."""
+    project = _project_to_run(context, deployed=deployed)
+
+    def start(progress: OnProgress | None) -> "RunResult":
+        if progress and _is_whole(project, run_id):
+            say("No task failed, so nothing is left to repair.")
+        return project.repair(run_id, no_retry=no_retry, progress=progress)
+
+    follow(context, as_json, start)
+
+
+def _is_whole(project: "Project", run_id: str) -> bool:
+    # A store that is out of reach is the repair's own result.
+    with suppress(LoadError):
+        result = project.show(run_id)
+        return result.status is not None and all(task.succeeded or task.state == "excluded" for task in result.tasks)
+    return False
+
+
+@commands.command(rich_help_panel="Run")
+def cancel(context: typer.Context, run_id: RunId, as_json: Json = False) -> None:
+    """Stop a run cleanly, wherever it runs."""
+    stopping = project_of(context).cancel(run_id)
+    say_json({"run_id": stopping}) if as_json else say(f"The run {stopping} has been asked to stop.")
+
+
+@commands.command(rich_help_panel="Recover")
+def replay(context: typer.Context, task: Task, batch: Batch, deployed: Deployed = False, as_json: Json = False) -> None:
+    """Check a batch again from bronze, and refresh the models downstream."""
+    project = _project_to_run(context, deployed=deployed)
+    follow(context, as_json, lambda progress: project.replay(task, batch, progress=progress))
+
+
+@commands.command(rich_help_panel="Recover")
+def dismiss(
+    context: typer.Context, task: Task, batch: Batch, reason: Reason, deployed: Deployed = False, as_json: Json = False
+) -> None:
+    """Give up a failed batch, and take those that waited behind it."""
+    project = _project_to_run(context, deployed=deployed)
+    follow(context, as_json, lambda progress: project.dismiss(task, batch, reason, progress=progress))
+
+
+@commands.command(rich_help_panel="Recover")
+def rebuild(
+    context: typer.Context,
+    table: Annotated[str, typer.Argument(help="bronze.T, silver.T or gold.M.", autocompletion=completion.rebuildable)],
+    force: Annotated[bool, typer.Option("--force", help="Leave out batches that the contract would now fail.")] = False,
+    deployed: Deployed = False,
+    as_json: Json = False,
+) -> None:
+    """Rewrite bronze in the declared layout, or silver from the accepted deliveries; models follow."""
+    project = _project_to_run(context, deployed=deployed)
+    follow(context, as_json, lambda progress: project.rebuild(table, force=force, progress=progress))
+
+
+@commands.command("reset-cursor", rich_help_panel="Recover")
+def reset_cursor(
+    context: typer.Context,
+    task: Task,
+    to: Annotated[str | None, typer.Option(help="The cursor value to read from; the start by default.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make the next run read an incremental source again."""
+    project_of(context).reset_cursor(task, to)
+    if as_json:
+        say_json({"task": task, "cursor": to})
+    else:
+        say(f"The next run of {task} reads from {to or 'the start'}.")
+
+
+@commands.command(rich_help_panel="Recover")
+def locks(context: typer.Context, as_json: Json = False) -> None:
+    """Show who holds each lock, and whether they still run."""
+    held = project_of(context).locks()
+    if as_json:
+        say_json(held)
+    elif not held:
+        say("No lock is held.")
+    else:
+        lives = {True: "alive", False: "dead", None: "unknown"}
+        rows = [(each.lock, each.lock.process, lives[each.alive]) for each in held]
+        say_table(
+            ("target", "run", "host", "pid", "taken", "holder"),
+            [(lock.target, lock.holder, on.host, on.pid, ago(lock.acquired_at), alive) for lock, on, alive in rows],
+        )
+        for each in held:
+            if each.alive is False:
+                say("To release it: ", command_line(context, each.unlock_command.removeprefix("goldseam ")))
+
+
+@commands.command(rich_help_panel="Recover")
+def unlock(
+    context: typer.Context,
+    target: Annotated[str, typer.Argument(help="A load's key, or gold.M.", autocompletion=completion.locks)],
+    run_id: Annotated[str, typer.Option(help="The holder, as `locks` shows it.")],
+    reason: Reason,
+    force: Annotated[bool, typer.Option("--force", help="Release it although the holder is alive.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Release a load's or a model's lock."""
+    released = project_of(context).unlock(target, run_id, reason, force=force)
+    if as_json:
+        say_json(released)
+    else:
+        say(f"The lock of {released.lock.target} is released.")
+        if run_id[0].isdigit():
+            say("Next: ", command_line(context, f"repair {run_id.partition('.')[0]}"))

@@ -1,0 +1,214 @@
+"""Commands that only look."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from goldseam.cli import completion
+from goldseam.cli.context import Json, RunId, project_of
+from goldseam.cli.output import Count, complain, console, jsonable, printable, say, say_json, say_table
+from goldseam.cli.run_view import say_task, say_verdict
+from goldseam.codes.errors import UsageError
+from goldseam.codes.runbooks import Runbooks
+from goldseam.config.base import format_duration
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+commands = typer.Typer()
+
+_TABLE_ROWS = 1000
+_RUN_FIELDS = ("run_id", "action", "targets", "status", "code", "message", "started_by", "started_at", "ended_at")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+@commands.command(rich_help_panel="Look")
+def runs(
+    context: typer.Context,
+    limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+    failed: Annotated[bool, typer.Option("--failed", help="Only FAILED runs.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the latest runs."""
+    found = project_of(context).runs(limit, failed=failed)
+    if as_json:
+        say_json([{name: getattr(run, name) for name in (*_RUN_FIELDS, "config_hash", "git_commit")} for run in found])
+        return
+    rows = [
+        (
+            run.run_id,
+            run.status or "running",
+            "" if run.code == "NONE" else run.code,
+            f"{run.started_at:%Y-%m-%d %H:%M}",
+            run.ended_at and format_duration(run.ended_at - run.started_at),
+            f"{run.action} {run.targets}" + (", repaired" if run.repairs else ""),
+        )
+        for run in found
+    ]
+    say_table(("run", "status", "code", "started (UTC)", "took", "what"), rows) if rows else say(
+        "There is no such run yet."
+    )
+
+
+@commands.command(rich_help_panel="Look")
+def show(
+    context: typer.Context,
+    run_id: RunId,
+    events: Annotated[bool, typer.Option("--events", help="Add the event log, with tracebacks.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show one run, task by task."""
+    project = project_of(context)
+    result = project.show(run_id)
+    logged = project.events(result.run_id) if events else []
+    if as_json:
+        say_json(result.to_json() | ({"events": logged} if events else {}))
+        return
+    for event in logged:
+        say((f"{event.logged_at:%H:%M:%S} {event.event:<16}", "dim"), f"{event.task or 'run'}  {event.message}")
+        if event.detail:
+            say(("    " + event.detail.strip().replace("\n", "\n    "), "dim"))
+    for task in result.tasks:
+        say_task(task)
+    say_verdict(context, result)
+
+
+@commands.command(rich_help_panel="Look")
+def sql(
+    context: typer.Context,
+    query: Annotated[str, typer.Argument(help="One statement that reads, or - for standard input.")],
+    form: Annotated[Format, typer.Option("--format", help="How to print the rows.")] = Format.TABLE,
+    as_json: Json = False,
+) -> None:
+    """Query bronze, silver, quarantine, audit, gold and control, read-only."""
+    with project_of(context).sql_batches(sys.stdin.read() if query == "-" else query) as batches:
+        names, rows = batches.schema.names, _rows(batches)
+        if as_json or form is Format.JSON:
+            # Nothing is printed until the query has ended, so that an error never follows half a document.
+            lines = [json.dumps(dict(zip(names, jsonable(row), strict=True))) for row in rows]
+            print("[\n" + ",\n".join(lines) + "\n]" if lines else "[]")
+        elif form is Format.CSV:
+            writer = csv.writer(sys.stdout, lineterminator="\n")
+            writer.writerow(names)
+            writer.writerows([_cell(value) for value in jsonable(row)] for row in rows)
+        else:
+            say_table(
+                names,
+                ([v if hasattr(v, "real") else _cell(jsonable(v)) for v in row] for row in islice(rows, _TABLE_ROWS)),
+            )
+            if next(rows, None) is not None:
+                complain(f"Only the first {_TABLE_ROWS:,} rows are shown. For all of them, use --format csv or json.")
+
+
+def _rows(batches: "pa.RecordBatchReader") -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        yield from zip(*map(_values, batch.columns, batches.schema), strict=True)
+
+
+def _values(column: "pa.Array", field: "pa.Field") -> list[Any]:
+    import pyarrow as pa
+
+    from goldseam.catalog.catalog import WHOLE
+
+    if field.metadata == WHOLE:
+        return [None if value is None else int(value) for value in column.to_pylist()]
+    if field.type == pa.float32():
+        # Widened as it is, 0.1 would be shown as 0.10000000149011612.
+        column = column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_interval(field.type):
+        return [span and _iso_duration(*span) for span in column.to_pylist()]
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        # Python's dates end at the year 9999, and its times at microseconds.
+        from goldseam.formats.values.text import exact_text
+
+        return list(exact_text(column).to_pylist())
+
+
+def _iso_duration(months: int, days: int, nanoseconds: int) -> str:
+    seconds = Decimal(nanoseconds).scaleb(-9).normalize()
+    return f"P{f'{months}M' if months else ''}{days}D{f'T{seconds:f}S' if nanoseconds else ''}"
+
+
+def _cell(value: object) -> object:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else value
+
+
+@commands.command(rich_help_panel="Look")
+def quarantine(
+    context: typer.Context,
+    table: Annotated[
+        str, typer.Argument(help="The table's name, or LOAD.entity.", autocompletion=completion.contracted)
+    ],
+    batch: Annotated[str | None, typer.Option(help="Only this batch.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(help="Write the rows to a CSV file that is safe to open in Excel.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a table's rejected rows by reason. Sensitive values are masked."""
+    rejects = project_of(context).quarantine(table, batch, export)
+    if as_json:
+        say_json(rejects)
+        return
+    say((rejects.table, "bold"), f"{f', batch {batch}' if batch else ''}: {rejects.rows:,} rejected")
+    rows: list[tuple[object, ...]] = []
+    for reason in rejects.reasons:
+        for place, sample in enumerate(reason.samples):
+            values = ", ".join(f"{name}={'null' if v is None else repr(v[:60])}" for name, v in sample.values.items())
+            first = (None, None) if place else (reason.reason, Count(reason.rows))
+            rows.append((*first, f"{sample.source_file}, row {sample.row_number}", values))
+    if rows:
+        say_table(("reason", "rows", "for example", ""), rows)
+    if export:
+        say(f"Written to {export}.")
+
+
+@commands.command(rich_help_panel="Look")
+def runbook(
+    context: typer.Context,
+    code: Annotated[
+        str | None, typer.Argument(help="A code; without one, all are listed.", autocompletion=completion.codes)
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a code's runbook: what it means, whose it is, what to check and how to recover."""
+    runbooks = _runbooks(context)
+    pages = [runbooks.get(each) for each in ([code] if code else runbooks.codes)]
+    if as_json:
+        entries = [
+            {"code": p.code, "role": runbooks.spec(p.code).role, "meaning": p.meaning, "page": p.page} for p in pages
+        ]
+        say_json(entries[0] if code else entries)
+    elif not code:
+        say_table(
+            ("code", "role", "meaning"), [(page.code, runbooks.spec(page.code).role, page.meaning) for page in pages]
+        )
+    elif sys.stdout.isatty():
+        from rich.markdown import Markdown
+
+        console().print(Markdown(printable(pages[0].page)), soft_wrap=False)
+    else:
+        say(pages[0].page.rstrip())
+
+
+def _runbooks(context: typer.Context) -> Runbooks:
+    """The built-in pages can be read anywhere, also beside a broken config."""
+    try:
+        return project_of(context).config.runbooks
+    except UsageError:
+        return Runbooks({})

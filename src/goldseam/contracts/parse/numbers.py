@@ -1,0 +1,150 @@
+"""Parses text to numbers, exactly or not at all.
+
+The plainest spelling is cast at once. Any other is first rewritten as `-1234.5`, then checked to fit.
+"""
+
+import re
+from collections.abc import Callable, Collection
+
+import pyarrow as pa
+
+from goldseam.config.contract import LOOKALIKE, Column
+from goldseam.contracts.parse.steps import AMBIGUOUS, Parsed, Steps, first_of
+from goldseam.engines.dialect import Dialect
+from goldseam.engines.types import named_type
+
+_SIGN = "[+-]?"
+_EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
+_LEAD = r"[1-9]\d{0,2}"
+_SPACES = "[ \xa0\u202f\u2009]"
+_OTHER_GROUPING = "[ \xa0\u202f\u2009'’]"
+_LONE_COMMA = rf"{_SIGN}{_LEAD},\d{{3}}"
+_LONE_DOT = rf"{_SIGN}{_LEAD}\.\d{{3}}"
+_NOT_FINITE = rf"(?i:nan|{_SIGN}inf(?:inity)?)"
+# How a spreadsheet saves a long id once it has lost the last digits.
+_SHORTENED_ID = r"\d[.,]\d+E\+\d\d"
+
+
+def _fraction(point: str) -> str:
+    return rf"(?:\d+(?:{point}\d*)?|{point}\d+){_EXPONENT}"
+
+
+def _grouped(separator: str, point: str) -> str:
+    # The second form is the Indian one, 12,34,567.
+    groups = rf"(?:{_LEAD}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}})"
+    return rf"{groups}(?:{point}\d+)?"
+
+
+def shows_decimal_comma(sql: Dialect, text: str) -> str:
+    """Whether a value's comma can only be a decimal comma."""
+    comma = sql.matches(text, r"[^,]*,(?:\d{1,2}|\d{4,})\D*|(?:\D*0?|.*\d{4}|.*\d\D\d{3}),\d{3}\D*")
+    grouped = sql.matches(text, r".*,.*[.,].*")
+    return f"CASE WHEN {text} LIKE '%,%' THEN {comma} AND NOT {grouped} ELSE FALSE END"
+
+
+def is_undeclared(column: Column) -> bool:
+    return column.decimal_separator is None and column.thousands_separator is None
+
+
+def parse_number(sql: Dialect, steps: Steps, text: str, column: Column, *, decimal_commas: bool) -> Parsed:
+    is_plain = sql.matches(text, plain_number(column, decimal_commas=decimal_commas))
+    odd = steps.let(f"CASE WHEN {is_plain} THEN NULL ELSE {_sign_first(sql, text)} END")
+    cases = _any_spelling(sql, odd, column, decimal_commas) if is_undeclared(column) else _declared(sql, odd, column)
+    if column.kind == "double":
+        cases.append((sql.matches(odd, _NOT_FINITE), odd))
+    number = steps.let(first_of([(f"{odd} IS NULL", "NULL"), *cases]))
+    target = named_type(column.type)
+    value = first_of(
+        [(f"{odd} IS NULL", sql.try_cast(text, target)), (_fits(sql, number, column), _cast(sql, number, target))]
+    )
+    return Parsed(value, f"{number} = {AMBIGUOUS}")
+
+
+def decimal_point(column: Column) -> str:
+    return column.decimal_separator or ("," if column.thousands_separator == "." else ".")
+
+
+def plain_number(column: Column, *, decimal_commas: bool) -> str:
+    places = {"double": 17, "decimal": column.scale}.get(column.kind, 0)
+    if decimal_commas or decimal_point(column) != "." or not places:
+        return r"-?\d{1,15}"
+    return rf"-?\d{{1,15}}(?:\.\d{{1,{places}}})?"
+
+
+def _sign_first(sql: Dialect, text: str) -> str:
+    """Accountants' `(12.50)` and `12.50-`, and the typographic minus, as `-12.50`."""
+    return sql.substitute(text, r"^(?:\((\d.*)\)|(\d.*)-|−(.*))$", r"-\1\2\3")
+
+
+def _rewritten(sql: Dialect, text: str, point: str) -> str:
+    digits = sql.substitute(text, rf"[^\deE+\-{point}]", "")
+    return digits if point == "." else f"replace({digits}, ',', '.')"
+
+
+def _declared(sql: Dialect, text: str, column: Column) -> list[tuple[str, str]]:
+    point = re.escape(decimal_point(column))
+    forms = [_fraction(point)]
+    if separator := column.thousands_separator:
+        forms.append(_grouped({" ": _SPACES, "'": "['’]"}.get(separator, re.escape(separator)), point))
+    return [(sql.matches(text, f"{_SIGN}(?:{'|'.join(forms)})"), _rewritten(sql, text, decimal_point(column)))]
+
+
+def _any_spelling(sql: Dialect, text: str, column: Column, decimal_commas: bool) -> list[tuple[str, str]]:
+    is_whole = column.kind in ("int", "long")
+    # As a whole number, 1,234 can only be 1234, but 1,000 can also be 1.
+    two_readings = [rf"{_SIGN}{_LEAD},000" if is_whole and not decimal_commas else _LONE_COMMA]
+    two_readings += [_LONE_DOT] if is_whole or decimal_commas else []
+    cases = [(sql.matches(text, "|".join(two_readings)), AMBIGUOUS)]
+    cases += [(sql.matches(text, _SHORTENED_ID), "NULL")] if is_whole else []
+    for point, other in ((".", ","), (",", r"\.")):
+        escaped = re.escape(point)
+        forms = "|".join((_fraction(escaped), _grouped(other, escaped), _grouped(_OTHER_GROUPING, escaped)))
+        cases.append((sql.matches(text, f"{_SIGN}(?:{forms})"), _rewritten(sql, text, point)))
+    return cases
+
+
+def _cast(sql: Dialect, number: str, target: pa.DataType) -> str:
+    if pa.types.is_integer(target):
+        number = sql.try_cast(number, pa.decimal128(38, 0))
+    return sql.try_cast(number, target)
+
+
+def _fits(sql: Dialect, number: str, column: Column) -> str:
+    if column.kind == "double":
+        return _fits_double(sql, number, bool(column.round))
+    if column.round:
+        return "TRUE"
+    places = sql.substitute(number, r"^[^.eE]*\.?(\d*?)0*(?:[eE].*)?$", r"\1")
+    exponent = sql.try_cast(sql.substitute(number, "^[^eE]*[eE]?", ""), pa.int32())
+    is_zero = sql.matches(number, r"[^1-9eE]*(?:[eE].*)?")
+    return f"({is_zero} OR length({places}) - coalesce({exponent}, 0) <= {column.scale})"
+
+
+def _fits_double(sql: Dialect, number: str, rounds: bool) -> str:
+    value = sql.try_cast(number, pa.float64())
+    cases = [
+        (sql.matches(number, _NOT_FINITE), "TRUE"),
+        (f"abs({value}) = {sql.cast(sql.text('Infinity'), pa.float64())}", "FALSE"),
+    ]
+    if not rounds:
+        # Past 2^53 a double skips whole numbers, so a long id would become its neighbour.
+        whole = sql.try_cast(number, pa.int64())
+        cases.append((f"{value} = 0", sql.matches(number, r"[^1-9eE]*(?:[eE].*)?")))
+        # Spark casts 2^63 to the greatest long.
+        is_exact = f"{value} < {2**63}e0 AND {sql.try_cast(value, pa.int64())} = {whole}"
+        cases.append((sql.matches(number, rf"{_SIGN}\d{{16,}}"), is_exact))
+    return first_of(cases, "TRUE")
+
+
+_FRACTION = r"-?\d+\.\d+(?:[eE][+-]?\d+)?"
+
+
+def with_true_numbers(
+    sql: Dialect, steps: Steps, text: str, notes: Collection[str | None], parse: Callable[[str], Parsed]
+) -> Parsed:
+    """Gives them the comma too. `notes` say what `1.234` was in each column that is read (`sources.dots`)."""
+    lookalike = sql.matches(text, LOOKALIKE)
+    was = next(iter(notes)) if len(set(notes)) == 1 else "either"
+    cases = {"text": [(lookalike, text)], "either": [(lookalike, "NULL")]}.get(was or "", [])
+    parsed = parse(steps.let(first_of([*cases, (sql.matches(text, _FRACTION), f"replace({text}, '.', ',')")], text)))
+    return Parsed(parsed.value, f"({lookalike} OR {parsed.ambiguous})") if was == "either" else parsed

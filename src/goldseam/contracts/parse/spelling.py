@@ -1,0 +1,81 @@
+"""How a delivery spells its numbers and times.
+
+A column that is spelled plainly throughout needs only a cast, where the full parser is long to plan and slow to run.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
+from goldseam.contracts.binding import Landed, Typed
+from goldseam.contracts.parse.numbers import is_undeclared, plain_number, shows_decimal_comma
+from goldseam.contracts.parse.times import plain_time
+from goldseam.engines.base import Engine
+from goldseam.engines.dialect import WHITE_SPACE, Dialect
+from goldseam.engines.types import named_type
+
+
+@dataclass(frozen=True)
+class Spelling:
+    plain: Collection[str]
+    commas: Collection[str]
+    """Columns with a decimal comma that the contract does not declare."""
+    intricate: Collection[str]
+    """Columns that need the full parser."""
+
+
+def survey(engine: Engine, contract: Contract, landed: Landed, odd_share: float = 0) -> Spelling:
+    """A column counts as plain if no more than `odd_share` of its values are not."""
+    sql, inputs = engine.dialect, landed.inputs(engine.dialect)
+    parsed, odd, with_comma = set(), {}, {}
+    for name, source in inputs.items():
+        column = contract.columns[name]
+        if column.kind not in (*NUMBERS, *TIMES) or source.needs_no_parse(column):
+            continue
+        parsed.add(name)
+        if _plain_pattern(source, column):
+            odd[name] = is_odd(sql, plain_text(sql, source, column), source, column)
+        if column.kind in NUMBERS and is_undeclared(column) and source.type == pa.string():
+            with_comma[name] = f"{source.value} LIKE '%,%'"
+    if not odd:
+        return Spelling((), (), parsed)
+    rows, *counts = _count(engine, landed, ["TRUE", *odd.values(), *with_comma.values()])
+    plain = {name for name, count in zip(odd, counts, strict=False) if count <= odd_share * rows}
+    unsure = [name for name, count in zip(with_comma, counts[len(odd) :], strict=True) if count]
+    shown = _count(engine, landed, [shows_decimal_comma(sql, inputs[name].value) for name in unsure]) if unsure else ()
+    commas = {name for name, count in zip(unsure, shown, strict=True) if count}
+    return Spelling(plain - commas, commas, (parsed - plain) | commas)
+
+
+def _count(engine: Engine, landed: Landed, conditions: Sequence[str]) -> tuple[int, ...]:
+    counts = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in conditions)
+    return engine.rows(f"SELECT {counts} FROM {landed.rows} AS landed")[0]
+
+
+def plain_text(sql: Dialect, source: Typed, column: Column) -> str:
+    """The value's text, untrimmed, or null where it stands for null."""
+    text = sql.as_text(source.value, source.type)
+    # Values are trimmed before they are compared with these, so one with spaces around it matches nothing.
+    # One with a comma stays odd, since it may show that the column has decimal commas.
+    nulls = [each for each in column.null_values or () if each == each.strip(WHITE_SPACE) and "," not in each]
+    return f"CASE WHEN {sql.is_in(text, ('', *nulls))} THEN NULL ELSE {text} END" if nulls else f"nullif({text}, '')"
+
+
+def is_odd(sql: Dialect, text: str, source: Typed, column: Column) -> str:
+    return f"NOT {sql.matches(text, _plain_pattern(source, column))}"
+
+
+def plain_value(sql: Dialect, text: str, column: Column) -> str:
+    return sql.instant(text, "UTC") if column.kind == "timestamp" else sql.try_cast(text, named_type(column.type))
+
+
+def _plain_pattern(source: Typed, column: Column) -> str:
+    """Empty for a column that a cast cannot read."""
+    column = source.spelling_of(column)
+    if column.kind in NUMBERS:
+        return plain_number(column, decimal_commas=False)
+    if column.formats or (column.kind == "timestamp" and (column.timezone or "UTC") != "UTC"):
+        return ""
+    return plain_time(column) + (r"(?:Z|\+00(?::00)?)?" if column.kind == "timestamp" else "")

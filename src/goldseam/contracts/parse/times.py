@@ -1,0 +1,199 @@
+"""Parses text to dates and timestamps, exactly or not at all, by regular expressions built from their formats.
+
+Engines' own parsers disagree, and are lenient: one reads `08` as the year 8. This way they all read the same.
+
+Plain ISO is cast at once. Any other spelling is first rewritten as `Y-M-D H:M:S[.f][offset]`.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+
+import pyarrow as pa
+
+from goldseam.config.contract import Column
+from goldseam.contracts.parse.steps import AMBIGUOUS, Parsed, Steps, first_of
+from goldseam.engines.dialect import Dialect
+
+YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+OFFSET = r"Z|UTC|GMT|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?"
+
+_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+_MONTH_NAME = f"(?i:{'|'.join(f'{month[:3]}(?:{month[3:]})?' for month in _MONTHS)}|Sept)"
+_WEEKDAY = "(?i:(?:mon|tues?|wed(?:nes)?|thur?s?|fri|sat(?:ur)?|sun)(?:day)?)"
+# `~` marks the zero that may be left out where a separator shows the number's end.
+_FIELDS = {
+    "Y": YEAR,
+    "y": r"\d\d",
+    "m": "0~[1-9]|1[0-2]",
+    "b": _MONTH_NAME,
+    "d": r"0~[1-9]|[12]\d|3[01]",
+    "H": r"0~\d|1\d|2[0-3]",
+    "I": "0~[1-9]|1[0-2]",
+    "M": r"0~\d|[1-5]\d",
+    "S": r"0~\d|[1-5]\d",
+    "f": r"\d{1,9}",
+    "p": "(?i:[ap]m)",
+    "z": OFFSET,
+}
+_ALIASES = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%B": "%b", "%e": "%d", "%Z": "%z"}
+_NUMERIC = {f"%{letter}" for letter in "YymdHIMSf"}
+
+
+class _Sql(str):
+    """A piece that is SQL, where the others are parts of a replacement template."""
+
+
+@dataclass(frozen=True)
+class Format:
+    pattern: str
+    fields: str
+    """The directives' letters, in the order of their groups."""
+
+    @classmethod
+    def of(cls, strftime: str) -> "Format":
+        expanded = re.sub(r"%[-#]?(.)", lambda match: _ALIASES.get(f"%{match[1]}", f"%{match[1]}"), strftime)
+        tokens = re.findall(r"%.?|[^%]", expanded, re.S)
+        pattern, fields = "", ""
+        for index, token in enumerate(tokens):
+            if token in ("%a", "%A"):
+                pattern += _WEEKDAY
+            elif token == "%%" or not token.startswith("%"):
+                pattern += " +" if token == " " else re.escape(token[-1])
+            elif token[1:] not in _FIELDS or token[1] in fields:
+                raise ValueError(f"'{strftime}' repeats or cannot use {token}; valid: %{' %'.join(_FIELDS)} %B %a %A")
+            else:
+                touches_digits = {*tokens[max(index - 1, 0) : index], *tokens[index + 1 : index + 2]} & _NUMERIC
+                pattern += f"({_FIELDS[token[1]].replace('~', '' if touches_digits else '?')})"
+                fields += token[1]
+        if ("I" in fields) != ("p" in fields) or any({*pair} <= {*fields} for pair in ("Yy", "mb", "HI")):
+            raise ValueError(f"'{strftime}' must give each part once, and %I together with %p")
+        return cls(pattern, fields)
+
+    @classmethod
+    def declared(cls, strftime: str) -> "Format":
+        found = cls.of(strftime)
+        if not {*"Yy"} & {*found.fields}:
+            raise ValueError(f"'{strftime}' has no year; write it with strftime codes, such as \"%d/%m/%Y\"")
+        if "d" in found.fields and not {*"mb"} & {*found.fields}:
+            raise ValueError(f"'{strftime}' has a day but no month; %m is the month and %M the minute")
+        return found
+
+    def matches(self, sql: Dialect, text: str) -> str:
+        return sql.matches(text, self.pattern)
+
+    def iso(self, sql: Dialect, text: str) -> str:
+        """`Y-M-D H:M:S[.f]`, and the offset as it was written."""
+        offset = [self._group("z")] if "z" in self.fields else []
+        return self._join(sql, text, [*self._date(sql, text), " ", *self._clock(sql, text), *offset])
+
+    def iso_date(self, sql: Dialect, text: str) -> str:
+        return self._join(sql, text, self._date(sql, text))
+
+    def iso_clock(self, sql: Dialect, text: str) -> str:
+        return self._join(sql, text, self._clock(sql, text))
+
+    def _group(self, letter: str, default: str = "") -> str:
+        return rf"\{self.fields.index(letter) + 1}" if letter in self.fields else default
+
+    def _field(self, sql: Dialect, text: str, letter: str) -> str:
+        return self._join(sql, text, [self._group(letter)])
+
+    def _date(self, sql: Dialect, text: str) -> list[str]:
+        year, month = [self._group("Y")], self._group("m", "1")
+        if "y" in self.fields:
+            year = [_Sql(f"CASE WHEN {self._field(sql, text, 'y')} < '69' THEN '20' ELSE '19' END"), self._group("y")]
+        if "b" in self.fields:
+            numbers = " ".join(f"WHEN '{name[:3].lower()}' THEN '{n}'" for n, name in enumerate(_MONTHS, start=1))
+            month = _Sql(f"CASE lower(substr({self._field(sql, text, 'b')}, 1, 3)) {numbers} END")
+        return [*year, "-", month, "-", self._group("d", "1")]
+
+    def _clock(self, sql: Dialect, text: str) -> list[str]:
+        hour = self._group("H", "00")
+        if "I" in self.fields:
+            half = f"CASE lower({self._field(sql, text, 'p')}) WHEN 'pm' THEN 12 ELSE 0 END"
+            hour = _Sql(sql.cast(f"{sql.try_cast(self._field(sql, text, 'I'), pa.int32())} % 12 + {half}", pa.string()))
+        fraction = [".", self._group("f")] if "f" in self.fields else []
+        return [hour, ":", self._group("M", "00"), ":", self._group("S", "00"), *fraction]
+
+    def _join(self, sql: Dialect, text: str, pieces: list[str]) -> str:
+        parts: list[str] = []
+        for is_sql, run in groupby(pieces, lambda piece: isinstance(piece, _Sql)):
+            if is_sql:
+                parts += run
+            elif "\\" in (template := "".join(run)):
+                parts.append(sql.substitute(text, f"^{self.pattern}$", template))
+            else:
+                parts.append(sql.text(template))
+        return f"({' || '.join(parts)})"
+
+
+_ISO_DATE = rf"{YEAR}-\d\d-\d\d"
+_ISO_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
+_CLOCK_AT_END = rf"(?:T|,? +)\d{{1,2}}:\d\d[\d:.,]* ?(?i:[ap]m)? ?(?:{OFFSET})?$"
+_WEEKDAY_AT_START = "^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +"
+
+# These are matched once every separator has become one space.
+_DAY_FIRST, _MONTH_FIRST = Format.of("%d %m %Y"), Format.of("%m %d %Y")
+_DATES = [*map(Format.of, ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d")), _DAY_FIRST, _MONTH_FIRST]
+_CLOCKS = [*map(Format.of, ("%H %M", "%H %M %S", "%H %M %S %f", "%I %M%p", "%I %M %S%p"))]
+_TWO_DIGIT_YEAR = r"\d\d? (?:\d\d?|[A-Za-z]{3,9}) \d\d"
+
+
+def plain_time(column: Column) -> str:
+    return _ISO_DATE if column.kind == "date" else f"{_ISO_DATE}[ T]{_ISO_CLOCK}"
+
+
+def parse_time(sql: Dialect, steps: Steps, text: str, column: Column) -> Parsed:
+    zone = column.timezone or "UTC"
+    if column.formats:
+        odd = text
+        formats = [Format.declared(pattern) for pattern in column.formats]
+        iso = steps.let(first_of([(each.matches(sql, text), each.iso(sql, text)) for each in formats]))
+    else:
+        odd = steps.let(f"CASE WHEN {sql.matches(text, plain_time(column))} THEN NULL ELSE {text} END")
+        iso = _any_spelling(sql, steps, odd)
+    ambiguous = f"{iso} = {AMBIGUOUS}"
+    if column.kind == "date":
+        is_midnight = "TRUE" if column.round else sql.matches(iso, rf"\S+ [0:.]+(?:{OFFSET})?")
+        day = first_of([(f"{odd} IS NULL", text), (is_midnight, sql.substitute(iso, " .*", ""))])
+        return Parsed(sql.try_cast(day, pa.date32()), ambiguous)
+    fits = "TRUE" if column.round else "NOT " + sql.matches(iso, r".*\.\d{6}0*[1-9].*")
+    cut = steps.let(first_of([(f"{odd} IS NULL", text), (fits, sql.substitute(iso, r"(\.\d{6})\d+", r"\1"))]))
+    has_offset = f"({odd} IS NOT NULL AND {sql.matches(cut, rf'.*:[0-9.]+(?:{OFFSET})')})"
+    in_utc = sql.substitute(sql.substitute(cut, "(?:Z|UTC|GMT)$", "+00:00"), r"([+-]\d\d)(\d\d)$", r"\1:\2")
+    value = first_of([(has_offset, sql.instant_with_offset(in_utc))], sql.instant(cut, zone))
+    if zone == "UTC":
+        return Parsed(value, ambiguous)
+    # When clocks go forward an hour does not exist, and when they go back one comes twice.
+    moment = steps.let(value)
+    shown = sql.wall_clock(moment, zone)
+    exists = f"{shown} = {sql.wall_clock(sql.instant(cut, 'UTC'), 'UTC')}"
+    neighbours = ", ".join(sql.wall_clock(f"({moment} {sign} INTERVAL 1 HOUR)", zone) for sign in "+-")
+    twice = steps.let(f"NOT {has_offset} AND {shown} IN ({neighbours})")
+    return Parsed(
+        f"CASE WHEN {has_offset} OR ({exists} AND NOT {twice}) THEN {moment} END", f"({ambiguous} OR {twice})"
+    )
+
+
+def _any_spelling(sql: Dialect, steps: Steps, text: str) -> str:
+    is_iso = sql.matches(text, f"{_ISO_DATE}[ T]{_ISO_CLOCK}(?:{OFFSET})?")
+    other = steps.let(f"CASE WHEN {is_iso} THEN NULL ELSE {sql.substitute(text, _WEEKDAY_AT_START, '')} END")
+    before_clock = steps.let(sql.substitute(other, _CLOCK_AT_END, ""))
+    after_day = f"substr({other}, length({before_clock}) + 1)"
+    day = steps.let(sql.substitute(before_clock, r"(\d)(?:st|nd|rd|th)?[-/., ]+|([A-Za-z])[-/., ]+", r"\1\2 "))
+    bare_clock = sql.substitute(after_day, f"^[T, ]+| |(?:{OFFSET})$", "")
+    clock = steps.let(sql.substitute(bare_clock, "[:.,]", " "))
+    offset = sql.substitute(after_day, f"^.*?({OFFSET})?$", r"\1")
+    same_both_ways = " = ".join(
+        sql.try_cast(each.iso_date(sql, day), pa.date32()) for each in (_DAY_FIRST, _MONTH_FIRST)
+    )
+    two_orders = f"{_DAY_FIRST.matches(sql, day)} AND {_MONTH_FIRST.matches(sql, day)} AND NOT ({same_both_ways})"
+    iso_date = first_of([(each.matches(sql, day), each.iso_date(sql, day)) for each in _DATES])
+    clocks = [(each.matches(sql, clock), each.iso_clock(sql, clock)) for each in _CLOCKS]
+    iso_clock = first_of([(f"{clock} = ''", "'00:00:00'"), *clocks])
+    cases = [
+        (f"{other} IS NULL", f"substr({text}, 1, 10) || ' ' || substr({text}, 12)"),
+        (f"({two_orders}) OR {sql.matches(day, _TWO_DIGIT_YEAR)}", AMBIGUOUS),
+    ]
+    return steps.let(first_of(cases, f"{iso_date} || ' ' || {iso_clock} || {offset}"))

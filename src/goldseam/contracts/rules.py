@@ -1,0 +1,183 @@
+"""A delivery's rows with the contract's types, and each rule that a row breaks."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
+from goldseam.contracts.binding import Landed, Typed
+from goldseam.contracts.parse.numbers import decimal_point, parse_number, with_true_numbers
+from goldseam.contracts.parse.spelling import Spelling, is_odd, plain_text, plain_value, survey
+from goldseam.contracts.parse.steps import Layers, Parsed, Steps, first_of
+from goldseam.contracts.parse.times import parse_time
+from goldseam.contracts.verdict import MALFORMED_ROW
+from goldseam.engines.base import Cause, Engine, EngineError, ParquetScan
+from goldseam.engines.dialect import Dialect
+from goldseam.engines.types import named_type
+
+ROW = ("_source_file", "_row_number")
+"""Together, these name a row within its delivery."""
+
+_BOOLEANS = {"TRUE": ("true", "t", "yes", "y", "on", "1"), "FALSE": ("false", "f", "no", "n", "off", "0")}
+
+Rules = list[tuple[str, str]]
+"""Each rule's name, and the condition that breaks it."""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    layers: Layers
+    rejecting: Rules
+    kept: Rules
+    odd: list[str]
+    """Conditions under which a column that was read as plain is not."""
+
+
+def silver_schema(contract: Contract) -> pa.Schema:
+    own = [(name, named_type(column.type)) for name, column in contract.columns.items()]
+    return pa.schema([*own, ("_batch_id", pa.string()), ("_snapshot_date", pa.date32())])
+
+
+def row_schema(contract: Contract, columns: Collection[str]) -> pa.Schema:
+    return pa.schema([(name, named_type(contract.columns[name].type)) for name in columns])
+
+
+def typed_rows(
+    engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling | None = None
+) -> str:
+    """The contract's columns and `ROW`, with `_reasons` to reject the row and `_kept` violations, both comma-joined."""
+    sql = engine.dialect
+    reading = _read(engine, contract, landed, written_in, spelling or survey(engine, contract, landed))
+    reasons = first_of([("_malformed IS NOT NULL", sql.text(MALFORMED_ROW))], _joined(sql, reading.rejecting))
+    noted = first_of([("_malformed IS NULL", _joined(sql, reading.kept))])
+    rows = reading.layers.over(landed.rows, sql.names((*ROW, "_malformed")))
+    return (
+        f"SELECT {sql.names((*contract.columns, *ROW))}, {reasons} AS _reasons, {noted} AS _kept FROM {rows} AS typed"
+    )
+
+
+def doubtful_rows(engine: Engine, contract: Contract, landed: Landed, written_in: str, guess: Spelling) -> str:
+    """The landed rows, as they are, that break a rule or belie the `guess`. Quicker to find than their reasons."""
+    sql = engine.dialect
+    reading = _read(engine, contract, landed, written_in, guess)
+    aliases = {sql.name(name): f"_landed{place}" for place, name in enumerate(landed.schema.names)}
+    carried = ", ".join(f"{name} AS {alias}" for name, alias in aliases.items())
+    rows = reading.layers.over(landed.rows, f"_malformed, {carried}")
+    doubts = ["_malformed IS NOT NULL", *reading.odd, *(broken for _, broken in (*reading.rejecting, *reading.kept))]
+    # Never true. It runs each derived column's SQL, so that a row on which it fails is met before anything is written.
+    derived = row_schema(contract, [name for name, column in contract.columns.items() if column.sql])
+    doubts += [f"{sql.as_text(sql.name(field.name), field.type)} = ''" for field in derived]
+    selected = ", ".join(f"{alias} AS {name}" for name, alias in aliases.items())
+    return f"SELECT {selected} FROM {rows} AS typed WHERE {' OR '.join(f'({doubt})' for doubt in doubts)}"
+
+
+def _read(engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling) -> _Reading:
+    sql, reading = engine.dialect, _Reading(Layers(), [], [], [])
+    rules: dict[str, Rules] = {}
+    for name, source in landed.inputs(sql).items():
+        column, steps = contract.columns[name], reading.layers.beside()
+        if name in spelling.plain:
+            text = steps.let(plain_text(sql, source, column))
+            reading.odd.append(is_odd(sql, text, source, column))
+            rules[name] = _add_parsed(sql, steps, name, column, text, Parsed(plain_value(sql, text, column)))
+        else:
+            rules[name] = _add_column(sql, steps, name, column, source, name in spelling.commas)
+    for name, column in contract.columns.items():
+        if column.sql:
+            derived = own_sql(engine, contract, f"column {name}", column.sql, rules, written_in)
+            verbatim = column.model_copy(update={"null_values": ()})
+            rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
+    reading.rejecting.extend(rule for name in contract.columns for rule in rules[name])
+    for name, expectation in contract.expectations.items():
+        condition = own_sql(engine, contract, f"expectation {name}", expectation.sql, rules, written_in, pa.bool_())
+        listed = reading.kept if expectation.on_violation == "keep" else reading.rejecting
+        listed.append((name, f"NOT {condition.value}"))
+    return reading
+
+
+def own_sql(
+    engine: Engine,
+    contract: Contract,
+    what: str,
+    text: str,
+    columns: Collection[str],
+    written_in: str,
+    expected: pa.DataType | None = None,
+) -> Typed:
+    """The user's expression for this engine, and the type that it gives."""
+    from goldseam.contracts.expressions import row_expression
+
+    try:
+        expression = row_expression(text, row_schema(contract, columns), written_in, engine.dialect.sqlglot)
+        no_rows = engine.scan(ParquetScan((), silver_schema(contract)))
+        result = engine.schema(f"SELECT {expression} AS result FROM {no_rows} AS typed").field(0).type
+        if expected is not None and result != expected:
+            raise EngineError(Cause.SQL, "It must be true or false for each row.")
+    except EngineError as error:
+        raise EngineError(Cause.SQL, f"The SQL of the {what} is wrong. {error.summary}") from error
+    return Typed(expression, result)
+
+
+def _joined(sql: Dialect, rules: Rules) -> str:
+    if not rules:
+        return sql.cast("NULL", pa.string())
+    names = ", ".join(f"CASE WHEN {broken} THEN {sql.text(name)} END" for name, broken in rules)
+    return f"nullif(concat_ws(',', {names}), '')"
+
+
+def _add_column(
+    sql: Dialect, steps: Steps, name: str, column: Column, source: Typed, decimal_commas: bool = False
+) -> Rules:
+    """Adds the column's typed value, and returns its rules."""
+    if source.needs_no_parse(column):
+        value = steps.let(source.value, sql.name(name))
+        return list(_rules(sql, name, column, sql.as_text(value, source.type)))
+    trimmed = steps.let(sql.trimmed(steps.let(sql.as_text(source.value, source.type))))
+    text = steps.let(f"CASE WHEN {sql.is_in(trimmed, ('', *(column.null_values or ())))} THEN NULL ELSE {trimmed} END")
+    parse = partial(_parse, sql, steps, column=source.spelling_of(column), decimal_commas=decimal_commas)
+    is_mixed = any(source.dots) and column.kind in NUMBERS and decimal_point(column) == ","
+    parsed = with_true_numbers(sql, steps, text, source.dots, parse) if is_mixed else parse(text)
+    return _add_parsed(sql, steps, name, column, text, parsed)
+
+
+def _add_parsed(sql: Dialect, steps: Steps, name: str, column: Column, text: str, parsed: Parsed) -> Rules:
+    unread = f"{text} IS NOT NULL AND {steps.let(parsed.value, sql.name(name))} IS NULL"
+    misfits = [(f"{name}.type", unread)] if column.kind != "string" else []
+    if parsed.ambiguous != "FALSE":
+        misfits = [
+            (f"{name}.type", f"{unread} AND NOT coalesce({parsed.ambiguous}, FALSE)"),
+            (f"{name}.ambiguous", f"{unread} AND {parsed.ambiguous}"),
+        ]
+    return [*misfits, *_rules(sql, name, column, text)]
+
+
+def _parse(sql: Dialect, steps: Steps, text: str, column: Column, decimal_commas: bool) -> Parsed:
+    if column.kind in NUMBERS:
+        return parse_number(sql, steps, text, column, decimal_commas=decimal_commas)
+    if column.kind in TIMES:
+        return parse_time(sql, steps, text, column)
+    if column.kind == "boolean":
+        return Parsed(first_of([(sql.is_in(f"lower({text})", words), truth) for truth, words in _BOOLEANS.items()]))
+    return Parsed(text)
+
+
+def _rules(sql: Dialect, name: str, column: Column, text: str) -> Iterator[tuple[str, str]]:
+    value = sql.name(name)
+    if column.required:
+        yield f"{name}.required", f"{text} IS NULL"
+    if column.allowed:
+        yield f"{name}.allowed", f"NOT {sql.is_in(value, map(column.value_of, column.allowed))}"
+    # Engines sort NaN above every number, so it would pass a minimum.
+    or_nan = f" OR isnan({value})" if column.kind == "double" else ""
+    if column.min is not None:
+        yield f"{name}.min", f"({value} < {sql.literal(column.value_of(column.min))}{or_nan})"
+    if column.max is not None:
+        yield f"{name}.max", f"{value} > {sql.literal(column.value_of(column.max))}"
+    if column.pattern is not None:
+        yield f"{name}.pattern", f"NOT {sql.matches(text, column.pattern)}"
+    if column.min_length is not None:
+        yield f"{name}.min_length", f"length({text}) < {column.min_length}"
+    if column.max_length is not None:
+        yield f"{name}.max_length", f"length({text}) > {column.max_length}"

@@ -1,1 +1,0 @@
-"""A first load, drafted from a sample file."""

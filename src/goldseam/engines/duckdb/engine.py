@@ -1,0 +1,235 @@
+"""The embedded engine, and the in-memory databases that a worker's tasks reuse."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from goldseam.config.common import EngineConfig, size_in_bytes
+from goldseam.engines.base import Cause, CsvScan, EngineError, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.csv_copy import Transcript, transcribed, write_parquet
+from goldseam.engines.dialect import Dialect
+from goldseam.engines.duckdb.dialect import DuckDbDialect
+from goldseam.engines.duckdb.scans import csv_relation, parquet_relation
+from goldseam.engines.types import plain_schema
+from goldseam.storage.folder import Folder, LocalFolder
+
+# Each thread holds a read buffer and a row group that cannot spill.
+_BYTES_A_THREAD = 125_000_000
+
+_idle: dict[int, duckdb.DuckDBPyConnection] = {}
+"""By memory limit. Taking one is a single `pop`, so no two tasks ever share it."""
+
+
+class Database:
+    """One engine's use of a database, through a connection whose temporary tables and views end with it."""
+
+    def __init__(self, memory: int, spill: Path, *, reusable: bool) -> None:
+        self._memory = memory
+        self._spill = spill
+        self.reusable = reusable
+        """To be cleared by whoever makes something that outlives the connection."""
+        database = (self._take_idle() if reusable else None) or _open(memory, spill)
+        self._database: duckdb.DuckDBPyConnection | None = database
+        self.connection = database.cursor()
+        self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def _take_idle(self) -> duckdb.DuckDBPyConnection | None:
+        database = _idle.pop(self._memory, None)
+        # One that a fatal error has broken refuses.
+        with suppress(duckdb.Error):
+            if database is not None:
+                database.execute(f"SET temp_directory = {DuckDbDialect().text(str(self._spill))}")
+                return database
+        return None
+
+    def close(self) -> None:
+        database, self._database = self._database, None
+        if database is None:
+            return
+        self.connection.close()
+        # A database that has spilled is tied to that folder.
+        if self.reusable and not self._spill.exists():
+            _idle.clear()
+            _idle[self._memory] = database
+        else:
+            database.close()
+
+
+def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
+    settings: dict[str, Any] = {
+        "memory_limit": f"{memory}B",
+        "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_A_THREAD)),
+        "temp_directory": str(spill),
+        "preserve_insertion_order": False,
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        # It turns an IN list into a join, and planning a contract's layers around that join takes minutes.
+        "disabled_optimizers": "in_clause",
+    }
+    database = duckdb.connect(config=settings)
+    database.execute("SET enable_external_file_cache = false")
+    return database
+
+
+# Large dictionaries and Bloom filters cost a fifth of the writing time, and no Delta reader needs them.
+_PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE_BYTES '32MB'"
+_FILE_BYTES = 64_000_000
+# A smaller file is written before a second thread could help.
+_LARGE_CSV_BYTES = 8_000_000
+# A stream's batches are counted in rows and lie outside the memory limit, so long records are not streamed.
+_LONG_RECORD = 8_000
+_SQL_ERRORS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.PermissionException)
+
+
+class DuckDbEngine:
+    def __init__(self, config: EngineConfig, scratch: Path, *, reusable: bool = False) -> None:
+        self.dialect: Dialect = DuckDbDialect()
+        self._scratch = scratch
+        self._numbers = count(1)
+        self._interrupted = False
+        self._large_csv_scans: set[Relation] = set()
+        self._long_csv_scans: set[Relation] = set()
+        self._database = Database(size_in_bytes(config.memory_limit), scratch / "spill", reusable=reusable)
+        self._connection = self._database.connection
+
+    def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
+        return [str(path) for path in folder.fetch(paths, self._scratch / "copies")]
+
+    def share(self, local: Path) -> str:
+        return str(local)
+
+    def scan(self, scan: Scan) -> Relation:
+        if not isinstance(scan, CsvScan):
+            return parquet_relation(scan)
+        relation = csv_relation(scan)
+        if scan.longest_sampled > _LONG_RECORD:
+            self._long_csv_scans.add(relation)
+        with suppress(OSError):
+            if Path(scan.path).stat().st_size >= _LARGE_CSV_BYTES:
+                self._large_csv_scans.add(relation)
+        return relation
+
+    def stream_in(self, batches: pa.RecordBatchReader) -> Relation:
+        path = self._new_folder() / "rows.parquet"
+        with pq.ParquetWriter(path, batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        return parquet_relation(ParquetScan((ParquetFile(str(path)),), plain_schema(batches.schema)))
+
+    def bind(self, select: str, written_in: str, tables: Mapping[str, Relation]) -> str:
+        if written_in != self.dialect.sqlglot:
+            from goldseam.engines.translate.sql import translated
+
+            schemas = {name: self.schema(f"SELECT * FROM {rows} AS t") for name, rows in tables.items()}
+            select = translated(select, written_in, self.dialect.sqlglot, schemas)
+        with _translated():
+            statements = self._connection.extract_statements(select)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise EngineError(Cause.SQL, "Only one statement that reads, such as a SELECT, can be run here.")
+        for name, relation in tables.items():
+            self._database.reusable = False
+            schema, table = map(self.dialect.name, name.split(".", 1))
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+            self.execute(f"CREATE OR REPLACE VIEW {schema}.{table} AS SELECT * FROM {relation}")
+        # As a view, the text may end in a semicolon or a comment and still be nested in other queries.
+        view = f"_query_{next(self._numbers)}"
+        self.execute(f"CREATE TEMP VIEW {view} AS {select}")
+        return f"SELECT * FROM {view}"
+
+    def stage(self, query: str) -> Relation:
+        name = f"_staged_{next(self._numbers)}"
+        self.execute(f"CREATE TEMP TABLE {name} AS {query}")
+        return name
+
+    def drop(self, *staged: Relation) -> None:
+        for name in staged:
+            self.execute(f"DROP TABLE {name}")
+
+    def execute(self, statement: str) -> None:
+        with _translated():
+            self._connection.execute(statement)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with _translated():
+            answer = self._connection.sql(query).to_arrow_table()
+        return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
+
+    def stream(self, query: str, batch_rows: int = 65_536) -> pa.RecordBatchReader:
+        with _translated():
+            reader = self._connection.sql(query).to_arrow_reader(batch_rows)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _translated():
+                yield from reader
+
+        return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+    def schema(self, query: str) -> pa.Schema:
+        with _translated():
+            return self._connection.sql(query).limit(0).to_arrow_table().schema
+
+    def write(self, query: str, split_by: str | None = None) -> Folder:
+        folder = self._new_folder()
+        is_large = any(scan in query for scan in self._large_csv_scans)
+        if split_by is None and is_large and not any(scan in query for scan in self._long_csv_scans):
+            # To number a CSV file's rows, DuckDB would do all of the reading and writing on one thread.
+            write_parquet(self.stream(query, 4_096), folder, _FILE_BYTES)
+        else:
+            layout = f"PARTITION_BY ({self.dialect.name(split_by)})" if split_by else f"FILE_SIZE_BYTES {_FILE_BYTES}"
+            self.execute(f"COPY ({query}) TO {self.dialect.text(str(folder))} ({_PARQUET}, {layout})")
+        return LocalFolder(folder)
+
+    def transcribe(self, transcripts: Sequence[Transcript], schema: pa.Schema) -> Folder:
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in chain.from_iterable(transcribed(each, schema) for each in transcripts):
+                if self._interrupted:
+                    raise KeyboardInterrupt
+                yield batch
+
+        folder = self._new_folder()
+        write_parquet(batches(), folder, _FILE_BYTES)
+        return LocalFolder(folder)
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        with suppress(duckdb.Error):
+            self._connection.interrupt()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _new_folder(self) -> Path:
+        folder = self._scratch / f"out-{next(self._numbers)}"
+        folder.mkdir(parents=True)
+        return folder
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        # An error in a stream comes through Arrow, which keeps only its text.
+        if isinstance(error, duckdb.InterruptException) or str(error).startswith("INTERRUPT Error"):
+            raise KeyboardInterrupt from None
+        raise EngineError(_cause(error), str(error)) from error
+
+
+def _cause(error: Exception) -> Cause:
+    text = str(error)
+    if isinstance(error, _SQL_ERRORS):
+        return Cause.SQL
+    if isinstance(error, duckdb.OutOfMemoryException) or text.startswith("Out of Memory Error"):
+        return Cause.MEMORY
+    if re.search(r"CSV Error|CSV Parser|CSV Reader|read_csv|GZIP", text.partition("\nLINE ")[0], re.I):
+        return Cause.CSV
+    return Cause.STORAGE if isinstance(error, duckdb.IOException) or "IO Error" in text else Cause.DATA

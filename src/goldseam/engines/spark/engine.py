@@ -1,0 +1,260 @@
+"""The distributed engine. Rows go from files to files on the executors, and the driver sees only counts."""
+
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import UTC, date, datetime, timedelta
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from goldseam.codes.errors import GoldseamError, LoadError
+from goldseam.codes.registry import Code
+from goldseam.engines.base import CsvScan, JsonLines, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.dialect import Dialect
+from goldseam.engines.spark.csv import csv_relation
+from goldseam.engines.spark.dialect import SparkDialect
+from goldseam.engines.spark.errors import translated
+from goldseam.engines.spark.json import json_lines
+from goldseam.engines.spark.lines import LINES
+from goldseam.engines.spark.parquet import Frame, arrow_type, parquet_relation, read_parquet, sound_rows_query
+from goldseam.engines.spark.sessions import Lease, Session
+from goldseam.engines.spark.storage import Stores, hadoop_glob, is_awkward
+from goldseam.engines.types import TIMESTAMP, plain_schema
+from goldseam.storage.folder import Folder, LocalFolder
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ROWS_IN_A_GROUP = 65_536
+_PROBES = 8
+
+
+class SparkEngine:
+    def __init__(
+        self, lease: Callable[[], AbstractContextManager[Lease]], scratch: Path, shared: Folder | None = None
+    ) -> None:
+        """`lease` is called at first need. `shared` is scratch space for executors that cannot see `scratch`."""
+        self.dialect: Dialect = SparkDialect()
+        self._opening = lease
+        self._lease: Lease | None = None
+        self._is_ready = False
+        self._scratch = scratch
+        self._id = uuid.uuid4().hex[:12]
+        self._shared = (shared or LocalFolder(scratch)).child(f"spark-{self._id}")
+        self._stores = Stores()
+        self._stores.add(self._shared)
+        self._numbers = count(1)
+        self._views: list[str] = []
+        self._staged: dict[Relation, Folder] = {}
+        self._copies: dict[str, str] = {}
+        self._csv_files: dict[CsvScan, Relation] = {}
+        self._interrupted, self._closed = threading.Event(), threading.Event()
+        self._closing = ExitStack()
+
+    def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
+        self._stores.add(folder)
+        is_hidden = isinstance(folder, LocalFolder) and not self._shares_this_disk()
+        for path in paths:
+            if (is_hidden or is_awkward(path)) and folder.uri(path) not in self._copies:
+                self._copies[folder.uri(path)] = self._copied(folder.fetch([path], self._scratch / "copies")[0])
+        return [self._copies.get(uri, uri) for uri in map(folder.uri, paths)]
+
+    def share(self, local: Path) -> str:
+        return str(local) if self._shares_this_disk() and not is_awkward(local.name) else self._copied(local)
+
+    def scan(self, scan: Scan) -> Relation:
+        with self._spark():
+            if not isinstance(scan, CsvScan):
+                return parquet_relation(self._opener, scan, self._view)
+            if scan not in self._csv_files:
+                self._csv_files[scan] = csv_relation(self, scan, self._lines(scan.path, "\n"))
+            return self._csv_files[scan]
+
+    def json_lines(self, location: str, blank: str, most_keys: int) -> JsonLines | None:
+        with self._spark():
+            return json_lines(self, self._lines(location, None), blank, most_keys)
+
+    def sound_rows(self, scan: ParquetScan, earliest: date) -> int:
+        return int(self.rows(sound_rows_query(self.scan(scan), scan.schema, earliest))[0][0])
+
+    def stream_in(self, batches: pa.RecordBatchReader) -> Relation:
+        path, schema = self._new_file(), plain_schema(batches.schema)
+        with pq.ParquetWriter(path, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch.cast(schema))
+        return self.scan(ParquetScan((ParquetFile(self._moved(path)),), schema))
+
+    def bind(self, select: str, written_in: str, tables: Mapping[str, Relation]) -> str:
+        from goldseam.engines.spark.models import bound_query
+
+        with self._spark() as session:
+            views = {name: self._view(session.sql(f"SELECT * FROM {rows} AS t")) for name, rows in tables.items()}
+            query = bound_query(self, select, written_in, views)
+            return f"SELECT * FROM {self._view(session.sql(query))}"
+
+    def stage(self, query: str) -> Relation:
+        # Files outlive an executor, which its cache does not.
+        schema, folder = self._write_plain(query)
+        with self._spark():
+            name = self._view(read_parquet(self._opener, [folder.location], list(schema))[0])
+        self._staged[name] = folder
+        return name
+
+    def drop(self, *staged: Relation) -> None:
+        for name in staged:
+            _empty(self._staged.pop(name))
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self._spark() as session:
+            frame = session.sql(query)
+            kinds = [arrow_type(field.dataType) for field in frame.schema.fields]
+            if TIMESTAMP in kinds:
+                # PySpark would give them in this machine's zone.
+                names = [f"c{index}" for index in range(len(kinds))]
+                values = (
+                    f"unix_micros(CAST({name} AS TIMESTAMP))" if kind == TIMESTAMP else name
+                    for name, kind in zip(names, kinds, strict=True)
+                )
+                frame = frame.toDF(*names).selectExpr(*values)
+            return [tuple(map(_python_value, row, kinds)) for row in frame.collect()]
+
+    def stream(self, query: str) -> pa.RecordBatchReader:
+        schema, folder = self._write_plain(query)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            # Files are numbered in the order of the query's rows.
+            for path in _data_files(folder):
+                with pq.ParquetFile(folder.fetch([path], self._new_file())[0]) as file:
+                    yield from (batch.cast(schema) for batch in file.iter_batches(_ROWS_IN_A_GROUP))
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def schema(self, query: str) -> pa.Schema:
+        with self._spark() as session:
+            return pa.schema(arrow_type(session.sql(query).schema))
+
+    def write(self, query: str, split_by: str | None = None) -> Folder:
+        with self._spark() as session:
+            if split_by is None:
+                return self._write(session.sql(query).write)
+            # Otherwise each of Spark's tasks would write a file for each value.
+            gathered = f"SELECT /*+ REBALANCE({self.dialect.name(split_by)}) */ * FROM ({query}) AS q"
+            return self._write(session.sql(gathered).write.partitionBy(split_by))
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+        threading.Thread(target=self._cancel_until_closed, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        # A session that has been lost needs no tidying, and the task has its own failure to report.
+        with suppress(Exception), self._closing:
+            while self._lease and self._views:
+                self._lease.session.catalog.dropTempView(self._views.pop())
+        with suppress(OSError):
+            _empty(self._shared)
+
+    def _cancel_until_closed(self) -> None:
+        """A query that is still being planned has no job to cancel yet."""
+        while not self._closed.is_set():
+            with suppress(Exception):
+                _ = self._lease and self._lease.cancel()
+            time.sleep(0.5)
+
+    @contextmanager
+    def _spark(self) -> Iterator[Session]:
+        try:
+            if self._interrupted.is_set():
+                raise KeyboardInterrupt
+            yield self._session()
+        except GoldseamError:
+            raise
+        except Exception as error:
+            if self._interrupted.is_set():
+                raise KeyboardInterrupt from None
+            raise translated(error) from error
+
+    def _session(self) -> Session:
+        self._lease = self._lease or self._closing.enter_context(self._opening())
+        if not (self._is_ready or self._lease.runs_here) and isinstance(self._shared, LocalFolder):
+            self._require_shared_scratch(self._lease.session)
+        self._is_ready = True
+        return self._lease.session
+
+    def _shares_this_disk(self) -> bool:
+        """A cluster whose `scratch` is a folder has mounted it. One that needs a URL is sent this machine's files."""
+        if isinstance(self._shared, LocalFolder):
+            return True
+        with self._spark():
+            return bool(self._lease and self._lease.runs_here)
+
+    def _require_shared_scratch(self, session: Session) -> None:
+        """Executors that write to their own disks report success, and their rows are simply not there."""
+        folder = self._write(session.range(0, _PROBES, 1, _PROBES).write)
+        if len(_data_files(folder)) != _PROBES:
+            raise LoadError(
+                Code.CFG_INVALID,
+                "Spark's executors do not share this machine's `scratch` folder. Set `scratch` in goldseam.yml to "
+                "storage that all of them reach, such as an s3:// or abfss:// URL.",
+            )
+
+    def _opener(self, locations: Sequence[str]) -> tuple[Any, list[str]]:
+        urls, settings = self._stores.locate(locations)
+        return self._session().read.options(recursiveFileLookup="true", **settings), urls
+
+    def _lines(self, location: str, line_end: str | None) -> Relation:
+        """With no `line_end`, a line ends at LF, CRLF or CR."""
+        reader, [url] = self._opener([location])
+        return self._view(reader.text(hadoop_glob(url), lineSep=line_end).selectExpr(*LINES))
+
+    def _view(self, frame: Frame) -> Relation:
+        name = f"goldseam_{self._id}_{next(self._numbers)}"
+        frame.createTempView(name)
+        self._views.append(name)
+        return name
+
+    def _write_plain(self, query: str) -> tuple[pa.Schema, Folder]:
+        with self._spark() as session:
+            frame, sql = session.sql(query), self.dialect
+            schema = pa.schema(arrow_type(frame.schema))
+            values = (f"{sql.cast(sql.name(field.name), field.type)} AS {sql.name(field.name)}" for field in schema)
+            return schema, self._write(frame.selectExpr(*values).write)
+
+    def _write(self, writer: Any) -> Folder:
+        folder = self._shared.child(f"out-{next(self._numbers)}")
+        [url], settings = self._stores.locate([folder.location])
+        writer.options(**settings).parquet(url, compression="snappy")
+        # An executor that was given up for lost may still be writing here.
+        _empty(folder.child("_temporary"))
+        return folder
+
+    def _new_file(self) -> Path:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        return self._scratch / f"file-{self._id}-{next(self._numbers)}"
+
+    def _copied(self, local: Path) -> str:
+        return self._moved(shutil.copyfile(local, self._new_file()))
+
+    def _moved(self, local: Path) -> str:
+        self._shared.move_in({str(local): local.name})
+        return self._shared.uri(local.name)
+
+
+def _data_files(folder: Folder) -> list[str]:
+    paths = (entry.path for entry in folder.walk() if entry.path.endswith(".parquet"))
+    return sorted(paths, key=lambda path: (int(path.split("-")[1]), path))
+
+
+def _empty(folder: Folder) -> None:
+    folder.delete([entry.path for entry in folder.walk()])
+
+
+def _python_value(value: Any, kind: pa.DataType) -> Any:
+    if kind == TIMESTAMP and value is not None:
+        return _EPOCH + timedelta(microseconds=value)
+    return bytes(value) if isinstance(value, bytearray) else value

@@ -1,0 +1,291 @@
+"""The Spark session behind one task: started here, reached through Spark Connect, or borrowed from the caller."""
+
+import importlib.util
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from goldseam.codes.errors import LoadError, missing_extra
+from goldseam.codes.registry import Code
+from goldseam.config.common import EngineConfig
+from goldseam.engines.spark.watcher import watch
+
+Session = Any
+"""A `SparkSession`: PySpark's own, or Spark Connect's."""
+
+REQUIRED_SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.ansi.doubleQuotedIdentifiers": "false",
+    "spark.sql.ansi.enforceReservedKeywords": "false",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    # Otherwise `${env:…}` in a user's text is replaced, even inside a literal.
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.writeLegacyFormat": "false",
+    # Spark's own. That of Databricks leaves a failed attempt's files beside the good ones, and we commit all we find.
+    "spark.sql.sources.commitProtocolClass": (
+        "org.apache.spark.sql.execution.datasources.SQLHadoopMapReduceCommitProtocol"
+    ),
+    # These two copy a contract's layers into one expression, which grows exponentially with their number.
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.PushDownLeftSemiAntiJoin",
+    # A longer method is never compiled by the JVM, and a contract easily makes one.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+}
+_SECRET_NAMES = "(?i:secret|password|token|(?:access|account|encryption)[.]?key)"
+# Credentials go with each read and write as options, which Spark shows in its UI and its event log.
+_REDACTIONS = {
+    "spark.sql.redaction.options.regex": _SECRET_NAMES,
+    # Spark Connect describes a job by quoting its whole request.
+    "spark.sql.redaction.string.regex": rf'key: "fs[.][^"]*{_SECRET_NAMES}[^"]*"\s+value: ".*"',
+}
+_DEFAULTS = {
+    "spark.app.name": "goldseam",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    # Each task has a session of its own, which would otherwise load and compile its classes afresh.
+    "spark.sql.artifact.isolation.enabled": "false",
+    # Spark's own pattern would show an Azure account key or an encryption key that `options` holds.
+    "spark.redaction.regex": _SECRET_NAMES,
+}
+_LOCAL_DEFAULTS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    # Spark's own 1 GB is shared by all cores, and each that writes Parquet holds a row group of 128 MB.
+    "spark.driver.memory": f"{max(2, (os.cpu_count() or 1) // 2)}g",
+    "spark.sql.shuffle.partitions": "16",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
+}
+# An idle worker keeps its session, and would otherwise keep the whole cluster from the other workers.
+_CLUSTER_DEFAULTS = {
+    "spark.dynamicAllocation.enabled": "true",
+    "spark.dynamicAllocation.executorIdleTimeout": "30s",
+    "spark.dynamicAllocation.shuffleTracking.enabled": "true",
+    "spark.dynamicAllocation.shuffleTracking.timeout": "60s",
+}
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One task's use of a session, on one thread."""
+
+    session: Session
+    cancel: Callable[[], object]
+    """Stops this task's jobs, and no others."""
+    runs_here: bool
+    """Whether the executors are known to be on this machine."""
+
+
+@contextmanager
+def borrowed(session: Session) -> Iterator[Lease]:
+    """The session's settings, views and job group are afterwards as they were."""
+    tag = f"goldseam-{uuid.uuid4().hex}"
+    is_connect = any(".connect." in kind.__module__ for kind in type(session).__mro__)
+    with _through_connect(session, tag) if is_connect else _beside(session, tag) as lease:
+        yield lease
+
+
+@contextmanager
+def configured(config: EngineConfig) -> Iterator[Lease]:
+    """The session that this process keeps for `config`, started at first need."""
+    with borrowed(_kept.session(config)) as lease:
+        yield lease
+
+
+def stop_kept_session() -> None:
+    _kept.stop()
+
+
+@contextmanager
+def _beside(session: Session, tag: str) -> Iterator[Lease]:
+    """A session of the task's own on the same executors, so that the caller's is never changed at all."""
+    own, context = session.newSession(), session.sparkContext
+    # Credentials are often set on the session, and a new one starts without them.
+    for key, _ in session.sql("SET").collect():
+        if (value := session.conf.get(key, None)) is not None and own.conf.get(key, None) != value:
+            with suppress(Exception):
+                own.conf.set(key, value)
+    for key, value in _unmet_settings(own).items():
+        own.conf.set(key, value)
+    context.addJobTag(tag)
+    try:
+        yield Lease(own, lambda: context.cancelJobsWithTag(tag), context.master.startswith("local"))
+    finally:
+        with suppress(Exception):
+            context.removeJobTag(tag)
+
+
+@contextmanager
+def _through_connect(session: Session, tag: str) -> Iterator[Lease]:
+    with _shared_settings.held(session):
+        session.addTag(tag)
+        try:
+            yield Lease(session, lambda: session.interruptTag(tag), runs_here=False)
+        finally:
+            session.removeTag(tag)
+
+
+class _SharedSettings:
+    """Spark Connect 3.5 cannot copy a session. So the first task changes its settings, and the last restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: dict[int, tuple[int, ExitStack]] = {}
+
+    @contextmanager
+    def held(self, session: Session) -> Iterator[None]:
+        with self._lock:
+            count, undo = self._holders.get(id(session)) or (0, _change_settings(session))
+            self._holders[id(session)] = count + 1, undo
+        try:
+            yield
+        finally:
+            with self._lock:
+                count, undo = self._holders.pop(id(session))
+                if count > 1:
+                    self._holders[id(session)] = count - 1, undo
+                else:
+                    undo.close()
+
+
+def _unmet_settings(session: Session) -> dict[str, str]:
+    """Spark warns whenever an old switch is set, even to its default, and some platforms refuse it."""
+    unmet = {key: value for key, value in REQUIRED_SETTINGS.items() if session.conf.get(key) != value}
+    for key, ours in _REDACTIONS.items():
+        if ours not in (theirs := session.conf.get(key) or ""):
+            unmet[key] = f"(?:{theirs})|{ours}" if theirs else ours
+    return unmet
+
+
+def _change_settings(session: Session) -> ExitStack:
+    with ExitStack() as undo:
+        for key, value in _unmet_settings(session).items():
+            before = session.conf.get(key, None)
+            session.conf.set(key, value)
+            if before is None:
+                undo.callback(session.conf.unset, key)
+            else:
+                undo.callback(session.conf.set, key, before)
+        return undo.pop_all()
+
+
+class _KeptSession:
+    """Starting Spark takes seconds, so a worker keeps its session from one task to the next."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._key: object = None
+        self._session: Session = None
+        self._ending = ExitStack()
+
+    def session(self, config: EngineConfig) -> Session:
+        key = (config.master, config.remote, config.options)
+        with self._lock:
+            if key != self._key or not _answers(self._session):
+                self.stop()
+                self._session, self._key = _start(config, self._ending), key
+            return self._session
+
+    def stop(self) -> None:
+        with self._lock, suppress(Exception):
+            self._key = None
+            self._ending.close()
+
+
+def _answers(session: Session) -> bool:
+    """A server ends an idle session, and a driver stops when it has lost its master."""
+    try:
+        session.range(0).collect()
+    except Exception:
+        return False
+    return True
+
+
+def _start(config: EngineConfig, ending: ExitStack) -> Session:
+    if importlib.util.find_spec("pyspark") is None:
+        raise missing_extra("spark", "The Spark engine")
+    options = {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in config.options.items()
+    }
+    try:
+        return _connect(config.remote, options, ending) if config.remote else _launch(config.master, options, ending)
+    except ImportError as error:
+        raise missing_extra("spark", "Spark Connect") from error
+    except LoadError:
+        raise
+    except Exception as error:
+        # Neither the URL nor Spark's own words are quoted: both may hold a token.
+        what = "The Spark Connect server did not answer" if config.remote else "Spark could not be started"
+        raise LoadError(Code.OPS_CRASH, f"{what}. Check `engine:`; the event log has the cause.") from error
+
+
+def _launch(master: str | None, options: Mapping[str, str], ending: ExitStack) -> Session:
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    if running := SparkContext._active_spark_context:
+        # A process can have only one, and this is its caller's.
+        return SparkSession(running)
+    if not os.environ.get("JAVA_HOME") and not shutil.which("java"):
+        raise LoadError(Code.CFG_INVALID, "The Spark engine needs Java 17 or later. Install a JDK, or set JAVA_HOME.")
+    master = master or "local[*]"
+    defaults = _LOCAL_DEFAULTS if master.startswith("local") else _CLUSTER_DEFAULTS
+    ending.callback(_end_jvm)
+    session = SparkSession.builder.master(master).config(map={**_DEFAULTS, **defaults, **options}).getOrCreate()
+    ending.callback(session.stop)
+    return session
+
+
+def _end_jvm() -> None:
+    """PySpark would keep it for the next session, and with it this one's memory, jars and settings."""
+    from pyspark import SparkContext
+
+    if gateway := SparkContext._gateway:
+        SparkContext._gateway = SparkContext._jvm = None
+        gateway.shutdown()
+        gateway.proc.stdin.close()
+        gateway.proc.wait()
+
+
+def _connect(remote: str, options: Mapping[str, str], ending: ExitStack) -> Session:
+    from pyspark.sql.connect.session import SparkSession
+
+    separator = ";" if "/" in remote.removeprefix("sc://") else "/;"
+    url = remote if "session_id=" in remote else f"{remote.rstrip(';')}{separator}session_id={uuid.uuid4()}"
+    session = SparkSession(url)
+    _shorten_retries(session.client)
+    # Some clients do not call the server until they are asked something.
+    session.conf.get("spark.sql.session.timeZone")
+    for key, value in options.items():
+        session.conf.set(key, value)
+    # A session that the URL names may be shared, so it is not ours to end.
+    ending.callback(session.client.close)
+    if url != remote:
+        ending.enter_context(watch(url))
+    return session
+
+
+def _shorten_retries(client: Any) -> None:
+    """PySpark tries a dead server for ten minutes. The task has retries of its own."""
+    if hasattr(client, "get_retry_policies"):
+        for policy in client.get_retry_policies():
+            policy.max_retries = 5
+    else:
+        client._retry_policy["max_retries"] = 5
+
+
+_shared_settings = _SharedSettings()
+_kept = _KeptSession()

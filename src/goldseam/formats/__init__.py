@@ -1,0 +1,1 @@
+"""Bytes to rows: a reader for each file format."""

@@ -1,0 +1,118 @@
+"""Finds the header among a file's first records.
+
+The first record is the header unless the evidence is against it, since a wrong guess would pass over data.
+"""
+
+import re
+from collections.abc import Sequence, Set
+from statistics import median_high
+
+from goldseam.config.names import normalize
+from goldseam.formats.csv.records import Record, is_blank
+
+TOTAL = "(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale)"
+"""The first cell of a row that sums up those above it."""
+
+_MOST_TITLES = 60
+_FOLLOWERS = 20
+_VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+TZ-]*(?:[eE][-+]?\d+)?[%)$€£ ]*")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+
+
+def is_value(cell: str | None) -> bool:
+    """A number, date or time, which a column's name seldom is."""
+    return bool(cell and len(cell) < 50 and _VALUE.fullmatch(cell))
+
+
+def find_header(records: Sequence[Record], expected: Set[str]) -> int:
+    """Its place among non-blank records. `expected` are the names that the contract reads."""
+    for place, record in enumerate(records[:_MOST_TITLES] if expected else ()):
+        if count_known(record, expected) * 2 > len(expected) and not _is_remark(record):
+            return place
+        if count_known(record, expected) and _could_head(record, records[place + 1 :][:_FOLLOWERS], named_share=1):
+            break
+    found = _by_shape(records, named_share=1)
+    return (_by_shape(records, named_share=0.51) or 0) if found is None else found
+
+
+def count_known(record: Record, expected: Set[str]) -> int:
+    return len(expected & {normalize(cell) for cell in _filled(record) if len(cell) < 200}) if expected else 0
+
+
+def fits(record: Record, header: Record) -> bool:
+    """Whether two records are equally wide, trailing delimiters aside."""
+    shorter, longer = sorted((record.fields, header.fields), key=len)
+    return len(shorter) == len(longer) or is_blank(longer[len(shorter) :])
+
+
+def stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
+    """Whether some column has a name at the top, and numbers or dates below."""
+    for place, name in enumerate(header.fields):
+        if name and not is_value(name):
+            cells = [row.fields[place] for row in rows[:_FOLLOWERS] if place < len(row.fields) and row.fields[place]]
+            if sum(map(is_value, cells)) * 2 > len(cells):
+                return True
+    return False
+
+
+def is_names(record: Record) -> bool:
+    values = [cell.strip() for cell in _filled(record) if is_value(cell)]
+    are_years = len(values) > 1 and all(map(_YEAR.fullmatch, values)) and values == sorted(set(values))
+    return not values or are_years
+
+
+def _by_shape(records: Sequence[Record], named_share: float) -> int | None:
+    """The first record of names that spans the rows below it, provided that all above it are titles."""
+    for place, record in enumerate(records[:_MOST_TITLES]):
+        rows = records[place + 1 : place + 1 + _FOLLOWERS]
+        if _could_head(record, rows, named_share):
+            return place if not place or _are_titles(records[:place], record, rows) else None
+    return None
+
+
+def _could_head(record: Record, rows: Sequence[Record], named_share: float) -> bool:
+    names = len(_filled(record))
+    if names < 2 or not rows or _is_remark(record) or not is_names(record):
+        return False
+    if _is_prose(record) and not _is_prose(rows[0]):
+        return False
+    fitting = [row for row in rows if fits(row, record)]
+    if sum(len(_filled(row)) for row in fitting) * 2 <= sum(len(_filled(row)) for row in rows):
+        return False
+    return names >= named_share * median_high(len(_filled(row)) for row in fitting)
+
+
+def _are_titles(above: Sequence[Record], header: Record, rows: Sequence[Record]) -> bool:
+    names = len(_filled(header))
+    is_set_apart = header.line > above[-1].line + 1 and rows[0].line == header.line + 1
+    is_evident = stands_over_values(header, rows) or any(map(is_value, header.fields))
+
+    def is_title(record: Record) -> bool:
+        cells = _filled(record)
+        if _is_remark(record) or (len(cells) > 1 and _is_prose(record) and not _is_prose(header)):
+            return True
+        if len(cells) == 1:
+            is_heading = " " in cells[0].strip() and record.fields[0] is not None and not _is_prose(header)
+            return is_evident or is_set_apart or is_heading
+        is_slight = is_set_apart or len(cells) * 2 <= names or not is_names(record)
+        return is_evident and len(cells) < names and is_slight
+
+    return all(map(is_title, above))
+
+
+def _is_remark(record: Record) -> bool:
+    """`# exported at noon`, or `Account:,12345`. A column may be called `#`, though, or `#id`."""
+    cells = _filled(record)
+    is_comment = cells[0].startswith(("# ", "//")) and (len(cells) == 1 or _is_prose(record))
+    is_label = cells[0].rstrip().endswith(":") and not all(cell.rstrip().endswith(":") for cell in cells[1:2])
+    return is_comment or is_label
+
+
+def _is_prose(record: Record) -> bool:
+    """A sentence that its commas have split."""
+    later = _filled(record)[1:]
+    return bool(later) and all(cell.startswith(" ") for cell in later)
+
+
+def _filled(record: Record) -> list[str]:
+    return [cell for cell in record.fields if cell and cell.strip(" \t")]

@@ -1,0 +1,265 @@
+"""Finds a CSV file's delimiter, where its table is and what shape it has, from its first and last lines."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+from itertools import accumulate, chain, islice
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.phrases import plural
+from goldseam.codes.registry import Code
+from goldseam.config.names import normalize
+from goldseam.config.read_options import ReadOptions
+from goldseam.config.specs import EntitySpec
+from goldseam.formats.csv.headers import TOTAL, count_known, find_header, fits, is_names, is_value, stands_over_values
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Fields, Record, RecordSplitter, is_blank, unreadable
+from goldseam.formats.csv.text import Text
+from goldseam.formats.registry import format_by_extension
+from goldseam.formats.staging import MAX_COLUMNS, check_width
+
+_DELIMITERS = "\t;|,\x01\x1f^~"
+_LEFT_OVER = re.compile(r'[\t;|\x01\x1f]|,(?! )|^ ?"|"$')
+_RECORDS = 100
+
+
+@dataclass(frozen=True)
+class Sample:
+    delimiter: str
+    records: list[Record]
+    """The first ones that are not blank."""
+    header: int
+    """The place in `records` of the one that heads the table."""
+    error: LoadError | None
+    """What stopped the sample short."""
+
+
+@dataclass(frozen=True)
+class Sampler:
+    name: str
+    lines: Sequence[str]
+    first_line: int
+    expected: Set[str]
+    may_have_titles: bool
+
+    def under(self, delimiter: str) -> Sample:
+        split = RecordSplitter(self.name, delimiter).split(iter(self.lines), self.first_line)
+        records: list[Record] = []
+        error = None
+        try:
+            records.extend(islice((record for record in split if not is_blank(record.fields)), _RECORDS))
+        except LoadError as cause:
+            error = cause
+        header = find_header(records, self.expected) if records and self.may_have_titles else 0
+        return Sample(delimiter, records, header, error)
+
+    def best(self, usual: str) -> Sample:
+        """`usual` is the format's own delimiter, which a file of one column is taken to have."""
+        text = "".join(self.lines[:_RECORDS])
+        samples = [self.under(delimiter) for delimiter in _DELIMITERS if delimiter in text]
+        tables = [sample for sample in samples if sample.records and len(sample.records[sample.header].fields) > 1]
+        if tables:
+            return tables[0] if len(tables) == 1 else max(tables, key=lambda sample: self._merit(sample, usual))
+        with_commas = [line.strip() for line in self.lines[:_RECORDS] if "," in line]
+        has_decimal_commas = with_commas and all(re.fullmatch(r"[-+]?[\d.]+,\d+", line) for line in with_commas)
+        return self.under(";" if has_decimal_commas and usual == "," else usual)
+
+    def _merit(self, sample: Sample, usual: str) -> float:
+        header = sample.records[sample.header]
+        table = sample.records[sample.header :][:30]
+        regularity = sum(fits(record, header) for record in table) / len(table)
+        cells = [cell for record in table for cell in record.fields[:50] if cell]
+        tidiness = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in cells) / max(len(cells), 1)
+        names = [cell for cell in header.fields[:50] if cell]
+        tidy_names = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in names) / max(len(names), 1)
+        is_whole = sample.header == 0 and not sample.error
+        named = 2 * count_known(header, self.expected) / max(len(self.expected), 1)
+        return named + regularity + (tidiness + tidy_names) / 2 + is_whole / 4 + (sample.delimiter == usual == "\t")
+
+
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_TOTAL = re.compile(rf'[\W_]*{TOTAL}"? *(?:[:,;\t|]|$)'.encode(), re.IGNORECASE)
+_HEAD = 32 * 1024
+_TAIL = 4 * 1024
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    header: tuple[str, ...]
+    padding: int
+    """Empty fields that trailing delimiters add to each row."""
+    start: int
+    end: int
+    """The rows lie between these offsets in the text."""
+    first_line: int
+    sample: Sequence[Record]
+    """The first rows."""
+    notes: tuple[str, ...]
+
+    @property
+    def has_plain_delimiter(self) -> bool:
+        """Whether other CSV readers can be trusted with it."""
+        return len(self.delimiter.encode()) == 1 and self.delimiter not in " \0"
+
+    def values(self, fields: Fields) -> Fields | None:
+        """A record's value for each column, or None if it is malformed."""
+        width = len(self.header)
+        if len(fields) == width:
+            return fields
+        return fields[:width] if width < len(fields) <= width + self.padding and is_blank(fields[width:]) else None
+
+
+def find_layout(text: Text, spec: EntitySpec) -> Layout | None:
+    """None where the file holds nothing but blank lines."""
+    options = spec.entity.read
+    lines = text.lines(text.start, text.size)
+    above, lines, stated = _opening(lines, options)
+    head = _first_lines(lines)
+    sample = _sample(text.name, head, len(above) + 1, options.delimiter or stated, spec)
+    if not sample.records:
+        if sample.error:
+            raise sample.error
+        if options.header and any(line.strip() for line in above):
+            raise unreadable(text.name, f"ends before line {options.header}, where `read.header` puts its header.")
+        return None
+    has_header = _has_header(sample, options)
+    top = sample.records[sample.header if has_header else 0]
+    first_line = top.line + (len(top.text.encode().splitlines()) if has_header else 0)
+    offsets = list(accumulate((len(line.encode()) for line in chain(above, head)), initial=text.start))
+    start = offsets[first_line - 1]
+    end, end_note = _end_of_rows(text, start, sample.delimiter, options.skip_footer)
+    rows = [record for record in sample.records if start <= offsets[record.line - 1] < end]
+    if has_header:
+        unseen = offsets[rows[-1].line - 1] + len(rows[-1].text.encode()) if rows else end
+        header = _sent_names(text.name, top, rows, text.blocks(unseen, end), sample.delimiter, options)
+    else:
+        widths = Counter(len(row.fields) for row in rows or [top])
+        header = options.names or ("",) * widths.most_common(1)[0][0]
+    check_width(text.name, len(header))
+    notes = [*_header_notes(text.name, sample, has_header, options), *([end_note] if end_note else [])]
+    return Layout(sample.delimiter, header, _padding(len(header), rows), start, end, first_line, rows, tuple(notes))
+
+
+def _opening(lines: Iterator[str], options: ReadOptions) -> tuple[list[str], Iterator[str], str | None]:
+    """The lines known to lie above the table, those that remain, and the delimiter that a `sep=` line states."""
+    first = next(lines, "")
+    stated = _SEP_LINE.fullmatch(first)
+    lines = chain([first], lines)
+    above = list(islice(lines, max((options.header or 1) - 1, bool(stated))))
+    return above, lines, stated[1] if stated and stated[1] not in '"\r' else None
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    """Enough to hold some rows, however many blank lines come first, and ending outside quotes if it can."""
+    head: list[str] = []
+    length = quotes = filled = 0
+    for line in lines:
+        head.append(line)
+        length += len(line)
+        quotes += line.count('"')
+        filled += bool(line.strip(' \t\r\n,;|"'))
+        has_enough = filled >= 100 or (filled >= 30 and length > _HEAD)
+        if (has_enough and (quotes % 2 == 0 or length > 4 * _HEAD)) or (filled and length > MAX_RECORD_LENGTH):
+            break
+    return head
+
+
+def _sample(name: str, head: list[str], first_line: int, delimiter: str | None, spec: EntitySpec) -> Sample:
+    options = spec.entity.read
+    columns = spec.contract.columns.values() if spec.contract and not options.names else ()
+    expected = {normalize(column.sources[0]) for column in columns if column.sources}
+    sampler = Sampler(name, head, first_line, expected, may_have_titles=options.header is None)
+    if delimiter:
+        return sampler.under(delimiter)
+    return sampler.best("\t" if (spec.entity.format or format_by_extension(name)) == "tsv" else ",")
+
+
+def _has_header(sample: Sample, options: ReadOptions) -> bool:
+    if options.header is not None or not options.names:
+        return options.header is not False
+    # `names` alone does not say whether there is a header, and a row of data must not be taken for one.
+    top, *rows = sample.records[sample.header :]
+    is_known = count_known(top, {normalize(name) for name in options.names}) * 2 >= len(options.names)
+    return is_known or (is_names(top) and stands_over_values(top, rows))
+
+
+def _sent_names(
+    name: str, header: Record, rows: Sequence[Record], unseen: Iterator[bytes], delimiter: str, options: ReadOptions
+) -> tuple[str, ...]:
+    """A delimiter at the end of the header adds no column, unless some row has a value there."""
+    sent = len(header.fields)
+    as_wide = [row for row in rows if len(row.fields) == sent]
+    used = _used_width(header.fields)
+    used = max([used, *(_used_width(row.fields) for row in as_wide if used < sent)])
+    if options.names:
+        if not used <= len(options.names) <= sent:
+            raise LoadError(Code.RAW_SCHEMA, f"{name} has {used} columns, but `read.names` lists {len(options.names)}.")
+        return options.names
+    if used < sent and as_wide:
+        ending = (delimiter * (sent - used)).encode()
+        if not all(line.endswith(ending) for block in unseen for line in block.splitlines() if line):
+            used = sent
+    return tuple(cell or "" for cell in header.fields[:used])
+
+
+def _used_width(fields: Fields) -> int:
+    return next((place for place in range(len(fields), 0, -1) if not is_blank([fields[place - 1]])), 0)
+
+
+def _padding(width: int, rows: Sequence[Record]) -> int:
+    """Only a habit of the whole file counts. In a lone row, a delimiter too many may have shifted the values."""
+    extras = Counter(
+        len(row.fields) - width for row in rows if len(row.fields) > width and is_blank(row.fields[width:])
+    )
+    is_habit = extras.total() > sum(len(row.fields) == width for row in rows)
+    return min(extras.most_common(1)[0][0], MAX_COLUMNS) if is_habit else 0
+
+
+def _header_notes(name: str, sample: Sample, has_header: bool, options: ReadOptions) -> Iterator[str]:
+    if options.header is not None:
+        return
+    top = sample.records[sample.header]
+    if not has_header:
+        yield f"{name} was read as having no header. If it has one, set `read: {{header: {top.line}}}`."
+        return
+    if sample.header:
+        titles = plural(sample.header, "title row")
+        yield f"{name}: passed over {titles} above the header on line {top.line}. `read.header` sets another line."
+    if options.names:
+        yield f"{name}: line {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
+    elif not is_names(top):
+        yield f"{name}: the header holds numbers or dates. If it is a row of data, set `read: {{header: false}}`."
+
+
+def _end_of_rows(text: Text, start: int, delimiter: str, footer: int) -> tuple[int, str | None]:
+    """Leaves out the footer and the blank rows on either side of it."""
+    blank = re.compile(rb"(?:[ \t\r\n\x1a]|%b)*" % re.escape(delimiter.encode()))
+    end, left, last = text.size, footer, b""
+    for line in _lines_backwards(text, start):
+        is_empty = blank.fullmatch(line)
+        if left and (left < footer or not is_empty):
+            left -= 1
+        elif not is_empty:
+            last = line
+            break
+        end -= len(line)
+    if dropped := footer - left:
+        return end, f"{text.name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says."
+    if _TOTAL.match(last):
+        return end, f"{text.name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`."
+    return end, None
+
+
+def _lines_backwards(text: Text, start: int) -> Iterator[bytes]:
+    end, size = text.size, _TAIL
+    with text.path.open("rb") as content:
+        while end > start:
+            offset = max(end - size, start)
+            content.seek(offset)
+            # The first line may be a part of one, so it is left for the next round.
+            lines = content.read(end - offset).splitlines(keepends=True)[offset > start :]
+            yield from reversed(lines)
+            end, size = end - sum(map(len, lines)), size if lines else size * 2
+            if offset == start:
+                return

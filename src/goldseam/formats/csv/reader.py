@@ -1,0 +1,268 @@
+"""Reads a CSV or TSV file: by the engine where it is regular, and record by record where it is not.
+
+The engine refuses most irregular files by itself. What is checked here is what it would misread in silence.
+
+Arrow reads the blocks that are plainly regular, so one bad row in a large file costs little.
+"""
+
+import codecs
+import re
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from goldseam.engines.base import Cluster, CsvScan, ParquetScan
+from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.csv.layout import Layout, find_layout
+from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
+from goldseam.formats.csv.text import GZIP, Text, plain_text
+from goldseam.formats.staging import Stage
+from goldseam.sources.base import Part
+
+
+def engine_scan(file: DeliveredFile, text: Text, layout: Layout) -> CsvScan | None:
+    if not _is_regular(text, layout):
+        return None
+    path = text.path if _is_bare_table(text, layout) else _rows_alone(text, layout, file.scratch / "rows.csv")
+    return CsvScan(
+        file.request.share(path) if path.is_relative_to(file.scratch) else file.in_place(),
+        columns=tuple(f"c{place}" for place in range(len(layout.header))),
+        delimiter=layout.delimiter,
+        skip_lines=layout.first_line - 1 if path == text.path else 1,
+        padding=layout.padding,
+        has_empty_strings=text.has_quote_pairs,
+        has_quotes=text.has_quotes,
+        longest_sampled=max(len(row.text) for row in layout.sample),
+    )
+
+
+def _is_regular(text: Text, layout: Layout) -> bool:
+    if not layout.has_plain_delimiter or not layout.sample:
+        return False
+    width = len(layout.header) + layout.padding
+    if layout.start == layout.end or any(len(row.fields) != width for row in layout.sample):
+        return False
+    if text.has_spaces_after_returns:
+        # Among CRLF lines, DuckDB drops a space that follows a lone CR.
+        return False
+    if text.has_spaces_after_quotes and _has_adjacent_quoted_texts(text, layout):
+        return False
+    return not (text.has_quote_pairs and _has_trailing_delimiters(text, layout)) or _all_have_width(text, layout, width)
+
+
+def _has_adjacent_quoted_texts(text: Text, layout: Layout) -> bool:
+    """DuckDB reads `"a" "b"` as `a b`. A field that is a quoted space is harmless, and common."""
+    edge = re.escape(layout.delimiter.encode()) + rb"\r\n"
+    adjacent = re.compile(rb'"(?:(?<=[^%b]") +"| +"[^%b])' % (edge, edge))
+    return any(b'" ' in block and adjacent.search(block) for block in text.blocks(layout.start, layout.end))
+
+
+def _has_trailing_delimiters(text: Text, layout: Layout) -> bool:
+    mark = layout.delimiter.encode()
+    return any(
+        mark + b"\n" in block or (b"\r" in block and mark + b"\r" in block) or block.endswith(mark)
+        for block in text.blocks(layout.start, layout.end)
+    )
+
+
+def _all_have_width(text: Text, layout: Layout, width: int) -> bool:
+    """While it tells null from `""`, DuckDB drops surplus empty fields, so Arrow counts them beforehand."""
+    names = [str(place) for place in range(width)]
+    with pa.OSFile(str(text.path)) as content:
+        try:
+            with csv.open_csv(
+                content.get_stream(layout.start, layout.end - layout.start),
+                csv.ReadOptions(column_names=names, use_threads=False),
+                csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+                csv.ConvertOptions(include_columns=names[:1], column_types={"0": pa.binary()}),
+            ) as batches:
+                for _ in batches:
+                    pass
+        except pa.ArrowInvalid:
+            return False
+    return True
+
+
+def _is_bare_table(text: Text, layout: Layout) -> bool:
+    """Whether there is nothing around the rows but a header of one line.
+
+    DuckDB takes the first line break for the file's line end even inside quotes, and may then find no rows at all.
+    """
+    if layout.first_line > 2 or any(block.strip(b"\r\n") for block in text.blocks(layout.end, text.size)):
+        return False
+    first = next(text.lines(text.start, text.size))
+    mark = re.escape(layout.delimiter)
+    field = f'(?:"(?:[^"]++|"")*+"|[^"{mark}]*+)'
+    return re.fullmatch(f"{field}(?:{mark}{field})*+", first.rstrip("\r\n")) is not None
+
+
+def _rows_alone(text: Text, layout: Layout, target: Path) -> Path:
+    first = layout.sample[0].text
+    line_end = (first[len(first.rstrip("\r\n")) :] or "\n").encode()
+    with target.open("wb") as copy:
+        copy.write(b"header" + line_end)
+        copy.writelines(text.blocks(layout.start, layout.end))
+    return target
+
+
+_BATCH_CELLS = 200_000
+_BATCH_CHARACTERS = 16_000_000
+
+
+def staged_scan(file: DeliveredFile, text: Text, layout: Layout) -> ParquetScan:
+    file.request.report(f"reading {file.name} row by row")
+    splitter = RecordSplitter(text.name, layout.delimiter)
+    blocks = _Blocks(text, layout)
+    with Stage(file.request, file.scratch) as stage:
+        while block := blocks.take():
+            if columns := _regular_columns(block, layout):
+                stage.add(len(columns[0]), dict(enumerate(columns)), pa.nulls(len(columns[0]), pa.string()))
+            else:
+                _add_records(stage, blocks.records_from(block, splitter), layout)
+    return stage.scan(len(layout.header))
+
+
+class _Blocks:
+    def __init__(self, text: Text, layout: Layout) -> None:
+        self._blocks = text.blocks(layout.start, layout.end)
+        self._line = self._next_line = layout.first_line
+
+    def take(self) -> bytes:
+        block = next(self._blocks, b"")
+        lone_returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
+        self._line, self._next_line = self._next_line, self._next_line + block.count(b"\n") + lone_returns
+        return block
+
+    def records_from(self, block: bytes, splitter: RecordSplitter) -> Iterator[Record]:
+        """Those of the block just taken, and of the following ones for as long as a quoted field runs over."""
+        waiting = deque(block.splitlines(keepends=True))
+
+        def next_line() -> str:
+            if not waiting:
+                waiting.extend(self.take().splitlines(keepends=True))
+            return waiting.popleft().decode() if waiting else ""
+
+        for record in splitter.split(iter(next_line, ""), self._line):
+            yield record
+            if not waiting:
+                return
+
+
+def _regular_columns(block: bytes, layout: Layout) -> list[pa.Array] | None:
+    """None unless every record is as wide as the table, with its quotes as RFC 4180 has them."""
+    if not layout.has_plain_delimiter or block.startswith(codecs.BOM_UTF8):
+        return None
+    edge = rf"\x{ord(layout.delimiter):02x}\r\n"
+    field = f'(?:"(?:[^"]|"")*"|[^"{edge}]*)'
+    if b'"' in block and not pc.match_substring_regex(block, rf"\A{field}(?:[{edge}]{field})*\z").as_py():
+        return None
+    width = len(layout.header)
+    names = [str(place) for place in range(width + layout.padding)]
+    as_sent = csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()),
+        null_values=[""],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=False,
+    )
+    try:
+        table = csv.read_csv(
+            # Without a line end after it, Arrow takes a last empty field to be quoted if the one before it was.
+            pa.BufferReader(block + b"\n"),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            as_sent,
+        )
+    except pa.ArrowInvalid:
+        return None
+    if any(column.null_count < len(column) for column in table.columns[width:]):
+        return None
+    joined = pc.binary_join_element_wise(*table.columns, "", null_handling="replace")
+    filled = table.filter(pc.not_equal(pc.ascii_trim(joined, " \t"), ""))
+    return [column.combine_chunks() for column in filled.columns[:width]]
+
+
+def _add_records(stage: Stage, records: Iterator[Record], layout: Layout) -> None:
+    width = len(layout.header)
+    for cells, malformed in _batches(records, layout):
+        columns = {place: pa.array(cells[place::width], pa.string()) for place in range(width)}
+        stage.add(len(malformed), columns, pa.array(malformed, pa.string()))
+
+
+def _batches(records: Iterator[Record], layout: Layout) -> Iterator[tuple[Fields, list[str | None]]]:
+    """The cells of many rows in one flat list, which spares the garbage collector, and each row's `_malformed`."""
+    nulls: Fields = [None] * len(layout.header)
+    cells: Fields = []
+    malformed: list[str | None] = []
+    length = 0
+    for _, whole, fields in records:
+        if (fields[0] or "") < "!" and is_blank(fields):
+            continue
+        values = layout.values(fields)
+        cells += values or nulls
+        malformed.append(None if values else whole.rstrip("\r\n"))
+        length += len(whole)
+        if len(cells) >= _BATCH_CELLS or length >= _BATCH_CHARACTERS:
+            yield cells, malformed
+            cells, malformed, length = [], [], 0
+    if cells:
+        yield cells, malformed
+
+
+def executors_scan(file: DeliveredFile, cluster: Cluster) -> tuple[CsvScan, Layout] | None:
+    head, tail = file.head(), file.tail()
+    head, tail = head[: head.rfind(b"\n") + 1], tail.partition(b"\n")[2]
+    if head.startswith(GZIP) or not head or not tail.strip():
+        return None
+    ends = file.stand_in(head + tail)
+    text = plain_text(ends)
+    layout = find_layout(text, file.request.spec) if text.path == ends.local else None
+    if layout is None or not _holds_for_the_whole_file(text, layout, len(head)):
+        return None
+    columns = tuple(f"c{place}" for place in range(len(layout.header)))
+    scan = CsvScan(file.in_place(), columns, layout.delimiter, skip_lines=layout.first_line - 1)
+    # This checks the encoding, while there is still time to guess another and say so.
+    cluster.scan(scan)
+    return scan, layout
+
+
+def _holds_for_the_whole_file(text: Text, layout: Layout, head_bytes: int) -> bool:
+    """Whether a delimiter at the end of each row adds a column depends on every row, so none may have one."""
+    sampled = layout.start + sum(len(row.text.encode()) for row in layout.sample)
+    return (
+        layout.has_plain_delimiter
+        and {len(row.fields) for row in layout.sample} == {len(layout.header)}
+        and sampled < head_bytes // 2
+        and not any(block.strip(b"\r\n") for block in text.blocks(layout.end, text.size))
+    )
+
+
+def read(file: DeliveredFile) -> Reading:
+    if found := file.on_executors(executors_scan):
+        scan, layout = found
+        return Reading(Part(file.name, layout.header, scan, careful=lambda: _row_by_row(file)), notes=layout.notes)
+    return _read_here(file)
+
+
+def _row_by_row(file: DeliveredFile) -> Part:
+    text = plain_text(file)
+    layout = find_layout(text, file.request.spec)
+    assert layout is not None
+    return Part(file.name, layout.header, staged_scan(file, text, layout))
+
+
+def _read_here(file: DeliveredFile) -> Reading:
+    text = plain_text(file)
+    layout = find_layout(text, file.request.spec)
+    if layout is None:
+        return Reading(None)
+
+    def careful() -> Part:
+        return Part(file.name, layout.header, staged_scan(file, text, layout))
+
+    scan = engine_scan(file, text, layout)
+    part = Part(file.name, layout.header, scan, careful=careful) if scan else careful()
+    return Reading(part, notes=text.notes + layout.notes)

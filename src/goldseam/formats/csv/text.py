@@ -1,0 +1,159 @@
+"""Brings a delivered file to plain UTF-8, so that all that follows has one kind of text to read."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from goldseam.formats.base import DeliveredFile
+from goldseam.formats.csv.charsets import guess_code_page, is_utf8, marked_encoding, unmarked_utf16
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long, unreadable
+
+_BLOCK = 256 * 1024
+GZIP = b"\x1f\x8b"
+_OTHER_FORMATS = {
+    rb"PK\x03\x04": "a workbook or a zip archive",
+    rb"\xd0\xcf\x11\xe0": "an Excel 97 workbook",
+    rb"PAR1\x15": "a Parquet file",
+    rb"%PDF-": "a PDF document",
+    rb"BZh\d1AY|\x28\xb5\x2f\xfd|\xfd7zXZ|7z\xbc\xaf": "compressed with something other than gzip",
+    rb"(?s:.{257})ustar[\x00 ]": "a tar archive",
+    rb"(?i:\s*<(?:!doctype|!--|html|head|body|table|h1|title|meta)[\s>])": "a web page, perhaps an error page",
+    rb"\s*<\?xml": "an XML document",
+    rb'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:': "JSON",
+}
+
+
+@dataclass(frozen=True)
+class Text:
+    """A local file of valid UTF-8, perhaps with a byte order mark."""
+
+    name: str
+    path: Path
+    has_quotes: bool
+    has_quote_pairs: bool
+    has_spaces_after_quotes: bool
+    has_spaces_after_returns: bool
+    notes: tuple[str, ...] = ()
+
+    @property
+    def start(self) -> int:
+        return len(codecs.BOM_UTF8) if _head(self.path).startswith(codecs.BOM_UTF8) else 0
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def blocks(self, start: int, end: int) -> Iterator[bytes]:
+        return _blocks(self.name, self.path, start, end)
+
+    def lines(self, start: int, end: int) -> Iterator[str]:
+        """With their ends, which may be any mix of LF, CRLF and CR."""
+        for block in self.blocks(start, end):
+            yield from map(bytes.decode, block.splitlines(keepends=True))
+
+
+def plain_text(file: DeliveredFile) -> Text:
+    path = _unpacked(file) if _head(file.local).startswith(GZIP) else file.local
+    head = _head(path)
+    declared = file.request.spec.entity.read.encoding
+    encoding = marked_encoding(head) or (None if declared and declared != "utf-16" else unmarked_utf16(head))
+    _refuse_other_formats(file.name, head, encoding or declared)
+    if (known := encoding or declared) and known != "utf-8":
+        return _converted(file, path, known)
+    if text := _surveyed(file.name, path):
+        return text
+    guess = None if known else guess_code_page(_blocks(file.name, path, 0, path.stat().st_size))
+    note = f"{file.name} is not UTF-8, and was read as {guess}. To be sure, set `read: {{encoding: {guess}}}`."
+    return replace(_converted(file, path, guess or "utf-8"), notes=(note,))
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as content:
+        return content.read(4096)
+
+
+def _refuse_other_formats(name: str, head: bytes, encoding: str | None) -> None:
+    start = head.decode(encoding, "replace").removeprefix("\ufeff").encode() if encoding else head
+    for signature, kind in _OTHER_FORMATS.items():
+        if re.match(signature, head) or re.match(signature, start):
+            raise unreadable(name, f"is not CSV: it is {kind}. If that is meant, check the entity's `format`.")
+    controls = re.findall(rb"[\x00\x02-\x08\x0e-\x19]", start)
+    if len(controls) > max(len(start) / 25, 8) and (len(set(controls)) > 2 or len(controls) > len(start) / 2):
+        raise unreadable(name, "is not CSV: it holds binary data.")
+
+
+def _unpacked(file: DeliveredFile) -> Path:
+    """DuckDB unpacks on one core, and does not verify the checksum."""
+    target = file.scratch / "unpacked.csv"
+    unbroken = 0
+    try:
+        with gzip.open(file.local) as packed, target.open("wb") as unpacked:
+            while block := packed.read(_BLOCK):
+                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+                if unbroken > MAX_RECORD_LENGTH:
+                    raise too_long(file.name)
+                unpacked.write(block)
+    except EOFError as error:
+        raise unreadable(file.name, "is cut short: its gzip data stops before the end.") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise unreadable(file.name, "is a damaged gzip file.") from error
+    return target
+
+
+def _converted(file: DeliveredFile, path: Path, encoding: str) -> Text:
+    target = file.scratch / "utf-8.csv"
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    try:
+        with path.open("rb") as original, target.open("wb") as converted:
+            while block := original.read(_BLOCK):
+                text = decoder.decode(block)
+                line += text.count("\n")
+                converted.write(text.encode())
+            converted.write(decoder.decode(b"", final=True).encode())
+    except UnicodeDecodeError as error:
+        line += error.object[: error.start].count(b"\n")
+        advice = "It is damaged, mixes encodings, or needs another `read: {encoding: …}`."
+        raise unreadable(file.name, f"has bytes on line {line:,} that are not {encoding}. {advice}") from error
+    except UnicodeError as error:
+        raise unreadable(file.name, f"is not {encoding}. Check `read: {{encoding: …}}`.") from error
+    surveyed = _surveyed(file.name, target)
+    assert surveyed
+    return surveyed
+
+
+def _surveyed(name: str, path: Path) -> Text | None:
+    """One pass at about the speed of the disk. None where the file is not UTF-8."""
+    quotes = pairs = spaces = returns = False
+    for block in _blocks(name, path, 0, path.stat().st_size):
+        if not is_utf8(block):
+            return None
+        if b'"' in block:
+            quotes = True
+            pairs = pairs or b'""' in block
+            spaces = spaces or b'" ' in block
+        returns = returns or (b"\r" in block and b"\r " in block)
+    return Text(name, path, quotes, pairs, spaces, returns)
+
+
+def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:
+    """Whole lines, many at a time."""
+    size = _BLOCK
+    with path.open("rb", buffering=0) as content:
+        while start < end:
+            content.seek(start)
+            block = content.read(min(size, end - start))
+            is_last = len(block) < size or start + size == end
+            # A CR at the very end may be half of a CRLF.
+            whole = len(block) if is_last else block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+            if whole:
+                yield block[:whole]
+            elif size >= MAX_RECORD_LENGTH:
+                raise too_long(name)
+            if is_last:
+                return
+            start, size = start + whole, _BLOCK if whole else min(size * 2, MAX_RECORD_LENGTH)

@@ -1,0 +1,175 @@
+"""Reads the records of a JSON file, whether it is a document or has one on each line."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from itertools import islice
+from typing import Any
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.formats.base import Reading
+from goldseam.formats.json.envelope import wrapped_records
+from goldseam.formats.json.records import (
+    MAX_RECORD_CHARACTERS,
+    TOO_LONG,
+    Broken,
+    TooDeep,
+    no_records,
+    not_records,
+    parse_json,
+    path_steps,
+    records_at,
+    repeated_step,
+    stage_records,
+    steps_after,
+)
+from goldseam.formats.json.stream import JsonFile, JsonStream, unreadable
+
+# RFC 7464 starts each record with 0x1E, and DOS programs end a file with 0x1A.
+BLANK = " \t\n\x1e\x1a\ufeff"
+
+_SAMPLE = 2**20
+
+
+class Layout(Enum):
+    DOCUMENT = auto()
+    LINES = auto()
+    EITHER = auto()
+    """The start of the file does not tell, so its extension or `format` decides."""
+
+
+def layout_of(file: JsonFile) -> Layout:
+    with file.opened() as text:
+        sample = text.read(_SAMPLE)
+    lines = list(islice(filter(None, (line.strip(BLANK) for line in sample.split("\n"))), 2))
+    if not lines:
+        return Layout.EITHER
+    if is_whole(lines[0]):
+        if lines[0].startswith("["):
+            return Layout.EITHER if len(lines) > 1 and lines[1].startswith("{") else Layout.DOCUMENT
+        return Layout.LINES if len(lines) > 1 else Layout.EITHER
+    is_document = lines[0] in ("[", "{") or lines[0].startswith("[{") or _starts_with_a_long_value(file)
+    return Layout.DOCUMENT if is_document else Layout.EITHER
+
+
+def is_whole(line: str) -> bool:
+    try:
+        return isinstance(parse_json(line), dict | list)
+    except ValueError:
+        return False
+
+
+def _starts_with_a_long_value(file: JsonFile) -> bool:
+    """Whether the first value is valid, and ends on a later line than it starts."""
+    with file.opened() as text:
+        stream = JsonStream(file.name, text)
+        stream.peek()
+        first_line = stream.line()
+        try:
+            stream.skip()
+        except LoadError:
+            return False
+        return stream.line() > first_line
+
+
+def read_document(file: JsonFile) -> Reading:
+    path = file.delivered.request.spec.entity.records
+    with file.opened() as text:
+        stream = JsonStream(file.name, text)
+        if not stream.peek():
+            return Reading(None)
+        if path is None and stream.peek() == "{":
+            path = wrapped_records(stream, file.name, file.delivered.request.spec)
+            if path:
+                file.notes.append(
+                    f"{file.name}: read the list under '{path}' and nothing beside it. `records` settles this."
+                )
+    with file.opened() as text:
+        stream = JsonStream(file.name, text)
+        records = _Walk(stream, file.name, path).records()
+        part = stage_records(file.delivered.request, file.delivered.scratch, file.name, records, stream.line)
+    return Reading(part, notes=tuple(file.notes))
+
+
+class _Walk:
+    def __init__(self, stream: JsonStream, name: str, path: str | None) -> None:
+        self._stream = stream
+        self._name = name
+        self._path = path
+
+    def records(self) -> Iterator[Any]:
+        while self._stream.peek():
+            yield from self._under(path_steps(self._path))
+
+    def _under(self, steps: list[str]) -> Iterator[Any]:
+        stream = self._stream
+        match stream.peek():
+            case "[" if not steps:
+                for _ in stream.items():
+                    yield stream.value()
+            case "{" if not steps:
+                yield stream.value()
+            case "[":
+                yield from self._follow(map(str, stream.items()), steps)
+            case "{":
+                yield from self._follow(stream.members(), steps)
+            case _ if stream.value() is not None:
+                raise no_records(self._name, self._path, steps[0], []) if steps else not_records(self._name, self._path)
+
+    def _follow(self, keys: Iterator[str], steps: list[str]) -> Iterator[Any]:
+        taken = None
+        passed: list[str] = []
+        for key in keys:
+            rest = steps_after(key, steps)
+            if key == taken:
+                raise repeated_step(self._name, key)
+            if rest is None or taken is not None:
+                self._stream.skip()
+                passed += [key] if len(passed) < 1000 else []
+            else:
+                taken = key
+                yield from self._under(rest)
+        if taken is None:
+            raise no_records(self._name, self._path, steps[0], passed)
+
+
+def read_lines(file: JsonFile) -> Reading:
+    with file.opened() as text:
+        lines = Lines(file.name)
+        bounded = iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), "")
+        records = lines.records(bounded, file.delivered.request.spec.entity.records)
+        part = stage_records(file.delivered.request, file.delivered.scratch, file.name, records, lambda: lines.number)
+    if lines.any_broken and not lines.any_whole:
+        raise LoadError(Code.RAW_UNREADABLE, f"{file.name} is not JSON Lines: none of its lines is valid JSON.")
+    return Reading(part if lines.any_whole else None, notes=tuple(file.notes))
+
+
+class Lines:
+    def __init__(self, name: str) -> None:
+        self.number = 0
+        self.any_whole = self.any_broken = False
+        self._name = name
+
+    def records(self, lines: Iterable[str], path: str | None) -> Iterator[Any]:
+        for line in lines:
+            self.number += 1
+            line = line.removesuffix("\n")
+            if len(line) > MAX_RECORD_CHARACTERS:
+                raise unreadable(self._name, self.number, TOO_LONG)
+            if content := line.strip(BLANK):
+                value = self._parsed(content, line)
+                if path and not isinstance(value, Broken):
+                    yield from records_at(value, path, f"{self._name}, line {self.number:,},")
+                else:
+                    yield value
+
+    def _parsed(self, content: str, line: str) -> Any:
+        try:
+            value = parse_json(content.removesuffix(","))
+        except TooDeep as cause:
+            raise unreadable(self._name, self.number, str(cause)) from None
+        except ValueError:
+            self.any_broken = True
+            return Broken(line)
+        self.any_whole = True
+        return value if isinstance(value, (dict, list)) else Broken(line)

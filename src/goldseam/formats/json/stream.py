@@ -1,0 +1,182 @@
+"""Reads a JSON file's text a value at a time, so that a file of any size takes the memory of one record."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.formats.base import DeliveredFile
+from goldseam.formats.csv.charsets import guess_code_page
+from goldseam.formats.json.records import DECODER, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LONG
+
+
+def unreadable(name: str, line: int, fault: str) -> LoadError:
+    return LoadError(Code.RAW_UNREADABLE, f"{name}, line {line:,}: {fault}.")
+
+
+class JsonFile:
+    """A delivered file's text: unpacked, decoded, and with every kind of line end as `\\n`."""
+
+    def __init__(self, delivered: DeliveredFile) -> None:
+        self.delivered = delivered
+        self.name = delivered.name
+        self.notes: list[str] = []
+        with delivered.local.open("rb") as content:
+            self._open: Callable[..., Any] = gzip.open if content.read(2) == b"\x1f\x8b" else open
+        with self._gzip_faults():
+            self._encoding = self._find_encoding()
+
+    @contextmanager
+    def opened(self) -> Iterator[TextIO]:
+        with self._gzip_faults():
+            try:
+                with self._open(self.delivered.local, "rt", encoding=self._encoding) as text:
+                    yield text
+            except UnicodeError as cause:
+                fault = f"the text is not {self._encoding}. Set the right one, as in `read: {{encoding: cp1252}}`"
+                raise unreadable(self.name, self._undecodable_line(self._encoding) or 1, fault) from cause
+
+    def _find_encoding(self) -> str:
+        evident = json.detect_encoding(next(self._blocks(), b""))
+        declared = self.delivered.request.spec.entity.read.encoding
+        if evident != "utf-8" or declared:
+            return declared if declared and evident == "utf-8" else evident
+        guess = guess_code_page(self._blocks()) if self._undecodable_line("utf-8") else None
+        if guess:
+            self.notes.append(
+                f"{self.name} is not UTF-8, and was read as {guess}. To be sure, set `read: {{encoding: {guess}}}`."
+            )
+        return guess or "utf-8"
+
+    def _undecodable_line(self, encoding: str) -> int | None:
+        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+        try:
+            for block in self._blocks():
+                line += decoder.decode(block).count("\n")
+        except UnicodeError as error:
+            return line + getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0))
+        return None
+
+    def _blocks(self) -> Iterator[bytes]:
+        with self._open(self.delivered.local, "rb") as content:
+            while block := content.read(2**16):
+                yield block
+
+    @contextmanager
+    def _gzip_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
+            message = f"{self.name} is a gzip file that is damaged or was cut short."
+            raise LoadError(Code.RAW_UNREADABLE, message) from cause
+
+
+_CHUNK = 2**20
+# A number or an escape that the buffer's end has cut can look complete, or wrong, this far from that end.
+_MARGIN = 16
+_BLANKS = " \t\r\n\ufeff"
+_BLANK = re.compile(f"[{_BLANKS}]*")
+
+
+class JsonStream:
+    """A cursor in JSON text. After each step of `items` or `members`, the caller consumes one value."""
+
+    def __init__(self, name: str, text: TextIO) -> None:
+        self._name = name
+        self._text = text
+        self._buffer = ""
+        self._at = 0
+        self._lines_before = 0
+        self._ended = False
+
+    def line(self) -> int:
+        return self._lines_before + self._buffer.count("\n", 0, self._at) + 1
+
+    def peek(self) -> str:
+        """The next character that is not blank; nothing at the end."""
+        while True:
+            if self._at < len(self._buffer) and (character := self._buffer[self._at]) not in _BLANKS:
+                return character
+            if blank := _BLANK.match(self._buffer, self._at):
+                self._at = blank.end()
+            if self._at < len(self._buffer) or self._ended:
+                return self._buffer[self._at : self._at + 1]
+            self._read_more()
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self._buffer, self._at)
+                if self._ended or end < len(self._buffer) - _MARGIN:
+                    self._at = end
+                    return value
+            except RecursionError:
+                raise self.fault(TOO_DEEP) from None
+            except json.JSONDecodeError as error:
+                is_open_string = error.msg.startswith("Unterminated string")
+                if self._ended or not (is_open_string or error.pos >= len(self._buffer) - _MARGIN):
+                    self._at = len(self._buffer) if is_open_string else error.pos
+                    raise self._broken(error.msg.removesuffix(" at")) from None
+            self._read_more()
+
+    def items(self) -> Iterator[int]:
+        """Steps through the list at the cursor."""
+        return self._elements("]")
+
+    def members(self) -> Iterator[str]:
+        """Steps through the object at the cursor."""
+        for _ in self._elements("}"):
+            if self.peek() != '"':
+                raise self._broken("expecting a key in double quotes")
+            key = self.value()
+            self._take(":")
+            yield key
+
+    def skip(self, levels: int = 3) -> None:
+        """Passes a value. Its outer levels go piece by piece, since together they may be longer than a record."""
+        if levels and self.peek() in ("[", "{"):
+            is_list = self.peek() == "["
+            for _ in self.items() if is_list else self.members():
+                self.skip(0 if is_list else levels - 1)
+        else:
+            self.value()
+
+    def fault(self, cause: str) -> LoadError:
+        return unreadable(self._name, self.line(), cause)
+
+    def _elements(self, closer: str) -> Iterator[int]:
+        self._at += 1
+        index = 0
+        while self.peek() != closer:
+            if index:
+                self._take(",")
+                if self.peek() == closer:
+                    break
+            yield index
+            index += 1
+        self._at += 1
+
+    def _take(self, expected: str) -> None:
+        if self.peek() != expected:
+            raise self._broken(f"expecting '{expected}'")
+        self._at += 1
+
+    def _broken(self, cause: str) -> LoadError:
+        if not self.peek():
+            return self.fault("the JSON stops in the middle, as if the file was cut short")
+        return self.fault(f"this is not valid JSON ({cause[0].lower()}{cause[1:]})")
+
+    def _read_more(self) -> None:
+        held = len(self._buffer) - self._at
+        if held > MAX_RECORD_CHARACTERS + _MARGIN:
+            raise self.fault(TOO_LONG)
+        more = self._text.read(max(_CHUNK, min(held, MAX_RECORD_CHARACTERS - held)))
+        self._lines_before = self.line() - 1
+        self._buffer, self._at, self._ended = self._buffer[self._at :] + more, 0, not more

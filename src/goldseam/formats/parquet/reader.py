@@ -1,0 +1,107 @@
+"""Parquet files, with their types: scanned in place where every engine reads them exactly, and staged otherwise."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import timedelta
+
+import pyarrow as pa
+
+from goldseam.engines.base import Cluster, ParquetFile, ParquetScan
+from goldseam.engines.types import plain_schema, plain_type
+from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.parquet.ancient_dates import MODERN, AncientDates
+from goldseam.formats.parquet.batches import ParquetBatches, ParquetFooter
+from goldseam.formats.staging import check_width, stage_batches, text_positions, unfit_column
+from goldseam.formats.values.arrow import NANOSECONDS
+from goldseam.sources.base import Part
+
+_COMMON_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
+_STRINGS = (pa.large_string(), pa.string_view())
+_ENGINES_OWN_NAMES = {"file_row_number", "file_index", "filename"}
+_LONGEST_FOOTER = 256 * 2**20
+
+
+def read(file: DeliveredFile) -> Reading:
+    if reading := file.on_executors(_verified_by):
+        return reading
+    if not file.local.stat().st_size:
+        return Reading(None)
+    source = ParquetBatches(file.name, file.local)
+    if not source.schema:
+        return Reading(None)
+    check_width(file.name, len(source.schema))
+    dates = AncientDates(source, file.request.spec.entity.parquet_date_fix, file.scratch)
+    if dates.all_modern and not dates.has_work and _reads_in_place(file, source):
+        source.verify()
+        part = _in_place(file, source)
+    else:
+        part = _staged(file, source, dates)
+    return Reading(part, dates.audit, tuple(dates.notes()))
+
+
+def _verified_by(file: DeliveredFile, cluster: Cluster) -> Reading | None:
+    """A Parquet file ends with its footer, the footer's length, and four letters."""
+    length = int.from_bytes(file.tail(8)[:4], "little") + 8
+    if length > _LONGEST_FOOTER:
+        return None
+    source = ParquetFooter(file.name, file.stand_in(b"PAR1" + file.tail(length)).local)
+    check_width(file.name, len(source.schema))
+    if not source.schema or not _reads_in_place(file, source):
+        return None
+    fix = file.request.spec.entity.parquet_date_fix
+    earliest = max(MODERN, fix.cutoff_date) if fix and fix.enabled else MODERN
+    if b"org.apache.spark.version" in (source.metadata.metadata or {}):
+        # Spark may move such a file's times out of the old calendar, and so over the line.
+        earliest += timedelta(days=2)
+    part = _in_place(file, source)
+    assert isinstance(part.scan, ParquetScan)
+    if cluster.sound_rows(part.scan, earliest) != source.metadata.num_rows:
+        return None
+    return Reading(part, notes=tuple(AncientDates(source, fix, file.scratch).notes()))
+
+
+def _reads_in_place(file: DeliveredFile, source: ParquetBatches) -> bool:
+    names = [name.casefold() for name in source.schema.names]
+    return (
+        len(set(names)) == len(names)
+        and all(name and name.isprintable() and name[0] != "_" and name not in _ENGINES_OWN_NAMES for name in names)
+        and not text_positions(file.request, source.schema.names)
+        and all(_is_ordinary(source, position) for position in range(len(names)))
+    )
+
+
+def _is_ordinary(source: ParquetBatches, position: int) -> bool:
+    """Nested columns are not: readers differ on the older ways to store lists."""
+    kind = source.schema.field(position).type
+    return (
+        (kind in _STRINGS or (kind == plain_type(kind) and not pa.types.is_nested(kind)))
+        and not source.is_int96(position)
+        and all(chunk.compression in _COMMON_CODECS for chunk in source.chunks(position))
+    )
+
+
+def _in_place(file: DeliveredFile, source: ParquetBatches) -> Part:
+    scan = ParquetScan((ParquetFile(file.in_place()),), plain_schema(source.schema), with_row_number=True)
+    return Part(file.name, tuple(source.schema.names), scan)
+
+
+def _staged(file: DeliveredFile, source: ParquetBatches, dates: AncientDates) -> Part:
+    with closing(dates):
+        return stage_batches(file.request, file.scratch, file.name, source.schema.names, _batches(file, source, dates))
+
+
+def _batches(file: DeliveredFile, source: ParquetBatches, dates: AncientDates) -> Iterator[pa.RecordBatch]:
+    header = source.schema.names
+    textual = text_positions(file.request, header)
+    yield pa.record_batch([pa.nulls(0, field.type) for field in source.schema], names=header)
+    rows = 0
+    for columns in source.read(range(len(header))):
+        arrays = []
+        for position, column in enumerate(columns):
+            values = dates.treat(position, column, rows)
+            finer = column.with_nanoseconds(values)
+            if finer is not None and position not in textual:
+                raise unfit_column(file.name, header[position], NANOSECONDS)
+            arrays.append(values if finer is None else finer)
+        rows += len(arrays[0])
+        yield pa.record_batch(arrays, names=header)

@@ -1,0 +1,237 @@
+"""Rows that an engine cannot read where they are, streamed to Parquet in scratch space."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.names import normalize
+from goldseam.engines.base import ROW_NUMBER, ParquetFile, ParquetScan
+from goldseam.engines.types import plain_type, type_name
+from goldseam.formats.values.arrow import Unfit, plain_values
+from goldseam.formats.values.text import decoded, exact_text
+from goldseam.sources.base import MALFORMED, Part, Request
+
+MAX_COLUMNS = 5_000
+
+_ROW_GROUP_BYTES = 32 * 2**20
+_ROW_GROUP_ROWS = 250_000
+_ROW_GROUP_BATCHES = 1_000
+
+
+def stage_batches(
+    request: Request, folder: Path, name: str, header: Sequence[str], batches: Iterable[pa.RecordBatch]
+) -> Part:
+    """Stages typed batches whose columns are the header's, by position.
+
+    A column's type may change between batches where one type holds all its values. A source with no rows can pass an
+    empty batch to give its types.
+    """
+    check_width(name, len(header))
+    textual = text_positions(request, header)
+    declared: dict[int, pa.DataType] = {}
+    has_zone: defaultdict[int, set[bool]] = defaultdict(set)
+    with Stage(request, folder) as stage:
+        for batch in batches:
+            columns = {}
+            for position, (title, array) in enumerate(zip(header, map(decoded, batch.columns), strict=True)):
+                if not pa.types.is_null(array.type):
+                    declared[position] = pa.string() if position in textual else plain_type(array.type)
+                if array.null_count < len(array):
+                    columns[position] = _landed(name, title, array, as_text=position in textual)
+                    if pa.types.is_timestamp(columns[position].type):
+                        has_zone[position].add(array.type.tz is not None)
+            stage.add(batch.num_rows, columns)
+    for position in stage.kinds:
+        if len(has_zone[position]) > 1:
+            raise unfit_column(name, header[position], "mixes timestamps with and without a zone")
+        _settle(stage, position, name, header[position])
+    # Text is also what a column of unknown type is declared as, so only another type counts as known.
+    known = {position for position, kind in declared.items() if kind != pa.string()}
+    return Part(
+        name,
+        tuple(header),
+        stage.scan(len(header), declared),
+        untyped=frozenset(range(len(header))) - stage.kinds.keys() - known - textual,
+        zoneless=frozenset(position for position, zones in has_zone.items() if zones == {False}),
+    )
+
+
+def text_positions(request: Request, header: Sequence[str]) -> frozenset[int]:
+    """The columns that the entity lists in `as_text`."""
+    return positions_of(request.spec.entity.as_text, header)
+
+
+def positions_of(names: Iterable[str], header: Sequence[str]) -> frozenset[int]:
+    wanted = set(map(normalize, names))
+    return frozenset(
+        position for position, title in enumerate(header) if (normalize(title) or f"column_{position + 1}") in wanted
+    )
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise LoadError(Code.RAW_UNREADABLE, f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
+
+
+def unfit_column(name: str, title: str, fault: str) -> LoadError:
+    return LoadError(
+        Code.RAW_SCHEMA,
+        f"{name}: the column '{title}' {fault}. To land it exactly, as text, add `as_text: [{normalize(title)}]`.",
+    )
+
+
+def check_values(name: str, title: str, array: pa.Array) -> None:
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid as cause:
+        fault = "text that is not UTF-8" if "UTF8" in str(cause) else "values that its own type does not allow"
+        raise LoadError(Code.RAW_UNREADABLE, f"{name}: the column '{title}' holds {fault}.", str(cause)) from cause
+
+
+def _landed(name: str, title: str, array: pa.Array, *, as_text: bool) -> pa.Array:
+    check_values(name, title, array)
+    try:
+        return exact_text(array) if as_text else plain_values(array)
+    except Unfit as fault:
+        raise unfit_column(name, title, str(fault)) from None
+
+
+def _settle(stage: "Stage", position: int, name: str, title: str) -> None:
+    kinds = stage.kinds[position]
+    try:
+        stage.settle(position, _common_type(kinds))
+    except (pa.ArrowException, Unfit):
+        raise unfit_column(
+            name, title, f"mixes {' and '.join(map(type_name, kinds))}, and no one type holds both"
+        ) from None
+
+
+def _common_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
+    schemas = [pa.schema([("value", kind)]) for kind in kinds]
+    common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    if plain_type(common) != common or {pa.string(), pa.binary()} <= set(kinds):
+        raise Unfit
+    return common
+
+
+def _stored_name(position: int) -> str:
+    return f"column_{position}"
+
+
+class Stage:
+    """Writes columns by position. A new file starts whenever a column appears or changes its type."""
+
+    def __init__(self, request: Request, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.kinds: dict[int, list[pa.DataType]] = {}
+        """The types in which each column was written."""
+        self._request = request
+        self._folder = Path(tempfile.mkdtemp(prefix="staged-", dir=folder))
+        self._files: list[Path] = []
+        self._writer: pq.ParquetWriter | None = None
+        self._current: dict[str, pa.DataType] = {ROW_NUMBER: pa.int64()}
+        self._waiting: list[pa.RecordBatch] = []
+        self._waiting_rows = self._waiting_bytes = self._rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self._waiting.clear()
+        self._end_file()
+
+    def add(self, rows: int, columns: Mapping[int, pa.Array], malformed: pa.Array | None = None) -> None:
+        """Appends rows. A column that is left out is null in them."""
+        if not rows:
+            return
+        arrays = {_stored_name(position): array for position, array in columns.items()}
+        arrays[ROW_NUMBER] = pc.cumulative_sum(pa.repeat(1, rows), start=self._rows)
+        if malformed is not None:
+            arrays[MALFORMED] = malformed
+        if any(self._current.get(name) != array.type for name, array in arrays.items()):
+            self._end_file()
+            self._current |= {name: array.type for name, array in arrays.items()}
+            for position, array in columns.items():
+                if array.type not in self.kinds.setdefault(position, []):
+                    self.kinds[position].append(array.type)
+        filled = [arrays[name] if name in arrays else pa.nulls(rows, kind) for name, kind in self._current.items()]
+        self._hold(pa.RecordBatch.from_arrays(filled, schema=pa.schema(self._current.items())))
+
+    def settle(self, position: int, kind: pa.DataType) -> None:
+        """Rewrites the files that hold a column in another type than `kind`."""
+        if self.kinds[position] == [kind]:
+            return
+        name = _stored_name(position)
+        self._current[name] = kind
+        for path in self._files:
+            schema = pq.read_schema(path)
+            if name in schema.names and schema.field(name).type != kind:
+                _retype(path, schema.get_field_index(name), pa.field(name, kind))
+
+    def scan(self, width: int, declared: Mapping[int, pa.DataType] | None = None) -> ParquetScan:
+        """The rows written. A column that never had a value has its declared type, or else is text."""
+        fields = [
+            (_stored_name(position), self._current.get(_stored_name(position), (declared or {}).get(position)))
+            for position in range(width)
+        ]
+        fields += [(name, self._current[name]) for name in (MALFORMED, ROW_NUMBER) if name in self._current]
+        schema = pa.schema([(name, pa.string() if kind is None else kind) for name, kind in fields])
+        return ParquetScan(tuple(ParquetFile(self._request.share(path)) for path in self._files), schema)
+
+    def _hold(self, batch: pa.RecordBatch) -> None:
+        self._waiting.append(batch)
+        self._rows += batch.num_rows
+        self._waiting_rows += batch.num_rows
+        self._waiting_bytes += batch.get_total_buffer_size()
+        if (
+            self._waiting_bytes >= _ROW_GROUP_BYTES
+            or self._waiting_rows >= _ROW_GROUP_ROWS
+            or len(self._waiting) >= _ROW_GROUP_BATCHES
+        ):
+            self._flush()
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        if self._writer is None:
+            self._files.append(self._folder / f"{len(self._files)}.parquet")
+            self._writer = _open_writer(self._files[-1], self._waiting[0].schema)
+        self._writer.write_table(pa.Table.from_batches(self._waiting), row_group_size=_ROW_GROUP_ROWS)
+        self._waiting.clear()
+        self._waiting_rows = self._waiting_bytes = 0
+
+    def _end_file(self) -> None:
+        try:
+            self._flush()
+        finally:
+            if self._writer is not None:
+                self._writer.close()
+                self._writer = None
+
+
+def _open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # The file is read once and whole, so dictionaries and statistics would only cost time.
+    return pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False)
+
+
+def _retype(path: Path, index: int, field: pa.Field) -> None:
+    draft = path.with_suffix(".draft")
+    with pq.ParquetFile(path) as old, _open_writer(draft, old.schema_arrow.set(index, field)) as new:
+        for group in range(old.num_row_groups):
+            table = old.read_row_group(group)
+            before = table.column(index)
+            after = before.cast(field.type)
+            # Arrow's safe cast still rounds a decimal into a float.
+            if not pa.types.is_floating(before.type) and not after.cast(before.type).equals(before):
+                raise Unfit
+            new.write_table(table.set_column(index, field, after))
+    draft.replace(path)

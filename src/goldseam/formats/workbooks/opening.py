@@ -1,0 +1,150 @@
+"""Opens a workbook by its content, picks the sheet, and names what is wrong with a file that cannot be read."""
+
+import errno
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile, ZipFile
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from goldseam.codes.errors import LoadError, suggestion
+from goldseam.codes.registry import Code
+from goldseam.formats.workbooks import compound_file
+from goldseam.formats.workbooks.binary_formats import survey_xls, survey_xlsb
+from goldseam.formats.workbooks.survey import MAX_CELLS, MAX_UNPACKED_BYTES, Survey
+from goldseam.formats.workbooks.xml_formats import book_part, survey_ods, survey_xlsx
+
+_DAMAGE = (CalamineError, BadZipFile, zlib.error, ExpatError, ParseError, struct.error, EOFError, NotImplementedError)
+_PROTECTED = "is protected by a password. It has to be saved without one"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    cells: CalamineSheet
+    survey: Survey
+    others: tuple[str, ...]
+    """The workbook's other visible sheets."""
+
+
+def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
+    with path.open("rb") as stream, _named_faults(file):
+        start = stream.read(512)
+        if start.startswith(compound_file.SIGNATURE):
+            records = _xls_records(file, path)
+        elif start.startswith(b"PK"):
+            _check_archive(file, path)
+            records = None
+        else:
+            raise _unreadable(file, _what_else(start))
+        stream.seek(0)
+        # From a stream, calamine goes by the content; from a path, by the extension.
+        with CalamineWorkbook.from_filelike(stream) as workbook:
+            visible = _visible(workbook)
+            name = _chosen(file, workbook.sheet_names, visible, wanted)
+            index = workbook.sheet_names.index(name)
+            survey = _survey_archive(path, name, index) if records is None else survey_xls(records, index)
+            if survey.cells > MAX_CELLS:
+                raise _unreadable(
+                    file,
+                    f"has a sheet '{name}' whose values spread over {survey.cells:,} cells; the limit is "
+                    f"{MAX_CELLS:,}. Look for a stray value far below or beside the table",
+                )
+            others = tuple(other for other in visible if other != name)
+            return Sheet(name, workbook.get_sheet_by_index(index), survey, others)
+
+
+def _xls_records(file: str, path: Path) -> bytes:
+    _check_size(file, path.stat().st_size)
+    container = compound_file.CompoundFile(path.read_bytes())
+    if container.stream("EncryptionInfo") is not None:
+        raise _unreadable(file, _PROTECTED)
+    records = container.stream("Workbook") or container.stream("Book")
+    if records is None:
+        raise _unreadable(file, "is an Office file, but not a workbook")
+    return records
+
+
+def _check_archive(file: str, path: Path) -> None:
+    with ZipFile(path) as archive:
+        _check_size(file, sum(member.file_size for member in archive.infolist()))
+        manifest = "META-INF/manifest.xml"
+        if any(member.flag_bits & 1 for member in archive.infolist()) or (
+            manifest in archive.namelist() and b"encryption-data" in archive.read(manifest)
+        ):
+            raise _unreadable(file, _PROTECTED)
+        if not any(name.lower().startswith("xl") or name == "content.xml" for name in archive.namelist()):
+            raise _unreadable(file, "is a zip archive, but not a workbook")
+
+
+def _check_size(file: str, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise _unreadable(file, f"unpacks to {size // 2**20:,} MB; the limit is {MAX_UNPACKED_BYTES // 2**20:,} MB")
+
+
+def _survey_archive(path: Path, name: str, index: int) -> Survey:
+    with ZipFile(path) as archive:
+        if "content.xml" in archive.namelist():
+            return survey_ods(archive, name)
+        return survey_xlsb(archive, index) if book_part(archive).endswith(".bin") else survey_xlsx(archive, name)
+
+
+def _visible(workbook: CalamineWorkbook) -> list[str]:
+    return [
+        sheet.name
+        for sheet in workbook.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+
+
+def _chosen(file: str, names: list[str], visible: list[str], wanted: str | None) -> str:
+    if wanted is None:
+        return (visible or names)[0]
+    alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    if alike:
+        return wanted if wanted in alike else alike[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    hint = " Sheets are counted from 1." if wanted.isdecimal() else suggestion(wanted, names)
+    raise LoadError(Code.RAW_SCHEMA, f"{file} has no sheet '{wanted}'.{hint} Its sheets are: {', '.join(names)}.")
+
+
+def _what_else(start: bytes) -> str:
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if start.startswith(b"\x1f\x8b"):
+        return "is gzipped, and a workbook has to be delivered as it is"
+    if text.startswith((b"<", b"MIME-Version")):
+        return "is HTML or XML under a workbook's name. It has to be saved as xlsx or CSV"
+    return "is not a workbook. If it is delimited text, give the entity `format: csv`"
+
+
+def _unreadable(file: str, fault: str, detail: str | None = None) -> LoadError:
+    return LoadError(Code.RAW_UNREADABLE, f"{file} {fault}.", detail)
+
+
+@contextmanager
+def _named_faults(file: str) -> Iterator[None]:
+    try:
+        yield
+    except PasswordError as cause:
+        raise _unreadable(file, _PROTECTED) from cause
+    except BaseException as cause:
+        # A panic in calamine arrives as a BaseException whose class cannot be imported.
+        is_panic = type(cause).__name__ == "PanicException"
+        is_parsers_own = isinstance(cause, OSError) and cause.errno in (None, errno.EINVAL)
+        if is_panic or is_parsers_own or isinstance(cause, (*_DAMAGE, LookupError, ValueError)):
+            raise _unreadable(file, "is a workbook that is damaged or was cut short", repr(cause)) from cause
+        raise

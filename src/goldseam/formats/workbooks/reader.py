@@ -1,0 +1,182 @@
+"""Reads one sheet's table as text."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
+from itertools import chain, islice
+
+import pyarrow as pa
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.phrases import plural
+from goldseam.codes.registry import Code
+from goldseam.config.names import normalize
+from goldseam.formats.base import DeliveredFile, Reading, contract_fields
+from goldseam.formats.csv.headers import TOTAL, count_known, find_header, is_names, stands_over_values
+from goldseam.formats.csv.records import Record
+from goldseam.formats.staging import Stage, check_width
+from goldseam.formats.values.dots import Dots
+from goldseam.formats.workbooks.cells import Row, rows_of
+from goldseam.formats.workbooks.opening import Sheet, open_sheet
+from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
+from goldseam.sources.base import Part
+
+SAMPLE_ROWS = 100
+
+
+class Top:
+    """A sheet's first rows."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        columns = sorted({column for row in rows for column in row.cells})
+        self._records = [
+            Record(line=row.place + 1, fields=[row.cells.get(column) for column in columns], text="") for row in rows
+        ]
+
+    def header_position(self, expected: Set[str]) -> int:
+        return find_header(self._records, expected)
+
+    def holds_names(self, position: int) -> bool:
+        return is_names(self._records[position])
+
+    def is_surely_a_header(self, position: int, names: Sequence[str]) -> bool:
+        """`names` alone does not say whether there is a header, and a row of data must not be taken for one."""
+        top, *rows = self._records[position:]
+        is_known = count_known(top, set(map(normalize, names))) * 2 >= len(names)
+        return is_known or (is_names(top) and stands_over_values(top, rows))
+
+
+_BATCH_CELLS = 100_000
+_TOTAL = re.compile(rf"\W*{TOTAL}\W*", re.IGNORECASE)
+
+
+def read(file: DeliveredFile) -> Reading:
+    if not file.local.stat().st_size:
+        return Reading(None)
+    options = file.request.spec.entity.read
+    within = parse_range(options.range) if options.range else CellRange()
+    wanted = within.sheet or options.sheet
+    sheet = open_sheet(file.name, file.local, wanted)
+    table = _Table(file, sheet, within)
+    if wanted is None and sheet.others:
+        table.note(
+            f"read the sheet '{sheet.name}' and not {', '.join(map(repr, sheet.others))}. `read.sheet` picks one"
+        )
+    part = table.staged()
+    return Reading(part, notes=tuple(table.notes))
+
+
+class _Table:
+    def __init__(self, file: DeliveredFile, sheet: Sheet, within: CellRange) -> None:
+        self.notes: list[str] = []
+        self._file = file
+        self._sheet = sheet
+        self._within = within
+        self._options = file.request.spec.entity.read
+
+    def note(self, text: str) -> None:
+        self.notes.append(f"{self._file.name}: {text}.")
+
+    def staged(self) -> Part | None:
+        rows = rows_of(self._sheet, self._within)
+        sample = list(islice(rows, SAMPLE_ROWS))
+        if not sample:
+            return None
+        header, body = self._split(sample, rows)
+        first = last = None
+        dots = defaultdict[int, Dots](Dots)
+        with Stage(self._file.request, self._file.scratch) as stage:
+            for batch in _batches(_without_footer(body, self._options.skip_footer)):
+                columns = {column: _texts(batch, column) for column in {at for row in batch for at in row.cells}}
+                stage.add(len(batch), columns)
+                for column, texts in columns.items():
+                    dots[column] |= Dots.seen(texts, [row.cells[column] for row in batch if column in row.numbers])
+                first, last = first or batch[0], batch[-1]
+        if first and last:
+            self._note_faulty_cells(range(first.place, last.place + 1))
+            if _TOTAL.fullmatch(last.cells[min(last.cells)]):
+                self.note(f"row {last.place + 1} looks like a total. To drop it, set `read: {{skip_footer: 1}}`")
+        columns_read = self._columns(header, {*stage.kinds, *(header.cells if header else ())})
+        check_width(self._file.name, len(columns_read))
+        names = self._options.names or tuple(header.cells.get(column, "") if header else "" for column in columns_read)
+        scan = stage.scan(columns_read.stop)
+        scan = replace(scan, schema=pa.schema(list(scan.schema)[columns_read.start :]))
+        return Part(self._file.name, names, scan, dots={at - columns_read.start: seen for at, seen in dots.items()})
+
+    def _split(self, sample: list[Row], rest: Iterator[Row]) -> tuple[Row | None, Iterator[Row]]:
+        """The header, and the rows below it."""
+        if self._options.header is False:
+            return None, chain(sample, rest)
+        if self._options.header is not None:
+            return self._declared_header(self._options.header, chain(sample, rest))
+        top, names = Top(sample), self._options.names
+        expected = set() if names else contract_fields(self._file.request.spec)
+        position = 0 if self._within.rows.start else top.header_position(expected)
+        number = sample[position].place + 1
+        if names and not top.is_surely_a_header(position, names):
+            self.note(f"read as having no header. If it has one, set `read: {{header: {number}}}`")
+            return None, chain(sample, rest)
+        if position:
+            titles = plural(position, "title row")
+            self.note(f"passed over {titles} above the header in row {number}. `read.header` sets another row")
+        if names or not top.holds_names(position):
+            self.note(f"row {number} was taken as the header. If it is data, set `read: {{header: false}}`")
+        return sample[position], chain(sample[position + 1 :], rest)
+
+    def _declared_header(self, number: int, rows: Iterator[Row]) -> tuple[Row, Iterator[Row]]:
+        # A number that lies above the range can only count the range's own rows.
+        place = number - 1 + (self._within.rows.start if number <= self._within.rows.start else 0)
+        header = next((row for row in rows if row.place >= place), None)
+        if header is None or header.place != place:
+            where = f"Row {place + 1} of the sheet '{self._sheet.name}' in {self._file.name}"
+            raise LoadError(Code.RAW_SCHEMA, f"{where} is blank, but `read.header` puts the header there.")
+        return header, rows
+
+    def _columns(self, header: Row | None, used: set[int]) -> range:
+        """The sheet's columns that make up the table."""
+        edge, names = self._within.columns.start, self._options.names
+        first, stop = min(used, default=edge), max(used, default=edge - 1) + 1
+        # Without a header, a column is known by its place, which must not shift when the first one is empty.
+        if header is None and (not names or stop - edge <= len(names)):
+            return range(edge, max(stop, edge + len(names)))
+        if names and stop - first != len(names):
+            raise LoadError(
+                Code.RAW_SCHEMA,
+                f"The table in {self._file.name} has {stop - first} columns, but `read.names` lists {len(names)}.",
+            )
+        return range(first, stop)
+
+    def _note_faulty_cells(self, landed: range) -> None:
+        survey = self._sheet.survey
+        for cells, fate in (
+            (survey.errors, "error values, such as #REF!, land as their text"),
+            (survey.uncalculated, "formulas that were saved without a result land as their own text"),
+        ):
+            if inside := [(row, column) for row, column in cells if row in landed and column in self._within.columns]:
+                self.note(f"{fate}: {len(inside):,}, the first in {cell_name(*min(inside))}")
+
+
+def _without_footer(rows: Iterable[Row], footer: int) -> Iterator[Row]:
+    """The footer is counted up from the last row with a value, blank rows included."""
+    held: deque[Row] = deque()
+    for row in rows:
+        held.append(row)
+        while held and held[0].place <= row.place - footer:
+            yield held.popleft()
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, cells = [], 0
+    for row in rows:
+        batch.append(row)
+        cells += len(row.cells)
+        if cells >= _BATCH_CELLS:
+            yield batch
+            batch, cells = [], 0
+    if batch:
+        yield batch
+
+
+def _texts(rows: list[Row], column: int) -> pa.Array:
+    return pa.array([row.cells.get(column) for row in rows], pa.string())

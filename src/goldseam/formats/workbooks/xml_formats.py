@@ -1,0 +1,172 @@
+"""Surveys of the workbooks that are zipped XML: xlsx, xlsm and ods."""
+
+import posixpath
+from typing import Protocol
+from xml.etree import ElementTree
+from xml.parsers import expat
+from zipfile import ZipFile
+
+from goldseam.formats.workbooks.references import column_index
+from goldseam.formats.workbooks.survey import MAX_CELLS, Survey
+
+_DIGITS = "0123456789"
+_EXACT_DIGITS = 15
+
+
+def survey_xlsx(archive: ZipFile, sheet: str) -> Survey:
+    survey = Survey()
+    book = book_part(archive)
+    root = ElementTree.fromstring(archive.read(book))
+    survey.is_1904 = any(tag.get("date1904") in ("1", "true") for tag in root.iterfind("{*}workbookPr"))
+    entry = {tag.get("name"): tag for tag in root.iterfind("{*}sheets/{*}sheet")}[sheet]
+    relation = {name.rpartition("}")[2]: value for name, value in entry.attrib.items()}["id"]
+    cells = _XlsxCells(survey)
+    _parse(archive, related_part(archive, book, relation), cells)
+    # Libraries that cannot calculate save 0 for every formula, and ask Excel to calculate on opening.
+    if any(tag.get("fullCalcOnLoad") in ("1", "true") for tag in root.iterfind("{*}calcPr")):
+        for zero in cells.zero_results or ():
+            survey.formula(*zero)
+    return survey
+
+
+def survey_ods(archive: ZipFile, sheet: str) -> Survey:
+    survey = Survey()
+    _parse(archive, "content.xml", _OdsCells(survey, sheet))
+    return survey
+
+
+def book_part(archive: ZipFile) -> str:
+    """The member that lists the sheets."""
+    for tag in ElementTree.fromstring(archive.read("_rels/.rels")) if "_rels/.rels" in archive.namelist() else ():
+        if tag.get("Type", "").endswith("/officeDocument"):
+            return _member(archive, "", tag.attrib["Target"])
+    return _member(archive, "xl", "workbook.xml")
+
+
+def related_part(archive: ZipFile, book: str, relation: str) -> str:
+    folder, name = posixpath.split(book.replace("\\", "/"))
+    relations = ElementTree.fromstring(archive.read(_member(archive, folder, f"_rels/{name}.rels")))
+    return _member(archive, folder, {tag.get("Id"): tag for tag in relations}[relation].attrib["Target"])
+
+
+def _member(archive: ZipFile, folder: str, target: str) -> str:
+    members = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+    path = posixpath.normpath(posixpath.join(folder, target)).lstrip("/").lower()
+    return members.get(path) or members[target.lower()]
+
+
+class _Handler(Protocol):
+    text: list[str]
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None: ...
+
+    def end(self, tag: str) -> None: ...
+
+
+def _parse(archive: ZipFile, member: str, handler: _Handler) -> None:
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = handler.start, handler.end
+    parser.CharacterDataHandler = handler.text.append
+    with archive.open(member) as stream:
+        while chunk := stream.read(2**20):
+            parser.Parse(chunk)
+    parser.Parse(b"", True)
+
+
+class _XlsxCells:
+    def __init__(self, survey: Survey) -> None:
+        self.text: list[str] = []
+        self.zero_results: list[tuple[int, int, str]] | None = []
+        """Each formula with its place, as long as all have the result 0."""
+        self._survey = survey
+        self._row = self._column = -1
+        self._type = "n"
+        self._value: str | None = None
+        self._formula: str | None = None
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.text.clear()
+        if ":" in tag:
+            tag = tag.partition(":")[2]
+        if tag == "c":
+            if reference := attributes.get("r"):
+                letters = reference.rstrip(_DIGITS)
+                self._row, self._column = int(reference[len(letters) :]) - 1, column_index(letters)
+            else:
+                self._column += 1
+            self._type, self._value, self._formula = attributes.get("t", "n"), None, None
+        elif tag == "row":
+            self._row, self._column = int(attributes.get("r", self._row + 2)) - 1, -1
+
+    def end(self, tag: str) -> None:
+        if ":" in tag:
+            tag = tag.partition(":")[2]
+        if tag in ("v", "t"):
+            self._value = "".join(self.text)
+        elif tag == "f":
+            self._formula = "".join(self.text)
+        elif tag == "c" and (self._value is not None or self._formula is not None):
+            self._cell(self._value)
+
+    def _cell(self, value: str | None) -> None:
+        survey, row, column = self._survey, self._row, self._column
+        survey.value(row, column)
+        if value and self._formula is not None and self.zero_results is not None:
+            self.zero_results.append((row, column, self._formula))
+            self.zero_results = self.zero_results if value == "0" else None
+        if not value:
+            if self._formula is not None and (value is None or self._type != "str"):
+                survey.formula(row, column, self._formula)
+        elif self._type == "e":
+            survey.error(row, column, value)
+        elif self._type == "n":
+            if len(value) > _EXACT_DIGITS and value.removeprefix("-").isdecimal():
+                # Other programs than Excel write whole numbers with more digits than a double holds.
+                survey.texts[row][column] = value
+            elif value[0] == "-":
+                survey.number(row, column, float(value))
+
+
+class _OdsCells:
+    _CELLS = ("table:table-cell", "table:covered-table-cell")
+
+    def __init__(self, survey: Survey, sheet: str) -> None:
+        self.text: list[str] = []
+        self._survey = survey
+        self._sheet = sheet
+        self._inside = False
+        self._rows = self._columns = range(0)
+        self._cell: dict[str, str] = {}
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "table:table":
+            self._inside, self._rows = attributes.get("table:name") == self._sheet, range(0)
+        elif tag == "table:table-row":
+            self._rows, self._columns = _after(self._rows, attributes.get("table:number-rows-repeated")), range(0)
+        elif tag in self._CELLS:
+            self._columns = _after(self._columns, attributes.get("table:number-columns-repeated"))
+            self._cell = attributes
+            self.text.clear()
+
+    def end(self, tag: str) -> None:
+        if tag == "office:annotation":
+            self.text.clear()
+        if not self._inside or tag not in self._CELLS:
+            return
+        cell, shown = self._cell, "".join(self.text).strip()
+        if cell.get("calcext:value-type") == "error":
+            mark, text = self._survey.error, shown or "#N/A"
+        elif "table:formula" in cell and "office:value-type" not in cell and "calcext:value-type" not in cell:
+            mark, text = self._survey.formula, cell["table:formula"].removeprefix("of:")
+        else:
+            return
+        self._survey.value(self._rows[0], self._columns[0])
+        self._survey.value(self._rows[-1], self._columns[-1])
+        for row in self._rows if self._survey.cells <= MAX_CELLS else ():
+            for column in self._columns:
+                mark(row, column, text)
+
+
+def _after(previous: range, repeated: str | None) -> range:
+    return range(previous.stop, previous.stop + max(int(repeated or 1), 1))

@@ -1,0 +1,114 @@
+"""A load's contracts as a data contract."""
+
+import uuid
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from goldseam.config.base import format_duration
+from goldseam.config.contract import NUMBERS, Column, Contract
+from goldseam.config.load import Load
+from goldseam.config.specs import EntitySpec
+from goldseam.contracts.expressions import row_expression
+from goldseam.contracts.rules import silver_schema
+from goldseam.integrations.odcs.elements import OWN_PROPERTY
+
+_LOGICAL = {"int": "integer", "long": "integer", "double": "number", "decimal": "number"}
+_PHYSICAL = {"long": "bigint"}
+_VIOLATIONS = "SELECT COUNT(*) FROM {object} WHERE NOT "
+
+
+def export_contract(load: Load, specs: Sequence[EntitySpec], written_in: str) -> dict[str, Any]:
+    """It describes the silver tables, and names no connection."""
+    owners = {(owner, role) for spec in specs for role, owner in dict(spec.roles).items() if owner and role != "gold"}
+    freshness = load.freshness and {"property": "frequency", "value": format_duration(load.freshness)}
+    return _given(
+        apiVersion="v3.1.0",
+        kind="DataContract",
+        id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"goldseam:{load.key}")),
+        name=load.key,
+        version="1.0.0",
+        status="active",
+        domain=load.domain,
+        schema=[_table(spec, spec.contract, written_in) for spec in specs if spec.contract],
+        team=_given(members=[{"username": owner, "role": role} for owner, role in sorted(owners)]),
+        slaProperties=[freshness] if freshness else [],
+        customProperties=_own(domain=load.domain, source=load.source, country=load.country),
+    )
+
+
+def _table(spec: EntitySpec, contract: Contract, written_in: str) -> dict[str, Any]:
+    rules = [
+        _given(
+            name=name,
+            type="sql",
+            query=_VIOLATIONS + row_expression(rule.sql, silver_schema(contract), written_in, "duckdb"),
+            mustBe=0,
+            severity="warning" if rule.on_violation == "keep" else "error",
+            customProperties=_own(on_violation="fail" if rule.on_violation == "fail" else None),
+        )
+        for name, rule in contract.expectations.items()
+    ]
+    return _given(
+        name=spec.name,
+        physicalName=spec.target,
+        physicalType="table",
+        logicalType="object",
+        description=spec.description,
+        properties=[_property(name, column, contract) for name, column in contract.columns.items()],
+        quality=rules,
+        customProperties=_own(
+            order_by=list(contract.order_by), write=contract.write, max_reject_ratio=str(contract.max_reject_ratio)
+        ),
+    )
+
+
+def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
+    is_key, is_text = name in contract.key, column.kind == "string"
+    text_rules = {"min_length": column.min_length, "max_length": column.max_length, "pattern": column.pattern}
+    options = _given(minimum=_bound(column, column.min), maximum=_bound(column, column.max))
+    if is_text:
+        pattern = None if column.pattern is None else f"^(?:{column.pattern})$"
+        options |= _given(minLength=column.min_length, maxLength=column.max_length, pattern=pattern)
+    allowed = [_bound(column, text) for text in column.allowed or ()]
+    reading = column.model_dump(mode="json", include={"null_values", "timezone", "round", "sql", "formats"})
+    return _given(
+        name=name,
+        logicalType=_LOGICAL.get(column.kind, column.kind),
+        physicalType=_PHYSICAL.get(column.type, column.type),
+        description=column.description,
+        required=column.required,
+        primaryKey=is_key or None,
+        primaryKeyPosition=contract.key.index(name) + 1 if is_key else None,
+        classification="restricted" if column.sensitive else None,
+        logicalTypeOptions=options,
+        quality=[{"metric": "invalidValues", "arguments": {"validValues": allowed}, "mustBe": 0}] if allowed else [],
+        customProperties=_own(
+            **{"from": list(column.sources) if column.sources != (name,) else None},
+            **{
+                key: value
+                for key, value in reading.items()
+                if key != "timezone" or column.kind in ("date", "timestamp")
+            },
+            **({} if is_text else text_rules),
+            decimal_separator=column.decimal_separator if column.kind in NUMBERS else None,
+            thousands_separator=column.thousands_separator if column.kind in NUMBERS else None,
+            may_be_absent=column.may_be_absent or None,
+            required=False if is_key and not column.required else None,
+        ),
+    )
+
+
+def _bound(column: Column, text: str | None) -> object:
+    if text is None or column.kind not in NUMBERS:
+        return text
+    number = Decimal(text)
+    return int(number) if number == number.to_integral_value() else number
+
+
+def _own(**keys: Any) -> list[dict[str, Any]]:
+    return [{"property": OWN_PROPERTY, "value": value}] if (value := _given(**keys)) else []
+
+
+def _given(**keys: Any) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None and value != [] and value != {}}

@@ -1,0 +1,147 @@
+"""What a task read and wrote, with schemas, row counts and the rules' results. No facet holds a row's value."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from openlineage.client.event_v2 import InputDataset, OutputDataset
+from openlineage.client.facet_v2 import (
+    data_quality_assertions_dataset,
+    data_quality_metrics_input_dataset,
+    dataset_version_dataset,
+    output_statistics_output_dataset,
+    schema_dataset,
+    storage_dataset,
+)
+
+from goldseam.catalog.catalog import Catalog
+from goldseam.catalog.lineage import ModelSqlError, tables_read
+from goldseam.codes.errors import LoadError
+from goldseam.config.project import ProjectConfig
+from goldseam.config.specs import EntitySpec, ModelSpec, Spec
+from goldseam.engines.types import type_name
+from goldseam.integrations.openlineage import naming
+from goldseam.integrations.openlineage.observer import Transition
+from goldseam.pipeline.request import Action
+from goldseam.state.task_runs import TaskRun
+
+_COLUMN_RULES = ("allowed", "min", "max", "pattern", "min_length", "max_length")
+_CHECKS_ROWS = (Action.LOAD, Action.REPLAY, Action.BUILD)
+
+
+@dataclass(frozen=True)
+class Datasets:
+    config: ProjectConfig
+    catalog: Catalog
+    producer: str
+    spec: Spec
+    task: TaskRun
+    transition: Transition
+
+    def inputs(self) -> list[InputDataset]:
+        spec = self.spec
+        if isinstance(spec, ModelSpec):
+            with suppress(ModelSqlError):
+                read = tables_read(spec.sql, self.config.settings.sql_dialect)
+                return [self._input(table) for table in read if not table.startswith("control.")]
+            return []
+        if self.task.action == Action.REBUILD_BRONZE:
+            return []
+        if self.task.action != Action.LOAD:
+            return [self._input(f"bronze.{spec.table}", self._quality())]
+        # A connection that is not written right has failed the task, and has no name.
+        with suppress(LoadError, OSError, ValueError):
+            return [InputDataset(*self._shown(naming.of_source(self.config, spec)), inputFacets=self._quality())]
+        return []
+
+    def outputs(self) -> list[OutputDataset]:
+        spec, task = self.spec, self.task
+        bronze = f"bronze.{spec.table}"
+        if isinstance(spec, ModelSpec) or task.action == Action.LOAD:
+            written = spec.tables
+        elif task.action == Action.REBUILD_BRONZE:
+            written = [bronze]
+        else:
+            written = [table for table in spec.tables if table.startswith(("silver.", "quarantine."))]
+        rows = {f"quarantine.{spec.table}": task.rejected_rows, spec.target: task.loaded_rows, bronze: task.total_rows}
+        return [self._output(table, rows.get(table)) for table in written]
+
+    def _input(self, table: str, checked: dict[str, Any] | None = None) -> InputDataset:
+        name = self._shown(naming.of_table(self.config, table))
+        return InputDataset(*name, inputFacets=checked or {}, facets=self._table_facets(table))
+
+    def _output(self, table: str, rows: int | None) -> OutputDataset:
+        facets = self._table_facets(table)
+        if (version := self.transition.versions.get(table)) is not None:
+            facets["version"] = dataset_version_dataset.DatasetVersionDatasetFacet(str(version), producer=self.producer)
+        # A model's expectations are about its result, where an entity's are about what came.
+        if isinstance(self.spec, ModelSpec):
+            facets |= self._assertions()
+        statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rows, producer=self.producer)
+        is_counted = self.task.succeeded and rows is not None and self.task.action in _CHECKS_ROWS
+        name = self._shown(naming.of_table(self.config, table))
+        return OutputDataset(*name, outputFacets={"outputStatistics": statistics} if is_counted else {}, facets=facets)
+
+    def _shown(self, name: naming.DatasetName) -> tuple[str, str]:
+        return self.config.redact(name.namespace), self.config.redact(name.name)
+
+    def _table_facets(self, name: str) -> dict[str, Any]:
+        facets: dict[str, Any] = {
+            "storage": storage_dataset.StorageDatasetFacet("delta", "parquet", producer=self.producer)
+        }
+        if not self.task.status:
+            return facets
+        # A lake that is out of reach costs the schema, and not the event.
+        with suppress(LoadError):
+            version = self.transition.versions.get(name)
+            if table := self.catalog.table(name) if version is None else self.catalog.lake.open(name, version):
+                writer = self.config.writers().get(name)
+                contract = writer.contract if isinstance(writer, EntitySpec) and name == writer.target else None
+                about = {key: column.description for key, column in contract.columns.items()} if contract else {}
+                fields = [
+                    schema_dataset.SchemaDatasetFacetFields(each.name, type_name(each.type), about.get(each.name), at)
+                    for at, each in enumerate(table.schema, 1)
+                ]
+                facets["schema"] = schema_dataset.SchemaDatasetFacet(fields, producer=self.producer)
+        return facets
+
+    def _quality(self) -> dict[str, Any]:
+        if self.task.action not in _CHECKS_ROWS or not (self.task.succeeded or self.task.total_rows):
+            return {}
+        metrics = data_quality_metrics_input_dataset.DataQualityMetricsInputDatasetFacet(
+            {}, rowCount=self.task.total_rows, producer=self.producer
+        )
+        return {"dataQualityMetrics": metrics, **self._assertions()}
+
+    def _assertions(self) -> dict[str, Any]:
+        """None unless rows were really checked: a rule that never ran has not passed."""
+        task, broken = self.task, self.transition.broken
+        if not task.total_rows or not (task.succeeded or broken):
+            return {}
+        columns = self.spec.contract.columns if isinstance(self.spec, EntitySpec) and self.spec.contract else {}
+        found = [self._assertion(rule, columns) for rule in dict.fromkeys([*_declared_rules(self.spec), *broken])]
+        facet = data_quality_assertions_dataset.DataQualityAssertionsDatasetFacet(found, producer=self.producer)
+        return {"dataQualityAssertions": facet} if found else {}
+
+    def _assertion(self, rule: str, columns: Mapping[str, object]) -> data_quality_assertions_dataset.Assertion:
+        rows, (column, _, kind) = self.transition.broken.get(rule, 0), rule.rpartition(".")
+        is_of_column = column in columns and kind not in ("conflict", "malformed")
+        return data_quality_assertions_dataset.Assertion(
+            assertion=kind if is_of_column else rule,
+            success=not rows,
+            column=column if is_of_column else None,
+            name=rule,
+            expected="0",
+            actual=str(rows),
+        )
+
+
+def _declared_rules(spec: Spec) -> Iterator[str]:
+    if isinstance(spec, ModelSpec):
+        yield from spec.model.expectations
+    elif spec.contract:
+        for name, column in spec.contract.columns.items():
+            yield from [f"{name}.type"] * (column.kind != "string") + [f"{name}.required"] * bool(column.required)
+            yield from (f"{name}.{rule}" for rule in _COLUMN_RULES if getattr(column, rule) is not None)
+        yield from spec.contract.expectations

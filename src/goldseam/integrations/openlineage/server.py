@@ -1,0 +1,45 @@
+"""The official client's HTTP transport.
+
+`OpenLineageClient` itself is passed over: it takes more settings from files and variables that the YAML does not name.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+import requests
+from openlineage.client.event_v2 import RunEvent
+from openlineage.client.transport.http import HttpConfig, HttpTransport
+
+from goldseam.config.settings import OpenLineage
+from goldseam.integrations.openlineage.sender import NotSentError
+
+# Once more at once mends a dropped keep-alive. With a pause, a server that is down would hold up the run's end.
+_RETRY = {"total": 1, "backoff_factor": 0, "respect_retry_after_header": False, "raise_on_status": False}
+
+
+@contextmanager
+def connected(settings: OpenLineage) -> Iterator[Callable[[RunEvent], None]]:
+    seconds = settings.timeout.total_seconds()
+    options = {
+        "url": settings.url.rstrip("/") + "/",
+        "endpoint": settings.endpoint.lstrip("/"),
+        "timeout": seconds,
+        "retry": _RETRY,
+        "auth": {"type": "api_key", "apiKey": settings.api_key} if settings.api_key else {},
+    }
+    transport = HttpTransport(HttpConfig.from_dict(options))
+    # Followed, a redirect would turn the POST into a GET, and a sign-in page would pass for a delivery.
+    transport.session.max_redirects = 0
+
+    def emit(event: RunEvent) -> None:
+        try:
+            transport.emit(event)
+        except requests.RequestException as error:
+            if error.response is not None:
+                raise NotSentError(f"The server answered HTTP {error.response.status_code}.") from None
+            if isinstance(error, requests.exceptions.SSLError):
+                raise NotSentError("The TLS connection failed; check the server's certificate.") from None
+            raise NotSentError(f"The server could not be reached, or gave no answer within {seconds:g} s.") from None
+
+    with closing(transport):
+        yield emit

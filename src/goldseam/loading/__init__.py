@@ -1,1 +1,0 @@
-"""The work of one task: land a batch, curate it, or build a model."""

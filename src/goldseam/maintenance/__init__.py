@@ -1,0 +1,1 @@
+"""Work on tables outside a run: `maintain` and `adopt`."""

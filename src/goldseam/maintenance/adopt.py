@@ -1,0 +1,282 @@
+"""`adopt`: takes over tables from a state store that was lost, and works out their deliveries from the lake."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import listed, plural
+from goldseam.codes.registry import Code, Status
+from goldseam.config.specs import EntitySpec
+from goldseam.engines.opening import embedded_engine
+from goldseam.lake.table import Table, storage_errors
+from goldseam.lake.writer import require_plain
+from goldseam.maintenance.locked_tables import Custody
+from goldseam.maintenance.results import Adopted
+from goldseam.pipeline.deliveries import RECEIPTS, read_receipt
+from goldseam.pipeline.tables import STORE_ID, OwnTables
+from goldseam.state import batches, cursors, tables
+from goldseam.state.batches import Delivery, Stage
+
+Holdings = Mapping[tuple[str, int], Mapping[str, int]]
+"""A table's rows by batch and delivery, and then by `_source_file`."""
+
+PASSED_OVER = "Silver had taken later batches when the lake was adopted."
+
+
+@dataclass(frozen=True)
+class Evidence:
+    receipts: Sequence[Delivery]
+    """Those whose bronze commit landed, oldest first."""
+    silver_marks: Mapping[str, int | None]
+    """By batch: the accepted delivery, 0 where a rebuild left the batch out, None where silver never had it."""
+    bronze: Holdings
+    quarantine: Holdings
+
+    def is_accepted(self, delivery: Delivery) -> bool:
+        return self.silver_marks.get(delivery.batch_id) == delivery.delivery
+
+
+def key_of(delivery: Delivery) -> tuple[str, int]:
+    return delivery.batch_id, delivery.delivery
+
+
+def recollect(evidence: Evidence) -> list[Delivery]:
+    """Each delivery at the stage that the ledger had it at, oldest first."""
+    newest_accepted = max((each.batch_id for each in evidence.receipts if evidence.is_accepted(each)), default="")
+    staged = (_staged(each, evidence, newest_accepted) for each in _without_superseded_files(evidence))
+    return [_with_leftovers(each, evidence) for each in staged]
+
+
+def has_lost_rows(delivery: Delivery, evidence: Evidence) -> bool:
+    held = evidence.bronze.get(key_of(delivery), {})
+    return any(held.get(name, 0) < rows for name, rows in delivery.parts.items())
+
+
+def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
+    """A later batch takes a file from a waiting one when it lands, and from an accepted one when it is accepted."""
+    landed_again: set[str] = set()
+    accepted_again: set[str] = set()
+    found = []
+    for delivery in reversed(evidence.receipts):
+        if delivery.is_increment and delivery.plan.get("files"):
+            held, accepted = evidence.bronze.get(key_of(delivery), {}), evidence.is_accepted(delivery)
+            taken = landed_again.intersection(delivery.parts)
+            if accepted:
+                taken = {name for name in taken if name in accepted_again or name not in held}
+                accepted_again.update(held)
+            landed_again.update(delivery.parts)
+            left = {name: rows for name, rows in delivery.parts.items() if name not in taken}
+            delivery = replace(delivery, parts=left, superseded_parts=sorted(taken))
+        found.append(delivery)
+    return found[::-1]
+
+
+def _staged(delivery: Delivery, evidence: Evidence, newest_accepted: str) -> Delivery:
+    mark = evidence.silver_marks.get(delivery.batch_id)
+    if delivery.parts and evidence.is_accepted(delivery):
+        return replace(delivery, stage=Stage.ACCEPTED)
+    if not delivery.parts or delivery.delivery < (mark or 0) or has_lost_rows(delivery, evidence):
+        return replace(delivery, stage=Stage.REPLACED)
+    # Silver takes increments in order, so it can only have gone past one that was dismissed.
+    if delivery.is_increment and mark is None and delivery.batch_id < newest_accepted:
+        return replace(delivery, stage=Stage.DISMISSED, dismissed_reason=PASSED_OVER)
+    return replace(delivery, stage=Stage.LANDED)
+
+
+def _with_leftovers(delivery: Delivery, evidence: Evidence) -> Delivery:
+    """Rows that no longer count, and that a killed task left behind, are for the next one to tidy."""
+    held = {*evidence.bronze.get(key_of(delivery), ()), *evidence.quarantine.get(key_of(delivery), ())}
+    if delivery.stage == Stage.REPLACED and held:
+        return replace(delivery, stage=Stage.RETIRING, unsettled=True)
+    return replace(delivery, unsettled=not held.isdisjoint(delivery.superseded_parts))
+
+
+_ORIGIN = ("_batch_id", "_delivery", "_source_file")
+
+
+def adopt(custody: Custody, now: datetime) -> Adopted:
+    """The state is written first and the tables are claimed after, so one that is killed can simply run again."""
+    spec, own = custody.spec, custody.open_tables()
+    found = {schema: table for schema in custody.schemas if (table := own.peek(schema))}
+    for table in found.values():
+        _require_written_by_goldseam(table)
+    if not found or _is_up_to_date(custody, found):
+        return Adopted(spec.task, "unchanged", "This store knows its tables." if found else "It has no table yet.")
+    deliveries = _restore_state(custody, own, found)
+    for table in found.values():
+        if table.properties[STORE_ID] != custody.store.id:
+            own.writer.set_properties(table, {STORE_ID: custody.store.id})
+    damage = _record_sound_tables(custody, now)
+    summary = [f"{plural(len(found), 'table')} taken over.", *_remarks(custody, deliveries), *damage]
+    return Adopted(spec.task, "damaged" if damage else "adopted", " ".join(summary), len(deliveries))
+
+
+def _require_written_by_goldseam(table: Table) -> None:
+    if STORE_ID not in table.properties:
+        raise LoadError(
+            Code.CFG_STATE,
+            f"{table.name} was written by another tool, so it is left alone. "
+            "Move it out of the lake, or give this project's table another name.",
+        )
+    require_plain(table)
+
+
+def _is_up_to_date(custody: Custody, found: Mapping[str, Table]) -> bool:
+    """The right id is not enough: a store that was restored from a backup has it too."""
+    with custody.store.reading() as connection:
+        records = tables.records(connection, [table.name for table in found.values()])
+    known = {(record.table_id, record.version, custody.store.id) for record in records.values()}
+    return all((table.id, table.version, table.properties[STORE_ID]) in known for table in found.values())
+
+
+def _restore_state(custody: Custody, own: OwnTables, found: Mapping[str, Table]) -> list[Delivery]:
+    """Returns the deliveries that bronze holds."""
+    spec = custody.spec
+    evidence, deliveries = None, []
+    if isinstance(spec, EntitySpec):
+        evidence = _gather(own, found)
+        deliveries = _with_outcomes(spec, recollect(evidence), evidence, found.get("silver"))
+    with custody.recording() as connection:
+        for schema in custody.schemas:
+            tables.forget(connection, f"{schema}.{spec.table}")
+        if evidence is not None:
+            deliveries = _with_what_is_known(connection, spec.table, deliveries)
+            _replace_ledger(connection, spec.table, deliveries, evidence)
+    return [each for each in deliveries if each.stage in batches.IN_BRONZE]
+
+
+def _gather(own: OwnTables, found: Mapping[str, Table]) -> Evidence:
+    bronze, silver = found.get("bronze"), found.get("silver")
+    receipts = _landed_receipts(bronze) if bronze else []
+    marks = {batch_id: silver.mark(batch_id) for batch_id in {each.batch_id for each in receipts}} if silver else {}
+    evidence = Evidence(receipts, marks, _holdings(own, bronze), _holdings(own, found.get("quarantine")))
+    if bronze and (strays := sorted(evidence.bronze.keys() - set(map(key_of, receipts)))):
+        raise LoadError(
+            Code.CFG_STATE,
+            f"{bronze.name} holds batch {strays[0][0]}, but not its receipt, so its header and files are unknown. "
+            f"Restore the table's folder {RECEIPTS}, which a copy of the lake must include.",
+        )
+    return evidence
+
+
+def _landed_receipts(bronze: Table) -> list[Delivery]:
+    with storage_errors(bronze.name):
+        paths = [entry.path for entry in bronze.folder.walk(RECEIPTS) if entry.path.endswith(".json")]
+    receipts = []
+    for path in paths:
+        try:
+            receipts.append(read_receipt(bronze.folder, path))
+        except (ValueError, KeyError, TypeError) as error:
+            raise LoadError(Code.CFG_STATE, f"The receipt {path} of {bronze.name} is damaged. Restore it.") from error
+    return sorted((each for each in receipts if each.delivery <= (bronze.mark(each.batch_id) or 0)), key=key_of)
+
+
+def _holdings(own: OwnTables, table: Table | None) -> Holdings:
+    if table is None:
+        return {}
+    # What another tool did to the rows is damage for `rebuild` to undo, and no part of the record.
+    if (foreign := own.foreign_commits(table)) and foreign[-1].version:
+        table = own.writer.lake.open(table.name, foreign[-1].version - 1) or table
+    holdings: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
+    for (batch_id, delivery, source_file), rows in _rows_by_origin(table).items():
+        holdings[batch_id, delivery][source_file] = rows
+    return dict(holdings)
+
+
+def _rows_by_origin(table: Table) -> Counter[tuple[str, int, str]]:
+    """Only files whose statistics show rows of several origins are read."""
+    counts: Counter[tuple[str, int, str]] = Counter()
+    missing, mixed = {file.path for file in table.missing_files()}, []
+    for file, *bounds in zip(table.files, *map(table.bounds, _ORIGIN), strict=True):
+        if file.path in missing:
+            continue
+        if file.rows and all(each.low is not None and each.low == each.high for each in bounds):
+            counts[bounds[0].low, bounds[1].low, bounds[2].low] += file.rows
+        else:
+            mixed.append(file)
+    if mixed:
+        with embedded_engine() as engine:
+            query = f"SELECT {', '.join(_ORIGIN)}, count(*) FROM {table.relation(engine, mixed)} AS t GROUP BY 1, 2, 3"
+            counts.update({(batch_id, number, name): rows for batch_id, number, name, rows in engine.rows(query)})
+    return counts
+
+
+def _with_outcomes(
+    spec: EntitySpec, deliveries: list[Delivery], evidence: Evidence, silver: Table | None
+) -> list[Delivery]:
+    stamps = [entry.stamp for entry in silver.log() if entry.stamp and entry.stamp.get("outcome")] if silver else []
+    published = {stamp.get("batch_id"): stamp for stamp in reversed(stamps)}
+
+    def judged(delivery: Delivery) -> Delivery:
+        rejected = sum(evidence.quarantine.get(key_of(delivery), {}).values())
+        if delivery.stage == Stage.ACCEPTED and (stamp := published.get(delivery.batch_id)):
+            return replace(delivery, outcome=Outcome.from_json(stamp["outcome"]), checked_by=stamp.get("run_id"))
+        if delivery.stage not in (Stage.LANDED, Stage.DISMISSED):
+            return delivery
+        if spec.contract and rejected / delivery.rows > spec.contract.max_reject_ratio:
+            message = f"Quarantine held {rejected:,} of its {delivery.rows:,} rows when the lake was adopted."
+            failed = Outcome(Status.FAILED, Code.RAW_REJECTS, message, delivery.batch_id, delivery.rows, rejected)
+            return replace(delivery, outcome=failed.withholding())
+        if spec.contract is None or silver is None:
+            message = f"{plural(delivery.rows, 'row')} landed in bronze."
+            return replace(delivery, outcome=Outcome.ok(message, delivery.batch_id, delivery.rows))
+        return delivery
+
+    return [judged(replace(each, source_name=spec.task)) for each in deliveries]
+
+
+def _with_what_is_known(connection: Connection, table: str, deliveries: list[Delivery]) -> list[Delivery]:
+    """The lake shows neither a dismissal nor the cause of a failure, so this store's own word on them stands."""
+    waiting = (Stage.LANDED, Stage.DISMISSED)
+    known = {(key_of(each), each.run_id): each for each in batches.at_stage(connection, table, *waiting)}
+    return [
+        replace(each, stage=old.stage, outcome=old.outcome, dismissed_reason=old.dismissed_reason)
+        if each.stage == Stage.LANDED and (old := known.get((key_of(each), each.run_id))) and old.outcome
+        else each
+        for each in deliveries
+    ]
+
+
+def _replace_ledger(connection: Connection, table: str, deliveries: list[Delivery], evidence: Evidence) -> None:
+    for records in (batches.batches, cursors.cursors, cursors.ingested_files):
+        connection.execute(records.delete().where(records.c.table_name == table))
+    batches.save(connection, *deliveries)
+    increments = [each for each in deliveries if each.is_increment]
+    for delivery in increments:
+        cursors.add_files(connection, table, delivery.batch_id, delivery.plan.get("files", {}))
+        if has_lost_rows(delivery, evidence):
+            cursors.read_files_again(connection, table, delivery.batch_id)
+    if increments:
+        cursors.move(connection, table, cursors.Cursor(increments[-1].plan.get("cursor_to")))
+
+
+def _record_sound_tables(custody: Custody, now: datetime) -> list[str]:
+    """A damaged table gets no record, so that runs go on refusing it. Returns what is wrong with each of those."""
+    own, damage, sound = custody.open_tables(), [], {}
+    for schema in custody.schemas:
+        try:
+            if table := own.intact(schema):
+                sound[table.name] = table
+        except LoadError as error:
+            if error.code is not Code.OPS_IDEMPOTENCY:
+                raise
+            damage.append(error.message)
+    with custody.recording() as connection:
+        own.record(connection, now)
+        for name, record in tables.records(connection, list(sound)).items():
+            # Being adopted does not make a table fresh.
+            changed = sound[name].log_entry(record.data_version)
+            tables.save(connection, replace(record, changed_at=changed.time if changed else None))
+    return damage
+
+
+def _remarks(custody: Custody, deliveries: list[Delivery]) -> list[str]:
+    if not isinstance(custody.spec, EntitySpec) or custody.spec.contract is None:
+        return []
+    waiting = [each.batch_id for each in deliveries if each.stage == Stage.LANDED]
+    return [f"In bronze and not in silver: {listed(waiting, 5)}."] if waiting else []

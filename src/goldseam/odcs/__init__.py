@@ -1,1 +1,0 @@
-"""Contracts to and from the Open Data Contract Standard, version 3."""

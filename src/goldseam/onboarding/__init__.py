@@ -1,0 +1,1 @@
+"""A first project: `init`, `demo`, and drafts of loads from samples."""

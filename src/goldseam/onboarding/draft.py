@@ -1,0 +1,182 @@
+"""Drafts a load and its contract from a sample file."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.names import column_names, normalize
+from goldseam.config.yaml_tree import parse
+from goldseam.engines.base import Engine
+from goldseam.engines.opening import embedded_engine
+from goldseam.engines.types import type_name
+from goldseam.formats.csv.headers import is_value
+from goldseam.formats.registry import format_by_extension
+from goldseam.onboarding.column_guesses import Guess, guesses, is_code, with_unit
+from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_table
+
+_KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
+_WIDER = {"int8": "int", "int16": "int", "float": "double"}
+_NEARLY = 0.1
+
+
+def entity_name(sample: Path) -> str:
+    """The file's name without its extensions, dates and serial numbers."""
+    words = normalize(Path(sample.name.removesuffix(".gz")).stem).split("_")
+    return "_".join(word for word in words if not re.fullmatch(r"[\dtz]*\d[\dtz]*", word))[:60].strip("_") or "data"
+
+
+def draft_load(sample: Path, root: str, path: str, scratch: Path) -> str:
+    """The YAML of a load that reads `path` below `root`, with a contract that the sample's rows pass."""
+    with embedded_engine() as engine:
+        entity, rows = _settled(engine, sample.absolute(), scratch)
+        columns = _stored_types(rows) if format_by_extension(sample.name) == "parquet" else _guessed_types(rows)
+        name = entity_name(sample)
+        return "\n".join([*_load(name, sample, root, path, entity, rows), *_contract(name, rows, columns), ""])
+
+
+def _settled(engine: Engine, file: Path, scratch: Path) -> tuple[dict[str, object], Sample]:
+    """The entity's keys that the file needs, and its rows as read with them."""
+    file_format = format_by_extension(file.name)
+    entity: dict[str, object] = {} if file_format else {"format": "csv"}
+    options: dict[str, object] = {}
+
+    def read(**more: object) -> Sample:
+        options.update(more)
+        entity.update({"read": options} if options else {})
+        return read_sample(engine, file, entity, scratch)
+
+    try:
+        rows = read(sheet=sheet) if file_format == "excel" and (sheet := sheet_with_the_table(file)) else read()
+    except LoadError as error:
+        if error.code != Code.CFG_DATE_FIX:
+            raise
+        # The failure ends with the block that would mend it.
+        entity |= parse(file.name, error.message[error.message.rindex("\nparquet_date_fix:") :], [])
+        rows = read()
+    if file_format in (None, "csv", "tsv") and _header_is_data(rows):
+        rows = read(header=False)
+    if rows.count > 1 and any("`read: {skip_footer: 1}`" in note for note in rows.notes):
+        rows = read(skip_footer=1)
+    return entity, rows
+
+
+def _header_is_data(sample: Sample) -> bool:
+    """Whether the header's cells are numbers and dates just where the rows' are, and are not a run of years."""
+    values = [cell.strip() for cell in sample.header if is_value(cell)]
+    if not values or all(re.fullmatch(r"(?:19|20)\d\d", value) for value in values):
+        return False
+    filled = [(cell, sample.examples(place)) for place, cell in enumerate(sample.header) if cell]
+    return not any(examples and all(map(is_value, examples)) and not is_value(cell) for cell, examples in filled)
+
+
+def _stored_types(sample: Sample) -> list[Guess]:
+    kinds = sample.schema.types[: len(sample.header)]
+    return [
+        Guess(comment="nested: lands as JSON text, and a dotted `from:` reads a part of it")
+        if pa.types.is_nested(kind)
+        else Guess({"type": "string" if pa.types.is_binary(kind) else _WIDER.get(str(kind), type_name(kind))})
+        for kind in kinds
+    ]
+
+
+def _guessed_types(sample: Sample) -> list[Guess]:
+    examples = [sample.examples(place) for place in range(len(sample.header))]
+    european = any(re.fullmatch(r"[-+]?[\d. ]+,\d\d?", example) for column in examples for example in column)
+    rivals = [guesses(column, european=european) for column in examples]
+    rejects = iter(sample.rejects([(place, guess.keys) for place, column in enumerate(rivals) for guess in column]))
+    tried = [[(guess, next(rejects)) for guess in column] for column in rivals]
+    return [
+        with_unit(shown, european=european) or _chosen(column, shown, sample.count)
+        for column, shown in zip(tried, examples, strict=True)
+    ]
+
+
+def _chosen(tried: Sequence[tuple[Guess, int]], examples: Sequence[str], rows: int) -> Guess:
+    if fitting := [guess for guess, rejects in tried if not rejects]:
+        best = fitting[0]
+        if rival := next((guess for guess in fitting[1:] if guess.reading and best.reading), None):
+            return replace(best, comment=f"AMBIGUOUS: guessed {best.reading}, but this fits too: {rival.reading}")
+        return best
+    if not examples:
+        return Guess(comment="empty in the sample, so its type is unknown")
+    if is_code(examples):
+        return Guess(comment="a code: as a number it would lose leading zeros or digits")
+    if all(example.startswith(("{", "[")) for example in examples):
+        return Guess(comment="JSON text: a dotted `from:` reads a part of it")
+    nearest, rejects = min(tried, key=lambda trial: trial[1], default=(Guess(), rows))
+    if rejects <= max(rows * _NEARLY, 1) and rejects < rows - 1:
+        return Guess(comment=f"{_flow(nearest.keys)} would reject {rejects:,} of {rows:,} rows")
+    return Guess()
+
+
+def _load(name: str, file: Path, root: str, path: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
+    yield _comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
+    yield from map(_comment, sample.notes)
+    if sample.malformed:
+        yield _comment(f"Malformed rows, which a run will quarantine: {sample.malformed:,}.")
+    yield f"domain: {_flow(name.title().replace('_', ''))}"
+    yield "source: Files"
+    yield f"connection: {_flow({'type': 'files', 'root': root})}"
+    yield "entities:"
+    yield f"  {_flow(name)}:"
+    dated = _with_date(path)
+    yield f"    path: {_flow(path)}" + (f"  {_comment(f'for a file a day: {_flow(dated)}')}" if dated != path else "")
+    for key, value in entity.items():
+        yield f"    {key}: {_flow(value)}  # guessed"
+
+
+def _with_date(path: str) -> str:
+    year, month, day = r"(?<!\d)20\d\d", "(?:0[1-9]|1[0-2])", r"[0-3]\d(?!\d)"
+    dated = re.sub(rf"{year}([-_.]?){month}\1{day}", r"{date:%Y\1%m\1%d}", path, count=1)
+    return dated.replace("{date:%Y-%m-%d}", "{date}")
+
+
+def _contract(entity: str, sample: Sample, columns: Sequence[Guess]) -> Iterator[str]:
+    names = column_names(sample.header)
+    sent = [normalize(cell) for cell in sample.header]
+    yield "    contract:"
+    if key := _key(entity, sample, names, columns):
+        yield f"      key: {_flow([key])}  # guessed: it is filled and distinct in every row"
+    else:
+        # Appending would add the same file's rows again on each new day.
+        yield "      write: replace  # no key was evident. `key: [column]` merges files instead, and `append` keeps all"
+    yield "      columns:"
+    for name, guess in zip(names, columns, strict=True):
+        keys = guess.keys | ({"from": f"{name}_1"} if sent.count(name) > 1 else {})
+        line = f"        {_flow(name)}: {_flow(keys if len(keys) > 1 else keys['type'])}"
+        yield f"{line}  {_comment(guess.comment)}" if guess.comment else line
+        if guess.unit and f"{name}_number" not in names:
+            sql = f"""replace("{name}", '{guess.unit[0]}', '')"""
+            yield f"        # {_flow(f'{name}_number')}: {_flow(guess.unit[1] | {'sql': sql})}"
+
+
+def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Guess]) -> str | None:
+    """Only a column that is named as this table's own key, since a wrong one would merge distinct rows."""
+    own = ("id", "uuid", f"{entity.removesuffix('s')}_id")
+    for place, (name, guess) in enumerate(zip(names, columns, strict=True)):
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|#", sample.header[place]) or [""]
+        is_named = name in own or (place == 0 and words[-1].lower() in _KEY_WORDS)
+        is_plain = guess.keys in ({"type": "string"}, {"type": "long"}, {"type": "int"})
+        if is_named and is_plain and sample.count > 1 and sample.is_unique(place):
+            return name
+    return None
+
+
+def _flow(value: object) -> str:
+    """YAML on one line."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    is_plain = isinstance(value, str) and value.isidentifier() and value.lower() not in ("null", "true", "false")
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
+
+
+def _comment(text: str) -> str:
+    return "# " + "".join(character if character.isprintable() else " " for character in text)

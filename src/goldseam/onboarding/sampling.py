@@ -1,0 +1,136 @@
+"""A sample file's rows in an engine, and what can be asked about them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+
+import pyarrow as pa
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.contract import Contract
+from goldseam.config.load import Load
+from goldseam.config.settings import Settings
+from goldseam.config.specs import entity_spec
+from goldseam.contracts.binding import Binding, Landed
+from goldseam.contracts.rules import typed_rows
+from goldseam.engines.base import Cause, Engine, EngineError, Relation
+from goldseam.formats.values.dots import dot_notes
+from goldseam.sources.base import MALFORMED, Part, Position, Request
+from goldseam.sources.files.source import FileSource
+from goldseam.storage.folder import open_folder
+
+_SHAPES = 1_000
+_TRIALS_PER_QUERY = 10
+
+
+@dataclass(frozen=True)
+class Sample:
+    engine: Engine
+    header: tuple[str, ...]
+    notes: tuple[str, ...]
+    rows: Relation
+    """The well-formed ones. The header's columns are `c0`, `c1` and so on."""
+    malformed: int
+    dots: Mapping[str, str]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.engine.schema(f"SELECT * FROM {self.rows} AS sample")
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.engine.rows(f"SELECT count(*) FROM {self.rows} AS sample")[0][0])
+
+    def examples(self, place: int) -> list[str]:
+        """The least and the greatest value of each shape, such as `99.9`, so that rare spellings are among them."""
+        shape = self.engine.dialect.substitute("value", r"\d", "9")
+        query = f"SELECT min(value), max(value) FROM {self._values(place)} GROUP BY {shape}"
+        found = self.engine.rows(f"{query} ORDER BY count(*) DESC, 1 LIMIT {_SHAPES}")
+        return sorted({value for pair in found for value in pair})
+
+    def is_unique(self, place: int) -> bool:
+        return bool(self.engine.rows(f"SELECT count(DISTINCT value) FROM {self._values(place)}") == [(self.count,)])
+
+    def rejects(self, trials: Sequence[tuple[int, dict[str, object]]]) -> list[int]:
+        """For each column's place and contract keys, how many rows a load would reject."""
+        counts: list[int] = []
+        for first in range(0, len(trials), _TRIALS_PER_QUERY):
+            group = {f"t{number}": trial for number, trial in enumerate(trials[first : first + _TRIALS_PER_QUERY])}
+            contract = Contract.model_validate({"columns": {name: keys for name, (_, keys) in group.items()}})
+            bindings = {name: [Binding(f"c{place}")] for name, (place, _) in group.items()}
+            landed = Landed(self.rows, self.schema, bindings, dots=self.dots)
+            typed = typed_rows(self.engine, contract.resolved(), landed, "duckdb")
+            tallies = ", ".join(f"count(CASE WHEN _reasons LIKE '%{name}.%' THEN 1 END)" for name in group)
+            counts += self.engine.rows(f"SELECT {tallies} FROM ({typed}) AS typed")[0]
+        return counts
+
+    def _values(self, place: int) -> str:
+        sql = self.engine.dialect
+        value = sql.trimmed(sql.as_text(f"c{place}", self.schema.field(place).type))
+        return f"(SELECT {value} AS value FROM {self.rows} AS sample) AS trimmed WHERE value <> ''"
+
+
+def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: Path) -> Sample:
+    """Reads the file as a load with these entity keys would."""
+    load = Load.model_validate(
+        {
+            "domain": "sample",
+            "source": "sample",
+            "connection": {"type": "files"},
+            "entities": {"sample": {"path": file.name, **entity}},
+        }
+    )
+    now = datetime.now(UTC)
+    source = FileSource(
+        Request(
+            spec=entity_spec(Settings.model_validate({}), load, "sample", file.name, ()),
+            date=now.date(),
+            now=now,
+            root=file.parent,
+            scratch=Path(mkdtemp(dir=scratch)),
+            open_folder=lambda location, options: open_folder(location, options or {}),
+            reach=lambda folder, name: engine.reach(folder, [name])[0],
+            share=engine.share,
+        )
+    )
+    plan = source.plan(Position())
+    extract = source.read(plan)
+    if not extract.parts or not extract.parts[0].header:
+        raise LoadError(Code.RAW_EMPTY, plan.nothing or f"{file.name} is empty, so there is nothing to draft from.")
+    part = extract.parts[0]
+    try:
+        staged = _staged(engine, part)
+    except EngineError as error:
+        if error.cause is not Cause.CSV or not part.careful:
+            raise
+        staged = _staged(engine, part.careful())
+    [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
+    dots = dot_notes([([f"c{place}" for place in range(len(part.header))], part.dots)])
+    rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
+    return Sample(engine, part.header, extract.notes, rows, malformed, dots)
+
+
+def sheet_with_the_table(workbook: Path) -> str | None:
+    """The tallest sheet, if the first is no table but a cover or a note."""
+    from goldseam.formats.workbooks.opening import open_sheet
+
+    first = open_sheet(workbook.name, workbook, None)
+    if first.cells.height > 1 and first.cells.width > 1:
+        return None
+    sheets = (open_sheet(workbook.name, workbook, name) for name in first.others)
+    heights = {sheet.name: sheet.cells.height for sheet in sheets if sheet.cells.height > first.cells.height}
+    return max(heights, key=heights.__getitem__, default=None)
+
+
+def _staged(engine: Engine, part: Part) -> Relation:
+    sql, rows = engine.dialect, engine.scan(part.scan)
+    names = engine.schema(f"SELECT * FROM {rows} AS part").names
+    columns = "".join(f"{sql.name(name)} AS c{place}, " for place, name in enumerate(names[: len(part.header)]))
+    malformed = MALFORMED if MALFORMED in names else sql.cast("NULL", pa.string())
+    return engine.stage(
+        f"SELECT {columns}'' AS _source_file, _row_number, {malformed} AS {MALFORMED} FROM {rows} AS part"
+    )

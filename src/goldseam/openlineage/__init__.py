@@ -1,1 +1,0 @@
-"""OpenLineage events for each run and task."""

@@ -1,0 +1,228 @@
+"""Lands one delivery in bronze, with the audit rows that came with it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from goldseam.codes.errors import LoadError, suggestion
+from goldseam.codes.registry import Code
+from goldseam.config.names import normalize
+from goldseam.engines.base import Cause, Cluster, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
+from goldseam.engines.csv_copy import Transcriber
+from goldseam.formats.values.dots import dot_notes
+from goldseam.lake.drafts import Draft, Layout, draft_relation, row_count, transcribe_drafts, write_drafts
+from goldseam.lake.selection import Selection
+from goldseam.lake.table import Table
+from goldseam.lake.writer import Change
+from goldseam.pipeline import bronze_rows, deliveries
+from goldseam.pipeline.deliveries import write_receipt
+from goldseam.pipeline.task import Task
+from goldseam.sources.base import AUDIT_SCHEMA, Extract, Part, Request, Source
+from goldseam.sources.registry import open_source
+from goldseam.state import batches
+from goldseam.state.batches import Delivery, Stage
+from goldseam.storage.folder import Folder
+
+LAYOUT = Layout(
+    pa.schema([("run_id", pa.string()), ("batch_id", pa.string()), *AUDIT_SCHEMA, ("delivery", pa.int32())])
+)
+
+
+def write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
+    """Comes before the bronze commit, so that no nulled value is ever in bronze without its record."""
+    if nulled is None and task.entity.entity.parquet_date_fix is None:
+        return
+    engine, sql = task.engine, task.engine.dialect
+    task.tables.intact("audit")
+    audit = task.tables.prepare("audit", LAYOUT)
+    remove, drafts = Selection(audit, [{"batch_id": [delivery.batch_id], "delivery": [delivery.delivery]}]).removal(
+        engine
+    )
+    if nulled is not None:
+        rows = engine.scan(ParquetScan((ParquetFile(engine.share(nulled)),), AUDIT_SCHEMA))
+        ids = f"{sql.text(task.order.run_id)} AS run_id, {sql.text(delivery.batch_id)} AS batch_id"
+        drafts += write_drafts(engine, f"SELECT *, {ids}, {delivery.delivery} AS delivery FROM {rows} AS a", LAYOUT)
+    if drafts or remove:
+        task.tables.apply(audit, Change(drafts, remove, note={"batch_id": delivery.batch_id}))
+
+
+# Each open file costs the engine its buffers.
+_PARTS_AT_ONCE = 32
+
+Sieve = Callable[[str, pa.Schema], str]
+"""Narrows a query for a delivery's rows to those worth landing."""
+
+
+def source_of(task: Task) -> Source:
+    order, places = task.order, task.order.places
+
+    def reach(holder: Folder, path: str) -> str:
+        return task.engine.reach(holder, [path])[0]
+
+    scratch = task.scratch / "source"
+    scratch.mkdir()
+    return open_source(
+        Request(
+            task.entity,
+            order.date,
+            order.now,
+            places.root,
+            scratch,
+            task.folder,
+            reach,
+            task.engine.share,
+            task.report.step,
+            task.engine if isinstance(task.engine, Cluster) else None,
+        )
+    )
+
+
+def bronze_to_write(task: Task) -> Table | None:
+    declared, found = task.entity.partition_by, task.tables.writable("bronze")
+    if found is not None and found.partition_by != declared:
+        raise LoadError(
+            Code.CFG_PARTITION_FIX,
+            f"{found.name} is partitioned by [{', '.join(found.partition_by)}], but the YAML says "
+            f"[{', '.join(declared)}]. To rewrite it, run: goldseam rebuild {found.name}",
+        )
+    return task.tables.intact("bronze")
+
+
+def require_partition_columns(layout: Layout) -> None:
+    for name in layout.partition_by:
+        if name not in layout.schema.names:
+            message = f"partition_by names {name}, which is not a column of bronze."
+            raise LoadError(Code.CFG_INVALID, message + suggestion(name, layout.schema.names))
+
+
+def land(task: Task, planned: Delivery, extract: Extract, sieve: Sieve | None = None) -> Delivery | None:
+    """The delivery that now holds these rows, or None if there are none."""
+    for note in extract.notes:
+        task.report.note(note)
+    if not extract.parts:
+        return None
+    task.report.step("landing in bronze")
+    bronze = _with_text_columns(task, bronze_to_write(task))
+    parts, layout, drafts = _write(task, planned, bronze, list(extract.parts), sieve)
+    extract.confirm()
+    if not drafts:
+        return None
+    rows = draft_relation(task.engine, drafts, layout.schema)
+    files = {name: asdict(version) for name, version in extract.files.items()}
+    dots = dot_notes((part.header, part.dots) for part in parts)
+    delivery = replace(
+        planned,
+        landed_at=task.order.now,
+        plan={**planned.plan, "files": files, "cursor_to": extract.cursor} | ({"dots": dots} if dots else {}),
+        headers=[list(header) for header in dict.fromkeys(part.header for part in parts)],
+        zoneless=bronze_rows.zoneless_columns(parts),
+        parts={parts[0].name: row_count(drafts)} if len(parts) == 1 else _rows_by_part(task, rows),
+    )
+    if bronze and (twin := _identical(task, bronze, delivery, rows)):
+        write_audit(task, twin, extract.audit)
+        with task.recording() as connection:
+            batches.forget(connection, planned)
+            batches.save(connection, *deliveries.displaced_by(connection, twin, Stage.LANDED, Stage.DISMISSED))
+        return twin
+    write_audit(task, delivery, extract.audit)
+    _commit(task, task.tables.prepare("bronze", layout), delivery, drafts)
+    with task.recording() as connection:
+        return deliveries.record_landed(connection, delivery)
+
+
+def _write(
+    task: Task, planned: Delivery, bronze: Table | None, parts: list[Part], sieve: Sieve | None
+) -> tuple[list[Part], Layout, list[Draft]]:
+    engine, entity = task.engine, task.entity
+    fixed = bronze_rows.constants(planned, task.order.now)
+    while True:
+        schema = bronze_rows.bronze_schema(bronze and bronze.schema, parts, entity.entity.as_text)
+        layout = Layout(schema, entity.partition_by)
+        require_partition_columns(layout)
+        drafts: list[Draft] = []
+        group: Sequence[Part] = ()
+        try:
+            for start in range(0, len(parts), _PARTS_AT_ONCE):
+                group = parts[start : start + _PARTS_AT_ONCE]
+                drafts += _write_group(engine, group, layout, fixed, sieve)
+            return parts, layout, drafts
+        except EngineError as error:
+            slow = {part.name: part.careful() for part in _suspects(group, error) if part.careful}
+            parts = [slow.get(part.name, part) for part in parts]
+
+
+def _write_group(
+    engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], sieve: Sieve | None
+) -> list[Draft]:
+    if isinstance(engine, Transcriber) and not sieve and set(layout.partition_by) <= set(fixed):
+        transcripts = [each for part in parts if (each := bronze_rows.transcript(part, layout.schema, fixed))]
+        if len(transcripts) == len(parts):
+            return transcribe_drafts(engine, transcripts, layout, {name: fixed[name] for name in layout.partition_by})
+    query = " UNION ALL ".join(bronze_rows.part_query(engine, part, layout.schema, fixed) for part in parts)
+    return write_drafts(engine, sieve(query, layout.schema) if sieve else query, layout, fixed)
+
+
+def _suspects(parts: Sequence[Part], error: EngineError) -> list[Part]:
+    """The parts to read again the slow way. Raises if that cannot help."""
+    quick = [part for part in parts if isinstance(part.scan, CsvScan) and part.careful]
+    if quick and error.cause in (Cause.CSV, Cause.DATA):
+        return [part for part in quick if getattr(part.scan, "path", "") in str(error)] or quick
+    if error.cause in (Cause.CSV, Cause.DATA):
+        names = ", ".join(part.name for part in parts[:5])
+        raise LoadError(Code.RAW_UNREADABLE, f"{names} cannot be read; the event log has the cause.", str(error))
+    raise error
+
+
+def _rows_by_part(task: Task, rows: Relation) -> dict[str, int]:
+    return dict(task.engine.rows(f"SELECT _source_file, count(*) FROM {rows} AS r GROUP BY 1 ORDER BY 1"))
+
+
+def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Delivery | None:
+    """A delivery of this batch with exactly these rows. Taking it for the new one makes a rerun change nothing."""
+    with task.store.reading() as connection:
+        earlier = batches.of_batch(connection, new.table_name, new.batch_id)
+    sql = task.engine.dialect
+    # Spark cannot compare maps, but their text will do.
+    values = [
+        sql.as_text(sql.name(field.name), field.type) if "map<" in str(field.type) else sql.name(field.name)
+        for field in bronze_rows.data_fields(bronze.schema)
+    ]
+    compared = ", ".join([*values, "_source_file", "_row_number", "_malformed"])
+    for old in (each for each in earlier if each.plan.get("dots") == new.plan.get("dots")):
+        if old.stage in batches.IN_BRONZE and (old.headers, old.parts, old.zoneless) == (
+            new.headers,
+            new.parts,
+            new.zoneless,
+        ):
+            held = deliveries.landed_rows(task, bronze, old)
+            differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {held} AS o"
+            if not task.engine.rows(f"SELECT 1 FROM ({differing}) AS differing LIMIT 1"):
+                return old
+    return None
+
+
+def _commit(task: Task, bronze: Table, delivery: Delivery, drafts: list[Draft]) -> None:
+    with task.store.reading() as connection:
+        displaced = deliveries.displaced_by(connection, delivery, Stage.LANDED, Stage.DISMISSED)
+    remove, kept = Selection(bronze, deliveries.dead_rows(displaced)).removal(task.engine)
+    write_receipt(bronze.folder, delivery)
+    note = {"batch_id": delivery.batch_id, "delivery": delivery.delivery}
+    task.tables.apply(bronze, Change([*drafts, *kept], remove, marks={delivery.batch_id: delivery.delivery}, note=note))
+
+
+def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
+    """Rewrites bronze once, when `as_text` first names a column that it holds with a type."""
+    named = {normalize(name) for name in task.entity.entity.as_text}
+    if bronze is None or all(field.type == pa.string() for field in bronze.schema if field.name in named):
+        return bronze
+    sql = task.engine.dialect
+    values = (sql.as_text(sql.name(f.name), f.type) if f.name in named else sql.name(f.name) for f in bronze.schema)
+    selected = ", ".join(
+        f"{value} AS {sql.name(name)}" for value, name in zip(values, bronze.schema.names, strict=True)
+    )
+    schema = pa.schema([(f.name, pa.string() if f.name in named else f.type) for f in bronze.schema])
+    layout = Layout(schema, bronze.partition_by)
+    drafts = write_drafts(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
+    return task.tables.overwrite("bronze", layout, Change(drafts))

@@ -1,0 +1,162 @@
+"""A source's files as rows of bronze, and those rows back as they were sent.
+
+A note is a column's name, or `COLUMN:FILE` where other files of the delivery sent that column with a zone.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.names import column_names, normalize
+from goldseam.engines.base import CsvScan, Engine, Relation
+from goldseam.engines.csv_copy import Transcript
+from goldseam.engines.dialect import Dialect
+from goldseam.engines.types import TIMESTAMP, type_name
+from goldseam.sources.base import MALFORMED, Part
+from goldseam.state.batches import Delivery
+
+ADDED = pa.schema(
+    [
+        ("_batch_id", pa.string()),
+        ("_delivery", pa.int32()),
+        ("_snapshot_date", pa.date32()),
+        ("_ingested_at", TIMESTAMP),
+        ("_source_file", pa.string()),
+        ("_row_number", pa.int64()),
+        (MALFORMED, pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class _Sent:
+    scanned: str
+    type: pa.DataType
+    untyped: bool
+
+
+def data_fields(schema: pa.Schema) -> list[pa.Field]:
+    """The source's own columns. Their names never start with an underscore."""
+    return [field for field in schema if not field.name.startswith("_")]
+
+
+def constants(delivery: Delivery, now: datetime) -> dict[str, object]:
+    return {
+        "_batch_id": delivery.batch_id,
+        "_delivery": delivery.delivery,
+        "_snapshot_date": delivery.snapshot_date,
+        "_ingested_at": now,
+    }
+
+
+def bronze_schema(existing: pa.Schema | None, parts: Sequence[Part], as_text: Sequence[str]) -> pa.Schema:
+    """The table's schema with the parts' new columns added."""
+    sent = [(name, column) for part in parts for name, column in _sent(part).items()]
+    types = {name: pa.string() for name, _ in sent}
+    types |= {name: column.type for name, column in reversed(sent) if not column.untyped}
+    types |= {name: pa.string() for name in map(normalize, as_text) if name in types}
+    if existing is None:
+        return pa.schema([*types.items(), *ADDED])
+    return pa.schema([*existing, *(pa.field(*item) for item in types.items() if item[0] not in existing.names)])
+
+
+def zoneless_columns(parts: Sequence[Part]) -> list[str]:
+    """A delivery's notes for `loading.zoneless`."""
+    bare = {(column_names(part.header)[position], part.name) for part in parts for position in part.zoneless}
+    zoned = {
+        name
+        for part in (parts if bare else ())
+        for name, column in _sent(part).items()
+        if column.type == TIMESTAMP and (name, part.name) not in bare
+    }
+    return sorted({f"{name}:{file}" if name in zoned else name for name, file in bare})
+
+
+def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, object]) -> str:
+    sql, rows, sent = engine.dialect, engine.scan(part.scan), _sent(part)
+    has_malformed = not isinstance(part.scan, CsvScan) and MALFORMED in part.scan.schema.names[len(part.header) :]
+    values = {name: sql.literal(value) for name, value in {**fixed, "_source_file": part.name}.items()}
+    values |= {"_row_number": "p._row_number"} | ({MALFORMED: f"p.{MALFORMED}"} if has_malformed else {})
+    for name, column in sent.items():
+        value, target = f"p.{sql.name(column.scanned)}", schema.field(name).type
+        if target == pa.string():
+            zoneless = column.type == TIMESTAMP and name in zoneless_columns([part])
+            values[name] = sql.wall_clock(value, "UTC") if zoneless else sql.as_text(value, column.type)
+        elif column.type == target or _fits(engine, part, name, column, target):
+            values[name] = value
+    selected = (f"{sql.cast(values.get(f.name, 'NULL'), f.type)} AS {sql.name(f.name)}" for f in schema)
+    return f"SELECT {', '.join(selected)} FROM {rows} AS p"
+
+
+def transcript(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> Transcript | None:
+    """The same rows as `part_query`, for a part that needs no SQL."""
+    names = column_names(part.header)
+    if not isinstance(part.scan, CsvScan) or part.scan.has_quotes:
+        return None
+    is_text = all(schema.field(name).type == pa.string() for name in names)
+    return Transcript(part.scan, names, {**fixed, "_source_file": part.name}) if is_text else None
+
+
+def _fits(engine: Engine, part: Part, name: str, column: _Sent, target: pa.DataType) -> bool:
+    """Whether a column of another type has values to convert. Raises if any of them would change."""
+    sql, value = engine.dialect, engine.dialect.name(column.scanned)
+    convertible = _family(column.type) is not None and _family(column.type) == _family(target)
+    lost = (
+        f"{sql.try_cast(sql.try_cast(value, target), column.type)} IS DISTINCT FROM {value}" if convertible else "TRUE"
+    )
+    [(count,)] = engine.rows(f"SELECT count({value}) FROM {engine.scan(part.scan)} AS p WHERE {lost}")
+    if count:
+        raise LoadError(
+            Code.RAW_SCHEMA,
+            f"The column {name} of {part.name} came as {type_name(column.type)}, and {count:,} of its values cannot "
+            f"go into bronze's {type_name(target)} without loss. To land it as text, add `as_text: [{name}]`.",
+        )
+    return convertible
+
+
+def _family(kind: pa.DataType) -> str | None:
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "number"
+    return "time" if pa.types.is_temporal(kind) else None
+
+
+def _sent(part: Part) -> dict[str, _Sent]:
+    scan = part.scan
+    fields = [pa.field(name, pa.string()) for name in scan.columns] if isinstance(scan, CsvScan) else list(scan.schema)
+    return {
+        name: _Sent(field.name, field.type, position in part.untyped)
+        for position, (name, field) in enumerate(zip(column_names(part.header), fields, strict=False))
+    }
+
+
+def text_as_sent(sql: Dialect, field: pa.Field, notes: Collection[str], of: str) -> str:
+    """A bronze column of the relation `of` as text, without a zone that the source never sent."""
+    text = sql.as_text(f"{of}.{sql.name(field.name)}", field.type)
+    if field.type not in (TIMESTAMP, pa.string()):
+        return text
+    bare = sql.substitute(text, r"\+00(?::00)?$", "")
+    if files := _files(field.name, notes):
+        return f"CASE WHEN {sql.is_in(f'{of}._source_file', files)} THEN {bare} ELSE {text} END"
+    return bare if field.name in notes else text
+
+
+def for_contract(sql: Dialect, rows: Relation, schema: pa.Schema, notes: Collection[str]) -> tuple[Relation, pa.Schema]:
+    """Turns to text the columns that a contract cannot take as wholly zone-less timestamps."""
+    texts = {
+        field.name: text_as_sent(sql, field, notes, "b")
+        for field in schema
+        if (field.name in notes and field.type == pa.string()) or _files(field.name, notes)
+    }
+    if not texts:
+        return rows, schema
+    selected = ", ".join(f"{texts.get(name, sql.name(name))} AS {sql.name(name)}" for name in schema.names)
+    fields = [field.with_type(pa.string()) if field.name in texts else field for field in schema]
+    return f"(SELECT {selected} FROM {rows} AS b)", pa.schema(fields)
+
+
+def _files(column: str, notes: Collection[str]) -> Sequence[str]:
+    return [note.partition(":")[2] for note in notes if note.startswith(f"{column}:")]

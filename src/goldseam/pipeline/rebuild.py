@@ -1,0 +1,206 @@
+"""`rebuild`: writes bronze anew in its declared layout, or silver and quarantine from bronze."""
+
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from goldseam.codes.errors import LoadError
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import plural
+from goldseam.codes.registry import Code, Status
+from goldseam.contracts.binding import require_known_columns
+from goldseam.contracts.rules import silver_schema
+from goldseam.engines.base import Relation
+from goldseam.lake.drafts import (
+    MAX_PARTITIONS,
+    Draft,
+    Layout,
+    draft_relation,
+    require_usable_partitions,
+    row_count,
+    write_drafts,
+)
+from goldseam.lake.table import Table
+from goldseam.lake.writer import Change
+from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries as ledger
+from goldseam.pipeline.bronze import require_partition_columns
+from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
+from goldseam.pipeline.quarantine import draft_rejects, quarantine_layout
+from goldseam.pipeline.silver import SHAPE, shape_of
+from goldseam.pipeline.tables import REWRITTEN
+from goldseam.pipeline.task import Task, housekeeping
+from goldseam.publish.merge import newest
+from goldseam.state import batches, cursors, tables
+from goldseam.state.batches import Delivery, Stage
+
+
+def rebuild_bronze(task: Task) -> list[Outcome]:
+    task.report.step("rewriting bronze")
+    rows = _rewrite(task, "bronze", task.entity.partition_by)
+    _rewrite(task, "audit", ())
+    counts = {}
+    if bronze := task.tables.peek("bronze"):
+        query = f"SELECT _batch_id, _delivery, count(*) FROM {bronze.relation(task.engine)} AS b GROUP BY 1, 2"
+        counts = {(batch_id, number): count for batch_id, number, count in task.engine.rows(query)}
+    with task.recording() as connection:
+        landed = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
+        lost = [each for each in landed if counts.get((each.batch_id, each.delivery), 0) < each.rows]
+        for delivery in lost:
+            cursors.read_files_again(connection, delivery.table_name, delivery.batch_id)
+            # An accepted one is remembered until it is delivered again, since silver still has its rows.
+            if delivery.stage != Stage.ACCEPTED:
+                batches.save(connection, replace(delivery, stage=Stage.RETIRING, unsettled=True))
+    deliveries.tidy(task)
+    return [Outcome.ok(f"{task.name('bronze')} was rewritten with {plural(rows, 'row')}.{_losses(lost)}", rows=rows)]
+
+
+def _losses(lost: list[Delivery]) -> str:
+    if not lost:
+        return ""
+    names = ", ".join(each.batch_id for each in lost[:10])
+    return f" The data files of {len(lost)} of its batches are gone, so these must be loaded again: {names}."
+
+
+def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
+    engine, table = task.engine, task.tables.writable(schema)
+    if table is None:
+        with task.recording() as connection:
+            tables.forget(connection, task.name(schema))
+        return 0
+    sound = _before_foreign_changes(task, table)
+    missing = {file.path for file in sound.missing_files()}
+    rows = sound.relation(engine, [file for file in sound.files if file.path not in missing])
+    layout = Layout(sound.schema, partition_by)
+    require_partition_columns(layout)
+    if partition_by == table.partition_by:
+        drafts = write_drafts(engine, f"SELECT * FROM {rows} AS r", layout)
+        return task.tables.overwrite(schema, layout, Change(drafts)).row_count or 0
+    _require_usable_values(task, rows, partition_by)
+    stream: pa.RecordBatchReader = engine.stream(f"SELECT * FROM {rows} AS r")
+    task.tables.keep(task.tables.writer.repartition(table, stream, layout, {REWRITTEN: True}))
+    return task.tables.trust(schema).row_count or 0
+
+
+def _before_foreign_changes(task: Task, table: Table) -> Table:
+    """Goldseam never writes after another tool has, so the version before the first such change is all its own."""
+    foreign = task.tables.foreign_commits(table)
+    return (task.lake.open(table.name, foreign[-1].version - 1) if foreign and foreign[-1].version else None) or table
+
+
+def _require_usable_values(task: Task, rows: Relation, partition_by: tuple[str, ...]) -> None:
+    if partition_by:
+        query = f"SELECT DISTINCT {task.engine.dialect.names(partition_by)} FROM {rows} AS r LIMIT {MAX_PARTITIONS + 1}"
+        require_usable_partitions([dict(zip(partition_by, row, strict=True)) for row in task.engine.rows(query)])
+
+
+@dataclass(frozen=True)
+class _Recheck:
+    delivery: Delivery
+    outcome: Outcome
+    passed: list[Draft]
+    rejects: list[Draft]
+
+    @property
+    def belongs(self) -> bool:
+        """Accepted, or landed whole at a time when the entity had no contract."""
+        earlier = self.delivery.outcome
+        unjudged = self.delivery.stage == Stage.LANDED and earlier is not None and earlier.status is Status.OK
+        return self.delivery.stage == Stage.ACCEPTED or unjudged
+
+
+def rebuild_silver(task: Task) -> list[Outcome]:
+    contract, tables = contract_of(task), task.tables
+    require_known_columns(contract, bronze_of(task).schema.names)
+    require_known_keys(task, contract.columns)
+    for schema in ("silver", "quarantine"):
+        tables.writable(schema)
+    with task.store.reading() as connection:
+        deliveries = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
+    layout, rejects_layout = Layout(silver_schema(contract)), quarantine_layout(task)
+    rechecks = [_recheck(task, each, layout, rejects_layout) for each in deliveries]
+    # Where a batch has two that belong, the later delivery is the one that counts.
+    members = list({each.delivery.batch_id: each for each in rechecks if each.belongs}.values())
+    failing = [each.outcome for each in members if each.outcome.status is Status.FAILED]
+    if failing and not task.order.force:
+        return [_refusal(task, failing)]
+    passing = [each for each in members if each.outcome.status is not Status.FAILED]
+    task.report.step("writing silver")
+    drafts = _silver_rows(task, passing, layout)
+    outcome = _summary(task, passing, failing, row_count(drafts))
+    judged = [replace(each.delivery, outcome=each.outcome, checked_by=task.order.run_id) for each in members]
+    with task.recording() as connection:
+        batches.save(connection, *(replace(each.delivery, unsettled=True) for each in members))
+    marks = {each.delivery.batch_id: 0 for each in members} | {SHAPE: shape_of(contract)}
+    marks |= {each.delivery.batch_id: each.delivery.delivery for each in passing}
+    task.report.committing()
+    note = {"outcome": outcome.to_json(), "is_last": True}
+    tables.overwrite("silver", layout, Change(drafts, marks=marks, note=note, indexed=contract.key))
+    with housekeeping(task):
+        tables.overwrite("quarantine", rejects_layout, Change([draft for each in rechecks for draft in each.rejects]))
+        with task.recording() as connection:
+            for delivery in judged:
+                if marks[delivery.batch_id]:
+                    ledger.record_accepted(connection, delivery)
+                else:
+                    batches.save(connection, replace(delivery, stage=Stage.LANDED, unsettled=False))
+        ledger.tidy(task)
+    return [outcome]
+
+
+def _recheck(task: Task, delivery: Delivery, layout: Layout, rejects_layout: Layout) -> _Recheck:
+    task.report.step(f"checking batch {delivery.batch_id}")
+    try:
+        checked = check_delivery(task, delivery, again=True)
+    except LoadError as error:
+        if error.code not in (Code.RAW_SCHEMA, Code.OPS_IDEMPOTENCY):
+            raise
+        failed = replace(
+            Outcome.failed(error.code, error.message), batch_id=delivery.batch_id, total_rows=delivery.rows
+        )
+        return _Recheck(delivery, failed.withholding(), [], [])
+    recheck = _Recheck(delivery, judge(task, delivery, checked), [], [])
+    if recheck.belongs:
+        recheck.passed.extend(write_drafts(task.engine, f"SELECT * FROM {checked.passed} AS p", layout))
+    if recheck.belongs or _has_been_checked(delivery):
+        recheck.rejects.extend(draft_rejects(task, delivery, checked, rejects_layout))
+    task.engine.drop(*checked.staged)
+    return recheck
+
+
+def _has_been_checked(delivery: Delivery) -> bool:
+    """One that failed for its columns, or is waiting its turn, has no rejects in quarantine and gets none."""
+    return delivery.outcome is not None and delivery.outcome.rejected_rows > 0
+
+
+def _silver_rows(task: Task, passing: list[_Recheck], layout: Layout) -> list[Draft]:
+    engine, contract = task.engine, contract_of(task)
+    drafts = [draft for each in (passing[-1:] if contract.write == "replace" else passing) for draft in each.passed]
+    if len(passing) < 2 or contract.write == "replace":
+        return drafts
+    rows = draft_relation(engine, drafts, layout.schema)
+    rows = newest(engine.dialect, contract, rows) if contract.write == "merge" else rows
+    return write_drafts(engine, f"SELECT * FROM {rows} AS r", layout)
+
+
+def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
+    first, silver = failing[0], task.name("silver")
+    others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
+    return replace(
+        first,
+        message=f"{silver} is unchanged, because batch {first.batch_id}{others} would now fail: {first.message} "
+        f"To leave such batches out, run: goldseam rebuild {silver} --force",
+    )
+
+
+def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: int) -> Outcome:
+    outcomes = [*(each.outcome for each in passing), *failing]
+    message = f"{task.name('silver')} was rebuilt: {plural(rows, 'row')} from {len(passing):,} of its batches."
+    if failing:
+        message += f" Left out: {', '.join(str(each.batch_id) for each in failing[:10])}."
+    return replace(
+        Outcome.ok(message, rows=sum(each.total_rows for each in outcomes)),
+        rejected_rows=sum(each.rejected_rows for each in outcomes),
+        duplicate_rows=sum(each.duplicate_rows for each in outcomes),
+        withheld_rows=sum(each.withheld_rows for each in outcomes),
+    )

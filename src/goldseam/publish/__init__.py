@@ -1,0 +1,1 @@
+"""Write modes: how accepted rows become a table's rows."""

@@ -1,1 +1,0 @@
-"""A workbook's sheet as a table of text."""

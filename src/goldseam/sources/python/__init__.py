@@ -1,0 +1,1 @@
+"""The `python` source: a function of the project's own."""
