@@ -1,6 +1,6 @@
 import pytest
 
-from goldseam.engines.opening import embedded_engine
+from goldseam.engines.duckdb.engine import embedded_engine
 from tests.support.lakehouse import Lakehouse
 
 pytest_plugins = ["tests.support.api", "tests.support.postgres"]

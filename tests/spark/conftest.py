@@ -2,7 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from goldseam.engines.opening import embedded_engine, open_engine
+from goldseam.engines.duckdb.engine import embedded_engine
+from goldseam.engines.opening import open_engine
 from goldseam.engines.spark.sessions import configured, stop_kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK

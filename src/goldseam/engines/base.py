@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from goldseam.codes.errors import GoldseamError
 from goldseam.engines.dialect import Dialect
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 ROW_NUMBER = "_row_number"
 FILE = "_file"

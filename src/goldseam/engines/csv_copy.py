@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from goldseam.engines.base import ROW_NUMBER, Cause, CsvScan, EngineError
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 # Each row gets its file's name, which may be far longer than the row.
 _BATCH_ROWS = 65_536

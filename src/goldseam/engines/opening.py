@@ -1,14 +1,11 @@
 """The engine that a task's config asks for."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from goldseam.config.common import EngineConfig
 from goldseam.engines.base import Engine
 from goldseam.engines.duckdb.engine import DuckDbEngine
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 
 def open_engine(config: EngineConfig, scratch: Path, shared: Folder | None = None, session: object = None) -> Engine:
@@ -19,13 +16,3 @@ def open_engine(config: EngineConfig, scratch: Path, shared: Folder | None = Non
     from goldseam.engines.spark.sessions import borrowed, configured
 
     return SparkEngine(lambda: configured(config) if session is None else borrowed(session), scratch, shared)
-
-
-@contextmanager
-def embedded_engine(config: EngineConfig | None = None) -> Iterator[Engine]:
-    """DuckDB with scratch space of its own, for reads outside a task."""
-    with (
-        TemporaryDirectory(prefix="goldseam-") as scratch,
-        closing(DuckDbEngine(config or EngineConfig(), Path(scratch))) as engine,
-    ):
-        yield engine

@@ -12,7 +12,7 @@ from goldseam.config.names import normalize
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.base import Cluster, EngineError
 from goldseam.sources.base import Part, Request
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from goldseam.lake.selection import Selection
 from goldseam.state import batches, locks, standings
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.store import Store
-from goldseam.storage.folder import in_parallel
+from goldseam.storage.base import in_parallel
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class TableDrift:
         whole, mixed = selection.files()
         if whole or not mixed:
             return bool(whole)
-        from goldseam.engines.opening import embedded_engine
+        from goldseam.engines.duckdb.engine import embedded_engine
 
         with embedded_engine() as engine:
             return bool(engine.rows(f"SELECT 1 FROM {selection.relation(engine)} AS a LIMIT 1"))

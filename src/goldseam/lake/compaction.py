@@ -14,7 +14,7 @@ from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
 from goldseam.lake.drafts import Draft, Layout, row_count, write_drafts
 from goldseam.lake.table import DataFile, Table, storage_errors
-from goldseam.storage.folder import Entry
+from goldseam.storage.base import Entry
 
 _SMALL_BYTES = 24_000_000
 _GROUP_BYTES = 56_000_000

@@ -13,7 +13,7 @@ from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.csv_copy import Transcriber, Transcript
 from goldseam.lake.table import storage_errors
-from goldseam.storage.folder import Entry, Folder, in_parallel
+from goldseam.storage.base import Entry, Folder, in_parallel
 
 MAX_PARTITIONS = 10_000
 

@@ -10,8 +10,9 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.lake.table import Table, delta_access, storage_errors
 from goldseam.storage.addresses import Address, parse
+from goldseam.storage.base import Folder
 from goldseam.storage.bucket import failed_request
-from goldseam.storage.folder import Folder, open_folder
+from goldseam.storage.folder import open_folder
 from goldseam.storage.options import renewed, settle
 
 SCHEMAS = ("bronze", "silver", "quarantine", "audit", "gold")
@@ -49,7 +50,9 @@ class Lake:
 
         with storage_errors(name):
             lake = (str(place), settle(place, self.options).get("endpoint"))
-            if lake not in _probed and not honours_conditional_writes(self.folder_of(name).location, self.options):
+            if lake not in _probed and not honours_conditional_writes(
+                place.child(name.replace(".", "/", 1)), self.options
+            ):
                 raise LoadError(
                     Code.OPS_STORAGE,
                     f"The store of {place} does not honour conditional writes (If-None-Match), so one writer could "

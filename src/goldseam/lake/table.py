@@ -19,8 +19,8 @@ from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import plain_schema
 from goldseam.storage.addresses import Address, parse
+from goldseam.storage.base import Folder
 from goldseam.storage.bucket import failed_request
-from goldseam.storage.folder import Folder
 from goldseam.storage.options import delta_options
 
 STAMP = "goldseam"

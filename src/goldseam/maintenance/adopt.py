@@ -12,7 +12,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural
 from goldseam.codes.registry import Code, Status
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.opening import embedded_engine
+from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import require_plain
 from goldseam.maintenance.locked_tables import Custody

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.opening import embedded_engine
+from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake import compaction
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.lake.writer import Change

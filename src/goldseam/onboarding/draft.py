@@ -13,7 +13,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.names import column_names, normalize
 from goldseam.config.yaml_tree import parse
 from goldseam.engines.base import Engine
-from goldseam.engines.opening import embedded_engine
+from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.types import type_name
 from goldseam.formats.csv.headers import is_value
 from goldseam.formats.registry import format_by_extension

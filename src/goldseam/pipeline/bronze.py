@@ -23,7 +23,7 @@ from goldseam.sources.base import AUDIT_SCHEMA, Extract, Part, Request, Source
 from goldseam.sources.registry import open_source
 from goldseam.state import batches
 from goldseam.state.batches import Delivery, Stage
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 LAYOUT = Layout(
     pa.schema([("run_id", pa.string()), ("batch_id", pa.string()), *AUDIT_SCHEMA, ("delivery", pa.int32())])

@@ -25,7 +25,7 @@ from goldseam.lake.writer import Change
 from goldseam.pipeline.task import Task
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 # Delta readers and vacuum pass over folders that start with an underscore.
 RECEIPTS = "_goldseam/deliveries"

@@ -26,7 +26,8 @@ from goldseam.pipeline.request import Order
 from goldseam.pipeline.tables import OwnTables
 from goldseam.state import locks
 from goldseam.state.store import Store
-from goldseam.storage.folder import Folder, open_folder
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import open_folder
 from goldseam.storage.options import options_for
 from goldseam.storage.scratch import new_local_scratch, shared_scratch
 

@@ -53,7 +53,7 @@ class Diagnosing(ProjectCore):
     @contextmanager
     def _diagnoser(self, config: ProjectConfig) -> Iterator["Diagnoser"]:
         from goldseam.diagnosis.diagnoser import Diagnoser
-        from goldseam.engines.opening import embedded_engine
+        from goldseam.engines.duckdb.engine import embedded_engine
         from goldseam.project.command_checks import CommandChecks
 
         with embedded_engine(config.settings.engine) as engine:

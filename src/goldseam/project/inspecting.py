@@ -71,7 +71,7 @@ class Inspecting(ProjectCore):
     @contextmanager
     def _engine(self) -> Iterator["Engine"]:
         from goldseam.engines.base import Cause, EngineError
-        from goldseam.engines.opening import embedded_engine
+        from goldseam.engines.duckdb.engine import embedded_engine
 
         try:
             with embedded_engine(self._config.settings.engine) as engine:

@@ -23,7 +23,7 @@ from goldseam.contracts.validation import (
     spark_faults,
 )
 from goldseam.engines.base import Engine, EngineError, ParquetScan
-from goldseam.engines.opening import embedded_engine
+from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import translated
 from goldseam.pipeline.gold import count_violations, plain_result
 from goldseam.runner.attempts import places_of

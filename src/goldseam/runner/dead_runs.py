@@ -21,7 +21,8 @@ from goldseam.state import locks, runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store
 from goldseam.state.task_runs import TaskRun, TaskState
-from goldseam.storage.folder import Folder, open_folder
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import open_folder
 from goldseam.storage.scratch import local_scratch
 
 

@@ -35,7 +35,8 @@ def look_for_files(
 def _ready_files(spec: EntitySpec, connection: FilesConnection, day: date, places: Places, now: datetime) -> str:
     from goldseam.sources.base import Request
     from goldseam.sources.files.listing import Readiness, find
-    from goldseam.storage.folder import Folder, open_folder
+    from goldseam.storage.base import Folder
+    from goldseam.storage.folder import open_folder
     from goldseam.storage.options import options_for
 
     def opened(location: str, options: Mapping[str, str] | None) -> Folder:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.base import Cluster, Scan
 from goldseam.formats.values.dots import Dots
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 
 MALFORMED = "_malformed"
 

@@ -1,101 +1,15 @@
-"""A folder of files, wherever it is. Paths inside it are relative and use `/`."""
+"""Opens a folder by its location, and holds the one on this machine's disk."""
 
 import errno
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 from goldseam.storage.addresses import parse
-
-# The state store is often on the same disk, and must still be able to record the failure.
-_RESERVE_BYTES = 256_000_000
-
-
-def require_space(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free - _RESERVE_BYTES:
-        raise OSError(
-            errno.ENOSPC,
-            f"{needed / 1e6:,.0f} MB must be copied to scratch space, whose disk has {free / 1e6:,.0f} MB free "
-            f"and keeps {_RESERVE_BYTES / 1e6:.0f} MB in reserve; free some, or point `scratch` at a larger disk",
-        )
-
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T], at_once: int = 16) -> list[R]:
-    """Results in order. After a failure nothing more is begun, so a dead store is waited for only once."""
-    listed = list(items)
-    if len(listed) < 2:
-        return [work(item) for item in listed]
-    failures: list[BaseException] = []
-
-    def unless_failed(item: T) -> R:
-        if failures:
-            raise failures[0]
-        try:
-            return work(item)
-        except BaseException as error:
-            failures.append(error)
-            raise
-
-    with ThreadPoolExecutor(at_once) as pool:
-        return list(pool.map(unless_failed, listed))
-
-
-@dataclass(frozen=True)
-class Entry:
-    path: str
-    size: int
-    modified: datetime
-    tag: str = ""
-    """An object store's ETag, which changes with the content."""
-
-
-class Folder(Protocol):
-    """Failures are `OSError`s: `FileNotFoundError`, `PermissionError`, or any other where the store did not answer."""
-
-    location: str
-
-    def child(self, path: str) -> "Folder": ...
-
-    def uri(self, path: str) -> str: ...
-
-    def walk(self, prefix: str = "") -> Iterator[Entry]:
-        """Every file below the subfolder `prefix`; none where it does not exist."""
-
-    def files(self) -> Iterator[Entry]:
-        """The files directly in this folder."""
-
-    def subfolders(self) -> list[str]: ...
-
-    def entry(self, path: str) -> Entry | None: ...
-
-    def missing(self, paths: Sequence[str]) -> list[str]:
-        """Those of `paths` that do not exist."""
-
-    def read(self, path: str) -> bytes: ...
-
-    def read_range(self, path: str, start: int, end: int) -> bytes: ...
-
-    def write(self, path: str, content: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
-
-    def move_in(self, files: Mapping[str, str]) -> None:
-        """Takes each file, given by its own location, to its path here."""
-
-    def fetch(self, paths: Sequence[str], scratch: Path) -> list[Path]:
-        """The files on this machine: where they are, or as copies below `scratch`."""
-
-    def delete(self, paths: Sequence[str]) -> None: ...
+from goldseam.storage.base import Entry, Folder
 
 
 def open_folder(location: str, options: Mapping[str, str], copies: Path | None = None) -> Folder:

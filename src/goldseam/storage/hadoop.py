@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.storage.addresses import Address, Cloud, parse
-from goldseam.storage.folder import Folder
+from goldseam.storage.base import Folder
 from goldseam.storage.object_folder import ObjectFolder
 from goldseam.storage.options import settle
 

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from goldseam.storage.addresses import Address, parse
+from goldseam.storage.base import Entry, in_parallel, require_space
 from goldseam.storage.bucket import Bucket
-from goldseam.storage.folder import Entry, in_parallel, open_folder, require_space
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -183,10 +183,9 @@ def _bare(tag: str | None) -> str:
     return (tag or "").strip('"')
 
 
-def honours_conditional_writes(location: str, options: Mapping[str, str]) -> bool:
+def honours_conditional_writes(address: Address, options: Mapping[str, str]) -> bool:
     """Creates one small file twice, and removes it."""
-    folder = open_folder(location, options)
-    assert isinstance(folder, ObjectFolder)
+    folder = ObjectFolder(address, options)
     path = f"_goldseam/probe-{uuid.uuid4().hex}"
     try:
         folder.write_new(path, b"first")

@@ -7,7 +7,8 @@ from pathlib import Path
 from shutil import rmtree
 
 from goldseam.storage.addresses import Address, parse
-from goldseam.storage.folder import Folder, open_folder
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import open_folder
 
 
 def local_scratch(scratch: str, holder: str) -> Path:

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -13,13 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.config.common import EngineConfig, size_in_bytes
-from goldseam.engines.base import Cause, CsvScan, EngineError, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.csv_copy import Transcript, transcribed, write_parquet
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.duckdb.dialect import DuckDbDialect
 from goldseam.engines.duckdb.scans import csv_relation, parquet_relation
 from goldseam.engines.types import plain_schema
-from goldseam.storage.folder import Folder, LocalFolder
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import LocalFolder
 
 # Each thread holds a read buffer and a row group that cannot spill.
 _BYTES_A_THREAD = 125_000_000
@@ -233,3 +235,13 @@ def _cause(error: Exception) -> Cause:
     if re.search(r"CSV Error|CSV Parser|CSV Reader|read_csv|GZIP", text.partition("\nLINE ")[0], re.I):
         return Cause.CSV
     return Cause.STORAGE if isinstance(error, duckdb.IOException) or "IO Error" in text else Cause.DATA
+
+
+@contextmanager
+def embedded_engine(config: EngineConfig | None = None) -> Iterator[Engine]:
+    """DuckDB with scratch space of its own, for reads outside a task."""
+    with (
+        TemporaryDirectory(prefix="goldseam-") as scratch,
+        closing(DuckDbEngine(config or EngineConfig(), Path(scratch))) as engine,
+    ):
+        yield engine

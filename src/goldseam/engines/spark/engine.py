@@ -27,7 +27,8 @@ from goldseam.engines.spark.parquet import Frame, arrow_type, parquet_relation, 
 from goldseam.engines.spark.sessions import Lease, Session
 from goldseam.engines.spark.storage import Stores, hadoop_glob, is_awkward
 from goldseam.engines.types import TIMESTAMP, plain_schema
-from goldseam.storage.folder import Folder, LocalFolder
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import LocalFolder
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_IN_A_GROUP = 65_536

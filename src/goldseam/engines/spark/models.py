@@ -6,7 +6,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from goldseam.engines.base import Cause, Engine, EngineError, ParquetScan, Relation
-from goldseam.engines.opening import embedded_engine
+from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
 from goldseam.engines.types import plain_schema
 

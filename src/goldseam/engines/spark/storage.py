@@ -6,7 +6,8 @@ from pathlib import Path
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.storage.folder import Folder, LocalFolder
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import LocalFolder
 
 # Spark passes over these without a word, unpacks them by their ending, or cannot parse their names.
 _AWKWARD_NAME = re.compile(r"^[_.]|:|\.(?:_COPYING_|gz|gzip|bz2|deflate|lz4|snappy|zst|zstd)$", re.I)

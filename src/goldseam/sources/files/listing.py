@@ -16,7 +16,7 @@ from goldseam.config.base import format_duration
 from goldseam.config.templates import DATE, fill_date
 from goldseam.formats.registry import format_by_extension
 from goldseam.sources.base import FileVersion, Request
-from goldseam.storage.folder import Entry, Folder
+from goldseam.storage.base import Entry, Folder
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _HIDDEN = (".", "~$")

@@ -25,7 +25,7 @@ from goldseam.sources.files.listing import (
     stamps_show_every_change,
     version_of,
 )
-from goldseam.storage.folder import Entry, Folder
+from goldseam.storage.base import Entry, Folder
 
 _AGAINST_HALF_WRITTEN = "If it was still being written, set `ready_marker` or `min_age`."
 
