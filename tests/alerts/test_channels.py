@@ -9,7 +9,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.channels.registry import min_interval_seconds, send
 from goldseam.alerts.message import Event, Severity
 from goldseam.config.owners import AppriseChannel, PagerDutyChannel, SlackChannel, TeamsChannel, WebhookChannel
@@ -39,11 +39,11 @@ def sent(kind, *messages):
 
 @pytest.fixture
 def failure(caplog):
-    """Sends, expects a DeliveryError, and checks that the secret shows nowhere."""
+    """Sends, expects a SendError, and checks that the secret shows nowhere."""
     caplog.set_level(logging.DEBUG)
 
     def fail(channel, message=ALERT, timeout=PATIENCE):
-        with pytest.raises(DeliveryError) as raised:
+        with pytest.raises(SendError) as raised:
             send(channel, message, timeout)
         error = raised.value
         assert error.__cause__ is None and error.__context__ is None

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from goldseam.alerts.channels import mail
-from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.channels.registry import send
 from goldseam.config.owners import EmailChannel
 from tests.support.messages import ALERT, COMMAND, oversized
@@ -24,7 +24,7 @@ def channel(url, userinfo="", to=("shop@example.com",), sender="Lake <lake@examp
 
 
 def failure(config, timeout=PATIENCE):
-    with pytest.raises(DeliveryError) as raised:
+    with pytest.raises(SendError) as raised:
         send(config, ALERT, timeout)
     assert raised.value.__context__ is None
     assert SECRET not in "".join(traceback.format_exception(raised.value))

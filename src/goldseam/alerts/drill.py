@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from goldseam.alerts import outbox, routing
-from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.context import open_desk
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.message import Event, Message
@@ -112,7 +112,7 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
     def attempt(channel: str, message: Message) -> str | None:
         try:
             send(config.settings.channels[channel], message, _ATTEMPT_SECONDS)
-        except DeliveryError as error:
+        except SendError as error:
             return error.reason
         return None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.context import Desk, open_desk
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
@@ -29,7 +29,7 @@ _STALE_AFTER = timedelta(minutes=15)
 _GIVE_UP_AFTER = timedelta(days=1)
 
 
-def wait_after(attempts: int, error: DeliveryError) -> float:
+def wait_after(attempts: int, error: SendError) -> float:
     return max(BACKOFF_SECONDS[min(attempts, len(BACKOFF_SECONDS)) - 1], error.retry_after or 0)
 
 
@@ -50,7 +50,7 @@ def channel_works(desk: Desk, channel: str) -> None:
             notifications.update(connection, row, status=Stage.QUEUED, next_attempt_at=None)
 
 
-def not_delivered(desk: Desk, row: Notification, error: DeliveryError) -> None:
+def not_delivered(desk: Desk, row: Notification, error: SendError) -> None:
     """For a message that this command will not try again. `row.attempts` counts the one that failed."""
     connection, reason = desk.connection, desk.clean(error.reason)
     next_at = desk.now + timedelta(seconds=wait_after(row.attempts, error))
@@ -129,7 +129,7 @@ class Courier:
     holder: str
     is_alive: Callable[[Process, str], bool | None]
     _deadline: float = field(default_factory=lambda: time.monotonic() + ROUND_SECONDS)
-    _broken: dict[str, DeliveryError] = field(default_factory=dict)
+    _broken: dict[str, SendError] = field(default_factory=dict)
     _free_at: dict[str, float] = field(default_factory=dict)
 
     def dispatch(self) -> None:
@@ -194,16 +194,16 @@ class Courier:
             return False
         return self.is_alive(Process(**claim["process"]), claim["holder"]) is not False
 
-    def _deliver(self, row: Notification) -> tuple[Notification, DeliveryError | None]:
+    def _deliver(self, row: Notification) -> tuple[Notification, SendError | None]:
         """Tries again at once where the wait is short, since the next command may be hours away."""
         unusable = why_unusable(self.config, row.channel)
-        if known := DeliveryError(unusable) if unusable else self._broken.get(row.channel):
+        if known := SendError(unusable) if unusable else self._broken.get(row.channel):
             return replace(row, attempts=row.attempts + 1), known
         while True:
             row, began = replace(row, attempts=row.attempts + 1), time.monotonic()
             try:
                 self._send(row)
-            except DeliveryError as error:
+            except SendError as error:
                 row, pause = replace(row, last_error=error.reason), wait_after(row.attempts, error)
                 is_slow = time.monotonic() - began + pause > _LONGEST_PAUSE_SECONDS
                 if error.permanent or is_slow or time.monotonic() + pause > self._deadline:
@@ -222,7 +222,7 @@ class Courier:
         finally:
             self._free_at[row.channel] = time.monotonic() + min_interval_seconds(channel)
 
-    def _fail_the_rest(self, desk: Desk, failed: Notification, error: DeliveryError) -> None:
+    def _fail_the_rest(self, desk: Desk, failed: Notification, error: SendError) -> None:
         """Those behind it would fare no better, and must not wait their turn to reach the fallback."""
         for row in notifications.find(desk.connection, status=Stage.QUEUED, channel=failed.channel):
             if row.notification_id > failed.notification_id:

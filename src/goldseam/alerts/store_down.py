@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from goldseam.alerts.channels.base import DeliveryError
+from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.message import Event, Message, Severity
 from goldseam.alerts.routing import default_route, fallbacks_of, why_unusable
 from goldseam.codes.errors import LoadError
@@ -90,7 +90,7 @@ class _Watch:
 
         def reaches(channel: str) -> bool:
             for name in (channel, *fallbacks_of(self.config, channel)):
-                with suppress(DeliveryError):
+                with suppress(SendError):
                     if not why_unusable(self.config, name):
                         send(self.config.settings.channels[name], message, _ATTEMPT_SECONDS)
                         return True

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from goldseam.alerts.channels.base import Attempt, DeliveryError, is_loopback
+from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
 from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
+from goldseam.http import is_loopback
 from goldseam.state.ticks import Done
 
 _LEAST_SILENCE = timedelta(minutes=10)
@@ -58,7 +59,7 @@ def beat(config: ProjectConfig) -> str | None:
         return "heartbeat_url is not an http:// or https:// address."
     try:
         _get(url.strip())
-    except DeliveryError as error:
+    except SendError as error:
         return f"heartbeat_url could not be called: {error.reason}."
     return None
 
@@ -66,10 +67,10 @@ def beat(config: ProjectConfig) -> str | None:
 def _get(url: str) -> None:
     import httpx
 
-    def call(attempt: Attempt) -> None:
+    def call(sending: Sending) -> None:
         is_local = is_loopback(httpx.URL(url).host)
-        with httpx.stream("GET", url, timeout=attempt.timeout_seconds, trust_env=not is_local) as reply:
+        with httpx.stream("GET", url, timeout=sending.timeout_seconds, trust_env=not is_local) as reply:
             if not reply.is_success:
                 raise refusal(reply.status_code)
 
-    Attempt(call, TIMEOUT_SECONDS).make()
+    Sending(call, TIMEOUT_SECONDS).complete()

@@ -1,1 +1,1 @@
-"""One file per service that a message can be sent to; `delivery.send` is the way in."""
+"""One file per service that a message can be sent to; `registry.send` is the way in."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from goldseam.alerts.channels.base import Attempt, DeliveryError
+from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
 from goldseam.alerts.message import Event, Message, Severity, clip
 from goldseam.codes.errors import missing_extra
@@ -16,33 +16,33 @@ _MENTION = re.compile(r"<(?=[!@#])|(?<!\w)@(?=[\w&])")
 _LOGGED_STATUS = re.compile(r"\berror=([345]\d\d)\b")
 
 
-def deliver(channel: AppriseChannel, message: Message, attempt: Attempt) -> None:
+def send(channel: AppriseChannel, message: Message, sending: Sending) -> None:
     try:
         import apprise
     except ImportError:
-        raise DeliveryError(missing_extra("apprise", "An apprise channel").message, permanent=True) from None
+        raise SendError(missing_extra("apprise", "An apprise channel").message, permanent=True) from None
 
     # Without a timeout or async mode of its own, Apprise stays on this thread, whose logs are withheld.
     asset = apprise.AppriseAsset(async_mode=False, service_timeout=0, http_redirects=False)
     service = apprise.Apprise.instantiate(channel.url.strip(), asset=asset)
     if not service:
-        raise DeliveryError("Apprise does not understand the channel's url", permanent=True)
-    service.socket_connect_timeout = service.socket_read_timeout = attempt.timeout_seconds
+        raise SendError("Apprise does not understand the channel's url", permanent=True)
+    service.socket_connect_timeout = service.socket_read_timeout = sending.timeout_seconds
     service.redirects, service.retry = False, 0
 
     message = _without_mentions(message)
     # The body opens with the headline, so a service that has no titles loses nothing.
     title = clip(message.headline, service.title_maxlen)
     good_news = message.event in (Event.RESOLVED, Event.SUCCEEDED)
-    delivered = apprise.Apprise(service, asset=asset).notify(
+    sent = apprise.Apprise(service, asset=asset).notify(
         title=title,
         body=message.text(service.body_maxlen - (len(title) if service.overflow_amalgamate_title else 0)),
         body_format="text",
         notify_type="success" if good_news else _KINDS.get(message.severity, "failure"),
     )
-    if not delivered:
-        logged = _LOGGED_STATUS.search(" ".join(record.getMessage() for record in attempt.withheld_logs))
-        raise refusal(int(logged[1])) if logged else DeliveryError("Apprise could not reach the service")
+    if not sent:
+        logged = _LOGGED_STATUS.search(" ".join(record.getMessage() for record in sending.withheld_logs))
+        raise refusal(int(logged[1])) if logged else SendError("Apprise could not reach the service")
 
 
 def _without_mentions(message: Message) -> Message:

@@ -14,9 +14,10 @@ from email.message import EmailMessage
 from email.utils import formatdate
 from urllib.parse import unquote
 
-from goldseam.alerts.channels.base import Attempt, DeliveryError, is_loopback
+from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.message import Message, clip, one_line
 from goldseam.config.owners import EmailChannel
+from goldseam.http import is_loopback
 
 _PART_LIMIT = 100_000
 # Not urlsplit, which takes a password's unescaped / or # for the end of the host.
@@ -37,14 +38,14 @@ class _Server:
 
 
 class _Session(smtplib.SMTP):
-    def __init__(self, server: _Server, attempt: Attempt) -> None:
-        self._server, self._attempt = server, attempt
+    def __init__(self, server: _Server, sending: Sending) -> None:
+        self._server, self._sending = server, sending
         # The default name is looked up in DNS, which can take the whole of the time allowed.
-        super().__init__(server.host, server.port, local_hostname="localhost", timeout=attempt.timeout_seconds)
+        super().__init__(server.host, server.port, local_hostname="localhost", timeout=sending.timeout_seconds)
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         connection = socket.create_connection((host, port), timeout)
-        self._attempt.watch(connection)
+        self._sending.watch(connection)
         own_address = connection.getsockname()[0]
         self.local_hostname = f"[IPv6:{own_address}]" if ":" in own_address else f"[{own_address}]"
         self.stays_on_this_machine = is_loopback(connection.getpeername()[0])
@@ -60,9 +61,9 @@ class _Session(smtplib.SMTP):
         if not self._server.user:
             return
         if not (isinstance(self.sock, ssl.SSLSocket) or self.stays_on_this_machine):
-            raise DeliveryError("the mail server offers no STARTTLS, so the password was not sent", permanent=True)
+            raise SendError("the mail server offers no STARTTLS, so the password was not sent", permanent=True)
         if not self.has_extn("auth"):
-            raise DeliveryError("the mail server offers no login, but the channel's smtp has a user", permanent=True)
+            raise SendError("the mail server offers no login, but the channel's smtp has a user", permanent=True)
         self._log_in(self._server.user, self._server.password)
 
     def _log_in(self, user: str, password: str) -> None:
@@ -75,10 +76,10 @@ class _Session(smtplib.SMTP):
             raise smtplib.SMTPAuthenticationError(status, reply)
 
 
-def deliver(channel: EmailChannel, message: Message, attempt: Attempt) -> None:
+def send(channel: EmailChannel, message: Message, sending: Sending) -> None:
     server, mail = _server(channel.smtp), _compose(channel, message)
     try:
-        with closing(_Session(server, attempt)) as session:
+        with closing(_Session(server, sending)) as session:
             session.secure_and_log_in()
             refused = session.send_message(mail)
             # The mail is accepted, so a slow goodbye must not turn it into a failure.
@@ -93,24 +94,24 @@ def deliver(channel: EmailChannel, message: Message, attempt: Attempt) -> None:
     except smtplib.SMTPResponseException as error:
         raise _refusal("the message", error.smtp_code) from None
     except smtplib.SMTPNotSupportedError:
-        raise DeliveryError("the mail server takes only ASCII addresses", permanent=True) from None
+        raise SendError("the mail server takes only ASCII addresses", permanent=True) from None
     if refused:
-        attempt.consequence = "; the other recipients got the message"
+        sending.consequence = "; the other recipients got the message"
         raise _recipients_refusal(refused)
 
 
-def _refusal(what: str, status: int) -> DeliveryError:
-    return DeliveryError(f"the mail server refused {what} (SMTP {status})", permanent=status >= 500)
+def _refusal(what: str, status: int) -> SendError:
+    return SendError(f"the mail server refused {what} (SMTP {status})", permanent=status >= 500)
 
 
-def _recipients_refusal(refused: dict[str, tuple[int, bytes]]) -> DeliveryError:
+def _recipients_refusal(refused: dict[str, tuple[int, bytes]]) -> SendError:
     return _refusal(", ".join(refused), min(status for status, _ in refused.values()))
 
 
 def _server(url: str) -> _Server:
     parts = _URL.fullmatch(url.strip())
     if not parts or (parts["port"] and not 0 < int(parts["port"]) < 65536):
-        raise DeliveryError("the channel's smtp is not like smtp://user:password@host:587 or smtps://…", True)
+        raise SendError("the channel's smtp is not like smtp://user:password@host:587 or smtps://…", True)
     tls_from_start = parts["scheme"].lower() == "smtps"
     port = int(parts["port"] or (465 if tls_from_start else 587))
     user, password = unquote(parts["user"] or ""), unquote(parts["password"] or "")
@@ -139,7 +140,7 @@ def _addresses(key: str, text: str) -> tuple[Address, ...]:
         with suppress(Exception):
             addresses = policy.SMTP.header_factory("To", text.strip()).addresses
     if not addresses or not all(address.username and address.domain for address in addresses):
-        raise DeliveryError(f"the channel's '{key}' holds something that is not a mail address", permanent=True)
+        raise SendError(f"the channel's '{key}' holds something that is not a mail address", permanent=True)
     return addresses
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from goldseam.alerts.channels.base import Attempt
+from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.channels.posting import Json, post
 from goldseam.alerts.message import Event, Message, Severity, clip, one_line
 from goldseam.config.owners import PagerDutyChannel
@@ -17,9 +17,9 @@ _CHANGES_PATH = "/v2/change/enqueue"
 _NEWS = (Event.DIGEST, Event.STARTED, Event.SUCCEEDED)
 
 
-def deliver(channel: PagerDutyChannel, message: Message, attempt: Attempt) -> None:
+def send(channel: PagerDutyChannel, message: Message, sending: Sending) -> None:
     def enqueue(event: Json, url: str = channel.url) -> None:
-        post(url, {"routing_key": channel.routing_key.strip(), **event}, attempt)
+        post(url, {"routing_key": channel.routing_key.strip(), **event}, sending)
 
     if message.event is Event.RESOLVED:
         enqueue(_resolve(_problem_key(message)))
@@ -30,7 +30,7 @@ def deliver(channel: PagerDutyChannel, message: Message, attempt: Attempt) -> No
         # A key of its own, or this would resolve a real incident's page.
         key = _short(f"goldseam-{message.event}-{message.id}")
         enqueue(_trigger(message, key))
-        attempt.consequence = "; the alert was raised but not resolved, and is still open in PagerDuty"
+        sending.consequence = "; the alert was raised but not resolved, and is still open in PagerDuty"
         enqueue(_resolve(key))
     else:
         enqueue(_trigger(message, _problem_key(message)))

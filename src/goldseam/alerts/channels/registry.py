@@ -5,18 +5,18 @@ from functools import partial
 from typing import Any
 
 from goldseam.alerts.channels import apprise, file, mail, pagerduty, slack, teams, webhook
-from goldseam.alerts.channels.base import Attempt
+from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.message import Message
 from goldseam.config.owners import Channel
 
-_DELIVER: dict[str, Callable[[Any, Message, Attempt], None]] = {
-    "apprise": apprise.deliver,
-    "email": mail.deliver,
-    "file": file.deliver,
-    "pagerduty": pagerduty.deliver,
-    "slack": slack.deliver,
-    "teams": teams.deliver,
-    "webhook": webhook.deliver,
+_SENDERS: dict[str, Callable[[Any, Message, Sending], None]] = {
+    "apprise": apprise.send,
+    "email": mail.send,
+    "file": file.send,
+    "pagerduty": pagerduty.send,
+    "slack": slack.send,
+    "teams": teams.send,
+    "webhook": webhook.send,
 }
 _INTERVALS = {
     "pagerduty": pagerduty.MIN_INTERVAL_SECONDS,
@@ -26,10 +26,10 @@ _INTERVALS = {
 
 
 def send(channel_config: Channel, message: Message, timeout_seconds: float) -> None:
-    """Makes one attempt, which takes at most `timeout_seconds`. Every failure is a `DeliveryError`."""
-    Attempt(partial(_DELIVER[channel_config.type], channel_config, message), timeout_seconds).make()
+    """Tries once to send a message, for at most `timeout_seconds`. Every failure is a `SendError`."""
+    Sending(partial(_SENDERS[channel_config.type], channel_config, message), timeout_seconds).complete()
 
 
 def min_interval_seconds(channel_config: Channel) -> float:
-    """How long the service wants between two messages. Keeping to it is the caller's job."""
+    """Returns how long the service wants between two messages. Keeping to it is the caller's job."""
     return _INTERVALS.get(channel_config.type, 0.0)

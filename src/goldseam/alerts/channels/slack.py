@@ -3,7 +3,7 @@
 import html
 import re
 
-from goldseam.alerts.channels.base import Attempt
+from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.channels.posting import Json, post
 from goldseam.alerts.message import Message, clip
 from goldseam.config.owners import SlackChannel
@@ -14,7 +14,7 @@ _HEADER_LIMIT = 150
 _SECTION_LIMIT = 3000
 
 
-def deliver(channel: SlackChannel, message: Message, attempt: Attempt) -> None:
+def send(channel: SlackChannel, message: Message, sending: Sending) -> None:
     blocks = [{"type": "header", "text": _plain(message.headline or message.event, _HEADER_LIMIT)}]
     if facts := message.facts(lambda lines: len(_escape("\n".join(lines))) <= _SECTION_LIMIT):
         blocks.append({"type": "section", "text": _plain("\n".join(facts), _SECTION_LIMIT)})
@@ -25,7 +25,7 @@ def deliver(channel: SlackChannel, message: Message, attempt: Attempt) -> None:
             blocks.append({"type": "section", "text": _markup(link)})
     # `text` is what a phone's notification shows.
     payload = {"text": _escape(message.headline), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
-    post(channel.url, payload, attempt)
+    post(channel.url, payload, sending)
 
 
 def _step(label: str, command: str) -> Json:

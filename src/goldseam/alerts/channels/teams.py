@@ -2,7 +2,7 @@
 
 import re
 
-from goldseam.alerts.channels.base import Attempt
+from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.channels.posting import Json, encode, post
 from goldseam.alerts.message import Event, Message, Severity
 from goldseam.config.owners import TeamsChannel
@@ -15,9 +15,9 @@ _COLOURS = {Severity.INFO: "Default", Severity.WARNING: "Warning"}
 _DATE_FUNCTION = re.compile(r"\{\{(?=DATE|TIME)")
 
 
-def deliver(channel: TeamsChannel, message: Message, attempt: Attempt) -> None:
+def send(channel: TeamsChannel, message: Message, sending: Sending) -> None:
     facts = message.facts(lambda lines: len(encode(_payload(message, lines))) <= _LIMIT_BYTES)
-    post(channel.url, _payload(message, facts), attempt)
+    post(channel.url, _payload(message, facts), sending)
 
 
 def _payload(message: Message, facts: list[str]) -> Json:

@@ -2,7 +2,7 @@
 
 import re
 
-from goldseam.alerts.channels.base import Attempt, DeliveryError
+from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import post
 from goldseam.alerts.message import Message, clip
 from goldseam.config.owners import WebhookChannel
@@ -12,12 +12,12 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 
-def deliver(channel: WebhookChannel, message: Message, attempt: Attempt) -> None:
+def send(channel: WebhookChannel, message: Message, sending: Sending) -> None:
     headers = {name: value.strip() for name, value in channel.headers.items()}
     for number, (name, value) in enumerate(headers.items(), start=1):
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-            raise DeliveryError(f"header {number} of the channel has a character that HTTP forbids", permanent=True)
-    post(channel.url, payload_of(message), attempt, headers)
+            raise SendError(f"header {number} of the channel has a character that HTTP forbids", permanent=True)
+    post(channel.url, payload_of(message), sending, headers)
 
 
 def payload_of(message: Message) -> dict[str, object]:

@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 from typing import Any
 
 import httpx
@@ -16,6 +15,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration
 from goldseam.config.connections import RestConnection
 from goldseam.formats.json.records import parse_json
+from goldseam.http import TRANSIENT_STATUSES, retry_after
 from goldseam.sources.rest.auth import Credentials
 from goldseam.sources.rest.transport import Reply, Transport
 from goldseam.sources.rest.urls import followed, may_sign, shown
@@ -25,7 +25,6 @@ MAX_WAITS = 5
 MAX_REDIRECTS = 10
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_TRANSIENT = (408, 425, 429)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class Client:
         """Waits out a rate limit here, since a retry of the task would start again from the first page."""
         reply = send()
         for waits in range(MAX_WAITS):
-            delay = _retry_after(reply)
+            delay = _asked_wait(reply)
             if delay is None and reply.status == 429:
                 delay = timedelta(seconds=2**waits / 4)
             if delay is None or delay > MAX_WAIT:
@@ -87,8 +86,8 @@ class Client:
         return reply
 
     def _refusal(self, reply: Reply, who: str) -> LoadError:
-        delay = _retry_after(reply)
-        transient = reply.status >= 500 or reply.status in _TRANSIENT or delay is not None
+        delay = _asked_wait(reply)
+        transient = reply.status >= 500 or reply.status in TRANSIENT_STATUSES or delay is not None
         status = f"{reply.status} {httpx.codes.get_reason_phrase(reply.status)}".strip()
         wish = f", and asks for a pause of {format_duration(delay)}" if delay else ""
         code = Code.RAW_UNREACHABLE if transient else Code.RAW_DENIED
@@ -120,22 +119,7 @@ def _decoded(reply: Reply) -> str | bytes:
     return reply.body
 
 
-def _retry_after(reply: Reply) -> timedelta | None:
-    """How long a busy server asks to be left alone. Some say that they are busy with a 403."""
-    text = reply.headers.get("retry-after", "").strip()
-    if reply.status < 500 and reply.status not in (403, *_TRANSIENT):
-        return None
-    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text):
-        return timedelta(seconds=float(text))
-    until = _http_date(text)
-    # By the server's own clock, which may differ from ours.
-    now = _http_date(reply.headers.get("date", "")) or datetime.now(UTC)
-    return max(until - now, timedelta()) if until else None
-
-
-def _http_date(text: str) -> datetime | None:
-    try:
-        moment = parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+def _asked_wait(reply: Reply) -> timedelta | None:
+    """Returns how long a busy server asks to be left alone. Some say that they are busy with a 403."""
+    is_busy = reply.status >= 500 or reply.status in (403, *TRANSIENT_STATUSES)
+    return retry_after(reply.headers) if is_busy else None

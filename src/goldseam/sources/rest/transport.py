@@ -1,8 +1,5 @@
 """One HTTP exchange, bounded in time and size."""
 
-import logging
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -11,15 +8,12 @@ import httpx
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration
+from goldseam.http import TimedCall
 from goldseam.sources.rest.urls import shown
 
 MAX_REPLY_BYTES = 128 * 2**20
 
-_THREAD = "goldseam-request"
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "goldseam"}
-
-# httpx logs each URL in full, and a query may hold a key.
-logging.getLogger("httpx").addFilter(lambda record: record.threadName != _THREAD)
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ class Transport:
         self._client.close()
 
     def send(self, url: httpx.URL, headers: httpx.Headers, form: dict[str, str] | None = None) -> Reply:
-        """Runs in a thread, since httpx times each read and a server that drips would never be timed out."""
+        """Sends a GET, or a POST of `form`, and returns the whole reply within the time limit."""
         seconds = self._timeout.total_seconds()
         merged = httpx.Headers(_HEADERS)
         merged.update(headers)
@@ -53,10 +47,8 @@ class Transport:
             data=form,
             extensions={"timeout": httpx.Timeout(seconds).as_dict()},
         )
-        outcome: Future[Reply] = Future()
-        threading.Thread(target=self._settle, args=(outcome, request), name=_THREAD, daemon=True).start()
         try:
-            return outcome.result(seconds)
+            return TimedCall(lambda: self._exchange(request), seconds).result()
         except (TimeoutError, httpx.TimeoutException) as cause:
             message = f"{shown(url)} did not answer within {format_duration(self._timeout)}."
             raise LoadError(Code.RAW_UNREACHABLE, message) from cause
@@ -67,12 +59,6 @@ class Transport:
         except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as cause:
             reason = str(cause) if isinstance(cause, httpx.NetworkError) else "the reply broke off or was not HTTP"
             raise LoadError(Code.RAW_UNREACHABLE, f"{shown(url)} did not answer: {reason}.") from cause
-
-    def _settle(self, outcome: "Future[Reply]", request: httpx.Request) -> None:
-        try:
-            outcome.set_result(self._exchange(request))
-        except Exception as error:
-            outcome.set_exception(error)
 
     def _exchange(self, request: httpx.Request) -> Reply:
         response = self._client.send(request, stream=True)

@@ -1,0 +1,117 @@
+"""What every caller of a remote service needs: a time limit, logs without secrets, and `Retry-After`."""
+
+import ipaddress
+import logging
+import re
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+TRANSIENT_STATUSES = (408, 425, 429)
+"""The statuses below 500 after which the same request may succeed."""
+
+_LONGEST_SECONDS = 1e12  # A timedelta cannot hold much more.
+# These log URLs, hosts or replies. A filter sees only its own logger's records, so each is named.
+_TELLING_LOGGERS = (
+    "httpx",
+    "httpcore.connection",
+    "httpcore.http11",
+    "httpcore.proxy",
+    "httpcore.socks",
+    "apprise",
+    "urllib3.connection",
+    "urllib3.connectionpool",
+    "urllib3.util.retry",
+)
+
+
+class TimedCall(threading.Thread, Generic[T]):
+    """A call over the network, on a thread that is given up when its time is over.
+
+    A socket's timeout bounds each read, not their sum, and does not cover the name lookup at all. What the HTTP
+    libraries log on this thread is withheld, since a URL can hold a secret.
+    """
+
+    def __init__(self, call: Callable[[], T], timeout_seconds: float) -> None:
+        super().__init__(name="goldseam-call", daemon=True)
+        self.timeout_seconds = timeout_seconds
+        self.withheld_logs: list[logging.LogRecord] = []
+        self._call = call
+        self._outcome: Future[T] = Future()
+        self._sockets: list[socket.socket] = []
+        self._over = False
+        self._guard = threading.Lock()
+
+    def result(self) -> T:
+        """Makes the call, and returns or raises what it does. Raises `TimeoutError` if it takes too long."""
+        for name in _TELLING_LOGGERS:
+            logging.getLogger(name).addFilter(_withhold)
+        self.start()
+        try:
+            return self._outcome.result(self.timeout_seconds)
+        finally:
+            self._hang_up()
+
+    def run(self) -> None:
+        try:
+            self._outcome.set_result(self._call())
+        except Exception as error:
+            self._outcome.set_exception(error)
+
+    def watch(self, connection: socket.socket) -> None:
+        """Has a new connection cut when the call ends, so that nothing arrives after its failure was reported."""
+        with self._guard:
+            if self._over:
+                connection.close()
+                raise TimeoutError
+            # A copy, since starting TLS takes the descriptor away from the original.
+            self._sockets.append(connection.dup())
+
+    def _hang_up(self) -> None:
+        with self._guard:
+            self._over = True
+        for connection in self._sockets:
+            with connection, suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+def retry_after(headers: Mapping[str, str]) -> timedelta | None:
+    """Returns the wait that a reply's `Retry-After` asks for, in seconds or as a date."""
+    text = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        return timedelta(seconds=min(float(text), _LONGEST_SECONDS))
+    until = _http_date(text)
+    # By the server's own clock, which may differ from ours.
+    now = _http_date(headers.get("date", "")) or datetime.now(UTC)
+    return max(until - now, timedelta()) if until else None
+
+
+def is_loopback(host: str) -> bool:
+    """Tells whether a host name or address means this machine."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _http_date(text: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _withhold(record: logging.LogRecord) -> bool:
+    thread = threading.current_thread()
+    if isinstance(thread, TimedCall):
+        thread.withheld_logs.append(record)
+        return False
+    return True
