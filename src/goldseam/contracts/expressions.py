@@ -10,9 +10,31 @@ from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, EngineError
 from goldseam.engines.translate.sql import parse, translated_expression
 
+_RANDOM_WORDS = ("rand", "uuid", "shuffle", "uniform")
+# As sqlglot names them, which is one name for several spellings: `today()` and `curdate()` may be `current_date`.
+_CLOCKS = {
+    "age",
+    "ago",
+    "curdate",
+    "current_date",
+    "current_datetime",
+    "current_localtime",
+    "current_localtimestamp",
+    "current_time",
+    "current_timestamp",
+    "get_current_time",
+    "get_current_timestamp",
+    "localtime",
+    "localtimestamp",
+    "now",
+    "today",
+    "transaction_timestamp",
+    "unix_timestamp",
+}
+
 
 def row_expression(text: str, row: pa.Schema | Collection[str], written_in: str, dialect: str) -> str:
-    """The expression for an engine, with each column's name checked and quoted."""
+    """Returns the expression for an engine, with each column's name checked and quoted."""
     columns, types = (row.names, row) if isinstance(row, pa.Schema) else (row, pa.schema([]))
     tree = exp.paren(parse(text, written_in))
     if tree.find(exp.Query, exp.AggFunc, exp.Window, exp.Star, exp.Table, exp.Command) or isinstance(
@@ -27,3 +49,18 @@ def row_expression(text: str, row: pa.Schema | Collection[str], written_in: str,
             raise EngineError(Cause.SQL, f"'{first.name}' is not a column that it can use.{hint}")
         first.replace(exp.to_identifier(known[normalize(first.name)], quoted=True))
     return translated_expression(tree, written_in, dialect, types)
+
+
+def is_random(text: str, written_in: str) -> bool:
+    """Tells whether an expression calls a function that draws by chance, such as `random` or `gen_random_uuid`."""
+    return any(word.startswith(_RANDOM_WORDS) for name in _functions(text, written_in) for word in name.split("_"))
+
+
+def reads_clock(text: str, written_in: str) -> bool:
+    """Tells whether an expression calls a function that reads the current date or time."""
+    return not _CLOCKS.isdisjoint(_functions(text, written_in))
+
+
+def _functions(text: str, written_in: str) -> set[str]:
+    calls = parse(text, written_in).find_all(exp.Func)
+    return {(call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower() for call in calls}

@@ -4,7 +4,6 @@ One quick pass finds the doubtful rows, and only those get the full check. The o
 from bronze again as silver is written.
 """
 
-import re
 from dataclasses import replace
 
 from goldseam.config.contract import Contract
@@ -18,16 +17,11 @@ from goldseam.engines.base import Cause, Engine, EngineError, Relation
 WORTH_ROWS = 100_000
 _SAMPLE_ROWS = 20_000
 _ODD_SHARE = 0.05
-_CHANCE = re.compile(r'(?:rand\w*|uuid\w*|shuffle|uniform)["`]?\s*\(', re.IGNORECASE)
-_CLOCK = re.compile(
-    r'\b(?:now|today|age|ago|curdate|(?:unix|transaction)_timestamp)["`]?\s*\(|(?:current_?|local)(?:date|time)',
-    re.IGNORECASE,
-)
 
 
 def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) -> Checked | None:
     """None where the rows are not mostly plain, or the first were a bad guide to the rest."""
-    if not _is_repeatable(contract):
+    if not _is_repeatable(contract, written_in):
         return None
     sql = engine.dialect
     first = replace(landed, rows=f"(SELECT * FROM {landed.rows} AS landed LIMIT {_SAMPLE_ROWS})")
@@ -71,11 +65,21 @@ def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) 
     )
 
 
-def _is_repeatable(contract: Contract) -> bool:
-    """A screened row is worked out several times, and must come out the same. An expectation's clock is in no row."""
-    derived = " ".join(column.sql or "" for column in contract.columns.values())
-    expected = " ".join(each.sql for each in contract.expectations.values())
-    return not (_CLOCK.search(derived) or _CHANCE.search(derived) or _CHANCE.search(expected))
+def _is_repeatable(contract: Contract, written_in: str) -> bool:
+    """Tells whether a row comes out the same each time that it is worked out. An expectation's clock is in no row."""
+    derived = [column.sql for column in contract.columns.values() if column.sql]
+    expected = [each.sql for each in contract.expectations.values()]
+    if not derived and not expected:
+        return True
+    from goldseam.contracts.expressions import is_random, reads_clock
+
+    try:
+        return not (
+            any(reads_clock(text, written_in) for text in derived)
+            or any(is_random(text, written_in) for text in (*derived, *expected))
+        )
+    except EngineError:
+        return False  # The full check says whose SQL is wrong.
 
 
 def _contested_keys(engine: Engine, contract: Contract, good: Relation, typed: Relation) -> Relation | None:
