@@ -158,7 +158,12 @@ def test_a_failure_that_nobody_owns_is_an_incident_and_is_told_once_somebody_doe
 
 
 def test_the_next_command_is_the_failures_own_and_a_failed_digest_code_is_urgent(lakehouse, on_call):
-    report = {"status": "FAILED", "code": "RAW-VOLUME", "message": "Half came. To load it, run: goldseam run x --force"}
+    report = {
+        "status": "FAILED",
+        "code": "RAW-VOLUME",
+        "message": "Half came.",
+        "next_command": "goldseam run x --force",
+    }
     lakehouse.write(
         "jobs/j.yml", {"tasks": {"c": {"command": [sys.executable, "-c", f"print('{json.dumps(report)}')"]}}}
     )

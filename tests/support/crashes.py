@@ -174,11 +174,11 @@ def killed(root, kill, verb):
     return status != 0
 
 
-def _doomed_worker(order, kill, pipe):
-    store = Store(order.places.state)
+def _doomed_worker(request, kill, pipe):
+    store = Store(request.places.state)
     pipe.send(Signal("began"))
     kill.arm()
-    pipe.send(Signal("done", outcomes=tuple(perform(order, store, Signals(pipe.send)))))
+    pipe.send(Signal("done", outcomes=tuple(perform(request, store, Signals(pipe.send)))))
 
 
 class DoomedWorker(InProcess):

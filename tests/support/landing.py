@@ -11,7 +11,7 @@ from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.engines.base import Cause, Cluster, CsvScan, EngineError
-from goldseam.engines.csv_copy import Transcript, transcribed
+from goldseam.engines.csv_copy import CsvCopy, copied_batches
 from goldseam.sources.base import MALFORMED, Position, Request
 from goldseam.sources.files.source import FileSource
 from goldseam.storage.folder import open_folder
@@ -73,7 +73,7 @@ class Landing:
             careful = self._scanned(part.careful())
             assert (table.rows, table.numbers) == (careful.rows, careful.numbers)
         if isinstance(part.scan, CsvScan) and not part.scan.has_quotes:
-            self._require_same_transcript(part.scan, table)
+            self._require_same_copy(part.scan, table)
         table.notes = "\n".join(extract.notes)
         return table
 
@@ -81,10 +81,10 @@ class Landing:
         self.put(name, content)
         return self.table(name, read=read, contract=contract)
 
-    def _require_same_transcript(self, scan, table):
+    def _require_same_copy(self, scan, table):
         schema = pa.schema([*((name, pa.string()) for name in scan.columns), ("_row_number", pa.int64())])
         try:
-            rows = pa.Table.from_batches(transcribed(Transcript(scan, scan.columns, {}), schema), schema).to_pylist()
+            rows = pa.Table.from_batches(copied_batches(CsvCopy(scan, scan.columns, {}), schema), schema).to_pylist()
         except EngineError as error:
             assert error.cause is Cause.CSV
             return

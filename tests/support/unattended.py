@@ -57,28 +57,28 @@ class StandIn:
         with self.store().writing() as connection:
             return self._build(connection, work) if work.action is Action.BUILD else self._load(connection, work)
 
-    def _build(self, connection, order):
-        read = tables.records(connection, tables_read(order.spec.sql, order.sql_dialect))
+    def _build(self, connection, request):
+        read = tables.records(connection, tables_read(request.spec.sql, request.sql_dialect))
         inputs = {name: {"id": each.table_id, "version": each.version} for name, each in read.items()}
-        _commit(connection, order.spec.target, order.now, inputs)
+        _commit(connection, request.spec.target, request.now, inputs)
         return Outcome.ok("12 rows built.", rows=12)
 
-    def _load(self, connection, order):
-        spec, batch_id = order.spec, order.date.isoformat()
-        file = order.places.root / "landing" / fill_date(spec.entity.path, order.date)
+    def _load(self, connection, request):
+        spec, batch_id = request.spec, request.date.isoformat()
+        file = request.places.root / "landing" / fill_date(spec.entity.path, request.date)
         if not file.exists():
             return Outcome.ok("Nothing is new.") if spec.allow_empty else Outcome.failed(Code.RAW_EMPTY, "No file.")
         if not (text := file.read_text().strip()).isdecimal():
             return Outcome.failed(text, "The delivery is bad.")
         if spec.mode == "incremental":
-            batch_id = f"{batch_id}.{order.now:%H%M%S}"
+            batch_id = f"{batch_id}.{request.now:%H%M%S}"
             file.unlink()
         outcome = Outcome.ok(f"{text} rows loaded.", batch_id, int(text))
-        known = {"landed_at": order.now, "parts": {"f": int(text)}, "outcome": outcome, "checked_by": order.run_id}
-        delivery = Delivery(spec.table, batch_id, 1, spec.task, order.date, order.run_id, Stage.ACCEPTED, **known)
+        known = {"landed_at": request.now, "parts": {"f": int(text)}, "outcome": outcome, "checked_by": request.run_id}
+        delivery = Delivery(spec.table, batch_id, 1, spec.task, request.date, request.run_id, Stage.ACCEPTED, **known)
         batches.save(connection, delivery)
         for name in {f"bronze.{spec.table}", spec.target}:
-            _commit(connection, name, order.now)
+            _commit(connection, name, request.now)
         return outcome
 
 

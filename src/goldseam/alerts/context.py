@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from goldseam.alerts.message import Message
 from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents, notifications, silences
-from goldseam.state.notifications import Notification, Stage
+from goldseam.state.notifications import Notification, SendStatus
 from goldseam.state.store import Store
 
 
@@ -40,7 +40,7 @@ class Desk:
             row = self.addressed(message, channel)
             row = replace(row, open_problem=message.dedup_key if to_resolve else None)
             held = row.incident_id and notifications.find(
-                self.connection, incident_id=row.incident_id, event=row.event, channel=channel, status=Stage.HELD
+                self.connection, incident_id=row.incident_id, event=row.event, channel=channel, status=SendStatus.HELD
             )
             if held:
                 kept = {"notification_id": held[0].notification_id, "queued_at": held[0].queued_at}
@@ -62,8 +62,8 @@ class Desk:
         )
 
     def drop_held(self, incident_id: int) -> None:
-        for row in notifications.find(self.connection, incident_id=incident_id, status=Stage.HELD):
-            notifications.update(self.connection, row, status=Stage.DROPPED)
+        for row in notifications.find(self.connection, incident_id=incident_id, status=SendStatus.HELD):
+            notifications.update(self.connection, row, status=SendStatus.DROPPED)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Urgency
 from goldseam.config.project import ProjectConfig
 from goldseam.state import notifications
-from goldseam.state.notifications import Stage
+from goldseam.state.notifications import SendStatus
 from goldseam.state.store import Store
 
 # Somebody is watching, so a slow channel gets longer than in a run.
@@ -151,7 +151,7 @@ def _record(
     config: ProjectConfig, store: Store, now: datetime, message: Message, channel: str, error: str | None
 ) -> None:
     with open_desk(config, store, now) as desk:
-        row = replace(desk.addressed(message, channel), attempts=1, last_error=error, status=Stage.FAILED)
-        notifications.insert(desk.connection, row if error else replace(row, status=Stage.SENT, sent_at=now))
+        row = replace(desk.addressed(message, channel), attempts=1, last_error=error, status=SendStatus.FAILED)
+        notifications.insert(desk.connection, row if error else replace(row, status=SendStatus.SENT, sent_at=now))
         if error is None:
             outbox.channel_works(desk, channel)

@@ -15,7 +15,7 @@ from goldseam.codes.registry import Code, Status
 from goldseam.config.base import format_duration
 from goldseam.config.job import Job, Notifications
 from goldseam.state import notifications, task_runs
-from goldseam.state.notifications import Stage
+from goldseam.state.notifications import SendStatus
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun, TaskState
 
@@ -132,7 +132,7 @@ class JobNews:
         pages = notifications.find(desk.connection, open_problem=self._key(step, event))
         for page in pages:
             notifications.update(desk.connection, page, open_problem=None)
-        if channels := [page.channel for page in pages if page.status in (Stage.QUEUED, Stage.SENT)]:
+        if channels := [page.channel for page in pages if page.status in (SendStatus.QUEUED, SendStatus.SENT)]:
             key = self._key(step, event)
             desk.queue(
                 Message(event=Event.RESOLVED, title=self._title(step), run_id=run.run_id, dedup_key=key), channels

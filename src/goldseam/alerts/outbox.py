@@ -18,7 +18,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents, notifications
 from goldseam.state.locks import Process
-from goldseam.state.notifications import Notification, Stage
+from goldseam.state.notifications import Notification, SendStatus
 from goldseam.state.store import Store
 
 BACKOFF_SECONDS = (0.25, 0.75, 5, 15, 45, 120, 300, 900)
@@ -34,7 +34,7 @@ def wait_after(attempts: int, error: SendError) -> float:
 
 
 def delivered(desk: Desk, row: Notification) -> None:
-    sent = {"status": Stage.SENT, "sent_at": desk.now, "attempts": row.attempts, "last_error": row.last_error}
+    sent = {"status": SendStatus.SENT, "sent_at": desk.now, "attempts": row.attempts, "last_error": row.last_error}
     notifications.update(desk.connection, row, claim=None, next_attempt_at=None, rate_limited=False, **sent)
     channel_works(desk, row.channel)
 
@@ -45,9 +45,9 @@ def channel_works(desk: Desk, channel: str) -> None:
     causes = incidents.open_causes(connection, code=str(Code.OPS_NOTIFY), subject=channel, task=None)
     lifecycle.clear(desk, causes, "the channel delivered a message")
     untold = notifications.notifications.c.open_problem > ""
-    for row in notifications.find(connection, untold, channel=channel, status=Stage.FAILED) if causes else ():
+    for row in notifications.find(connection, untold, channel=channel, status=SendStatus.FAILED) if causes else ():
         if _is_still_open(desk, row):
-            notifications.update(connection, row, status=Stage.QUEUED, next_attempt_at=None)
+            notifications.update(connection, row, status=SendStatus.QUEUED, next_attempt_at=None)
 
 
 def not_delivered(desk: Desk, row: Notification, error: SendError) -> None:
@@ -65,7 +65,7 @@ def not_delivered(desk: Desk, row: Notification, error: SendError) -> None:
     is_too_old = desk.now - row.queued_at > _GIVE_UP_AFTER and not _is_still_open(desk, row)
     if taken_by or error.permanent or is_too_old:
         open_problem = None if taken_by else row.open_problem
-        notifications.update(connection, row, status=Stage.FAILED, next_attempt_at=None, open_problem=open_problem)
+        notifications.update(connection, row, status=SendStatus.FAILED, next_attempt_at=None, open_problem=open_problem)
     is_hopeless = bool(taken_by or error.permanent or why_unusable(desk.config, row.channel))
     lost = f"The news of incident {row.incident_id} ({row.code}, for {row.owner})" if row.incident_id else "The message"
     stand_in = f"{taken_by} took its place." if taken_by else f"{lost} has reached nobody through it."
@@ -81,9 +81,9 @@ def is_stale(desk: Desk, row: Notification) -> bool:
 
 def _readdress(desk: Desk, row: Notification) -> None:
     """Its channel was removed or renamed. An incident that nobody else has heard of is announced anew."""
-    notifications.update(desk.connection, row, status=Stage.DROPPED, open_problem=None)
+    notifications.update(desk.connection, row, status=SendStatus.DROPPED, open_problem=None)
     copies = notifications.find(desk.connection, message_id=row.message_id)
-    is_untold = not any(each.status in (Stage.QUEUED, Stage.SENT) for each in copies)
+    is_untold = not any(each.status in (SendStatus.QUEUED, SendStatus.SENT) for each in copies)
     if row.incident_id and row.event == Event.OPENED and is_untold:
         incidents.update(desk.connection, row.incident_id, announced_at=None)
 
@@ -106,7 +106,7 @@ def _hand_over(desk: Desk, row: Notification) -> str | None:
             problem = row.open_problem if row.incident_id or is_page else None
             stand_in = replace(fresh, channel=name, fallback_for=row.channel, queued_at=desk.now, open_problem=problem)
             notifications.insert(desk.connection, stand_in)
-        if name not in copies or copies[name].status in (Stage.QUEUED, Stage.SENT):
+        if name not in copies or copies[name].status in (SendStatus.QUEUED, SendStatus.SENT):
             return name
     return None
 
@@ -143,7 +143,7 @@ class Courier:
     def send_queued(self, *, only_usable: bool = False) -> bool:
         """Whether anything was tried. `only_usable` leaves a channel whose secret is not set here to others."""
         with self.store.reading() as connection:
-            names = dict.fromkeys(row.channel for row in notifications.find(connection, status=Stage.QUEUED))
+            names = dict.fromkeys(row.channel for row in notifications.find(connection, status=SendStatus.QUEUED))
         channels = [name for name in names if not (only_usable and why_unusable(self.config, name))]
         if not channels:
             return False
@@ -174,11 +174,11 @@ class Courier:
         """The oldest message, so that a channel gets them in order and from one process at a time."""
         with self._desk() as desk:
             rows = []
-            for row in notifications.find(desk.connection, status=Stage.QUEUED, channel=channel):
+            for row in notifications.find(desk.connection, status=SendStatus.QUEUED, channel=channel):
                 if self._is_claimed(row.claim):
                     return None
                 if is_stale(desk, row):
-                    notifications.update(desk.connection, row, status=Stage.DROPPED, open_problem=None)
+                    notifications.update(desk.connection, row, status=SendStatus.DROPPED, open_problem=None)
                 else:
                     rows.append(row)
             # A channel that failed in this round is not asked again; only what is new for it is passed on.
@@ -224,7 +224,7 @@ class Courier:
 
     def _fail_the_rest(self, desk: Desk, failed: Notification, error: SendError) -> None:
         """Those behind it would fare no better, and must not wait their turn to reach the fallback."""
-        for row in notifications.find(desk.connection, status=Stage.QUEUED, channel=failed.channel):
+        for row in notifications.find(desk.connection, status=SendStatus.QUEUED, channel=failed.channel):
             if row.notification_id > failed.notification_id:
                 not_delivered(desk, replace(row, attempts=row.attempts + 1), error)
 

@@ -1,6 +1,5 @@
 """The words of each message about an incident or a digest, and the runbook that goes with it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -10,7 +9,7 @@ from goldseam.alerts.context import Desk
 from goldseam.alerts.impact import specs_behind
 from goldseam.alerts.message import MAX_DIGEST_LINES, Event, Message, Severity
 from goldseam.codes.errors import UsageError
-from goldseam.codes.phrases import listed, plural
+from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.base import format_duration
@@ -20,52 +19,6 @@ from goldseam.state.digest_items import DigestItem
 from goldseam.state.incidents import Cause, Incident
 from goldseam.state.task_runs import TaskRun
 
-_HOLDER = re.compile(r"--run-id (\S+)|^Run (\S+) has held the lock")
-
-
-def runbook_of(config: ProjectConfig, code: str | None) -> Runbook:
-    """Blank where the page has gone: the alert matters more."""
-    try:
-        return config.runbooks.get(code or "")
-    except (UsageError, OSError):
-        return Runbook(code or "", "")
-
-
-def holder_in(message: str) -> str | None:
-    """The run that a message says held the lock."""
-    named = _HOLDER.search(message)
-    return named and (named[1] or named[2])
-
-
-def incident_page(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> str:
-    """For the cause in whose words the incident speaks."""
-    cause = next((each for each in causes if each.run_id == incident.run_id), causes[0])
-    of_run = task_runs.of_run(desk.connection, cause.run_id) if cause.run_id and cause.task else []
-    own = (task for task in of_run if task.task == cause.task and cause.snapshot_date in (None, task.snapshot_date))
-    batch = next((task.batch_id for task in own), None)
-    known = {"run": cause.run_id, "task": cause.task, "batch": batch, "holder": holder_in(cause.message)}
-    return _page(desk.config, cause.code, cause.tables, known)
-
-
-def digest_page(config: ProjectConfig, item: DigestItem) -> str:
-    task = None if item.incident_id else item.subject
-    return _page(config, item.code, item.tables, {"run": item.run_id, "task": task, "batch": item.batch_id})
-
-
-def task_page(config: ProjectConfig, task: TaskRun, code: str) -> str:
-    known = {"run": task.run_id, "task": task.task, "batch": task.batch_id, "holder": holder_in(task.message)}
-    return _page(config, code, (), known)
-
-
-def _page(config: ProjectConfig, code: str, tables: Sequence[str], known: dict[str, str | None]) -> str:
-    task, batch = known["task"], known["batch"]
-    values = known | {"code": code, "date": batch and batch[:10], "target": next(iter(tables), None)}
-    for spec in specs_behind(config, [task] if task else tables)[:1]:
-        values |= {"task": spec.task, "load": spec.lock, "table": spec.table, "target": spec.target}
-    return runbook_of(config, code).page_for(values)
-
-
-_OWN_COMMAND = re.compile(r": (goldseam [a-z][^\n`]*)$")
 _STATES: dict[str, str] = {
     Code.OPS_SLOW: "is slow",
     Code.OPS_STALE: "is stale",
@@ -77,10 +30,40 @@ MOST_TASKS = 60
 _DIGEST_ITEMS = MAX_DIGEST_LINES - 6
 
 
-def command_in(message: str) -> str | None:
-    """The command that a message ends in."""
-    found = _OWN_COMMAND.search(message)
-    return found[1] if found else None
+def runbook_of(config: ProjectConfig, code: str | None) -> Runbook:
+    """Blank where the page has gone: the alert matters more."""
+    try:
+        return config.runbooks.get(code or "")
+    except (UsageError, OSError):
+        return Runbook(code or "", "")
+
+
+def incident_page(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> str:
+    """For the cause in whose words the incident speaks."""
+    cause = next((each for each in causes if each.run_id == incident.run_id), causes[0])
+    of_run = task_runs.of_run(desk.connection, cause.run_id) if cause.run_id and cause.task else []
+    own = (task for task in of_run if task.task == cause.task and cause.snapshot_date in (None, task.snapshot_date))
+    batch = next((task.batch_id for task in own), None)
+    known = {"run": cause.run_id, "task": cause.task, "batch": batch, "holder": cause.lock_holder}
+    return _page(desk.config, cause.code, cause.tables, known)
+
+
+def digest_page(config: ProjectConfig, item: DigestItem) -> str:
+    task = None if item.incident_id else item.subject
+    return _page(config, item.code, item.tables, {"run": item.run_id, "task": task, "batch": item.batch_id})
+
+
+def task_page(config: ProjectConfig, task: TaskRun, code: str) -> str:
+    known = {"run": task.run_id, "task": task.task, "batch": task.batch_id, "holder": task.lock_holder}
+    return _page(config, code, (), known)
+
+
+def _page(config: ProjectConfig, code: str, tables: Sequence[str], known: dict[str, str | None]) -> str:
+    task, batch = known["task"], known["batch"]
+    values = known | {"code": code, "date": batch and batch[:10], "target": next(iter(tables), None)}
+    for spec in specs_behind(config, [task] if task else tables)[:1]:
+        values |= {"task": spec.task, "load": spec.lock, "table": spec.table, "target": spec.target}
+    return runbook_of(config, code).page_for(values)
 
 
 def link_to(config: ProjectConfig, page: str) -> str | None:
@@ -102,7 +85,8 @@ def opened(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> Message:
     return Message(
         event=Event.OPENED,
         title=_title(incident, failed),
-        message=_without_command(incident.message),
+        # The command has a line of its own.
+        message=incident.message.removesuffix(run_hint(incident.next_command)),
         incident_id=incident.incident_id,
         code=incident.code,
         owner=incident.owner,
@@ -193,13 +177,6 @@ def _title(incident: Incident, failed: Sequence[str]) -> str:
 def _waits(incident: Incident) -> str:
     verb = "is" if len(incident.impact) == 1 else "are"
     return f"{verb} {'waiting' if incident.code in (Code.OPS_SLOW, Code.OPS_STALE) else 'blocked'}"
-
-
-def _without_command(message: str) -> str:
-    """Leaves out a last sentence that only gives the command, which has a line of its own."""
-    found = _OWN_COMMAND.search(message)
-    before, stop, _ = message[: found.start() if found else 0].rpartition(". ")
-    return f"{before}." if stop else message
 
 
 def _local(config: ProjectConfig, moment: datetime) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 
+from goldseam.codes.phrases import run_hint
 from goldseam.codes.registry import Code
 
 
@@ -20,13 +21,24 @@ class LoadError(GoldseamError):
     """A failure with a code.
 
     The message reaches alerts, so it never holds a row's values. `detail` may: it goes to the event log only.
+    `next_command` removes the cause, and is added to the message for people to read.
     """
 
-    def __init__(self, code: Code, message: str, detail: str | None = None) -> None:
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        detail: str | None = None,
+        *,
+        next_command: str | None = None,
+        lock_holder: str | None = None,
+    ) -> None:
         super().__init__(code, message, detail)
         self.code = code
-        self.message = message
+        self.message = message + run_hint(next_command)
         self.detail = detail
+        self.next_command = next_command
+        self.lock_holder = lock_holder
 
     def __str__(self) -> str:
         return self.message

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code, Status
 
 COUNTS = ("total_rows", "loaded_rows", "rejected_rows", "duplicate_rows", "withheld_rows")
@@ -14,6 +15,7 @@ class Outcome:
     status: Status
     code: str
     message: str
+    """For people. Whatever code needs to know is in another field."""
     batch_id: str | None = None
     total_rows: int = 0
     rejected_rows: int = 0
@@ -23,6 +25,10 @@ class Outcome:
     """Rows by each rule that they broke."""
     detail: str | None = None
     """For the event log alone: a traceback, or a library's message that may quote a row."""
+    next_command: str | None = None
+    """The command that removes the cause, where it is not the runbook's. The message ends by showing it."""
+    lock_holder: str | None = None
+    """Who held the lock that the task was refused, or died holding."""
 
     @classmethod
     def ok(cls, message: str, batch_id: str | None = None, rows: int = 0) -> "Outcome":
@@ -31,6 +37,11 @@ class Outcome:
     @classmethod
     def failed(cls, code: str, message: str, detail: str | None = None) -> "Outcome":
         return cls(Status.FAILED, code, message, detail=detail)
+
+    @classmethod
+    def of(cls, error: LoadError) -> "Outcome":
+        failed = cls.failed(error.code, error.message, error.detail)
+        return replace(failed, next_command=error.next_command, lock_holder=error.lock_holder)
 
     @property
     def loaded_rows(self) -> int:

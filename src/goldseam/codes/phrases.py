@@ -1,4 +1,4 @@
-"""Counts and lists as every message words them."""
+"""Counts, lists and commands as every message words them."""
 
 from collections.abc import Iterable
 
@@ -12,3 +12,8 @@ def listed(names: Iterable[object], most: int) -> str:
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
+
+
+def run_hint(command: str | None) -> str:
+    """Returns the ending that shows a message's next command. It comes last, so that it is easy to copy."""
+    return f" Run: {command}" if command else ""

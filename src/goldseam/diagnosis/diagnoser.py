@@ -60,9 +60,9 @@ _FRAME = re.compile(r"^  (File .*?)\r?$", re.M)
 _ROUTINE = ("attempt_started", "attempt_ended")
 
 
-def last_words(events: Sequence[Event], task: str | None, message: str, *, may_quote: bool) -> Evidence:
-    """From the attempt that ended with `message`. Without `may_quote`, nothing that could hold a row's values."""
-    own = _of_attempt([event for event in events if task in (None, event.task)], message)
+def last_words(events: Sequence[Event], subject: Subject, *, may_quote: bool) -> Evidence:
+    """Returns what the subject's last attempt logged. Without `may_quote`, nothing that could hold a row's values."""
+    own = _of_attempt([event for event in events if subject.task in (None, event.task)], subject.task_run)
     details = [event.detail for event in own if event.detail]
     if not details:
         said = [(event.logged_at, event.event, event.message) for event in own if event.event not in _ROUTINE]
@@ -79,10 +79,9 @@ def last_words(events: Sequence[Event], task: str | None, message: str, *, may_q
     return Evidence(note="\n".join(lines[-_LINES:]), has_more=len(lines) > _LINES)
 
 
-def _of_attempt(events: list[Event], message: str) -> list[Event]:
-    """A run of several dates has the same task more than once, so the message tells which ending is meant."""
-    endings = [at for at, event in enumerate(events) if event.event == "attempt_ended"]
-    matching = [at for at in endings if message.endswith(events[at].message.partition(": ")[2])]
+def _of_attempt(events: list[Event], task: TaskRun | None) -> list[Event]:
+    """Returns the events of the task's last attempt. A run of several dates has its name once for each."""
+    matching = [at for at, event in enumerate(events) if task and event.position == task.position]
     upto = events[: matching[-1] + 1] if matching else events
     start = max((at for at, event in enumerate(upto) if event.event == "attempt_started"), default=0)
     return upto[start:]

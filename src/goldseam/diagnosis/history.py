@@ -210,6 +210,7 @@ def _subject(connection: Connection, incident: Incident, cause: Cause, spec: Spe
         return Subject.of(task, spec)
     status = RESOLVED if incident.resolved_at else OPEN
     subject = Subject(status, incident.code, cause.message, incident.role, incident.owner, cause.run_id, name)
+    subject = replace(subject, next_command=cause.own_command, lock_holder=cause.lock_holder)
     if task:
         subject = replace(subject, batch_id=task.batch_id, day=task.snapshot_date)
     if spec is None:

@@ -9,7 +9,6 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from goldseam.alerts.wording import command_in
 from goldseam.codes.errors import GoldseamError
 from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import PLACEHOLDER, PLAIN_VALUE, Runbook
@@ -79,6 +78,7 @@ def _open_quote(before: str) -> str:
 
 
 _REPAIR = "goldseam repair <run>"
+_REBUILT = {"rebuild_bronze": "bronze", "rebuild_silver": "silver"}
 
 
 def recovery_of(runbook: Runbook, subjects: Sequence[Subject], held: Sequence[Lock]) -> list[str]:
@@ -92,10 +92,10 @@ def _plan(runbook: Runbook, subject: Subject, held: Sequence[Lock]) -> list[str]
     values, steps = subject.values, runbook.recovery.splitlines()
     if subject.code == Code.OPS_LOCK:
         # A dead run may hold several locks, and somebody may have released some since.
-        kept = [lock for lock in held if lock.holder == subject.holder]
+        kept = [lock for lock in held if lock.holder == subject.lock_holder]
         return [fill_command(steps[0], values | {"load": lock.target}) for lock in kept] + _filled(steps[1:], subject)
     # A deployment has more steps than the one that a finding names.
-    if (own := command_in(subject.message)) and subject.code != Code.CFG_SYNC:
+    if (own := subject.next_command) and subject.code != Code.CFG_SYNC:
         return [own, *_filled(_after(own, subject), subject)]
     if not steps and subject.task_run and subject.task_run.failed:
         steps = [_REPAIR]
@@ -103,18 +103,20 @@ def _plan(runbook: Runbook, subject: Subject, held: Sequence[Lock]) -> list[str]
 
 
 def _after(command: str, subject: Subject) -> list[str]:
-    """A message's own command removes the cause, which leaves the run to be finished."""
-    verb = command.split()[1]
-    if verb == "reset-cursor":
-        return ["goldseam run <task>"]
-    does_the_task = verb in ("run", "repair", "replay", "dismiss") or (
-        subject.task_run is not None and command.split()[2:3] == [_rebuilt_by(subject.task_run.action, subject)]
-    )
-    return [] if does_the_task else [_REPAIR]
+    """A failure's own command removes the cause, which leaves the run to be finished."""
+    match command.split():
+        case ["goldseam", "reset-cursor", *_]:
+            return ["goldseam run <task>"]
+        case ["goldseam", "run" | "repair" | "replay" | "dismiss", *_]:
+            return []
+        case ["goldseam", "rebuild", table, *_] if table == _rebuilt_by(subject):
+            return []
+    return [_REPAIR]
 
 
-def _rebuilt_by(action: str, subject: Subject) -> str | None:
-    return f"{action.removeprefix('rebuild_')}.{subject.table}" if action.startswith("rebuild_") else None
+def _rebuilt_by(subject: Subject) -> str | None:
+    schema = _REBUILT.get(subject.task_run.action) if subject.task_run else None
+    return schema and f"{schema}.{subject.table}"
 
 
 def _filled(steps: Sequence[str], subject: Subject) -> list[str]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import date
 
-from goldseam.alerts.wording import holder_in
 from goldseam.config.specs import Spec
 from goldseam.state.task_runs import TaskRun
 
@@ -31,6 +30,8 @@ class Subject:
     task_run: TaskRun | None = None
     name: str | None = None
     """Of what is no task, such as a channel or a watched table."""
+    next_command: str | None = None
+    lock_holder: str | None = None
 
     @classmethod
     def of(cls, task: TaskRun, spec: Spec | None) -> "Subject":
@@ -49,11 +50,9 @@ class Subject:
             task.snapshot_date,
             spec,
             task,
+            next_command=task.next_command,
+            lock_holder=task.lock_holder,
         )
-
-    @property
-    def holder(self) -> str | None:
-        return holder_in(self.message)
 
     @property
     def values(self) -> dict[str, str | None]:
@@ -65,6 +64,6 @@ class Subject:
             "target": self.target,
             "batch": self.batch_id,
             "date": self.day.isoformat() if self.day else None,
-            "holder": self.holder,
+            "holder": self.lock_holder,
             "code": self.code,
         }

@@ -127,10 +127,11 @@ class Engine(Protocol):
 
     def schema(self, query: str) -> pa.Schema: ...
 
-    def write(self, query: str, split_by: str | None = None) -> Folder:
+    def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
         """Writes a query's rows as `*.parquet` files into a new scratch folder.
 
         With `split_by`, an integer column, each value's rows go to the subfolder `COLUMN=VALUE`, without that column.
+        `scans` are the source files that the query reads, from which the engine may choose how to write.
         """
 
     def interrupt(self) -> None:

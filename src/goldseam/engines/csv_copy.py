@@ -24,7 +24,7 @@ _BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True)
-class Transcript:
+class CsvCopy:
     scan: CsvScan
     names: Sequence[str]
     """What each of the scan's columns is called in the copy."""
@@ -32,21 +32,21 @@ class Transcript:
 
 
 @runtime_checkable
-class Transcriber(Protocol):
-    def transcribe(self, transcripts: Sequence[Transcript], schema: pa.Schema) -> Folder:
-        """Writes the files' rows as `Engine.write` would. A column that a transcript does not give is null."""
+class CsvCopier(Protocol):
+    def copy_csv(self, copies: Sequence[CsvCopy], schema: pa.Schema) -> Folder:
+        """Writes the files' rows as `Engine.write` would. A column that a copy does not give is null."""
 
 
-def transcribed(transcript: Transcript, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def copied_batches(copy: CsvCopy, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     constants = {
         name: _text(str(value)).cast(schema.field(name).type)
-        for name, value in transcript.constants.items()
+        for name, value in copy.constants.items()
         if name in schema.names and value is not None
     }
     before = 0
-    for batch in _records(transcript.scan):
+    for batch in _records(copy.scan):
         rows = batch.num_rows
-        given = dict(zip(transcript.names, batch.columns, strict=False))
+        given = dict(zip(copy.names, batch.columns, strict=False))
         given |= {name: pa.repeat(value, rows) for name, value in constants.items()}
         given[ROW_NUMBER] = pa.arange(before + 1, before + rows + 1)
         before += rows

@@ -137,7 +137,7 @@ def _release(deployment: dict[str, str], digests: dict[str, str], root: str) -> 
 
 
 def _damaged(how: str) -> LoadError:
-    return LoadError(Code.CFG_SYNC, f"The deployed config is damaged: {how}. To restore it, run: goldseam deploy")
+    return LoadError(Code.CFG_SYNC, f"The deployed config is damaged: {how}.", next_command="goldseam deploy")
 
 
 @contextmanager

@@ -77,9 +77,11 @@ class ControlCopy:
     def _open(self, name: str) -> Table:
         table = self._lake.open(name) or self._create(name)
         if table.properties.get(STORE_ID) != self._store.id:
-            cure = "If that store was lost, run: goldseam adopt" if STORE_ID in table.properties else "Move it away."
-            origin = "is the copy of another state store" if STORE_ID in table.properties else "is another tool's"
-            raise LoadError(Code.CFG_STATE, f"The lake's table {name} {origin}, so it was not overwritten. {cure}")
+            is_copy = STORE_ID in table.properties
+            cure = "If that store was lost, adopt the lake." if is_copy else "Move it away."
+            origin = "is the copy of another state store" if is_copy else "is another tool's"
+            message = f"The lake's table {name} {origin}, so it was not overwritten. {cure}"
+            raise LoadError(Code.CFG_STATE, message, next_command="goldseam adopt" if is_copy else None)
         return table
 
     def _create(self, name: str) -> Table:

@@ -44,8 +44,8 @@ def merged(engine: Engine, table: Table, group: Sequence[DataFile]) -> list[Draf
     if None not in logged and row_count(drafts) != sum(filter(None, logged)):
         raise LoadError(
             Code.OPS_IDEMPOTENCY,
-            f"The data files of {table.name} do not hold the rows that its log counts. "
-            f"To restore it, run: goldseam rebuild {table.name}",
+            f"The data files of {table.name} do not hold the rows that its log counts. A rebuild restores it.",
+            next_command=f"goldseam rebuild {table.name}",
         )
     return drafts
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
-from goldseam.engines.csv_copy import Transcriber, Transcript
+from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.csv_copy import CsvCopier, CsvCopy
 from goldseam.lake.table import storage_errors
 from goldseam.storage.base import Entry, Folder, in_parallel
 
@@ -48,12 +48,14 @@ def draft_relation(engine: Engine, drafts: Sequence[Draft], schema: pa.Schema) -
     return engine.scan(ParquetScan(tuple(ParquetFile(draft.location, draft.partition) for draft in drafts), schema))
 
 
-def write_drafts(engine: Engine, query: str, layout: Layout, constants: Mapping[str, Any] | None = None) -> list[Draft]:
+def write_drafts(
+    engine: Engine, query: str, layout: Layout, constants: Mapping[str, Any] | None = None, scans: Sequence[Scan] = ()
+) -> list[Draft]:
     """Writes a query's rows in the layout's types. `constants` are columns known to have one value throughout."""
     sql, constants = engine.dialect, constants or {}
     columns = ", ".join(f"{sql.cast('r.' + sql.name(f.name), f.type)} AS {sql.name(f.name)}" for f in layout.stored)
     if set(layout.partition_by) <= set(constants):
-        folder = engine.write(f"SELECT {columns} FROM ({query}) AS r")
+        folder = engine.write(f"SELECT {columns} FROM ({query}) AS r", scans=scans)
         return _drafts(folder, "", {name: constants[name] for name in layout.partition_by})
     # Folders are named by a number, since engines differ in how they spell values in paths.
     rows, names = engine.stage(query), sql.names(layout.partition_by)
@@ -68,10 +70,10 @@ def write_drafts(engine: Engine, query: str, layout: Layout, constants: Mapping[
     return [draft for number, values in partitions.items() for draft in _drafts(folder, f"{_PART}={number}", values)]
 
 
-def transcribe_drafts(
-    engine: Transcriber, transcripts: Sequence[Transcript], layout: Layout, partition: Mapping[str, Any]
+def copy_csv_drafts(
+    engine: CsvCopier, copies: Sequence[CsvCopy], layout: Layout, partition: Mapping[str, Any]
 ) -> list[Draft]:
-    return _drafts(engine.transcribe(transcripts, layout.stored), "", partition)
+    return _drafts(engine.copy_csv(copies, layout.stored), "", partition)
 
 
 def require_usable_partitions(partitions: Sequence[Mapping[str, Any]]) -> None:

@@ -1,4 +1,4 @@
-"""Carries out one order. Whatever happens, the answer is an outcome."""
+"""Carries out one task request. Whatever happens, the answer is an outcome."""
 
 from collections.abc import Callable
 
@@ -8,42 +8,44 @@ from goldseam.pipeline.bronze import bronze_to_write
 from goldseam.pipeline.load import load_increment, load_snapshot, standing_outcomes
 from goldseam.pipeline.rebuild import rebuild_bronze, rebuild_silver
 from goldseam.pipeline.replay import dismiss, replay
-from goldseam.pipeline.request import Action, Order
+from goldseam.pipeline.request import Action, TaskRequest
 from goldseam.pipeline.task import EngineFactory, Reporter, Task, configured_engine, failure, housekeeping, open_task
 from goldseam.state import batches
 from goldseam.state.store import Store
 
 
-def perform(order: Order, store: Store, report: Reporter, engines: EngineFactory = configured_engine) -> list[Outcome]:
+def perform(
+    request: TaskRequest, store: Store, report: Reporter, engines: EngineFactory = configured_engine
+) -> list[Outcome]:
     """An outcome for each batch that the task handled."""
-    return _guarded(_work, order, store, report, engines)
+    return _guarded(_work, request, store, report, engines)
 
 
 def find_commit(
-    order: Order, store: Store, report: Reporter, engines: EngineFactory = configured_engine
+    request: TaskRequest, store: Store, report: Reporter, engines: EngineFactory = configured_engine
 ) -> list[Outcome]:
     """What an attempt that was killed had published, if it got as far as its last commit; otherwise nothing."""
-    return _guarded(_committed, order, store, report, engines)
+    return _guarded(_committed, request, store, report, engines)
 
 
 def _guarded(
-    work: Callable[[Task], list[Outcome]], order: Order, store: Store, report: Reporter, engines: EngineFactory
+    work: Callable[[Task], list[Outcome]], request: TaskRequest, store: Store, report: Reporter, engines: EngineFactory
 ) -> list[Outcome]:
     outcomes = None
     try:
-        with open_task(order, store, report, engines) as task:
+        with open_task(request, store, report, engines) as task:
             try:
                 outcomes = work(task)
             finally:
                 with housekeeping(task), task.recording() as connection:
-                    task.tables.record(connection, order.now)
+                    task.tables.record(connection, request.now)
     except (Exception, SystemExit) as error:
         return [failure(error)] if outcomes is None else outcomes
     return outcomes
 
 
 def _work(task: Task) -> list[Outcome]:
-    action = task.order.action
+    action = task.request.action
     if action is Action.BUILD:
         # sqlglot is imported only where a project has SQL of its own.
         from goldseam.pipeline.gold import build_model
@@ -64,10 +66,10 @@ def _work(task: Task) -> list[Outcome]:
 
 
 def _committed(task: Task) -> list[Outcome]:
-    schema = task.order.spec.target.partition(".")[0]
+    schema = task.request.spec.target.partition(".")[0]
     table = task.tables.peek(schema)
     stamps = [entry.stamp for entry in table.log(after=table.version - 1) if entry.stamp] if table else []
-    if not stamps or stamps[0].get("attempt_id") != task.order.attempt_id or not stamps[0].get("is_last"):
+    if not stamps or stamps[0].get("attempt_id") != task.request.attempt_id or not stamps[0].get("is_last"):
         return []
     last, earlier = Outcome.from_json(stamps[0]["outcome"]), []
     with housekeeping(task):
@@ -80,12 +82,12 @@ def _committed(task: Task) -> list[Outcome]:
 def _finish(task: Task, last: Outcome) -> list[Outcome]:
     """Does what follows silver's commit. Gives the outcomes of the increments that the attempt took before its last."""
     deliveries.settle(task)
-    if task.order.action is Action.REBUILD_SILVER:
+    if task.request.action is Action.REBUILD_SILVER:
         # Its quarantine is written after silver, from drafts that are gone.
         rebuild_silver(task)
         return []
     deliveries.tidy(task)
     task.tables.catch_up("bronze", "quarantine")
     with task.store.reading() as connection:
-        touched = batches.touched_by(connection, task.entity.table, task.order.run_id)
+        touched = batches.touched_by(connection, task.entity.table, task.request.run_id)
     return standing_outcomes(task, [each for each in touched if each.is_increment and each.batch_id != last.batch_id])

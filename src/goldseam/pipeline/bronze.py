@@ -10,9 +10,9 @@ from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, Cluster, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
-from goldseam.engines.csv_copy import Transcriber
+from goldseam.engines.csv_copy import CsvCopier
 from goldseam.formats.values.dots import dot_notes
-from goldseam.lake.drafts import Draft, Layout, draft_relation, row_count, transcribe_drafts, write_drafts
+from goldseam.lake.drafts import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
@@ -42,7 +42,7 @@ def write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
     )
     if nulled is not None:
         rows = engine.scan(ParquetScan((ParquetFile(engine.share(nulled)),), AUDIT_SCHEMA))
-        ids = f"{sql.text(task.order.run_id)} AS run_id, {sql.text(delivery.batch_id)} AS batch_id"
+        ids = f"{sql.text(task.request.run_id)} AS run_id, {sql.text(delivery.batch_id)} AS batch_id"
         drafts += write_drafts(engine, f"SELECT *, {ids}, {delivery.delivery} AS delivery FROM {rows} AS a", LAYOUT)
     if drafts or remove:
         task.tables.apply(audit, Change(drafts, remove, note={"batch_id": delivery.batch_id}))
@@ -56,7 +56,7 @@ Sieve = Callable[[str, pa.Schema], str]
 
 
 def source_of(task: Task) -> Source:
-    order, places = task.order, task.order.places
+    request, places = task.request, task.request.places
 
     def reach(holder: Folder, path: str) -> str:
         return task.engine.reach(holder, [path])[0]
@@ -66,8 +66,8 @@ def source_of(task: Task) -> Source:
     return open_source(
         Request(
             task.entity,
-            order.date,
-            order.now,
+            request.date,
+            request.now,
             places.root,
             scratch,
             task.folder,
@@ -85,7 +85,8 @@ def bronze_to_write(task: Task) -> Table | None:
         raise LoadError(
             Code.CFG_PARTITION_FIX,
             f"{found.name} is partitioned by [{', '.join(found.partition_by)}], but the YAML says "
-            f"[{', '.join(declared)}]. To rewrite it, run: goldseam rebuild {found.name}",
+            f"[{', '.join(declared)}]. A rebuild rewrites it.",
+            next_command=f"goldseam rebuild {found.name}",
         )
     return task.tables.intact("bronze")
 
@@ -114,7 +115,7 @@ def land(task: Task, planned: Delivery, extract: Extract, sieve: Sieve | None = 
     dots = dot_notes((part.header, part.dots) for part in parts)
     delivery = replace(
         planned,
-        landed_at=task.order.now,
+        landed_at=task.request.now,
         plan={**planned.plan, "files": files, "cursor_to": extract.cursor} | ({"dots": dots} if dots else {}),
         headers=[list(header) for header in dict.fromkeys(part.header for part in parts)],
         zoneless=bronze_rows.zoneless_columns(parts),
@@ -136,7 +137,7 @@ def _write(
     task: Task, planned: Delivery, bronze: Table | None, parts: list[Part], sieve: Sieve | None
 ) -> tuple[list[Part], Layout, list[Draft]]:
     engine, entity = task.engine, task.entity
-    fixed = bronze_rows.constants(planned, task.order.now)
+    fixed = bronze_rows.constants(planned, task.request.now)
     while True:
         schema = bronze_rows.bronze_schema(bronze and bronze.schema, parts, entity.entity.as_text)
         layout = Layout(schema, entity.partition_by)
@@ -149,30 +150,40 @@ def _write(
                 drafts += _write_group(engine, group, layout, fixed, sieve)
             return parts, layout, drafts
         except EngineError as error:
-            slow = {part.name: part.careful() for part in _suspects(group, error) if part.careful}
+            slow = {part.name: part.careful() for part in _suspects(engine, group, error) if part.careful}
             parts = [slow.get(part.name, part) for part in parts]
 
 
 def _write_group(
     engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], sieve: Sieve | None
 ) -> list[Draft]:
-    if isinstance(engine, Transcriber) and not sieve and set(layout.partition_by) <= set(fixed):
-        transcripts = [each for part in parts if (each := bronze_rows.transcript(part, layout.schema, fixed))]
-        if len(transcripts) == len(parts):
-            return transcribe_drafts(engine, transcripts, layout, {name: fixed[name] for name in layout.partition_by})
+    if isinstance(engine, CsvCopier) and not sieve and set(layout.partition_by) <= set(fixed):
+        copies = [each for part in parts if (each := bronze_rows.csv_copy(part, layout.schema, fixed))]
+        if len(copies) == len(parts):
+            return copy_csv_drafts(engine, copies, layout, {name: fixed[name] for name in layout.partition_by})
     query = " UNION ALL ".join(bronze_rows.part_query(engine, part, layout.schema, fixed) for part in parts)
-    return write_drafts(engine, sieve(query, layout.schema) if sieve else query, layout, fixed)
+    if sieve:
+        return write_drafts(engine, sieve(query, layout.schema), layout, fixed)
+    return write_drafts(engine, query, layout, fixed, [part.scan for part in parts])
 
 
-def _suspects(parts: Sequence[Part], error: EngineError) -> list[Part]:
+def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
     """The parts to read again the slow way. Raises if that cannot help."""
     quick = [part for part in parts if isinstance(part.scan, CsvScan) and part.careful]
     if quick and error.cause in (Cause.CSV, Cause.DATA):
-        return [part for part in quick if getattr(part.scan, "path", "") in str(error)] or quick
+        return [part for part in quick if len(quick) > 1 and not _can_scan(engine, part)] or quick
     if error.cause in (Cause.CSV, Cause.DATA):
         names = ", ".join(part.name for part in parts[:5])
         raise LoadError(Code.RAW_UNREADABLE, f"{names} cannot be read; the event log has the cause.", str(error))
     raise error
+
+
+def _can_scan(engine: Engine, part: Part) -> bool:
+    try:
+        engine.rows(f"SELECT count(*) FROM {engine.scan(part.scan)} AS p")
+    except EngineError:
+        return False
+    return True
 
 
 def _rows_by_part(task: Task, rows: Relation) -> dict[str, int]:

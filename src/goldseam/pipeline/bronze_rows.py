@@ -13,7 +13,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import CsvScan, Engine, Relation
-from goldseam.engines.csv_copy import Transcript
+from goldseam.engines.csv_copy import CsvCopy
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, type_name
 from goldseam.sources.base import MALFORMED, Part
@@ -92,13 +92,13 @@ def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, o
     return f"SELECT {', '.join(selected)} FROM {rows} AS p"
 
 
-def transcript(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> Transcript | None:
+def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy | None:
     """The same rows as `part_query`, for a part that needs no SQL."""
     names = column_names(part.header)
     if not isinstance(part.scan, CsvScan) or part.scan.has_quotes:
         return None
     is_text = all(schema.field(name).type == pa.string() for name in names)
-    return Transcript(part.scan, names, {**fixed, "_source_file": part.name}) if is_text else None
+    return CsvCopy(part.scan, names, {**fixed, "_source_file": part.name}) if is_text else None
 
 
 def _fits(engine: Engine, part: Part, name: str, column: _Sent, target: pa.DataType) -> bool:

@@ -47,10 +47,10 @@ def check_delivery(task: Task, delivery: Delivery, keys: Relation | None = None,
     landed = Landed(*as_sent, located.bindings, delivery.zoneless, delivery.plan.get("dots", {}))
     try:
         is_large = keys is None and delivery.rows >= screening.WORTH_ROWS
-        screened = screening.screen(engine, contract, landed, task.order.sql_dialect) if is_large else None
-        checked = screened or check(engine, contract, landed, task.order.sql_dialect, keys)
+        screened = screening.screen(engine, contract, landed, task.request.sql_dialect) if is_large else None
+        checked = screened or check(engine, contract, landed, task.request.sql_dialect, keys)
     except (EngineError, ValueError) as error:
-        if faults := [message for _, message in contract_faults(engine, contract, task.order.sql_dialect)]:
+        if faults := [message for _, message in contract_faults(engine, contract, task.request.sql_dialect)]:
             raise LoadError(Code.CFG_INVALID, f"{task.entity.file}: {' '.join(faults)}") from error
         if isinstance(error, EngineError) and error.cause is Cause.DATA:
             message = f"The contract's SQL failed on a row of batch {delivery.batch_id}; the event log has the cause."

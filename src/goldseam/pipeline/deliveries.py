@@ -66,7 +66,8 @@ def require_whole(delivery: Delivery, rows: int) -> None:
         raise LoadError(
             Code.OPS_IDEMPOTENCY,
             f"bronze.{delivery.table_name} holds {rows:,} rows of batch {delivery.batch_id}, where {delivery.rows:,} "
-            f"landed. Load it again: goldseam {again} {delivery.source_name}",
+            "landed, so it must be loaded again.",
+            next_command=f"goldseam {again} {delivery.source_name}",
         )
 
 

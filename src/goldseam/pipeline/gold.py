@@ -24,7 +24,7 @@ from goldseam.pipeline.task import Task
 
 
 def build_model(task: Task) -> list[Outcome]:
-    spec, engine, dialect = task.order.spec, task.engine, task.order.sql_dialect
+    spec, engine, dialect = task.request.spec, task.engine, task.request.sql_dialect
     assert isinstance(spec, ModelSpec)
     task.tables.writable("gold")
     task.report.step("building")
@@ -79,7 +79,7 @@ def count_violations(
 
 
 def _open_inputs(task: Task, names: tuple[str, ...]) -> tuple[dict[str, Relation], dict[str, dict[str, object]]]:
-    catalog = Catalog(task.lake, task.store, task.order.places.watched)
+    catalog = Catalog(task.lake, task.store, task.request.places.watched)
     relations: dict[str, Relation] = {}
     versions: dict[str, dict[str, object]] = {}
     for name in names:
@@ -88,10 +88,12 @@ def _open_inputs(task: Task, names: tuple[str, ...]) -> tuple[dict[str, Relation
             continue
         table = catalog.table(name)
         if table is None or _is_unwritten(table):
-            raise LoadError(Code.RAW_EMPTY, f"{task.order.spec.task} reads {name}, which has not been loaded yet.")
+            raise LoadError(Code.RAW_EMPTY, f"{task.request.spec.task} reads {name}, which has not been loaded yet.")
         if name not in catalog.watched and table.missing_files():
             raise LoadError(
-                Code.OPS_IDEMPOTENCY, f"{name} has lost data files. To restore it, run: goldseam rebuild {name}"
+                Code.OPS_IDEMPOTENCY,
+                f"{name} has lost data files. A rebuild restores it.",
+                next_command=f"goldseam rebuild {name}",
             )
         relations[name], versions[name] = table.relation(task.engine), {"id": table.id, "version": table.version}
     return relations, versions
@@ -106,7 +108,7 @@ def _judge(task: Task, spec: ModelSpec, rows: int, broken: dict[str, int]) -> Ou
     outcome = replace(Outcome.ok(f"{plural(rows, 'row')} built.", rows=rows), rules=broken)
     if fatal := [name for name in broken if spec.model.expectations[name].on_violation == "fail"]:
         code, cause = Code.RAW_EXPECTATION, broken_expectations(fatal, broken, rows)
-    elif breach := task.order.volume and task.order.volume.breach(rows):
+    elif breach := task.request.volume and task.request.volume.breach(rows):
         code, cause = Code.RAW_VOLUME, breach
     else:
         return outcome

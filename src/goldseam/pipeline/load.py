@@ -25,11 +25,11 @@ from goldseam.state.batches import Delivery, Stage
 
 
 def load_snapshot(task: Task) -> list[Outcome]:
-    order, entity = task.order, task.entity
-    batch_id = order.date.isoformat()
+    request, entity = task.request, task.entity
+    batch_id = request.date.isoformat()
     with task.store.reading() as connection:
         earlier = [each for each in batches.of_batch(connection, entity.table, batch_id) if each.stage != Stage.PLANNED]
-    if order.resumed and not entity.entity.is_dated and order.date < order.today and not order.force:
+    if request.resumed and not entity.entity.is_dated and request.date < request.today and not request.force:
         return [_recheck(task, [each for each in earlier if each.stage in batches.IN_BRONZE])]
     task.report.step("reading the source")
     source = source_of(task)
@@ -37,22 +37,25 @@ def load_snapshot(task: Task) -> list[Outcome]:
     if plan.nothing:
         return [nothing_came(task, plan.nothing, batch_id)]
     number = max((each.delivery for each in earlier), default=0) + 1
-    planned = record_plan(task, Delivery(entity.table, batch_id, number, entity.task, order.date, order.run_id), plan)
+    planned = record_plan(
+        task, Delivery(entity.table, batch_id, number, entity.task, request.date, request.run_id), plan
+    )
     delivery = land(task, planned, source.read(plan))
     if delivery is None:
         forget_plan(task, planned)
         return [nothing_came(task, no_rows(plan), batch_id)]
-    return [curate(task, delivery, order.volume)]
+    return [curate(task, delivery, request.volume)]
 
 
 def _recheck(task: Task, landed: list[Delivery]) -> Outcome:
     if not landed:
         raise LoadError(
             Code.RAW_EMPTY,
-            f"Nothing landed for {task.order.date}, and this source has no {{date}}, so it can only show the present. "
-            f"To load today, run: goldseam run {task.entity.task}",
+            f"Nothing landed for {task.request.date}, and this source has no {{date}}, so it can only show the "
+            "present. A new run loads today.",
+            next_command=f"goldseam run {task.entity.task}",
         )
-    return curate(task, landed[-1], task.order.volume)
+    return curate(task, landed[-1], task.request.volume)
 
 
 def record_plan(task: Task, delivery: Delivery, plan: Plan) -> Delivery:
@@ -82,11 +85,11 @@ def nothing_came(task: Task, why: str, batch_id: str | None) -> Outcome:
 
 
 def load_increment(task: Task) -> list[Outcome]:
-    order = task.order
+    request = task.request
     with task.store.reading() as connection:
-        begun = batches.touched_by(connection, task.entity.table, order.run_id) if order.resumed else []
+        begun = batches.touched_by(connection, task.entity.table, request.run_id) if request.resumed else []
     # A repair finishes the batch that its run took. It does not take another.
-    nothing = None if any(each.run_id == order.run_id for each in begun) else _land_next(task)
+    nothing = None if any(each.run_id == request.run_id for each in begun) else _land_next(task)
     outcomes = [*standing_outcomes(task, begun), *curate_waiting(task)]
     # A killed run may have published the last batch, and then nothing here has opened these.
     task.tables.catch_up("silver", "quarantine")
@@ -102,8 +105,8 @@ def curate_waiting(task: Task, replayed: str | None = None) -> list[Outcome]:
     outcomes: list[Outcome] = []
     for place, delivery in enumerate(waiting, start=1):
         held_for_volume = delivery.outcome is not None and delivery.outcome.code == Code.RAW_VOLUME
-        judged = delivery.batch_id != replayed and (delivery.run_id == task.order.run_id or held_for_volume)
-        outcome = curate(task, delivery, task.order.volume if judged else None, is_last=place == len(waiting))
+        judged = delivery.batch_id != replayed and (delivery.run_id == task.request.run_id or held_for_volume)
+        outcome = curate(task, delivery, task.request.volume if judged else None, is_last=place == len(waiting))
         if outcome.status is Status.FAILED:
             behind = len(waiting) - place
             lead = f"Batch {delivery.batch_id} holds back {plural(behind, 'later one')}. " if behind else ""
@@ -138,7 +141,7 @@ def _land_next(task: Task) -> str | None:
     with task.store.reading() as connection:
         cursor, files = cursors.cursor(connection, table), cursors.ledger(connection, table)
         abandoned = [each for each in batches.at_stage(connection, table, Stage.PLANNED) if each.is_increment]
-    if own := next((each for each in abandoned if each.run_id == task.order.run_id), None):
+    if own := next((each for each in abandoned if each.run_id == task.request.run_id), None):
         plan = Plan({name: FileVersion(**each) for name, each in own.plan["files"].items()}, own.plan["cursor_from"])
     else:
         for each in abandoned:
@@ -162,13 +165,13 @@ def _land_next(task: Task) -> str | None:
 
 
 def _next_delivery(task: Task) -> Delivery:
-    entity, order = task.entity, task.order
+    entity, request = task.entity, task.request
     with task.store.reading() as connection:
         last = batches.find(connection, entity.table, newest=1)
     # Even with a date in the past, a new batch must sort after every earlier one.
-    day = max([order.date, *(each.snapshot_date for each in last)])
+    day = max([request.date, *(each.snapshot_date for each in last)])
     same_day = [int(each.batch_id[11:]) for each in last if each.is_increment and each.snapshot_date == day]
-    return Delivery(entity.table, f"{day}.{max(same_day, default=0) + 1:06}", 1, entity.task, day, order.run_id)
+    return Delivery(entity.table, f"{day}.{max(same_day, default=0) + 1:06}", 1, entity.task, day, request.run_id)
 
 
 def _sieve(task: Task, cursor: cursors.Cursor) -> Sieve | None:
@@ -198,10 +201,18 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
             raise LoadError(Code.RAW_VOLUME, breach)
     except Exception as error:
         cause = failure(error)
-        outcome = replace(outcome, status=cause.status, code=cause.code, message=cause.message, detail=cause.detail)
+        outcome = replace(
+            outcome,
+            status=cause.status,
+            code=cause.code,
+            message=cause.message,
+            detail=cause.detail,
+            next_command=cause.next_command,
+        )
     if outcome.status is Status.FAILED:
-        untouched = f" {task.name('silver')} is unchanged." if task.entity.contract and not announced else ""
-        outcome = replace(outcome.withholding(), message=_before_command(outcome.message, untouched))
+        outcome = outcome.withholding()
+        if task.entity.contract and not announced and not outcome.next_command:
+            outcome = replace(outcome, message=f"{outcome.message} {task.name('silver')} is unchanged.")
     with housekeeping(task):
         # After an announcement only the lake can tell what became of the delivery.
         if announced:
@@ -212,14 +223,9 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
     return outcome
 
 
-def _before_command(message: str, sentence: str) -> str:
-    """A message that ends in a command to copy keeps it at the end."""
-    return message + sentence if message.endswith((".", "?")) else message
-
-
 def _record(task: Task, delivery: Delivery, outcome: Outcome) -> None:
     with task.recording() as connection:
-        batches.save(connection, replace(delivery, outcome=outcome, checked_by=task.order.run_id))
+        batches.save(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
     # A check that stops at the columns rejects no row. What an accepted delivery rejected still explains silver.
     if (
         outcome.code in (Code.RAW_SCHEMA, Code.CFG_CONTRACT)
@@ -256,6 +262,6 @@ def _publish(
     publish(task, delivery, [checked.passed for _, checked in checks], sorted(retired), change)
     with housekeeping(task):
         with task.recording() as connection:
-            deliveries.record_accepted(connection, replace(delivery, outcome=outcome, checked_by=task.order.run_id))
+            deliveries.record_accepted(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
         deliveries.tidy(task)
         task.engine.drop(*(staged for _, checked in checks for staged in checked.staged))

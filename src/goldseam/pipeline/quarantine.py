@@ -35,7 +35,7 @@ def draft_rejects(task: Task, delivery: Delivery, checked: Checked, layout: Layo
     sql, bronze = task.engine.dialect, bronze_of(task)
     values = {f.name: text_as_sent(sql, f, delivery.zoneless, "b") for f in data_fields(bronze.schema)}
     values |= {name: f"b.{name}" for name in _CARRIED}
-    values |= {"_run_id": sql.text(task.order.run_id), "_reason": sql.substitute("r._reasons", ",.*", "")}
+    values |= {"_run_id": sql.text(task.request.run_id), "_reason": sql.substitute("r._reasons", ",.*", "")}
     values["_reasons"] = "r._reasons"
     selected = ", ".join(f"{values.get(name, 'NULL')} AS {sql.name(name)}" for name in layout.schema.names)
     same_row = " AND ".join(f"b.{name} = r.{name}" for name in ROW)

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import plural
+from goldseam.codes.phrases import plural, run_hint
 from goldseam.codes.registry import Code, Status
 from goldseam.contracts.binding import require_known_columns
 from goldseam.contracts.rules import silver_schema
@@ -122,13 +122,13 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     # Where a batch has two that belong, the later delivery is the one that counts.
     members = list({each.delivery.batch_id: each for each in rechecks if each.belongs}.values())
     failing = [each.outcome for each in members if each.outcome.status is Status.FAILED]
-    if failing and not task.order.force:
+    if failing and not task.request.force:
         return [_refusal(task, failing)]
     passing = [each for each in members if each.outcome.status is not Status.FAILED]
     task.report.step("writing silver")
     drafts = _silver_rows(task, passing, layout)
     outcome = _summary(task, passing, failing, row_count(drafts))
-    judged = [replace(each.delivery, outcome=each.outcome, checked_by=task.order.run_id) for each in members]
+    judged = [replace(each.delivery, outcome=each.outcome, checked_by=task.request.run_id) for each in members]
     with task.recording() as connection:
         batches.save(connection, *(replace(each.delivery, unsettled=True) for each in members))
     marks = {each.delivery.batch_id: 0 for each in members} | {SHAPE: shape_of(contract)}
@@ -155,9 +155,7 @@ def _recheck(task: Task, delivery: Delivery, layout: Layout, rejects_layout: Lay
     except LoadError as error:
         if error.code not in (Code.RAW_SCHEMA, Code.OPS_IDEMPOTENCY):
             raise
-        failed = replace(
-            Outcome.failed(error.code, error.message), batch_id=delivery.batch_id, total_rows=delivery.rows
-        )
+        failed = replace(Outcome.of(error), batch_id=delivery.batch_id, total_rows=delivery.rows)
         return _Recheck(delivery, failed.withholding(), [], [])
     recheck = _Recheck(delivery, judge(task, delivery, checked), [], [])
     if recheck.belongs:
@@ -186,10 +184,12 @@ def _silver_rows(task: Task, passing: list[_Recheck], layout: Layout) -> list[Dr
 def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
     first, silver = failing[0], task.name("silver")
     others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
+    command = f"goldseam rebuild {silver} --force"
     return replace(
         first,
         message=f"{silver} is unchanged, because batch {first.batch_id}{others} would now fail: {first.message} "
-        f"To leave such batches out, run: goldseam rebuild {silver} --force",
+        f"A forced rebuild leaves such batches out.{run_hint(command)}",
+        next_command=command,
     )
 
 

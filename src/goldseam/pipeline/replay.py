@@ -22,13 +22,13 @@ def dismiss(task: Task) -> list[Outcome]:
     delivery = _latest_delivery(task)
     if delivery.stage == Stage.LANDED:
         with task.recording() as connection:
-            batches.save(connection, replace(delivery, stage=Stage.DISMISSED, dismissed_reason=task.order.reason))
+            batches.save(connection, replace(delivery, stage=Stage.DISMISSED, dismissed_reason=task.request.reason))
     return [dismissal(delivery), *(curate_waiting(task) if delivery.is_increment else [])]
 
 
 def _latest_delivery(task: Task) -> Delivery:
     with task.store.reading() as connection:
-        found = batches.of_batch(connection, task.entity.table, task.order.batch_id or "")
+        found = batches.of_batch(connection, task.entity.table, task.request.batch_id or "")
     if landed := [each for each in found if each.stage in batches.IN_BRONZE]:
         return landed[-1]
-    raise LoadError(Code.RAW_EMPTY, f"{task.name('bronze')} does not hold batch {task.order.batch_id}.")
+    raise LoadError(Code.RAW_EMPTY, f"{task.name('bronze')} does not hold batch {task.request.batch_id}.")

@@ -33,7 +33,7 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Order:
+class TaskRequest:
     action: Action
     spec: EntitySpec | ModelSpec
     places: Places

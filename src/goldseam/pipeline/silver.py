@@ -50,7 +50,8 @@ def silver_to_write(task: Task) -> Table | None:
     if changes:
         raise LoadError(
             Code.CFG_CONTRACT,
-            f"The contract no longer fits {silver.name}: {'; '.join(changes)}. Run: goldseam rebuild {silver.name}",
+            f"The contract no longer fits {silver.name}: {'; '.join(changes)}.",
+            next_command=f"goldseam rebuild {silver.name}",
         )
     return silver
 

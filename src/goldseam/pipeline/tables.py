@@ -55,7 +55,8 @@ class OwnTables:
             raise LoadError(
                 Code.CFG_STATE,
                 f"{table.name} was written {origin}, so this project does not know its batches. "
-                "Check `state` and `lake` in goldseam.yml. If the store was lost, run: goldseam adopt",
+                "Check `state` and `lake` in goldseam.yml. If the store was lost, adopt the lake.",
+                next_command="goldseam adopt",
             )
         return table
 
@@ -64,7 +65,11 @@ class OwnTables:
         table = self.writable(schema)
         if schema not in self._trusted and (damage := self._damage(schema, table)):
             name = self._name(schema)
-            raise LoadError(Code.OPS_IDEMPOTENCY, f"{name} {damage}. To restore it, run: goldseam rebuild {name}")
+            raise LoadError(
+                Code.OPS_IDEMPOTENCY,
+                f"{name} {damage}. A rebuild restores it.",
+                next_command=f"goldseam rebuild {name}",
+            )
         self._trusted.add(schema)
         return table
 

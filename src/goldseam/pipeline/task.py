@@ -5,7 +5,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from shutil import rmtree
@@ -22,7 +22,7 @@ from goldseam.engines.opening import open_engine
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import storage_errors
 from goldseam.lake.writer import Writer
-from goldseam.pipeline.request import Order
+from goldseam.pipeline.request import TaskRequest
 from goldseam.pipeline.tables import OwnTables
 from goldseam.state import locks
 from goldseam.state.store import Store
@@ -45,7 +45,7 @@ class Reporter(Protocol):
 
 @dataclass
 class Task:
-    order: Order
+    request: TaskRequest
     store: Store
     engine: Engine
     scratch: Path
@@ -53,58 +53,58 @@ class Task:
 
     @cached_property
     def lake(self) -> Lake:
-        return Lake(self.order.places.lake, self.order.places.storage_options, self.scratch / "copies")
+        return Lake(self.request.places.lake, self.request.places.storage_options, self.scratch / "copies")
 
     def folder(self, location: str, options: Mapping[str, str] | None = None) -> Folder:
         """A folder that the config names. Its files are fetched at most once in this task."""
-        places = self.order.places
+        places = self.request.places
         chosen = options_for(options, places.storage_options)
         return open_folder(locate(places.root, location), chosen, self.scratch / "copies")
 
     @cached_property
     def tables(self) -> OwnTables:
-        order = self.order
-        stamp = {"run_id": order.run_id, "task": order.spec.task, "attempt_id": order.attempt_id}
+        request = self.request
+        stamp = {"run_id": request.run_id, "task": request.spec.task, "attempt_id": request.attempt_id}
         writer = Writer(self.lake, stamp | {"store_id": self.store.id}, self._confirm_lock)
-        return OwnTables(order.spec, writer, self.store)
+        return OwnTables(request.spec, writer, self.store)
 
     @property
     def entity(self) -> EntitySpec:
-        assert isinstance(self.order.spec, EntitySpec)
-        return self.order.spec
+        assert isinstance(self.request.spec, EntitySpec)
+        return self.request.spec
 
     def name(self, schema: str) -> str:
-        return f"{schema}.{self.order.spec.table}"
+        return f"{schema}.{self.request.spec.table}"
 
     @contextmanager
     def recording(self) -> Iterator[Connection]:
         """A state transaction, which only the lock's holder gets."""
         with self.store.writing() as connection:
-            locks.confirm(connection, self.order.spec.lock, self.order.holder)
+            locks.confirm(connection, self.request.spec.lock, self.request.holder)
             yield connection
 
     def _confirm_lock(self) -> None:
         with self.store.reading() as connection:
-            locks.confirm(connection, self.order.spec.lock, self.order.holder)
+            locks.confirm(connection, self.request.spec.lock, self.request.holder)
 
 
-EngineFactory = Callable[[Order, Path], Engine]
+EngineFactory = Callable[[TaskRequest, Path], Engine]
 
 
-def configured_engine(order: Order, scratch: Path, session: object = None) -> Engine:
-    shared = shared_scratch(order.places.scratch, order.places.storage_options, order.holder)
-    return open_engine(order.spec.engine, scratch, shared, session)
+def configured_engine(request: TaskRequest, scratch: Path, session: object = None) -> Engine:
+    shared = shared_scratch(request.places.scratch, request.places.storage_options, request.holder)
+    return open_engine(request.spec.engine, scratch, shared, session)
 
 
 @contextmanager
 def open_task(
-    order: Order, store: Store, report: Reporter, engines: EngineFactory = configured_engine
+    request: TaskRequest, store: Store, report: Reporter, engines: EngineFactory = configured_engine
 ) -> Iterator[Task]:
     with storage_errors("The scratch folder"):
-        scratch = new_local_scratch(order.places.scratch, order.holder, uuid.uuid4().hex[:12])
+        scratch = new_local_scratch(request.places.scratch, request.holder, uuid.uuid4().hex[:12])
     try:
-        with closing(engines(order, scratch)) as engine:
-            yield Task(order, store, engine, scratch, report)
+        with closing(engines(request, scratch)) as engine:
+            yield Task(request, store, engine, scratch, report)
     finally:
         rmtree(scratch, ignore_errors=True)
 
@@ -115,7 +115,7 @@ _STORAGE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.EFB
 def failure(error: BaseException) -> Outcome:
     trace = "".join(traceback.format_exception(error))
     if isinstance(error, LoadError):
-        return Outcome.failed(error.code, error.message, error.detail or (trace if error.__cause__ else None))
+        return replace(Outcome.of(error), detail=error.detail or (trace if error.__cause__ else None))
     if isinstance(error, EngineError) and error.cause is Cause.STORAGE:
         return Outcome.failed(Code.OPS_STORAGE, f"A file could not be read or written. {error.summary}", trace)
     if isinstance(error, MemoryError) or (isinstance(error, EngineError) and error.cause is Cause.MEMORY):

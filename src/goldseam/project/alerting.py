@@ -20,7 +20,7 @@ from goldseam.runner.results import RunResult
 from goldseam.state import digest_items, events, incidents, notifications, silences
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
-from goldseam.state.notifications import Notification, Stage
+from goldseam.state.notifications import Notification, SendStatus
 from goldseam.state.silences import Silence
 
 if TYPE_CHECKING:
@@ -175,8 +175,8 @@ def _is_anything_pending(connection: Connection) -> bool:
     outbox = notifications.notifications.c
     pending = or_(
         exists().where(incidents.incidents.c.resolved_at.is_(None)),
-        exists().where(outbox.status == Stage.QUEUED),
-        exists().where(outbox.open_problem > "", outbox.status == Stage.SENT),
+        exists().where(outbox.status == SendStatus.QUEUED),
+        exists().where(outbox.open_problem > "", outbox.status == SendStatus.SENT),
         exists().where(digest_items.digest_items.c.ready),
     )
     return bool(connection.scalar(select(pending)))

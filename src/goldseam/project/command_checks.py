@@ -63,7 +63,7 @@ class CommandChecks:
 
     def _events(self, run_id: str, subject: Subject) -> Evidence:
         may_quote = subject.task is not None and not self.sensitivity.may_log_values(subject.task)
-        return last_words(self.project.events(run_id), subject.task, subject.message, may_quote=may_quote)
+        return last_words(self.project.events(run_id), subject, may_quote=may_quote)
 
     def _problems(self, subject: Subject, *, is_strict: bool) -> Evidence:
         # A note is what an unset variable gets, which is a cause worth seeing.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.common import EngineConfig
-from goldseam.pipeline.request import Order
+from goldseam.pipeline.request import TaskRequest
 from goldseam.project.core import ProjectCore
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ class OnSpark(ProjectCore):
         written, default = (each.model_dump(exclude_unset=True) for each in (engine, self._config.settings.engine))
         return "spark" if self._spark is not None and written == default else engine.type
 
-    def _engine_for(self, order: Order, scratch: Path) -> "Engine":
+    def _engine_for(self, request: TaskRequest, scratch: Path) -> "Engine":
         from goldseam.pipeline.task import configured_engine
 
-        is_spark = self.engine_type(order.spec.engine) == "spark"
-        return configured_engine(order, scratch, self._spark if is_spark else None)
+        is_spark = self.engine_type(request.spec.engine) == "spark"
+        return configured_engine(request, scratch, self._spark if is_spark else None)

@@ -109,7 +109,8 @@ class Duties:
             # An outage of the lake fails the loads too, and they say so.
             if error.code is not Code.OPS_STORAGE:
                 message = f"control.* is not being copied to the lake. {error.message}"
-                project.keep_reported(config, Code.CFG_SYNC, [Finding(Code.CFG_SYNC, _COPY, (), message)], [_COPY])
+                finding = Finding(Code.CFG_SYNC, _COPY, (), message, next_command=error.next_command or "")
+                project.keep_reported(config, Code.CFG_SYNC, [finding], [_COPY])
                 project.dispatch(config)
             raise
         project.keep_reported(config, Code.CFG_SYNC, [], [_COPY])

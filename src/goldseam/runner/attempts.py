@@ -15,7 +15,7 @@ from goldseam.config.common import Attempts
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline.request import Action, Order, Places
+from goldseam.pipeline.request import Action, Places, TaskRequest
 from goldseam.runner.graph import Node
 from goldseam.runner.journal import Clock
 from goldseam.runner.plan import RunRequest
@@ -39,7 +39,9 @@ def today_in(config: ProjectConfig, now: datetime) -> date:
 
 
 @dataclass(frozen=True)
-class Orders:
+class WorkFactory:
+    """Makes the request or the command that an executor is given for an attempt."""
+
     config: ProjectConfig
     places: Callable[[], Places]
     """Asked for each attempt, since a storage token may have been renewed."""
@@ -48,7 +50,7 @@ class Orders:
     clock: Clock
     volume: VolumeGate
 
-    def __call__(self, node: Node, task: TaskRun) -> Order | Command:
+    def __call__(self, node: Node, task: TaskRun) -> TaskRequest | Command:
         if node.spec is None:
             codes = frozenset(self.config.runbooks.codes)
             return Command(node.command, self.config.root, codes, {"GOLDSEAM_RUN_ID": self.run.run_id})
@@ -58,7 +60,7 @@ class Orders:
         is_gated = (
             node.spec.on_anomaly == "fail" and node.action in (Action.LOAD, Action.BUILD) and not self.request.force
         )
-        return Order(
+        return TaskRequest(
             action=node.action,
             spec=node.spec,
             places=self.places(),
@@ -86,7 +88,7 @@ def outcome_of(error: Exception) -> Outcome:
 
 @dataclass
 class Attempt:
-    work: Order | Command
+    work: TaskRequest | Command
     started_at: datetime
     timeout: timedelta | None
     stopper: Callable[[], None] | None = None
@@ -117,7 +119,7 @@ class Attempt:
             published = [each for each in ending.outcomes if each.status is not Status.FAILED]
             return published or self.unconfirmed
         outcomes = list(ending.outcomes) or [self._death(ending.text)]
-        if self.may_have_committed and outcomes[-1].status is Status.FAILED and isinstance(self.work, Order):
+        if self.may_have_committed and outcomes[-1].status is Status.FAILED and isinstance(self.work, TaskRequest):
             self.unconfirmed, self.began = outcomes, None
             self.timed_out, self.timeout = False, timedelta(minutes=5)
             return FindCommit(self.work)

@@ -63,9 +63,8 @@ def abandon_run(journal: Journal, cause: Outcome) -> RunResult:
 def _death(run: Run, holding: locking.Holding | None) -> Outcome:
     died = f"The run's process ({run.process.pid} on {run.process.host}) died"
     if holding is None:
-        return Outcome.failed(Code.OPS_CRASH, f"{died}. To finish the run: goldseam repair {run.run_id}")
-    message = f"{died} holding the lock of {holding.lock.target}. To release it, run: {holding.unlock_command}"
-    return Outcome.failed(Code.OPS_LOCK, message)
+        return Outcome.of(LoadError(Code.OPS_CRASH, f"{died}.", next_command=f"goldseam repair {run.run_id}"))
+    return Outcome.of(holding.abandoned(f"{died} holding the lock of {holding.lock.target}."))
 
 
 def _end_open_tasks(

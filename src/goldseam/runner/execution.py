@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration
-from goldseam.pipeline.request import Order
+from goldseam.pipeline.request import TaskRequest
 from goldseam.runner import locking
 from goldseam.runner.attempts import Attempt, outcome_of, retry_delay
 from goldseam.runner.graph import Agenda, Node, Slot
@@ -34,7 +34,7 @@ class Execution:
     agenda: Agenda
     journal: Journal
     executor: Executor
-    make_work: Callable[[Node, TaskRun], Order | Command]
+    make_work: Callable[[Node, TaskRun], TaskRequest | Command]
     environment: Mapping[str, str]
     parallel: int
     retry: bool
@@ -99,7 +99,7 @@ class Execution:
             return None
         journal, rules = self.journal, self.journal.config.settings.locks
         if busy := locking.take(connection, node.lock, journal.run.holder, rules, journal.clock()):
-            return Outcome.failed(busy.code, busy.message)
+            return Outcome.of(busy)
         self._held.add(node.lock)
         return None
 

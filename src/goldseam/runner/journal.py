@@ -37,10 +37,12 @@ class Journal:
     run: Run
     _unwritten: list[Event] = field(default_factory=list)
 
-    def log(self, task: str | None, event: str, message: str, detail: str | None = None) -> None:
+    def log(
+        self, task: str | None, event: str, message: str, detail: str | None = None, position: int | None = None
+    ) -> None:
         """Kept until the next transaction."""
         detail = detail and self.clean(detail)[-_LONGEST_DETAIL:]
-        self._unwritten.append(Event(self.clock(), self.run.run_id, task, event, self.clean(message), detail))
+        self._unwritten.append(Event(self.clock(), self.run.run_id, task, event, self.clean(message), detail, position))
 
     def clean(self, text: str) -> str:
         # PostgreSQL refuses a NUL, and every store a lone surrogate.
@@ -101,7 +103,9 @@ class Journal:
         task_runs.add_attempt(connection, ended, started_at)
         load_logs.log_attempt(connection, ended, outcomes)
         for each in outcomes:
-            self.log(task.task, "attempt_ended", f"{each.status} {each.code}: {each.message}", each.detail)
+            self.log(
+                task.task, "attempt_ended", f"{each.status} {each.code}: {each.message}", each.detail, task.position
+            )
         if not is_final:
             self._tell(connection, lambda observer: observer.attempt_failed(connection, self.run, ended))
             return task
@@ -155,6 +159,8 @@ class Journal:
             status=str(outcome.status),
             code=str(outcome.code),
             message=outcome.message,
+            next_command=outcome.next_command and self.clean(outcome.next_command),
+            lock_holder=outcome.lock_holder,
             role=role,
             owner=role and owner_of(roles, role),
             batch_id=outcome.batch_id or task.batch_id,

@@ -79,9 +79,13 @@ class Holding:
         held = f"Run {lock.holder} has held the lock of {lock.target} for {format_duration(now - lock.acquired_at)}"
         where = f"process {lock.process.pid} on {lock.process.host}"
         if not self.is_abandoned(rules, now):
-            return LoadError(Code.OPS_BUSY, f"{held} ({where}). Nothing was changed; run again when it has ended.")
+            message = f"{held} ({where}). Nothing was changed; run again when it has ended."
+            return LoadError(Code.OPS_BUSY, message, lock_holder=lock.holder)
         state = f"its {where} is gone" if self.alive is False else f"its {where} cannot be seen from here"
-        return LoadError(Code.OPS_LOCK, f"{held}, and {state}. To release it, run: {self.unlock_command}")
+        return self.abandoned(f"{held}, and {state}.")
+
+    def abandoned(self, message: str) -> LoadError:
+        return LoadError(Code.OPS_LOCK, message, next_command=self.unlock_command, lock_holder=self.lock.holder)
 
     def to_json(self) -> dict[str, object]:
         lock = self.lock

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
@@ -19,7 +20,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.config.variables import environment
 from goldseam.pipeline.request import Places
-from goldseam.runner.attempts import Orders, VolumeGate, outcome_of, today_in
+from goldseam.runner.attempts import VolumeGate, WorkFactory, outcome_of, today_in
 from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run
 from goldseam.runner.execution import Execution
 from goldseam.runner.graph import Agenda, Key, Node, with_dependents
@@ -176,9 +177,11 @@ class Runner:
     ) -> RunResult:
         config = self.config
         journal = Journal(config, self.store, self.clock, self.observers, run)
-        orders = Orders(config, self.places, run, request, self.clock, self.volume)
+        make_work = WorkFactory(config, self.places, run, request, self.clock, self.volume)
         agenda, variables, parallel = Agenda(nodes, tasks), environment(config.root), self._parallel(nodes)
-        execution = Execution(agenda, journal, self.executor, orders, variables, parallel, request.retry, self.progress)
+        execution = Execution(
+            agenda, journal, self.executor, make_work, variables, parallel, request.retry, self.progress
+        )
         interrupted = False
 
         def cancel(by: str) -> None:
@@ -232,7 +235,8 @@ def _fresh_task(run: Run, request: RunRequest, node: Node, positions: dict[Key, 
 def _reopened(stored: TaskRun, fresh: TaskRun | None) -> TaskRun:
     if fresh is None:
         message = "Not run again, because the config no longer has it, or has parked it."
-        return replace(stored, state=TaskState.EXCLUDED, status=None, code=None, role=None, owner=None, message=message)
+        no_outcome: dict[str, Any] = dict.fromkeys(("status", "code", "role", "owner", "next_command", "lock_holder"))
+        return replace(stored, state=TaskState.EXCLUDED, message=message, **no_outcome)
     return replace(fresh, attempts=stored.attempts)
 
 

@@ -54,7 +54,7 @@ def lock_findings(connection: Connection, config: ProjectConfig, now: datetime) 
     rules = config.settings.locks
     told = {cause.subject for cause in incidents.open_causes(connection, code=Code.OPS_LOCK) if cause.task}
     findings = [
-        Finding(Code.OPS_LOCK, holding.lock.target, _tables(config, holding), holding.refusal(rules, now).message)
+        Finding.of(holding.refusal(rules, now), holding.lock.target, _tables(config, holding))
         for holding in locking.holdings(connection)
         if holding.is_abandoned(rules, now) and holding.lock.target not in told
         # One that has just died is released by the next tick.
@@ -64,9 +64,10 @@ def lock_findings(connection: Connection, config: ProjectConfig, now: datetime) 
         if run.slot and now - run.started_at > rules.zombie_after:
             message = (
                 f"Run {run.run_id} has not ended, and its process on {run.process.host} cannot be seen from here. "
-                f"If that is gone, run: goldseam repair {run.run_id}"
+                "If that is gone, repair the run."
             )
-            findings.append(Finding(Code.OPS_LOCK, run.job or run.targets, message=message, run_id=run.run_id))
+            unseen = LoadError(Code.OPS_LOCK, message, next_command=f"goldseam repair {run.run_id}")
+            findings.append(Finding.of(unseen, run.job or run.targets, run_id=run.run_id))
     return findings
 
 

@@ -81,9 +81,9 @@ class Cursor:
         if watermark and self._watermark is None:
             raise LoadError(
                 Code.CFG_INVALID,
-                f"The stored cursor of {request.spec.task} is not a number or an ISO date or timestamp. "
-                f"Set it with: goldseam reset-cursor {request.spec.task} --to VALUE",
+                f"The stored cursor of {request.spec.task} is not a number or an ISO date or timestamp.",
                 f"The stored cursor is {watermark!r}.",
+                next_command=f"goldseam reset-cursor {request.spec.task} --to VALUE",
             )
         self.start = self._less_lookback(self._watermark) if self._watermark else None
         """The least value to read; None reads everything."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, String, Table, Text, select
+from sqlalchemy import Column, Connection, Integer, String, Table, Text, select
 
 from goldseam.state.metadata import Instant, Serial, metadata
 
@@ -17,6 +17,7 @@ events = Table(
     Column("event", String, nullable=False),
     Column("message", Text, nullable=False),
     Column("detail", Text),
+    Column("position", Integer),
 )
 
 
@@ -28,6 +29,8 @@ class Event:
     event: str
     message: str
     detail: str | None = None
+    position: int | None = None
+    """The task's place in its run, on the events that end an attempt."""
 
 
 def log(connection: Connection, *happened: Event) -> None:

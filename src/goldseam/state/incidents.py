@@ -75,6 +75,8 @@ incident_causes = Table(
     Column("overtaken", Boolean, nullable=False),
     Column("passed_over", Boolean, nullable=False),
     Column("cleared_at", Instant, index=True),
+    Column("own_command", Text),
+    Column("lock_holder", String),
 )
 
 # Built once, since every task of every run asks it.
@@ -136,6 +138,9 @@ class Cause:
     run_id: str | None = None
     message: str
     next_command: str
+    own_command: str | None = None
+    """The failed task's `next_command`, if it had one."""
+    lock_holder: str | None = None
     tables: Sequence[str] = ()
     impact: Sequence[str] = ()
     seen_at: datetime

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from goldseam.state.metadata import Instant, Serial, metadata
 
 
-class Stage(StrEnum):
+class SendStatus(StrEnum):
     HELD = "held"
     """Waits for more failures of its kind, for the morning, or for a silence to end. It has no text yet."""
     QUEUED = "queued"
@@ -72,7 +72,7 @@ class Notification:
     channel: str
     fallback_for: str | None = None
     """The broken channel that this one stands in for."""
-    status: str = Stage.QUEUED
+    status: str = SendStatus.QUEUED
     queued_at: datetime
     sent_at: datetime | None = None
     attempts: int = 0
@@ -106,5 +106,5 @@ def find(connection: Connection, *conditions: Any, **equal: Any) -> list[Notific
 
 
 def is_any_queued(connection: Connection) -> bool:
-    query = select(notifications.c.notification_id).where(notifications.c.status == Stage.QUEUED).limit(1)
+    query = select(notifications.c.notification_id).where(notifications.c.status == SendStatus.QUEUED).limit(1)
     return connection.scalar(query) is not None

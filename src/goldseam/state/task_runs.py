@@ -55,6 +55,8 @@ task_runs = Table(
     Column("attempts", Integer, nullable=False),
     *(Column(name, BigInteger, nullable=False) for name in COUNTS),
     Column("template_version", String),
+    Column("next_command", Text),
+    Column("lock_holder", String),
     Index(None, "task", "ended_at"),
     Index(None, "ended_at"),
 )
@@ -96,6 +98,8 @@ class TaskRun:
     status: str | None = None
     code: str | None = None
     message: str = ""
+    next_command: str | None = None
+    lock_holder: str | None = None
     role: str | None = None
     owner: str | None = None
     batch_id: str | None = None

@@ -11,14 +11,13 @@ from goldseam.alerts.impact import models_downstream, specs_behind
 from goldseam.alerts.incidents.outages import outage_of
 from goldseam.alerts.message import Event
 from goldseam.alerts.routing import channels_for
-from goldseam.alerts.wording import command_in
-from goldseam.codes.errors import UsageError
+from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Urgency, is_transient
 from goldseam.config.specs import owner_of
 from goldseam.state import incidents, notifications
 from goldseam.state.incidents import Cause, Incident, incident_causes
-from goldseam.state.notifications import Notification, Stage
+from goldseam.state.notifications import Notification, SendStatus
 from goldseam.state.runs import Run
 
 AUTO_REPAIRS = 5
@@ -41,8 +40,14 @@ class Finding:
     critical: bool = False
     """It passes through quiet hours, as it also does when its table is `critical`."""
     next_command: str = ""
-    """By default the command that the message ends in, or else the one that shows the runbook."""
+    """By default, the one that shows the runbook."""
     run_id: str | None = None
+    lock_holder: str | None = None
+
+    @classmethod
+    def of(cls, error: LoadError, subject: str, tables: Sequence[str] = (), run_id: str | None = None) -> "Finding":
+        found = cls(error.code, subject, tables, error.message, run_id=run_id)
+        return replace(found, next_command=error.next_command or "", lock_holder=error.lock_holder)
 
 
 def awaits_repair(run: Run, code: str) -> bool:
@@ -126,7 +131,8 @@ def add_finding(desk: Desk, finding: Finding, wait: timedelta = timedelta()) -> 
         subject=desk.clean(finding.subject),
         run_id=finding.run_id,
         message=desk.clean(finding.message),
-        next_command=desk.clean(finding.next_command or command_in(finding.message) or f"goldseam runbook {code}"),
+        next_command=desk.clean(finding.next_command or f"goldseam runbook {code}"),
+        lock_holder=finding.lock_holder,
         tables=list(finding.tables),
         impact=downstream,
         seen_at=desk.now,
@@ -171,7 +177,7 @@ def _incident_for(desk: Desk, cause: Cause, charge: Charge) -> Incident:
         incident = incidents.insert(desk.connection, fresh)
     for channel in channels_for(desk.config, incident, incident.owner) if incident.urgent else ():
         about: dict[str, Any] = {"incident_id": incident.incident_id, "code": cause.code, "owner": incident.owner}
-        held = Notification(event=Event.OPENED, channel=channel, status=Stage.HELD, queued_at=desk.now, **about)
+        held = Notification(event=Event.OPENED, channel=channel, status=SendStatus.HELD, queued_at=desk.now, **about)
         notifications.insert(desk.connection, held)
     return incident
 

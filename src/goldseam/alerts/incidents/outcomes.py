@@ -12,7 +12,6 @@ from goldseam.alerts.incidents.lifecycle import Charge, awaits_repair
 from goldseam.alerts.incidents.outages import may_spread
 from goldseam.alerts.routing import channels_of
 from goldseam.alerts.silences import covers
-from goldseam.alerts.wording import command_in
 from goldseam.codes.registry import Code, Role, Status, Urgency
 from goldseam.config.base import format_duration
 from goldseam.config.common import Roles
@@ -130,10 +129,13 @@ def _warn(desk: Desk, run: Run, task: TaskRun) -> None:
 
 
 def _failure(desk: Desk, run: Run, task: TaskRun) -> Cause:
-    command = command_in(task.message) or f"goldseam diagnose {run.run_id}"
+    command = task.next_command or f"goldseam diagnose {run.run_id}"
     day, last = _snapshot_date(desk.config, task), run.request.get("last")
     through = day and (date.fromisoformat(last) if last else day)
-    return replace(_cause(desk, run, task, str(task.code), task.message, command), snapshot_date=day, through=through)
+    cause = _cause(desk, run, task, str(task.code), task.message, command)
+    return replace(
+        cause, snapshot_date=day, through=through, own_command=task.next_command, lock_holder=task.lock_holder
+    )
 
 
 def _cause(desk: Desk, run: Run, task: TaskRun, code: str, message: str, command: str) -> Cause:

@@ -14,7 +14,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.state import digest_items, incidents, notifications
 from goldseam.state.digest_items import DigestItem
 from goldseam.state.incidents import Cause, Incident
-from goldseam.state.notifications import Notification, Stage
+from goldseam.state.notifications import Notification, SendStatus
 
 
 def advance(desk: Desk) -> None:
@@ -80,7 +80,7 @@ def _say_what_is_resolved(desk: Desk) -> None:
     """Only to channels that did get the bad news, and so never before it."""
     connection, columns = desk.connection, notifications.notifications.c
     told = defaultdict[tuple[int, str], list[Notification]](list)
-    for row in notifications.find(connection, columns.open_problem > "", status=Stage.SENT):
+    for row in notifications.find(connection, columns.open_problem > "", status=SendStatus.SENT):
         if row.incident_id:
             told[row.incident_id, row.channel].append(row)
     for (incident_id, name), rows in told.items():

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from goldseam.config.common import EngineConfig, size_in_bytes
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
-from goldseam.engines.csv_copy import Transcript, transcribed, write_parquet
+from goldseam.engines.csv_copy import CsvCopy, copied_batches, write_parquet
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.duckdb.dialect import DuckDbDialect
 from goldseam.engines.duckdb.scans import csv_relation, parquet_relation
@@ -98,8 +98,6 @@ class DuckDbEngine:
         self._scratch = scratch
         self._numbers = count(1)
         self._interrupted = False
-        self._large_csv_scans: set[Relation] = set()
-        self._long_csv_scans: set[Relation] = set()
         self._database = Database(size_in_bytes(config.memory_limit), scratch / "spill", reusable=reusable)
         self._connection = self._database.connection
 
@@ -110,15 +108,7 @@ class DuckDbEngine:
         return str(local)
 
     def scan(self, scan: Scan) -> Relation:
-        if not isinstance(scan, CsvScan):
-            return parquet_relation(scan)
-        relation = csv_relation(scan)
-        if scan.longest_sampled > _LONG_RECORD:
-            self._long_csv_scans.add(relation)
-        with suppress(OSError):
-            if Path(scan.path).stat().st_size >= _LARGE_CSV_BYTES:
-                self._large_csv_scans.add(relation)
-        return relation
+        return csv_relation(scan) if isinstance(scan, CsvScan) else parquet_relation(scan)
 
     def stream_in(self, batches: pa.RecordBatchReader) -> Relation:
         path = self._new_folder() / "rows.parquet"
@@ -179,10 +169,9 @@ class DuckDbEngine:
         with _translated():
             return self._connection.sql(query).limit(0).to_arrow_table().schema
 
-    def write(self, query: str, split_by: str | None = None) -> Folder:
+    def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
         folder = self._new_folder()
-        is_large = any(scan in query for scan in self._large_csv_scans)
-        if split_by is None and is_large and not any(scan in query for scan in self._long_csv_scans):
+        if split_by is None and _is_quicker_streamed([scan for scan in scans if isinstance(scan, CsvScan)]):
             # To number a CSV file's rows, DuckDB would do all of the reading and writing on one thread.
             write_parquet(self.stream(query, 4_096), folder, _FILE_BYTES)
         else:
@@ -190,9 +179,9 @@ class DuckDbEngine:
             self.execute(f"COPY ({query}) TO {self.dialect.text(str(folder))} ({_PARQUET}, {layout})")
         return LocalFolder(folder)
 
-    def transcribe(self, transcripts: Sequence[Transcript], schema: pa.Schema) -> Folder:
+    def copy_csv(self, copies: Sequence[CsvCopy], schema: pa.Schema) -> Folder:
         def batches() -> Iterator[pa.RecordBatch]:
-            for batch in chain.from_iterable(transcribed(each, schema) for each in transcripts):
+            for batch in chain.from_iterable(copied_batches(each, schema) for each in copies):
                 if self._interrupted:
                     raise KeyboardInterrupt
                 yield batch
@@ -215,6 +204,12 @@ class DuckDbEngine:
         return folder
 
 
+def _is_quicker_streamed(scans: Sequence[CsvScan]) -> bool:
+    with _translated():
+        is_large = any(Path(scan.path).stat().st_size >= _LARGE_CSV_BYTES for scan in scans)
+    return is_large and all(scan.longest_sampled <= _LONG_RECORD for scan in scans)
+
+
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
@@ -234,7 +229,11 @@ def _cause(error: Exception) -> Cause:
         return Cause.MEMORY
     if re.search(r"CSV Error|CSV Parser|CSV Reader|read_csv|GZIP", text.partition("\nLINE ")[0], re.I):
         return Cause.CSV
-    return Cause.STORAGE if isinstance(error, duckdb.IOException) or "IO Error" in text else Cause.DATA
+    return (
+        Cause.STORAGE
+        if isinstance(error, duckdb.IOException | FileNotFoundError | PermissionError) or "IO Error" in text
+        else Cause.DATA
+    )
 
 
 @contextmanager

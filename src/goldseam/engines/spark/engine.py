@@ -139,7 +139,7 @@ class SparkEngine:
         with self._spark() as session:
             return pa.schema(arrow_type(session.sql(query).schema))
 
-    def write(self, query: str, split_by: str | None = None) -> Folder:
+    def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
         with self._spark() as session:
             if split_by is None:
                 return self._write(session.sql(query).write)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 from goldseam.codes.outcome import Outcome
 
 if TYPE_CHECKING:
-    from goldseam.pipeline.request import Order
+    from goldseam.pipeline.request import TaskRequest
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Command:
 class FindCommit:
     """Asks whether an attempt that was stopped had already published."""
 
-    order: "Order"
+    request: "TaskRequest"
 
 
-Work: TypeAlias = "Order | FindCommit | Command"
+Work: TypeAlias = "TaskRequest | FindCommit | Command"
 
 
 @dataclass(frozen=True)

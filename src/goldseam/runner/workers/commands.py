@@ -14,6 +14,7 @@ from typing import IO
 import psutil
 
 from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import run_hint
 from goldseam.codes.registry import Code, Status
 from goldseam.runner.workers.base import Command
 
@@ -56,7 +57,10 @@ def run_command(command: Command, started: Callable[[int], None] = lambda pid: N
         started(process.pid)
         status = process.wait()
         printed, complained = tail(output), tail(errors)
-    outcome = _outcome(program, status, printed, command.known_codes)
+    report = _report(printed)
+    outcome = _outcome(program, status, report, command.known_codes)
+    if outcome.status is not Status.OK and (then := str(report.get("next_command") or "").strip()[:1000]):
+        outcome = replace(outcome, message=outcome.message + run_hint(then), next_command=then)
     return replace(outcome, detail="\n".join(filter(None, (printed, complained))) or None)
 
 
@@ -65,8 +69,7 @@ def tail(file: IO[bytes], start: int = 0) -> str:
     return file.read().decode(errors="replace").strip()
 
 
-def _outcome(program: str, exit_status: int, printed: str, known_codes: frozenset[str]) -> Outcome:
-    report = _report(printed)
+def _outcome(program: str, exit_status: int, report: dict[str, object], known_codes: frozenset[str]) -> Outcome:
     status, code = str(report.get("status", "")).upper(), str(report.get("code") or "").upper()
     ending = f"was killed by signal {-exit_status}" if exit_status < 0 else f"exited with status {exit_status}"
     message = str(report.get("message") or f"{program} {ending}.")[:1000]

@@ -84,14 +84,14 @@ def _do(work: Work, send: Send) -> Signal:
     from goldseam.state.store import Store
 
     send(Signal("began"))
-    order = work.order if isinstance(work, FindCommit) else work
+    request = work.request if isinstance(work, FindCommit) else work
     try:
-        if order.holder not in _stores:
+        if request.holder not in _stores:
             # Opened anew for each run: the file may have been replaced since the last.
             while _stores:
                 _stores.popitem()[1].close()
-            _stores[order.holder] = Store(order.places.state)
+            _stores[request.holder] = Store(request.places.state)
     except Exception as error:
         return Signal("done", outcomes=(failure(error),))
     handle = find_commit if isinstance(work, FindCommit) else perform
-    return Signal("done", outcomes=tuple(handle(order, _stores[order.holder], Signals(send))))
+    return Signal("done", outcomes=tuple(handle(request, _stores[request.holder], Signals(send))))

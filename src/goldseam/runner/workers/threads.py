@@ -6,7 +6,7 @@ from pathlib import Path
 
 from goldseam.engines.base import Engine
 from goldseam.pipeline.actions import find_commit, perform
-from goldseam.pipeline.request import Order
+from goldseam.pipeline.request import TaskRequest
 from goldseam.pipeline.task import EngineFactory, configured_engine
 from goldseam.runner.workers.base import Command, FindCommit, Send, Signal, Signals, Work
 from goldseam.runner.workers.commands import kill_tree, run_command
@@ -52,7 +52,7 @@ class _Attempt:
                 work = Command(work.arguments, work.folder, work.known_codes, {**environment, **work.variables})
                 outcomes = [run_command(work, lambda pid: self._interrupts.append(lambda: kill_tree(pid)))]
             elif isinstance(work, FindCommit):
-                outcomes = find_commit(work.order, store, Signals(self._report), self._engine)
+                outcomes = find_commit(work.request, store, Signals(self._report), self._engine)
             else:
                 outcomes = perform(work, store, Signals(self._report), self._engine)
             ending = ending if self._stopped.is_set() else Signal("done", outcomes=tuple(outcomes))
@@ -70,8 +70,8 @@ class _Attempt:
         timer.daemon = True
         timer.start()
 
-    def _engine(self, order: Order, scratch: Path) -> Engine:
-        engine = self._engines(order, scratch)
+    def _engine(self, request: TaskRequest, scratch: Path) -> Engine:
+        engine = self._engines(request, scratch)
         self._interrupts.append(engine.interrupt)
         return engine
 
