@@ -168,9 +168,9 @@ def test_a_change_during_the_engines_scan_is_found_afterwards(landing):
     landing.put("x.csv")
     source = landing.source("x.csv")
     extract = source.read(source.plan(Position()))
-    extract.confirm()
+    source.confirm(extract)
     landing.put("x.csv", "a\n1\n2")
-    assert failure(extract.confirm).code == Code.RAW_UNREACHABLE
+    assert failure(lambda: source.confirm(extract)).code == Code.RAW_UNREACHABLE
 
 
 @pytest.mark.parametrize(

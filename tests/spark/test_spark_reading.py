@@ -55,7 +55,7 @@ def read(engine, duck, tmp_path, monkeypatch):
             try:
                 table = landing._scanned(part)
             except EngineError:
-                table = landing._scanned(part.careful())
+                table = landing._scanned(landing.loader.reread(part))
         except LoadError as error:
             return error.code, error.message
         dots = {place: seen for place, seen in (part.dots or {}).items() if any(vars(seen).values())}

@@ -13,7 +13,8 @@ from goldseam.codes.errors import LoadError
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
-from goldseam.sources.base import MALFORMED, Position, Request
+from goldseam.formats.base import MALFORMED
+from goldseam.sources.base import Position, Request
 from goldseam.sources.registry import open_source
 from goldseam.storage.folder import open_folder
 

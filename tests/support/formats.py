@@ -15,9 +15,9 @@ from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.engines.duckdb.engine import DuckDbEngine
-from goldseam.formats.base import DeliveredFile
+from goldseam.formats.base import DeliveredFile, Part
 from goldseam.formats.registry import read_file
-from goldseam.sources.base import Part, Request
+from goldseam.sources.base import Request
 from goldseam.storage.folder import LocalFolder, open_folder
 
 

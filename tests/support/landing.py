@@ -12,8 +12,9 @@ from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.engines.base import Cause, Cluster, CsvScan, EngineError
 from goldseam.engines.csv_copy import CsvCopy, copied_batches
-from goldseam.sources.base import MALFORMED, Position, Request
-from goldseam.sources.files.source import FileSource
+from goldseam.formats.base import MALFORMED
+from goldseam.sources.base import Position, Request
+from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
 
 
@@ -54,7 +55,8 @@ class Landing:
             share=self.engine.share,
             cluster=self.engine if isinstance(self.engine, Cluster) else None,
         )
-        return FileSource(request)
+        self.loader = Loader(request)
+        return self.loader
 
     def extract(self, path, **entity):
         source = self.source(path, **entity)
@@ -68,9 +70,9 @@ class Landing:
             table = self._scanned(part)
         except EngineError as error:
             assert error.cause is Cause.CSV
-            table = self._scanned(part.careful())
+            table = self._scanned(self.loader.reread(part))
         if table.fast:
-            careful = self._scanned(part.careful())
+            careful = self._scanned(self.loader.reread(part))
             assert (table.rows, table.numbers) == (careful.rows, careful.numbers)
         if isinstance(part.scan, CsvScan) and not part.scan.has_quotes:
             self._require_same_copy(part.scan, table)

@@ -1,23 +1,55 @@
 """What the reader of a format is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+import pyarrow as pa
+
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.base import Cluster, EngineError
-from goldseam.sources.base import Part, Request
+from goldseam.engines.base import Cluster, EngineError, Scan
+from goldseam.formats.values.dots import Dots
+from goldseam.sources.base import Request
 from goldseam.storage.base import Folder
 
 T = TypeVar("T")
 
 END_BYTES = 2**20
 """How much of each end of a file shows its layout. A file that is no longer than the two is simply fetched."""
+
+
+MALFORMED = "_malformed"
+
+AUDIT_SCHEMA = pa.schema(
+    [("column_name", pa.string()), ("original_value", pa.string()), ("calendar", pa.string()), ("row_id", pa.string())]
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file, table or reply of a delivery."""
+
+    name: str
+    """Lands as `_source_file`; distinct within a delivery, and never holds a secret."""
+    header: tuple[str, ...]
+    """The column names as sent; they may be blank or repeat."""
+    scan: Scan
+    """Its first columns are the header's, by position, in plain types (`engines.types`).
+
+    It also yields `_row_number`, distinct within the part and counted from 1. It may yield `_malformed`: the whole
+    text of a record with the wrong number of fields, whose other columns are then null.
+    """
+    untyped: frozenset[int] = frozenset()
+    """Positions of typed-source columns whose type is unknown because every value is null."""
+    zoneless: frozenset[int] = frozenset()
+    """Positions of timestamp columns that the source sent with no zone; a contract's `timezone` applies to them."""
+    dots: Mapping[int, Dots] | None = None
+    """By position, from a source that knows numbers from text but lands both as text."""
 
 
 @dataclass(frozen=True)

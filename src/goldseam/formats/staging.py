@@ -15,9 +15,10 @@ from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.engines.base import ROW_NUMBER, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_type, type_name
+from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.arrow import Unfit, plain_values
 from goldseam.formats.values.text import decoded, exact_text
-from goldseam.sources.base import MALFORMED, Part, Request
+from goldseam.sources.base import Request
 
 MAX_COLUMNS = 5_000
 

@@ -17,10 +17,11 @@ from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.contracts.binding import Binding, Landed
 from goldseam.contracts.rules import typed_rows
-from goldseam.engines.base import Cause, Engine, EngineError, Relation
+from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
+from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.dots import dot_notes
-from goldseam.sources.base import MALFORMED, Part, Position, Request
-from goldseam.sources.files.source import FileSource
+from goldseam.sources.base import Position, Request
+from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
 
 _SHAPES = 1_000
@@ -85,7 +86,7 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
         }
     )
     now = datetime.now(UTC)
-    source = FileSource(
+    source = Loader(
         Request(
             spec=entity_spec(Settings.model_validate({}), load, "sample", file.name, ()),
             date=now.date(),
@@ -105,9 +106,9 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     try:
         staged = _staged(engine, part)
     except EngineError as error:
-        if error.cause is not Cause.CSV or not part.careful:
+        if error.cause is not Cause.CSV or not isinstance(part.scan, CsvScan):
             raise
-        staged = _staged(engine, part.careful())
+        staged = _staged(engine, source.reread(part))
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
     dots = dot_notes([([f"c{place}" for place in range(len(part.header))], part.dots)])
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"

@@ -9,8 +9,9 @@ import pyarrow as pa
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.engines.base import Cause, Cluster, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
+from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
 from goldseam.engines.csv_copy import CsvCopier
+from goldseam.formats.base import AUDIT_SCHEMA, Part
 from goldseam.formats.values.dots import dot_notes
 from goldseam.lake.drafts import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
 from goldseam.lake.selection import Selection
@@ -19,11 +20,10 @@ from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
 from goldseam.pipeline.deliveries import write_receipt
 from goldseam.pipeline.task import Task
-from goldseam.sources.base import AUDIT_SCHEMA, Extract, Part, Request, Source
-from goldseam.sources.registry import open_source
+from goldseam.sources.base import Extract
+from goldseam.sources.loader import Loader
 from goldseam.state import batches
 from goldseam.state.batches import Delivery, Stage
-from goldseam.storage.base import Folder
 
 LAYOUT = Layout(
     pa.schema([("run_id", pa.string()), ("batch_id", pa.string()), *AUDIT_SCHEMA, ("delivery", pa.int32())])
@@ -55,30 +55,6 @@ Sieve = Callable[[str, pa.Schema], str]
 """Narrows a query for a delivery's rows to those worth landing."""
 
 
-def source_of(task: Task) -> Source:
-    request, places = task.request, task.request.places
-
-    def reach(holder: Folder, path: str) -> str:
-        return task.engine.reach(holder, [path])[0]
-
-    scratch = task.scratch / "source"
-    scratch.mkdir()
-    return open_source(
-        Request(
-            task.entity,
-            request.date,
-            request.now,
-            places.root,
-            scratch,
-            task.folder,
-            reach,
-            task.engine.share,
-            task.report.step,
-            task.engine if isinstance(task.engine, Cluster) else None,
-        )
-    )
-
-
 def bronze_to_write(task: Task) -> Table | None:
     declared, found = task.entity.partition_by, task.tables.writable("bronze")
     if found is not None and found.partition_by != declared:
@@ -98,7 +74,9 @@ def require_partition_columns(layout: Layout) -> None:
             raise LoadError(Code.CFG_INVALID, message + suggestion(name, layout.schema.names))
 
 
-def land(task: Task, planned: Delivery, extract: Extract, sieve: Sieve | None = None) -> Delivery | None:
+def land(
+    task: Task, source: Loader, planned: Delivery, extract: Extract, sieve: Sieve | None = None
+) -> Delivery | None:
     """The delivery that now holds these rows, or None if there are none."""
     for note in extract.notes:
         task.report.note(note)
@@ -106,8 +84,8 @@ def land(task: Task, planned: Delivery, extract: Extract, sieve: Sieve | None = 
         return None
     task.report.step("landing in bronze")
     bronze = _with_text_columns(task, bronze_to_write(task))
-    parts, layout, drafts = _write(task, planned, bronze, list(extract.parts), sieve)
-    extract.confirm()
+    parts, layout, drafts = _write(task, source, planned, bronze, list(extract.parts), sieve)
+    source.confirm(extract)
     if not drafts:
         return None
     rows = draft_relation(task.engine, drafts, layout.schema)
@@ -134,7 +112,7 @@ def land(task: Task, planned: Delivery, extract: Extract, sieve: Sieve | None = 
 
 
 def _write(
-    task: Task, planned: Delivery, bronze: Table | None, parts: list[Part], sieve: Sieve | None
+    task: Task, source: Loader, planned: Delivery, bronze: Table | None, parts: list[Part], sieve: Sieve | None
 ) -> tuple[list[Part], Layout, list[Draft]]:
     engine, entity = task.engine, task.entity
     fixed = bronze_rows.constants(planned, task.request.now)
@@ -150,7 +128,7 @@ def _write(
                 drafts += _write_group(engine, group, layout, fixed, sieve)
             return parts, layout, drafts
         except EngineError as error:
-            slow = {part.name: part.careful() for part in _suspects(engine, group, error) if part.careful}
+            slow = {part.name: source.reread(part) for part in _suspects(engine, group, error)}
             parts = [slow.get(part.name, part) for part in parts]
 
 
@@ -169,7 +147,7 @@ def _write_group(
 
 def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
     """The parts to read again the slow way. Raises if that cannot help."""
-    quick = [part for part in parts if isinstance(part.scan, CsvScan) and part.careful]
+    quick = [part for part in parts if isinstance(part.scan, CsvScan)]
     if quick and error.cause in (Cause.CSV, Cause.DATA):
         return [part for part in quick if len(quick) > 1 and not _can_scan(engine, part)] or quick
     if error.cause in (Cause.CSV, Cause.DATA):

@@ -16,7 +16,7 @@ from goldseam.engines.base import CsvScan, Engine, Relation
 from goldseam.engines.csv_copy import CsvCopy
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, type_name
-from goldseam.sources.base import MALFORMED, Part
+from goldseam.formats.base import MALFORMED, Part
 from goldseam.state.batches import Delivery
 
 ADDED = pa.schema(

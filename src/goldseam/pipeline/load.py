@@ -13,8 +13,9 @@ from goldseam.contracts.verdict import RowRange
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
 from goldseam.pipeline import deliveries as ledger
-from goldseam.pipeline.bronze import Sieve, land, source_of
+from goldseam.pipeline.bronze import Sieve, land
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge
+from goldseam.pipeline.extract import source_of
 from goldseam.pipeline.overlap import unseen_rows
 from goldseam.pipeline.quarantine import replace_rejects
 from goldseam.pipeline.silver import publish, silver_to_write
@@ -40,7 +41,7 @@ def load_snapshot(task: Task) -> list[Outcome]:
     planned = record_plan(
         task, Delivery(entity.table, batch_id, number, entity.task, request.date, request.run_id), plan
     )
-    delivery = land(task, planned, source.read(plan))
+    delivery = land(task, source, planned, source.read(plan))
     if delivery is None:
         forget_plan(task, planned)
         return [nothing_came(task, no_rows(plan), batch_id)]
@@ -157,7 +158,7 @@ def _land_next(task: Task) -> str | None:
         if not is_transient(error.code):
             forget_plan(task, planned)
         raise
-    if land(task, planned, extract, _sieve(task, cursor)) is None:
+    if land(task, source, planned, extract, _sieve(task, cursor)) is None:
         forget_plan(task, planned)
         return no_rows(plan) if plan.files else "Nothing is new."
     ledger.tidy(task)

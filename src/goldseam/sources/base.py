@@ -8,20 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from typing import Protocol
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, Protocol
 
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.base import Cluster, Scan
-from goldseam.formats.values.dots import Dots
+from goldseam.engines.base import Cluster
 from goldseam.storage.base import Folder
 
-MALFORMED = "_malformed"
-
-AUDIT_SCHEMA = pa.schema(
-    [("column_name", pa.string()), ("original_value", pa.string()), ("calendar", pa.string()), ("row_id", pa.string())]
-)
+if TYPE_CHECKING:
+    from goldseam.formats.base import Part
 
 
 @dataclass(frozen=True)
@@ -63,6 +57,8 @@ class Position:
     files: Mapping[str, FileVersion] = field(default_factory=dict)
     cursor: str | None = None
     """The greatest cursor value landed, as the source wrote it in `Extract.cursor`, or as `reset-cursor` set it."""
+    state: Any = None
+    """The source's own position, as JSON that only the source reads. None before the first load."""
 
 
 @dataclass(frozen=True)
@@ -75,35 +71,13 @@ class Plan:
     """Read the rows at or after this value, less the entity's `lookback`. The loader drops those that it has."""
     nothing: str | None = None
     """Why there is nothing to read, as a sentence: no file matches, the marker is missing, all were loaded."""
-
-
-@dataclass(frozen=True)
-class Part:
-    """One file, table or reply of a delivery."""
-
-    name: str
-    """Lands as `_source_file`; distinct within a delivery, and never holds a secret."""
-    header: tuple[str, ...]
-    """The column names as sent; they may be blank or repeat."""
-    scan: Scan
-    """Its first columns are the header's, by position, in plain types (`engines.types`).
-
-    It also yields `_row_number`, distinct within the part and counted from 1. It may yield `_malformed`: the whole
-    text of a record with the wrong number of fields, whose other columns are then null.
-    """
-    untyped: frozenset[int] = frozenset()
-    """Positions of typed-source columns whose type is unknown because every value is null."""
-    careful: "Callable[[], Part] | None" = None
-    """Reads the part again the slow way, if the engine finds that a `CsvScan` is not regular after all."""
-    zoneless: frozenset[int] = frozenset()
-    """Positions of timestamp columns that the source sent with no zone; a contract's `timezone` applies to them."""
-    dots: Mapping[int, Dots] | None = None
-    """By position, from a source that knows numbers from text but lands both as text."""
+    state: Any = None
+    """What the source needs in order to read this batch, as JSON; by default, its position."""
 
 
 @dataclass(frozen=True)
 class Extract:
-    parts: tuple[Part, ...]
+    parts: "tuple[Part, ...]"
     """May be empty, or hold no rows."""
     files: Mapping[str, FileVersion] = field(default_factory=dict)
     """The files as they were read, which may be newer than the plan's."""
@@ -113,8 +87,8 @@ class Extract:
     """A Parquet file in `AUDIT_SCHEMA` with each value that `parquet_date_fix` nulled."""
     notes: tuple[str, ...] = ()
     """What was guessed or passed over, such as an encoding or title rows. Shown and logged; no row's values."""
-    confirm: Callable[[], None] = field(default=lambda: None, compare=False)
-    """Raises if what the engine scanned in place has changed meanwhile. Asked before the rows are committed."""
+    state: Any = None
+    """The source's own position after this read, as JSON; the plan's if it has not moved."""
 
 
 class Source(Protocol):

@@ -16,12 +16,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from goldseam.engines.base import Cluster, CsvScan, ParquetScan
-from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.base import DeliveredFile, Part, Reading
 from goldseam.formats.csv.layout import Layout, find_layout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import GZIP, Text, plain_text
 from goldseam.formats.staging import Stage
-from goldseam.sources.base import Part
 
 
 def engine_scan(file: DeliveredFile, text: Text, layout: Layout) -> CsvScan | None:
@@ -243,11 +242,12 @@ def _holds_for_the_whole_file(text: Text, layout: Layout, head_bytes: int) -> bo
 def read(file: DeliveredFile) -> Reading:
     if found := file.on_executors(executors_scan):
         scan, layout = found
-        return Reading(Part(file.name, layout.header, scan, careful=lambda: _row_by_row(file)), notes=layout.notes)
+        return Reading(Part(file.name, layout.header, scan), notes=layout.notes)
     return _read_here(file)
 
 
-def _row_by_row(file: DeliveredFile) -> Part:
+def read_row_by_row(file: DeliveredFile) -> Part:
+    """Reads a file again the slow way, once the engine has found that it is not regular after all."""
     text = plain_text(file)
     layout = find_layout(text, file.request.spec)
     assert layout is not None
@@ -259,10 +259,5 @@ def _read_here(file: DeliveredFile) -> Reading:
     layout = find_layout(text, file.request.spec)
     if layout is None:
         return Reading(None)
-
-    def careful() -> Part:
-        return Part(file.name, layout.header, staged_scan(file, text, layout))
-
-    scan = engine_scan(file, text, layout)
-    part = Part(file.name, layout.header, scan, careful=careful) if scan else careful()
+    part = Part(file.name, layout.header, engine_scan(file, text, layout) or staged_scan(file, text, layout))
     return Reading(part, notes=text.notes + layout.notes)

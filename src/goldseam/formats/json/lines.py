@@ -6,13 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from goldseam.engines.base import ROW_NUMBER, Cluster, JsonLines, ParquetFile, ParquetScan
-from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.base import MALFORMED, DeliveredFile, Part, Reading
 from goldseam.formats.json.reader import BLANK, Layout, Lines, is_whole, layout_of, read_document, read_lines
 from goldseam.formats.json.records import RepeatedKeys, json_text, stage_records
 from goldseam.formats.json.stream import JsonFile
 from goldseam.formats.staging import MAX_COLUMNS
 from goldseam.formats.values.dots import Dots
-from goldseam.sources.base import MALFORMED, Part
 
 # Past this many, joining them back costs more than reading the whole file here.
 _MOST_ODD_LINES = 1_000_000

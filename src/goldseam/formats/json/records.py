@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
+from goldseam.formats.base import Part
 from goldseam.formats.staging import MAX_COLUMNS, Stage
 from goldseam.formats.values.dots import Dots
 from goldseam.formats.values.text import bytes_text
-from goldseam.sources.base import Part, Request
+from goldseam.sources.base import Request
 
 MAX_DEPTH = 100
 MAX_RECORD_CHARACTERS = 16_000_000

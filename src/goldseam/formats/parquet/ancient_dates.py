@@ -16,10 +16,10 @@ from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.names import column_names, normalize
 from goldseam.config.read_options import DateFix
+from goldseam.formats.base import AUDIT_SCHEMA
 from goldseam.formats.parquet.batches import Column, ParquetBatches, leaf_types
 from goldseam.formats.values.arrow import is_list, is_moment, map_leaves
 from goldseam.formats.values.text import EPOCH, day_ticks, decoded, exact_text, map_entries, ticks_of, within_years
-from goldseam.sources.base import AUDIT_SCHEMA
 
 GREGORIAN_START = date(1582, 10, 15)
 

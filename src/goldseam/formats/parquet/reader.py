@@ -8,12 +8,11 @@ import pyarrow as pa
 
 from goldseam.engines.base import Cluster, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_schema, plain_type
-from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.base import DeliveredFile, Part, Reading
 from goldseam.formats.parquet.ancient_dates import MODERN, AncientDates
 from goldseam.formats.parquet.batches import ParquetBatches, ParquetFooter
 from goldseam.formats.staging import check_width, stage_batches, text_positions, unfit_column
 from goldseam.formats.values.arrow import NANOSECONDS
-from goldseam.sources.base import Part
 
 _COMMON_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
 _STRINGS = (pa.large_string(), pa.string_view())

@@ -12,7 +12,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.formats.base import DeliveredFile, Reading, contract_fields
+from goldseam.formats.base import DeliveredFile, Part, Reading, contract_fields
 from goldseam.formats.csv.headers import TOTAL, count_known, find_header, is_names, stands_over_values
 from goldseam.formats.csv.records import Record
 from goldseam.formats.staging import Stage, check_width
@@ -20,7 +20,6 @@ from goldseam.formats.values.dots import Dots
 from goldseam.formats.workbooks.cells import Row, rows_of
 from goldseam.formats.workbooks.opening import Sheet, open_sheet
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
-from goldseam.sources.base import Part
 
 SAMPLE_ROWS = 100
 

@@ -2,7 +2,7 @@
 
 import errno
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,9 +14,9 @@ from goldseam.codes.registry import Code
 from goldseam.config.connections import FilesConnection
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
-from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.base import AUDIT_SCHEMA, DeliveredFile, Part, Reading
 from goldseam.formats.registry import read_file
-from goldseam.sources.base import AUDIT_SCHEMA, Extract, FileVersion, Plan, Position, Request
+from goldseam.sources.base import Extract, FileVersion, Plan, Position, Request
 from goldseam.sources.files.listing import (
     Readiness,
     digest_of,
@@ -70,10 +70,14 @@ class FileSource:
             files=versions,
             audit=self._merged([reading.audit for reading in readings if reading.audit]),
             notes=tuple(note for reading in readings for note in reading.notes),
-            confirm=lambda: self._confirm(versions),
         )
 
-    def _confirm(self, versions: dict[str, FileVersion]) -> None:
+    def reread(self, name: str) -> Part:
+        from goldseam.formats.csv.reader import read_row_by_row
+
+        return read_row_by_row(self._delivered(name))
+
+    def confirm(self, versions: Mapping[str, FileVersion]) -> None:
         for name, version in versions.items():
             with _coded(name):
                 self._confirm_one(name, version)
