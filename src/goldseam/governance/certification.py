@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from goldseam.alerts.routing import Route, channels_of
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.phrases import listed
-from goldseam.codes.registry import Code, Role, Status
+from goldseam.codes.registry import Code, Role
 from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, owner_of
-from goldseam.state import incidents, task_runs
+from goldseam.state import incidents, standings
+
+# A lapsed endorsement is itself reported as CFG-SYNC-01, which must not keep it lapsed.
+_HARMLESS = (Code.CFG_SYNC, Code.RAW_QUARANTINE)
 
 
 def dead_ends(config: ProjectConfig, routes: Iterable[Route]) -> Iterator[tuple[str, str]]:
@@ -100,17 +103,15 @@ class Candidate:
             yield from (f"The runbook of {code} {gap}." for gap in self.config.runbooks.get(code).gaps())
 
     def _history_gaps(self, connection: Connection, now: datetime) -> Iterator[str]:
-        columns, needed = task_runs.task_runs.c, self.config.settings.endorsement.stable_for
-        succeeded = (columns.task == self.spec.task, columns.status.in_((Status.OK, Status.WARN)))
-        first = connection.scalar(select(func.min(columns.ended_at)).where(*succeeded))
+        needed = self.config.settings.endorsement.stable_for
+        first = standings.first_success(connection, self.spec.task)
         if first is None or now - first < needed:
             has = format_duration(now - first) if first else "no successful run"
             yield f"It needs {format_duration(needed)} of run history (`stable_for`), and has {has}."
 
     def _open_incidents(self, connection: Connection) -> Iterator[str]:
         tables = {table for task in self.tasks if task in self.config.specs for table in self.config.specs[task].tables}
-        # A lapsed endorsement is itself reported as CFG-SYNC-01, which must not keep it lapsed.
-        for incident in incidents.open_incidents(connection, incidents.incidents.c.code != Code.CFG_SYNC):
+        for incident in incidents.open_incidents(connection):
             touched = {incident.subject, *incident.tasks, *incident.tables}
-            if incident.code != Code.RAW_QUARANTINE and not touched.isdisjoint({*self.tasks, *tables}):
+            if incident.code not in _HARMLESS and not touched.isdisjoint({*self.tasks, *tables}):
                 yield f"Incident {incident.incident_id} is open: {incident.code} on {incident.subject}."

@@ -11,8 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
-from sqlalchemy import func, select, type_coerce
-from sqlalchemy.types import NullType
 
 from goldseam.catalog.control import control_names, control_rows, control_schema
 from goldseam.codes.errors import LoadError
@@ -23,7 +21,7 @@ from goldseam.lake.lake import Lake
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import Change, Writer
 from goldseam.pipeline.tables import STORE_ID
-from goldseam.state.schema import all_tables
+from goldseam.state.control import fingerprint_rows
 from goldseam.state.store import Store
 
 _FINGERPRINT = "fingerprint"
@@ -32,8 +30,6 @@ _PROPERTIES = {
     "delta.logRetentionDuration": "interval 1 days",
     "delta.deletedFileRetentionDuration": "interval 1 hours",
 }
-# The largest tables. Their rows are never updated, so a change shows without reading them.
-_NEWEST_BY = {"events": "event_id", "load_runs": "check_id", "rule_results": "result_id", "task_attempts": "ended_at"}
 
 
 class ControlCopy:
@@ -64,13 +60,9 @@ class ControlCopy:
                 self._writer.set_properties(table, {STORE_ID: self._store.id})
 
     def _fingerprint(self, name: str) -> int:
-        source = all_tables().tables[name.removeprefix("control.")]
-        newest_by = _NEWEST_BY.get(source.name)
-        as_stored = (type_coerce(column, NullType()) for column in source.c)
-        query = select(func.count(), func.max(source.c[newest_by])) if newest_by else select(*as_stored)
         digest = hashlib.sha256(f"{self._store.id} {control_schema(name)}".encode())
         with self._store.reading() as connection:
-            for rows in connection.execute(query.execution_options(yield_per=10_000)).partitions():
+            for rows in fingerprint_rows(connection, name.removeprefix("control.")):
                 digest.update(repr([tuple(row) for row in rows]).encode())
         return int.from_bytes(digest.digest()[:7])
 

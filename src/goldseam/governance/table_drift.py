@@ -74,7 +74,7 @@ class TableDrift:
             if fix and fix.enabled and fix.action == "NULL":
                 lately = self._lately(spec)
                 with self.store.reading() as connection:
-                    recent = batches.find(connection, spec.table, batches.batches.c.landed_at >= self.now - lately)
+                    recent = batches.landed_since(connection, spec.table, self.now - lately)
                 if recent and not self._has_nulled(spec, recent):
                     message = (
                         f"The parquet_date_fix of {spec.task} has had nothing to fix for {format_duration(lately)}. "

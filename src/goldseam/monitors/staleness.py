@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.config.base import format_duration
-from goldseam.monitors import cadence, feeds
+from goldseam.monitors import cadence
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume import MOST_ARRIVALS
+from goldseam.state.arrivals import latest_arrivals
 from goldseam.state.monitored import Outlook
 from goldseam.state.tables import TableRecord
 
@@ -57,10 +58,10 @@ def learn(
     changed_at = record.changed_at if record else None
     if changed_at is None or changed_at == outlook.learned_from or (now - changed_at < _SETTLED and not eager):
         return outlook
-    found = feeds.arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS)
+    found = latest_arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS)
     if len(found) < _BUSY_DAYS.days / 2:
         first = (changed_at - timedelta(days=cadence.WINDOW_DAYS)).date()
-        found = feeds.arrivals(connection, feed, first, MOST_ARRIVALS)
+        found = latest_arrivals(connection, feed, first, MOST_ARRIVALS)
     times = [each.at for each in found]
     expected_by = cadence.expected_by(times, zone)
     return replace(outlook, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)

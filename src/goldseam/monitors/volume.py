@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection
 
 from goldseam.codes.phrases import plural
-from goldseam.monitors import feeds
 from goldseam.monitors.backtest import Day
-from goldseam.monitors.feeds import Arrival, DayCounts, Feed
+from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, Range, predict
+from goldseam.state.arrivals import Arrival, DayCounts, day_counts, latest_arrivals
 from goldseam.state.volume_anomalies import LAST_24_HOURS, Anomaly, volume_anomalies
 
 MOST_ARRIVALS = 100_000
@@ -72,14 +72,14 @@ def judge_batch(connection: Connection, feed: Feed, day: date, batch_id: str, ro
 
 
 def judge_latest(connection: Connection, feed: Feed) -> Judgement | None:
-    for last in feeds.arrivals(connection, feed, date.min, 1):
+    for last in latest_arrivals(connection, feed, date.min, 1):
         return None if last.rows is None else judge_batch(connection, feed, last.day, last.batch_id, last.rows)
     return None
 
 
 def judge_last_day(connection: Connection, feed: Feed, now: datetime, zone: ZoneInfo) -> Judgement | None:
     first = now.date() - _DAYS_OF_WINDOWS * _DAY
-    return judge_window(feed, feeds.arrivals(connection, feed, first, MOST_ARRIVALS), now.astimezone(zone))
+    return judge_window(feed, latest_arrivals(connection, feed, first, MOST_ARRIVALS), now.astimezone(zone))
 
 
 def judge_window(feed: Feed, arrivals: Sequence[Arrival], now: datetime) -> Judgement | None:
@@ -129,7 +129,7 @@ def _counts(connection: Connection, feed: Feed, last: date, wanted: int) -> list
     """Looks further back only for a feed that does not come every day."""
 
     def back_to(days: int) -> list[DayCounts]:
-        return feeds.day_counts(connection, feed, date.fromordinal(max(last.toordinal() - days, 1)), last)
+        return day_counts(connection, feed, date.fromordinal(max(last.toordinal() - days, 1)), last)
 
     recent = back_to(wanted + 7)
     return recent if len(recent) >= wanted else back_to(wanted + WINDOW_DAYS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection
 
 from goldseam.monitors.cadence import WINDOW_DAYS
-from goldseam.state.monitored import Commit, table_commits
+from goldseam.state.monitored import Commit, add_commits
 from goldseam.state.tables import TableRecord
 
 if TYPE_CHECKING:
@@ -48,8 +48,5 @@ def sight(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datet
 
 
 def note_commits(connection: Connection, commits: Sequence[Commit]) -> None:
-    """Of one table. What the models will never read again is dropped."""
-    if commits:
-        table_commits.add(connection, *commits)
-        oldest = commits[-1].day - timedelta(days=WINDOW_DAYS)
-        table_commits.remove(connection, table_commits.table.c.day < oldest, table_name=commits[-1].table_name)
+    """Records one table's commits. What the models will never read again is dropped."""
+    add_commits(connection, commits, WINDOW_DAYS)

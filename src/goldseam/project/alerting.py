@@ -7,8 +7,6 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, exists, or_, select
-
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.base import parse_duration
 from goldseam.config.project import ProjectConfig
@@ -17,10 +15,10 @@ from goldseam.project.core import ProjectCore, current_user
 from goldseam.runner.locking import active_holders, is_alive, this_process
 from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult
-from goldseam.state import digest_items, events, incidents, notifications, silences
+from goldseam.state import events, incidents, notifications, silences, standings
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
-from goldseam.state.notifications import Notification, SendStatus
+from goldseam.state.notifications import Notification
 from goldseam.state.silences import Silence
 
 if TYPE_CHECKING:
@@ -51,7 +49,7 @@ class Alerting(ProjectCore):
     def dispatch(self, config: ProjectConfig | None = None) -> None:
         """Does what is due by now (held alerts, escalations, digests) and sends the outbox, for seconds at most."""
         with self.store.reading() as connection:
-            if not _is_anything_pending(connection):
+            if not standings.is_any_alert_pending(connection):
                 return
         with self._courier(config or self.config) as courier:
             courier.dispatch()
@@ -73,11 +71,10 @@ class Alerting(ProjectCore):
         self, *, resolved: bool = False, owner: str | None = None, limit: int | None = None
     ) -> list[Incident]:
         """The open ones, newest first; with `resolved`, the others too."""
-        config, columns = self.config, incidents.incidents.c
+        config = self.config
         self.close_dead_runs(config)
-        wanted = [*([] if resolved else [columns.resolved_at.is_(None)]), *([columns.owner == owner] if owner else [])]
         with self.store.reading() as connection:
-            found = incidents.find(connection, *wanted, limit=limit)
+            found = standings.newest_incidents(connection, resolved=resolved, owner=owner, limit=limit)
         # A misspelt name must not read as "nothing is broken".
         if owner and not found and owner not in config.settings.owners:
             raise UsageError(unknown("owner", owner, config.settings.owners))
@@ -169,17 +166,6 @@ class Alerting(ProjectCore):
             yield Courier(config, self.store, self.clock, this_process(), holder, is_alive)
         finally:
             active_holders.discard(holder)
-
-
-def _is_anything_pending(connection: Connection) -> bool:
-    outbox = notifications.notifications.c
-    pending = or_(
-        exists().where(incidents.incidents.c.resolved_at.is_(None)),
-        exists().where(outbox.status == SendStatus.QUEUED),
-        exists().where(outbox.open_problem > "", outbox.status == SendStatus.SENT),
-        exists().where(digest_items.digest_items.c.ready),
-    )
-    return bool(connection.scalar(select(pending)))
 
 
 def _silence_target(desk: "Desk", target: str) -> str:

@@ -73,10 +73,7 @@ class History(ProjectCore):
             raise UsageError(unknown("status", status, Status))
         self.close_dead_runs(self.config)
         with self.store.reading() as connection:
-            wanted = [runs.runs.c.status == status] if status else []
-            if before:
-                wanted.append(standings.is_before(runs.get(connection, before).run_id))
-            return runs.find(connection, *wanted, limit=PAGE_SIZE)
+            return runs.newest(connection, PAGE_SIZE, status=status, before=before)
 
     def run_report(self, run_id: str = "last", *, page: int = 1, event_page: int = 1) -> RunReport:
         config = self.config
@@ -89,17 +86,15 @@ class History(ProjectCore):
             log = page_of(range(standings.count_events(connection, run.run_id)), event_page, _EVENTS_A_PAGE)
             logged = standings.some_events(connection, run.run_id, log.skipped, log.size)
             passes = standings.pass_starts(connection, run.run_id) or [run.started_at]
-            met = incidents.find(connection, standings.was_met_by(run.run_id), limit=PAGE_SIZE)
+            met = standings.incidents_of_run(connection, run.run_id, PAGE_SIZE)
         attempts = [*ended, *_under_way(shown.items, ended)]
         return RunReport(run, tasks, shown, attempts, passes, log.holding(self._masked(config, logged)), met)
 
     def incident_history(self, *, owner: str = "", page: int = 1) -> Page[Incident]:
         """The resolved ones, newest first."""
-        column = incidents.incidents.c
-        wanted = [column.resolved_at.is_not(None), *([column.owner == owner] if owner else [])]
         with self.store.reading() as connection:
-            shown = page_of(range(standings.count_incidents(connection, *wanted)), page)
-            return shown.holding(incidents.find(connection, standings.on_page(wanted, shown.skipped, shown.size)))
+            shown = page_of(range(standings.count_resolved(connection, owner)), page)
+            return shown.holding(standings.some_resolved(connection, owner, shown.skipped, shown.size))
 
     def incident_report(self, incident_id: int | str) -> IncidentReport:
         self.close_dead_runs(self.config)
@@ -107,7 +102,7 @@ class History(ProjectCore):
             incident = incidents.get(connection, incident_id)
             told = notifications.find(connection, incident_id=incident.incident_id)
             in_force = silences.active(connection, self.clock())
-            met = runs.find(connection, runs.runs.c.run_id == incident.run_id) if incident.run_id else []
+            met = runs.with_ids(connection, [incident.run_id]) if incident.run_id else []
         covering = [each for each in in_force if is_silenced({each.target}, incident)]
         return IncidentReport(incident, told, covering, met[0] if met else None)
 

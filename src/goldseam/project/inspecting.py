@@ -27,7 +27,7 @@ class Inspecting(ProjectCore):
         """Newest first."""
         self.close_dead_runs(self.config)
         with self.store.reading() as connection:
-            return runs.find(connection, *([runs.runs.c.status == "FAILED"] if failed else []), limit=limit)
+            return runs.newest(connection, limit, status="FAILED" if failed else "")
 
     def show(self, run_id: str = "last") -> RunResult:
         self.close_dead_runs(self.config)

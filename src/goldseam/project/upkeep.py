@@ -6,8 +6,6 @@ from datetime import timedelta
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from sqlalchemy import func, select
-
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration, parse_duration
@@ -76,7 +74,8 @@ class Upkeep(ProjectCore):
 
         self._under_each_lock(config, targets, "maintain", look_after, report.refused)
         if not targets:
-            report.pruned_events = self._prune_events(events_kept, dry_run)
+            with self.store.writing() as connection:
+                report.pruned_events = events.prune(connection, self.clock() - events_kept, dry_run=dry_run)
             with _noting_failure(config, "scratch", report.refused):
                 report.scratch_folders = remove_leftover_scratch(self.places(config), self.store, dry_run=dry_run)
             with _noting_failure(config, "control", report.refused):
@@ -109,13 +108,6 @@ class Upkeep(ProjectCore):
                 for spec in own:
                     with _noting_failure(config, spec.task, refused):
                         work(Custody(spec, self.catalog(config).lake, self.store, holder))
-
-    def _prune_events(self, kept: timedelta, dry_run: bool) -> int:
-        is_old = events.events.c.logged_at < self.clock() - kept
-        with self.store.writing() as connection:
-            if dry_run:
-                return connection.scalar(select(func.count()).where(is_old)) or 0
-            return connection.execute(events.events.delete().where(is_old)).rowcount
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection
 
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.errors import LoadError
@@ -35,13 +35,7 @@ def release_dead_holders(runner: Runner) -> None:
 
 def given_up(connection: Connection) -> list[Run]:
     """Runs on other hosts whose locks a person has released, which is the word that they are dead."""
-    column = locks.lock_history.c
-
-    def was_unlocked(run: Run) -> bool:
-        by_another = exists().where(column.run_id == run.holder, column.released_by != run.holder)
-        return bool(connection.scalar(select(by_another)))
-
-    return [run for run in _out_of_sight(connection) if was_unlocked(run)]
+    return [run for run in _out_of_sight(connection) if locks.was_unlocked(connection, run.holder)]
 
 
 def close(runner: Runner, run: Run) -> None:

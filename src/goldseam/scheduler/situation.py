@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from goldseam.config.specs import EntitySpec
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
 from goldseam.scheduler.timetable import Timetable
-from goldseam.state import incidents, runs, schedule, tables, task_runs
+from goldseam.state import incidents, runs, schedule, standings, tables, task_runs
 from goldseam.state.monitored import watched_tables
 from goldseam.state.runs import Run
 from goldseam.state.schedule import LoadMark, Mark, OwedDay
@@ -56,8 +56,8 @@ def read_situation(connection: Connection, timetable: Timetable) -> Situation:
     """The order matters beside another scheduler: a run that the marks show is either still running when that is
     read, or has left its outcome by the time that is. A run that they do not show yet has taken the next slot."""
     marks = {mark.subject: mark for mark in schedule.marks.find(connection)}
-    going = [run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is not False]
-    running_tasks = _open_tasks(connection, {run.run_id: run for run in going})
+    going = {run.run_id: run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is not False}
+    running_tasks = {task: going[run_id] for task, run_id in standings.open_tasks(connection, going).items()}
     held = {holding.lock.target: holding for holding in locking.holdings(connection)}
     failed_runs = _failed_runs(connection)
     owed: dict[str, list[OwedDay]] = {}
@@ -66,7 +66,7 @@ def read_situation(connection: Connection, timetable: Timetable) -> Situation:
     troubled = {*owed, *(task.task for failed in failed_runs for task in failed.unfinished)}
     return Situation(
         marks=marks,
-        running_jobs={run.job: run for run in going if run.job},
+        running_jobs={run.job: run for run in going.values() if run.job},
         running_tasks=running_tasks,
         held=held,
         failed_runs=failed_runs,
@@ -83,19 +83,11 @@ def unfinished_tasks(tasks: Sequence[TaskRun]) -> list[TaskRun]:
     return [task for task in tasks if not task.succeeded and task.state != TaskState.EXCLUDED]
 
 
-def _open_tasks(connection: Connection, going: Mapping[str, Run]) -> dict[str, Run]:
-    column = task_runs.task_runs.c
-    is_open = (column.run_id.in_(going), column.state == TaskState.RUNNING, column.load_key.is_not(None))
-    return {
-        task: going[run_id] for task, run_id in connection.execute(select(column.task, column.run_id).where(*is_open))
-    }
-
-
 def _failed_runs(connection: Connection) -> list[FailedRun]:
     since = {each.run_id: each.since for each in schedule.pending_repairs.find(connection)}
     return [
         FailedRun(run, since[run.run_id], unfinished_tasks(task_runs.of_run(connection, run.run_id)))
-        for run in reversed(runs.find(connection, runs.runs.c.run_id.in_(since)))
+        for run in reversed(runs.with_ids(connection, since))
     ]
 
 

@@ -138,6 +138,11 @@ def find(connection: Connection, table: str, *conditions: Any, newest: int | Non
     return _deliveries(connection, query, table=table)
 
 
+def landed_since(connection: Connection, table: str, since: datetime) -> list[Delivery]:
+    """Returns a table's deliveries that landed at or after a time, oldest first."""
+    return find(connection, table, batches.c.landed_at >= since)
+
+
 def _deliveries(connection: Connection, query: Any, **parameters: str) -> list[Delivery]:
     found = [
         Delivery(**{**row, "outcome": row["outcome"] and Outcome.from_json(row["outcome"])})

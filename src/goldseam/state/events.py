@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Integer, String, Table, Text, select
+from sqlalchemy import Column, Connection, Integer, String, Table, Text, func, select
 
 from goldseam.state.metadata import Instant, Serial, metadata
 
@@ -41,3 +41,11 @@ def log(connection: Connection, *happened: Event) -> None:
 def of_run(connection: Connection, run_id: str) -> list[Event]:
     query = select(*list(events.c)[1:]).where(events.c.run_id == run_id).order_by(events.c.event_id)
     return [Event(*row) for row in connection.execute(query)]
+
+
+def prune(connection: Connection, before: datetime, *, dry_run: bool) -> int:
+    """Deletes the events logged before a time, and returns their number. A dry run only counts."""
+    is_old = events.c.logged_at < before
+    if dry_run:
+        return connection.scalar(select(func.count()).where(is_old)) or 0
+    return connection.execute(events.delete().where(is_old)).rowcount

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from sqlalchemy import BigInteger, Column, Connection, Float, Index, Integer, String, Table, Text
+from sqlalchemy import BigInteger, Column, Connection, Float, Index, Integer, String, Table, Text, func, select
 
 from goldseam.codes.outcome import COUNTS, Outcome
 from goldseam.state.metadata import Instant, Serial, metadata
@@ -105,3 +105,18 @@ def _is_entity(task: TaskRun) -> bool:
 
 def _load(task: TaskRun) -> str:
     return task.load_key or ""
+
+
+def broken_rules(connection: Connection, task: TaskRun) -> dict[str, int]:
+    """Returns the number of rows that broke each rule in a task's last attempt."""
+    of = rule_results.c
+    query = select(of.rule, func.sum(of.failed_rows)).where(
+        of.run_id == task.run_id,
+        of.source_name == task.task,
+        of.attempt == task.attempts,
+        of.checked_at == task.ended_at,
+    )
+    # One run may take several dates of a snapshot, and one attempt several increments.
+    if task.snapshot_date and task.batch_id == str(task.snapshot_date):
+        query = query.where(of.batch_id == task.batch_id)
+    return {rule: int(rows) for rule, rows in connection.execute(query.group_by(of.rule))}

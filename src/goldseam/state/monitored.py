@@ -1,9 +1,10 @@
 """What the monitors know of tables that have no batches, and what they have worked out for each table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
-from sqlalchemy import BigInteger, Column, Date, Index, String, Table
+from sqlalchemy import BigInteger, Column, Connection, Date, Index, String, Table
 
 from goldseam.state import tables
 from goldseam.state.metadata import Instant, Records, metadata
@@ -66,3 +67,11 @@ watched_tables = Records(
         *(Column(c.name, c.type, primary_key=c.primary_key, nullable=c.nullable) for c in tables.tables.c),
     ),
 )
+
+
+def add_commits(connection: Connection, commits: Sequence[Commit], kept_days: int) -> None:
+    """Records one table's commits, oldest first, and drops those more than `kept_days` before the last."""
+    if commits:
+        table_commits.add(connection, *commits)
+        oldest = commits[-1].day - timedelta(days=kept_days)
+        table_commits.remove(connection, table_commits.table.c.day < oldest, table_name=commits[-1].table_name)

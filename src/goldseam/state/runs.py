@@ -1,6 +1,6 @@
 """Runs: what was asked, who is running it, and how it ended."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
@@ -106,6 +106,21 @@ def get(connection: Connection, run_id: str) -> Run:
 
 def unfinished(connection: Connection) -> list[Run]:
     return find(connection, runs.c.ended_at.is_(None))
+
+
+def newest(connection: Connection, limit: int, *, status: str = "", before: str = "") -> list[Run]:
+    """Returns the latest runs, newest first: with a `status` only those, and with `before` only older ones than it."""
+    wanted = [runs.c.status == status] if status else []
+    if before:
+        other = runs.alias()
+        number = select(other.c.run_number).where(other.c.run_id == get(connection, before).run_id)
+        wanted.append(runs.c.run_number < number.scalar_subquery())
+    return find(connection, *wanted, limit=limit)
+
+
+def with_ids(connection: Connection, run_ids: Collection[str]) -> list[Run]:
+    """Returns those of these runs that exist, newest first."""
+    return find(connection, runs.c.run_id.in_(run_ids))
 
 
 def _values(run: Run) -> dict[str, Any]:

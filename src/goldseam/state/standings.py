@@ -5,14 +5,17 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, bindparam, exists, func, or_, select
 
+from goldseam.codes.registry import Status
+from goldseam.state import digest_items, notifications
 from goldseam.state.events import Event, events
-from goldseam.state.incidents import incident_causes, incidents
+from goldseam.state.incidents import Incident, incident_causes, incidents
+from goldseam.state.incidents import find as find_incidents
 from goldseam.state.load_logs import load_runs
 from goldseam.state.locks import lock_history
-from goldseam.state.runs import runs
-from goldseam.state.task_runs import latest_outcomes, task_attempts, task_runs
+from goldseam.state.notifications import SendStatus
+from goldseam.state.task_runs import TaskState, latest_outcomes, task_attempts, task_runs
 
 _LATEST = latest_outcomes.join(
     task_runs, (task_runs.c.run_id == latest_outcomes.c.run_id) & (task_runs.c.position == latest_outcomes.c.position)
@@ -126,23 +129,57 @@ def releases_by_hand(connection: Connection, limit: int) -> list[Release]:
     return [Release(*row) for row in connection.execute(query.limit(limit))]
 
 
-def is_before(run_id: str) -> ColumnElement[bool]:
-    other = runs.alias()
-    return runs.c.run_number < select(other.c.run_number).where(other.c.run_id == run_id).scalar_subquery()
+def newest_incidents(connection: Connection, *, resolved: bool, owner: str | None, limit: int | None) -> list[Incident]:
+    """Returns the open incidents, newest first; with `resolved`, the others too."""
+    wanted = [] if resolved else [incidents.c.resolved_at.is_(None)]
+    return find_incidents(connection, *wanted, *_owned_by(owner), limit=limit)
 
 
-def was_met_by(run_id: str) -> ColumnElement[bool]:
-    return incidents.c.incident_id.in_(select(incident_causes.c.incident_id).where(incident_causes.c.run_id == run_id))
+def incidents_of_run(connection: Connection, run_id: str, limit: int) -> list[Incident]:
+    """Returns the incidents that a run met, newest first."""
+    ids = select(incident_causes.c.incident_id).where(incident_causes.c.run_id == run_id)
+    return find_incidents(connection, incidents.c.incident_id.in_(ids), limit=limit)
 
 
-def count_incidents(connection: Connection, *conditions: Any) -> int:
-    return connection.execute(select(func.count()).select_from(incidents).where(*conditions)).scalar_one()
+def count_resolved(connection: Connection, owner: str) -> int:
+    query = select(func.count()).where(incidents.c.resolved_at.is_not(None), *_owned_by(owner))
+    return connection.execute(query).scalar_one()
 
 
-def on_page(conditions: Iterable[Any], skip: int, limit: int) -> ColumnElement[bool]:
-    """Of the incidents that match, newest first."""
-    ids = select(incidents.c.incident_id).where(*conditions).order_by(incidents.c.incident_id.desc())
-    return incidents.c.incident_id.in_(ids.offset(skip).limit(limit).correlate(None))
+def some_resolved(connection: Connection, owner: str, skip: int, limit: int) -> list[Incident]:
+    """Returns one page of the resolved incidents, newest first."""
+    ids = select(incidents.c.incident_id).where(incidents.c.resolved_at.is_not(None), *_owned_by(owner))
+    page = ids.order_by(incidents.c.incident_id.desc()).offset(skip).limit(limit).correlate(None)
+    return find_incidents(connection, incidents.c.incident_id.in_(page))
+
+
+def is_any_alert_pending(connection: Connection) -> bool:
+    """Tells whether an incident is open, or a message or a digest waits to be sent."""
+    outbox = notifications.notifications.c
+    pending = or_(
+        exists().where(incidents.c.resolved_at.is_(None)),
+        exists().where(outbox.status == SendStatus.QUEUED),
+        exists().where(outbox.open_problem > "", outbox.status == SendStatus.SENT),
+        exists().where(digest_items.digest_items.c.ready),
+    )
+    return bool(connection.scalar(select(pending)))
+
+
+def first_success(connection: Connection, task: str) -> datetime | None:
+    """Returns when a task first ended OK or WARN."""
+    succeeded = (task_runs.c.task == task, task_runs.c.status.in_((Status.OK, Status.WARN)))
+    return connection.scalar(select(func.min(task_runs.c.ended_at)).where(*succeeded))
+
+
+def open_tasks(connection: Connection, run_ids: Collection[str]) -> dict[str, str]:
+    """Returns each entity and model that one of these runs has not finished, with that run's id."""
+    column = task_runs.c
+    is_open = (column.run_id.in_(run_ids), column.state == TaskState.RUNNING, column.load_key.is_not(None))
+    return dict(connection.execute(select(column.task, column.run_id).where(*is_open)).all())
+
+
+def _owned_by(owner: str | None) -> list[ColumnElement[bool]]:
+    return [incidents.c.owner == owner] if owner else []
 
 
 def _first_of_each_batch(rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Row[*tuple[Any, ...]]]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.journal import Clock
 from goldseam.runner.observers import Reporter
 from goldseam.state import tables
-from goldseam.state.load_logs import rule_results
+from goldseam.state.load_logs import broken_rules
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
@@ -57,7 +57,8 @@ class LineageObserver(Reporter[Transition]):
                 name: each.version for name, each in tables.records(connection, spec.tables if spec else []).items()
             }
             kind: Kind = "FAIL" if task.failed else "COMPLETE"
-            self.hold(connection, run, Transition(kind, self._clock(), run, task, _broken(connection, task), versions))
+            broken = broken_rules(connection, task)
+            self.hold(connection, run, Transition(kind, self._clock(), run, task, broken, versions))
         elif was_under_way:
             self.hold(connection, run, Transition("ABORT", self._clock(), run, task))
 
@@ -74,17 +75,3 @@ class LineageObserver(Reporter[Transition]):
             self._senders[run.holder].put(transition)
         if run.ended_at is not None:
             self._senders.pop(run.holder).finish()
-
-
-def _broken(connection: Connection, task: TaskRun) -> dict[str, int]:
-    of = rule_results.c
-    query = select(of.rule, func.sum(of.failed_rows)).where(
-        of.run_id == task.run_id,
-        of.source_name == task.task,
-        of.attempt == task.attempts,
-        of.checked_at == task.ended_at,
-    )
-    # One run may take several dates of a snapshot, and one attempt several increments.
-    if task.snapshot_date and task.batch_id == str(task.snapshot_date):
-        query = query.where(of.batch_id == task.batch_id)
-    return {rule: int(rows) for rule, rows in connection.execute(query.group_by(of.rule))}
