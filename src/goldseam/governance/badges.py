@@ -4,30 +4,30 @@ from contextlib import suppress
 from datetime import datetime
 
 from goldseam.lake.table import Table
-from goldseam.maintenance.locked_tables import Custody
+from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
 
 _KEYS = ("goldseam.endorsement", "goldseam.endorsed_by", "goldseam.endorsed_at")
 
 
-def grant(custody: Custody, endorsement: Endorsement) -> None:
-    own = custody.open_tables()
+def grant(locked: LockedTables, endorsement: Endorsement) -> None:
+    own = locked.open_tables()
     if table := own.intact(_schema(endorsement.table)):
         values = (endorsement.level.value, endorsement.endorsed_by, endorsement.endorsed_at.isoformat())
         own.keep(own.writer.set_properties(table, dict(zip(_KEYS, values, strict=True))))
-    with custody.recording() as connection:
+    with locked.recording() as connection:
         own.record(connection, endorsement.endorsed_at)
         endorsements.grant(connection, endorsement)
 
 
-def withdraw(custody: Custody, name: str, by: str, now: datetime, reason: str) -> None:
+def withdraw(locked: LockedTables, name: str, by: str, now: datetime, reason: str) -> None:
     """Also from a table that is damaged or gone."""
-    own = custody.open_tables()
+    own = locked.open_tables()
     if table := own.writable(_schema(name)):
         # `deltalake` can set a property, but not remove one.
         own.writer.set_properties(table, dict.fromkeys(_KEYS, ""))
-    with custody.recording() as connection:
+    with locked.recording() as connection:
         endorsements.end(connection, name, by, now, reason)
 
 
@@ -38,11 +38,11 @@ def badge_of(table: Table) -> Endorsement | None:
     return None
 
 
-def restore_endorsement(custody: Custody) -> None:
+def restore_endorsement(locked: LockedTables) -> None:
     """Takes an adopted table's badge into the store."""
-    table = custody.lake.open(custody.spec.target)
+    table = locked.lake.open(locked.spec.target)
     if table and (badge := badge_of(table)):
-        with custody.recording() as connection:
+        with locked.recording() as connection:
             if endorsements.standing(connection).get(table.name) != badge:
                 endorsements.grant(connection, badge)
 

@@ -15,7 +15,7 @@ from goldseam.config.specs import EntitySpec
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import require_plain
-from goldseam.maintenance.locked_tables import Custody
+from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.results import Adopted
 from goldseam.pipeline.deliveries import RECEIPTS, read_receipt
 from goldseam.pipeline.tables import STORE_ID, OwnTables
@@ -99,20 +99,20 @@ def _with_leftovers(delivery: Delivery, evidence: Evidence) -> Delivery:
 _ORIGIN = ("_batch_id", "_delivery", "_source_file")
 
 
-def adopt(custody: Custody, now: datetime) -> Adopted:
+def adopt(locked: LockedTables, now: datetime) -> Adopted:
     """The state is written first and the tables are claimed after, so one that is killed can simply run again."""
-    spec, own = custody.spec, custody.open_tables()
-    found = {schema: table for schema in custody.schemas if (table := own.peek(schema))}
+    spec, own = locked.spec, locked.open_tables()
+    found = {schema: table for schema in locked.schemas if (table := own.peek(schema))}
     for table in found.values():
         _require_written_by_goldseam(table)
-    if not found or _is_up_to_date(custody, found):
+    if not found or _is_up_to_date(locked, found):
         return Adopted(spec.task, "unchanged", "This store knows its tables." if found else "It has no table yet.")
-    deliveries = _restore_state(custody, own, found)
+    deliveries = _restore_state(locked, own, found)
     for table in found.values():
-        if table.properties[STORE_ID] != custody.store.id:
-            own.writer.set_properties(table, {STORE_ID: custody.store.id})
-    damage = _record_sound_tables(custody, now)
-    summary = [f"{plural(len(found), 'table')} taken over.", *_remarks(custody, deliveries), *damage]
+        if table.properties[STORE_ID] != locked.store.id:
+            own.writer.set_properties(table, {STORE_ID: locked.store.id})
+    damage = _record_sound_tables(locked, now)
+    summary = [f"{plural(len(found), 'table')} taken over.", *_remarks(locked, deliveries), *damage]
     return Adopted(spec.task, "damaged" if damage else "adopted", " ".join(summary), len(deliveries))
 
 
@@ -126,23 +126,23 @@ def _require_written_by_goldseam(table: Table) -> None:
     require_plain(table)
 
 
-def _is_up_to_date(custody: Custody, found: Mapping[str, Table]) -> bool:
+def _is_up_to_date(locked: LockedTables, found: Mapping[str, Table]) -> bool:
     """The right id is not enough: a store that was restored from a backup has it too."""
-    with custody.store.reading() as connection:
+    with locked.store.reading() as connection:
         records = tables.records(connection, [table.name for table in found.values()])
-    known = {(record.table_id, record.version, custody.store.id) for record in records.values()}
+    known = {(record.table_id, record.version, locked.store.id) for record in records.values()}
     return all((table.id, table.version, table.properties[STORE_ID]) in known for table in found.values())
 
 
-def _restore_state(custody: Custody, own: OwnTables, found: Mapping[str, Table]) -> list[Delivery]:
+def _restore_state(locked: LockedTables, own: OwnTables, found: Mapping[str, Table]) -> list[Delivery]:
     """Returns the deliveries that bronze holds."""
-    spec = custody.spec
+    spec = locked.spec
     evidence, deliveries = None, []
     if isinstance(spec, EntitySpec):
         evidence = _gather(own, found)
         deliveries = _with_outcomes(spec, recollect(evidence), evidence, found.get("silver"))
-    with custody.recording() as connection:
-        for schema in custody.schemas:
+    with locked.recording() as connection:
+        for schema in locked.schemas:
             tables.forget(connection, f"{schema}.{spec.table}")
         if evidence is not None:
             deliveries = _with_what_is_known(connection, spec.table, deliveries)
@@ -255,10 +255,10 @@ def _replace_ledger(connection: Connection, table: str, deliveries: list[Deliver
         cursors.move(connection, table, cursors.Cursor(increments[-1].plan.get("cursor_to")))
 
 
-def _record_sound_tables(custody: Custody, now: datetime) -> list[str]:
+def _record_sound_tables(locked: LockedTables, now: datetime) -> list[str]:
     """A damaged table gets no record, so that runs go on refusing it. Returns what is wrong with each of those."""
-    own, damage, sound = custody.open_tables(), [], {}
-    for schema in custody.schemas:
+    own, damage, sound = locked.open_tables(), [], {}
+    for schema in locked.schemas:
         try:
             if table := own.intact(schema):
                 sound[table.name] = table
@@ -266,7 +266,7 @@ def _record_sound_tables(custody: Custody, now: datetime) -> list[str]:
             if error.code is not Code.OPS_IDEMPOTENCY:
                 raise
             damage.append(error.message)
-    with custody.recording() as connection:
+    with locked.recording() as connection:
         own.record(connection, now)
         for name, record in tables.records(connection, list(sound)).items():
             # Being adopted does not make a table fresh.
@@ -275,8 +275,8 @@ def _record_sound_tables(custody: Custody, now: datetime) -> list[str]:
     return damage
 
 
-def _remarks(custody: Custody, deliveries: list[Delivery]) -> list[str]:
-    if not isinstance(custody.spec, EntitySpec) or custody.spec.contract is None:
+def _remarks(locked: LockedTables, deliveries: list[Delivery]) -> list[str]:
+    if not isinstance(locked.spec, EntitySpec) or locked.spec.contract is None:
         return []
     waiting = [each.batch_id for each in deliveries if each.stage == Stage.LANDED]
     return [f"In bronze and not in silver: {listed(waiting, 5)}."] if waiting else []

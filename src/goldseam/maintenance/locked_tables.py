@@ -15,7 +15,7 @@ from goldseam.state.store import Store
 
 
 @dataclass(frozen=True)
-class Custody:
+class LockedTables:
     spec: EntitySpec | ModelSpec
     lake: Lake
     store: Store

@@ -9,7 +9,7 @@ from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake import compaction
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.lake.writer import Change
-from goldseam.maintenance.locked_tables import Custody
+from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.results import Maintained
 from goldseam.pipeline.deliveries import receipt_path
 from goldseam.pipeline.tables import OwnTables
@@ -22,14 +22,14 @@ _GROUPS_PER_COMMIT = 20
 
 @dataclass(frozen=True)
 class Maintainer:
-    custody: Custody
+    locked: LockedTables
     clock: Callable[[], datetime]
     retention: timedelta
     dry_run: bool
 
     def maintain(self, schema: str) -> Maintained | None:
         """Raises for a table that is not intact: its old files are what `rebuild` restores it from."""
-        own = self.custody.open_tables()
+        own = self.locked.open_tables()
         table = own.intact(schema)
         if table is None:
             return None
@@ -37,7 +37,7 @@ class Maintainer:
         done = Maintained(table.name, sum(map(len, groups)), len(groups))
         if not self.dry_run:
             table, done = self._compact(own, table, groups)
-            with self.custody.recording() as connection:
+            with self.locked.recording() as connection:
                 own.record(connection, self.clock())
         checkpointed = bool(done.compacted_files) or not compaction.has_checkpoint(table)
         if checkpointed and not self.dry_run:
@@ -45,7 +45,7 @@ class Maintainer:
         return self._remove_files(table, replace(done, checkpointed=checkpointed))
 
     def _compact(self, own: OwnTables, table: Table, groups: list[list[DataFile]]) -> tuple[Table, Maintained]:
-        spec, removed, written = self.custody.spec, 0, 0
+        spec, removed, written = self.locked.spec, 0, 0
         key = spec.contract.key if isinstance(spec, EntitySpec) and spec.contract else ()
         for start in range(0, len(groups), _GROUPS_PER_COMMIT):
             with embedded_engine(spec.engine) as engine:
@@ -66,7 +66,7 @@ class Maintainer:
         receipts = self._spent_receipts(table) if table.name.startswith("bronze.") else []
         if not self.dry_run:
             # The lock has been ours since before the listing, so none of these files is a running task's.
-            self.custody.confirm()
+            self.locked.confirm()
             compaction.delete_files(table, [*(file.path for file in files), *receipts])
         return replace(
             done,
@@ -78,8 +78,8 @@ class Maintainer:
 
     def _spent_receipts(self, bronze: Table) -> list[str]:
         """`adopt` needs every increment's receipt for the ledger, and each batch's last to number the next."""
-        with self.custody.store.reading() as connection:
-            replaced = batches.at_stage(connection, self.custody.spec.table, Stage.REPLACED)
+        with self.locked.store.reading() as connection:
+            replaced = batches.at_stage(connection, self.locked.spec.table, Stage.REPLACED)
         paths = [receipt_path(each) for each in replaced if each.delivery < (bronze.mark(each.batch_id) or 0)]
         with storage_errors(bronze.name):
             return sorted(set(paths).difference(bronze.folder.missing(paths)))

@@ -13,7 +13,7 @@ from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
 
 if TYPE_CHECKING:
-    from goldseam.maintenance.locked_tables import Custody
+    from goldseam.maintenance.locked_tables import LockedTables
 
 
 class EndorsementRefusedError(GoldseamError):
@@ -52,8 +52,8 @@ class Endorsing(Alerting):
         if missing:
             raise EndorsementRefusedError(spec.target, missing)
         endorsement = Endorsement(spec.target, Level(level), by, now)
-        with self._custody(config, spec) as custody:
-            badges.grant(custody, endorsement)
+        with self._locked_tables(config, spec) as locked:
+            badges.grant(locked, endorsement)
         return endorsement
 
     def withdraw_endorsement(self, table: str, *, by: str, reason: str) -> Endorsement:
@@ -75,16 +75,16 @@ class Endorsing(Alerting):
             raise UsageError(f"{spec.target} carries no endorsement.")
         if missing := Candidate(config, spec).right_to_withdraw(by):
             raise EndorsementRefusedError(spec.target, missing)
-        with self._custody(config, spec) as custody:
-            badges.withdraw(custody, spec.target, by, self.clock(), reason)
+        with self._locked_tables(config, spec) as locked:
+            badges.withdraw(locked, spec.target, by, self.clock(), reason)
         return standing[spec.target]
 
     @contextmanager
-    def _custody(self, config: ProjectConfig, spec: Spec) -> Iterator["Custody"]:
-        from goldseam.maintenance.locked_tables import Custody
+    def _locked_tables(self, config: ProjectConfig, spec: Spec) -> Iterator["LockedTables"]:
+        from goldseam.maintenance.locked_tables import LockedTables
 
         with self.holding(config, spec.lock, "endorse") as holder:
-            yield Custody(spec, self.catalog(config).lake, self.store, holder)
+            yield LockedTables(spec, self.catalog(config).lake, self.store, holder)
 
 
 def _endorsable(config: ProjectConfig, name: str) -> Spec:

@@ -17,7 +17,7 @@ from goldseam.state import events
 from goldseam.state.events import Event
 
 if TYPE_CHECKING:
-    from goldseam.maintenance.locked_tables import Custody
+    from goldseam.maintenance.locked_tables import LockedTables
 
 
 class Upkeep(ProjectCore):
@@ -29,13 +29,13 @@ class Upkeep(ProjectCore):
 
         config, report = self.config, Adoption()
 
-        def take_over(custody: "Custody") -> None:
-            adopted = adopt(custody, self.clock())
-            restore_endorsement(custody)
+        def take_over(locked: "LockedTables") -> None:
+            adopted = adopt(locked, self.clock())
+            restore_endorsement(locked)
             report.tasks.append(adopted)
             if adopted.result != "unchanged":
                 message = f"By {by or current_user()}: {adopted.message}"
-                with custody.recording() as connection:
+                with locked.recording() as connection:
                     events.log(connection, Event(self.clock(), None, adopted.task, "adopted", message))
 
         self._under_each_lock(config, targets, "adopt", take_over, report.refused)
@@ -66,10 +66,10 @@ class Upkeep(ProjectCore):
                 "reads, and ends time travel to their versions. To use it all the same, add --force."
             )
 
-        def look_after(custody: "Custody") -> None:
-            maintainer = Maintainer(custody, self.clock, retention, dry_run)
-            for schema in reversed(custody.schemas):
-                with _noting_failure(config, f"{schema}.{custody.spec.table}", report.refused):
+        def look_after(locked: "LockedTables") -> None:
+            maintainer = Maintainer(locked, self.clock, retention, dry_run)
+            for schema in reversed(locked.schemas):
+                with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
                     report.tables += filter(None, [maintainer.maintain(schema)])
 
         self._under_each_lock(config, targets, "maintain", look_after, report.refused)
@@ -93,11 +93,11 @@ class Upkeep(ProjectCore):
         config: ProjectConfig,
         targets: Sequence[str],
         purpose: str,
-        work: Callable[["Custody"], None],
+        work: Callable[["LockedTables"], None],
         refused: list[Refusal],
     ) -> None:
         """One lock at a time. A load that is busy, or a task that fails, is noted and the rest go on."""
-        from goldseam.maintenance.locked_tables import Custody
+        from goldseam.maintenance.locked_tables import LockedTables
 
         specs = {spec.task: spec for name in targets for spec in find_specs(config, name)} or config.specs
         if not targets:
@@ -107,7 +107,7 @@ class Upkeep(ProjectCore):
             with _noting_failure(config, lock, refused), self.holding(config, lock, purpose) as holder:
                 for spec in own:
                     with _noting_failure(config, spec.task, refused):
-                        work(Custody(spec, self.catalog(config).lake, self.store, holder))
+                        work(LockedTables(spec, self.catalog(config).lake, self.store, holder))
 
 
 @contextmanager
