@@ -26,9 +26,9 @@ import psutil
 
 from benchmarks.measure import goldseam, measure
 from goldseam.console.server import Server
-from goldseam.project.core import utc_now
-from goldseam.project.demo import play_demo
-from goldseam.project.project import Project
+from goldseam.onboarding.demo import play_demo
+from goldseam.project import Project
+from goldseam.workspace import utc_now
 
 LOADS, ENTITIES, MODELS, NIGHTS = 90, 10, 95, 503
 TARGET = 3

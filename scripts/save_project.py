@@ -21,9 +21,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import goldseam
-from goldseam.project.core import current_user
-from goldseam.project.project import Project
+from goldseam.project import Project
 from goldseam.runner.results import RunResult
+from goldseam.workspace import current_user
 
 SAVED = Path(__file__).parent.parent / "tests" / "saved"
 

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from goldseam.codes.errors import GoldseamError, LoadError, UsageError
     from goldseam.codes.registry import Code, Status
     from goldseam.config.problems import ConfigError
-    from goldseam.project.endorsing import EndorsementRefusedError
-    from goldseam.project.opening import open_project as open
-    from goldseam.project.project import Project
+    from goldseam.governance.endorse import EndorsementRefusedError
+    from goldseam.opening import open_project as open
+    from goldseam.project import Project
     from goldseam.runner.results import RunFailedError, RunResult
 
 __all__ = [

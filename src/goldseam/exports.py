@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "open": "project.opening:open_project",
-    "Project": "project.project:Project",
+    "open": "opening:open_project",
+    "Project": "project:Project",
     "RunResult": "runner.results:RunResult",
     "RunFailedError": "runner.results:RunFailedError",
-    "EndorsementRefusedError": "project.endorsing:EndorsementRefusedError",
+    "EndorsementRefusedError": "governance.endorse:EndorsementRefusedError",
     "ConfigError": "config.problems:ConfigError",
     "GoldseamError": "codes.errors:GoldseamError",
     "LoadError": "codes.errors:LoadError",

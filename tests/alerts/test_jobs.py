@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from goldseam.project import alert_observer
+from goldseam.alerts import observer
 from tests.support.on_call import GOOD
 from tests.support.receivers import HttpReceiver
 
@@ -94,7 +94,7 @@ def test_start_and_slow_are_told_while_the_task_still_runs(lakehouse, on_call):
 
 
 def test_a_long_run_holds_an_alert_only_for_the_grouping_wait(lakehouse, on_call, monkeypatch):
-    monkeypatch.setattr(alert_observer, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(observer, "_POLL_SECONDS", 0.05)
     run = job(lakehouse, a=python("exit(1)"), b=python(WAITS))
     with ThreadPoolExecutor() as pool:
         result = pool.submit(run)

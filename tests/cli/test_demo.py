@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import goldseam
-from goldseam.project.demo import play_demo
+from goldseam.onboarding.demo import play_demo
 from tests.support.console import serving
 
 

@@ -12,7 +12,7 @@ import warnings
 import pytest
 
 from goldseam.cli import logs
-from goldseam.project.core import current_user
+from goldseam.workspace import current_user
 from tests.support import jobs
 from tests.support.terminal import typed
 

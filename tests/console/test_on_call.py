@@ -1,6 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
-from goldseam.project.on_call import Burden, Noise
+from goldseam.reports.on_call import Burden, Noise
 from goldseam.state import notifications
 from goldseam.state.notifications import Notification
 

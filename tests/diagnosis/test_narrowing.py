@@ -1,8 +1,8 @@
 """Fetching fewer control rows never changes an answer."""
 
 from goldseam.catalog.lineage import Lineage
+from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.diagnosis.checks import MaskedTables, matches_in
-from goldseam.diagnosis.masking import Sensitivity
 from goldseam.engines.translate.sql import parse
 from tests.support.stage import GOOD
 

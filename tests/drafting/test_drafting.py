@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from goldseam.codes.errors import LoadError
 from goldseam.config.reader import read_project
 from goldseam.onboarding.draft import draft_load, entity_name
-from goldseam.project.scaffold import init
+from goldseam.onboarding.scaffold import init
 from tests.support.checking import typed
 
 

@@ -13,7 +13,7 @@ def test_control_is_copied_as_plain_delta_and_only_where_it_changed(lakehouse, m
     with lakehouse.with_workers() as another:
         assert another.copy_control() == []
 
-    monkeypatch.setattr("goldseam.governance.control_copy._RETENTION", timedelta(0))
+    monkeypatch.setattr("goldseam.maintenance.control_copy._RETENTION", timedelta(0))
     lakehouse.send(2, "id,v / 1,-1")
     written = lakehouse.project.copy_control()
 

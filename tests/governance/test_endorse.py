@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from goldseam.project.endorsing import EndorsementRefusedError
+from goldseam.governance.endorse import EndorsementRefusedError
 
 START = datetime(2026, 1, 1, 6, tzinfo=UTC)
 

@@ -11,8 +11,8 @@ import pytest
 
 import goldseam
 from goldseam.codes.errors import LoadError
-from goldseam.governance import control_copy
 from goldseam.lake.lake import Lake
+from goldseam.maintenance import control_copy
 from goldseam.runner.workers.threads import InProcess
 from goldseam.storage.folder import open_folder
 from tests.support.lakehouse import KEYED

@@ -11,7 +11,7 @@ from textwrap import dedent
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from goldseam.project.project import Project
+from goldseam.project import Project
 from goldseam.runner.workers.threads import InProcess
 
 KEYED = {"key": ["id"], "max_reject_ratio": 0.5, "columns": {"id": "long", "v": {"type": "int", "min": 0}}}

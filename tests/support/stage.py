@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from goldseam.cli.app import main
 from goldseam.codes.registry import Role
-from goldseam.project.opening import open_project
+from goldseam.opening import open_project
 from tests.support.lakehouse import KEYED
 
 GOOD, MORE = "id,v / 1,10 / 2,20", "id,v / 3,30 / 4,40"
@@ -54,7 +54,7 @@ class Stage:
         program, *arguments = shlex.split(command)
         assert program == "goldseam"
         self.before_each_command(command)
-        opened = patch("goldseam.project.opening.open_project", self._open)
+        opened = patch("goldseam.opening.open_project", self._open)
         with opened, redirect_stdout(io.StringIO()) as printed:
             try:
                 main(arguments)

@@ -8,7 +8,7 @@ import pytest
 from deltalake import write_deltalake
 
 from goldseam.lake.writer import Writer
-from goldseam.project.project import Project
+from goldseam.project import Project
 from tests.support.lakehouse import KEYED
 
 LEDGER = (

@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 from goldseam.cli import completion
 
 if TYPE_CHECKING:
-    from goldseam.project.project import Project
+    from goldseam.project import Project
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 RunId = Annotated[
@@ -40,7 +40,7 @@ def _with_bare_flags(parameters: list[Any]) -> list[Any]:
 
 
 def project_of(context: typer.Context, *, deployed: bool = False) -> "Project":
-    from goldseam.project.opening import open_project
+    from goldseam.opening import open_project
 
     project = open_project(context.obj, deployed=deployed)
     context.call_on_close(project.close)

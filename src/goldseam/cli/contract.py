@@ -22,7 +22,7 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="A new file 
 @contract.command("import")
 def import_(file: Annotated[Path, typer.Argument(help="A data contract.")], output: Output = None) -> None:
     """Draft a load from a data contract, and list what it cannot express."""
-    from goldseam.project.exchanging import Exchanging
+    from goldseam.integrations.odcs.commands import Exchanging
 
     imported = Exchanging.contract_import(file)
     _write(imported.yaml, output)

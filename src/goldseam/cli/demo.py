@@ -25,7 +25,7 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where; goldseam-demo by default.")] = None,
 ) -> None:
     """Build a small example shop and run three weeks of its nights, good and bad. Nothing leaves the machine."""
-    from goldseam.project.demo import NIGHTS, play_demo
+    from goldseam.onboarding.demo import NIGHTS, play_demo
 
     folder = folder or Path("goldseam-demo" if context.obj == "." else context.obj)
     for number, scene in enumerate(play_demo(folder)):

@@ -11,7 +11,7 @@ from goldseam.codes.errors import UsageError
 from goldseam.codes.registry import Code
 
 if TYPE_CHECKING:
-    from goldseam.project.deploying import Published
+    from goldseam.governance.deploy import Published
     from goldseam.runner.results import RunResult
 
 commands = typer.Typer()
@@ -121,7 +121,7 @@ def endorse(
     as_json: Json = False,
 ) -> None:
     """Mark a table as promoted, certified or master data, if it qualifies."""
-    from goldseam.project.endorsing import EndorsementRefusedError
+    from goldseam.governance.endorse import EndorsementRefusedError
 
     if withdraw == (level is not None):
         raise UsageError("Give one of --as promoted, --as certified, --as master-data and --withdraw.")

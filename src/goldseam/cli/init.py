@@ -20,7 +20,7 @@ def init(
     sample: Annotated[Path | None, typer.Option("--from", help="Draft a load and its contract from this file.")] = None,
 ) -> None:
     """Scaffold a project, or draft a load from a sample file."""
-    from goldseam.project import scaffold
+    from goldseam.onboarding import scaffold
 
     folder = folder or Path(context.obj)
     for path in scaffold.init(folder, sample):

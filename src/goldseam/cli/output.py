@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from goldseam.config.base import format_duration
-from goldseam.project.json_form import jsonable as jsonable
+from goldseam.reports.json_form import jsonable as jsonable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -12,7 +12,7 @@ from goldseam.cli.run_view import OnProgress, follow
 from goldseam.codes.errors import LoadError
 
 if TYPE_CHECKING:
-    from goldseam.project.project import Project
+    from goldseam.project import Project
     from goldseam.runner.results import RunResult
 
 commands = typer.Typer()

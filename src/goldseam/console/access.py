@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import ConsoleToken
-from goldseam.project.core import current_user
+from goldseam.workspace import current_user
 
 T = TypeVar("T")
 V = TypeVar("V")

@@ -27,8 +27,8 @@ from goldseam.console.pages import PAGES
 from goldseam.console.reads import API
 from goldseam.console.rendering import ASSETS, asset, render
 from goldseam.console.visit import BadFieldError, Visit
-from goldseam.project.json_form import jsonable
-from goldseam.project.project import Project
+from goldseam.project import Project
+from goldseam.reports.json_form import jsonable
 
 View = Callable[[Visit], Response]
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from goldseam.codes.errors import GoldseamError, UsageError
-from goldseam.project.project import Project
+from goldseam.project import Project
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from goldseam.config.project import ProjectConfig
-from goldseam.project.project import Project
+from goldseam.project import Project
 from goldseam.scheduler.decisions import Decision
 
 Found = TypeVar("Found")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from goldseam.project.status import ProjectStatus
+from goldseam.reports.status import ProjectStatus
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
 

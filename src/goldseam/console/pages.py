@@ -12,8 +12,8 @@ from goldseam.codes.errors import GoldseamError
 from goldseam.console import charts, graph, reads
 from goldseam.console.rendering import render
 from goldseam.console.visit import Visit
-from goldseam.project.paging import PAGE_SIZE, page_of
-from goldseam.project.table_status import Condition
+from goldseam.reports.paging import PAGE_SIZE, page_of
+from goldseam.reports.table_status import Condition
 
 
 def overview(visit: Visit) -> Response:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
 from goldseam.console.visit import Visit
-from goldseam.project.history import IncidentReport, RunReport
-from goldseam.project.on_call import OnCallReport
-from goldseam.project.paging import Page
-from goldseam.project.status import Overview
-from goldseam.project.table_report import TableReport
+from goldseam.reports.on_call import OnCallReport
+from goldseam.reports.paging import Page
+from goldseam.reports.runs import IncidentReport, RunReport
+from goldseam.reports.status import Overview
+from goldseam.reports.table import TableReport
 from goldseam.state.incidents import Incident
 from goldseam.state.runs import Run
 

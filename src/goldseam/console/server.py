@@ -9,7 +9,7 @@ import uvicorn
 
 from goldseam.codes.errors import UsageError
 from goldseam.console.app import Console
-from goldseam.project.project import Project
+from goldseam.project import Project
 from goldseam.scheduler.decisions import TickReport
 
 

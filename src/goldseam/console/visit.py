@@ -14,8 +14,8 @@ from goldseam.config.project import ProjectConfig
 from goldseam.console.access import Gate, Visitor
 from goldseam.console.background import Background
 from goldseam.console.cache import Surveys
-from goldseam.project.project import Project
-from goldseam.project.running import as_date
+from goldseam.operations.runs import as_date
+from goldseam.project import Project
 
 
 class BadFieldError(UsageError):

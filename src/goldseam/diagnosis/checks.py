@@ -16,11 +16,11 @@ from sqlglot import exp
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.control import control_names, control_schema
+from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes.errors import GoldseamError
 from goldseam.codes.runbooks import Check
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
-from goldseam.diagnosis.masking import Sensitivity
 from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fill_sql, fill_text
 from goldseam.diagnosis.report import Answer, Evidence
 from goldseam.diagnosis.subject import Subject

@@ -9,13 +9,13 @@ from goldseam.alerts.incidents.outages import shared_by
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.rejects import Quarantine, Reason
+from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes.registry import SPECS, Code, Role, Status
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, owner_of
 from goldseam.diagnosis.checks import CommandAnswers, Examiner, MaskedTables, why_not
 from goldseam.diagnosis.history import RESOLVED, changes_since_good_run, precedent_of
-from goldseam.diagnosis.masking import Sensitivity
 from goldseam.diagnosis.placeholders import fill_text, recovery_of
 from goldseam.diagnosis.report import Evidence, Failure, Member, Precedent
 from goldseam.diagnosis.subject import Subject

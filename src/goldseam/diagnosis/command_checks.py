@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.config.problems import Level
 from goldseam.diagnosis.diagnoser import last_words
-from goldseam.diagnosis.masking import Sensitivity
 from goldseam.diagnosis.placeholders import UnanswerableError
 from goldseam.diagnosis.report import Evidence
 from goldseam.diagnosis.subject import Subject
 
 if TYPE_CHECKING:
-    from goldseam.project.project import Project
+    from goldseam.project import Project
 
 _LIVES = {True: "alive", False: "dead", None: "unknown"}
 

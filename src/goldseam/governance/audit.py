@@ -7,9 +7,9 @@ from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
+from goldseam.governance.deploy import Deploying
+from goldseam.governance.endorse import Endorsing
 from goldseam.governance.findings import Finding, Kind
-from goldseam.project.deploying import Deploying
-from goldseam.project.endorsing import Endorsing
 from goldseam.state import deployments, endorsements
 from goldseam.state.endorsements import Level
 
@@ -46,7 +46,7 @@ class Governing(Deploying, Endorsing):
 
     def copy_control(self) -> list[str]:
         """Brings the Delta copies of `control.*` up to date, and returns those that had changed."""
-        from goldseam.governance.control_copy import ControlCopy
+        from goldseam.maintenance.control_copy import ControlCopy
 
         lake = self.catalog(self.config).lake
         return ControlCopy(lake, self.store).refresh(self._copied.setdefault(lake.folder.location, {}))

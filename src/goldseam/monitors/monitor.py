@@ -7,6 +7,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
+from goldseam.alerts.commands import Alerting
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.errors import LoadError, UsageError
@@ -21,7 +22,6 @@ from goldseam.monitors.findings import volume_finding, volume_subject
 from goldseam.monitors.staleness import State
 from goldseam.monitors.volume_observer import VolumeObserver
 from goldseam.monitors.watching import Sighting, note_commits, sight
-from goldseam.project.alerting import Alerting
 from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
 from goldseam.runner.targets import find_spec

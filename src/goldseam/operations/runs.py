@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code, Status
-from goldseam.project.core import ProjectCore, current_user
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress
@@ -16,6 +15,7 @@ from goldseam.runner.runner import Runner, new_run_id
 from goldseam.runner.targets import find_entity, find_specs
 from goldseam.state import cursors, events, runs
 from goldseam.state.events import Event
+from goldseam.workspace import ProjectCore, current_user
 
 Day = dt.date | str
 OnProgress = Callable[[Progress], None] | None

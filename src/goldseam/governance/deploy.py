@@ -15,8 +15,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.governance.config_store import ConfigStore, Release, digests_of, new_deployment_id
 from goldseam.governance.git import Checkout, GitError
 from goldseam.governance.secret_checks import secret_problems
-from goldseam.project.core import ProjectCore, current_user
-from goldseam.project.running import Day, OnProgress, as_date
+from goldseam.operations.runs import Day, OnProgress, as_date
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.runner.targets import enabled_specs
@@ -24,6 +23,7 @@ from goldseam.runner.workers.pool import WorkerPool
 from goldseam.state import deployments
 from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
+from goldseam.workspace import ProjectCore, current_user
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Deploying(ProjectCore):
         progress: OnProgress = None,
     ) -> Published:
         """Validates the config and publishes it. If the `smoke` tasks fail, it raises `RunFailedError` instead."""
-        from goldseam.project.validation import find_problems
+        from goldseam.governance.validation import find_problems
 
         if self.is_deployed:
             raise UsageError("This is a deployed config. Deploy from the project's own folder.")

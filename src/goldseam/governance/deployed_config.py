@@ -12,14 +12,14 @@ from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import SETTINGS_FILES, read_project
 from goldseam.governance.config_store import ConfigStore
-from goldseam.project.core import utc_now
-from goldseam.project.project import Project
+from goldseam.project import Project
 from goldseam.runner.journal import Clock
 from goldseam.runner.observers import Progress
 from goldseam.runner.runner import Runner
 from goldseam.runner.workers.base import Executor
 from goldseam.state import deployments
 from goldseam.storage.options import StorageOptions
+from goldseam.workspace import utc_now
 
 
 class DeployedProject(Project):

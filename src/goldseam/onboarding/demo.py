@@ -7,11 +7,11 @@ from pathlib import Path
 from shutil import rmtree
 
 from goldseam.codes.errors import UsageError
-from goldseam.project import demo_shop as shop
-from goldseam.project.core import utc_now
-from goldseam.project.project import Project
-from goldseam.project.scaffold import write_project
+from goldseam.onboarding import demo_shop as shop
+from goldseam.onboarding.scaffold import write_project
+from goldseam.project import Project
 from goldseam.runner.results import RunResult
+from goldseam.workspace import utc_now
 
 NIGHTS = 21
 

@@ -7,11 +7,10 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
+from goldseam.alerts.observer import AlertObserver
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.base import parse_duration
 from goldseam.config.project import ProjectConfig
-from goldseam.project.alert_observer import AlertObserver
-from goldseam.project.core import ProjectCore, current_user
 from goldseam.runner.locking import active_holders, is_alive, this_process
 from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult
@@ -20,6 +19,7 @@ from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.notifications import Notification
 from goldseam.state.silences import Silence
+from goldseam.workspace import ProjectCore, current_user
 
 if TYPE_CHECKING:
     from goldseam.alerts.context import Desk

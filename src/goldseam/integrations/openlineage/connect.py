@@ -10,11 +10,11 @@ from goldseam.codes.errors import LoadError, missing_extra
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
-from goldseam.project.core import ProjectCore
 from goldseam.runner.observers import Observer
 from goldseam.runner.run_log import RunLog
 from goldseam.state import events
 from goldseam.state.runs import Run
+from goldseam.workspace import ProjectCore
 
 if TYPE_CHECKING:
     from goldseam.integrations.openlineage.observer import Transition

@@ -10,12 +10,12 @@ from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.project.history import History
-from goldseam.project.on_call import OnCall
-from goldseam.project.ownership import Owning, holders_of
-from goldseam.project.paging import Page, page_of
-from goldseam.project.table_report import TableReporting
-from goldseam.project.table_status import Condition, TableStatus, Troubles, table_statuses
+from goldseam.reports.on_call import OnCall
+from goldseam.reports.ownership import Owning, holders_of
+from goldseam.reports.paging import Page, page_of
+from goldseam.reports.runs import History
+from goldseam.reports.table import TableReporting
+from goldseam.reports.table_status import Condition, TableStatus, Troubles, table_statuses
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.scheduler.health import SchedulerHealth, health_of

@@ -12,8 +12,8 @@ from goldseam.config.settings import Settings
 from goldseam.config.specs import locate
 from goldseam.config.variables import environment
 from goldseam.governance.config_store import POINTER
-from goldseam.project.deployed import DeployedProject
-from goldseam.project.project import Project
+from goldseam.governance.deployed_config import DeployedProject
+from goldseam.project import Project
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenDesk, TokenProvider
 

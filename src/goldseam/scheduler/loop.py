@@ -14,11 +14,11 @@ from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
-from goldseam.project.tick_duties import Duties, contained
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.awaited_files import look_for_files
 from goldseam.scheduler.decide import decide
 from goldseam.scheduler.decisions import Decision, TickReport, Why
+from goldseam.scheduler.housekeeping import Duties, contained
 from goldseam.scheduler.jobs import current_mark
 from goldseam.scheduler.launcher import Launcher
 from goldseam.scheduler.repairs import untold
@@ -28,7 +28,7 @@ from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event
 
 if TYPE_CHECKING:
-    from goldseam.project.project import Project
+    from goldseam.project import Project
 
 _POLL_SECONDS = 0.1
 _DUTIES_SECONDS = 30.0

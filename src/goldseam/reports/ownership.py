@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from goldseam.config.owners import Owner
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
-from goldseam.project.core import ProjectCore
+from goldseam.workspace import ProjectCore
 
 _OF_AN_ENTITY = ("source", "platform", "silver")
 _OF_A_MODEL = ("platform", "gold")

@@ -10,13 +10,13 @@ from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.diagnosis.diagnoser import causes_in
 from goldseam.diagnosis.report import Diagnosis, Failure
-from goldseam.project.core import ProjectCore
 from goldseam.state import incidents, runs, task_runs
 from goldseam.state.incidents import Incident
+from goldseam.workspace import ProjectCore
 
 if TYPE_CHECKING:
     from goldseam.diagnosis.diagnoser import Diagnoser
-    from goldseam.project.project import Project
+    from goldseam.project import Project
 
 
 class Diagnosing(ProjectCore):
@@ -52,9 +52,9 @@ class Diagnosing(ProjectCore):
 
     @contextmanager
     def _diagnoser(self, config: ProjectConfig) -> Iterator["Diagnoser"]:
+        from goldseam.diagnosis.command_checks import CommandChecks
         from goldseam.diagnosis.diagnoser import Diagnoser
         from goldseam.engines.duckdb.engine import embedded_engine
-        from goldseam.project.command_checks import CommandChecks
 
         with embedded_engine(config.settings.engine) as engine:
             yield Diagnoser(config, self.catalog(config), engine, partial(CommandChecks, cast("Project", self)))

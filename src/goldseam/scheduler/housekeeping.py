@@ -21,7 +21,7 @@ from goldseam.scheduler.health import beat
 from goldseam.state import deployments, incidents, ticks
 
 if TYPE_CHECKING:
-    from goldseam.project.project import Project
+    from goldseam.project import Project
 
 AUDIT_EVERY = timedelta(hours=1)
 COPY_EVERY = timedelta(hours=1)

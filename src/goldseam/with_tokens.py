@@ -6,9 +6,9 @@ from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.variables import environment
 from goldseam.pipeline.request import Places
-from goldseam.project.core import ProjectCore
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenDesk, TokenProvider, Tokens
+from goldseam.workspace import ProjectCore
 
 
 class WithTokens(ProjectCore):

@@ -11,10 +11,10 @@ from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration, parse_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance, Refusal
-from goldseam.project.core import ProjectCore, current_user
 from goldseam.runner.targets import find_specs
 from goldseam.state import events
 from goldseam.state.events import Event
+from goldseam.workspace import ProjectCore, current_user
 
 if TYPE_CHECKING:
     from goldseam.maintenance.locked_tables import LockedTables
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 class Upkeep(ProjectCore):
     def adopt(self, *targets: str, by: str | None = None) -> Adoption:
         """Rebuilds this store's batches, cursors and table records from the lake, and makes the tables its own."""
-        from goldseam.governance.badges import restore_endorsement
-        from goldseam.governance.control_copy import ControlCopy
         from goldseam.maintenance.adopt import adopt
+        from goldseam.maintenance.badges import restore_endorsement
+        from goldseam.maintenance.control_copy import ControlCopy
 
         config, report = self.config, Adoption()
 
@@ -54,7 +54,7 @@ class Upkeep(ProjectCore):
         by: str | None = None,
     ) -> Maintenance:
         """Compacts, checkpoints and vacuums tables. With no target, it also tidies scratch, events and `control.*`."""
-        from goldseam.governance.control_copy import ControlCopy
+        from goldseam.maintenance.control_copy import ControlCopy
         from goldseam.maintenance.maintain import Maintainer
         from goldseam.runner.dead_runs import remove_leftover_scratch
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from goldseam.alerts.commands import Alerting
 from goldseam.codes.errors import GoldseamError, UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.project.alerting import Alerting
 from goldseam.runner.targets import find_spec
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
@@ -34,8 +34,8 @@ class Endorsing(Alerting):
 
     def endorse(self, table: str, level: str, by: str) -> Endorsement:
         """Raises `EndorsementRefusedError`, with all that is missing, unless `by` may and the table qualifies."""
-        from goldseam.governance import badges
         from goldseam.governance.certification import Candidate
+        from goldseam.maintenance import badges
 
         config, now = self.config, self.clock()
         if level not in list(Level):
@@ -58,8 +58,8 @@ class Endorsing(Alerting):
 
     def withdraw_endorsement(self, table: str, *, by: str, reason: str) -> Endorsement:
         """Returns the one that was withdrawn."""
-        from goldseam.governance import badges
         from goldseam.governance.certification import Candidate
+        from goldseam.maintenance import badges
 
         config, standing = self.config, self.endorsements()
         if not reason.strip():

@@ -10,8 +10,7 @@ from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.codes.registry import Status
 from goldseam.config.project import ProjectConfig
-from goldseam.project.core import ProjectCore
-from goldseam.project.paging import PAGE_SIZE, Page, page_of
+from goldseam.reports.paging import PAGE_SIZE, Page, page_of
 from goldseam.state import incidents, notifications, runs, silences, standings, task_runs
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
@@ -20,6 +19,7 @@ from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
 from goldseam.state.standings import Attempt, Release
 from goldseam.state.task_runs import TaskRun, TaskState
+from goldseam.workspace import ProjectCore
 
 _EVENTS_A_PAGE = 100
 _WITHHELD = "This may quote sensitive values, so it is not shown here. `goldseam show RUN --events` prints it."
@@ -115,7 +115,7 @@ class History(ProjectCore):
         if not any(event.detail for event in logged):
             return logged
         from goldseam.catalog.lineage import Lineage
-        from goldseam.diagnosis.masking import Sensitivity
+        from goldseam.catalog.sensitivity import Sensitivity
 
         sensitivity = Sensitivity(config, self.catalog(config), Lineage.of(config))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from goldseam.codes.errors import UsageError
 from goldseam.config.common import EngineConfig
 from goldseam.pipeline.request import TaskRequest
-from goldseam.project.core import ProjectCore
+from goldseam.workspace import ProjectCore
 
 if TYPE_CHECKING:
     from goldseam.engines.base import Engine

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from goldseam.codes.errors import UsageError
 from goldseam.config.specs import EntitySpec
 from goldseam.config.yaml_tree import to_yaml
-from goldseam.project.core import ProjectCore
 from goldseam.runner.targets import find_specs
+from goldseam.workspace import ProjectCore
 
 if TYPE_CHECKING:
     from goldseam.integrations.odcs.importing import Imported

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbook
-from goldseam.project.core import ProjectCore
 from goldseam.runner.results import RunResult
 from goldseam.runner.targets import find_entity
 from goldseam.state import events, runs, task_runs
 from goldseam.state.events import Event
 from goldseam.state.runs import Run
+from goldseam.workspace import ProjectCore
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -9,9 +9,9 @@ from statistics import median
 from zoneinfo import ZoneInfo
 
 from goldseam.codes.errors import UsageError
-from goldseam.project.core import ProjectCore
 from goldseam.state import periods
 from goldseam.state.periods import Opened, Period
+from goldseam.workspace import ProjectCore
 
 NIGHT_BEGINS, NIGHT_ENDS = time(22), time(7)
 _NOISIEST = 8

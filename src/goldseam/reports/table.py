@@ -8,10 +8,10 @@ from goldseam.catalog.lineage import Lineage
 from goldseam.config.contract import Contract
 from goldseam.config.secrets import MASK
 from goldseam.config.specs import ModelSpec
-from goldseam.project.inspecting import Inspecting
-from goldseam.project.ownership import holders_of
-from goldseam.project.paging import Page, page_of
-from goldseam.project.table_status import TableStatus, Troubles, table_statuses
+from goldseam.reports.ownership import holders_of
+from goldseam.reports.paging import Page, page_of
+from goldseam.reports.sql import Inspecting
+from goldseam.reports.table_status import TableStatus, Troubles, table_statuses
 from goldseam.runner.targets import find_entity, find_spec
 from goldseam.state import incidents, standings, task_runs
 from goldseam.state.incidents import Incident

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, cast
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
-from goldseam.project.core import ProjectCore
 from goldseam.runner.observers import Observer
 from goldseam.scheduler.bookkeeping import Bookkeeper
 from goldseam.scheduler.decisions import Decision, TickReport
 from goldseam.scheduler.health import SchedulerHealth, health_of
 from goldseam.state import ticks
+from goldseam.workspace import ProjectCore
 
 if TYPE_CHECKING:
-    from goldseam.project.project import Project
-    from goldseam.project.ticking import Ticker
+    from goldseam.project import Project
+    from goldseam.scheduler.loop import Ticker
 
 
 class Scheduling(ProjectCore):
@@ -57,6 +57,6 @@ class Scheduling(ProjectCore):
         return health_of(config or self.config, last, self.clock())
 
     def _ticker(self, at: datetime | str | None) -> "Ticker":
-        from goldseam.project.ticking import Ticker
+        from goldseam.scheduler.loop import Ticker
 
         return Ticker(cast("Project", self).at(at))

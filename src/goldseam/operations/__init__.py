@@ -1,0 +1,1 @@
+"""What an operator does by hand: start, repair and cancel runs, release locks, reset cursors."""
