@@ -27,7 +27,7 @@ import psutil
 from benchmarks.measure import goldseam, measure
 from goldseam.console.server import Server
 from goldseam.onboarding.demo import play_demo
-from goldseam.project import Project
+from goldseam.project import Project, workspace_of
 from goldseam.workspace import utc_now
 
 LOADS, ENTITIES, MODELS, NIGHTS = 90, 10, 95, 503
@@ -115,7 +115,7 @@ def write_history(folder: Path, tasks: list[tuple[str, str, str, int]]) -> int:
 def write_lake(folder: Path) -> None:
     first_commit = next((folder / "lake" / "silver" / "orders" / "_delta_log").glob(f"{0:020}.json"))
     with Project(folder) as project:
-        for table in project.config.writers():
+        for table in workspace_of(project).config.writers():
             if not (log := folder / "lake" / table.replace(".", "/") / "_delta_log").exists():
                 log.mkdir(parents=True)
                 shutil.copy(first_commit, log)

@@ -21,6 +21,7 @@ from deltalake import DeltaTable
 import goldseam
 from benchmarks.workload import DAYS, generate
 from goldseam.engines.spark.sessions import stop_kept_session
+from goldseam.project import workspace_of
 from goldseam.runner.workers.commands import kill_tree
 from goldseam.runner.workers.threads import InProcess
 from tests.support.spark import QUICK_JVM, free_port, spark_program, wait_for
@@ -68,7 +69,7 @@ def cpu_for(project: Path, rows: int, engine: dict[str, object]) -> float:
     """Loads both days in this process, which keeps its Spark session from one call to the next."""
     prepared(project, rows, engine)
     with goldseam.open(project) as opened:
-        opened.executor = InProcess(lambda: opened.store)
+        workspace_of(opened).executor = InProcess(lambda: workspace_of(opened).store)
         before = cpu_seconds()
         result = opened.run(date=DAYS[0], through=DAYS[1])
         if result.status != "WARN":

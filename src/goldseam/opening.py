@@ -12,10 +12,12 @@ from goldseam.config.settings import Settings
 from goldseam.config.specs import locate
 from goldseam.config.variables import environment
 from goldseam.governance.config_store import POINTER
-from goldseam.governance.deployed_config import DeployedProject
-from goldseam.project import Project
+from goldseam.governance.deployed_config import DeployedConfig
+from goldseam.observers import HOOKS
+from goldseam.project import Project, project_over
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenDesk, TokenProvider
+from goldseam.workspace import Workspace
 
 _TO_FIND_THE_STORE = ("config_store", "storage_options")
 
@@ -62,7 +64,8 @@ def _open_deployed(
 ) -> Project:
     with ExitStack() as stack:
         tokens = stack.enter_context(closing(TokenDesk(provider))).tokens() if provider and "://" in location else None
-        return DeployedProject(location, StorageOptions(options, environment(root or Path.cwd()), tokens), root)
+        source = DeployedConfig(location, StorageOptions(options, environment(root or Path.cwd()), tokens), root)
+    return project_over(Workspace(source, HOOKS))
 
 
 def _store_settings(folder: Path) -> Settings:

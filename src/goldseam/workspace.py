@@ -1,21 +1,27 @@
-"""What every verb of a project shares: its config, its store, its lake, and the wiring of a runner."""
+"""The parts that every command works with: the config, the state store, the lake, the clock and the executor."""
 
+import copy
 import getpass
 import os
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Protocol
+from zoneinfo import ZoneInfo
 
+from goldseam.codes.errors import UsageError
+from goldseam.config.common import EngineConfig
 from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import read_project
-from goldseam.config.specs import EntitySpec, ModelSpec
+from goldseam.config.specs import Spec
+from goldseam.config.variables import environment
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline.request import Places
+from goldseam.pipeline.request import Places, TaskRequest
 from goldseam.runner import locking
 from goldseam.runner.attempts import places_of
 from goldseam.runner.dead_runs import close_dead_runs
@@ -26,11 +32,15 @@ from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
 from goldseam.runner.workers.base import Executor
 from goldseam.runner.workers.pool import WorkerPool
-from goldseam.state import locks
+from goldseam.state import deployments, locks
+from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
+from goldseam.storage.options import StorageOptions
+from goldseam.storage.tokens import TokenDesk, TokenProvider, Tokens
 
 if TYPE_CHECKING:
     from goldseam.catalog.catalog import Catalog
+    from goldseam.engines.base import Engine
 
 _CONFIG_FOLDERS = ("loads", "models", "jobs", "runbooks")
 
@@ -46,45 +56,129 @@ def current_user() -> str:
         return "unknown"
 
 
-class ProjectCore:
+class ConfigSource(Protocol):
+    """Where a workspace's config comes from: the files in a folder, or a deployment."""
+
+    folder: Path
+    root: Path
+    """Where relative paths start, and where `.env` is."""
+
+    @property
+    def deployment(self) -> Deployment | None: ...
+
+    def read(self) -> ProjectConfig: ...
+
+    def follow(self, tokens: Callable[[], Tokens | None]) -> None:
+        """Fetches the newest files, where they are kept elsewhere."""
+
+    def fingerprint(self, last: ProjectConfig) -> object:
+        """Returns a value that differs whenever `read` could give another config than `last`."""
+
+
+@dataclass
+class WorkingFiles:
+    """The config that people edit."""
+
+    folder: Path
+    root: Path
+    deployment = None
+
+    def read(self) -> ProjectConfig:
+        return read_project(self.folder, self.root)
+
+    def follow(self, tokens: Callable[[], Tokens | None]) -> None:
+        pass
+
+    def fingerprint(self, last: ProjectConfig) -> object:
+        stamps = dict(stamp for name in _CONFIG_FOLDERS for stamp in _stamps_below(f"{self.folder}/{name}"))
+        others = {f"{self.folder}/{path}" for path in last.contents} | {f"{self.root}/.env"}
+        return stamps | {path: _stamp(path) for path in others.difference(stamps)}, dict(os.environ)
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """What the feature packages add to a run. They import this module, so `observers.py` hands these in."""
+
+    observers: Callable[["Workspace", ProjectConfig], list[Observer]]
+    volume_limits: Callable[["Workspace", Spec, date], RowRange | None]
+    after_dead_runs: Callable[["Workspace", ProjectConfig], None]
+
+
+class Workspace:
+    """One project's parts, wired together. A command is a function that takes it as its first argument."""
+
     def __init__(
-        self, folder: Path, root: Path | None = None, *, clock: Clock = utc_now, executor: Executor | None = None
+        self, source: ConfigSource, hooks: Hooks, clock: Clock = utc_now, executor: Executor | None = None
     ) -> None:
-        """Reads the config in `folder`. Relative paths and `.env` start at `root`, which is that folder by default."""
-        self.folder = folder
-        self.root = root or folder
-        self.clock = clock
+        self.source, self.hooks, self.clock = source, hooks, clock
         self.executor: Executor = executor or WorkerPool()
-        self._reading = threading.RLock()
+        self.last_config = source.read()
+        """The config as it was last read, without a look for changes."""
+        self.control_fingerprints: dict[str, dict[str, int]] = {}
+        """Of the `control.*` tables as they were last copied, by lake."""
+        self._fingerprint = source.fingerprint(self.last_config)
+        self._lock = threading.RLock()
+        self._this_thread = threading.local()
         self._stores: dict[str, Store] = {}
-        self._config = self._read_config()
-        self._signature = self._signature_now()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._spark: Any = None
+        self._token_provider: TokenProvider | None = None
+        self._token_desk: TokenDesk | None = None
 
     def close(self) -> None:
-        """Ends idle workers and connections. The project stays usable."""
+        """Ends idle workers and connections. The workspace stays usable."""
         self.executor.close()
         while self._stores:
             self._stores.popitem()[1].close()
+        self._close_token_desk()
+
+    def at(self, moment: datetime | str | None) -> "Workspace":
+        """Returns the same workspace with its clock stopped at a time, which without a zone is in the project's."""
+        if moment is None:
+            return self
+        try:
+            time = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
+            if not 1970 < time.year < 9000:
+                raise ValueError(moment)
+        except ValueError:
+            raise UsageError(
+                f"'{moment}' is not a time; write it like 2026-12-25T06:00 or 2026-12-25T05:00Z."
+            ) from None
+        time = time if time.tzinfo else time.replace(tzinfo=ZoneInfo(self.config.settings.timezone))
+        other, instant = copy.copy(self), time.astimezone(ZoneInfo("UTC"))
+        other.clock, other._this_thread = lambda: instant, threading.local()
+        return other
+
+    # Config
 
     @property
     def config(self) -> ProjectConfig:
-        """The files and variables as they are now. Each use looks for changes, so a verb asks once."""
-        with self._reading:
-            if (signature := self._signature_now()) != self._signature:
-                self._config = self._read_config()
-                self._signature = signature
-            return self._config
+        """The files and variables as they are now. Each use looks for changes, so a command asks once."""
+        steady: ProjectConfig | None = getattr(self._this_thread, "config", None)
+        if steady is not None:
+            return steady
+        with self._lock:
+            self.source.follow(self.tokens)
+            if (fingerprint := self.source.fingerprint(self.last_config)) != self._fingerprint:
+                self.last_config = self.source.read()
+                self._fingerprint = fingerprint
+            return self.last_config
+
+    @contextmanager
+    def steady_config(self, just_seen: ProjectConfig | None = None) -> Iterator[ProjectConfig]:
+        """Keeps one config in force on this thread, however many commands it calls."""
+        before, config = getattr(self._this_thread, "config", None), just_seen or self.config
+        self._this_thread.config = config
+        try:
+            yield config
+        finally:
+            self._this_thread.config = before
+
+    # The state store and the lake
 
     @property
     def store(self) -> Store:
-        location = self._config.derived(_store_location)
-        with self._reading:
+        location = self.last_config.derived(_store_location)
+        with self._lock:
             if location in self._stores and "://" not in location and not os.path.exists(location):
                 self._stores.pop(location).close()
             if location not in self._stores:
@@ -92,7 +186,8 @@ class ProjectCore:
             return self._stores[location]
 
     def places(self, config: ProjectConfig) -> Places:
-        return places_of(config)
+        options = StorageOptions(config.settings.storage_options, environment(config.root), self.tokens())
+        return replace(places_of(config), storage_options=options)
 
     def catalog(self, config: ProjectConfig) -> "Catalog":
         from goldseam.catalog.catalog import Catalog
@@ -101,21 +196,42 @@ class ProjectCore:
         places = self.places(config)
         return Catalog(Lake(places.lake, places.storage_options), self.store, places.watched)
 
-    def observers(self, config: ProjectConfig) -> list[Observer]:
-        """Who follows each run. A group of verbs adds its own to `super().observers(config)`."""
-        return []
+    def use_token_provider(self, provider: TokenProvider) -> None:
+        if not callable(provider):
+            raise UsageError("token_provider must be a function that returns a token, so that it can be asked again.")
+        self._close_token_desk()
+        self._token_provider = provider
 
-    def volume_gate(self, spec: EntitySpec | ModelSpec, day: date) -> RowRange | None:
-        return None
+    def tokens(self) -> Tokens | None:
+        with self._lock:
+            if self._token_provider and not self._token_desk:
+                self._token_desk = TokenDesk(self._token_provider)
+            return self._token_desk.tokens() if self._token_desk else None
+
+    def _close_token_desk(self) -> None:
+        with self._lock:
+            if self._token_desk:
+                self._token_desk.close()
+            self._token_desk = None
+
+    # Runs and locks
 
     def runner(self, config: ProjectConfig, progress: Callable[[Progress], None] | None = None) -> Runner:
-        commit = config.commit or _git_commit(self.folder)
+        if deployment := self.source.deployment:
+            # A CI job that deploys seldom reaches the state store.
+            with self.store.writing() as connection:
+                deployments.record(connection, deployment)
+        commit = config.commit if deployment else config.commit or _git_commit(self.source.folder)
         shown = progress or (lambda progress: None)
-        places, observers = partial(self.places, config), self.observers(config)
-        return Runner(config, self.store, self.executor, self.clock, places, observers, self.volume_gate, commit, shown)
+        places, limits = partial(self.places, config), partial(self.hooks.volume_limits, self)
+        observers = self.hooks.observers(self, config)
+        return Runner(config, self.store, self.executor, self.clock, places, observers, limits, commit, shown)
 
     def close_dead_runs(self, config: ProjectConfig) -> list[RunResult]:
-        return close_dead_runs(config, self.store, self.clock, self.observers(config))
+        """Ends the runs whose process is gone, and returns their results."""
+        closed = close_dead_runs(config, self.store, self.clock, self.hooks.observers(self, config))
+        self.hooks.after_dead_runs(self, config)
+        return closed
 
     @contextmanager
     def holding(self, config: ProjectConfig, target: str, purpose: str) -> Iterator[str]:
@@ -135,13 +251,27 @@ class ProjectCore:
         finally:
             active_holders.discard(holder)
 
-    def _read_config(self) -> ProjectConfig:
-        return read_project(self.folder, self.root)
+    # A Spark session of the caller's
 
-    def _signature_now(self) -> object:
-        stamps = dict(stamp for name in _CONFIG_FOLDERS for stamp in _stamps_below(f"{self.folder}/{name}"))
-        others = {f"{self.folder}/{path}" for path in self._config.contents} | {f"{self.root}/.env"}
-        return stamps | {path: _stamp(path) for path in others.difference(stamps)}, dict(os.environ)
+    def use_spark(self, session: Any) -> None:
+        from goldseam.runner.workers.threads import InProcess
+
+        if not all(hasattr(session, name) for name in ("sql", "conf", "range")):
+            raise UsageError(f"spark must be a SparkSession, not {type(session).__name__}.")
+        self._spark = session
+        self.executor.close()
+        self.executor = InProcess(lambda: self.store, self._engine_for)
+
+    def engine_type(self, engine: EngineConfig) -> str:
+        """Returns what runs a load or model whose `engine` this is."""
+        written, default = (each.model_dump(exclude_unset=True) for each in (engine, self.last_config.settings.engine))
+        return "spark" if self._spark is not None and written == default else engine.type
+
+    def _engine_for(self, request: TaskRequest, scratch: Path) -> "Engine":
+        from goldseam.pipeline.task import configured_engine
+
+        is_spark = self.engine_type(request.spec.engine) == "spark"
+        return configured_engine(request, scratch, self._spark if is_spark else None)
 
 
 def _store_location(config: ProjectConfig) -> str:

@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy import select
 
 from goldseam.cli.app import main
+from goldseam.project import workspace_of
 from goldseam.state.events import events
 from tests.support.on_call import OnCall
 from tests.support.receivers import HttpReceiver
@@ -15,7 +16,7 @@ def on_call(lakehouse, request):
         lakehouse.entity()
         yield OnCall(lakehouse, receiver, **state)
     # A run contains a fault in alerting, which would let a test of silence pass.
-    with lakehouse.project.store.reading() as connection:
+    with workspace_of(lakehouse.project).store.reading() as connection:
         assert connection.scalars(select(events.c.detail).where(events.c.event == "observer_failed")).all() == []
 
 

@@ -5,8 +5,10 @@ from datetime import date
 import pytest
 from sqlalchemy.exc import IntegrityError
 
+from goldseam.alerts.dispatch import report_findings
 from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS, Finding
 from goldseam.codes.errors import UsageError
+from goldseam.project import workspace_of
 from goldseam.runner.plan import RunRequest
 from goldseam.state import incidents
 from tests.support.lakehouse import KEYED
@@ -120,7 +122,7 @@ def test_failing_with_another_code_is_no_recovery_but_stops_the_escalation(lakeh
 def test_a_busy_lock_and_a_rebuild_say_nothing_of_the_failed_batch(lakehouse, on_call):
     project = lakehouse.project
     assert on_call.send(1, GOOD) + on_call.send(2, BAD) == [OPENED]
-    with project.holding(project.config, "Sales_Shop", "maintain"):
+    with workspace_of(project).holding(workspace_of(project).config, "Sales_Shop", "maintain"):
         assert lakehouse.run(2).code == "OPS-BUSY-01"
     assert project.rebuild("silver.t").status == "OK"
     assert on_call.heard() == []
@@ -176,7 +178,7 @@ def test_a_scheduled_run_is_repaired_before_anyone_hears_of_a_transient_failure(
     with dead_port() as port:
         connection = {"type": "rest", "url": f"http://127.0.0.1:{port}"}
         lakehouse.load({"t": {"path": "/t", "retries": 0}}, connection=connection)
-        runner = lakehouse.project.runner(lakehouse.project.config)
+        runner = workspace_of(lakehouse.project).runner(workspace_of(lakehouse.project).config)
         run = runner.start(RunRequest(first=date(2026, 1, 1)), "scheduler", slot="a slot")
         assert run.code == "RAW-UNREACHABLE"
         for _ in range(AUTO_REPAIRS):
@@ -204,8 +206,12 @@ def test_findings_open_once_and_resolve_within_their_scope(lakehouse, on_call):
     project = lakehouse.project
 
     def report(code, *subjects, scope=None):
-        project.report_findings(
-            project.config, code, [Finding(code, name, [name], "Late.") for name in subjects], scope
+        report_findings(
+            workspace_of(project),
+            workspace_of(project).config,
+            code,
+            [Finding(code, name, [name], "Late.") for name in subjects],
+            scope,
         )
         return on_call.after("1m")
 
@@ -218,7 +224,7 @@ def test_findings_open_once_and_resolve_within_their_scope(lakehouse, on_call):
 
 def test_a_monitor_does_not_resolve_a_tasks_failure(lakehouse, on_call):
     on_call.send(1, BAD)
-    lakehouse.project.report_findings(lakehouse.project.config, "RAW-REJECTS", [])
+    report_findings(workspace_of(lakehouse.project), workspace_of(lakehouse.project).config, "RAW-REJECTS", [])
     assert on_call.after("1m") == []
 
 
@@ -226,7 +232,7 @@ def test_a_monitor_does_not_resolve_a_tasks_failure(lakehouse, on_call):
 def test_the_store_allows_one_open_incident_and_a_new_one_after_it(lakehouse, on_call):
     assert on_call.send(1, BAD) == [OPENED]
     [first] = lakehouse.project.incidents()
-    with pytest.raises(IntegrityError), lakehouse.project.store.writing() as connection:
+    with pytest.raises(IntegrityError), workspace_of(lakehouse.project).store.writing() as connection:
         incidents.insert(connection, first)
     assert on_call.send(1, PARTLY_BAD) == [RESOLVED, ("shop-digest", "digest", "RAW-QUARANTINE")]
     assert on_call.send(2, BAD) == [OPENED]

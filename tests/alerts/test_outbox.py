@@ -7,8 +7,10 @@ from contextlib import ExitStack
 import pytest
 
 from goldseam.alerts import outbox as courier
+from goldseam.alerts.dispatch import report_findings
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.control import control_names, control_rows
+from goldseam.project import workspace_of
 from tests.support.on_call import BAD, GOOD, PARTLY_BAD
 from tests.support.receivers import HANG, HttpReceiver, MailReceiver, Reply, dead_port
 
@@ -200,7 +202,7 @@ def test_dispatchers_at_once_send_each_message_once(lakehouse, on_call):
     findings = [Finding("OPS-STALE-01", f"watch.w{number}", message="Late.") for number in range(6)]
 
     def tick(project):
-        project.report_findings(project.config, "OPS-STALE-01", findings)
+        report_findings(workspace_of(project), workspace_of(project).config, "OPS-STALE-01", findings)
         project.dispatch()
 
     with ExitStack() as stack, ThreadPoolExecutor(4) as pool:
@@ -227,10 +229,15 @@ def test_no_secret_reaches_output_state_or_alerts(lakehouse, on_call, hook, cli,
         lakehouse.write("runbooks/RAW-UNREACHABLE.md", f"The password is {marker}-api.")
         project = lakehouse.project
         lakehouse.run(1)
-        project.report_findings(project.config, "OPS-STALE-01", [Finding("OPS-STALE-01", "t", (), f"{marker}-api")])
+        report_findings(
+            workspace_of(project),
+            workspace_of(project).config,
+            "OPS-STALE-01",
+            [Finding("OPS-STALE-01", "t", (), f"{marker}-api")],
+        )
         project.silence("RAW-EMPTY", "1h", f"rotating {marker}-key")
         printed = [cli(*arguments)[1] for arguments in (["drill", "OPS-STALE-01"], ["incidents"])]
-    stored = [control_rows(project.store, name).read_all().to_pylist() for name in control_names()]
+    stored = [control_rows(workspace_of(project).store, name).read_all().to_pylist() for name in control_names()]
     alerts = [request.body for request in on_call.receiver.received] + [each.text for each in mail.accepted]
     assert on_call.receiver.received
     assert mail.accepted

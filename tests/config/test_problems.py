@@ -1,6 +1,7 @@
 import pytest
 
 import goldseam
+from goldseam.project import workspace_of
 
 LOAD = """\
 domain: Sales
@@ -115,7 +116,7 @@ def test_yaml_past_a_limit_is_refused(lakehouse, text, words):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(lakehouse, encoding):
     lakehouse.write("loads/shop.yml", LOAD.replace("\n", "\r\n").encode(encoding))
-    assert list(lakehouse.project.config.entities) == ["Sales_Shop.orders"]
+    assert list(workspace_of(lakehouse.project).config.entities) == ["Sales_Shop.orders"]
 
 
 def test_scalars_stay_as_typed_and_anchors_merge(lakehouse):
@@ -123,7 +124,7 @@ def test_scalars_stay_as_typed_and_anchors_merge(lakehouse):
         "id: &code {type: string, allowed: [NO, 007, 1.10, true, 12:30]}\n        other: {<<: *code, required: true}"
     )
     lakehouse.write("loads/shop.yml", "country: NO\ntable_prefix: no_\n" + LOAD.replace("id: long", columns))
-    spec = lakehouse.project.config.entities["NO_Sales_Shop.orders"]
+    spec = workspace_of(lakehouse.project).config.entities["NO_Sales_Shop.orders"]
     assert (spec.table, spec.contract.columns["other"].allowed) == ("no_orders", ("NO", "007", "1.10", "true", "12:30"))
 
 

@@ -1,13 +1,14 @@
 import pytest
 
 from goldseam.config.names import column_names
+from goldseam.project import workspace_of
 
 
 def test_variables_come_from_the_environment_then_the_env_file_then_the_default(lakehouse, monkeypatch):
     lakehouse.write(".env", "\ufeffA=file\r\nB='from $file'\r\nN=3\r\n".encode())
     monkeypatch.setenv("A", "environment")
     lakehouse.load({"t": {"path": "${A}/${B}/${C:-default}/$${D}", "retries": "${N}"}})
-    spec = lakehouse.project.config.entities["Sales_Shop.t"]
+    spec = workspace_of(lakehouse.project).config.entities["Sales_Shop.t"]
     assert (spec.entity.path, spec.attempts.retries) == ("environment/from $file/default/${D}", 3)
 
 
@@ -24,7 +25,10 @@ def test_a_password_is_masked_wherever_it_turns_up(lakehouse):
     lakehouse.load(
         {"t": {"source_table": "t"}}, connection={"type": "sql", "url": "postgresql://u:p%40ss-word@127.0.0.1/d"}
     )
-    assert lakehouse.project.config.redact("tried p@ss-word and p%40ss-word as u") == "tried *** and *** as u"
+    assert (
+        workspace_of(lakehouse.project).config.redact("tried p@ss-word and p%40ss-word as u")
+        == "tried *** and *** as u"
+    )
 
 
 def test_a_parked_entity_is_passed_over(lakehouse):

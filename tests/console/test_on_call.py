@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
+from goldseam.project import workspace_of
 from goldseam.reports.on_call import Burden, Noise
 from goldseam.state import notifications
 from goldseam.state.notifications import Notification
@@ -44,7 +45,7 @@ def test_a_page_is_one_alert_to_one_owner_and_night_is_the_projects(shop):
         (2, "opened", "pager", 3),
         (None, "digest", "mail", 14),
     ]
-    with shop.project.store.writing() as connection:
+    with workspace_of(shop.project).store.writing() as connection:
         for incident, event, channel, hour in sent:
             at = datetime(2026, 1, 4, hour, tzinfo=UTC)
             told = {"event": event, "owner": "ops", "channel": channel, "status": "sent"}

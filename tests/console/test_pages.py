@@ -9,6 +9,7 @@ import pytest
 
 from goldseam.console.pages import PAGES
 from goldseam.console.reads import API
+from goldseam.project import workspace_of
 from goldseam.state import events, locks
 from goldseam.state.events import Event
 from goldseam.state.locks import Lock, Process
@@ -38,7 +39,7 @@ def test_every_page_answers_and_none_shows_a_sensitive_value(shop, client, store
         shop.settings(state=request.getfixturevalue("postgres_url"))
     shop.deliver(5, BAD)
     run = shop.run(5)
-    with shop.project.store.writing() as connection:
+    with workspace_of(shop.project).store.writing() as connection:
         events.log(connection, Event(shop.now, run.run_id, "Sales_Shop.t", "note", "It raised.", "near private-1"))
     replies = {path: client.get(path) for path in every_path()}
     assert {path: reply.status_code for path, reply in replies.items()} == dict.fromkeys(replies, 200)
@@ -141,7 +142,7 @@ def test_an_incident_is_acknowledged_and_silenced_with_a_reason(shop, client):
 
 
 def test_a_lock_is_released_only_with_a_reason_which_is_then_shown(shop, client):
-    with shop.project.store.writing() as connection:
+    with workspace_of(shop.project).store.writing() as connection:
         locks.acquire(connection, Lock("Sales_Shop", "R1", Process("far", "away", 1, 0), shop.now - timedelta(days=1)))
     assert "1 lock is abandoned" in client.get("/").text
     assert act(client, "unlock", target="Sales_Shop", run="R1", reason="").status_code == 400

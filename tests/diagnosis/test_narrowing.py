@@ -4,6 +4,7 @@ from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.diagnosis.checks import MaskedTables, matches_in
 from goldseam.engines.translate.sql import parse
+from goldseam.project import workspace_of
 from tests.support.stage import GOOD
 
 QUERIES = [
@@ -25,8 +26,8 @@ def test_answers_are_those_over_the_whole_tables(lakehouse, engine):
     lakehouse.entity()
     lakehouse.send(1, GOOD)
     lakehouse.run(2)
-    config = lakehouse.project.config
-    catalog = lakehouse.project.catalog(config)
+    config = workspace_of(lakehouse.project).config
+    catalog = workspace_of(lakehouse.project).catalog(config)
     tables = MaskedTables(catalog, engine, Sensitivity(config, catalog, Lineage.of(config)))
     for query in QUERIES:
         narrowed = engine.rows(tables.bind(query, "duckdb")[0])

@@ -5,6 +5,7 @@ import pytest
 
 import goldseam
 from goldseam import ConfigError, LoadError, RunFailedError, UsageError
+from goldseam.project import workspace_of
 from goldseam.runner.workers.threads import InProcess
 from goldseam.storage.folder import LocalFolder
 
@@ -13,7 +14,7 @@ HOOK = "https://hooks.invalid/hooks/very-secret-path"
 
 def open_deployed(location, **options):
     project = goldseam.open(location, **options)
-    project.executor = InProcess(lambda: project.store)
+    workspace_of(project).executor = InProcess(lambda: workspace_of(project).store)
     return project
 
 
@@ -23,7 +24,7 @@ def with_model(lakehouse, number):
 
 
 def model_of(project):
-    return project.config.models["gold.m"].sql
+    return workspace_of(project).config.models["gold.m"].sql
 
 
 def test_the_deployed_copy_runs_whatever_the_folder_holds_and_is_stamped(lakehouse, git):
@@ -111,7 +112,7 @@ def test_deployed_files_hold_references_and_no_secret(lakehouse):
 
     files = [path for path in (lakehouse.root / "deployed").rglob("*") if path.is_file()]
     assert (len(files), [path for path in files if b"very-secret" in path.read_bytes()]) == (2, [])
-    assert goldseam.open(lakehouse.root / "deployed").config.settings.channels["hook"].url == HOOK
+    assert workspace_of(goldseam.open(lakehouse.root / "deployed")).config.settings.channels["hook"].url == HOOK
 
 
 def test_an_open_project_follows_deployments_and_rollbacks(lakehouse):

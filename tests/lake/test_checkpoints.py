@@ -2,6 +2,7 @@ import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 
 from goldseam.lake import compaction
+from goldseam.project import workspace_of
 
 
 def test_a_store_that_refuses_to_clean_the_log_gives_a_note_and_keeps_the_checkpoint(lakehouse, monkeypatch):
@@ -9,7 +10,7 @@ def test_a_store_that_refuses_to_clean_the_log_gives_a_note_and_keeps_the_checkp
         raise OSError("The store answered 400")
 
     write_deltalake(lakehouse.root / "lake/silver/t", pa.table({"id": [1]}))
-    table = lakehouse.project.catalog(lakehouse.project.config).lake.open("silver.t")
+    table = workspace_of(lakehouse.project).catalog(workspace_of(lakehouse.project).config).lake.open("silver.t")
     with monkeypatch.context() as patch:
         patch.setattr(DeltaTable, "cleanup_metadata", refuse)
         assert compaction.checkpoint(table).startswith("Old log entries were not removed. silver.t")

@@ -4,6 +4,7 @@ from functools import cache
 import jsonschema
 from ruamel.yaml import YAML
 
+from goldseam.project import workspace_of
 from tests.support.real_data import real_data
 from tests.support.terminal import typed
 
@@ -42,13 +43,13 @@ def require_standard(text):
 
 def test_an_export_fits_the_standard_and_imports_as_the_same_contract(lakehouse):
     lakehouse.load({"t": {"path": "x.csv", "contract": CONTRACT}}, freshness="24h", roles={"source": "shop"})
-    before = lakehouse.project.config.entities["Sales_Shop.t"].contract
+    before = workspace_of(lakehouse.project).config.entities["Sales_Shop.t"].contract
     assert (
         typed("-p", lakehouse.root, "contract", "export", "Sales_Shop", "-o", lakehouse.root / "odcs.yml").status == 0
     )
     require_standard((lakehouse.root / "odcs.yml").read_text())
     lakehouse.write("loads/Shop.yml", typed("contract", "import", lakehouse.root / "odcs.yml").out)
-    assert lakehouse.project.config.entities["Sales_Shop.t"].contract.model_dump() == before.model_dump()
+    assert workspace_of(lakehouse.project).config.entities["Sales_Shop.t"].contract.model_dump() == before.model_dump()
 
 
 def test_every_example_imports_as_a_valid_load_or_says_that_it_has_no_table(lakehouse):
@@ -65,7 +66,7 @@ def test_every_example_imports_as_a_valid_load_or_says_that_it_has_no_table(lake
         lakehouse.write("loads/imported.yml", imported.out)
         assert errors(lakehouse) == [], example.name
         if "contract:" in imported.out:
-            require_standard(lakehouse.project.contract_export(*lakehouse.project.config.loads))
+            require_standard(lakehouse.project.contract_export(*workspace_of(lakehouse.project).config.loads))
     assert [name.partition(".")[0] for name in refused] == [
         "service-and-operational-roles",
         "azure-server",

@@ -9,6 +9,7 @@ import attrs
 import pytest
 
 from goldseam.integrations.openlineage import naming
+from goldseam.project import workspace_of
 from goldseam.runner.observers import Reporter
 from tests.support import jobs
 from tests.support.lakehouse import KEYED
@@ -197,10 +198,10 @@ def test_what_was_rolled_back_is_not_reported(lakehouse):
     lakehouse.run(1)
     [run], reporter, reported = lakehouse.project.runs(), Reporter(), []
     reporter.report = lambda run, news: reported.extend(news)
-    with pytest.raises(ZeroDivisionError), lakehouse.project.store.writing() as connection:
+    with pytest.raises(ZeroDivisionError), workspace_of(lakehouse.project).store.writing() as connection:
         reporter.hold(connection, run, "undone")
         _ = 1 / 0
-    with lakehouse.project.store.writing() as connection:
+    with workspace_of(lakehouse.project).store.writing() as connection:
         reporter.hold(connection, run, "kept")
     reporter.after_commit(run)
     assert reported == ["kept"]
@@ -209,7 +210,7 @@ def test_what_was_rolled_back_is_not_reported(lakehouse):
 def test_sources_have_the_conventional_names_without_credentials(lakehouse):
     def named(connection, **entity):
         lakehouse.load({"t": entity}, connection=connection)
-        config = lakehouse.project.config
+        config = workspace_of(lakehouse.project).config
         return " ".join(naming.of_source(config, config.entities["Sales_Shop.t"]))
 
     postgres, mysql = ({"type": "sql", "url": f"{kind}://u:hidden@db/shop"} for kind in ("postgresql", "mysql+pymysql"))

@@ -11,6 +11,7 @@ from sqlalchemy import text
 
 from goldseam import UsageError
 from goldseam.pipeline.task import Task
+from goldseam.project import workspace_of
 from tests.support.crashes import PATIENCE_SECONDS, Existing, Kill, killed, processes
 from tests.support.jobs import answer, feed, let_go, pid_in, started
 from tests.support.lakehouse import KEYED
@@ -39,12 +40,12 @@ def dead(lakehouse):
     lakehouse.deliver(1, "id,v / 1,1")
     assert lakehouse.project.locks() == []
     assert killed(lakehouse.root, Kill(step=2), run_day_one)
-    with lakehouse.project.store.reading() as connection:
+    with workspace_of(lakehouse.project).store.reading() as connection:
         return connection.scalar(text("SELECT run_id FROM runs"))
 
 
 def move_to_another_host(lakehouse):
-    with lakehouse.project.store.writing() as connection:
+    with workspace_of(lakehouse.project).store.writing() as connection:
         for table in ("runs", "locks"):
             connection.execute(text(f"UPDATE {table} SET host = 'elsewhere'"))
 

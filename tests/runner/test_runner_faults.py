@@ -4,6 +4,8 @@ import errno
 
 import pytest
 
+from goldseam.monitors import volume
+from goldseam.project import workspace_of
 from goldseam.runner.execution import Execution
 
 
@@ -35,13 +37,13 @@ def test_a_watcher_sees_only_what_is_on_record(lakehouse):
     ("part", "error", "code"),
     [
         ("start", OSError(errno.ENOSPC, "No space left on device"), "OPS-STORAGE-01"),
-        ("volume_gate", ZeroDivisionError(), "UNEXPECTED"),
+        ("batch_range", ZeroDivisionError(), "UNEXPECTED"),
         ("_watch_attempts", ZeroDivisionError(), "UNEXPECTED"),
     ],
 )
 def test_a_fault_outside_the_task_is_recorded(lakehouse, monkeypatch, part, error, code):
     project = lakehouse.project
-    owner = {"start": project.executor, "volume_gate": project, "_watch_attempts": Execution}[part]
+    owner = {"start": workspace_of(project).executor, "batch_range": volume, "_watch_attempts": Execution}[part]
     monkeypatch.setattr(owner, part, raising(error))
     assert lakehouse.run(1).code == project.show().code == code
     assert project.locks() == []

@@ -5,10 +5,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psutil
 import pytest
 
+from goldseam.observers import HOOKS
+from goldseam.project import workspace_of
 from goldseam.runner.observers import Observer
 from tests.support.jobs import answer, endings, feed, is_gone, job, let_go, pid_in, python, started, until
 
@@ -90,7 +93,7 @@ def test_a_script_needs_no_main_guard(lakehouse):
     assert (done.returncode, done.stdout, done.stderr) == (0, "once OK\n", "")
 
 
-def test_a_slow_task_is_reported_once_while_it_runs(lakehouse, monkeypatch):
+def test_a_slow_task_is_reported_once_while_it_runs(lakehouse):
     feed(lakehouse, hold=True, expected_duration="10ms")
     reports = []
 
@@ -99,7 +102,7 @@ def test_a_slow_task_is_reported_once_while_it_runs(lakehouse, monkeypatch):
             reports.append(task.state)
             let_go(lakehouse)
 
-    monkeypatch.setattr(lakehouse.project, "observers", lambda config: [Watcher()])
+    workspace_of(lakehouse.project).hooks = replace(HOOKS, observers=lambda workspace, config: [Watcher()])
     assert (lakehouse.run().status, reports) == ("OK", ["running"])
     assert any("OPS-SLOW-01" in event.message for event in lakehouse.project.events())
 

@@ -12,6 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 import goldseam
+from goldseam.project import workspace_of
 from goldseam.state import schema
 from scripts.save_project import deliver, deliver_increments
 from tests.support.lakehouse import Lakehouse
@@ -40,7 +41,7 @@ def test_this_release_has_saved_a_project():
 
 def test_it_shows_its_history_and_what_is_broken(shop):
     project = shop.project
-    with project.store.reading() as connection:
+    with workspace_of(project).store.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.all_tables()) == [], "add a migration"
     assert [run.status for run in project.runs()] == ["FAILED", "WARN", "OK", "OK"]
     [incident] = project.incidents()
@@ -50,7 +51,7 @@ def test_it_shows_its_history_and_what_is_broken(shop):
     assert "amount.type" in typed("-p", shop.root, "diagnose", incident.incident_id).out
     assert shop.sql("select order_id from quarantine.orders order by 1") == [("4",), ("5",), ("6",)]
     assert shop.sql("select column_name from audit.parcels") == [("shipped_on",)]
-    assert project.rollback().deployment.config_hash != project.config.content_hash
+    assert project.rollback().deployment.config_hash != workspace_of(project).config.content_hash
 
 
 def test_it_is_repaired_and_goes_on_from_its_deployed_config(shop):

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from goldseam.codes.registry import Code
+from goldseam.project import workspace_of
 from goldseam.scheduler.decisions import Why
 from tests.support.unattended import START, minutes
 
@@ -149,7 +150,7 @@ def test_a_load_that_a_job_runs_in_time_is_left_to_it(house):
 def test_a_busy_lock_is_waited_for_without_a_run(house):
     house.feed("t", freshness="24h")
     deliver(house, [5])
-    with house.project.holding(house.project.config, "Sales_Shop", "maintain"):
+    with workspace_of(house.project).holding(workspace_of(house.project).config, "Sales_Shop", "maintain"):
         assert house.tick() == []
         assert house.decision("Sales_Shop").why is Why.LOCKED
     assert house.tick("1m") == ["Sales_Shop"]

@@ -5,6 +5,7 @@ import pytest
 from deltalake import write_deltalake
 
 from goldseam.codes.registry import Code
+from goldseam.project import workspace_of
 from goldseam.scheduler.decisions import Why
 from tests.support.unattended import START, minutes
 
@@ -75,7 +76,7 @@ def test_a_slot_waits_for_a_busy_lock_and_is_not_lost(house):
     house.feed("t")
     house.deliver(5, "100")
     house.job("j", {"cron": "0 6 * * *"}, shop={"load": "Sales_Shop"})
-    with house.project.holding(house.project.config, "Sales_Shop", "maintain"):
+    with workspace_of(house.project).holding(workspace_of(house.project).config, "Sales_Shop", "maintain"):
         assert house.tick() == []
     assert house.tick("2h") == ["j"]
 

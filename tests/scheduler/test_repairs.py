@@ -1,6 +1,7 @@
 import pytest
 
 from goldseam.codes.registry import Code
+from goldseam.project import workspace_of
 from goldseam.state import locks
 from goldseam.state.locks import Lock, Process
 from tests.support.unattended import KILL_RUNNER, KILL_WORKER, START, minutes
@@ -108,7 +109,7 @@ def test_a_dead_run_heals_unasked_where_dead_holders_are_released(down):
 
 def test_a_lock_held_from_another_host_is_reported_after_its_time_and_never_released(down):
     mend(down)
-    with down.project.store.writing() as connection:
+    with workspace_of(down.project).store.writing() as connection:
         locks.acquire(connection, Lock("Sales_Shop", "far-away", Process("elsewhere", "", 1, 0), down.now))
     assert (down.tick("3h"), down.told()) == ([], [])
     assert down.ticks("2d", every="12h") == []
@@ -124,7 +125,7 @@ def test_a_run_on_a_lost_host_is_taken_over_once_its_lock_is_released(down):
     down.stand_in.fault = lambda name: KILL_RUNNER
     down.tick()
     mend(down)
-    with down.project.store.writing() as connection:
+    with workspace_of(down.project).store.writing() as connection:
         for table in ("runs", "locks"):
             connection.exec_driver_sql(f"update {table} set host = 'elsewhere'")
     assert down.tick("1h") == []

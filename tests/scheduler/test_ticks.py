@@ -11,6 +11,7 @@ import pytest
 
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
+from goldseam.project import workspace_of
 from goldseam.scheduler import health
 from tests.support import receivers
 from tests.support.receivers import HttpReceiver
@@ -138,7 +139,7 @@ def test_no_more_runs_go_at_once_than_there_are_places(house):
 def test_several_schedulers_start_each_slot_once(house, store, request):
     if store == "postgresql":
         house.settings(state=request.getfixturevalue("postgres_url"))
-        house.project.config  # noqa: B018
+        workspace_of(house.project).config  # noqa: B018
     two_loads(house)
     house.job("j", {"cron": "0 * * * *"})
     house.write("models/m.yml", {"sql": "select * from bronze.t"})
@@ -233,7 +234,7 @@ def test_the_commands_print_json_and_exit_by_what_they_found(lakehouse):
 
 def test_drift_goes_to_the_digest_hourly_and_control_is_copied(real_house):
     house = real_house
-    del house.project.audit, house.project.copy_control
+    house.without_chores.close()
     house.settings(config_store="deployed")
     house.feed("t")
     house.job("j", {"cron": "0 0 1 1 *"}, shop={"load": "Sales_Shop"})
@@ -252,11 +253,11 @@ def test_drift_goes_to_the_digest_hourly_and_control_is_copied(real_house):
     ("code", "told"), [(Code.OPS_STORAGE, []), (Code.CFG_STATE, [("ops", "digest", "CFG-SYNC-01")])]
 )
 def test_a_failing_control_copy_comes_after_the_loads_the_alerts_and_the_heartbeat(house, code, told):
-    def refuse():
+    def refuse(workspace):
         before.append((house.loaded("t"), house.told(), house.project.scheduler_health().last_tick_at))
         raise LoadError(code, "It was refused.")
 
-    before, house.project.copy_control = [], refuse
+    before, house.copy_control.side_effect = [], refuse
     two_loads(house)
     house.write("landing/u/now.csv", "RAW-REJECTS")
     trouble = house.project.tick().trouble
@@ -270,6 +271,6 @@ def test_a_failing_control_copy_comes_after_the_loads_the_alerts_and_the_heartbe
     house.now += timedelta(hours=1)
     house.project.tick()
     assert before[1][1] + house.told() == []
-    house.project.copy_control = list
+    house.copy_control.side_effect = None
     house.tick("1h")
     assert [each.code for each in house.project.incidents()] == ["RAW-REJECTS"]

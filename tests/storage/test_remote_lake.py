@@ -13,6 +13,7 @@ import goldseam
 from goldseam.codes.errors import LoadError
 from goldseam.lake.lake import Lake
 from goldseam.maintenance import control_copy
+from goldseam.project import workspace_of
 from goldseam.runner.workers.threads import InProcess
 from goldseam.storage.folder import open_folder
 from tests.support.lakehouse import KEYED
@@ -192,7 +193,7 @@ def test_a_config_is_deployed_to_a_store_and_runs_from_it_without_its_folder(lak
     shutil.rmtree(lakehouse.root)
     monkeypatch.chdir(tmp_path)
     with goldseam.open(home.uri("my config"), storage_options=server.options) as project:
-        project.executor = InProcess(lambda: project.store)
+        workspace_of(project).executor = InProcess(lambda: workspace_of(project).store)
         for name, value in server.options.items():
             monkeypatch.setenv(name, value)
         assert project.run(date="2026-01-02").status == "OK"

@@ -23,6 +23,7 @@ from sqlalchemy import text
 from goldseam.lake.writer import Writer
 from goldseam.pipeline.actions import perform
 from goldseam.pipeline.task import Task
+from goldseam.project import workspace_of
 from goldseam.runner.workers.base import Signal, Signals
 from goldseam.runner.workers.threads import InProcess
 from goldseam.state.store import Store
@@ -224,7 +225,7 @@ def rows_or_none(lakehouse, table):
 
 
 def _query(lakehouse, query):
-    with lakehouse.project.store.reading() as connection:
+    with workspace_of(lakehouse.project).store.reading() as connection:
         return [tuple(row) for row in connection.execute(text(query))]
 
 
@@ -312,7 +313,7 @@ class Sweep:
     def kill_the_worker(self, kill):
         with self.copy() as lakehouse:
             project = lakehouse.project
-            project.executor = worker = DoomedWorker(lambda: project.store, kill)
+            workspace_of(project).executor = worker = DoomedWorker(lambda: workspace_of(project).store, kill)
             [task] = lakehouse.run(DAY, self.scenario.target, no_retry=True).tasks
             if not worker.was_killed:
                 assert not task.failed, task.message

@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
 from goldseam.codes.registry import Code
+from goldseam.project import workspace_of
 from tests.support.lakehouse import KEYED
 from tests.support.receivers import HttpReceiver, Reply
 from tests.support.stage import GOOD, MORE
@@ -268,7 +269,7 @@ def command_fails(stage):
 @scenario(Code.OPS_BUSY, "platform", None)
 def overlapping_runs(stage):
     stage.house.deliver(1, GOOD)
-    with stage.project.holding(stage.project.config, "Sales_Shop", "maintain"):
+    with workspace_of(stage.project).holding(workspace_of(stage.project).config, "Sales_Shop", "maintain"):
         yield stage.house.run(1)
 
 

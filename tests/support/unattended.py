@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 from goldseam.catalog.lineage import tables_read
 from goldseam.codes.outcome import Outcome
@@ -9,6 +10,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.base import parse_duration
 from goldseam.config.templates import fill_date
 from goldseam.pipeline.request import Action
+from goldseam.project import workspace_of
 from goldseam.runner.workers.base import Command, Signal
 from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
@@ -97,9 +99,11 @@ class Unattended(Lakehouse):
         super().__init__(root)
         self.now = START
         if not real:
-            self.stand_in = self.project.executor = StandIn(lambda: self.project.store)
+            self.stand_in = workspace_of(self.project).executor = StandIn(lambda: workspace_of(self.project).store)
         # The hourly chores read and write the whole lake, which only their own test waits for.
-        self.project.audit = self.project.copy_control = list
+        self.without_chores = self._open.enter_context(ExitStack())
+        self.without_chores.enter_context(patch("goldseam.governance.audit.audit", return_value=[]))
+        self.copy_control = self.without_chores.enter_context(patch("goldseam.maintenance.control_copy.copy_control"))
 
     def settings(self, **keys):
         owners = {name: {"urgent": [name], "digest": [name]} for name in self.hooks}
@@ -137,7 +141,7 @@ class Unattended(Lakehouse):
         return [(owner, message["event"], message["code"]) for owner, message in found]
 
     def state(self, query):
-        with self.project.store.reading() as connection:
+        with workspace_of(self.project).store.reading() as connection:
             return [tuple(row) for row in connection.exec_driver_sql(query)]
 
     def loaded(self, table):

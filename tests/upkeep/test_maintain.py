@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from goldseam import UsageError
+from goldseam.project import workspace_of
 from tests.support.lakehouse import KEYED
 
 APPENDED = {**KEYED, "key": []}
@@ -109,7 +110,7 @@ def test_a_busy_load_is_reported_and_the_rest_go_on(lakehouse):
     lakehouse.write("models/m.yml", {"sql": "select count(*) as n from silver.t"})
     load_days(lakehouse, days=1)
 
-    with lakehouse.project.holding(lakehouse.project.config, "Sales_Shop", "test"):
+    with workspace_of(lakehouse.project).holding(workspace_of(lakehouse.project).config, "Sales_Shop", "test"):
         done = lakehouse.cli("maintain", "--json")
 
     report = json.loads(done.stdout)

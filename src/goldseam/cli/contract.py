@@ -22,9 +22,9 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="A new file 
 @contract.command("import")
 def import_(file: Annotated[Path, typer.Argument(help="A data contract.")], output: Output = None) -> None:
     """Draft a load from a data contract, and list what it cannot express."""
-    from goldseam.integrations.odcs.commands import Exchanging
+    from goldseam.project import Project
 
-    imported = Exchanging.contract_import(file)
+    imported = Project.contract_import(file)
     _write(imported.yaml, output)
     for each in imported.unexpressed:
         complain(f"Not expressed: {each}")

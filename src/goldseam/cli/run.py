@@ -34,8 +34,11 @@ def _project_to_run(context: typer.Context, *, deployed: bool = False) -> "Proje
     with suppress(OSError):
         workers.warm_up()
     project = project_of(context, deployed=deployed)
-    if isinstance(project.executor, WorkerPool):
-        project.executor = workers
+    from goldseam.project import workspace_of
+
+    workspace = workspace_of(project)
+    if isinstance(workspace.executor, WorkerPool):
+        workspace.executor = workers
     return project
 
 

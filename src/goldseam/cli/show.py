@@ -208,7 +208,9 @@ def runbook(
 
 def _runbooks(context: typer.Context) -> Runbooks:
     """The built-in pages can be read anywhere, also beside a broken config."""
+    from goldseam.project import workspace_of
+
     try:
-        return project_of(context).config.runbooks
+        return workspace_of(project_of(context)).config.runbooks
     except UsageError:
         return Runbooks({})

@@ -27,7 +27,7 @@ from goldseam.console.pages import PAGES
 from goldseam.console.reads import API
 from goldseam.console.rendering import ASSETS, asset, render
 from goldseam.console.visit import BadFieldError, Visit
-from goldseam.project import Project
+from goldseam.project import Project, workspace_of
 from goldseam.reports.json_form import jsonable
 
 View = Callable[[Visit], Response]
@@ -55,7 +55,7 @@ class Needs(Enum):
 class Console:
     def __init__(self, project: Project, host: str = "127.0.0.1") -> None:
         """`host` is the address that it will listen on. Anywhere but on loopback, it needs tokens."""
-        self._project, self._config = project, project.config
+        self._project, self._config = project, workspace_of(project).config
         self.gate = Gate(self._config, host)
         self.gate.require_a_way_in()
         self.background = Background(project)
@@ -98,7 +98,7 @@ class Console:
         with ExitStack() as stack:
             unreadable = None
             try:
-                config = stack.enter_context(self._project.steady_config())
+                config = stack.enter_context(workspace_of(self._project).steady_config())
             except GoldseamError as error:
                 # The tokens last read stay in force, so that only their holders see what is wrong.
                 config, unreadable = self._config, error

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from goldseam.config.project import ProjectConfig
-from goldseam.project import Project
+from goldseam.project import Project, workspace_of
 from goldseam.scheduler.decisions import Decision
 
 Found = TypeVar("Found")
@@ -57,7 +57,7 @@ class Survey(Generic[Found]):
 
     def _renew(self, renewal: Future[Result[Found]], config: ProjectConfig, now: datetime) -> None:
         try:
-            with self._project.steady_config(config):
+            with workspace_of(self._project).steady_config(config):
                 result = Result(self._work(), now, config)
         except BaseException as error:
             # Without the old result the next visitor waits, and so sees the fault.

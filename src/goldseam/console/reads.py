@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
 from goldseam.console.visit import Visit
+from goldseam.reports.incidents import IncidentReport
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.paging import Page
-from goldseam.reports.runs import IncidentReport, RunReport
+from goldseam.reports.runs import RunReport
 from goldseam.reports.status import Overview
 from goldseam.reports.table import TableReport
 from goldseam.state.incidents import Incident

@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from goldseam.alerts.routing import routes
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.config.problems import Level
 from goldseam.diagnosis.diagnoser import last_words
 from goldseam.diagnosis.placeholders import UnanswerableError
 from goldseam.diagnosis.report import Evidence
 from goldseam.diagnosis.subject import Subject
-
-if TYPE_CHECKING:
-    from goldseam.project import Project
+from goldseam.governance.audit import audit
+from goldseam.governance.validation import find_problems
+from goldseam.operations.locks import held_locks
+from goldseam.reports.incidents import list_incidents
+from goldseam.reports.runs import latest_runs, run_events, run_result
+from goldseam.reports.sql import quarantine
+from goldseam.reports.status import project_status
+from goldseam.workspace import Workspace
 
 _LIVES = {True: "alive", False: "dead", None: "unknown"}
 
 
 @dataclass(frozen=True)
 class CommandChecks:
-    project: "Project"
+    workspace: Workspace
     sensitivity: Sensitivity
 
     def __call__(self, arguments: Sequence[str], subject: Subject) -> Evidence:
@@ -29,32 +34,33 @@ class CommandChecks:
             case ["show", run_id, "--events"]:
                 return self._events(run_id, subject)
             case ["show", run_id]:
-                tasks = self.project.show(run_id).tasks
+                tasks = run_result(self.workspace, run_id).tasks
                 return Evidence(("task", "outcome", "code"), [(t.task, t.status or t.state, t.code) for t in tasks])
             case ["runs"]:
-                found = self.project.runs()
+                found = latest_runs(self.workspace)
                 return Evidence(("run", "status", "code"), [(run.run_id, run.status, run.code) for run in found])
             case ["status"]:
-                broken = [(each.task, each.code, each.owner) for each in self.project.status().broken]
+                broken = [(each.task, each.code, each.owner) for each in project_status(self.workspace).broken]
                 return _listing(("task", "code", "owner"), broken, "Nothing is broken.")
             case ["validate"] | ["validate", "--strict"]:
                 return self._problems(subject, is_strict="--strict" in arguments)
             case ["quarantine", table] | ["quarantine", table, "--batch", _]:
-                reasons = self.project.quarantine(table, *arguments[3:]).reasons
+                reasons = quarantine(self.workspace, table, *arguments[3:]).reasons
                 return _listing(("reason", "rows"), [(each.reason, each.rows) for each in reasons], "No rejects.")
             case ["incidents"]:
-                rows = [(each.incident_id, each.code, each.subject, each.owner) for each in self.project.incidents()]
+                open_now = list_incidents(self.workspace)
+                rows = [(each.incident_id, each.code, each.subject, each.owner) for each in open_now]
                 return _listing(("incident", "code", "subject", "owner"), rows, "No incident is open.")
             case ["drill", "--dry-run"]:
-                lost = {(route.owner, route.problem): None for route in self.project.routes() if route.problem}
+                lost = {(route.owner, route.problem): None for route in routes(self.workspace.config) if route.problem}
                 return _listing(("owner", "problem"), list(lost), "Every route has a channel.")
             case ["audit"]:
-                findings = [(each.kind, each.message) for each in self.project.audit()]
+                findings = [(each.kind, each.message) for each in audit(self.workspace)]
                 return _listing(("kind", "finding"), findings, "Nothing disagrees.")
         raise UnanswerableError("A diagnosis does not run this command, so it is yours to run.")
 
     def _locks(self, subject: Subject) -> Evidence:
-        held = sorted(self.project.locks(), key=lambda each: each.lock.target != subject.load)
+        held = sorted(held_locks(self.workspace), key=lambda each: each.lock.target != subject.load)
         rows = [
             (lock.target, lock.holder, lock.process.host, lock.process.pid, lock.acquired_at, _LIVES[alive])
             for lock, alive in ((each.lock, each.alive) for each in held)
@@ -63,12 +69,13 @@ class CommandChecks:
 
     def _events(self, run_id: str, subject: Subject) -> Evidence:
         may_quote = subject.task is not None and not self.sensitivity.may_log_values(subject.task)
-        return last_words(self.project.events(run_id), subject, may_quote=may_quote)
+        return last_words(run_events(self.workspace, run_id), subject, may_quote=may_quote)
 
     def _problems(self, subject: Subject, *, is_strict: bool) -> Evidence:
         # A note is what an unset variable gets, which is a cause worth seeing.
+        found = find_problems(self.workspace.config, self.workspace.engine_type)
         left_out = Level.NOTE if is_strict else Level.WARNING
-        problems = [problem for problem in self.project.validate() if problem.level is not left_out]
+        problems = [problem for problem in found if problem.level is not left_out]
         problems.sort(key=lambda problem: problem.file != (subject.spec and subject.spec.file))
         rows = [(f"{problem.file}:{problem.line}", problem.message) for problem in problems]
         return _listing(("where", "problem"), rows, "It finds nothing wrong.")

@@ -13,17 +13,21 @@ from goldseam.codes.errors import LoadError, UsageError
 from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.config_store import ConfigStore, Release, digests_of, new_deployment_id
+from goldseam.governance.deployed_config import config_store
 from goldseam.governance.git import Checkout, GitError
 from goldseam.governance.secret_checks import secret_problems
 from goldseam.operations.runs import Day, OnProgress, as_date
+from goldseam.runner.dead_runs import remove_folder
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
+from goldseam.runner.runner import Runner
 from goldseam.runner.targets import enabled_specs
 from goldseam.runner.workers.pool import WorkerPool
 from goldseam.state import deployments
 from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
-from goldseam.workspace import ProjectCore, current_user
+from goldseam.storage.folder import open_folder
+from goldseam.workspace import Workspace, current_user
 
 
 @dataclass(frozen=True)
@@ -37,87 +41,77 @@ class Published:
     notes: Sequence[str] = ()
 
 
-class Deploying(ProjectCore):
-    is_deployed = False
-    """Whether this project runs a deployed config, and not the files in its folder."""
+def deploy(
+    workspace: Workspace,
+    *,
+    smoke: Sequence[str] | str,
+    date: Day | None,
+    allow_dirty: bool,
+    by: str | None,
+    progress: OnProgress,
+) -> Published:
+    """Validates the config and publishes it. If the `smoke` tasks fail, it raises `RunFailedError` instead."""
+    from goldseam.governance.validation import find_problems
 
-    def config_store(self, config: ProjectConfig) -> ConfigStore:
-        if unset := config.unset_under("config_store"):
-            raise ConfigError([config.settings_file.unset_problem(("config_store",), unset[0], Level.ERROR)])
-        return ConfigStore(config.locate(config.settings.config_store), self.places(config).storage_options)
+    if workspace.source.deployment:
+        raise UsageError("This is a deployed config. Deploy from the project's own folder.")
+    config, tasks = workspace.config, [smoke] if isinstance(smoke, str) else smoke
+    errors = [problem for problem in find_problems(config) if problem.level is Level.ERROR]
+    if errors := errors or secret_problems(config):
+        raise ConfigError(errors)
+    commit, dirty = _stamp(workspace.source.folder, config, allow_dirty)
+    target = config_store(workspace, config)
+    tried = _smoke_test(workspace, config, tasks, date, progress) if tasks else None
+    if tried:
+        tried.raise_if_failed()
+    who, now = by or current_user(), workspace.clock()
+    deployment = Deployment(new_deployment_id(), "deploy", config.content_hash, commit, dirty, who, now)
+    release = Release(
+        deployment, digests_of(config.contents), _root_as_seen_from(target.location, workspace.source.root)
+    )
+    if same := _already_there(target, release):
+        return Published(same.deployment, config.redact(target.location), list(same.digests), False, tried)
+    target.publish(release, config.contents)
+    return replace(_recorded(workspace, config, target, release), smoke=tried)
 
-    def deploy(
-        self,
-        *,
-        smoke: Sequence[str] | str = (),
-        date: Day | None = None,
-        allow_dirty: bool = False,
-        by: str | None = None,
-        progress: OnProgress = None,
-    ) -> Published:
-        """Validates the config and publishes it. If the `smoke` tasks fail, it raises `RunFailedError` instead."""
-        from goldseam.governance.validation import find_problems
 
-        if self.is_deployed:
-            raise UsageError("This is a deployed config. Deploy from the project's own folder.")
-        config, tasks = self.config, [smoke] if isinstance(smoke, str) else smoke
-        errors = [problem for problem in find_problems(config) if problem.level is Level.ERROR]
-        if errors := errors or secret_problems(config):
-            raise ConfigError(errors)
-        commit, dirty = _stamp(self.folder, config, allow_dirty)
-        target = self.config_store(config)
-        tried = self._smoke_test(config, tasks, date, progress) if tasks else None
-        if tried:
-            tried.raise_if_failed()
-        who, now = by or current_user(), self.clock()
-        deployment = Deployment(new_deployment_id(), "deploy", config.content_hash, commit, dirty, who, now)
-        release = Release(deployment, digests_of(config.contents), _root_as_seen_from(target.location, self.root))
-        if same := _already_there(target, release):
-            return Published(same.deployment, config.redact(target.location), list(same.digests), False, tried)
-        target.publish(release, config.contents)
-        return replace(self._recorded(config, target, release), smoke=tried)
+def rollback(workspace: Workspace, *, by: str | None) -> Published:
+    """Makes the deployment before this one current again. Each further call goes one further back."""
+    config = workspace.config
+    target = config_store(workspace, config)
+    return _recorded(workspace, config, target, target.roll_back(by or current_user(), workspace.clock()))
 
-    def rollback(self, *, by: str | None = None) -> Published:
-        """Makes the deployment before this one current again. Each further call goes one further back."""
-        config = self.config
-        target = self.config_store(config)
-        return self._recorded(config, target, target.roll_back(by or current_user(), self.clock()))
 
-    def _recorded(self, config: ProjectConfig, target: ConfigStore, release: Release) -> Published:
-        notes = [] if release.deployment.git_commit else ["No Git commit holds these files, so none is stamped."]
+def _recorded(workspace: Workspace, config: ProjectConfig, target: ConfigStore, release: Release) -> Published:
+    notes = [] if release.deployment.git_commit else ["No Git commit holds these files, so none is stamped."]
+    try:
+        with workspace.store.writing() as connection:
+            deployments.record(connection, release.deployment)
+    except LoadError as error:
+        notes.append(config.redact(f"The first run of this config will record the deployment. {error.message}"))
+    return Published(release.deployment, config.redact(target.location), list(release.digests), notes=notes)
+
+
+def _smoke_test(
+    workspace: Workspace, config: ProjectConfig, names: Sequence[str], date: Day | None, progress: OnProgress
+) -> RunResult:
+    """Reads the real sources, into a lake and a store of its own. With no observers, nobody is told of it."""
+    lineage = Lineage.of(config)
+    named = [spec.task for name in names for spec in enabled_specs(config, name)]
+    tasks = dict.fromkeys(each for task in named for each in (*lineage.upstream(task), task) if each in config.specs)
+    request = RunRequest("run", tuple(tasks), None, as_date(date), retry=False)
+    # Below `scratch`, which a Spark cluster can reach too.
+    area = f"{config.locate(config.settings.scratch)}/smoke-{uuid.uuid4().hex[:8]}"
+    with TemporaryDirectory(prefix="goldseam-") as folder:
+        moved = {"lake": f"{area}/lake", "scratch": f"{area}/scratch", "state": os.path.join(folder, "state.db")}
+        trial = replace(config, settings=config.settings.model_copy(update=moved))
+        places = workspace.places(trial)
         try:
-            with self.store.writing() as connection:
-                deployments.record(connection, release.deployment)
-        except LoadError as error:
-            notes.append(config.redact(f"The first run of this config will record the deployment. {error.message}"))
-        return Published(release.deployment, config.redact(target.location), list(release.digests), notes=notes)
-
-    def _smoke_test(
-        self, config: ProjectConfig, names: Sequence[str], date: Day | None, progress: OnProgress
-    ) -> RunResult:
-        """Reads the real sources, into a lake and a store of its own. With no observers, nobody is told of it."""
-        from goldseam.runner.dead_runs import remove_folder
-        from goldseam.runner.runner import Runner
-        from goldseam.storage.folder import open_folder
-
-        lineage = Lineage.of(config)
-        named = [spec.task for name in names for spec in enabled_specs(config, name)]
-        tasks = dict.fromkeys(
-            each for task in named for each in (*lineage.upstream(task), task) if each in config.specs
-        )
-        request = RunRequest("run", tuple(tasks), None, as_date(date), retry=False)
-        # Below `scratch`, which a Spark cluster can reach too.
-        area = f"{config.locate(config.settings.scratch)}/smoke-{uuid.uuid4().hex[:8]}"
-        with TemporaryDirectory(prefix="goldseam-") as folder:
-            moved = {"lake": f"{area}/lake", "scratch": f"{area}/scratch", "state": os.path.join(folder, "state.db")}
-            trial = replace(config, settings=config.settings.model_copy(update=moved))
-            places = self.places(trial)
-            try:
-                with closing(Store(places.state)) as store, closing(WorkerPool()) as workers:
-                    runner = Runner(trial, store, workers, self.clock, lambda: places, [], lambda *_: None, None)
-                    return replace(runner, progress=progress or runner.progress).start(request, current_user())
-            finally:
-                remove_folder(open_folder(area, places.storage_options))
+            with closing(Store(places.state)) as store, closing(WorkerPool()) as workers:
+                runner = Runner(trial, store, workers, workspace.clock, lambda: places, [], lambda *_: None, None)
+                return replace(runner, progress=progress or runner.progress).start(request, current_user())
+        finally:
+            remove_folder(open_folder(area, places.storage_options))
 
 
 def _stamp(folder: Path, config: ProjectConfig, allow_dirty: bool) -> tuple[str | None, bool]:

@@ -1,62 +1,40 @@
-"""A project that runs the deployed copy of its config, and follows each new deployment."""
+"""The deployed copy of a config, as a source that follows each new deployment."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.codes.registry import Code
+from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import SETTINGS_FILES, read_project
 from goldseam.governance.config_store import ConfigStore
-from goldseam.project import Project
-from goldseam.runner.journal import Clock
-from goldseam.runner.observers import Progress
-from goldseam.runner.runner import Runner
-from goldseam.runner.workers.base import Executor
-from goldseam.state import deployments
+from goldseam.state.deployments import Deployment
 from goldseam.storage.options import StorageOptions
-from goldseam.workspace import utc_now
+from goldseam.storage.tokens import Tokens
+from goldseam.workspace import Workspace
 
 
-class DeployedProject(Project):
-    is_deployed = True
-    _follows = False
-
-    def __init__(
-        self,
-        location: str,
-        options: StorageOptions,
-        root: Path | None = None,
-        *,
-        clock: Clock = utc_now,
-        executor: Executor | None = None,
-    ) -> None:
-        """`options` are the config store's; once it is open, a token comes from the project's own provider."""
+class DeployedConfig:
+    def __init__(self, location: str, options: StorageOptions, root: Path | None = None) -> None:
+        """`options` are the config store's; once it is open, a token comes from the workspace's own provider."""
         self._location, self._options = location, options
-        source = ConfigStore(location, options)
-        self.release = source.current()
-        self._contents = source.read(self.release)
-        super().__init__(root or _root_of(location, self.release.root), clock=clock, executor=executor)
-        self._follows = True
+        store = ConfigStore(location, options)
+        self.release = store.current()
+        self._contents = store.read(self.release)
+        self.folder = self.root = root or _root_of(location, self.release.root)
 
-    def config_store(self, config: ProjectConfig) -> ConfigStore:
-        return ConfigStore(self._location, StorageOptions(self._options.given, self._options.variables, self._tokens()))
+    @property
+    def deployment(self) -> Deployment:
+        return self.release.deployment
 
-    def runner(self, config: ProjectConfig, progress: Callable[[Progress], None] | None = None) -> Runner:
-        # A CI job that deploys seldom reaches the state store.
-        with self.store.writing() as connection:
-            deployments.record(connection, self.release.deployment)
-        return replace(super().runner(config, progress), git_commit=config.commit)
+    def store(self, tokens: Tokens | None) -> ConfigStore:
+        return ConfigStore(self._location, StorageOptions(self._options.given, self._options.variables, tokens))
 
-    def _working_config(self, config: ProjectConfig) -> ProjectConfig | None:
-        has_files = any((self.root / name).is_file() for name in SETTINGS_FILES)
-        return read_project(self.root) if has_files else None
-
-    def _read_config(self) -> ProjectConfig:
+    def read(self) -> ProjectConfig:
         with TemporaryDirectory(prefix="goldseam-") as folder:
             for path, content in self._contents.items():
                 (Path(folder) / path).parent.mkdir(parents=True, exist_ok=True)
@@ -70,18 +48,33 @@ class DeployedProject(Project):
         config.commit = self.release.deployment.git_commit
         return config
 
-    def _signature_now(self) -> object:
-        if self._follows:
-            self._follow()
+    def follow(self, tokens: Callable[[], Tokens | None]) -> None:
+        # Loads go on with the last config that was verified, while `audit` reports the store's trouble.
+        with suppress(GoldseamError):
+            store = self.store(tokens())
+            if (release := store.current()) != self.release:
+                self._contents, self.release = store.read(release), release
+
+    def fingerprint(self, last: ProjectConfig) -> object:
         variables = self.root / ".env"
         return self.release, variables.is_file() and variables.read_bytes(), dict(os.environ)
 
-    def _follow(self) -> None:
-        # Loads go on with the last config that was verified, while `audit` reports the store's trouble.
-        with suppress(GoldseamError):
-            source = self.config_store(self._config)
-            if (release := source.current()) != self.release:
-                self._contents, self.release = source.read(release), release
+
+def config_store(workspace: Workspace, config: ProjectConfig) -> ConfigStore:
+    """Opens the store that the workspace's config came from, or else the one that it names."""
+    if isinstance(workspace.source, DeployedConfig):
+        return workspace.source.store(workspace.tokens())
+    if unset := config.unset_under("config_store"):
+        raise ConfigError([config.settings_file.unset_problem(("config_store",), unset[0], Level.ERROR)])
+    return ConfigStore(config.locate(config.settings.config_store), workspace.places(config).storage_options)
+
+
+def working_config(workspace: Workspace, config: ProjectConfig) -> ProjectConfig | None:
+    """Returns the config of the files that people edit, where this machine has them."""
+    if workspace.source.deployment is None:
+        return config
+    root = workspace.source.root
+    return read_project(root) if any((root / name).is_file() for name in SETTINGS_FILES) else None
 
 
 def _root_of(location: str, deployed_from: str) -> Path:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from goldseam.alerts.commands import Alerting
 from goldseam.codes.errors import GoldseamError, UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.runner.targets import find_spec
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
+from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
     from goldseam.maintenance.locked_tables import LockedTables
@@ -26,65 +26,68 @@ class EndorsementRefusedError(GoldseamError):
         return "\n- ".join([f"Refused for {self.table}:", *self.missing])
 
 
-class Endorsing(Alerting):
-    def endorsements(self) -> dict[str, Endorsement]:
-        """Those that stand, by `schema.table`. It reads the state store alone."""
-        with self.store.reading() as connection:
-            return endorsements.standing(connection)
+def standing_endorsements(workspace: Workspace) -> dict[str, Endorsement]:
+    """Those that stand, by `schema.table`. It reads the state store alone."""
+    with workspace.store.reading() as connection:
+        return endorsements.standing(connection)
 
-    def endorse(self, table: str, level: str, by: str) -> Endorsement:
-        """Raises `EndorsementRefusedError`, with all that is missing, unless `by` may and the table qualifies."""
-        from goldseam.governance.certification import Candidate
-        from goldseam.maintenance import badges
 
-        config, now = self.config, self.clock()
-        if level not in list(Level):
-            raise UsageError(unknown("endorsement", level, Level))
-        spec = _endorsable(config, table)
-        candidate = Candidate(config, spec)
-        missing = candidate.right_to_promote(by) if level == Level.PROMOTED else candidate.right_to_certify(by)
-        if self.catalog(config).table(spec.target) is None:
-            missing.append("The lake does not have it yet.")
-        if level != Level.PROMOTED:
-            self.close_dead_runs(config)
-            with self.store.reading() as connection:
-                missing += candidate.gaps(connection, self.routes(config), now)
-        if missing:
-            raise EndorsementRefusedError(spec.target, missing)
-        endorsement = Endorsement(spec.target, Level(level), by, now)
-        with self._locked_tables(config, spec) as locked:
-            badges.grant(locked, endorsement)
-        return endorsement
+def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsement:
+    """Raises `EndorsementRefusedError`, with all that is missing, unless `by` may and the table qualifies."""
+    from goldseam.alerts.routing import routes
+    from goldseam.governance.certification import Candidate
+    from goldseam.maintenance import badges
 
-    def withdraw_endorsement(self, table: str, *, by: str, reason: str) -> Endorsement:
-        """Returns the one that was withdrawn."""
-        from goldseam.governance.certification import Candidate
-        from goldseam.maintenance import badges
+    config, now = workspace.config, workspace.clock()
+    if level not in list(Level):
+        raise UsageError(unknown("endorsement", level, Level))
+    spec = _endorsable(config, table)
+    candidate = Candidate(config, spec)
+    missing = candidate.right_to_promote(by) if level == Level.PROMOTED else candidate.right_to_certify(by)
+    if workspace.catalog(config).table(spec.target) is None:
+        missing.append("The lake does not have it yet.")
+    if level != Level.PROMOTED:
+        workspace.close_dead_runs(config)
+        with workspace.store.reading() as connection:
+            missing += candidate.gaps(connection, routes(config), now)
+    if missing:
+        raise EndorsementRefusedError(spec.target, missing)
+    endorsement = Endorsement(spec.target, Level(level), by, now)
+    with _locked_tables(workspace, config, spec) as locked:
+        badges.grant(locked, endorsement)
+    return endorsement
 
-        config, standing = self.config, self.endorsements()
-        if not reason.strip():
-            raise UsageError("Give a reason that is not blank; it stays in the endorsement's history.")
-        reason = config.redact(reason.strip())
-        if table in standing and table not in config.writers() and not config.errors:
-            # No load or model writes it any more, so it has neither an owner nor a lock.
-            with self.store.writing() as connection:
-                endorsements.end(connection, table, by, self.clock(), reason)
-            return standing[table]
-        spec = _endorsable(config, table)
-        if spec.target not in standing:
-            raise UsageError(f"{spec.target} carries no endorsement.")
-        if missing := Candidate(config, spec).right_to_withdraw(by):
-            raise EndorsementRefusedError(spec.target, missing)
-        with self._locked_tables(config, spec) as locked:
-            badges.withdraw(locked, spec.target, by, self.clock(), reason)
-        return standing[spec.target]
 
-    @contextmanager
-    def _locked_tables(self, config: ProjectConfig, spec: Spec) -> Iterator["LockedTables"]:
-        from goldseam.maintenance.locked_tables import LockedTables
+def withdraw_endorsement(workspace: Workspace, table: str, *, by: str, reason: str) -> Endorsement:
+    """Returns the one that was withdrawn."""
+    from goldseam.governance.certification import Candidate
+    from goldseam.maintenance import badges
 
-        with self.holding(config, spec.lock, "endorse") as holder:
-            yield LockedTables(spec, self.catalog(config).lake, self.store, holder)
+    config, standing = workspace.config, standing_endorsements(workspace)
+    if not reason.strip():
+        raise UsageError("Give a reason that is not blank; it stays in the endorsement's history.")
+    reason = config.redact(reason.strip())
+    if table in standing and table not in config.writers() and not config.errors:
+        # No load or model writes it any more, so it has neither an owner nor a lock.
+        with workspace.store.writing() as connection:
+            endorsements.end(connection, table, by, workspace.clock(), reason)
+        return standing[table]
+    spec = _endorsable(config, table)
+    if spec.target not in standing:
+        raise UsageError(f"{spec.target} carries no endorsement.")
+    if missing := Candidate(config, spec).right_to_withdraw(by):
+        raise EndorsementRefusedError(spec.target, missing)
+    with _locked_tables(workspace, config, spec) as locked:
+        badges.withdraw(locked, spec.target, by, workspace.clock(), reason)
+    return standing[spec.target]
+
+
+@contextmanager
+def _locked_tables(workspace: Workspace, config: ProjectConfig, spec: Spec) -> Iterator["LockedTables"]:
+    from goldseam.maintenance.locked_tables import LockedTables
+
+    with workspace.holding(config, spec.lock, "endorse") as holder:
+        yield LockedTables(spec, workspace.catalog(config).lake, workspace.store, holder)
 
 
 def _endorsable(config: ProjectConfig, name: str) -> Spec:

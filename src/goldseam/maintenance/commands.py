@@ -1,120 +1,113 @@
-"""Looking after the lake, and taking one over."""
+"""`adopt` and `maintain`, over all the tables that they name, one lock at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration, parse_duration
 from goldseam.config.project import ProjectConfig
-from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance, Refusal
+from goldseam.engines.base import EngineError
+from goldseam.maintenance.adopt import adopt
+from goldseam.maintenance.badges import restore_endorsement
+from goldseam.maintenance.control_copy import ControlCopy
+from goldseam.maintenance.locked_tables import LockedTables
+from goldseam.maintenance.maintain import Maintainer
+from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Maintenance, Refusal
+from goldseam.pipeline.task import failure
+from goldseam.runner.dead_runs import remove_leftover_scratch
 from goldseam.runner.targets import find_specs
 from goldseam.state import events
 from goldseam.state.events import Event
-from goldseam.workspace import ProjectCore, current_user
-
-if TYPE_CHECKING:
-    from goldseam.maintenance.locked_tables import LockedTables
+from goldseam.workspace import Workspace, current_user
 
 
-class Upkeep(ProjectCore):
-    def adopt(self, *targets: str, by: str | None = None) -> Adoption:
-        """Rebuilds this store's batches, cursors and table records from the lake, and makes the tables its own."""
-        from goldseam.maintenance.adopt import adopt
-        from goldseam.maintenance.badges import restore_endorsement
-        from goldseam.maintenance.control_copy import ControlCopy
+def adopt_tables(workspace: Workspace, targets: Sequence[str], *, by: str | None) -> Adoption:
+    """Rebuilds this store's batches, cursors and table records from the lake, and makes the tables its own."""
+    config, report = workspace.config, Adoption()
 
-        config, report = self.config, Adoption()
+    def take_over(locked: LockedTables) -> None:
+        adopted = adopt(locked, workspace.clock())
+        restore_endorsement(locked)
+        report.tasks.append(adopted)
+        if adopted.result != "unchanged":
+            message = f"By {by or current_user()}: {adopted.message}"
+            with locked.recording() as connection:
+                events.log(connection, Event(workspace.clock(), None, adopted.task, "adopted", message))
 
-        def take_over(locked: "LockedTables") -> None:
-            adopted = adopt(locked, self.clock())
-            restore_endorsement(locked)
-            report.tasks.append(adopted)
-            if adopted.result != "unchanged":
-                message = f"By {by or current_user()}: {adopted.message}"
-                with locked.recording() as connection:
-                    events.log(connection, Event(self.clock(), None, adopted.task, "adopted", message))
+    _under_each_lock(workspace, config, targets, "adopt", take_over, report.refused)
+    if not targets:
+        with _noting_failure(config, "control", report.refused):
+            ControlCopy(workspace.catalog(config).lake, workspace.store).claim()
+    return report
 
-        self._under_each_lock(config, targets, "adopt", take_over, report.refused)
-        if not targets:
-            with _noting_failure(config, "control", report.refused):
-                ControlCopy(self.catalog(config).lake, self.store).claim()
-        return report
 
-    def maintain(
-        self,
-        *targets: str,
-        retain: timedelta | str = SAFE_RETENTION,
-        keep_events: timedelta | str = EVENTS_KEPT,
-        force: bool = False,
-        dry_run: bool = False,
-        by: str | None = None,
-    ) -> Maintenance:
-        """Compacts, checkpoints and vacuums tables. With no target, it also tidies scratch, events and `control.*`."""
-        from goldseam.maintenance.control_copy import ControlCopy
-        from goldseam.maintenance.maintain import Maintainer
-        from goldseam.runner.dead_runs import remove_leftover_scratch
+def maintain_tables(
+    workspace: Workspace,
+    targets: Sequence[str],
+    *,
+    retain: timedelta | str,
+    keep_events: timedelta | str,
+    force: bool,
+    dry_run: bool,
+    by: str | None,
+) -> Maintenance:
+    """Compacts, checkpoints and vacuums tables. With no target, it also tidies scratch, events and `control.*`."""
+    config, report = workspace.config, Maintenance(dry_run)
+    retention, events_kept = _duration(retain), _duration(keep_events)
+    if retention < SAFE_RETENTION and not force:
+        raise UsageError(
+            f"A retention under {format_duration(SAFE_RETENTION)} can delete files that a running query still "
+            "reads, and ends time travel to their versions. To use it all the same, add --force."
+        )
 
-        config, report = self.config, Maintenance(dry_run)
-        retention, events_kept = _duration(retain), _duration(keep_events)
-        if retention < SAFE_RETENTION and not force:
-            raise UsageError(
-                f"A retention under {format_duration(SAFE_RETENTION)} can delete files that a running query still "
-                "reads, and ends time travel to their versions. To use it all the same, add --force."
-            )
+    def look_after(locked: LockedTables) -> None:
+        maintainer = Maintainer(locked, workspace.clock, retention, dry_run)
+        for schema in reversed(locked.schemas):
+            with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
+                report.tables += filter(None, [maintainer.maintain(schema)])
 
-        def look_after(locked: "LockedTables") -> None:
-            maintainer = Maintainer(locked, self.clock, retention, dry_run)
-            for schema in reversed(locked.schemas):
-                with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
-                    report.tables += filter(None, [maintainer.maintain(schema)])
+    _under_each_lock(workspace, config, targets, "maintain", look_after, report.refused)
+    if not targets:
+        with workspace.store.writing() as connection:
+            report.pruned_events = events.prune(connection, workspace.clock() - events_kept, dry_run=dry_run)
+        with _noting_failure(config, "scratch", report.refused):
+            report.scratch_folders = remove_leftover_scratch(workspace.places(config), workspace.store, dry_run=dry_run)
+        with _noting_failure(config, "control", report.refused):
+            copy = ControlCopy(workspace.catalog(config).lake, workspace.store)
+            report.control_tables = [] if dry_run else copy.refresh({})
+    if not dry_run:
+        done = f"{' '.join(targets) or 'everything'}, retaining {format_duration(retention)}"
+        with workspace.store.writing() as connection:
+            message = f"By {by or current_user()}: {done}."
+            events.log(connection, Event(workspace.clock(), None, None, "maintained", message))
+    return report
 
-        self._under_each_lock(config, targets, "maintain", look_after, report.refused)
-        if not targets:
-            with self.store.writing() as connection:
-                report.pruned_events = events.prune(connection, self.clock() - events_kept, dry_run=dry_run)
-            with _noting_failure(config, "scratch", report.refused):
-                report.scratch_folders = remove_leftover_scratch(self.places(config), self.store, dry_run=dry_run)
-            with _noting_failure(config, "control", report.refused):
-                copy = ControlCopy(self.catalog(config).lake, self.store)
-                report.control_tables = [] if dry_run else copy.refresh({})
-        if not dry_run:
-            done = f"{' '.join(targets) or 'everything'}, retaining {format_duration(retention)}"
-            with self.store.writing() as connection:
-                message = f"By {by or current_user()}: {done}."
-                events.log(connection, Event(self.clock(), None, None, "maintained", message))
-        return report
 
-    def _under_each_lock(
-        self,
-        config: ProjectConfig,
-        targets: Sequence[str],
-        purpose: str,
-        work: Callable[["LockedTables"], None],
-        refused: list[Refusal],
-    ) -> None:
-        """One lock at a time. A load that is busy, or a task that fails, is noted and the rest go on."""
-        from goldseam.maintenance.locked_tables import LockedTables
-
-        specs = {spec.task: spec for name in targets for spec in find_specs(config, name)} or config.specs
-        if not targets:
-            refused += [Refusal(problem.file, Code.CFG_INVALID, str(problem)) for problem in config.errors]
-        self.close_dead_runs(config)
-        for lock, own in groupby(specs.values(), lambda spec: spec.lock):
-            with _noting_failure(config, lock, refused), self.holding(config, lock, purpose) as holder:
-                for spec in own:
-                    with _noting_failure(config, spec.task, refused):
-                        work(LockedTables(spec, self.catalog(config).lake, self.store, holder))
+def _under_each_lock(
+    workspace: Workspace,
+    config: ProjectConfig,
+    targets: Sequence[str],
+    purpose: str,
+    work: Callable[[LockedTables], None],
+    refused: list[Refusal],
+) -> None:
+    """One lock at a time. A load that is busy, or a task that fails, is noted and the rest go on."""
+    specs = {spec.task: spec for name in targets for spec in find_specs(config, name)} or config.specs
+    if not targets:
+        refused += [Refusal(problem.file, Code.CFG_INVALID, str(problem)) for problem in config.errors]
+    workspace.close_dead_runs(config)
+    for lock, own in groupby(specs.values(), lambda spec: spec.lock):
+        with _noting_failure(config, lock, refused), workspace.holding(config, lock, purpose) as holder:
+            for spec in own:
+                with _noting_failure(config, spec.task, refused):
+                    work(LockedTables(spec, workspace.catalog(config).lake, workspace.store, holder))
 
 
 @contextmanager
 def _noting_failure(config: ProjectConfig, subject: str, refused: list[Refusal]) -> Iterator[None]:
-    from goldseam.engines.base import EngineError
-    from goldseam.pipeline.task import failure
-
     try:
         yield
     except (LoadError, EngineError) as error:

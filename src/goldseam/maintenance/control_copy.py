@@ -23,6 +23,7 @@ from goldseam.lake.writer import Change, Writer
 from goldseam.pipeline.tables import STORE_ID
 from goldseam.state.control import fingerprint_rows
 from goldseam.state.store import Store
+from goldseam.workspace import Workspace
 
 _FINGERPRINT = "fingerprint"
 _RETENTION = timedelta(hours=1)
@@ -30,6 +31,13 @@ _PROPERTIES = {
     "delta.logRetentionDuration": "interval 1 days",
     "delta.deletedFileRetentionDuration": "interval 1 hours",
 }
+
+
+def copy_control(workspace: Workspace) -> list[str]:
+    """Brings the Delta copies of `control.*` up to date, and returns those that had changed."""
+    lake = workspace.catalog(workspace.config).lake
+    copied = workspace.control_fingerprints.setdefault(lake.folder.location, {})
+    return ControlCopy(lake, workspace.store).refresh(copied)
 
 
 class ControlCopy:

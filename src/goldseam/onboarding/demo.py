@@ -1,17 +1,24 @@
 """`demo`: three weeks of a small shop's nights, as real runs on a moved clock."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from shutil import rmtree
 
+from goldseam.alerts.commands import ack
 from goldseam.codes.errors import UsageError
+from goldseam.governance.endorse import endorse
+from goldseam.observers import HOOKS
 from goldseam.onboarding import demo_shop as shop
 from goldseam.onboarding.scaffold import write_project
-from goldseam.project import Project
+from goldseam.operations.locks import unlock
+from goldseam.operations.runs import repair, start
+from goldseam.reports.incidents import list_incidents
+from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
-from goldseam.workspace import utc_now
+from goldseam.workspace import WorkingFiles, Workspace, utc_now
 
 NIGHTS = 21
 
@@ -54,36 +61,42 @@ class _MovedClock:
         self._behind = max(now - datetime.combine(day, at, now.tzinfo), timedelta())
 
 
+def demo(folder: str | Path = "goldseam-demo") -> list[Scene]:
+    """Builds a small example shop in a new or empty folder, runs three weeks of its nights, and returns the runs."""
+    return list(play_demo(Path(folder)))
+
+
 def play_demo(folder: Path) -> Iterator[Scene]:
     """Builds the example in `folder`, which must be new, empty, or an earlier demo."""
     _clear(folder)
     clock, today = _MovedClock(), utc_now().date()
     write_project(folder, {**shop.FIRST_FILES, _MARKER: ""})
-    with Project(folder.resolve(), clock=clock) as project:
+    files = WorkingFiles(folder.resolve(), folder.resolve())
+    with closing(Workspace(files, HOOKS, clock)) as workspace:
         for night in range(NIGHTS):
-            yield from _play_night(project, clock, night, today - timedelta(days=NIGHTS - 1 - night))
+            yield from _play_night(workspace, clock, night, today - timedelta(days=NIGHTS - 1 - night))
 
 
-def _play_night(project: Project, clock: _MovedClock, night: int, day: date) -> Iterator[Scene]:
-    folder = project.folder
+def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date) -> Iterator[Scene]:
+    folder = workspace.source.folder
     _prepare(folder, night, day)
     if night == _HUNG_UPKEEP:
         clock.set(day, time(0, 30))
-        with project.holding(project.config, "Sales_Shop", "maintain") as holder:
+        with workspace.holding(workspace.config, "Sales_Shop", "maintain") as holder:
             clock.set(day, time(1, 40))
-            project.unlock("Sales_Shop", holder, "It hung on a full disk.", force=True, by="platform-team")
+            unlock(workspace, "Sales_Shop", holder, "It hung on a full disk.", force=True, by="platform-team")
     clock.set(day, time(2))
     if night == _MORE_SOURCES:
-        project.endorse("gold.daily_revenue", "promoted", "analytics")
-    result = project.run("nightly", date=day, by="demo")
+        endorse(workspace, "gold.daily_revenue", "promoted", "analytics")
+    result = start(workspace, RunRequest(targets=("nightly",), first=day), "demo", None)
     yield Scene(day, result, _CAPTIONS.get(night))
     if night == _LATE_FILE:
         shop.deliver_customers(folder, day)
-        repaired = _respond(project, clock, day, result, time(2, 9), time(2, 47))
+        repaired = _respond(workspace, clock, day, result, time(2, 9), time(2, 47))
         yield Scene(day, repaired, "The file comes, and `repair` runs only what was left.")
     elif night == _RENAMED_COLUMN:
         shop.deliver_orders(folder, day)
-        repaired = _respond(project, clock, day, result, time(2, 21), time(5, 35))
+        repaired = _respond(workspace, clock, day, result, time(2, 21), time(5, 35))
         yield Scene(day, repaired, "They send the day again, and a repair resolves the incident.")
 
 
@@ -105,12 +118,14 @@ def _prepare(folder: Path, night: int, day: date) -> None:
         shop.deliver_shipments(folder, day)
 
 
-def _respond(project: Project, clock: _MovedClock, day: date, run: RunResult, seen: time, mended: time) -> RunResult:
+def _respond(
+    workspace: Workspace, clock: _MovedClock, day: date, run: RunResult, seen: time, mended: time
+) -> RunResult:
     clock.set(day, seen)
-    for incident in project.incidents():
-        project.ack(incident.incident_id, by=incident.owner)
+    for incident in list_incidents(workspace):
+        ack(workspace, incident.incident_id, by=incident.owner)
     clock.set(day, mended)
-    return project.repair(run.run_id)
+    return repair(workspace, run.run_id, no_retry=False, by=None, progress=None)
 
 
 def _clear(folder: Path) -> None:

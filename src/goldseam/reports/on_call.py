@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from goldseam.codes.errors import UsageError
 from goldseam.state import periods
 from goldseam.state.periods import Opened, Period
-from goldseam.workspace import ProjectCore
+from goldseam.workspace import Workspace
 
 NIGHT_BEGINS, NIGHT_ENDS = time(22), time(7)
 _NOISIEST = 8
@@ -56,42 +56,41 @@ class OnCallReport:
     noisiest_codes: Sequence[Noise]
 
 
-class OnCall(ProjectCore):
-    def on_call_report(self, first_day: date | None = None, last_day: date | None = None) -> OnCallReport:
-        """Days and nights are those of the project's time zone. By default, the four weeks up to today."""
-        zone = ZoneInfo(self.config.settings.timezone)
-        last_day = last_day or self.clock().astimezone(zone).date()
-        if not all(1970 <= day.year < 9999 for day in (first_day or last_day, last_day)):
-            raise UsageError("The period must lie between the years 1970 and 9998.")
-        first_day = first_day or last_day - timedelta(days=27)
-        if first_day > last_day:
-            raise UsageError(f"The period ends on {last_day}, before it begins on {first_day}.")
-        period = Period(datetime.combine(first_day, time.min, zone), datetime.combine(last_day, time.max, zone))
-        with self.store.reading() as connection:
-            opened = periods.opened(connection, period)
-            sent = periods.pages(connection, period)
-            attempts = periods.troubled_attempts(connection, period)
-            absorbed, runs = periods.absorbed_failures(connection, period), periods.count_runs(connection, period)
-        pages = Counter(owner for owner, _ in sent)
-        at_night = Counter(owner for owner, at in sent if not NIGHT_ENDS <= at.astimezone(zone).time() < NIGHT_BEGINS)
-        by_table, by_code = _noise(opened, attempts)
-        recoveries = _times_until(opened, "resolved_at")
-        return OnCallReport(
-            first_day=first_day,
-            last_day=last_day,
-            runs=runs,
-            incidents=len(opened),
-            still_open=len(opened) - len(recoveries),
-            pages=pages.total(),
-            night_pages=at_night.total(),
-            failed_attempts=sum(count for _, _, status, count in attempts if status == "FAILED"),
-            absorbed=absorbed,
-            median_to_recover=_median(recoveries),
-            longest_to_recover=max(recoveries, default=None),
-            owners=_burdens(opened, pages, at_night),
-            noisiest_tables=by_table,
-            noisiest_codes=by_code,
-        )
+def on_call_report(workspace: Workspace, first_day: date | None, last_day: date | None) -> OnCallReport:
+    """Days and nights are those of the project's time zone. By default, the four weeks up to today."""
+    zone = ZoneInfo(workspace.config.settings.timezone)
+    last_day = last_day or workspace.clock().astimezone(zone).date()
+    if not all(1970 <= day.year < 9999 for day in (first_day or last_day, last_day)):
+        raise UsageError("The period must lie between the years 1970 and 9998.")
+    first_day = first_day or last_day - timedelta(days=27)
+    if first_day > last_day:
+        raise UsageError(f"The period ends on {last_day}, before it begins on {first_day}.")
+    period = Period(datetime.combine(first_day, time.min, zone), datetime.combine(last_day, time.max, zone))
+    with workspace.store.reading() as connection:
+        opened = periods.opened(connection, period)
+        sent = periods.pages(connection, period)
+        attempts = periods.troubled_attempts(connection, period)
+        absorbed, runs = periods.absorbed_failures(connection, period), periods.count_runs(connection, period)
+    pages = Counter(owner for owner, _ in sent)
+    at_night = Counter(owner for owner, at in sent if not NIGHT_ENDS <= at.astimezone(zone).time() < NIGHT_BEGINS)
+    by_table, by_code = _noise(opened, attempts)
+    recoveries = _times_until(opened, "resolved_at")
+    return OnCallReport(
+        first_day=first_day,
+        last_day=last_day,
+        runs=runs,
+        incidents=len(opened),
+        still_open=len(opened) - len(recoveries),
+        pages=pages.total(),
+        night_pages=at_night.total(),
+        failed_attempts=sum(count for _, _, status, count in attempts if status == "FAILED"),
+        absorbed=absorbed,
+        median_to_recover=_median(recoveries),
+        longest_to_recover=max(recoveries, default=None),
+        owners=_burdens(opened, pages, at_night),
+        noisiest_tables=by_table,
+        noisiest_codes=by_code,
+    )
 
 
 def _burdens(opened: Sequence[Opened], pages: Counter[str | None], at_night: Counter[str | None]) -> list[Burden]:

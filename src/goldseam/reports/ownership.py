@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from goldseam.config.owners import Owner
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
-from goldseam.workspace import ProjectCore
 
 _OF_AN_ENTITY = ("source", "platform", "silver")
 _OF_A_MODEL = ("platform", "gold")
@@ -37,12 +36,7 @@ def holders_of(spec: Spec) -> dict[str, str | None]:
     }
 
 
-class Owning(ProjectCore):
-    def ownership(self) -> Ownership:
-        return self.config.derived(_ownership)
-
-
-def _ownership(config: ProjectConfig) -> Ownership:
+def ownership_of(config: ProjectConfig) -> Ownership:
     from goldseam.alerts.routing import routes
 
     tables = [Holders(spec.task, spec.target, holders_of(spec)) for spec in config.specs.values()]

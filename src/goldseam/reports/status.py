@@ -10,11 +10,8 @@ from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.reports.on_call import OnCall
-from goldseam.reports.ownership import Owning, holders_of
+from goldseam.reports.ownership import holders_of
 from goldseam.reports.paging import Page, page_of
-from goldseam.reports.runs import History
-from goldseam.reports.table import TableReporting
 from goldseam.reports.table_status import Condition, TableStatus, Troubles, table_statuses
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
@@ -23,6 +20,7 @@ from goldseam.state import incidents, silences, standings, ticks
 from goldseam.state.incidents import Incident
 from goldseam.state.silences import Silence
 from goldseam.state.standings import Ending
+from goldseam.workspace import Workspace
 
 _RECENT_RUNS = 14
 
@@ -61,43 +59,41 @@ class Overview(Alarms):
     """The last runs of each of those, by task, oldest first."""
 
 
-class Reporting(History, TableReporting, OnCall, Owning):
-    def status(self) -> ProjectStatus:
-        """What is broken, since when and whose it is; then every table."""
-        config = self.config
-        self.close_dead_runs(config)
-        with self.store.reading() as connection:
-            alarms = _alarms(connection, config, self.clock())
-            tables = table_statuses(connection, config, list(config.specs.values()), Troubles(alarms.incidents))
-        return ProjectStatus(**vars(alarms), tables=tables)
+def project_status(workspace: Workspace) -> ProjectStatus:
+    """What is broken, since when and whose it is; then every table."""
+    config = workspace.config
+    workspace.close_dead_runs(config)
+    with workspace.store.reading() as connection:
+        alarms = _alarms(connection, config, workspace.clock())
+        tables = table_statuses(connection, config, list(config.specs.values()), Troubles(alarms.incidents))
+    return ProjectStatus(**vars(alarms), tables=tables)
 
-    def overview(
-        self, *, owner: str = "", domain: str = "", condition: str = "", search: str = "", page: int = 1
-    ) -> Overview:
-        """As `status`, for one page of the tables that match, each with its recent runs."""
-        if condition and condition not in list(Condition):
-            raise UsageError(unknown("status", condition, Condition))
-        config = self.config
-        specs = config.specs
-        self.close_dead_runs(config)
-        with self.store.reading() as connection:
-            alarms = _alarms(connection, config, self.clock())
-            troubles, last = Troubles(alarms.incidents), standings.last_statuses(connection)
-            grouped: dict[Condition, list[Spec]] = {each: [] for each in Condition}
-            for task, spec in specs.items():
-                grouped[troubles.condition(spec, last.get(task))].append(spec)
-            wanted = [spec for each, group in grouped.items() if condition in ("", each) for spec in group]
-            shown = page_of(_matching(wanted, owner, domain, search), page)
-            tables = shown.holding(table_statuses(connection, config, shown.items, troubles))
-            recent = {spec.task: standings.recent_endings(connection, spec.task, _RECENT_RUNS) for spec in shown.items}
-        return Overview(
-            **vars(alarms),
-            counts={each: len(group) for each, group in grouped.items() if group},
-            domains=sorted({spec.domain for spec in specs.values() if spec.domain}),
-            owners=sorted(config.settings.owners),
-            tables=tables,
-            recent=recent,
-        )
+
+def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, search: str, page: int) -> Overview:
+    """As `status`, for one page of the tables that match, each with its recent runs."""
+    if condition and condition not in list(Condition):
+        raise UsageError(unknown("status", condition, Condition))
+    config = workspace.config
+    specs = config.specs
+    workspace.close_dead_runs(config)
+    with workspace.store.reading() as connection:
+        alarms = _alarms(connection, config, workspace.clock())
+        troubles, last = Troubles(alarms.incidents), standings.last_statuses(connection)
+        grouped: dict[Condition, list[Spec]] = {each: [] for each in Condition}
+        for task, spec in specs.items():
+            grouped[troubles.condition(spec, last.get(task))].append(spec)
+        wanted = [spec for each, group in grouped.items() if condition in ("", each) for spec in group]
+        shown = page_of(_matching(wanted, owner, domain, search), page)
+        tables = shown.holding(table_statuses(connection, config, shown.items, troubles))
+        recent = {spec.task: standings.recent_endings(connection, spec.task, _RECENT_RUNS) for spec in shown.items}
+    return Overview(
+        **vars(alarms),
+        counts={each: len(group) for each, group in grouped.items() if group},
+        domains=sorted({spec.domain for spec in specs.values() if spec.domain}),
+        owners=sorted(config.settings.owners),
+        tables=tables,
+        recent=recent,
+    )
 
 
 def _alarms(connection: Connection, config: ProjectConfig, now: datetime) -> Alarms:

@@ -10,13 +10,14 @@ from goldseam.config.secrets import MASK
 from goldseam.config.specs import ModelSpec
 from goldseam.reports.ownership import holders_of
 from goldseam.reports.paging import Page, page_of
-from goldseam.reports.sql import Inspecting
+from goldseam.reports.sql import query_engine
 from goldseam.reports.table_status import TableStatus, Troubles, table_statuses
 from goldseam.runner.targets import find_entity, find_spec
 from goldseam.state import incidents, standings, task_runs
 from goldseam.state.incidents import Incident
 from goldseam.state.standings import Checked
 from goldseam.state.task_runs import TaskRun
+from goldseam.workspace import Workspace
 
 _BATCHES, _RUNS = 60, 10
 
@@ -42,48 +43,48 @@ class TableReport:
     """Newest first."""
 
 
-class TableReporting(Inspecting):
-    def table_report(self, table: str) -> TableReport:
-        config = self.config
-        spec, lineage, specs = find_spec(config, table), Lineage.of(config), config.specs
-        self.close_dead_runs(config)
-        with self.store.reading() as connection:
-            open_now = incidents.open_incidents(connection)
-            [status] = table_statuses(connection, config, [spec], Troubles(open_now))
-            batches = standings.checked_batches(connection, spec.task, _BATCHES)
-            runs = task_runs.history(connection, spec.task, _RUNS)
-        model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
-        contract = entity.contract if entity else None
-        inputs = [specs[name].target if name in specs else name for name in lineage.upstream(spec.task)]
-        return TableReport(
-            status=status,
-            description=spec.description,
-            file=spec.file,
-            owners=holders_of(spec),
-            contract=contract,
-            sql=config.redact(model.sql) if model else None,
-            expectations=model.model.expectations if model else contract.expectations if contract else {},
-            fixes_dates=bool(entity and entity.entity.parquet_date_fix),
-            upstream=[f"bronze.{spec.table}"] if contract else inputs,
-            downstream=lineage.downstream([spec.task]),
-            incidents=[incident for incident in open_now if incident.incident_id in status.incidents],
-            batches=batches,
-            runs=runs,
-        )
+def table_report(workspace: Workspace, table: str) -> TableReport:
+    config = workspace.config
+    spec, lineage, specs = find_spec(config, table), Lineage.of(config), config.specs
+    workspace.close_dead_runs(config)
+    with workspace.store.reading() as connection:
+        open_now = incidents.open_incidents(connection)
+        [status] = table_statuses(connection, config, [spec], Troubles(open_now))
+        batches = standings.checked_batches(connection, spec.task, _BATCHES)
+        runs = task_runs.history(connection, spec.task, _RUNS)
+    model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
+    contract = entity.contract if entity else None
+    inputs = [specs[name].target if name in specs else name for name in lineage.upstream(spec.task)]
+    return TableReport(
+        status=status,
+        description=spec.description,
+        file=spec.file,
+        owners=holders_of(spec),
+        contract=contract,
+        sql=config.redact(model.sql) if model else None,
+        expectations=model.model.expectations if model else contract.expectations if contract else {},
+        fixes_dates=bool(entity and entity.entity.parquet_date_fix),
+        upstream=[f"bronze.{spec.table}"] if contract else inputs,
+        downstream=lineage.downstream([spec.task]),
+        incidents=[incident for incident in open_now if incident.incident_id in status.incidents],
+        batches=batches,
+        runs=runs,
+    )
 
-    def date_fixes(self, table: str, page: int = 1) -> Page[dict[str, Any]]:
-        """The values that `parquet_date_fix` nulled, newest batch first. Sensitive ones are masked."""
-        config = self.config
-        spec = find_entity(config, table)
-        audit = self.catalog(config).table(f"audit.{spec.table}")
-        if audit is None:
-            return page_of([], page)
-        columns = ("batch_id", "column_name", "original_value", "calendar", "row_id", "run_id")
-        with self._engine() as engine:
-            rows = f"FROM {audit.relation(engine)} AS a"
-            shown = page_of(range(engine.rows(f"SELECT count(*) {rows}")[0][0]), page, size=10)
-            order = f"ORDER BY batch_id DESC, row_id, column_name LIMIT {shown.size} OFFSET {shown.skipped}"
-            found = engine.rows(f"SELECT {', '.join(columns)} {rows} {order}")
-        # The column may be a part of a sensitive one, under a name that the contract does not use.
-        masked = {"original_value": MASK} if spec.contract and spec.contract.sensitive_sources() else {}
-        return shown.holding([dict(zip(columns, row, strict=True)) | masked for row in found])
+
+def date_fixes(workspace: Workspace, table: str, page: int) -> Page[dict[str, Any]]:
+    """The values that `parquet_date_fix` nulled, newest batch first. Sensitive ones are masked."""
+    config = workspace.config
+    spec = find_entity(config, table)
+    audit = workspace.catalog(config).table(f"audit.{spec.table}")
+    if audit is None:
+        return page_of([], page)
+    columns = ("batch_id", "column_name", "original_value", "calendar", "row_id", "run_id")
+    with query_engine(workspace) as engine:
+        rows = f"FROM {audit.relation(engine)} AS a"
+        shown = page_of(range(engine.rows(f"SELECT count(*) {rows}")[0][0]), page, size=10)
+        order = f"ORDER BY batch_id DESC, row_id, column_name LIMIT {shown.size} OFFSET {shown.skipped}"
+        found = engine.rows(f"SELECT {', '.join(columns)} {rows} {order}")
+    # The column may be a part of a sensitive one, under a name that the contract does not use.
+    masked = {"original_value": MASK} if spec.contract and spec.contract.sensitive_sources() else {}
+    return shown.holding([dict(zip(columns, row, strict=True)) | masked for row in found])

@@ -8,7 +8,9 @@ from goldseam.alerts.channels.posting import refusal
 from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.http import is_loopback
+from goldseam.state import ticks
 from goldseam.state.ticks import Done
+from goldseam.workspace import Workspace
 
 _LEAST_SILENCE = timedelta(minutes=10)
 _AFTER_ONE_TICK = timedelta(minutes=90)
@@ -24,6 +26,13 @@ class SchedulerHealth:
     message: str
     trouble: str | None = None
     """What the last tick could not do."""
+
+
+def scheduler_health(workspace: Workspace, config: ProjectConfig | None = None) -> SchedulerHealth:
+    """Returns when the last tick was, and whether ticks have stopped."""
+    with workspace.store.reading() as connection:
+        last = ticks.ticks.get(connection, duty=ticks.TICK)
+    return health_of(config or workspace.config, last, workspace.clock())
 
 
 def health_of(config: ProjectConfig, last: Done | None, now: datetime) -> SchedulerHealth:

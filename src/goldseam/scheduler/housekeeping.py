@@ -5,23 +5,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
+from goldseam.alerts.dispatch import dispatch, keep_reported
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
+from goldseam.governance.deployed_config import config_store
 from goldseam.governance.findings import Kind
+from goldseam.monitors.monitor import check_tables, follow_watched
 from goldseam.scheduler import findings as abandoned
 from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.findings import file_findings
 from goldseam.scheduler.health import beat
 from goldseam.state import deployments, incidents, ticks
-
-if TYPE_CHECKING:
-    from goldseam.project import Project
+from goldseam.workspace import Workspace
 
 AUDIT_EVERY = timedelta(hours=1)
 COPY_EVERY = timedelta(hours=1)
@@ -47,82 +47,89 @@ def contained(config: ProjectConfig, report: TickReport, doing: str) -> Iterator
 
 @dataclass(frozen=True)
 class Duties:
-    project: "Project"
+    workspace: Workspace
     config: ProjectConfig
     report: TickReport
 
     def before_deciding(self) -> None:
-        project, config = self.project, self.config
+        workspace, config = self.workspace, self.config
         with contained(config, self.report, "Looking for dead runs"):
-            project.close_dead_runs(config)
-            with project.store.reading() as connection:
+            workspace.close_dead_runs(config)
+            with workspace.store.reading() as connection:
                 dead, has_dead_holders = abandoned.given_up(connection), abandoned.can_release(connection, config)
             for run in dead:
-                abandoned.close(project.runner(config), run)
+                abandoned.close(workspace.runner(config), run)
             if has_dead_holders:
-                abandoned.release_dead_holders(project.runner(config))
+                abandoned.release_dead_holders(workspace.runner(config))
         with contained(config, self.report, "Reading the watched tables"):
-            self.report.trouble += project.follow_watched(config)
+            self.report.trouble += follow_watched(workspace, config)
 
     def after_starting(self, problems: Sequence[Problem], decisions: Sequence[Decision]) -> None:
-        project, config, report = self.project, self.config, self.report
+        workspace, config, report = self.workspace, self.config, self.report
         report.findings = []
         with contained(config, report, "Reporting broken files"):
             self._tell(Code.CFG_INVALID, file_findings(config, problems))
         with contained(config, report, "Checking the locks"):
-            with project.store.reading() as connection:
-                zombies = abandoned.lock_findings(connection, config, project.clock())
+            with workspace.store.reading() as connection:
+                zombies = abandoned.lock_findings(connection, config, workspace.clock())
             self._tell(Code.OPS_LOCK, zombies)
         with contained(config, report, "Checking the tables"):
             due = {task for decision in decisions if decision.runs for task in decision.tasks}
-            report.findings += project.check_tables(config, thorough=False, due=due).findings
+            report.findings += check_tables(workspace, config, thorough=False, due=due).findings
         with contained(config, report, "Sending alerts"):
-            project.dispatch(config)
+            dispatch(workspace, config)
 
     def chores(self, decisions: Sequence[Decision]) -> None:
         """Both read the whole lake or store, so they come last and at intervals, and schedulers take turns."""
         before = len(self.report.trouble)
         with contained(self.config, self.report, "The audit"):
             if self._has_turn("audit", AUDIT_EVERY):
-                self.project.keep_reported(self.config, Code.CFG_SYNC, self._drift(decisions), list(Kind))
-                self.project.dispatch(self.config)
+                keep_reported(self.workspace, self.config, Code.CFG_SYNC, self._drift(decisions), list(Kind))
+                dispatch(self.workspace, self.config)
         with contained(self.config, self.report, "Copying control.* to the lake"):
             if self._has_turn("copy_control", COPY_EVERY):
                 self._copy_control()
         if len(self.report.trouble) > before:
-            with contained(self.config, self.report, "Recording the tick"), self.project.store.writing() as connection:
+            with (
+                contained(self.config, self.report, "Recording the tick"),
+                self.workspace.store.writing() as connection,
+            ):
                 ticks.ticks.change(connection, {"trouble": " ".join(self.report.trouble)}, duty=ticks.TICK)
 
     def sign_off(self) -> None:
         with contained(self.config, self.report, "Recording the tick"):
             self.report.trouble += filter(None, [beat(self.config)])
-            watch = watching_the_store(self.config, self.project.clock, BLIP)
-            with watch, self.project.store.writing() as connection:
-                ticks.record(connection, ticks.TICK, self.project.clock(), " ".join(self.report.trouble) or None)
+            watch = watching_the_store(self.config, self.workspace.clock, BLIP)
+            with watch, self.workspace.store.writing() as connection:
+                ticks.record(connection, ticks.TICK, self.workspace.clock(), " ".join(self.report.trouble) or None)
 
     def _copy_control(self) -> None:
         """Reports built on a copy that has stopped look current, so its failure goes to the digest."""
-        project, config = self.project, self.config
+        from goldseam.maintenance.control_copy import copy_control
+
+        workspace, config = self.workspace, self.config
         try:
-            project.copy_control()
+            copy_control(workspace)
         except LoadError as error:
             # An outage of the lake fails the loads too, and they say so.
             if error.code is not Code.OPS_STORAGE:
                 message = f"control.* is not being copied to the lake. {error.message}"
                 finding = Finding(Code.CFG_SYNC, _COPY, (), message, next_command=error.next_command or "")
-                project.keep_reported(config, Code.CFG_SYNC, [finding], [_COPY])
-                project.dispatch(config)
+                keep_reported(workspace, config, Code.CFG_SYNC, [finding], [_COPY])
+                dispatch(workspace, config)
             raise
-        project.keep_reported(config, Code.CFG_SYNC, [], [_COPY])
+        keep_reported(workspace, config, Code.CFG_SYNC, [], [_COPY])
 
     def _has_turn(self, duty: str, every: timedelta) -> bool:
-        with self.project.store.writing() as connection:
-            return ticks.take_turn(connection, duty, self.project.clock(), every)
+        with self.workspace.store.writing() as connection:
+            return ticks.take_turn(connection, duty, self.workspace.clock(), every)
 
     def _drift(self, decisions: Sequence[Decision]) -> list[Finding]:
         """One finding for each kind, without what has an alert of its own or is only waiting for its first run."""
-        project, config = self.project, self.config
-        with project.store.reading() as connection:
+        from goldseam.governance.audit import audit
+
+        workspace, config = self.workspace, self.config
+        with workspace.store.reading() as connection:
             told = {
                 name
                 for each in incidents.open_incidents(connection)
@@ -133,11 +140,11 @@ class Duties:
         scheduled = {each.target for each in decisions if each.why is not Why.NOT_SCHEDULED}
         coming = {spec.task for spec in config.specs.values() if spec.lock in scheduled}
         by_kind: dict[Kind, list[str]] = {}
-        for each in project.audit():
+        for each in audit(workspace):
             is_early = each.kind in (Kind.NEVER_RAN, Kind.NO_TABLE) and each.subject in coming
             if each.kind is not Kind.INVALID_CONFIG and each.subject not in told and not is_early:
                 by_kind.setdefault(each.kind, []).append(each.message)
-        if Kind.NOT_DEPLOYED in by_kind and not has_deployed and not project.config_store(config).releases():
+        if Kind.NOT_DEPLOYED in by_kind and not has_deployed and not config_store(workspace, config).releases():
             del by_kind[Kind.NOT_DEPLOYED]
         return [
             Finding(
@@ -148,4 +155,4 @@ class Duties:
 
     def _tell(self, code: Code, findings: Sequence[Finding]) -> None:
         self.report.findings += findings
-        self.project.keep_reported(self.config, code, findings)
+        keep_reported(self.workspace, self.config, code, findings)

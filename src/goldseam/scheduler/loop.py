@@ -5,8 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
-from typing import TYPE_CHECKING
+from datetime import datetime, timedelta
 
 from goldseam.alerts.context import open_desk
 from goldseam.alerts.incidents import outcomes
@@ -14,6 +13,7 @@ from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
+from goldseam.monitors.monitor import sight_watched
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.awaited_files import look_for_files
 from goldseam.scheduler.decide import decide
@@ -26,9 +26,7 @@ from goldseam.scheduler.situation import Situation, read_situation
 from goldseam.scheduler.timetable import Timetable
 from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event
-
-if TYPE_CHECKING:
-    from goldseam.project import Project
+from goldseam.workspace import Workspace
 
 _POLL_SECONDS = 0.1
 _DUTIES_SECONDS = 30.0
@@ -37,11 +35,11 @@ _MOST_BUILDS = 3
 
 
 class Ticker:
-    def __init__(self, project: "Project") -> None:
-        self._project = project
-        self._launcher = Launcher(lambda: project.store)
-        self._timetable = project._config.derived(Timetable)
-        self._report = TickReport(project.clock())
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._launcher = Launcher(lambda: workspace.store)
+        self._timetable = workspace.last_config.derived(Timetable)
+        self._report = TickReport(workspace.clock())
         self._settings_problems: list[Problem] = []
         self._refusals: list[Problem] = []
         self._passed_over: set[str] = set()
@@ -52,7 +50,7 @@ class Ticker:
     def preview(self) -> TickReport:
         self._follow_config()
         now = self._report.at
-        seen, trouble = self._project.sight_watched(self._timetable.config)
+        seen, trouble = sight_watched(self._workspace, self._timetable.config)
         situation = self._situation(now)
         situation = replace(situation, tables={**situation.tables, **{each.record.name: each.record for each in seen}})
         return TickReport(now, dry_run=True, decisions=decide(self._timetable, situation, now), trouble=trouble)
@@ -65,7 +63,7 @@ class Ticker:
             return begun[_identity(decision)] < (_MOST_BUILDS if decision.kind == "model" and decision.start else 1)
 
         self._follow_config()
-        duties = Duties(self._project, self._timetable.config, report)
+        duties = Duties(self._workspace, self._timetable.config, report)
         try:
             duties.before_deciding()
             seen_to = time.monotonic()
@@ -84,16 +82,19 @@ class Ticker:
         duties.chores(self._decisions)
         return report
 
-    def loop(self, stop: threading.Event, seconds: float, on_tick: Callable[[TickReport], None]) -> None:
+    def loop(self, stop: threading.Event, interval: timedelta | float, on_tick: Callable[[TickReport], None]) -> None:
+        seconds = interval.total_seconds() if isinstance(interval, timedelta) else interval
+        if not seconds > 0:
+            raise UsageError("The interval between ticks must be longer than nothing.")
         chores = threading.Thread()
         try:
             while not stop.is_set():
                 next_tick, report = time.monotonic() + seconds, self._report
-                report.at, report.decisions = self._project.clock(), []
+                report.at, report.decisions = self._workspace.clock(), []
                 self._refusals, self._passed_over = [], set()
                 with contained(self._timetable.config, report, "Reading the config"):
                     self._follow_config()
-                duties = Duties(self._project, self._timetable.config, report)
+                duties = Duties(self._workspace, self._timetable.config, report)
                 duties.before_deciding()
                 if self._advance_contained():
                     duties.after_starting(self._problems(), self._decisions)
@@ -115,21 +116,21 @@ class Ticker:
                 chores.join()
 
     def _has_come_due(self) -> bool:
-        now = self._project.clock()
+        now = self._workspace.clock()
         return any(each.at and self._decided_at < each.at <= now for each in self._decisions)
 
     def _advance_contained(self) -> bool:
         with contained(self._timetable.config, self._report, "Deciding what is due"):
-            self._advance(self._project.clock(), lambda decision: True)
+            self._advance(self._workspace.clock(), lambda decision: True)
             return True
         return False
 
     def _advance(self, now: datetime, is_wanted: Callable[[Decision], bool]) -> list[Decision]:
         """Takes in the runs that have ended, decides, and starts what it can."""
-        project, report, config = self._project, self._report, self._timetable.config
+        workspace, report, config = self._workspace, self._report, self._timetable.config
         self._decided_at = now
         report.runs += [launch.result for launch in self._launcher.collect() if launch.result]
-        with watching_the_store(config, project.clock, BLIP, writes=False):
+        with watching_the_store(config, workspace.clock, BLIP, writes=False):
             situation = self._situation(now)
             self._remember(situation, now)
         self._decisions = decide(self._timetable, situation, now)
@@ -140,7 +141,7 @@ class Ticker:
         due = [
             each for each in self._decisions if each.runs and each.target not in self._passed_over and is_wanted(each)
         ]
-        launches = self._launcher.start(due, config, lambda: project.runner(config))
+        launches = self._launcher.start(due, config, lambda: workspace.runner(config))
         for launch in launches:
             if launch.run:
                 report.started.append(launch.decision)
@@ -152,7 +153,7 @@ class Ticker:
         """While goldseam.yml cannot be read, the last config that could stays in force."""
         config, self._settings_problems = self._timetable.config, []
         try:
-            config = self._project.config
+            config = self._workspace.config
         except (GoldseamError, OSError) as error:
             found = error.problems if isinstance(error, ConfigError) else ()
             self._settings_problems = list(found) or [Problem(config.settings_file.path, 1, str(error))]
@@ -162,11 +163,11 @@ class Ticker:
         return [*self._settings_problems, *self._timetable.problems, *self._refusals]
 
     def _situation(self, now: datetime) -> Situation:
-        with self._project.store.reading() as connection:
+        with self._workspace.store.reading() as connection:
             situation = read_situation(connection, self._timetable)
         if not situation.owed:
             return situation
-        places = self._project.places(self._timetable.config)
+        places = self._workspace.places(self._timetable.config)
         return replace(situation, files=look_for_files(self._timetable, situation, places, now))
 
     def _remember(self, situation: Situation, now: datetime) -> None:
@@ -181,7 +182,7 @@ class Ticker:
         ]
         if not marks and not owed:
             return
-        with self._project.store.writing() as connection:
+        with self._workspace.store.writing() as connection:
             schedule.marks.add(connection, *marks)
             for mark in marks:
                 schedule_of = {"trigger": mark.trigger, "covered_until": mark.covered_until}
@@ -204,11 +205,11 @@ class Ticker:
                 raise error
 
     def _end_repairs(self, situation: Situation, decision: Decision, reason: str, *, tell: bool) -> None:
-        project, config = self._project, self._timetable.config
+        workspace, config = self._workspace, self._timetable.config
         failed = next(each for each in situation.failed_runs if each.run.run_id == decision.run_id)
         run = failed.run
-        watch = watching_the_store(config, project.clock, BLIP, writes=False)
-        with watch, open_desk(config, project.store, project.clock()) as desk:
+        watch = watching_the_store(config, workspace.clock, BLIP, writes=False)
+        with watch, open_desk(config, workspace.store, workspace.clock()) as desk:
             if runs.get(desk.connection, run.run_id) != run:
                 return  # Somebody has repaired it meanwhile.
             schedule.pending_repairs.remove(desk.connection, run_id=run.run_id)

@@ -168,7 +168,8 @@ def is_any_alert_pending(connection: Connection) -> bool:
 def first_success(connection: Connection, task: str) -> datetime | None:
     """Returns when a task first ended OK or WARN."""
     succeeded = (task_runs.c.task == task, task_runs.c.status.in_((Status.OK, Status.WARN)))
-    return connection.scalar(select(func.min(task_runs.c.ended_at)).where(*succeeded))
+    first: datetime | None = connection.scalar(select(func.min(task_runs.c.ended_at)).where(*succeeded))
+    return first
 
 
 def open_tasks(connection: Connection, run_ids: Collection[str]) -> dict[str, str]:

@@ -5,17 +5,33 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+from goldseam.codes.errors import UsageError
 from goldseam.config.base import format_duration
 from goldseam.config.contract import NUMBERS, Column, Contract
 from goldseam.config.load import Load
+from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
+from goldseam.config.yaml_tree import to_yaml
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.rules import silver_schema
+from goldseam.engines.base import EngineError
 from goldseam.integrations.odcs.elements import OWN_PROPERTY
+from goldseam.runner.targets import find_specs
 
 _LOGICAL = {"int": "integer", "long": "integer", "double": "number", "decimal": "number"}
 _PHYSICAL = {"long": "bigint"}
 _VIOLATIONS = "SELECT COUNT(*) FROM {object} WHERE NOT "
+
+
+def contract_export(config: ProjectConfig, target: str) -> str:
+    """A load's or an entity's contracts as the YAML of a data contract."""
+    specs = [spec for spec in find_specs(config, target) if isinstance(spec, EntitySpec) and spec.contract]
+    if not specs:
+        raise UsageError(f"{target} has no contract to export.")
+    try:
+        return to_yaml(export_contract(config.loads[specs[0].lock], specs, config.settings.sql_dialect))
+    except EngineError as error:
+        raise UsageError(f"An expectation of {target} is wrong. {error.summary} See: goldseam validate") from error
 
 
 def export_contract(load: Load, specs: Sequence[EntitySpec], written_in: str) -> dict[str, Any]:

@@ -1,0 +1,94 @@
+"""Turns findings into incidents, and sends the outbox."""
+
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from goldseam.config.project import ProjectConfig
+from goldseam.runner.locking import active_holders, is_alive, this_process
+from goldseam.state import incidents, notifications, standings
+from goldseam.state.incidents import Incident
+from goldseam.workspace import Workspace
+
+if TYPE_CHECKING:
+    from goldseam.alerts.context import Desk
+    from goldseam.alerts.incidents.lifecycle import Finding
+    from goldseam.alerts.outbox import Courier
+
+
+def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
+    """Sends what a dead process left in the outbox."""
+    with workspace.store.reading() as connection:
+        has_mail = notifications.is_any_queued(connection)
+    if has_mail:
+        with _courier(workspace, config) as courier:
+            courier.send_queued(only_usable=True)
+
+
+def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
+    """Does what is due by now (held alerts, escalations, digests) and sends the outbox, for seconds at most."""
+    with workspace.store.reading() as connection:
+        if not standings.is_any_alert_pending(connection):
+            return
+    with _courier(workspace, config or workspace.config) as courier:
+        courier.dispatch()
+
+
+def report_findings(
+    workspace: Workspace,
+    config: ProjectConfig,
+    code: str,
+    findings: Iterable["Finding"],
+    scope: Collection[str] | None = None,
+) -> list[Incident]:
+    """Gives each finding an incident, and resolves those of `code` that are no longer found.
+
+    With a `scope`, only those subjects were looked at. The next `dispatch` tells the owners.
+    """
+    from goldseam.alerts.incidents import lifecycle
+
+    findings = list(findings)
+    with alert_transaction(workspace, config) as desk:
+        return lifecycle.report(desk, code, findings, scope)
+
+
+def keep_reported(
+    workspace: Workspace,
+    config: ProjectConfig,
+    code: str,
+    findings: Iterable["Finding"],
+    scope: Collection[str] | None = None,
+) -> None:
+    """Reports findings, without a write where the incidents already say the same."""
+    findings = list(findings)
+    with workspace.store.reading() as connection:
+        standing = incidents.open_causes(connection, code=str(code), task=None)
+    subjects = {each.subject for each in findings}
+    said = {
+        (c.subject, c.message, *c.tables)
+        for c in standing
+        if scope is None or c.subject in subjects or c.subject in scope
+    }
+    if said != {(each.subject, each.message, *each.tables) for each in findings}:
+        report_findings(workspace, config, code, findings, scope)
+
+
+@contextmanager
+def alert_transaction(workspace: Workspace, config: ProjectConfig) -> Iterator["Desk"]:
+    from goldseam.alerts.context import open_desk
+
+    with open_desk(config, workspace.store, workspace.clock()) as desk:
+        yield desk
+
+
+@contextmanager
+def _courier(workspace: Workspace, config: ProjectConfig) -> Iterator["Courier"]:
+    from goldseam.alerts.outbox import Courier
+
+    holder = f"outbox-{uuid.uuid4().hex}"
+    active_holders.add(holder)
+    try:
+        yield Courier(config, workspace.store, workspace.clock, this_process(), holder, is_alive)
+    finally:
+        active_holders.discard(holder)

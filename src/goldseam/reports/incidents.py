@@ -1,0 +1,68 @@
+"""Incidents, who was told of them, and the silences in force."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from goldseam.alerts.silences import is_silenced
+from goldseam.codes.errors import UsageError, unknown
+from goldseam.reports.paging import Page, page_of
+from goldseam.state import incidents, notifications, runs, silences, standings
+from goldseam.state.incidents import Incident
+from goldseam.state.notifications import Notification
+from goldseam.state.runs import Run
+from goldseam.state.silences import Silence
+from goldseam.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class IncidentReport:
+    incident: Incident
+    notifications: Sequence[Notification]
+    silences: Sequence[Silence]
+    """Those in force that cover it."""
+    run: Run | None
+    """The last run that met it."""
+
+
+def list_incidents(
+    workspace: Workspace, *, resolved: bool = False, owner: str | None = None, limit: int | None = None
+) -> list[Incident]:
+    """The open ones, newest first; with `resolved`, the others too."""
+    config = workspace.config
+    workspace.close_dead_runs(config)
+    with workspace.store.reading() as connection:
+        found = standings.newest_incidents(connection, resolved=resolved, owner=owner, limit=limit)
+    # A misspelt name must not read as "nothing is broken".
+    if owner and not found and owner not in config.settings.owners:
+        raise UsageError(unknown("owner", owner, config.settings.owners))
+    return found
+
+
+def notifications_of(workspace: Workspace, incident_id: int | str) -> list[Notification]:
+    """Who was told of an incident and when, and who is still to be."""
+    with workspace.store.reading() as connection:
+        return notifications.find(connection, incident_id=incidents.get(connection, incident_id).incident_id)
+
+
+def active_silences(workspace: Workspace) -> list[Silence]:
+    """Those in force."""
+    with workspace.store.reading() as connection:
+        return silences.active(connection, workspace.clock())
+
+
+def incident_history(workspace: Workspace, *, owner: str, page: int) -> Page[Incident]:
+    """The resolved ones, newest first."""
+    with workspace.store.reading() as connection:
+        shown = page_of(range(standings.count_resolved(connection, owner)), page)
+        return shown.holding(standings.some_resolved(connection, owner, shown.skipped, shown.size))
+
+
+def incident_report(workspace: Workspace, incident_id: int | str) -> IncidentReport:
+    workspace.close_dead_runs(workspace.config)
+    with workspace.store.reading() as connection:
+        incident = incidents.get(connection, incident_id)
+        told = notifications.find(connection, incident_id=incident.incident_id)
+        in_force = silences.active(connection, workspace.clock())
+        met = runs.with_ids(connection, [incident.run_id]) if incident.run_id else []
+    covering = [each for each in in_force if is_silenced({each.target}, incident)]
+    return IncidentReport(incident, told, covering, met[0] if met else None)
