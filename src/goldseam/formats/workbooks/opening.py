@@ -11,6 +11,7 @@ from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile
 
+import olefile
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -19,15 +20,19 @@ from python_calamine import (
     SheetTypeEnum,
     SheetVisibleEnum,
 )
+from xlrd import XLRDError
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
-from goldseam.formats.workbooks import compound_file
 from goldseam.formats.workbooks.binary_formats import survey_xls, survey_xlsb
 from goldseam.formats.workbooks.survey import MAX_CELLS, MAX_UNPACKED_BYTES, Survey
 from goldseam.formats.workbooks.xml_formats import book_part, survey_ods, survey_xlsx
 
-_DAMAGE = (CalamineError, BadZipFile, zlib.error, ExpatError, ParseError, struct.error, EOFError, NotImplementedError)
+# What the parsers raise on a file that is not as its format says.
+_DAMAGE = (
+    *(CalamineError, XLRDError, BadZipFile, zlib.error, ExpatError, ParseError, struct.error),
+    *(EOFError, NotImplementedError, AssertionError, RecursionError, LookupError, ValueError),
+)
 _PROTECTED = "is protected by a password. It has to be saved without one"
 
 
@@ -43,7 +48,7 @@ class Sheet:
 def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
     with path.open("rb") as stream, _named_faults(file):
         start = stream.read(512)
-        if start.startswith(compound_file.SIGNATURE):
+        if start.startswith(olefile.MAGIC):
             records = _xls_records(file, path)
         elif start.startswith(b"PK"):
             _check_archive(file, path)
@@ -56,7 +61,7 @@ def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
             visible = _visible(workbook)
             name = _chosen(file, workbook.sheet_names, visible, wanted)
             index = workbook.sheet_names.index(name)
-            survey = _survey_archive(path, name, index) if records is None else survey_xls(records, index)
+            survey = _survey_archive(path, name, index) if records is None else _survey_records(records, workbook, name)
             if survey.cells > MAX_CELLS:
                 raise _unreadable(
                     file,
@@ -69,13 +74,13 @@ def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
 
 def _xls_records(file: str, path: Path) -> bytes:
     _check_size(file, path.stat().st_size)
-    container = compound_file.CompoundFile(path.read_bytes())
-    if container.stream("EncryptionInfo") is not None:
-        raise _unreadable(file, _PROTECTED)
-    records = container.stream("Workbook") or container.stream("Book")
-    if records is None:
-        raise _unreadable(file, "is an Office file, but not a workbook")
-    return records
+    with olefile.OleFileIO(str(path)) as container:
+        if container.exists("EncryptionInfo"):
+            raise _unreadable(file, _PROTECTED)
+        for name in ("Workbook", "Book"):
+            if container.exists(name):
+                return bytes(container.openstream(name).read())
+    raise _unreadable(file, "is an Office file, but not a workbook")
 
 
 def _check_archive(file: str, path: Path) -> None:
@@ -100,6 +105,11 @@ def _survey_archive(path: Path, name: str, index: int) -> Survey:
         if "content.xml" in archive.namelist():
             return survey_ods(archive, name)
         return survey_xlsb(archive, index) if book_part(archive).endswith(".bin") else survey_xlsx(archive, name)
+
+
+def _survey_records(records: bytes, workbook: CalamineWorkbook, name: str) -> Survey:
+    worksheets = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    return survey_xls(records, worksheets.index(name)) if name in worksheets else Survey()
 
 
 def _visible(workbook: CalamineWorkbook) -> list[str]:
@@ -145,6 +155,6 @@ def _named_faults(file: str) -> Iterator[None]:
         # A panic in calamine arrives as a BaseException whose class cannot be imported.
         is_panic = type(cause).__name__ == "PanicException"
         is_parsers_own = isinstance(cause, OSError) and cause.errno in (None, errno.EINVAL)
-        if is_panic or is_parsers_own or isinstance(cause, (*_DAMAGE, LookupError, ValueError)):
+        if is_panic or is_parsers_own or isinstance(cause, _DAMAGE):
             raise _unreadable(file, "is a workbook that is damaged or was cut short", repr(cause)) from cause
         raise
