@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
-from goldseam.formats.workbooks import opening
+from goldseam.formats.workbooks import sheets
 from tests.support.formats import land, refusal
 from tests.support.real_data import real_data
 
@@ -195,7 +195,7 @@ def test_a_file_that_cannot_be_read_is_named_for_what_it_is(saved):
 
 def test_a_workbook_past_a_limit_is_refused(saved, monkeypatch):
     assert "stray value" in refusal(saved(TABLE, lambda book: book.active.cell(1_048_576, 16_384, 1)), "RAW-UNREADABLE")
-    monkeypatch.setattr(opening, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(sheets, "MAX_UNPACKED_BYTES", 1000)
     assert "unpacks to" in refusal(saved(TABLE), "RAW-UNREADABLE")
 
 

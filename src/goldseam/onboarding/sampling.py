@@ -117,7 +117,7 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
 
 def sheet_with_the_table(workbook: Path) -> str | None:
     """The tallest sheet, if the first is no table but a cover or a note."""
-    from goldseam.formats.workbooks.opening import open_sheet
+    from goldseam.formats.workbooks.sheets import open_sheet
 
     first = open_sheet(workbook.name, workbook, None)
     if first.cells.height > 1 and first.cells.width > 1:

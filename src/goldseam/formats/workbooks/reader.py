@@ -17,9 +17,8 @@ from goldseam.formats.csv.headers import TOTAL, count_known, find_header, is_nam
 from goldseam.formats.csv.records import Record
 from goldseam.formats.staging import Stage, check_width
 from goldseam.formats.values.dots import Dots
-from goldseam.formats.workbooks.cells import Row, rows_of
-from goldseam.formats.workbooks.opening import Sheet, open_sheet
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
+from goldseam.formats.workbooks.sheets import Row, Sheet, open_sheet, rows_of
 
 SAMPLE_ROWS = 100
 

@@ -1,12 +1,15 @@
-"""Opens a workbook by its content, picks the sheet, and names what is wrong with a file that cannot be read."""
+"""Opens a workbook's sheet and reads its rows as text, or names what is wrong with the file."""
 
 import errno
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile
@@ -24,9 +27,17 @@ from xlrd import XLRDError
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
-from goldseam.formats.workbooks.binary_formats import survey_xls, survey_xlsb
-from goldseam.formats.workbooks.survey import MAX_CELLS, MAX_UNPACKED_BYTES, Survey
-from goldseam.formats.workbooks.xml_formats import book_part, survey_ods, survey_xlsx
+from goldseam.formats.workbooks.corrections import (
+    MAX_CELLS,
+    MAX_UNPACKED_BYTES,
+    Survey,
+    book_part,
+    survey_ods,
+    survey_xls,
+    survey_xlsb,
+    survey_xlsx,
+)
+from goldseam.formats.workbooks.references import CellRange
 
 # What the parsers raise on a file that is not as its format says.
 _DAMAGE = (
@@ -158,3 +169,76 @@ def _named_faults(file: str) -> Iterator[None]:
         if is_panic or is_parsers_own or isinstance(cause, _DAMAGE):
             raise _unreadable(file, "is a workbook that is damaged or was cut short", repr(cause)) from cause
         raise
+
+
+_MIDNIGHT = time()
+
+
+class Row(NamedTuple):
+    place: int
+    """Counted from 0."""
+    cells: dict[int, str]
+    """By column, without the empty ones."""
+    numbers: Collection[int] = ()
+    """The columns whose cells hold numbers with a fraction."""
+
+
+def rows_of(sheet: Sheet, within: CellRange) -> Iterator[Row]:
+    """The rows that are not blank."""
+    survey = sheet.survey
+    for index, first_column, values in _stored_rows(sheet):
+        if index >= within.rows.stop:
+            return
+        if index < within.rows.start:
+            continue
+        found = {column: value for column, value in enumerate(values, first_column) if value != ""}
+        cells = {column: value if type(value) is str else cell_text(value) for column, value in found.items()}
+        for column, value in found.items() if _MIDNIGHT in values else ():
+            if value == _MIDNIGHT and (days := survey.negative_at(index, column)) is not None:
+                cells[column] = _before_epoch(days, is_1904=survey.is_1904)
+        cells |= survey.texts.get(index, {})
+        if within.columns != CellRange.columns:
+            cells = {column: text for column, text in cells.items() if column in within.columns}
+        if any(map(str.strip, cells.values())):
+            yield Row(index, cells, {at for at, text in cells.items() if type(found.get(at)) is float and "." in text})
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, float):
+        text = repr(value)
+        return f"{Decimal(text):f}" if "e" in text else text.removesuffix(".0")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, datetime | time):
+        return str(value).rstrip("0") if value.microsecond else str(value)
+    if isinstance(value, timedelta):
+        return _duration(value)
+    return str(value)
+
+
+def _stored_rows(sheet: Sheet) -> Iterator[tuple[int, int, list[object]]]:
+    """Each row's index, its first column and its values. A row of formulas may lie beyond calamine's last."""
+    start, count = sheet.cells.start, 0
+    if start is not None:
+        for count, values in enumerate(sheet.cells.iter_rows(), 1):
+            yield count - 1, start[1], values  # type: ignore[misc]
+    for index in sorted(sheet.survey.texts):
+        if index >= count:
+            yield index, 0, []
+
+
+def _duration(span: timedelta) -> str:
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    minutes = cell_text((datetime.combine(date.min, _MIDNIGHT) + rest).time())[2:]
+    return f"{'-' if span < timedelta() else ''}{hours:02}{minutes}"
+
+
+def _before_epoch(days: float, *, is_1904: bool) -> str:
+    """A negative number with a date's format. Under a day, it is a negative time."""
+    epoch = datetime.combine(date(1904, 1, 1) if is_1904 else date(1899, 12, 30), _MIDNIGHT)
+    try:
+        span = timedelta(milliseconds=round(days * 86_400_000))
+        moment = epoch + span
+    except OverflowError:
+        return cell_text(float(days))
+    return _duration(span) if days > -1 else cell_text(moment.date() if moment.time() == _MIDNIGHT else moment)
