@@ -193,6 +193,17 @@ def test_a_file_that_cannot_be_read_is_named_for_what_it_is(saved):
         assert cause in refusal(path, "RAW-UNREADABLE")
 
 
+def test_xml_entities_neither_swell_nor_read_other_files(saved, tmp_path):
+    def declaring(entities):
+        path = edited(saved([["v"], [77]]), ">77<", ">&e9;<")
+        return edited(path, "<worksheet", f"<!DOCTYPE worksheet [{entities}]><worksheet")
+
+    nested = '<!ENTITY e0 "7777777777">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+    assert "damaged" in refusal(declaring(nested), "RAW-UNREADABLE")
+    (tmp_path / "other").write_text("12345")
+    assert land(declaring(f'<!ENTITY e9 SYSTEM "{(tmp_path / "other").as_uri()}">')).rows == []
+
+
 def test_a_workbook_past_a_limit_is_refused(saved, monkeypatch):
     assert "stray value" in refusal(saved(TABLE, lambda book: book.active.cell(1_048_576, 16_384, 1)), "RAW-UNREADABLE")
     monkeypatch.setattr(sheets, "MAX_UNPACKED_BYTES", 1000)

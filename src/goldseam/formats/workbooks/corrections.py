@@ -1,7 +1,10 @@
-"""X
+"""Finds the cells of a sheet that calamine misreads.
 
-It reads error cells and uncalculated formulas as blank and dates before the epoch as midnight, and it takes memory
-for every cell between the first and the last. So each format is also looked through for just those things.
+calamine reads error cells and formulas without a result as blank and dates before the epoch as midnight, and it takes
+memory for every cell between the first and the last. So each sheet is also looked through for just those things.
+
+xlrd does that for xls. openpyxl cannot for xlsx: it gives either a formula or its result, so it would take two passes,
+each twice as slow as the one here, and it finds no rows in a Strict workbook.
 """
 
 import posixpath
@@ -22,13 +25,14 @@ import xlrd
 from goldseam.formats.workbooks.references import column_index
 
 MAX_CELLS = 50_000_000
-MAX_UNPACKED_BYTES = 2 * 2**30
 
 _COLUMN_BITS = 20
+_DIGITS = "0123456789"
+_EXACT_DIGITS = 15
 
 
-class Survey:
-    """Rows and columns count from 0."""
+class Corrections:
+    """What to put right in calamine's reading of a sheet, and how far its values spread. Places count from 0."""
 
     def __init__(self) -> None:
         self.texts: defaultdict[int, dict[int, str]] = defaultdict(dict)
@@ -72,77 +76,54 @@ class Survey:
         return self._negative_numbers[index] if is_there else None
 
 
-_DIGITS = "0123456789"
-_EXACT_DIGITS = 15
+def xls_corrections(records: bytes, position: int) -> Corrections:
+    """Returns the corrections to an xls sheet. `position` counts worksheets alone, without charts and macros."""
+    corrections = Corrections()
+    # Texts are calamine's to read, so any code page will do. xlrd would print its warnings.
+    with xlrd.open_workbook(
+        file_contents=records, on_demand=True, ragged_rows=True, encoding_override="latin-1", logfile=StringIO()
+    ) as book:
+        corrections.is_1904 = bool(book.datemode)
+        sheet = book.sheet_by_index(position)
+    for row in range(sheet.nrows):
+        for column, (kind, value) in enumerate(zip(sheet.row_types(row), sheet.row_values(row), strict=True)):
+            if kind == xlrd.XL_CELL_ERROR:
+                corrections.error(row, column, _error(value))
+            elif kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+                corrections.number(row, column, value)
+    return corrections
 
 
-def survey_xlsx(archive: ZipFile, sheet: str) -> Survey:
-    survey = Survey()
-    book = book_part(archive)
+def archive_corrections(archive: ZipFile, sheet: str, index: int) -> Corrections:
+    """Returns the corrections to a sheet of any workbook that is a zip archive."""
+    if "content.xml" in archive.namelist():
+        return _ods(archive, sheet)
+    return _xlsb(archive, index) if _book_part(archive).endswith(".bin") else _xlsx(archive, sheet)
+
+
+def _xlsx(archive: ZipFile, sheet: str) -> Corrections:
+    """Returns the corrections to a sheet of an xlsx or xlsm workbook."""
+    corrections = Corrections()
+    book = _book_part(archive)
     root = ElementTree.fromstring(archive.read(book))
-    survey.is_1904 = any(tag.get("date1904") in ("1", "true") for tag in root.iterfind("{*}workbookPr"))
+    corrections.is_1904 = any(tag.get("date1904") in ("1", "true") for tag in root.iterfind("{*}workbookPr"))
     entry = {tag.get("name"): tag for tag in root.iterfind("{*}sheets/{*}sheet")}[sheet]
     relation = {name.rpartition("}")[2]: value for name, value in entry.attrib.items()}["id"]
-    cells = _XlsxCells(survey)
-    _parse(archive, related_part(archive, book, relation), cells)
+    cells = _XlsxCells(corrections)
+    _parse(archive, _related_part(archive, book, relation), cells)
     # Libraries that cannot calculate save 0 for every formula, and ask Excel to calculate on opening.
     if any(tag.get("fullCalcOnLoad") in ("1", "true") for tag in root.iterfind("{*}calcPr")):
         for zero in cells.zero_results or ():
-            survey.formula(*zero)
-    return survey
-
-
-def survey_ods(archive: ZipFile, sheet: str) -> Survey:
-    survey = Survey()
-    _parse(archive, "content.xml", _OdsCells(survey, sheet))
-    return survey
-
-
-def book_part(archive: ZipFile) -> str:
-    """The member that lists the sheets."""
-    for tag in ElementTree.fromstring(archive.read("_rels/.rels")) if "_rels/.rels" in archive.namelist() else ():
-        if tag.get("Type", "").endswith("/officeDocument"):
-            return _member(archive, "", tag.attrib["Target"])
-    return _member(archive, "xl", "workbook.xml")
-
-
-def related_part(archive: ZipFile, book: str, relation: str) -> str:
-    folder, name = posixpath.split(book.replace("\\", "/"))
-    relations = ElementTree.fromstring(archive.read(_member(archive, folder, f"_rels/{name}.rels")))
-    return _member(archive, folder, {tag.get("Id"): tag for tag in relations}[relation].attrib["Target"])
-
-
-def _member(archive: ZipFile, folder: str, target: str) -> str:
-    members = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
-    path = posixpath.normpath(posixpath.join(folder, target)).lstrip("/").lower()
-    return members.get(path) or members[target.lower()]
-
-
-class _Handler(Protocol):
-    text: list[str]
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None: ...
-
-    def end(self, tag: str) -> None: ...
-
-
-def _parse(archive: ZipFile, member: str, handler: _Handler) -> None:
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = handler.start, handler.end
-    parser.CharacterDataHandler = handler.text.append
-    with archive.open(member) as stream:
-        while chunk := stream.read(2**20):
-            parser.Parse(chunk)
-    parser.Parse(b"", True)
+            corrections.formula(*zero)
+    return corrections
 
 
 class _XlsxCells:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, corrections: Corrections) -> None:
         self.text: list[str] = []
         self.zero_results: list[tuple[int, int, str]] | None = []
         """Each formula with its place, as long as all have the result 0."""
-        self._survey = survey
+        self._corrections = corrections
         self._row = self._column = -1
         self._type = "n"
         self._value: str | None = None
@@ -173,30 +154,37 @@ class _XlsxCells:
             self._cell(self._value)
 
     def _cell(self, value: str | None) -> None:
-        survey, row, column = self._survey, self._row, self._column
-        survey.value(row, column)
+        corrections, row, column = self._corrections, self._row, self._column
+        corrections.value(row, column)
         if value and self._formula is not None and self.zero_results is not None:
             self.zero_results.append((row, column, self._formula))
             self.zero_results = self.zero_results if value == "0" else None
         if not value:
             if self._formula is not None and (value is None or self._type != "str"):
-                survey.formula(row, column, self._formula)
+                corrections.formula(row, column, self._formula)
         elif self._type == "e":
-            survey.error(row, column, value)
+            corrections.error(row, column, value)
         elif self._type == "n":
             if len(value) > _EXACT_DIGITS and value.removeprefix("-").isdecimal():
                 # Other programs than Excel write whole numbers with more digits than a double holds.
-                survey.texts[row][column] = value
+                corrections.texts[row][column] = value
             elif value[0] == "-":
-                survey.number(row, column, float(value))
+                corrections.number(row, column, float(value))
+
+
+def _ods(archive: ZipFile, sheet: str) -> Corrections:
+    """Returns the corrections to a sheet of an OpenDocument workbook."""
+    corrections = Corrections()
+    _parse(archive, "content.xml", _OdsCells(corrections, sheet))
+    return corrections
 
 
 class _OdsCells:
     _CELLS = ("table:table-cell", "table:covered-table-cell")
 
-    def __init__(self, survey: Survey, sheet: str) -> None:
+    def __init__(self, corrections: Corrections, sheet: str) -> None:
         self.text: list[str] = []
-        self._survey = survey
+        self._corrections = corrections
         self._sheet = sheet
         self._inside = False
         self._rows = self._columns = range(0)
@@ -219,20 +207,56 @@ class _OdsCells:
             return
         cell, shown = self._cell, "".join(self.text).strip()
         if cell.get("calcext:value-type") == "error":
-            mark, text = self._survey.error, shown or "#N/A"
+            mark, text = self._corrections.error, shown or "#N/A"
         elif "table:formula" in cell and "office:value-type" not in cell and "calcext:value-type" not in cell:
-            mark, text = self._survey.formula, cell["table:formula"].removeprefix("of:")
+            mark, text = self._corrections.formula, cell["table:formula"].removeprefix("of:")
         else:
             return
-        self._survey.value(self._rows[0], self._columns[0])
-        self._survey.value(self._rows[-1], self._columns[-1])
-        for row in self._rows if self._survey.cells <= MAX_CELLS else ():
+        self._corrections.value(self._rows[0], self._columns[0])
+        self._corrections.value(self._rows[-1], self._columns[-1])
+        for row in self._rows if self._corrections.cells <= MAX_CELLS else ():
             for column in self._columns:
                 mark(row, column, text)
 
 
 def _after(previous: range, repeated: str | None) -> range:
     return range(previous.stop, previous.stop + max(int(repeated or 1), 1))
+
+
+class _Handler(Protocol):
+    text: list[str]
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None: ...
+
+    def end(self, tag: str) -> None: ...
+
+
+def _parse(archive: ZipFile, member: str, handler: _Handler) -> None:
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler = handler.start, handler.end
+    parser.CharacterDataHandler = handler.text.append
+    with archive.open(member) as stream:
+        while chunk := stream.read(2**20):
+            parser.Parse(chunk)
+    parser.Parse(b"", True)
+
+
+def _xlsb(archive: ZipFile, index: int) -> Corrections:
+    """Returns the corrections to an xlsb sheet, whose records are specified in [MS-XLSB]."""
+    corrections, relations, row = Corrections(), [], 0
+    book = _book_part(archive)
+    for kind, body in _xlsb_records(archive, book):
+        if kind == _Xlsb.PROPERTIES:
+            corrections.is_1904 = bool(body[0] & 1)
+        elif kind == _Xlsb.SHEET and (length := struct.unpack_from("<i", body, 8)[0]) >= 0:
+            relations.append(body[12 : 12 + 2 * length].decode("utf-16-le"))
+    for kind, body in _xlsb_records(archive, _related_part(archive, book, relations[index])):
+        if kind == _Xlsb.ROW:
+            row = int.from_bytes(body[:4], "little")
+        elif _Xlsb.SHORT_NUMBER <= kind <= _Xlsb.FORMULA_ERROR:
+            _xlsb_cell(corrections, row, kind, body)
+    return corrections
 
 
 class _Xlsb(IntEnum):
@@ -246,57 +270,19 @@ class _Xlsb(IntEnum):
     SHEET = 156
 
 
-def survey_xls(records: bytes, position: int) -> Survey:
-    """Returns the corrections to an xls sheet. `position` counts worksheets alone, without charts and macros."""
-    survey = Survey()
-    # Texts are calamine's to read, so any code page will do. xlrd would print its warnings.
-    with xlrd.open_workbook(
-        file_contents=records, on_demand=True, ragged_rows=True, encoding_override="latin-1", logfile=StringIO()
-    ) as book:
-        survey.is_1904 = bool(book.datemode)
-        sheet = book.sheet_by_index(position)
-    for row in range(sheet.nrows):
-        for column, (kind, value) in enumerate(zip(sheet.row_types(row), sheet.row_values(row), strict=True)):
-            if kind == xlrd.XL_CELL_ERROR:
-                survey.error(row, column, _error(value))
-            elif kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
-                survey.number(row, column, value)
-    return survey
-
-
-def survey_xlsb(archive: ZipFile, index: int) -> Survey:
-    survey, relations, row = Survey(), [], 0
-    book = book_part(archive)
-    for kind, body in _xlsb_records(archive, book):
-        if kind == _Xlsb.PROPERTIES:
-            survey.is_1904 = bool(body[0] & 1)
-        elif kind == _Xlsb.SHEET and (length := struct.unpack_from("<i", body, 8)[0]) >= 0:
-            relations.append(body[12 : 12 + 2 * length].decode("utf-16-le"))
-    for kind, body in _xlsb_records(archive, related_part(archive, book, relations[index])):
-        if kind == _Xlsb.ROW:
-            row = int.from_bytes(body[:4], "little")
-        elif _Xlsb.SHORT_NUMBER <= kind <= _Xlsb.FORMULA_ERROR:
-            _xlsb_cell(survey, row, kind, body)
-    return survey
-
-
-def _xlsb_cell(survey: Survey, row: int, kind: int, body: bytes) -> None:
+def _xlsb_cell(corrections: Corrections, row: int, kind: int, body: bytes) -> None:
     column = int.from_bytes(body[:4], "little")
-    survey.value(row, column)
+    corrections.value(row, column)
     if kind in (_Xlsb.ERROR, _Xlsb.FORMULA_ERROR):
-        survey.error(row, column, _error(body[8]))
+        corrections.error(row, column, _error(body[8]))
     elif kind in (_Xlsb.NUMBER, _Xlsb.FORMULA_NUMBER):
-        survey.number(row, column, struct.unpack_from("<d", body, 8)[0])
+        corrections.number(row, column, struct.unpack_from("<d", body, 8)[0])
     elif kind == _Xlsb.SHORT_NUMBER:
-        survey.number(row, column, _short_number(body))
-
-
-def _error(code: int) -> str:
-    return str(xlrd.error_text_from_code.get(code, "#ERROR!"))
+        corrections.number(row, column, _short_number(body))
 
 
 def _short_number(body: bytes) -> float:
-    """An RK number: 30 bits of an integer or of a double, and a flag to divide by 100."""
+    """Decodes an RK number: 30 bits of an integer or of a double, and a flag to divide by 100."""
     bits: int = struct.unpack_from("<i", body, 8)[0]
     number: float = bits >> 2 if bits & 2 else struct.unpack("<d", struct.pack("<4xi", bits & ~3))[0]
     return number / 100 if bits & 1 else number
@@ -317,3 +303,27 @@ def _varint(stream: IO[bytes]) -> int:
         if byte < 0x80:
             break
     return number
+
+
+def _error(code: int) -> str:
+    return str(xlrd.error_text_from_code.get(code, "#ERROR!"))
+
+
+def _book_part(archive: ZipFile) -> str:
+    """Returns the name of the member that lists the sheets."""
+    for tag in ElementTree.fromstring(archive.read("_rels/.rels")) if "_rels/.rels" in archive.namelist() else ():
+        if tag.get("Type", "").endswith("/officeDocument"):
+            return _member(archive, "", tag.attrib["Target"])
+    return _member(archive, "xl", "workbook.xml")
+
+
+def _related_part(archive: ZipFile, book: str, relation: str) -> str:
+    folder, name = posixpath.split(book.replace("\\", "/"))
+    relations = ElementTree.fromstring(archive.read(_member(archive, folder, f"_rels/{name}.rels")))
+    return _member(archive, folder, {tag.get("Id"): tag for tag in relations}[relation].attrib["Target"])
+
+
+def _member(archive: ZipFile, folder: str, target: str) -> str:
+    members = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+    path = posixpath.normpath(posixpath.join(folder, target)).lstrip("/").lower()
+    return members.get(path) or members[target.lower()]

@@ -146,10 +146,10 @@ class _Table:
         return range(first, stop)
 
     def _note_faulty_cells(self, landed: range) -> None:
-        survey = self._sheet.survey
+        corrections = self._sheet.corrections
         for cells, fate in (
-            (survey.errors, "error values, such as #REF!, land as their text"),
-            (survey.uncalculated, "formulas that were saved without a result land as their own text"),
+            (corrections.errors, "error values, such as #REF!, land as their text"),
+            (corrections.uncalculated, "formulas that were saved without a result land as their own text"),
         ):
             if inside := [(row, column) for row, column in cells if row in landed and column in self._within.columns]:
                 self.note(f"{fate}: {len(inside):,}, the first in {cell_name(*min(inside))}")

@@ -27,17 +27,10 @@ from xlrd import XLRDError
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
-from goldseam.formats.workbooks.corrections import (
-    MAX_CELLS,
-    MAX_UNPACKED_BYTES,
-    Survey,
-    book_part,
-    survey_ods,
-    survey_xls,
-    survey_xlsb,
-    survey_xlsx,
-)
+from goldseam.formats.workbooks.corrections import MAX_CELLS, Corrections, archive_corrections, xls_corrections
 from goldseam.formats.workbooks.references import CellRange
+
+MAX_UNPACKED_BYTES = 2 * 2**30
 
 # What the parsers raise on a file that is not as its format says.
 _DAMAGE = (
@@ -45,18 +38,33 @@ _DAMAGE = (
     *(EOFError, NotImplementedError, AssertionError, RecursionError, LookupError, ValueError),
 )
 _PROTECTED = "is protected by a password. It has to be saved without one"
+_MIDNIGHT = time()
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """One sheet of a workbook, held in memory."""
+
     name: str
     cells: CalamineSheet
-    survey: Survey
+    corrections: Corrections
     others: tuple[str, ...]
     """The workbook's other visible sheets."""
 
 
+class Row(NamedTuple):
+    """A sheet's row, as text."""
+
+    place: int
+    """Counted from 0."""
+    cells: dict[int, str]
+    """By column, without the empty ones."""
+    numbers: Collection[int] = ()
+    """The columns whose cells hold numbers with a fraction."""
+
+
 def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
+    """Opens the sheet with this name or number, or else the first visible one. The format is told by the content."""
     with path.open("rb") as stream, _named_faults(file):
         start = stream.read(512)
         if start.startswith(olefile.MAGIC):
@@ -71,16 +79,35 @@ def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
         with CalamineWorkbook.from_filelike(stream) as workbook:
             visible = _visible(workbook)
             name = _chosen(file, workbook.sheet_names, visible, wanted)
-            index = workbook.sheet_names.index(name)
-            survey = _survey_archive(path, name, index) if records is None else _survey_records(records, workbook, name)
-            if survey.cells > MAX_CELLS:
+            corrections = _corrections(path, records, workbook, name)
+            if corrections.cells > MAX_CELLS:
                 raise _unreadable(
                     file,
-                    f"has a sheet '{name}' whose values spread over {survey.cells:,} cells; the limit is "
+                    f"has a sheet '{name}' whose values spread over {corrections.cells:,} cells; the limit is "
                     f"{MAX_CELLS:,}. Look for a stray value far below or beside the table",
                 )
             others = tuple(other for other in visible if other != name)
-            return Sheet(name, workbook.get_sheet_by_index(index), survey, others)
+            return Sheet(name, workbook.get_sheet_by_name(name), corrections, others)
+
+
+def rows_of(sheet: Sheet, within: CellRange) -> Iterator[Row]:
+    """Yields the rows of a range that are not blank."""
+    corrections = sheet.corrections
+    for index, first_column, values in _stored_rows(sheet):
+        if index >= within.rows.stop:
+            return
+        if index < within.rows.start:
+            continue
+        found = {column: value for column, value in enumerate(values, first_column) if value != ""}
+        cells = {column: value if type(value) is str else _cell_text(value) for column, value in found.items()}
+        for column, value in found.items() if _MIDNIGHT in values else ():
+            if value == _MIDNIGHT and (days := corrections.negative_at(index, column)) is not None:
+                cells[column] = _before_epoch(days, is_1904=corrections.is_1904)
+        cells |= corrections.texts.get(index, {})
+        if within.columns != CellRange.columns:
+            cells = {column: text for column, text in cells.items() if column in within.columns}
+        if any(map(str.strip, cells.values())):
+            yield Row(index, cells, {at for at, text in cells.items() if type(found.get(at)) is float and "." in text})
 
 
 def _xls_records(file: str, path: Path) -> bytes:
@@ -111,16 +138,12 @@ def _check_size(file: str, size: int) -> None:
         raise _unreadable(file, f"unpacks to {size // 2**20:,} MB; the limit is {MAX_UNPACKED_BYTES // 2**20:,} MB")
 
 
-def _survey_archive(path: Path, name: str, index: int) -> Survey:
-    with ZipFile(path) as archive:
-        if "content.xml" in archive.namelist():
-            return survey_ods(archive, name)
-        return survey_xlsb(archive, index) if book_part(archive).endswith(".bin") else survey_xlsx(archive, name)
-
-
-def _survey_records(records: bytes, workbook: CalamineWorkbook, name: str) -> Survey:
+def _corrections(path: Path, records: bytes | None, workbook: CalamineWorkbook, name: str) -> Corrections:
+    if records is None:
+        with ZipFile(path) as archive:
+            return archive_corrections(archive, name, workbook.sheet_names.index(name))
     worksheets = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    return survey_xls(records, worksheets.index(name)) if name in worksheets else Survey()
+    return xls_corrections(records, worksheets.index(name)) if name in worksheets else Corrections()
 
 
 def _visible(workbook: CalamineWorkbook) -> list[str]:
@@ -171,39 +194,7 @@ def _named_faults(file: str) -> Iterator[None]:
         raise
 
 
-_MIDNIGHT = time()
-
-
-class Row(NamedTuple):
-    place: int
-    """Counted from 0."""
-    cells: dict[int, str]
-    """By column, without the empty ones."""
-    numbers: Collection[int] = ()
-    """The columns whose cells hold numbers with a fraction."""
-
-
-def rows_of(sheet: Sheet, within: CellRange) -> Iterator[Row]:
-    """The rows that are not blank."""
-    survey = sheet.survey
-    for index, first_column, values in _stored_rows(sheet):
-        if index >= within.rows.stop:
-            return
-        if index < within.rows.start:
-            continue
-        found = {column: value for column, value in enumerate(values, first_column) if value != ""}
-        cells = {column: value if type(value) is str else cell_text(value) for column, value in found.items()}
-        for column, value in found.items() if _MIDNIGHT in values else ():
-            if value == _MIDNIGHT and (days := survey.negative_at(index, column)) is not None:
-                cells[column] = _before_epoch(days, is_1904=survey.is_1904)
-        cells |= survey.texts.get(index, {})
-        if within.columns != CellRange.columns:
-            cells = {column: text for column, text in cells.items() if column in within.columns}
-        if any(map(str.strip, cells.values())):
-            yield Row(index, cells, {at for at, text in cells.items() if type(found.get(at)) is float and "." in text})
-
-
-def cell_text(value: object) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, float):
         text = repr(value)
         return f"{Decimal(text):f}" if "e" in text else text.removesuffix(".0")
@@ -217,28 +208,28 @@ def cell_text(value: object) -> str:
 
 
 def _stored_rows(sheet: Sheet) -> Iterator[tuple[int, int, list[object]]]:
-    """Each row's index, its first column and its values. A row of formulas may lie beyond calamine's last."""
+    """Yields each row's index, first column and values. A row of formulas may lie beyond calamine's last."""
     start, count = sheet.cells.start, 0
     if start is not None:
         for count, values in enumerate(sheet.cells.iter_rows(), 1):
             yield count - 1, start[1], values  # type: ignore[misc]
-    for index in sorted(sheet.survey.texts):
+    for index in sorted(sheet.corrections.texts):
         if index >= count:
             yield index, 0, []
 
 
 def _duration(span: timedelta) -> str:
     hours, rest = divmod(abs(span), timedelta(hours=1))
-    minutes = cell_text((datetime.combine(date.min, _MIDNIGHT) + rest).time())[2:]
+    minutes = _cell_text((datetime.combine(date.min, _MIDNIGHT) + rest).time())[2:]
     return f"{'-' if span < timedelta() else ''}{hours:02}{minutes}"
 
 
 def _before_epoch(days: float, *, is_1904: bool) -> str:
-    """A negative number with a date's format. Under a day, it is a negative time."""
+    """Writes a negative number that has a date's format. Under a day, it is a negative time."""
     epoch = datetime.combine(date(1904, 1, 1) if is_1904 else date(1899, 12, 30), _MIDNIGHT)
     try:
         span = timedelta(milliseconds=round(days * 86_400_000))
         moment = epoch + span
     except OverflowError:
-        return cell_text(float(days))
-    return _duration(span) if days > -1 else cell_text(moment.date() if moment.time() == _MIDNIGHT else moment)
+        return _cell_text(float(days))
+    return _duration(span) if days > -1 else _cell_text(moment.date() if moment.time() == _MIDNIGHT else moment)
