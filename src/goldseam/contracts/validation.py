@@ -12,7 +12,7 @@ from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import own_sql, row_schema
 from goldseam.engines.base import Cause, Engine, EngineError
-from goldseam.engines.translate.regex import to_java
+from goldseam.engines.dialects.regex import to_java
 from goldseam.engines.translate.sql import translated
 
 

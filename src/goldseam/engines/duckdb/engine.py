@@ -17,7 +17,7 @@ from goldseam.config.common import EngineConfig, size_in_bytes
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.csv_copy import CsvCopy, copied_batches, write_parquet
 from goldseam.engines.dialect import Dialect
-from goldseam.engines.duckdb.dialect import DuckDbDialect
+from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.duckdb.scans import csv_relation, parquet_relation
 from goldseam.engines.types import plain_schema
 from goldseam.storage.base import Folder

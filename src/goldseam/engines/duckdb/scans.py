@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.engines.base import FILE, ROW_NUMBER, CsvScan, ParquetScan, Relation
-from goldseam.engines.duckdb.dialect import DuckDbDialect
+from goldseam.engines.dialects.duckdb import DuckDbDialect
 
 sql = DuckDbDialect()
 

@@ -7,7 +7,7 @@ file is read as lines, block by block, and SQL does the rest. The driver sees on
 from collections.abc import Sequence
 
 from goldseam.engines.base import ROW_NUMBER, Cause, CsvScan, Engine, EngineError, Relation
-from goldseam.engines.spark.dialect import SparkDialect
+from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.errors import IRREGULAR_CSV
 from goldseam.engines.spark.lines import before, gapless_shifts, is_utf8, with_shifts
 

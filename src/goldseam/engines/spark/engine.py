@@ -18,8 +18,8 @@ from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.codes.registry import Code
 from goldseam.engines.base import CsvScan, JsonLines, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
+from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.csv import csv_relation
-from goldseam.engines.spark.dialect import SparkDialect
 from goldseam.engines.spark.errors import translated
 from goldseam.engines.spark.json import json_lines
 from goldseam.engines.spark.lines import LINES

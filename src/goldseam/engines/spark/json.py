@@ -5,7 +5,7 @@ pattern splits each line into its members. It admits a strict part of JSON, and 
 """
 
 from goldseam.engines.base import Engine, JsonLines, Relation
-from goldseam.engines.spark.dialect import SparkDialect
+from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.lines import before, gapless_shifts, is_utf8, with_shifts
 
 sql = SparkDialect()

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from goldseam.engines.base import FILE, ROW_NUMBER, Cause, EngineError, ParquetScan, Relation
-from goldseam.engines.spark.dialect import TYPES, SparkDialect
+from goldseam.engines.dialects.spark import TYPES, SparkDialect
 from goldseam.engines.spark.lines import is_utf8
 from goldseam.engines.spark.storage import hadoop_glob
 from goldseam.engines.types import TIMESTAMP

@@ -11,7 +11,7 @@ from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 
 from goldseam.engines.base import Cause, EngineError, UntranslatableError
-from goldseam.engines.duckdb.dialect import DuckDbDialect
+from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.types import plain_type
 
 

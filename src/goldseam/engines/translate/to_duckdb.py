@@ -3,9 +3,9 @@
 from sqlglot import ErrorLevel, exp
 
 from goldseam.engines.base import UntranslatableError
-from goldseam.engines.duckdb.dialect import DuckDbDialect
+from goldseam.engines.dialects.duckdb import DuckDbDialect
+from goldseam.engines.dialects.regex import re2_template, to_re2
 from goldseam.engines.translate.expressions import FUNCTIONS, constant, is_of
-from goldseam.engines.translate.regex import re2_template, to_re2
 
 sql = DuckDbDialect()
 

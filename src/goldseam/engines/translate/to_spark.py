@@ -6,9 +6,9 @@ import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
 from goldseam.engines.base import UntranslatableError
-from goldseam.engines.spark.dialect import SparkDialect
+from goldseam.engines.dialects.regex import java_template, to_java
+from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.translate.expressions import FUNCTIONS, TIME_FIELDS, constant, is_of, is_unknown
-from goldseam.engines.translate.regex import java_template, to_java
 
 sql = SparkDialect()
 

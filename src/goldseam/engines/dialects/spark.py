@@ -8,7 +8,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from goldseam.engines.dialect import WHITE_SPACE, Dialect
-from goldseam.engines.translate.regex import java_template, to_java
+from goldseam.engines.dialects.regex import java_template, to_java
 from goldseam.engines.types import TIMESTAMP
 
 TYPES = {
