@@ -135,7 +135,7 @@ def test_an_irregular_csv_file_is_refused_by_name(engine, tmp_path, line):
     (path := tmp_path / "t [1]{x}.csv").write_bytes(f"a,b\n1,2\n{line}\n3,4\n".encode())
     with pytest.raises(EngineError, match=r"\{x\}\.csv") as caught:
         engine.rows(f"SELECT * FROM {engine.scan(CsvScan(str(path), ('a', 'b')))} AS r")
-    assert caught.value.cause is Cause.CSV
+    assert caught.value.cause is Cause.DATA
 
 
 def parquet(**changes):

@@ -7,15 +7,19 @@ from datetime import timedelta
 from threading import Thread
 from uuid import uuid4
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import goldseam
 from goldseam.codes.errors import LoadError
+from goldseam.engines.base import Cause, EngineError, ParquetFile, ParquetScan
 from goldseam.engines.opening import open_engine
 from goldseam.engines.spark import engine as spark_engine
 from goldseam.engines.spark import sessions, storage
 from goldseam.runner.attempts import Attempt
 from tests.support.lakehouse import KEYED, Lakehouse
+from tests.support.misleading import MISLEADING, failure_of_cast, land_misleading_values
 from tests.support.spark import LOCAL, NEEDS_SPARK, connect_server, free_port, wait_for
 
 pytestmark = NEEDS_SPARK
@@ -179,6 +183,30 @@ def test_wrong_sql_and_a_bad_value_are_told_apart_and_no_value_reaches_the_messa
         wrong, bad = (project.run(name).tasks[0].message for name in ("gold.a", "gold.b"))
     assert "no_such_function" in wrong
     assert "failed on a row" in bad and "secret" not in bad
+
+
+@pytest.mark.parametrize("kind", ["spark", "connected"])
+def test_a_model_fails_alike_on_any_value(kind, request, tmp_path):
+    with closing(Lakehouse(tmp_path / "project")) as lakehouse:
+        land_misleading_values(lakehouse)
+        with goldseam.open(lakehouse.root, spark=request.getfixturevalue(kind)) as project:
+            plain = failure_of_cast(lakehouse, project, "abc")
+            assert plain[0] == "CFG-INVALID-01" and "failed on a row" in plain[1]
+            assert {failure_of_cast(lakehouse, project, value) for value in MISLEADING} == {plain}
+
+
+@pytest.mark.parametrize("kind", ["spark", "connected"])
+def test_a_file_that_is_gone_is_a_fault_of_storage(kind, request, tmp_path):
+    file, rows = tmp_path / "t.parquet", pa.table({"n": [1]})
+    pq.write_table(rows, file)
+    scan = ParquetScan((ParquetFile(str(file)),), rows.schema)
+    with closing(open_engine(LOCAL, tmp_path / "scratch", session=request.getfixturevalue(kind))) as engine:
+        planned = engine.scan(scan)
+        file.unlink()
+        for read in (lambda: engine.write(f"SELECT * FROM {planned} AS t"), lambda: engine.scan(scan)):
+            with pytest.raises(EngineError, match=r"t\.parquet") as caught:
+                read()
+            assert caught.value.cause is Cause.STORAGE
 
 
 def test_without_pyspark_the_failure_names_the_install_command(monkeypatch, tmp_path):

@@ -69,7 +69,7 @@ class Landing:
         try:
             table = self._scanned(part)
         except EngineError as error:
-            assert error.cause is Cause.CSV
+            assert error.cause is Cause.DATA
             table = self._scanned(self.loader.reread(part))
         if table.fast:
             careful = self._scanned(self.loader.reread(part))
@@ -88,7 +88,7 @@ class Landing:
         try:
             rows = pa.Table.from_batches(copied_batches(CsvCopy(scan, scan.columns, {}), schema), schema).to_pylist()
         except EngineError as error:
-            assert error.cause is Cause.CSV
+            assert error.cause is Cause.DATA
             return
         assert [tuple(row.values()) for row in rows] == [
             (*row, n) for row, n in zip(table.rows, table.numbers, strict=True)

@@ -22,7 +22,7 @@ class CsvScan:
     """A regular UTF-8 CSV file, read strictly: every column as text, and `_row_number` counted from 1.
 
     An unquoted empty field is null, and a quoted one is the empty string. Empty lines are passed over. Any other
-    blank row, or a record of another width, is an `EngineError` with `Cause.CSV`.
+    blank row, or a record of another width, is an `EngineError` with `Cause.DATA`.
     """
 
     path: str
@@ -71,17 +71,24 @@ class Cause(Enum):
     SQL = auto()
     """The query is wrong whatever the data. The message holds no row's values."""
     DATA = auto()
-    """A value broke the query. The message may quote it."""
-    CSV = auto()
-    """A CSV file is not as regular as its scan said."""
+    """A value broke the query, or a file is not as its scan said. The message may quote it."""
+    CSV = DATA
     STORAGE = auto()
     MEMORY = auto()
 
 
 class EngineError(GoldseamError):
-    def __init__(self, cause: Cause, message: str) -> None:
+    """A query that failed. `is_engine_specific` says that another engine might have run it."""
+
+    def __init__(self, cause: Cause, message: str, *, is_engine_specific: bool = False) -> None:
         super().__init__(message)
         self.cause = cause
+        self._is_engine_specific = is_engine_specific
+
+    @property
+    def is_engine_specific(self) -> bool:
+        wrapped = self.__cause__
+        return self._is_engine_specific or (isinstance(wrapped, EngineError) and wrapped.is_engine_specific)
 
     @property
     def summary(self) -> str:
@@ -93,7 +100,15 @@ class UntranslatableError(EngineError):
     """SQL that may be right in its own dialect, and that another engine cannot be trusted to run the same."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(Cause.SQL, message)
+        super().__init__(Cause.SQL, message, is_engine_specific=True)
+
+
+class MissingTableError(EngineError):
+    """A query names a table that the engine was not given."""
+
+    def __init__(self, table: str, message: str) -> None:
+        super().__init__(Cause.SQL, message, is_engine_specific=True)
+        self.table = table
 
 
 class Engine(Protocol):

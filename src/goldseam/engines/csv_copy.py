@@ -84,7 +84,7 @@ def _records(scan: CsvScan) -> Iterator[pa.RecordBatch]:
                     raise pa.ArrowInvalid("a row is blank, or has a value after its last column")
                 yield from (batch.slice(start, _BATCH_ROWS) for start in range(0, batch.num_rows, _BATCH_ROWS))
     except pa.ArrowInvalid as error:
-        raise EngineError(Cause.CSV, f"CSV Error in {scan.path}: {error}") from error
+        raise EngineError(Cause.DATA, f"CSV Error in {scan.path}: {error}") from error
     except OSError as error:
         raise EngineError(Cause.STORAGE, str(error)) from error
 

@@ -71,6 +71,11 @@ class Run:
         )
 
 
+def run_id_of(holder: str) -> str:
+    """Returns the id of the run behind a `Run.holder` that was typed or stored."""
+    return holder.partition(".")[0]
+
+
 def insert(connection: Connection, run: Run) -> None:
     connection.execute(runs.insert(), _values(run))
 
@@ -97,7 +102,7 @@ def find(connection: Connection, *conditions: Any, limit: int | None = None) -> 
 
 def get(connection: Connection, run_id: str) -> Run:
     """By its id, the id under which it holds a lock, or `last`."""
-    conditions = [] if run_id == "last" else [runs.c.run_id == run_id.partition(".")[0]]
+    conditions = [] if run_id == "last" else [runs.c.run_id == run_id_of(run_id)]
     if found := find(connection, *conditions, limit=1):
         return found[0]
     recent = ", ".join(run.run_id for run in find(connection, limit=3))

@@ -1,7 +1,6 @@
 """The embedded engine, and the in-memory databases that a worker's tasks reuse."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, count
@@ -18,6 +17,7 @@ from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFi
 from goldseam.engines.csv_copy import CsvCopy, copied_batches, write_parquet
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.duckdb import DuckDbDialect
+from goldseam.engines.duckdb.errors import engine_errors
 from goldseam.engines.duckdb.scans import csv_relation, parquet_relation
 from goldseam.engines.types import plain_schema
 from goldseam.storage.base import Folder
@@ -89,7 +89,6 @@ _FILE_BYTES = 64_000_000
 _LARGE_CSV_BYTES = 8_000_000
 # A stream's batches are counted in rows and lie outside the memory limit, so long records are not streamed.
 _LONG_RECORD = 8_000
-_SQL_ERRORS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.PermissionException)
 
 
 class DuckDbEngine:
@@ -123,7 +122,7 @@ class DuckDbEngine:
 
             schemas = {name: self.schema(f"SELECT * FROM {rows} AS t") for name, rows in tables.items()}
             select = translated(select, written_in, self.dialect.sqlglot, schemas)
-        with _translated():
+        with engine_errors():
             statements = self._connection.extract_statements(select)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise EngineError(Cause.SQL, "Only one statement that reads, such as a SELECT, can be run here.")
@@ -147,26 +146,26 @@ class DuckDbEngine:
             self.execute(f"DROP TABLE {name}")
 
     def execute(self, statement: str) -> None:
-        with _translated():
+        with engine_errors():
             self._connection.execute(statement)
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with _translated():
+        with engine_errors():
             answer = self._connection.sql(query).to_arrow_table()
         return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
 
     def stream(self, query: str, batch_rows: int = 65_536) -> pa.RecordBatchReader:
-        with _translated():
+        with engine_errors():
             reader = self._connection.sql(query).to_arrow_reader(batch_rows)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with _translated():
+            with engine_errors():
                 yield from reader
 
         return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
     def schema(self, query: str) -> pa.Schema:
-        with _translated():
+        with engine_errors():
             return self._connection.sql(query).limit(0).to_arrow_table().schema
 
     def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
@@ -205,35 +204,9 @@ class DuckDbEngine:
 
 
 def _is_quicker_streamed(scans: Sequence[CsvScan]) -> bool:
-    with _translated():
+    with engine_errors():
         is_large = any(Path(scan.path).stat().st_size >= _LARGE_CSV_BYTES for scan in scans)
     return is_large and all(scan.longest_sampled <= _LONG_RECORD for scan in scans)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.Error, pa.ArrowException, OSError) as error:
-        # An error in a stream comes through Arrow, which keeps only its text.
-        if isinstance(error, duckdb.InterruptException) or str(error).startswith("INTERRUPT Error"):
-            raise KeyboardInterrupt from None
-        raise EngineError(_cause(error), str(error)) from error
-
-
-def _cause(error: Exception) -> Cause:
-    text = str(error)
-    if isinstance(error, _SQL_ERRORS):
-        return Cause.SQL
-    if isinstance(error, duckdb.OutOfMemoryException) or text.startswith("Out of Memory Error"):
-        return Cause.MEMORY
-    if re.search(r"CSV Error|CSV Parser|CSV Reader|read_csv|GZIP", text.partition("\nLINE ")[0], re.I):
-        return Cause.CSV
-    return (
-        Cause.STORAGE
-        if isinstance(error, duckdb.IOException | FileNotFoundError | PermissionError) or "IO Error" in text
-        else Cause.DATA
-    )
 
 
 @contextmanager

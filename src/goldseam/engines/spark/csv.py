@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from goldseam.engines.base import ROW_NUMBER, Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.engines.dialects.spark import SparkDialect
-from goldseam.engines.spark.errors import IRREGULAR_CSV
 from goldseam.engines.spark.lines import before, gapless_shifts, is_utf8, with_shifts
 
 sql = SparkDialect()
@@ -34,7 +33,7 @@ def csv_relation(engine: Engine, scan: CsvScan, lines: Relation) -> Relation:
         )
     )
     if not blocks or blocks[0][1] != scan.skip_lines or any(block[2] for block in blocks):
-        raise EngineError(Cause.CSV, _complaint(scan))
+        raise EngineError(Cause.DATA, _complaint(scan))
     body = f"(SELECT * FROM {lines} WHERE NOT {is_header})"
     starts, _, _, counts, odd_lines, firsts, lasts = zip(*blocks, strict=True)
     if any(odd_lines) or (shifts := gapless_shifts(counts, firsts, lasts)) is None:
@@ -98,7 +97,7 @@ def _unquoted(field: str) -> str:
 
 
 def _complaint(scan: CsvScan) -> str:
-    return f"{IRREGULAR_CSV} {scan.path}: a row is blank, has another width, or has a stray quote or byte"
+    return f"CSV Error in {scan.path}: a row is blank, has another width, or has a stray quote or byte"
 
 
 def _refusal(scan: CsvScan) -> str:
