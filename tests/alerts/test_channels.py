@@ -11,7 +11,7 @@ import pytest
 
 from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.channels.registry import min_interval_seconds, send
-from goldseam.alerts.message import Event, Severity
+from goldseam.alerts.message import MessageKind, Severity
 from goldseam.config.owners import AppriseChannel, PagerDutyChannel, SlackChannel, TeamsChannel, WebhookChannel
 from tests.support.messages import ALERT, COMMAND, oversized
 from tests.support.receivers import DRIP, HANG, HOST, HttpReceiver, Reply, dead_port, self_signed
@@ -27,7 +27,7 @@ CHANNELS = {
 }
 OWN = [kind for kind in CHANNELS if kind != "apprise"]
 every_kind = pytest.mark.parametrize("kind", CHANNELS)
-both_lengths = pytest.mark.parametrize("event", [Event.OPENED, Event.DIGEST])
+both_lengths = pytest.mark.parametrize("event", [MessageKind.OPENED, MessageKind.DIGEST])
 
 
 def sent(kind, *messages):
@@ -183,7 +183,7 @@ def test_a_teams_card_shows_data_as_text():
 @pytest.mark.parametrize("alert", [ALERT, oversized()], ids=["usual", "oversized"])
 def test_pagerduty_resolves_the_page_that_it_opened(alert):
     critical = replace(alert, severity=Severity.CRITICAL)
-    opened, resolved = sent("pagerduty", critical, replace(alert, event=Event.RESOLVED, id="another"))
+    opened, resolved = sent("pagerduty", critical, replace(alert, event=MessageKind.RESOLVED, id="another"))
     key, payload = opened.json["dedup_key"], opened.json["payload"]
     assert (opened.json["event_action"], payload["severity"], payload["source"]) == ("trigger", "critical", "goldseam")
     assert len(payload["summary"]) <= 1024 and len(key) <= 255 and len(opened.body) < 512_000
@@ -192,7 +192,7 @@ def test_pagerduty_resolves_the_page_that_it_opened(alert):
 
 
 def test_a_drill_closes_its_own_page_and_no_other():
-    trigger, resolve = (request.json for request in sent("pagerduty", replace(ALERT, event=Event.DRILL)))
+    trigger, resolve = (request.json for request in sent("pagerduty", replace(ALERT, event=MessageKind.DRILL)))
     assert (trigger["event_action"], resolve["event_action"]) == ("trigger", "resolve")
     assert trigger["dedup_key"] == resolve["dedup_key"] != ALERT.dedup_key
     assert trigger["payload"]["summary"].startswith("[DRILL]")
@@ -200,10 +200,10 @@ def test_a_drill_closes_its_own_page_and_no_other():
 
 def test_a_drill_that_could_not_close_its_page_says_so(failure):
     with HttpReceiver(202, 500) as hook:
-        assert "still open" in failure(CHANNELS["pagerduty"](hook.url), replace(ALERT, event=Event.DRILL)).reason
+        assert "still open" in failure(CHANNELS["pagerduty"](hook.url), replace(ALERT, event=MessageKind.DRILL)).reason
 
 
-@pytest.mark.parametrize("event", [Event.DIGEST, Event.STARTED, Event.SUCCEEDED])
+@pytest.mark.parametrize("event", [MessageKind.DIGEST, MessageKind.STARTED, MessageKind.SUCCEEDED])
 def test_news_is_a_change_event_which_pages_nobody(event):
     [request] = sent("pagerduty", replace(ALERT, event=event, severity=Severity.CRITICAL))
     assert request.path == "/v2/change/enqueue" and "event_action" not in request.json
@@ -248,7 +248,7 @@ def test_a_header_with_a_line_break_is_refused(failure):
 
 
 def test_apprise_gets_an_oversized_message_once_with_its_command():
-    [request] = sent("apprise", oversized(Event.DIGEST))
+    [request] = sent("apprise", oversized(MessageKind.DIGEST))
     assert len(request.json["message"]) <= 32768 and COMMAND in request.json["message"]
 
 

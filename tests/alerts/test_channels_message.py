@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from goldseam.alerts.message import Event, Message, Severity
+from goldseam.alerts.message import Message, MessageKind, Severity
 from tests.support.messages import ALERT, COMMAND, oversized
 
 
@@ -45,7 +45,7 @@ def test_the_command_is_the_last_thing_to_be_cut(limit):
 
 def test_a_digest_keeps_a_line_for_each_batch():
     batches = [f"table_{number}: 3 rows rejected" for number in range(40)]
-    assert set(batches) <= set(replace(ALERT, event=Event.DIGEST, message="\n".join(batches)).text().splitlines())
+    assert set(batches) <= set(replace(ALERT, event=MessageKind.DIGEST, message="\n".join(batches)).text().splitlines())
 
 
 def test_a_name_cannot_add_a_line():
@@ -55,12 +55,14 @@ def test_a_name_cannot_add_a_line():
 
 
 def test_a_drill_is_marked_once():
-    assert replace(ALERT, event=Event.DRILL).headline == "[DRILL] Sales_Shop.orders failed (RAW-REJECTS)"
-    assert replace(ALERT, event=Event.DRILL, title="[DRILL] RAW-REJECTS").headline == "[DRILL] RAW-REJECTS"
+    assert replace(ALERT, event=MessageKind.DRILL).headline == "[DRILL] Sales_Shop.orders failed (RAW-REJECTS)"
+    assert replace(ALERT, event=MessageKind.DRILL, title="[DRILL] RAW-REJECTS").headline == "[DRILL] RAW-REJECTS"
 
 
 def test_a_table_that_is_named_like_the_mark_does_not_hide_it():
-    assert replace(ALERT, event=Event.DRILL, title="drill_sites failed").headline.startswith("[DRILL] drill_sites")
+    assert replace(ALERT, event=MessageKind.DRILL, title="drill_sites failed").headline.startswith(
+        "[DRILL] drill_sites"
+    )
 
 
 @pytest.mark.parametrize(("event", "severity"), [("opened", "critical"), ("digest", "warning"), ("succeeded", "info")])

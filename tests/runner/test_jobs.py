@@ -4,7 +4,7 @@ import pytest
 
 import goldseam
 from goldseam.config.job import RunIf
-from goldseam.runner.graph import Ending, reason_to_skip
+from goldseam.runner.graph import UpstreamResult, reason_to_skip
 from tests.support.jobs import endings, job, python
 from tests.support.lakehouse import KEYED
 
@@ -55,7 +55,7 @@ def test_run_if(lakehouse, run_if):
 
 def test_a_failure_handler_with_nothing_to_follow_does_not_run():
     assert reason_to_skip(RunIf.AT_LEAST_ONE_FAILED, []) == EXCLUDED
-    assert reason_to_skip(RunIf.ALL_FAILED, [Ending.EXCLUDED]) == EXCLUDED
+    assert reason_to_skip(RunIf.ALL_FAILED, [UpstreamResult.EXCLUDED]) == EXCLUDED
 
 
 def test_what_depends_only_on_a_parked_load_is_excluded(lakehouse):

@@ -16,8 +16,8 @@ def spark(tmp_path_factory):
         patch.setenv("SPARK_DIST_CLASSPATH", str(tmp_path_factory.mktemp("classes")))
         for name, value in LOOPBACK.items():
             patch.setenv(name, value)
-        with configured(LOCAL) as lease:
-            yield lease.session.newSession()
+        with configured(LOCAL) as task_session:
+            yield task_session.session.newSession()
         stop_kept_session()
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import goldseam
 from goldseam.engines.spark.engine import SparkEngine
-from goldseam.engines.spark.sessions import Lease
+from goldseam.engines.spark.sessions import TaskSession
 from goldseam.formats import base
 from goldseam.storage.folder import open_folder
 from goldseam.storage.object_folder import ObjectFolder
@@ -64,8 +64,8 @@ def test_executors_get_the_projects_keys_and_the_driver_fetches_no_file(spark, s
 
 def test_a_cluster_that_needs_a_url_for_scratch_is_sent_this_machines_files(spark, s3, tmp_path):
     (tmp_path / "t.csv").write_text("a\n1\n")
-    lease, shared = Lease(spark, lambda: None, runs_here=False), open_folder(s3.new_location(), s3.options)
-    with closing(SparkEngine(lambda: nullcontext(lease), tmp_path / "scratch", shared)) as engine:
+    task_session, shared = TaskSession(spark, lambda: None, runs_here=False), open_folder(s3.new_location(), s3.options)
+    with closing(SparkEngine(lambda: nullcontext(task_session), tmp_path / "scratch", shared)) as engine:
         found = engine.reach(open_folder(str(tmp_path), {}), ["t.csv", "t.csv"])
         [copy] = shared.walk()
         assert (found, shared.read(copy.path)) == ([shared.uri(copy.path)] * 2, b"a\n1\n")

@@ -218,8 +218,8 @@ def test_without_pyspark_the_failure_names_the_install_command(monkeypatch, tmp_
 
 def test_executors_that_write_where_the_driver_cannot_see_are_refused_every_time(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "hadoop_path", lambda location: (tmp_path / "theirs" / uuid4().hex).as_uri())
-    lease = sessions.Lease(spark, lambda: None, runs_here=False)
-    with closing(spark_engine.SparkEngine(lambda: nullcontext(lease), tmp_path / "scratch")) as engine:
+    task_session = sessions.TaskSession(spark, lambda: None, runs_here=False)
+    with closing(spark_engine.SparkEngine(lambda: nullcontext(task_session), tmp_path / "scratch")) as engine:
         for _ in range(2):
             with pytest.raises(LoadError, match="do not share"):
                 engine.write("SELECT 1 AS n")

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from goldseam.alerts.message import Event, Message
+from goldseam.alerts.message import Message, MessageKind
 
 COMMAND = "goldseam diagnose 20261225-0600-k3f9"
 
 ALERT = Message(
-    event=Event.OPENED,
+    event=MessageKind.OPENED,
     title="Sales_Shop.orders failed",
     message="412 of 1,000 rows were rejected (41.2%, limit 5%). silver.orders is unchanged.",
     incident_id=17,
@@ -23,7 +23,7 @@ ALERT = Message(
 )
 
 
-def oversized(event=Event.OPENED):
+def oversized(event=MessageKind.OPENED):
     """Too long in every field, in characters that grow when they are escaped or encoded."""
     line = '<&>"é😀' * 400
     return replace(

@@ -11,7 +11,7 @@ from goldseam.alerts import outbox, routing
 from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.context import open_desk
 from goldseam.alerts.impact import left_out
-from goldseam.alerts.message import Event, Message
+from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import Route, channels_of, fallbacks_of, stand_ins, why_unusable
 from goldseam.alerts.wording import link_to, runbook_of
 from goldseam.codes.errors import UsageError, unknown
@@ -136,7 +136,7 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
 
 def _message(config: ProjectConfig, probe: Probe, by: str) -> Message:
     return Message(
-        event=Event.DRILL,
+        event=MessageKind.DRILL,
         title="This is a test, and nothing is broken",
         message=f"{by} is checking that alerts reach {probe.owner or 'you'} through {probe.channel}.",
         code=probe.code,

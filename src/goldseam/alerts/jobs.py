@@ -7,7 +7,7 @@ from datetime import timedelta
 from goldseam.alerts.context import Desk
 from goldseam.alerts.impact import spec_of
 from goldseam.alerts.incidents.lifecycle import awaits_repair
-from goldseam.alerts.message import Event, Message
+from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.silences import covers
 from goldseam.alerts.wording import MOST_TASKS, link_to, task_page
 from goldseam.codes.phrases import listed
@@ -20,7 +20,7 @@ from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun, TaskState
 
 _MUTES = ("mute_until_last_retry", "mute_skipped", "mute_canceled")
-_PROBLEMS = (Event.FAILED, Event.SLOW)
+_PROBLEMS = (MessageKind.FAILED, MessageKind.SLOW)
 
 
 @dataclass
@@ -30,33 +30,35 @@ class JobNews:
     job: Job
     name: str
     project_id: str
-    _said: set[tuple[Event, str | None]] = field(default_factory=set)
+    _said: set[tuple[MessageKind, str | None]] = field(default_factory=set)
 
     def run_started(self, desk: Desk, run: Run) -> None:
         if not (run.slot and run.repairs and self.job.notifications.mute_until_last_retry):
             said = f"{'Repair' if run.repairs else 'Run'} {run.run_id} has begun."
-            self._say(desk, run, None, Event.STARTED, self.job.notifications.on_start, said)
+            self._say(desk, run, None, MessageKind.STARTED, self.job.notifications.on_start, said)
 
     def task_started(self, desk: Desk, run: Run, task: TaskRun) -> None:
         block = self._block(task.job_step)
         if not (run.slot and run.repairs and block.mute_until_last_retry) and self._is_first(
-            Event.STARTED, task.job_step
+            MessageKind.STARTED, task.job_step
         ):
-            self._say(desk, run, task.job_step, Event.STARTED, block.on_start, f"It has begun in run {run.run_id}.")
+            self._say(
+                desk, run, task.job_step, MessageKind.STARTED, block.on_start, f"It has begun in run {run.run_id}."
+            )
 
     def task_slow(self, desk: Desk, run: Run, task: TaskRun, expected: timedelta) -> None:
         said = f"{task.task} is still running after the expected {format_duration(expected)}."
         told: list[str] = []
         for step in (task.job_step, None):
             channels = [name for name in self._block(step).on_slow if name not in told]
-            if self._is_first(Event.SLOW, step):
-                self._say(desk, run, step, Event.SLOW, channels, said, [replace(task, code=str(Code.OPS_SLOW))])
+            if self._is_first(MessageKind.SLOW, step):
+                self._say(desk, run, step, MessageKind.SLOW, channels, said, [replace(task, code=str(Code.OPS_SLOW))])
                 told += channels
 
     def attempt_failed(self, desk: Desk, run: Run, task: TaskRun) -> None:
         blocks = [block for block in self._blocks(task.job_step) if not block.mute_until_last_retry]
         said = f"Attempt {task.attempts} failed and will be tried again. {task.task}: {task.message}"
-        self._say(desk, run, task.job_step, Event.FAILED, _channels(blocks, Event.FAILED), said, [task])
+        self._say(desk, run, task.job_step, MessageKind.FAILED, _channels(blocks, MessageKind.FAILED), said, [task])
 
     def task_ended(self, desk: Desk, run: Run, task: TaskRun) -> None:
         step = task.job_step
@@ -73,33 +75,33 @@ class JobNews:
         event, blocks, concerned = self._ending(run, step, tasks)
         lead = concerned[0] if concerned else None
         said = run.message if step is None or lead is None else f"{lead.task}: {lead.message}"
-        self._resolve_pages(desk, run, step, Event.SLOW)
+        self._resolve_pages(desk, run, step, MessageKind.SLOW)
         self._say(desk, run, step, event, _channels(blocks, event), said or "", concerned)
-        if event is Event.SUCCEEDED and any(task.succeeded for task in tasks):
-            self._resolve_pages(desk, run, step, Event.FAILED)
+        if event is MessageKind.SUCCEEDED and any(task.succeeded for task in tasks):
+            self._resolve_pages(desk, run, step, MessageKind.FAILED)
 
     def _ending(
         self, run: Run, step: str | None, tasks: Sequence[TaskRun]
-    ) -> tuple[Event, list[Notifications], list[TaskRun]]:
+    ) -> tuple[MessageKind, list[Notifications], list[TaskRun]]:
         """What to say, the settings of those who hear it, and the tasks that it is about."""
         own, unmuted = self._block(step), [block for block in self._blocks(step) if not block.mute_skipped]
         if failed := [task for task in tasks if task.failed and task.code != Code.OPS_BUSY]:
             is_retried = own.mute_until_last_retry and all(awaits_repair(run, task.code or "") for task in failed)
-            return Event.FAILED, [] if is_retried else [own], failed
+            return MessageKind.FAILED, [] if is_retried else [own], failed
         if canceled := [task for task in tasks if task.state == TaskState.CANCELED]:
-            return Event.FAILED, [] if own.mute_canceled else [own], canceled
+            return MessageKind.FAILED, [] if own.mute_canceled else [own], canceled
         if skipped := [task for task in tasks if task.failed or task.state == TaskState.UPSTREAM_FAILED]:
-            return Event.FAILED, unmuted, skipped
+            return MessageKind.FAILED, unmuted, skipped
         if step and all(task.state == TaskState.EXCLUDED for task in tasks):
-            return Event.SUCCEEDED, unmuted, list(tasks)
-        return Event.SUCCEEDED, [own], sorted(tasks, key=lambda task: task.status != Status.WARN)
+            return MessageKind.SUCCEEDED, unmuted, list(tasks)
+        return MessageKind.SUCCEEDED, [own], sorted(tasks, key=lambda task: task.status != Status.WARN)
 
     def _say(
         self,
         desk: Desk,
         run: Run,
         step: str | None,
-        event: Event,
+        event: MessageKind,
         channels: Iterable[str],
         said: str,
         tasks: Sequence[TaskRun] = (),
@@ -118,7 +120,7 @@ class JobNews:
             owner=tasks[0].owner if tasks else None,
             tables=tuple(spec.target for name in names if (spec := spec_of(config, name))),
             details=(("Tasks", listed(names, MOST_TASKS)),) if is_problem and len(names) > 1 else (),
-            next_command=f"goldseam {'diagnose' if event is Event.FAILED else 'show'} {run.run_id}",
+            next_command=f"goldseam {'diagnose' if event is MessageKind.FAILED else 'show'} {run.run_id}",
             runbook=task_page(config, tasks[0], code) if code and tasks else "",
             run_id=run.run_id,
             link=link_to(config, f"runs/{run.run_id}"),
@@ -128,17 +130,17 @@ class JobNews:
             channel = config.settings.channels.get(name)
             desk.queue(message, [name], to_resolve=is_problem and channel is not None and channel.type == "pagerduty")
 
-    def _resolve_pages(self, desk: Desk, run: Run, step: str | None, event: Event) -> None:
+    def _resolve_pages(self, desk: Desk, run: Run, step: str | None, event: MessageKind) -> None:
         pages = notifications.find(desk.connection, open_problem=self._key(step, event))
         for page in pages:
             notifications.update(desk.connection, page, open_problem=None)
         if channels := [page.channel for page in pages if page.status in (SendStatus.QUEUED, SendStatus.SENT)]:
             key = self._key(step, event)
             desk.queue(
-                Message(event=Event.RESOLVED, title=self._title(step), run_id=run.run_id, dedup_key=key), channels
+                Message(event=MessageKind.RESOLVED, title=self._title(step), run_id=run.run_id, dedup_key=key), channels
             )
 
-    def _is_first(self, event: Event, step: str | None) -> bool:
+    def _is_first(self, event: MessageKind, step: str | None) -> bool:
         is_first = (event, step) not in self._said
         self._said.add((event, step))
         return is_first
@@ -157,16 +159,18 @@ class JobNews:
     def _title(self, step: str | None) -> str:
         return f"Task {step} of job {self.name}" if step else f"Job {self.name}"
 
-    def _key(self, step: str | None, event: Event) -> str:
+    def _key(self, step: str | None, event: MessageKind) -> str:
         return f"goldseam-{self.project_id}/{self.name}/{step or ''}/{event}"
 
 
-def _channels(blocks: Iterable[Notifications], event: Event) -> list[str]:
-    return [name for block in blocks for name in (block.on_failure if event is Event.FAILED else block.on_success)]
+def _channels(blocks: Iterable[Notifications], event: MessageKind) -> list[str]:
+    return [
+        name for block in blocks for name in (block.on_failure if event is MessageKind.FAILED else block.on_success)
+    ]
 
 
-def _verb(event: Event, tasks: Sequence[TaskRun]) -> str:
-    if event is Event.SLOW:
+def _verb(event: MessageKind, tasks: Sequence[TaskRun]) -> str:
+    if event is MessageKind.SLOW:
         return "is slow"
     if tasks and tasks[0].state == TaskState.CANCELED:
         return "was canceled"

@@ -25,7 +25,9 @@ _TABLES_NAMED = 8
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
 
 
-class Event(StrEnum):
+class MessageKind(StrEnum):
+    """What a message tells of. Channels and the outbox call it the `event`."""
+
     OPENED = "opened"
     ESCALATED = "escalated"
     RESOLVED = "resolved"
@@ -45,18 +47,18 @@ class Severity(StrEnum):
 
 
 _HIGHEST_SEVERITY = {
-    Event.RESOLVED: Severity.INFO,
-    Event.STARTED: Severity.INFO,
-    Event.SUCCEEDED: Severity.INFO,
-    Event.DIGEST: Severity.WARNING,
-    Event.SLOW: Severity.WARNING,
+    MessageKind.RESOLVED: Severity.INFO,
+    MessageKind.STARTED: Severity.INFO,
+    MessageKind.SUCCEEDED: Severity.INFO,
+    MessageKind.DIGEST: Severity.WARNING,
+    MessageKind.SLOW: Severity.WARNING,
 }
-_MARKED_EVENTS = (Event.ESCALATED, Event.RESOLVED, Event.DRILL)
+_MARKED_EVENTS = (MessageKind.ESCALATED, MessageKind.RESOLVED, MessageKind.DRILL)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
-    event: Event
+    event: MessageKind
     title: str
     """What broke, in a few words. `headline` adds the code, and marks a drill, an escalation or a recovery."""
     message: str = ""
@@ -79,7 +81,7 @@ class Message:
     """The same in every attempt at this message, so that a receiver can drop repeats."""
 
     def __post_init__(self) -> None:
-        event = Event(self.event)
+        event = MessageKind(self.event)
         highest = _HIGHEST_SEVERITY.get(event, Severity.CRITICAL)
         object.__setattr__(self, "event", event)
         object.__setattr__(self, "severity", min(Severity(self.severity), highest, key=list(Severity).index))
@@ -121,7 +123,7 @@ class Message:
 
     def facts(self, fits: Callable[[list[str]], bool] = lambda lines: True) -> list[str]:
         """The lines between the headline and the commands, shortened until `fits` accepts them."""
-        most = MAX_DIGEST_LINES if self.event is Event.DIGEST else MAX_LINES
+        most = MAX_DIGEST_LINES if self.event is MessageKind.DIGEST else MAX_LINES
         said = _lines(self.message)
         details = [one_line(f"{label}: {text}") for label, text in self.details]
         whose = self._whose()

@@ -12,7 +12,7 @@ from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.context import Desk, open_desk
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
-from goldseam.alerts.message import Event, Message
+from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import stand_ins, why_unusable
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
@@ -84,7 +84,7 @@ def _readdress(desk: Desk, row: Notification) -> None:
     notifications.update(desk.connection, row, status=SendStatus.DROPPED, open_problem=None)
     copies = notifications.find(desk.connection, message_id=row.message_id)
     is_untold = not any(each.status in (SendStatus.QUEUED, SendStatus.SENT) for each in copies)
-    if row.incident_id and row.event == Event.OPENED and is_untold:
+    if row.incident_id and row.event == MessageKind.OPENED and is_untold:
         incidents.update(desk.connection, row.incident_id, announced_at=None)
 
 
@@ -96,10 +96,10 @@ def _is_still_open(desk: Desk, row: Notification) -> bool:
 
 def _hand_over(desk: Desk, row: Notification) -> str | None:
     """The fallback that now has the message. A recovery is news only where the failure was told."""
-    if row.event == Event.RESOLVED:
+    if row.event == MessageKind.RESOLVED:
         return None
     copies = {each.channel: each for each in notifications.find(desk.connection, message_id=row.message_id)}
-    for name in stand_ins(desk.config, row.channel, row.owner, urgent=row.event != Event.DIGEST):
+    for name in stand_ins(desk.config, row.channel, row.owner, urgent=row.event != MessageKind.DIGEST):
         if name not in copies:
             fresh = replace(row, attempts=0, last_error=None, next_attempt_at=None, rate_limited=False, claim=None)
             is_page = desk.config.settings.channels[name].type == "pagerduty"

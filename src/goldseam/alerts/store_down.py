@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from goldseam.alerts.channels.base import SendError
-from goldseam.alerts.message import Event, Message, Severity
+from goldseam.alerts.message import Message, MessageKind, Severity
 from goldseam.alerts.routing import default_route, fallbacks_of, why_unusable
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
@@ -56,7 +56,7 @@ class _Watch:
         if (told and self.now - told < _REMIND_AFTER) or (can_wait and self.now - (since or self.now) < patience):
             return
         said = f"{self.config.redact(cause)} Nothing can run, and no other alert can be sent, until it is back."
-        if self._send(replace(self._message(Event.OPENED, said), next_command="goldseam status")):
+        if self._send(replace(self._message(MessageKind.OPENED, said), next_command="goldseam status")):
             self._note("told")
 
     def works(self) -> None:
@@ -64,18 +64,18 @@ class _Watch:
             return
         said = f"It is back after {format_duration(self.now - since)}."
         told = self._time("told")
-        if told and not self._send(self._message(Event.RESOLVED, said)) and self.now - told < _REMIND_AFTER:
+        if told and not self._send(self._message(MessageKind.RESOLVED, said)) and self.now - told < _REMIND_AFTER:
             return
         for path in map(self._path, ("since", "told")):
             _unwritten.pop(path, None)
             with suppress(OSError):
                 path.unlink()
 
-    def _message(self, event: Event, said: str) -> Message:
+    def _message(self, event: MessageKind, said: str) -> Message:
         store = self.config.redact(self.config.locate(self.config.settings.state))
         return Message(
             event=event,
-            title="The state store is down" if event is Event.OPENED else "The state store",
+            title="The state store is down" if event is MessageKind.OPENED else "The state store",
             message=said,
             code=str(Code.OPS_STORAGE),
             owner=default_route(self.config, Code.OPS_STORAGE).owner,

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from goldseam.alerts.context import Desk
 from goldseam.alerts.impact import specs_behind
-from goldseam.alerts.message import MAX_DIGEST_LINES, Event, Message, Severity
+from goldseam.alerts.message import MAX_DIGEST_LINES, Message, MessageKind, Severity
 from goldseam.codes.errors import UsageError
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.codes.registry import Code
@@ -83,7 +83,7 @@ def opened(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> Message:
         "Since": _local(config, incident.opened_at) + (f" | Batch: {listed(dates, 5)}" if dates else ""),
     }
     return Message(
-        event=Event.OPENED,
+        event=MessageKind.OPENED,
         title=_title(incident, failed),
         # The command has a line of its own.
         message=incident.message.removesuffix(run_hint(incident.next_command)),
@@ -107,7 +107,7 @@ def escalated(desk: Desk, incident: Incident, causes: Sequence[Cause], to: str) 
     waited = format_duration(desk.now - (incident.announced_at or incident.opened_at))
     why = f"not acknowledged by {asked} in {waited}. To take it: goldseam ack {incident.incident_id}"
     details = [("Escalated", why), *(each for each in first.details if each[0] != "Meaning")]
-    return replace(first, event=Event.ESCALATED, owner=to, details=tuple(details))
+    return replace(first, event=MessageKind.ESCALATED, owner=to, details=tuple(details))
 
 
 def resolved(desk: Desk, incident: Incident, causes: Sequence[Cause], owner: str | None) -> Message:
@@ -116,7 +116,7 @@ def resolved(desk: Desk, incident: Incident, causes: Sequence[Cause], owner: str
     gaps = [cause for cause in causes if (cause.task, cause.snapshot_date) not in loaded]
     dates = sorted({str(cause.snapshot_date) for cause in gaps})
     return Message(
-        event=Event.RESOLVED,
+        event=MessageKind.RESOLVED,
         title=incident.tasks[0] if len(incident.tasks) == 1 else incident.subject,
         message=f"Ended after {lasted}: {incident.resolved_by}.",
         incident_id=incident.incident_id,
@@ -143,7 +143,7 @@ def digest(config: ProjectConfig, owner: str, items: Sequence[DigestItem]) -> Me
     incident_id = items[0].incident_id if len(items) == 1 else None
     run_ids = {item.run_id for item in items}
     return Message(
-        event=Event.DIGEST,
+        event=MessageKind.DIGEST,
         title=f"{plural(len(items), 'warning')} for {listed(subjects, 3)}",
         message="\n".join(lines),
         incident_id=incident_id,

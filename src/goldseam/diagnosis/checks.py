@@ -140,7 +140,9 @@ CommandAnswers = Callable[[Sequence[str], Subject], Evidence]
 
 
 @dataclass(frozen=True)
-class Examiner:
+class CheckRunner:
+    """Runs a runbook's checks, reading only."""
+
     config: ProjectConfig
     tables: MaskedTables
     engine: Engine

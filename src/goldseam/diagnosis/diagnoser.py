@@ -14,7 +14,7 @@ from goldseam.codes.registry import SPECS, Code, Role, Status
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, owner_of
-from goldseam.diagnosis.checks import CommandAnswers, Examiner, MaskedTables, why_not
+from goldseam.diagnosis.checks import CheckRunner, CommandAnswers, MaskedTables, why_not
 from goldseam.diagnosis.history import RESOLVED, changes_since_good_run, precedent_of
 from goldseam.diagnosis.placeholders import fill_text, recovery_of
 from goldseam.diagnosis.report import Evidence, Failure, Member, Precedent
@@ -102,7 +102,7 @@ class Diagnoser:
         self._lineage = Lineage.of(config)
         sensitivity = Sensitivity(config, catalog, self._lineage)
         masked = MaskedTables(catalog, engine, sensitivity)
-        self._examiner = Examiner(config, masked, engine, commands(sensitivity))
+        self._checks = CheckRunner(config, masked, engine, commands(sensitivity))
 
     def explain(self, subjects: Sequence[Subject], tasks: Sequence[TaskRun] = ()) -> Failure:
         """`tasks` are those of the subjects' run."""
@@ -132,7 +132,7 @@ class Diagnoser:
             meaning=runbook.meaning,
             role=str(first.role),
             owner=first.owner,
-            checks=[self._examiner.answer(check, first, dialect) for check in runbook.checks],
+            checks=[self._checks.answer(check, first, dialect) for check in runbook.checks],
             escalation=self._with_owners(fill_text(runbook.advice, first.values), first),
             recovery=[] if first.status == RESOLVED else recovery_of(runbook, subjects, held),
             notes=fill_text(runbook.notes.strip(), first.values),

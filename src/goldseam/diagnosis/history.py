@@ -88,7 +88,7 @@ def _changed_inputs(connection: Connection, task: str) -> list[str]:
 _ATTEMPTS_BACK = 2000
 _ACTIONS = {"replay": "a replay", "dismiss": "dismissing the batch", "rebuild": "a rebuild"}
 
-Attempt = Row[Any]
+_AttemptRow = Row[Any]
 
 
 @dataclass
@@ -119,7 +119,7 @@ def precedent_of(connection: Connection, subject: Subject) -> Precedent:
     return Precedent(_episode(connection, subject, attempts, current), place, last_time)
 
 
-def _attempts(connection: Connection, task: str) -> Sequence[Attempt]:
+def _attempts(connection: Connection, task: str) -> Sequence[_AttemptRow]:
     attempt, run = task_attempts.c, runs.runs.c
     tasks = task_runs.task_runs
     same_task = (attempt.run_id == tasks.c.run_id) & (attempt.position == tasks.c.position)
@@ -133,7 +133,7 @@ def _attempts(connection: Connection, task: str) -> Sequence[Attempt]:
     return connection.execute(query.limit(_ATTEMPTS_BACK)).all()[::-1]
 
 
-def _stretches(attempts: Sequence[Attempt], code: str) -> list[_Stretch]:
+def _stretches(attempts: Sequence[_AttemptRow], code: str) -> list[_Stretch]:
     """One lasts until the task does better. Failing in another way is not better."""
     found: list[_Stretch] = []
     for at, attempt in enumerate(attempts):
@@ -145,7 +145,7 @@ def _stretches(attempts: Sequence[Attempt], code: str) -> list[_Stretch]:
     return found
 
 
-def _episode(connection: Connection, subject: Subject, attempts: Sequence[Attempt], stretch: _Stretch) -> Episode:
+def _episode(connection: Connection, subject: Subject, attempts: Sequence[_AttemptRow], stretch: _Stretch) -> Episode:
     began_at = attempts[stretch.attempts[0]].ended_at
     if stretch.ending is None:
         return Episode(began_at, None, None)
@@ -163,7 +163,7 @@ def _episode(connection: Connection, subject: Subject, attempts: Sequence[Attemp
     return Episode(began_at, good.ended_at, _action(last_bad, good) + after)
 
 
-def _action(last_bad: Attempt, good: Attempt) -> str:
+def _action(last_bad: _AttemptRow, good: _AttemptRow) -> str:
     if good.attempt > 1 and good.repairs:
         return f"a repair of run {good.run_id}"
     if (good.run_id, good.position) == (last_bad.run_id, last_bad.position):
@@ -174,12 +174,12 @@ def _action(last_bad: Attempt, good: Attempt) -> str:
     return f"{f'batch {good.batch_id} in ' if is_next_batch else ''}run {good.run_id}"
 
 
-def _was_sent_again(connection: Connection, table: str, last_bad: Attempt, good: Attempt) -> bool:
+def _was_sent_again(connection: Connection, table: str, last_bad: _AttemptRow, good: _AttemptRow) -> bool:
     deliveries = batches.of_batch(connection, table, good.batch_id) if good.batch_id == last_bad.batch_id else []
     return any(each.delivery > 1 and each.run_id == good.run_id for each in deliveries)
 
 
-def _release(connection: Connection, load: str | None, last_bad: Attempt, good: Attempt) -> Row[Any] | None:
+def _release(connection: Connection, load: str | None, last_bad: _AttemptRow, good: _AttemptRow) -> Row[Any] | None:
     held = lock_history.c
     by_another = (held.load_key == load) & (held.released_by != held.run_id)
     query = select(lock_history).where(by_another, held.released_at.between(last_bad.ended_at, good.ended_at))

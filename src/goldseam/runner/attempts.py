@@ -113,12 +113,12 @@ class Attempt:
             self.timed_out = True
             self.stop()
 
-    def conclude(self, ending: Signal) -> list[Outcome] | FindCommit:
+    def conclude(self, last_signal: Signal) -> list[Outcome] | FindCommit:
         """The attempt's outcomes, or the question that has to be answered first."""
         if self.unconfirmed:
-            published = [each for each in ending.outcomes if each.status is not Status.FAILED]
+            published = [each for each in last_signal.outcomes if each.status is not Status.FAILED]
             return published or self.unconfirmed
-        outcomes = list(ending.outcomes) or [self._death(ending.text)]
+        outcomes = list(last_signal.outcomes) or [self._death(last_signal.text)]
         if self.may_have_committed and outcomes[-1].status is Status.FAILED and isinstance(self.work, TaskRequest):
             self.unconfirmed, self.began = outcomes, None
             self.timed_out, self.timeout = False, timedelta(minutes=5)

@@ -15,7 +15,7 @@ from goldseam.config.base import format_duration
 from goldseam.pipeline.request import TaskRequest
 from goldseam.runner import locking
 from goldseam.runner.attempts import Attempt, outcome_of, retry_delay
-from goldseam.runner.graph import Agenda, Node, Slot
+from goldseam.runner.graph import Node, QueuedTask, TaskQueue
 from goldseam.runner.journal import Journal
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
@@ -31,7 +31,7 @@ _WAIT_SECONDS = 0.1
 
 @dataclass
 class Execution:
-    agenda: Agenda
+    queue: TaskQueue
     journal: Journal
     executor: Executor
     make_work: Callable[[Node, TaskRun], TaskRequest | Command]
@@ -41,17 +41,17 @@ class Execution:
     progress: Callable[[Progress], None]
     canceled_by: str | None = None
     """May be set from a signal handler, at any instant."""
-    _running: dict[Slot, Attempt] = field(default_factory=dict)
-    _signals: SimpleQueue[tuple[Slot, Attempt, Signal]] = field(default_factory=SimpleQueue)
+    _running: dict[QueuedTask, Attempt] = field(default_factory=dict)
+    _signals: SimpleQueue[tuple[QueuedTask, Attempt, Signal]] = field(default_factory=SimpleQueue)
     _unshown: list[Progress] = field(default_factory=list)
     _held: set[str] = field(default_factory=set)
     _polled: float = 0
 
     def run(self) -> RunResult:
         try:
-            while self.agenda.ready or self._running:
-                while slot := self._next_to_go():
-                    self._start(slot)
+            while self.queue.ready or self._running:
+                while queued := self._next_to_go():
+                    self._start(queued)
                 self._wait_for_a_signal()
                 self._poll_the_store()
                 self._watch_attempts()
@@ -59,34 +59,35 @@ class Execution:
         finally:
             for attempt in self._running.values():
                 attempt.stop()
-        return self.journal.finish(self.agenda.tasks, self.canceled_by)
+        return self.journal.finish(self.queue.tasks, self.canceled_by)
 
-    def _next_to_go(self) -> Slot | None:
+    def _next_to_go(self) -> QueuedTask | None:
         if self.canceled_by is not None:
-            return next(iter(self.agenda.ready), None)
-        commands, now = sum(slot.node.is_command for slot in self._running), time.monotonic()
+            return next(iter(self.queue.ready), None)
+        commands, now = sum(queued.node.is_command for queued in self._running), time.monotonic()
         has_room = {True: commands < _COMMANDS_AT_ONCE, False: len(self._running) - commands < self.parallel}
         return next(
-            (slot for slot in self.agenda.ready if has_room[slot.node.is_command] and now >= slot.not_before), None
+            (queued for queued in self.queue.ready if has_room[queued.node.is_command] and now >= queued.not_before),
+            None,
         )
 
-    def _start(self, slot: Slot) -> None:
-        journal, node = self.journal, slot.node
-        self.agenda.ready.remove(slot)
+    def _start(self, queued: QueuedTask) -> None:
+        journal, node = self.journal, queued.node
+        self.queue.ready.remove(queued)
         with self._transaction() as connection:
-            if skip := self._cancellation() or self.agenda.reason_to_skip(node):
-                return self._end(connection, slot, journal.skipped(connection, slot.task, *skip))
-            slot.task = journal.attempt_started(connection, slot.task)
+            if skip := self._cancellation() or self.queue.reason_to_skip(node):
+                return self._end(connection, queued, journal.skipped(connection, queued.task, *skip))
+            queued.task = journal.attempt_started(connection, queued.task)
             if refusal := self._refusal(connection, node):
-                return self._attempt_ended(connection, slot, [refusal], journal.clock())
+                return self._attempt_ended(connection, queued, [refusal], journal.clock())
         try:
-            attempt = Attempt(self.make_work(node, slot.task), journal.clock(), node.attempts.timeout)
+            attempt = Attempt(self.make_work(node, queued.task), journal.clock(), node.attempts.timeout)
         except Exception as error:
             with self._transaction() as connection:
-                return self._attempt_ended(connection, slot, [outcome_of(error)], journal.clock())
-        self._running[slot] = attempt
-        self._launch(slot, attempt, attempt.work)
-        return self._report(slot, doing="starting")
+                return self._attempt_ended(connection, queued, [outcome_of(error)], journal.clock())
+        self._running[queued] = attempt
+        self._launch(queued, attempt, attempt.work)
+        return self._report(queued, doing="starting")
 
     def _cancellation(self) -> tuple[TaskState, str] | None:
         return (TaskState.CANCELED, f"Canceled by {self.canceled_by}.") if self.canceled_by else None
@@ -103,9 +104,9 @@ class Execution:
         self._held.add(node.lock)
         return None
 
-    def _launch(self, slot: Slot, attempt: Attempt, work: Work) -> None:
+    def _launch(self, queued: QueuedTask, attempt: Attempt, work: Work) -> None:
         def send(signal: Signal) -> None:
-            self._signals.put((slot, attempt, signal))
+            self._signals.put((queued, attempt, signal))
 
         try:
             attempt.stopper = self.executor.start(work, send, self.environment)
@@ -114,66 +115,68 @@ class Execution:
 
     def _wait_for_a_signal(self) -> None:
         if not self._running:
-            wake = min((slot.not_before for slot in self.agenda.ready), default=0)
+            wake = min((queued.not_before for queued in self.queue.ready), default=0)
             time.sleep(min(max(wake - time.monotonic(), 0), _WAIT_SECONDS))
             return
         with suppress(Empty):
-            slot, attempt, signal = self._signals.get(timeout=_WAIT_SECONDS)
-            if self._running.get(slot) is attempt:
-                self._handle(slot, attempt, signal)
+            queued, attempt, signal = self._signals.get(timeout=_WAIT_SECONDS)
+            if self._running.get(queued) is attempt:
+                self._handle(queued, attempt, signal)
 
-    def _handle(self, slot: Slot, attempt: Attempt, signal: Signal) -> None:
+    def _handle(self, queued: QueuedTask, attempt: Attempt, signal: Signal) -> None:
         match signal.kind:
             case "began":
                 attempt.began = time.monotonic()
-                slot.first_began = slot.first_began or attempt.began
+                queued.first_began = queued.first_began or attempt.began
             case "step":
-                self._report(slot, doing=signal.text)
+                self._report(queued, doing=signal.text)
             case "note":
-                self.journal.log(slot.task.task, "note", signal.text)
-                self._report(slot, note=self.journal.clean(signal.text))
+                self.journal.log(queued.task.task, "note", signal.text)
+                self._report(queued, note=self.journal.clean(signal.text))
             case "output":
-                self.journal.log(slot.task.task, "output", "The task printed this.", signal.text)
+                self.journal.log(queued.task.task, "output", "The task printed this.", signal.text)
             case "committing":
                 attempt.may_have_committed = True
             case "done" | "died":
-                self._conclude(slot, attempt, signal)
+                self._conclude(queued, attempt, signal)
 
-    def _conclude(self, slot: Slot, attempt: Attempt, ending: Signal) -> None:
-        outcomes = attempt.conclude(ending)
+    def _conclude(self, queued: QueuedTask, attempt: Attempt, last_signal: Signal) -> None:
+        outcomes = attempt.conclude(last_signal)
         if isinstance(outcomes, FindCommit):
-            self._launch(slot, attempt, outcomes)
+            self._launch(queued, attempt, outcomes)
             return
-        del self._running[slot]
+        del self._running[queued]
         with self._transaction() as connection:
             if outcomes[-1].code == Code.OPS_CRASH and (cancellation := self._cancellation()):
-                task = self.journal.skipped(connection, slot.task, *cancellation, stopped_since=attempt.started_at)
-                self._end(connection, slot, task)
+                task = self.journal.skipped(connection, queued.task, *cancellation, stopped_since=attempt.started_at)
+                self._end(connection, queued, task)
             else:
-                self._attempt_ended(connection, slot, outcomes, attempt.started_at)
+                self._attempt_ended(connection, queued, outcomes, attempt.started_at)
 
-    def _attempt_ended(self, connection: Connection, slot: Slot, outcomes: list[Outcome], started_at: datetime) -> None:
-        node = slot.node
-        slot.failures += 1
-        delay = retry_delay(node.attempts, combined(outcomes), slot.failures, is_command=node.is_command)
+    def _attempt_ended(
+        self, connection: Connection, queued: QueuedTask, outcomes: list[Outcome], started_at: datetime
+    ) -> None:
+        node = queued.node
+        queued.failures += 1
+        delay = retry_delay(node.attempts, combined(outcomes), queued.failures, is_command=node.is_command)
         delay = delay if self.retry and not self.canceled_by else None
         task = self.journal.attempt_ended(
-            connection, slot.task, node.roles, outcomes, started_at, is_final=delay is None
+            connection, queued.task, node.roles, outcomes, started_at, is_final=delay is None
         )
         if delay is None:
-            self._end(connection, slot, task)
+            self._end(connection, queued, task)
         else:
-            slot.not_before = time.monotonic() + delay.total_seconds()
-            self.agenda.ready.append(slot)
-            self._report(slot, note=f"{outcomes[-1].code}; trying again in {format_duration(delay)}.")
+            queued.not_before = time.monotonic() + delay.total_seconds()
+            self.queue.ready.append(queued)
+            self._report(queued, note=f"{outcomes[-1].code}; trying again in {format_duration(delay)}.")
 
-    def _end(self, connection: Connection, slot: Slot, task: TaskRun) -> None:
+    def _end(self, connection: Connection, queued: QueuedTask, task: TaskRun) -> None:
         """A lock goes in the transaction that ends its last task, so a held lock always has an open task."""
-        self.agenda.end(slot, task)
-        lock, holder = slot.node.lock, self.journal.run.holder
-        if lock is not None and lock in self._held and not self.agenda.needs(lock):
+        self.queue.end(queued, task)
+        lock, holder = queued.node.lock, self.journal.run.holder
+        if lock is not None and lock in self._held and not self.queue.needs(lock):
             locks.release(connection, lock, holder, self.journal.clock(), holder, "its tasks ended")
-        self._report(slot)
+        self._report(queued)
 
     def _poll_the_store(self) -> None:
         if time.monotonic() - self._polled > _POLL_SECONDS:
@@ -184,15 +187,15 @@ class Execution:
                     self.canceled_by = asked_by
 
     def _watch_attempts(self) -> None:
-        for slot, attempt in self._running.items():
+        for queued, attempt in self._running.items():
             attempt.stop_if_overdue()
             if self.canceled_by and not attempt.unconfirmed:
                 attempt.stop()
-            expected, began = slot.node.attempts.expected_duration, slot.first_began
-            if expected and began and not slot.reported_slow and time.monotonic() - began > expected.total_seconds():
-                slot.reported_slow = True
-                self.journal.slow(slot.task, expected)
-                self._report(slot, note=f"{Code.OPS_SLOW}: still running after {format_duration(expected)}.")
+            expected, began = queued.node.attempts.expected_duration, queued.first_began
+            if expected and began and not queued.reported_slow and time.monotonic() - began > expected.total_seconds():
+                queued.reported_slow = True
+                self.journal.slow(queued.task, expected)
+                self._report(queued, note=f"{Code.OPS_SLOW}: still running after {format_duration(expected)}.")
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -200,8 +203,8 @@ class Execution:
             yield connection
         self._show_progress()
 
-    def _report(self, slot: Slot, doing: str | None = None, note: str | None = None) -> None:
-        self._unshown.append(Progress(slot.task, self.agenda.ended, self.agenda.total, doing, note))
+    def _report(self, queued: QueuedTask, doing: str | None = None, note: str | None = None) -> None:
+        self._unshown.append(Progress(queued.task, self.queue.ended, self.queue.total, doing, note))
 
     def _show_progress(self) -> None:
         """Never inside a transaction: a watcher may be slow, fail, or use the store itself."""

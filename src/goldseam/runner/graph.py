@@ -84,27 +84,29 @@ def with_dependents(nodes: Sequence[Node], keys: set[Key]) -> set[Key]:
     return found
 
 
-class Ending(Enum):
+class UpstreamResult(Enum):
+    """How a dependency ended, as `run_if` sees it."""
+
     SUCCEEDED = auto()
     FAILED = auto()
     EXCLUDED = auto()
 
 
-def ending_of(tasks: Iterable[TaskRun]) -> Ending:
+def upstream_result(tasks: Iterable[TaskRun]) -> UpstreamResult:
     """A dependency with several tasks, such as a load, has failed if any of them has."""
     ran = [task for task in tasks if task.state != TaskState.EXCLUDED]
     if not ran:
-        return Ending.EXCLUDED
-    return Ending.SUCCEEDED if all(task.succeeded for task in ran) else Ending.FAILED
+        return UpstreamResult.EXCLUDED
+    return UpstreamResult.SUCCEEDED if all(task.succeeded for task in ran) else UpstreamResult.FAILED
 
 
-def reason_to_skip(run_if: RunIf, dependencies: Sequence[Ending]) -> TaskState | None:
+def reason_to_skip(run_if: RunIf, dependencies: Sequence[UpstreamResult]) -> TaskState | None:
     """The state of a task that does not run; None for one that does."""
     if not dependencies:
         return TaskState.EXCLUDED if run_if in (RunIf.AT_LEAST_ONE_FAILED, RunIf.ALL_FAILED) else None
-    if all(ending is Ending.EXCLUDED for ending in dependencies):
+    if all(result is UpstreamResult.EXCLUDED for result in dependencies):
         return TaskState.EXCLUDED
-    failures = [ending is Ending.FAILED for ending in dependencies]
+    failures = [result is UpstreamResult.FAILED for result in dependencies]
     match run_if:
         case RunIf.ALL_SUCCEEDED | RunIf.NONE_FAILED:
             return TaskState.UPSTREAM_FAILED if any(failures) else None
@@ -119,7 +121,9 @@ def reason_to_skip(run_if: RunIf, dependencies: Sequence[Ending]) -> TaskState |
 
 
 @dataclass(eq=False)
-class Slot:
+class QueuedTask:
+    """A node of the graph, with its record and what it is waiting for."""
+
     node: Node
     task: TaskRun
     blockers: int = 0
@@ -134,27 +138,29 @@ class Slot:
         return self.task.state == TaskState.RUNNING
 
 
-class Agenda:
+class TaskQueue:
+    """A run's tasks, each of which becomes `ready` when those that it waits for have ended."""
+
     def __init__(self, nodes: Sequence[Node], tasks: Sequence[TaskRun]) -> None:
         """Tasks that have ended, and those without a node, are only reported."""
         self._given = {(task.task, task.snapshot_date): task for task in tasks}
-        self._slots = {node.key: Slot(node, self._given[node.key]) for node in nodes}
-        self._dependents: dict[Key, list[Slot]] = defaultdict(list)
-        waiting = [slot for slot in self._slots.values() if slot.is_open]
-        self._left_by_lock = Counter(slot.node.lock for slot in waiting)
-        for slot in waiting:
-            for key in slot.node.waits_for:
-                slot.blockers += self._slots[key].is_open
-                self._dependents[key].append(slot)
-        self.ready = [slot for slot in waiting if not slot.blockers]
+        self._queued = {node.key: QueuedTask(node, self._given[node.key]) for node in nodes}
+        self._dependents: dict[Key, list[QueuedTask]] = defaultdict(list)
+        waiting = [queued for queued in self._queued.values() if queued.is_open]
+        self._left_by_lock = Counter(queued.node.lock for queued in waiting)
+        for queued in waiting:
+            for key in queued.node.waits_for:
+                queued.blockers += self._queued[key].is_open
+                self._dependents[key].append(queued)
+        self.ready = [queued for queued in waiting if not queued.blockers]
 
     @property
     def tasks(self) -> list[TaskRun]:
-        return list((self._given | {key: slot.task for key, slot in self._slots.items()}).values())
+        return list((self._given | {key: queued.task for key, queued in self._queued.items()}).values())
 
     @property
     def total(self) -> int:
-        return len(self._slots)
+        return len(self._queued)
 
     @property
     def ended(self) -> int:
@@ -163,22 +169,22 @@ class Agenda:
     def needs(self, lock: str) -> bool:
         return self._left_by_lock[lock] > 0
 
-    def end(self, slot: Slot, task: TaskRun) -> None:
-        slot.task = task
-        self._left_by_lock[slot.node.lock] -= 1
-        for dependent in self._dependents[slot.node.key]:
+    def end(self, queued: QueuedTask, task: TaskRun) -> None:
+        queued.task = task
+        self._left_by_lock[queued.node.lock] -= 1
+        for dependent in self._dependents[queued.node.key]:
             dependent.blockers -= 1
             if not dependent.blockers:
                 self.ready.append(dependent)
 
     def reason_to_skip(self, node: Node) -> tuple[TaskState, str] | None:
-        state = reason_to_skip(node.run_if, [self._ending(group) for group in node.dependencies])
+        state = reason_to_skip(node.run_if, [self._result(group) for group in node.dependencies])
         if state is TaskState.EXCLUDED:
             return state, f"Not run, because `run_if: {node.run_if}` does not hold, or all before it were excluded."
-        if state is None and self._ending(node.inputs) is not Ending.FAILED:
+        if state is None and self._result(node.inputs) is not UpstreamResult.FAILED:
             return None
-        causes = dict.fromkeys(key[0] for key in node.waits_for if self._ending([key]) is Ending.FAILED)
+        causes = dict.fromkeys(key[0] for key in node.waits_for if self._result([key]) is UpstreamResult.FAILED)
         return TaskState.UPSTREAM_FAILED, f"Not run, because {', '.join(list(causes)[:5])} did not succeed."
 
-    def _ending(self, keys: Iterable[Key]) -> Ending:
-        return ending_of(self._slots[key].task for key in keys)
+    def _result(self, keys: Iterable[Key]) -> UpstreamResult:
+        return upstream_result(self._queued[key].task for key in keys)

@@ -23,7 +23,7 @@ from goldseam.pipeline.request import Places
 from goldseam.runner.attempts import VolumeGate, WorkFactory, outcome_of, today_in
 from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run
 from goldseam.runner.execution import Execution
-from goldseam.runner.graph import Agenda, Key, Node, with_dependents
+from goldseam.runner.graph import Key, Node, TaskQueue, with_dependents
 from goldseam.runner.journal import Clock, Journal
 from goldseam.runner.locking import active_holders, is_alive, this_process
 from goldseam.runner.observers import Observer, Progress
@@ -178,9 +178,9 @@ class Runner:
         config = self.config
         journal = Journal(config, self.store, self.clock, self.observers, run)
         make_work = WorkFactory(config, self.places, run, request, self.clock, self.volume)
-        agenda, variables, parallel = Agenda(nodes, tasks), environment(config.root), self._parallel(nodes)
+        queue, variables, parallel = TaskQueue(nodes, tasks), environment(config.root), self._parallel(nodes)
         execution = Execution(
-            agenda, journal, self.executor, make_work, variables, parallel, request.retry, self.progress
+            queue, journal, self.executor, make_work, variables, parallel, request.retry, self.progress
         )
         interrupted = False
 
@@ -196,7 +196,7 @@ class Runner:
         except TakenError:
             raise
         except Exception as error:
-            result = _broken_off(journal, agenda.tasks, outcome_of(error))
+            result = _broken_off(journal, queue.tasks, outcome_of(error))
         finally:
             active_holders.discard(run.holder)
             with journal.contained():

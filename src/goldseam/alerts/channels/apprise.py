@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
-from goldseam.alerts.message import Event, Message, Severity, clip
+from goldseam.alerts.message import Message, MessageKind, Severity, clip
 from goldseam.codes.errors import missing_extra
 from goldseam.config.owners import AppriseChannel
 
@@ -33,7 +33,7 @@ def send(channel: AppriseChannel, message: Message, sending: Sending) -> None:
     message = _without_mentions(message)
     # The body opens with the headline, so a service that has no titles loses nothing.
     title = clip(message.headline, service.title_maxlen)
-    good_news = message.event in (Event.RESOLVED, Event.SUCCEEDED)
+    good_news = message.event in (MessageKind.RESOLVED, MessageKind.SUCCEEDED)
     sent = apprise.Apprise(service, asset=asset).notify(
         title=title,
         body=message.text(service.body_maxlen - (len(title) if service.overflow_amalgamate_title else 0)),

@@ -4,7 +4,7 @@ import hashlib
 
 from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.channels.posting import Json, post
-from goldseam.alerts.message import Event, Message, Severity, clip, one_line
+from goldseam.alerts.message import Message, MessageKind, Severity, clip, one_line
 from goldseam.config.owners import PagerDutyChannel
 
 MIN_INTERVAL_SECONDS = 0.5
@@ -14,19 +14,19 @@ _KEY_LIMIT = 255
 _DETAIL_LIMIT = 20_000
 _ALERTS_PATH = "/v2/enqueue"
 _CHANGES_PATH = "/v2/change/enqueue"
-_NEWS = (Event.DIGEST, Event.STARTED, Event.SUCCEEDED)
+_NEWS = (MessageKind.DIGEST, MessageKind.STARTED, MessageKind.SUCCEEDED)
 
 
 def send(channel: PagerDutyChannel, message: Message, sending: Sending) -> None:
     def enqueue(event: Json, url: str = channel.url) -> None:
         post(url, {"routing_key": channel.routing_key.strip(), **event}, sending)
 
-    if message.event is Event.RESOLVED:
+    if message.event is MessageKind.RESOLVED:
         enqueue(_resolve(_problem_key(message)))
     elif message.event in _NEWS and channel.url.endswith(_ALERTS_PATH):
         # Even an `info` alert pages on most services. A change event never does.
         enqueue(_description(message), channel.url.removesuffix(_ALERTS_PATH) + _CHANGES_PATH)
-    elif message.event in (*_NEWS, Event.DRILL):
+    elif message.event in (*_NEWS, MessageKind.DRILL):
         # A key of its own, or this would resolve a real incident's page.
         key = _short(f"goldseam-{message.event}-{message.id}")
         enqueue(_trigger(message, key))

@@ -4,7 +4,7 @@ import re
 
 from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.channels.posting import Json, encode, post
-from goldseam.alerts.message import Event, Message, Severity
+from goldseam.alerts.message import Message, MessageKind, Severity
 from goldseam.config.owners import TeamsChannel
 
 MIN_INTERVAL_SECONDS = 0.25
@@ -21,7 +21,7 @@ def send(channel: TeamsChannel, message: Message, sending: Sending) -> None:
 
 
 def _payload(message: Message, facts: list[str]) -> Json:
-    good_news = message.event in (Event.RESOLVED, Event.SUCCEEDED)
+    good_news = message.event in (MessageKind.RESOLVED, MessageKind.SUCCEEDED)
     colour = "Good" if good_news else _COLOURS.get(message.severity, "Attention")
     body = [_line(_run(message.headline, weight="Bolder", size="Medium", color=colour))]
     body += [_line(_run(fact)) for fact in facts]

@@ -9,7 +9,7 @@ from typing import Any
 from goldseam.alerts.context import Desk
 from goldseam.alerts.impact import models_downstream, specs_behind
 from goldseam.alerts.incidents.outages import outage_of
-from goldseam.alerts.message import Event
+from goldseam.alerts.message import MessageKind
 from goldseam.alerts.routing import channels_for
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.phrases import listed
@@ -55,7 +55,7 @@ def awaits_repair(run: Run, code: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Charge:
+class Assignment:
     """Whose a cause is, and how soon they must hear of it."""
 
     role: str
@@ -65,17 +65,17 @@ class Charge:
     wait: timedelta = timedelta()
 
 
-def add_cause(desk: Desk, cause: Cause, charge: Charge) -> Incident:
+def add_cause(desk: Desk, cause: Cause, assignment: Assignment) -> Incident:
     connection = desk.connection
     incidents.take_turn(connection)
-    incident = _incident_for(desk, cause, charge)
+    incident = _incident_for(desk, cause, assignment)
     before = incidents.open_causes(connection, code=cause.code, subject=cause.subject, task=cause.task)
     own = [each for each in before if each.incident_id == incident.incident_id]
     same = next((each.cause_id for each in own if each.snapshot_date == cause.snapshot_date), 0)
     incidents.save_cause(connection, replace(cause, cause_id=same, incident_id=incident.incident_id))
-    clear(desk, [each for each in before if each not in own], f"it now belongs to {charge.owner or 'nobody'}")
+    clear(desk, [each for each in before if each not in own], f"it now belongs to {assignment.owner or 'nobody'}")
     causes = incidents.open_causes(connection, incident_id=incident.incident_id)
-    summary = _summary(desk, causes) | {"critical": charge.critical}
+    summary = _summary(desk, causes) | {"critical": assignment.critical}
     if cause.subject != incident.subject:
         # It is no longer one load's, which may therefore open another.
         subjects = sorted({each.subject for each in causes_of(desk, incident.incident_id)})
@@ -139,7 +139,7 @@ def add_finding(desk: Desk, finding: Finding, wait: timedelta = timedelta()) -> 
     )
     critical = finding.critical or any(spec.critical for spec in specs)
     return add_cause(
-        desk, cause, Charge(str(role), finding.owner or holder, kind.urgency is Urgency.URGENT, critical, wait)
+        desk, cause, Assignment(str(role), finding.owner or holder, kind.urgency is Urgency.URGENT, critical, wait)
     )
 
 
@@ -149,12 +149,12 @@ def _joined(first: Finding, second: Finding) -> Finding:
     return replace(first, tables=tables, message=message, critical=first.critical or second.critical)
 
 
-def _incident_for(desk: Desk, cause: Cause, charge: Charge) -> Incident:
-    columns, due_at = incidents.incidents.c, desk.now + charge.wait
-    alike = (columns.subject == cause.subject, columns.code == cause.code, columns.owner == charge.owner)
-    outage = outage_of(desk, cause, charge.owner, critical=charge.critical)
+def _incident_for(desk: Desk, cause: Cause, assignment: Assignment) -> Incident:
+    columns, due_at = incidents.incidents.c, desk.now + assignment.wait
+    alike = (columns.subject == cause.subject, columns.code == cause.code, columns.owner == assignment.owner)
+    outage = outage_of(desk, cause, assignment.owner, critical=assignment.critical)
     found = [outage] if outage else incidents.open_incidents(desk.connection, *alike)
-    if found and (found[0].urgent or not charge.urgent):
+    if found and (found[0].urgent or not assignment.urgent):
         return found[0]
     if found:
         # What was only a line in a digest has now failed a task.
@@ -166,9 +166,9 @@ def _incident_for(desk: Desk, cause: Cause, charge: Charge) -> Incident:
             incident_id=0,
             code=cause.code,
             subject=cause.subject,
-            role=charge.role,
-            owner=charge.owner,
-            urgent=charge.urgent,
+            role=assignment.role,
+            owner=assignment.owner,
+            urgent=assignment.urgent,
             first_run_id=cause.run_id,
             opened_at=desk.now,
             due_at=due_at,
@@ -177,7 +177,9 @@ def _incident_for(desk: Desk, cause: Cause, charge: Charge) -> Incident:
         incident = incidents.insert(desk.connection, fresh)
     for channel in channels_for(desk.config, incident, incident.owner) if incident.urgent else ():
         about: dict[str, Any] = {"incident_id": incident.incident_id, "code": cause.code, "owner": incident.owner}
-        held = Notification(event=Event.OPENED, channel=channel, status=SendStatus.HELD, queued_at=desk.now, **about)
+        held = Notification(
+            event=MessageKind.OPENED, channel=channel, status=SendStatus.HELD, queued_at=desk.now, **about
+        )
         notifications.insert(desk.connection, held)
     return incident
 

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from goldseam.alerts.context import Desk
 from goldseam.alerts.impact import blocked_in_job, models_downstream, spec_of
 from goldseam.alerts.incidents import lifecycle, timeline
-from goldseam.alerts.incidents.lifecycle import Charge, awaits_repair
+from goldseam.alerts.incidents.lifecycle import Assignment, awaits_repair
 from goldseam.alerts.incidents.outages import may_spread
 from goldseam.alerts.routing import channels_of
 from goldseam.alerts.silences import covers
@@ -50,16 +50,16 @@ def task_ended(desk: Desk, run: Run, task: TaskRun) -> None:
     elif task.failed and is_reported(desk.config, run, task):
         for cause in failures:
             incidents.save_cause(connection, replace(cause, overtaken=cause.code != task.code))
-        charge = Charge(str(task.role), task.owner, True, _is_critical(desk.config, run, task), GROUPING_WAIT)
-        lifecycle.add_cause(desk, _failure(desk, run, task), charge)
+        assignment = Assignment(str(task.role), task.owner, True, _is_critical(desk.config, run, task), GROUPING_WAIT)
+        lifecycle.add_cause(desk, _failure(desk, run, task), assignment)
 
 
 def task_slow(desk: Desk, run: Run, task: TaskRun, expected: timedelta) -> None:
     message = f"It is still running after the expected {format_duration(expected)}."
     cause = _cause(desk, run, task, Code.OPS_SLOW, message, f"goldseam show {run.run_id}")
     owner = owner_of(_roles(desk.config, run, task), Role.PLATFORM)
-    charge = Charge(str(Role.PLATFORM), owner, critical=_is_critical(desk.config, run, task))
-    timeline.announce(desk, lifecycle.add_cause(desk, replace(cause, action=_SLOW), charge))
+    assignment = Assignment(str(Role.PLATFORM), owner, critical=_is_critical(desk.config, run, task))
+    timeline.announce(desk, lifecycle.add_cause(desk, replace(cause, action=_SLOW), assignment))
 
 
 def stop_grouping(desk: Desk, run: Run, task: TaskRun | None = None) -> None:

@@ -24,7 +24,7 @@ from goldseam.engines.spark.errors import translated
 from goldseam.engines.spark.json import json_lines
 from goldseam.engines.spark.lines import LINES
 from goldseam.engines.spark.parquet import Frame, arrow_type, parquet_relation, read_parquet, sound_rows_query
-from goldseam.engines.spark.sessions import Lease, Session
+from goldseam.engines.spark.sessions import Session, TaskSession
 from goldseam.engines.spark.storage import Stores, hadoop_glob, is_awkward
 from goldseam.engines.types import TIMESTAMP, plain_schema
 from goldseam.storage.base import Folder
@@ -37,12 +37,15 @@ _PROBES = 8
 
 class SparkEngine:
     def __init__(
-        self, lease: Callable[[], AbstractContextManager[Lease]], scratch: Path, shared: Folder | None = None
+        self,
+        task_session: Callable[[], AbstractContextManager[TaskSession]],
+        scratch: Path,
+        shared: Folder | None = None,
     ) -> None:
-        """`lease` is called at first need. `shared` is scratch space for executors that cannot see `scratch`."""
+        """`task_session` is called at first need. `shared` is scratch space for executors that cannot see `scratch`."""
         self.dialect: Dialect = SparkDialect()
-        self._opening = lease
-        self._lease: Lease | None = None
+        self._opening = task_session
+        self._task_session: TaskSession | None = None
         self._is_ready = False
         self._scratch = scratch
         self._id = uuid.uuid4().hex[:12]
@@ -155,8 +158,8 @@ class SparkEngine:
         self._closed.set()
         # A session that has been lost needs no tidying, and the task has its own failure to report.
         with suppress(Exception), self._closing:
-            while self._lease and self._views:
-                self._lease.session.catalog.dropTempView(self._views.pop())
+            while self._task_session and self._views:
+                self._task_session.session.catalog.dropTempView(self._views.pop())
         with suppress(OSError):
             _empty(self._shared)
 
@@ -164,7 +167,7 @@ class SparkEngine:
         """A query that is still being planned has no job to cancel yet."""
         while not self._closed.is_set():
             with suppress(Exception):
-                _ = self._lease and self._lease.cancel()
+                _ = self._task_session and self._task_session.cancel()
             time.sleep(0.5)
 
     @contextmanager
@@ -181,18 +184,18 @@ class SparkEngine:
             raise translated(error) from error
 
     def _session(self) -> Session:
-        self._lease = self._lease or self._closing.enter_context(self._opening())
-        if not (self._is_ready or self._lease.runs_here) and isinstance(self._shared, LocalFolder):
-            self._require_shared_scratch(self._lease.session)
+        self._task_session = self._task_session or self._closing.enter_context(self._opening())
+        if not (self._is_ready or self._task_session.runs_here) and isinstance(self._shared, LocalFolder):
+            self._require_shared_scratch(self._task_session.session)
         self._is_ready = True
-        return self._lease.session
+        return self._task_session.session
 
     def _shares_this_disk(self) -> bool:
         """A cluster whose `scratch` is a folder has mounted it. One that needs a URL is sent this machine's files."""
         if isinstance(self._shared, LocalFolder):
             return True
         with self._spark():
-            return bool(self._lease and self._lease.runs_here)
+            return bool(self._task_session and self._task_session.runs_here)
 
     def _require_shared_scratch(self, session: Session) -> None:
         """Executors that write to their own disks report success, and their rows are simply not there."""

@@ -79,7 +79,7 @@ _CLUSTER_DEFAULTS = {
 
 
 @dataclass(frozen=True)
-class Lease:
+class TaskSession:
     """One task's use of a session, on one thread."""
 
     session: Session
@@ -90,19 +90,19 @@ class Lease:
 
 
 @contextmanager
-def borrowed(session: Session) -> Iterator[Lease]:
+def borrowed(session: Session) -> Iterator[TaskSession]:
     """The session's settings, views and job group are afterwards as they were."""
     tag = f"goldseam-{uuid.uuid4().hex}"
     is_connect = any(".connect." in kind.__module__ for kind in type(session).__mro__)
-    with _through_connect(session, tag) if is_connect else _beside(session, tag) as lease:
-        yield lease
+    with _through_connect(session, tag) if is_connect else _beside(session, tag) as task_session:
+        yield task_session
 
 
 @contextmanager
-def configured(config: EngineConfig) -> Iterator[Lease]:
+def configured(config: EngineConfig) -> Iterator[TaskSession]:
     """The session that this process keeps for `config`, started at first need."""
-    with borrowed(_kept.session(config)) as lease:
-        yield lease
+    with borrowed(_kept.session(config)) as task_session:
+        yield task_session
 
 
 def stop_kept_session() -> None:
@@ -110,7 +110,7 @@ def stop_kept_session() -> None:
 
 
 @contextmanager
-def _beside(session: Session, tag: str) -> Iterator[Lease]:
+def _beside(session: Session, tag: str) -> Iterator[TaskSession]:
     """A session of the task's own on the same executors, so that the caller's is never changed at all."""
     own, context = session.newSession(), session.sparkContext
     # Credentials are often set on the session, and a new one starts without them.
@@ -122,18 +122,18 @@ def _beside(session: Session, tag: str) -> Iterator[Lease]:
         own.conf.set(key, value)
     context.addJobTag(tag)
     try:
-        yield Lease(own, lambda: context.cancelJobsWithTag(tag), context.master.startswith("local"))
+        yield TaskSession(own, lambda: context.cancelJobsWithTag(tag), context.master.startswith("local"))
     finally:
         with suppress(Exception):
             context.removeJobTag(tag)
 
 
 @contextmanager
-def _through_connect(session: Session, tag: str) -> Iterator[Lease]:
+def _through_connect(session: Session, tag: str) -> Iterator[TaskSession]:
     with _shared_settings.held(session):
         session.addTag(tag)
         try:
-            yield Lease(session, lambda: session.interruptTag(tag), runs_here=False)
+            yield TaskSession(session, lambda: session.interruptTag(tag), runs_here=False)
         finally:
             session.removeTag(tag)
 

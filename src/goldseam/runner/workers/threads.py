@@ -21,10 +21,10 @@ class InProcess:
         self._engines = engines
 
     def start(self, work: Work, send: Send, environment: Mapping[str, str]) -> Callable[[], None]:
-        attempt = _Attempt(send, self._engines)
-        thread = threading.Thread(target=attempt.run, args=(work, self._store(), environment), daemon=True)
+        task = _TaskThread(send, self._engines)
+        thread = threading.Thread(target=task.run, args=(work, self._store(), environment), daemon=True)
         thread.start()
-        return attempt.stop
+        return task.stop
 
     def close(self) -> None:
         """Threads end by themselves."""
@@ -34,7 +34,7 @@ class _Stopped(BaseException):
     """Not an `Exception`, so that nothing on the way up takes it for the task's own failure."""
 
 
-class _Attempt:
+class _TaskThread:
     """A thread cannot be killed. So a stop interrupts its engine, and it goes no further than its next report."""
 
     def __init__(self, send: Send, engines: EngineFactory) -> None:
@@ -45,7 +45,7 @@ class _Attempt:
         self._answered = threading.Lock()
 
     def run(self, work: Work, store: Store, environment: Mapping[str, str]) -> None:
-        ending = Signal("died", "was stopped")
+        last_signal = Signal("died", "was stopped")
         try:
             self._send(Signal("began"))
             if isinstance(work, Command):
@@ -55,11 +55,11 @@ class _Attempt:
                 outcomes = find_commit(work.request, store, Signals(self._report), self._engine)
             else:
                 outcomes = perform(work, store, Signals(self._report), self._engine)
-            ending = ending if self._stopped.is_set() else Signal("done", outcomes=tuple(outcomes))
+            last_signal = last_signal if self._stopped.is_set() else Signal("done", outcomes=tuple(outcomes))
         except (_Stopped, KeyboardInterrupt):
             pass
         finally:
-            self._answer(ending)
+            self._answer(last_signal)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -80,6 +80,6 @@ class _Attempt:
             raise _Stopped
         self._send(signal)
 
-    def _answer(self, ending: Signal) -> None:
+    def _answer(self, last_signal: Signal) -> None:
         if self._answered.acquire(blocking=False):
-            self._send(ending)
+            self._send(last_signal)
