@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from goldseam.alerts import outbox as courier
+from goldseam.alerts import outbox as sending
 from goldseam.alerts.dispatch import report_findings
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.control import control_names, control_rows
@@ -109,8 +109,8 @@ def test_the_fallback_takes_over_and_alone_hears_of_the_recovery(
     lakehouse, on_call, hook, monkeypatch, answer, attempts
 ):
     if answer == HANG:
-        monkeypatch.setattr(courier, "ATTEMPT_SECONDS", 1.5)
-        monkeypatch.setattr(courier, "_LONGEST_PAUSE_SECONDS", 1)
+        monkeypatch.setattr(sending, "ATTEMPT_SECONDS", 1.5)
+        monkeypatch.setattr(sending, "_LONGEST_PAUSE_SECONDS", 1)
     use(on_call, hook.url, fallback="extra")
     hook.default = answer
     assert lakehouse.send(1, BAD).code == "RAW-REJECTS"

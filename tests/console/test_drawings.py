@@ -4,7 +4,7 @@ from itertools import combinations
 from goldseam.console.charts import timeline, volume_chart
 from goldseam.console.graph import MOST_BOXES, draw
 from goldseam.monitors.backtest import Day
-from goldseam.state.standings import Attempt
+from goldseam.state.standings import AttemptRecord
 from goldseam.state.task_runs import TaskRun
 
 
@@ -45,8 +45,8 @@ def test_a_repair_hours_later_gets_a_scale_of_its_own():
         return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
 
     attempts = [
-        Attempt(0, 1, "t", "done", "FAILED", "X", at(5), at(10)),
-        Attempt(0, 2, "t", "running", None, None, at(9000), None),
+        AttemptRecord(0, 1, "t", "done", "FAILED", "X", at(5), at(10)),
+        AttemptRecord(0, 2, "t", "running", None, None, at(9000), None),
     ]
     passes = timeline(attempts, [at(0), at(9000)], at(9004))
     spans = [(each.length.seconds, span.x, span.width, span.tone) for each in passes for span in each.lanes[0][1]]

@@ -10,7 +10,7 @@ import pytest
 
 from goldseam.integrations.openlineage import naming
 from goldseam.project import workspace_of
-from goldseam.runner.observers import Reporter
+from goldseam.runner.observers import AfterCommitObserver
 from tests.support import jobs
 from tests.support.lakehouse import KEYED
 from tests.support.receivers import DRIP, HANG, HOST, HttpReceiver, Reply, dead_port
@@ -196,7 +196,7 @@ def test_a_blank_url_sends_nothing_and_an_unset_variable_is_told(lakehouse):
 def test_what_was_rolled_back_is_not_reported(lakehouse):
     lakehouse.entity()
     lakehouse.run(1)
-    [run], reporter, reported = lakehouse.project.runs(), Reporter(), []
+    [run], reporter, reported = lakehouse.project.runs(), AfterCommitObserver(), []
     reporter.report = lambda run, news: reported.extend(news)
     with pytest.raises(ZeroDivisionError), workspace_of(lakehouse.project).store.writing() as connection:
         reporter.hold(connection, run, "undone")

@@ -13,7 +13,7 @@ from goldseam.state.silences import Silence
 from goldseam.workspace import Workspace, current_user
 
 if TYPE_CHECKING:
-    from goldseam.alerts.context import Desk
+    from goldseam.alerts.context import AlertContext
     from goldseam.alerts.drill import DrillReport
 
 _LONGEST_SILENCE = timedelta(days=366)
@@ -21,16 +21,18 @@ _LONGEST_SILENCE = timedelta(days=366)
 
 def ack(workspace: Workspace, incident_id: int | str, *, by: str | None) -> Incident:
     """Says that somebody is on it, which stops its escalation. It stays open until it recovers."""
-    with alert_transaction(workspace, workspace.config) as desk:
-        incident, by = incidents.get(desk.connection, incident_id), desk.clean(by or current_user())
+    with alert_transaction(workspace, workspace.config) as context:
+        incident, by = incidents.get(context.connection, incident_id), context.clean(by or current_user())
         if incident.resolved_at:
             raise UsageError(f"Incident {incident.incident_id} is already resolved: {incident.resolved_by}.")
         if incident.acknowledged_at:
             return incident
-        desk.drop_held(incident.incident_id)
+        context.drop_held(incident.incident_id)
         said = f"Incident {incident.incident_id}, by {by}."
-        events.log(desk.connection, Event(desk.now, incident.run_id, incident.subject, "acknowledged", said))
-        return incidents.update(desk.connection, incident.incident_id, acknowledged_at=desk.now, acknowledged_by=by)
+        events.log(context.connection, Event(context.now, incident.run_id, incident.subject, "acknowledged", said))
+        return incidents.update(
+            context.connection, incident.incident_id, acknowledged_at=context.now, acknowledged_by=by
+        )
 
 
 def silence(
@@ -45,23 +47,25 @@ def silence(
         raise UsageError("A silence must be longer than nothing, and a year at most.")
     if not reason.strip():
         raise UsageError("Give a reason that is not blank; it stays with the silence.")
-    with alert_transaction(workspace, workspace.config) as desk:
-        name, by = _silence_target(desk, str(target)), desk.clean(by or current_user())
-        silence = Silence(name, desk.clean(reason.strip()), by, desk.now, desk.now + length)
-        silences.end(desk.connection, name, desk.now)
-        silences.insert(desk.connection, silence)
+    with alert_transaction(workspace, workspace.config) as context:
+        name, by = _silence_target(context, str(target)), context.clean(by or current_user())
+        silence = Silence(name, context.clean(reason.strip()), by, context.now, context.now + length)
+        silences.end(context.connection, name, context.now)
+        silences.insert(context.connection, silence)
     return silence
 
 
 def unsilence(workspace: Workspace, target: str | int, *, by: str | None) -> None:
     """Ends a silence now, and sends what it held back."""
     config = workspace.config
-    with alert_transaction(workspace, config) as desk:
-        name = str(target) if str(target) in desk.silenced else _silence_target(desk, str(target))
-        if not silences.end(desk.connection, name, desk.now):
-            raise UsageError(f"{name} is not silenced. Silenced now: {', '.join(sorted(desk.silenced)) or 'nothing'}.")
-        said = desk.clean(f"By {by or current_user()}.")
-        events.log(desk.connection, Event(desk.now, None, name, "unsilenced", said))
+    with alert_transaction(workspace, config) as context:
+        name = str(target) if str(target) in context.silenced else _silence_target(context, str(target))
+        if not silences.end(context.connection, name, context.now):
+            raise UsageError(
+                f"{name} is not silenced. Silenced now: {', '.join(sorted(context.silenced)) or 'nothing'}."
+            )
+        said = context.clean(f"By {by or current_user()}.")
+        events.log(context.connection, Event(context.now, None, name, "unsilenced", said))
     dispatch(workspace, config)
 
 
@@ -76,9 +80,9 @@ def run_drill(workspace: Workspace, code: str | None, dry_run: bool, *, by: str 
     return report
 
 
-def _silence_target(desk: "Desk", target: str) -> str:
+def _silence_target(context: "AlertContext", target: str) -> str:
     from goldseam.alerts.silences import silence_target
 
     if target.removeprefix("#").isdecimal():
-        return str(incidents.get(desk.connection, target).incident_id)
-    return silence_target(desk.config, target)
+        return str(incidents.get(context.connection, target).incident_id)
+    return silence_target(context.config, target)

@@ -16,7 +16,9 @@ from goldseam.state.store import Store
 
 
 @dataclass
-class Desk:
+class AlertContext:
+    """The config, the state transaction and the time in which alerts are decided and queued."""
+
     config: ProjectConfig
     connection: Connection
     now: datetime
@@ -67,7 +69,7 @@ class Desk:
 
 
 @contextmanager
-def open_desk(config: ProjectConfig, store: Store, now: datetime) -> Iterator[Desk]:
+def alert_transaction(config: ProjectConfig, store: Store, now: datetime) -> Iterator[AlertContext]:
     with store.writing() as connection:
         incidents.take_turn(connection)
-        yield Desk(config, connection, now)
+        yield AlertContext(config, connection, now)

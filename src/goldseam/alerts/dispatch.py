@@ -12,9 +12,9 @@ from goldseam.state.incidents import Incident
 from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
-    from goldseam.alerts.context import Desk
+    from goldseam.alerts.context import AlertContext
     from goldseam.alerts.incidents.lifecycle import Finding
-    from goldseam.alerts.outbox import Courier
+    from goldseam.alerts.outbox import Dispatcher
 
 
 def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
@@ -22,8 +22,8 @@ def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
     with workspace.store.reading() as connection:
         has_mail = notifications.is_any_queued(connection)
     if has_mail:
-        with _courier(workspace, config) as courier:
-            courier.send_queued(only_usable=True)
+        with _dispatcher(workspace, config) as dispatcher:
+            dispatcher.send_queued(only_usable=True)
 
 
 def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
@@ -31,8 +31,8 @@ def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
     with workspace.store.reading() as connection:
         if not standings.is_any_alert_pending(connection):
             return
-    with _courier(workspace, config or workspace.config) as courier:
-        courier.dispatch()
+    with _dispatcher(workspace, config or workspace.config) as dispatcher:
+        dispatcher.dispatch()
 
 
 def report_findings(
@@ -49,8 +49,8 @@ def report_findings(
     from goldseam.alerts.incidents import lifecycle
 
     findings = list(findings)
-    with alert_transaction(workspace, config) as desk:
-        return lifecycle.report(desk, code, findings, scope)
+    with alert_transaction(workspace, config) as context:
+        return lifecycle.report(context, code, findings, scope)
 
 
 def keep_reported(
@@ -75,20 +75,20 @@ def keep_reported(
 
 
 @contextmanager
-def alert_transaction(workspace: Workspace, config: ProjectConfig) -> Iterator["Desk"]:
-    from goldseam.alerts.context import open_desk
+def alert_transaction(workspace: Workspace, config: ProjectConfig) -> Iterator["AlertContext"]:
+    from goldseam.alerts.context import alert_transaction
 
-    with open_desk(config, workspace.store, workspace.clock()) as desk:
-        yield desk
+    with alert_transaction(config, workspace.store, workspace.clock()) as context:
+        yield context
 
 
 @contextmanager
-def _courier(workspace: Workspace, config: ProjectConfig) -> Iterator["Courier"]:
-    from goldseam.alerts.outbox import Courier
+def _dispatcher(workspace: Workspace, config: ProjectConfig) -> Iterator["Dispatcher"]:
+    from goldseam.alerts.outbox import Dispatcher
 
     holder = f"outbox-{uuid.uuid4().hex}"
     active_holders.add(holder)
     try:
-        yield Courier(config, workspace.store, workspace.clock, this_process(), holder, is_alive)
+        yield Dispatcher(config, workspace.store, workspace.clock, this_process(), holder, is_alive)
     finally:
         active_holders.discard(holder)

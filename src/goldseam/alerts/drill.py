@@ -9,7 +9,7 @@ from datetime import datetime
 
 from goldseam.alerts import outbox, routing
 from goldseam.alerts.channels.base import SendError
-from goldseam.alerts.context import open_desk
+from goldseam.alerts.context import alert_transaction
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import Route, channels_of, fallbacks_of, stand_ins, why_unusable
@@ -120,8 +120,8 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
         done: list[Probe] = []
         error = why_unusable(config, channel)
         for probe in (probe for probe in probes if probe.channel == channel):
-            with open_desk(config, store, now) as desk:
-                message = desk.redacted(_message(config, probe, by))
+            with alert_transaction(config, store, now) as context:
+                message = context.redacted(_message(config, probe, by))
             if error is None:
                 time.sleep(min_interval_seconds(config.settings.channels[channel]) if done else 0)
                 error = attempt(channel, message)
@@ -150,8 +150,8 @@ def _message(config: ProjectConfig, probe: Probe, by: str) -> Message:
 def _record(
     config: ProjectConfig, store: Store, now: datetime, message: Message, channel: str, error: str | None
 ) -> None:
-    with open_desk(config, store, now) as desk:
-        row = replace(desk.addressed(message, channel), attempts=1, last_error=error, status=SendStatus.FAILED)
-        notifications.insert(desk.connection, row if error else replace(row, status=SendStatus.SENT, sent_at=now))
+    with alert_transaction(config, store, now) as context:
+        row = replace(context.addressed(message, channel), attempts=1, last_error=error, status=SendStatus.FAILED)
+        notifications.insert(context.connection, row if error else replace(row, status=SendStatus.SENT, sent_at=now))
         if error is None:
-            outbox.channel_works(desk, channel)
+            outbox.channel_works(context, channel)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from goldseam.alerts.context import Desk
+from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import spec_of
 from goldseam.alerts.incidents.lifecycle import awaits_repair
 from goldseam.alerts.message import Message, MessageKind
@@ -24,7 +24,7 @@ _PROBLEMS = (MessageKind.FAILED, MessageKind.SLOW)
 
 
 @dataclass
-class JobNews:
+class JobNotifier:
     """Follows one pass of a job's run. A `step` of None stands for the job as a whole."""
 
     job: Job
@@ -32,53 +32,55 @@ class JobNews:
     project_id: str
     _said: set[tuple[MessageKind, str | None]] = field(default_factory=set)
 
-    def run_started(self, desk: Desk, run: Run) -> None:
+    def run_started(self, context: AlertContext, run: Run) -> None:
         if not (run.slot and run.repairs and self.job.notifications.mute_until_last_retry):
             said = f"{'Repair' if run.repairs else 'Run'} {run.run_id} has begun."
-            self._say(desk, run, None, MessageKind.STARTED, self.job.notifications.on_start, said)
+            self._say(context, run, None, MessageKind.STARTED, self.job.notifications.on_start, said)
 
-    def task_started(self, desk: Desk, run: Run, task: TaskRun) -> None:
+    def task_started(self, context: AlertContext, run: Run, task: TaskRun) -> None:
         block = self._block(task.job_step)
         if not (run.slot and run.repairs and block.mute_until_last_retry) and self._is_first(
             MessageKind.STARTED, task.job_step
         ):
             self._say(
-                desk, run, task.job_step, MessageKind.STARTED, block.on_start, f"It has begun in run {run.run_id}."
+                context, run, task.job_step, MessageKind.STARTED, block.on_start, f"It has begun in run {run.run_id}."
             )
 
-    def task_slow(self, desk: Desk, run: Run, task: TaskRun, expected: timedelta) -> None:
+    def task_slow(self, context: AlertContext, run: Run, task: TaskRun, expected: timedelta) -> None:
         said = f"{task.task} is still running after the expected {format_duration(expected)}."
         told: list[str] = []
         for step in (task.job_step, None):
             channels = [name for name in self._block(step).on_slow if name not in told]
             if self._is_first(MessageKind.SLOW, step):
-                self._say(desk, run, step, MessageKind.SLOW, channels, said, [replace(task, code=str(Code.OPS_SLOW))])
+                self._say(
+                    context, run, step, MessageKind.SLOW, channels, said, [replace(task, code=str(Code.OPS_SLOW))]
+                )
                 told += channels
 
-    def attempt_failed(self, desk: Desk, run: Run, task: TaskRun) -> None:
+    def attempt_failed(self, context: AlertContext, run: Run, task: TaskRun) -> None:
         blocks = [block for block in self._blocks(task.job_step) if not block.mute_until_last_retry]
         said = f"Attempt {task.attempts} failed and will be tried again. {task.task}: {task.message}"
-        self._say(desk, run, task.job_step, MessageKind.FAILED, _channels(blocks, MessageKind.FAILED), said, [task])
+        self._say(context, run, task.job_step, MessageKind.FAILED, _channels(blocks, MessageKind.FAILED), said, [task])
 
-    def task_ended(self, desk: Desk, run: Run, task: TaskRun) -> None:
+    def task_ended(self, context: AlertContext, run: Run, task: TaskRun) -> None:
         step = task.job_step
         if not any(block.on_success or block.on_failure or block.on_slow for block in self._blocks(step)):
             return
-        tasks = [each for each in task_runs.of_run(desk.connection, run.run_id) if each.job_step == step]
+        tasks = [each for each in task_runs.of_run(context.connection, run.run_id) if each.job_step == step]
         if all(each.state != TaskState.RUNNING for each in tasks):
-            self._ended(desk, run, step, tasks)
+            self._ended(context, run, step, tasks)
 
-    def run_ended(self, desk: Desk, run: Run, tasks: Sequence[TaskRun]) -> None:
-        self._ended(desk, run, None, tasks)
+    def run_ended(self, context: AlertContext, run: Run, tasks: Sequence[TaskRun]) -> None:
+        self._ended(context, run, None, tasks)
 
-    def _ended(self, desk: Desk, run: Run, step: str | None, tasks: Sequence[TaskRun]) -> None:
+    def _ended(self, context: AlertContext, run: Run, step: str | None, tasks: Sequence[TaskRun]) -> None:
         event, blocks, concerned = self._ending(run, step, tasks)
         lead = concerned[0] if concerned else None
         said = run.message if step is None or lead is None else f"{lead.task}: {lead.message}"
-        self._resolve_pages(desk, run, step, MessageKind.SLOW)
-        self._say(desk, run, step, event, _channels(blocks, event), said or "", concerned)
+        self._resolve_pages(context, run, step, MessageKind.SLOW)
+        self._say(context, run, step, event, _channels(blocks, event), said or "", concerned)
         if event is MessageKind.SUCCEEDED and any(task.succeeded for task in tasks):
-            self._resolve_pages(desk, run, step, MessageKind.FAILED)
+            self._resolve_pages(context, run, step, MessageKind.FAILED)
 
     def _ending(
         self, run: Run, step: str | None, tasks: Sequence[TaskRun]
@@ -98,7 +100,7 @@ class JobNews:
 
     def _say(
         self,
-        desk: Desk,
+        context: AlertContext,
         run: Run,
         step: str | None,
         event: MessageKind,
@@ -106,11 +108,13 @@ class JobNews:
         said: str,
         tasks: Sequence[TaskRun] = (),
     ) -> None:
-        config, channels = desk.config, list(dict.fromkeys(channels))
+        config, channels = context.config, list(dict.fromkeys(channels))
         code = tasks[0].code if tasks and tasks[0].code != Code.NONE else None
         names = list(dict.fromkeys(task.task for task in tasks))
         is_problem = event in _PROBLEMS
-        if not channels or covers(desk.silenced, (self.name, code) if is_problem else (self.name,), names * is_problem):
+        if not channels or covers(
+            context.silenced, (self.name, code) if is_problem else (self.name,), names * is_problem
+        ):
             return
         message = Message(
             event=event,
@@ -128,15 +132,17 @@ class JobNews:
         )
         for name in channels:
             channel = config.settings.channels.get(name)
-            desk.queue(message, [name], to_resolve=is_problem and channel is not None and channel.type == "pagerduty")
+            context.queue(
+                message, [name], to_resolve=is_problem and channel is not None and channel.type == "pagerduty"
+            )
 
-    def _resolve_pages(self, desk: Desk, run: Run, step: str | None, event: MessageKind) -> None:
-        pages = notifications.find(desk.connection, open_problem=self._key(step, event))
+    def _resolve_pages(self, context: AlertContext, run: Run, step: str | None, event: MessageKind) -> None:
+        pages = notifications.find(context.connection, open_problem=self._key(step, event))
         for page in pages:
-            notifications.update(desk.connection, page, open_problem=None)
+            notifications.update(context.connection, page, open_problem=None)
         if channels := [page.channel for page in pages if page.status in (SendStatus.QUEUED, SendStatus.SENT)]:
             key = self._key(step, event)
-            desk.queue(
+            context.queue(
                 Message(event=MessageKind.RESOLVED, title=self._title(step), run_id=run.run_id, dedup_key=key), channels
             )
 

@@ -20,8 +20,8 @@ from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
 if TYPE_CHECKING:
-    from goldseam.alerts.context import Desk
-    from goldseam.alerts.jobs import JobNews
+    from goldseam.alerts.context import AlertContext
+    from goldseam.alerts.jobs import JobNotifier
 
 _POLL_SECONDS = 2.0
 
@@ -30,7 +30,7 @@ _POLL_SECONDS = 2.0
 class _Pass:
     """One pass of one run."""
 
-    news: "JobNews | None"
+    notifier: "JobNotifier | None"
     has_failures: bool = False
     has_mail: bool = False
     ended: bool = False
@@ -47,22 +47,22 @@ class AlertObserver(Observer):
     _passes: dict[str, _Pass] = field(default_factory=dict)
 
     def run_started(self, connection: Connection, run: Run) -> None:
-        self._tell_job(connection, run, lambda news, desk: news.run_started(desk, run))
+        self._tell_job(connection, run, lambda notifier, context: notifier.run_started(context, run))
         # What an earlier process left behind does not wait for this run to end.
         self._pass(run).has_mail = notifications.is_any_queued(connection)
 
     def task_started(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        self._tell_job(connection, run, lambda news, desk: news.task_started(desk, run, task))
+        self._tell_job(connection, run, lambda notifier, context: notifier.task_started(context, run, task))
 
     def task_slow(self, connection: Connection, run: Run, task: TaskRun, expected: timedelta) -> None:
         from goldseam.alerts.incidents import outcomes
 
-        outcomes.task_slow(self._desk(connection), run, task, expected)
-        self._tell_job(connection, run, lambda news, desk: news.task_slow(desk, run, task, expected))
+        outcomes.task_slow(self._context(connection), run, task, expected)
+        self._tell_job(connection, run, lambda notifier, context: notifier.task_slow(context, run, task, expected))
         self._pass(run).has_mail = True
 
     def attempt_failed(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        self._tell_job(connection, run, lambda news, desk: news.attempt_failed(desk, run, task))
+        self._tell_job(connection, run, lambda notifier, context: notifier.attempt_failed(context, run, task))
 
     def task_ended(self, connection: Connection, run: Run, task: TaskRun) -> None:
         current = self._pass(run)
@@ -71,20 +71,20 @@ class AlertObserver(Observer):
         if current.has_failures or has_causes or task.status == Status.WARN:
             from goldseam.alerts.incidents import outcomes
 
-            desk = self._desk(connection)
-            outcomes.task_ended(desk, run, task)
+            context = self._context(connection)
+            outcomes.task_ended(context, run, task)
             if current.has_failures:
-                outcomes.stop_grouping(desk, run, task)
+                outcomes.stop_grouping(context, run, task)
             current.has_mail |= task.failed or has_causes or notifications.is_any_queued(connection)
-        self._tell_job(connection, run, lambda news, desk: news.task_ended(desk, run, task))
+        self._tell_job(connection, run, lambda notifier, context: notifier.task_ended(context, run, task))
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         digest_items.make_ready(connection, run.run_id)
         if any(task.failed for task in tasks):
             from goldseam.alerts.incidents import outcomes
 
-            outcomes.stop_grouping(self._desk(connection), run)
-        self._tell_job(connection, run, lambda news, desk: news.run_ended(desk, run, tasks))
+            outcomes.stop_grouping(self._context(connection), run)
+        self._tell_job(connection, run, lambda notifier, context: notifier.run_ended(context, run, tasks))
 
     def after_commit(self, run: Run) -> None:
         current = self._pass(run)
@@ -111,27 +111,29 @@ class AlertObserver(Observer):
             if not current.ended:
                 current.wake.wait(_POLL_SECONDS)
 
-    def _tell_job(self, connection: Connection, run: Run, tell: Callable[["JobNews", "Desk"], None]) -> None:
+    def _tell_job(
+        self, connection: Connection, run: Run, tell: Callable[["JobNotifier", "AlertContext"], None]
+    ) -> None:
         current = self._pass(run)
-        if current.news:
-            tell(current.news, self._desk(connection))
+        if current.notifier:
+            tell(current.notifier, self._context(connection))
             current.has_mail |= notifications.is_any_queued(connection)
 
     def _pass(self, run: Run) -> _Pass:
         if run.holder not in self._passes:
-            self._passes[run.holder] = _Pass(self._news_of(run.job or ""))
+            self._passes[run.holder] = _Pass(self._notifier_of(run.job or ""))
         return self._passes[run.holder]
 
-    def _news_of(self, name: str) -> "JobNews | None":
+    def _notifier_of(self, name: str) -> "JobNotifier | None":
         job = self.config.jobs.get(name)
         blocks = [job.notifications, *(task.notifications for task in job.tasks.values())] if job else []
         if job is None or not any(block.model_fields_set for block in blocks):
             return None
-        from goldseam.alerts.jobs import JobNews
+        from goldseam.alerts.jobs import JobNotifier
 
-        return JobNews(job, name, self.project_id())
+        return JobNotifier(job, name, self.project_id())
 
-    def _desk(self, connection: Connection) -> "Desk":
-        from goldseam.alerts.context import Desk
+    def _context(self, connection: Connection) -> "AlertContext":
+        from goldseam.alerts.context import AlertContext
 
-        return Desk(self.config, connection, self.clock())
+        return AlertContext(self.config, connection, self.clock())

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from goldseam.alerts.channels.base import SendError
-from goldseam.alerts.context import Desk, open_desk
+from goldseam.alerts.context import AlertContext, alert_transaction
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.message import Message, MessageKind
@@ -33,79 +33,83 @@ def wait_after(attempts: int, error: SendError) -> float:
     return max(BACKOFF_SECONDS[min(attempts, len(BACKOFF_SECONDS)) - 1], error.retry_after or 0)
 
 
-def delivered(desk: Desk, row: Notification) -> None:
-    sent = {"status": SendStatus.SENT, "sent_at": desk.now, "attempts": row.attempts, "last_error": row.last_error}
-    notifications.update(desk.connection, row, claim=None, next_attempt_at=None, rate_limited=False, **sent)
-    channel_works(desk, row.channel)
+def delivered(context: AlertContext, row: Notification) -> None:
+    sent = {"status": SendStatus.SENT, "sent_at": context.now, "attempts": row.attempts, "last_error": row.last_error}
+    notifications.update(context.connection, row, claim=None, next_attempt_at=None, rate_limited=False, **sent)
+    channel_works(context, row.channel)
 
 
-def channel_works(desk: Desk, channel: str) -> None:
+def channel_works(context: AlertContext, channel: str) -> None:
     """Ends its OPS-NOTIFY-01, and tries again the alerts of open incidents that reached nobody through it."""
-    connection = desk.connection
+    connection = context.connection
     causes = incidents.open_causes(connection, code=str(Code.OPS_NOTIFY), subject=channel, task=None)
-    lifecycle.clear(desk, causes, "the channel delivered a message")
+    lifecycle.clear(context, causes, "the channel delivered a message")
     untold = notifications.notifications.c.open_problem > ""
     for row in notifications.find(connection, untold, channel=channel, status=SendStatus.FAILED) if causes else ():
-        if _is_still_open(desk, row):
+        if _is_still_open(context, row):
             notifications.update(connection, row, status=SendStatus.QUEUED, next_attempt_at=None)
 
 
-def not_delivered(desk: Desk, row: Notification, error: SendError) -> None:
+def not_delivered(context: AlertContext, row: Notification, error: SendError) -> None:
     """For a message that this command will not try again. `row.attempts` counts the one that failed."""
-    connection, reason = desk.connection, desk.clean(error.reason)
-    next_at = desk.now + timedelta(seconds=wait_after(row.attempts, error))
+    connection, reason = context.connection, context.clean(error.reason)
+    next_at = context.now + timedelta(seconds=wait_after(row.attempts, error))
     failure = {"attempts": row.attempts, "last_error": reason, "rate_limited": error.retry_after is not None}
     notifications.update(connection, row, claim=None, next_attempt_at=next_at, **failure)
-    if row.channel not in desk.config.settings.channels:
-        _readdress(desk, row)
+    if row.channel not in context.config.settings.channels:
+        _readdress(context, row)
         return
     if error.retry_after is not None and not error.permanent and next_at - row.queued_at <= _LONGEST_RATE_LIMIT:
         return
-    taken_by = _hand_over(desk, row)
-    is_too_old = desk.now - row.queued_at > _GIVE_UP_AFTER and not _is_still_open(desk, row)
+    taken_by = _hand_over(context, row)
+    is_too_old = context.now - row.queued_at > _GIVE_UP_AFTER and not _is_still_open(context, row)
     if taken_by or error.permanent or is_too_old:
         open_problem = None if taken_by else row.open_problem
         notifications.update(connection, row, status=SendStatus.FAILED, next_attempt_at=None, open_problem=open_problem)
-    is_hopeless = bool(taken_by or error.permanent or why_unusable(desk.config, row.channel))
+    is_hopeless = bool(taken_by or error.permanent or why_unusable(context.config, row.channel))
     lost = f"The news of incident {row.incident_id} ({row.code}, for {row.owner})" if row.incident_id else "The message"
     stand_in = f"{taken_by} took its place." if taken_by else f"{lost} has reached nobody through it."
     finding = Finding(Code.OPS_NOTIFY, row.channel, (), f"A delivery failed: {reason}. {stand_in}")
-    lifecycle.add_finding(desk, replace(finding, next_command="goldseam drill"), timedelta() if is_hopeless else BLIP)
+    lifecycle.add_finding(
+        context, replace(finding, next_command="goldseam drill"), timedelta() if is_hopeless else BLIP
+    )
 
 
-def is_stale(desk: Desk, row: Notification) -> bool:
+def is_stale(context: AlertContext, row: Notification) -> bool:
     """Bad news that has long waited for a broken channel, and has healed meanwhile."""
-    has_waited = bool(row.attempts) and desk.now - row.queued_at > _STALE_AFTER
-    return has_waited and bool(row.incident_id and row.open_problem) and not _is_still_open(desk, row)
+    has_waited = bool(row.attempts) and context.now - row.queued_at > _STALE_AFTER
+    return has_waited and bool(row.incident_id and row.open_problem) and not _is_still_open(context, row)
 
 
-def _readdress(desk: Desk, row: Notification) -> None:
+def _readdress(context: AlertContext, row: Notification) -> None:
     """Its channel was removed or renamed. An incident that nobody else has heard of is announced anew."""
-    notifications.update(desk.connection, row, status=SendStatus.DROPPED, open_problem=None)
-    copies = notifications.find(desk.connection, message_id=row.message_id)
+    notifications.update(context.connection, row, status=SendStatus.DROPPED, open_problem=None)
+    copies = notifications.find(context.connection, message_id=row.message_id)
     is_untold = not any(each.status in (SendStatus.QUEUED, SendStatus.SENT) for each in copies)
     if row.incident_id and row.event == MessageKind.OPENED and is_untold:
-        incidents.update(desk.connection, row.incident_id, announced_at=None)
+        incidents.update(context.connection, row.incident_id, announced_at=None)
 
 
-def _is_still_open(desk: Desk, row: Notification) -> bool:
+def _is_still_open(context: AlertContext, row: Notification) -> bool:
     if not (row.open_problem and row.incident_id):
         return False
-    return incidents.get(desk.connection, row.incident_id).resolved_at is None
+    return incidents.get(context.connection, row.incident_id).resolved_at is None
 
 
-def _hand_over(desk: Desk, row: Notification) -> str | None:
+def _hand_over(context: AlertContext, row: Notification) -> str | None:
     """The fallback that now has the message. A recovery is news only where the failure was told."""
     if row.event == MessageKind.RESOLVED:
         return None
-    copies = {each.channel: each for each in notifications.find(desk.connection, message_id=row.message_id)}
-    for name in stand_ins(desk.config, row.channel, row.owner, urgent=row.event != MessageKind.DIGEST):
+    copies = {each.channel: each for each in notifications.find(context.connection, message_id=row.message_id)}
+    for name in stand_ins(context.config, row.channel, row.owner, urgent=row.event != MessageKind.DIGEST):
         if name not in copies:
             fresh = replace(row, attempts=0, last_error=None, next_attempt_at=None, rate_limited=False, claim=None)
-            is_page = desk.config.settings.channels[name].type == "pagerduty"
+            is_page = context.config.settings.channels[name].type == "pagerduty"
             problem = row.open_problem if row.incident_id or is_page else None
-            stand_in = replace(fresh, channel=name, fallback_for=row.channel, queued_at=desk.now, open_problem=problem)
-            notifications.insert(desk.connection, stand_in)
+            stand_in = replace(
+                fresh, channel=name, fallback_for=row.channel, queued_at=context.now, open_problem=problem
+            )
+            notifications.insert(context.connection, stand_in)
         if name not in copies or copies[name].status in (SendStatus.QUEUED, SendStatus.SENT):
             return name
     return None
@@ -121,7 +125,9 @@ _CLAIM_SECONDS = 60.0
 
 
 @dataclass
-class Courier:
+class Dispatcher:
+    """Sends the outbox's messages, for one round."""
+
     config: ProjectConfig
     store: Store
     clock: Callable[[], datetime]
@@ -135,8 +141,8 @@ class Courier:
     def dispatch(self) -> None:
         """A delivery can give more to say: a recovery that waited for it, a fallback, OPS-NOTIFY-01."""
         while True:
-            with self._desk() as desk:
-                timeline.advance(desk)
+            with self._context() as context:
+                timeline.advance(context)
             if not self.send_queued():
                 return
 
@@ -150,8 +156,8 @@ class Courier:
         with ThreadPoolExecutor(len(channels), "goldseam-outbox") as lanes:
             return any(list(lanes.map(self._empty, channels)))
 
-    def _desk(self) -> AbstractContextManager[Desk]:
-        return open_desk(self.config, self.store, self.clock())
+    def _context(self) -> AbstractContextManager[AlertContext]:
+        return alert_transaction(self.config, self.store, self.clock())
 
     def _empty(self, channel: str) -> bool:
         """Whether anything was tried."""
@@ -159,34 +165,34 @@ class Courier:
         while time.monotonic() < self._deadline and (row := self._claim(channel, is_working=tried)):
             tried = True
             row, error = self._deliver(row)
-            with self._desk() as desk:
+            with self._context() as context:
                 if error is None:
-                    delivered(desk, row)
+                    delivered(context, row)
                     continue
-                not_delivered(desk, row, error)
+                not_delivered(context, row, error)
                 if not error.permanent:
                     self._broken[channel] = error
-                    self._fail_the_rest(desk, row, error)
+                    self._fail_the_rest(context, row, error)
                     break
         return tried
 
     def _claim(self, channel: str, *, is_working: bool) -> Notification | None:
         """The oldest message, so that a channel gets them in order and from one process at a time."""
-        with self._desk() as desk:
+        with self._context() as context:
             rows = []
-            for row in notifications.find(desk.connection, status=SendStatus.QUEUED, channel=channel):
+            for row in notifications.find(context.connection, status=SendStatus.QUEUED, channel=channel):
                 if self._is_claimed(row.claim):
                     return None
-                if is_stale(desk, row):
-                    notifications.update(desk.connection, row, status=SendStatus.DROPPED, open_problem=None)
+                if is_stale(context, row):
+                    notifications.update(context.connection, row, status=SendStatus.DROPPED, open_problem=None)
                 else:
                     rows.append(row)
             # A channel that failed in this round is not asked again; only what is new for it is passed on.
             rows = [row for row in rows if not (channel in self._broken and row.attempts)]
-            if not rows or not (is_working or _is_due(rows, desk.now)):
+            if not rows or not (is_working or _is_due(rows, context.now)):
                 return None
             claim = {"process": vars(self.process), "holder": self.holder, "until": time.time() + _CLAIM_SECONDS}
-            notifications.update(desk.connection, rows[0], claim=claim)
+            notifications.update(context.connection, rows[0], claim=claim)
             return rows[0]
 
     def _is_claimed(self, claim: dict[str, Any] | None) -> bool:
@@ -222,11 +228,11 @@ class Courier:
         finally:
             self._free_at[row.channel] = time.monotonic() + min_interval_seconds(channel)
 
-    def _fail_the_rest(self, desk: Desk, failed: Notification, error: SendError) -> None:
+    def _fail_the_rest(self, context: AlertContext, failed: Notification, error: SendError) -> None:
         """Those behind it would fare no better, and must not wait their turn to reach the fallback."""
-        for row in notifications.find(desk.connection, status=SendStatus.QUEUED, channel=failed.channel):
+        for row in notifications.find(context.connection, status=SendStatus.QUEUED, channel=failed.channel):
             if row.notification_id > failed.notification_id:
-                not_delivered(desk, replace(row, attempts=row.attempts + 1), error)
+                not_delivered(context, replace(row, attempts=row.attempts + 1), error)
 
 
 def _is_due(rows: Sequence[Notification], now: datetime) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from goldseam.alerts.context import Desk
+from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import specs_behind
 from goldseam.alerts.message import MAX_DIGEST_LINES, Message, MessageKind, Severity
 from goldseam.codes.errors import UsageError
@@ -38,14 +38,14 @@ def runbook_of(config: ProjectConfig, code: str | None) -> Runbook:
         return Runbook(code or "", "")
 
 
-def incident_page(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> str:
+def incident_page(context: AlertContext, incident: Incident, causes: Sequence[Cause]) -> str:
     """For the cause in whose words the incident speaks."""
     cause = next((each for each in causes if each.run_id == incident.run_id), causes[0])
-    of_run = task_runs.of_run(desk.connection, cause.run_id) if cause.run_id and cause.task else []
+    of_run = task_runs.of_run(context.connection, cause.run_id) if cause.run_id and cause.task else []
     own = (task for task in of_run if task.task == cause.task and cause.snapshot_date in (None, task.snapshot_date))
     batch = next((task.batch_id for task in own), None)
     known = {"run": cause.run_id, "task": cause.task, "batch": batch, "holder": cause.lock_holder}
-    return _page(desk.config, cause.code, cause.tables, known)
+    return _page(context.config, cause.code, cause.tables, known)
 
 
 def digest_page(config: ProjectConfig, item: DigestItem) -> str:
@@ -71,8 +71,8 @@ def link_to(config: ProjectConfig, page: str) -> str | None:
     return f"{console.rstrip('/')}/{page}" if console and not config.unset_under("console_url") else None
 
 
-def opened(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> Message:
-    config = desk.config
+def opened(context: AlertContext, incident: Incident, causes: Sequence[Cause]) -> Message:
+    config = context.config
     failed = list(dict.fromkeys(cause.task for cause in causes if cause.task))
     dates = sorted({str(cause.snapshot_date) for cause in causes if cause.snapshot_date})
     own_names = [task.removeprefix(f"{incident.subject}.") for task in failed]
@@ -93,7 +93,7 @@ def opened(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> Message:
         tables=tuple(incident.tables),
         details=tuple((label, text) for label, text in details.items() if text),
         next_command=incident.next_command,
-        runbook=incident_page(desk, incident, causes),
+        runbook=incident_page(context, incident, causes),
         run_id=incident.run_id,
         link=link_to(config, f"incidents/{incident.incident_id}"),
         severity=Severity.CRITICAL if incident.critical else Severity.ERROR,
@@ -101,16 +101,16 @@ def opened(desk: Desk, incident: Incident, causes: Sequence[Cause]) -> Message:
     )
 
 
-def escalated(desk: Desk, incident: Incident, causes: Sequence[Cause], to: str) -> Message:
-    first = opened(desk, incident, causes)
+def escalated(context: AlertContext, incident: Incident, causes: Sequence[Cause], to: str) -> Message:
+    first = opened(context, incident, causes)
     asked = listed([incident.owner or "its owner", *incident.escalated_to], 8)
-    waited = format_duration(desk.now - (incident.announced_at or incident.opened_at))
+    waited = format_duration(context.now - (incident.announced_at or incident.opened_at))
     why = f"not acknowledged by {asked} in {waited}. To take it: goldseam ack {incident.incident_id}"
     details = [("Escalated", why), *(each for each in first.details if each[0] != "Meaning")]
     return replace(first, event=MessageKind.ESCALATED, owner=to, details=tuple(details))
 
 
-def resolved(desk: Desk, incident: Incident, causes: Sequence[Cause], owner: str | None) -> Message:
+def resolved(context: AlertContext, incident: Incident, causes: Sequence[Cause], owner: str | None) -> Message:
     lasted = format_duration((incident.resolved_at or incident.opened_at) - incident.opened_at)
     loaded = {(cause.task, cause.snapshot_date) for cause in causes if not cause.passed_over}
     gaps = [cause for cause in causes if (cause.task, cause.snapshot_date) not in loaded]
@@ -125,9 +125,9 @@ def resolved(desk: Desk, incident: Incident, causes: Sequence[Cause], owner: str
         tables=tuple(incident.tables),
         details=(("Still not loaded", listed(dates, 10)),) if gaps else (),
         next_command=f"goldseam repair {gaps[0].run_id}" if gaps else "",
-        runbook=incident_page(desk, incident, causes),
+        runbook=incident_page(context, incident, causes),
         run_id=incident.run_id,
-        link=link_to(desk.config, f"incidents/{incident.incident_id}"),
+        link=link_to(context.config, f"incidents/{incident.incident_id}"),
         dedup_key=incident.dedup_key,
     )
 

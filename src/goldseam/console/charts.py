@@ -9,7 +9,7 @@ from itertools import groupby
 
 from goldseam.console.wording import duration, label, percent, short_count, standing
 from goldseam.monitors.backtest import Day
-from goldseam.state.standings import Attempt, Checked
+from goldseam.state.standings import AttemptRecord, Checked
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ def reject_chart(batches: Sequence[Checked], limit: float) -> Chart:
     return chart(list(map(reading, batches)), percent, limit)
 
 
-def timeline(attempts: Sequence[Attempt], starts: Sequence[datetime], now: datetime) -> list[Pass]:
-    by_pass: dict[int, list[tuple[Attempt, datetime, datetime]]] = {}
+def timeline(attempts: Sequence[AttemptRecord], starts: Sequence[datetime], now: datetime) -> list[Pass]:
+    by_pass: dict[int, list[tuple[AttemptRecord, datetime, datetime]]] = {}
     for attempt in attempts:
         end = attempt.ended_at or now
         begin = min(attempt.started_at or end, end)
@@ -120,7 +120,7 @@ def timeline(attempts: Sequence[Attempt], starts: Sequence[datetime], now: datet
     return [_pass(number, starts[number], by_pass[number]) for number in sorted(by_pass)]
 
 
-def _pass(number: int, began: datetime, timed: Sequence[tuple[Attempt, datetime, datetime]]) -> Pass:
+def _pass(number: int, began: datetime, timed: Sequence[tuple[AttemptRecord, datetime, datetime]]) -> Pass:
     length = max(*(end - began for _, _, end in timed), timedelta(milliseconds=1))
     lanes: dict[int, tuple[str, list[Span]]] = {}
     for attempt, begin, end in timed:

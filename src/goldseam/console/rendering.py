@@ -18,7 +18,7 @@ from starlette.responses import HTMLResponse
 from goldseam.codes.phrases import plural
 from goldseam.console import markdown, wording
 from goldseam.console.visit import Visit
-from goldseam.state.standings import Ending
+from goldseam.state.standings import RecentRun
 
 ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -100,7 +100,7 @@ def _pill(word: str) -> Markup:
 
 
 @pass_context
-def _strip(context: Context, endings: Sequence[Ending]) -> Markup:
+def _strip(context: Context, endings: Sequence[RecentRun]) -> Markup:
     """Built here because a page has hundreds of bars. The table's own page lists the same runs for the keyboard."""
     zone, bars, words = context["visit"].zone, [], list(map(wording.standing, endings))
     for each, word in zip(endings, words, strict=True):

@@ -23,7 +23,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
 from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fill_sql, fill_text
 from goldseam.diagnosis.report import Answer, Evidence
-from goldseam.diagnosis.subject import Subject
+from goldseam.diagnosis.symptom import Symptom
 from goldseam.engines.base import Engine, EngineError, Relation
 from goldseam.engines.translate.sql import parse
 from goldseam.state.schema import all_tables
@@ -135,7 +135,7 @@ def _refuse_files(tree: exp.Expr) -> None:
 MOST_ROWS = 5
 PATIENCE_SECONDS = 30.0
 
-CommandAnswers = Callable[[Sequence[str], Subject], Evidence]
+CommandAnswers = Callable[[Sequence[str], Symptom], Evidence]
 """What a `goldseam` command with these arguments would show. Raises `UnanswerableError` for any that does more."""
 
 
@@ -148,23 +148,23 @@ class CheckRunner:
     engine: Engine
     commands: CommandAnswers
 
-    def answer(self, check: Check, subject: Subject, dialect: str) -> Answer:
+    def answer(self, check: Check, symptom: Symptom, dialect: str) -> Answer:
         """Never raises: a check that cannot run says why."""
-        values, is_sql = subject.values, check.language.lower() == "sql"
+        values, is_sql = symptom.values, check.language.lower() == "sql"
         question, text = fill_text(check.question, values), fill_text(check.text, values)
         language = "sql" if is_sql else "console" if check.text else ""
         try:
             if not check.text:
                 raise UnanswerableError("The page gives no query or command for it.")
             text = fill_sql(check.text, values, dialect) if is_sql else fill_command(check.text, values)
-            found = self._query(text, dialect) if is_sql else self._command(text, subject)
+            found = self._query(text, dialect) if is_sql else self._command(text, symptom)
         except Exception as error:
             return Answer(question, language, text, False, note=self.config.redact(why_not(error)))
         rows = [[self._plain(value) for value in row] for row in found.rows[:MOST_ROWS]]
         has_more = found.has_more or len(found.rows) > MOST_ROWS
         return Answer(question, language, text, True, list(found.columns), rows, self._plain(found.note), has_more)
 
-    def _command(self, command: str, subject: Subject) -> Evidence:
+    def _command(self, command: str, symptom: Symptom) -> Evidence:
         try:
             program, *arguments = shlex.split(command.removeprefix("$ "))
         except ValueError:
@@ -173,7 +173,7 @@ class CheckRunner:
             raise UnanswerableError("A diagnosis runs no shell, so this one is yours to run.")
         if len(arguments) == 2 and arguments[0] == "sql":
             return self._query(arguments[1], self.config.settings.sql_dialect)
-        return self.commands(arguments, subject)
+        return self.commands(arguments, symptom)
 
     def _query(self, query: str, dialect: str) -> Evidence:
         bound, masked = self.tables.bind(query, dialect)

@@ -9,7 +9,7 @@ from goldseam.config.problems import Level
 from goldseam.diagnosis.diagnoser import last_words
 from goldseam.diagnosis.placeholders import UnanswerableError
 from goldseam.diagnosis.report import Evidence
-from goldseam.diagnosis.subject import Subject
+from goldseam.diagnosis.symptom import Symptom
 from goldseam.governance.audit import audit
 from goldseam.governance.validation import find_problems
 from goldseam.operations.locks import held_locks
@@ -27,12 +27,12 @@ class CommandChecks:
     workspace: Workspace
     sensitivity: Sensitivity
 
-    def __call__(self, arguments: Sequence[str], subject: Subject) -> Evidence:
+    def __call__(self, arguments: Sequence[str], symptom: Symptom) -> Evidence:
         match list(arguments):
             case ["locks"]:
-                return self._locks(subject)
+                return self._locks(symptom)
             case ["show", run_id, "--events"]:
-                return self._events(run_id, subject)
+                return self._events(run_id, symptom)
             case ["show", run_id]:
                 tasks = run_result(self.workspace, run_id).tasks
                 return Evidence(("task", "outcome", "code"), [(t.task, t.status or t.state, t.code) for t in tasks])
@@ -43,7 +43,7 @@ class CommandChecks:
                 broken = [(each.task, each.code, each.owner) for each in project_status(self.workspace).broken]
                 return _listing(("task", "code", "owner"), broken, "Nothing is broken.")
             case ["validate"] | ["validate", "--strict"]:
-                return self._problems(subject, is_strict="--strict" in arguments)
+                return self._problems(symptom, is_strict="--strict" in arguments)
             case ["quarantine", table] | ["quarantine", table, "--batch", _]:
                 reasons = quarantine(self.workspace, table, *arguments[3:]).reasons
                 return _listing(("reason", "rows"), [(each.reason, each.rows) for each in reasons], "No rejects.")
@@ -59,24 +59,24 @@ class CommandChecks:
                 return _listing(("kind", "finding"), findings, "Nothing disagrees.")
         raise UnanswerableError("A diagnosis does not run this command, so it is yours to run.")
 
-    def _locks(self, subject: Subject) -> Evidence:
-        held = sorted(held_locks(self.workspace), key=lambda each: each.lock.target != subject.load)
+    def _locks(self, symptom: Symptom) -> Evidence:
+        held = sorted(held_locks(self.workspace), key=lambda each: each.lock.target != symptom.load)
         rows = [
             (lock.target, lock.holder, lock.process.host, lock.process.pid, lock.acquired_at, _LIVES[alive])
             for lock, alive in ((each.lock, each.alive) for each in held)
         ]
         return _listing(("target", "run", "host", "pid", "taken", "holder"), rows, "No lock is held.")
 
-    def _events(self, run_id: str, subject: Subject) -> Evidence:
-        may_quote = subject.task is not None and not self.sensitivity.may_log_values(subject.task)
-        return last_words(run_events(self.workspace, run_id), subject, may_quote=may_quote)
+    def _events(self, run_id: str, symptom: Symptom) -> Evidence:
+        may_quote = symptom.task is not None and not self.sensitivity.may_log_values(symptom.task)
+        return last_words(run_events(self.workspace, run_id), symptom, may_quote=may_quote)
 
-    def _problems(self, subject: Subject, *, is_strict: bool) -> Evidence:
+    def _problems(self, symptom: Symptom, *, is_strict: bool) -> Evidence:
         # A note is what an unset variable gets, which is a cause worth seeing.
         found = find_problems(self.workspace.config, self.workspace.engine_type)
         left_out = Level.NOTE if is_strict else Level.WARNING
         problems = [problem for problem in found if problem.level is not left_out]
-        problems.sort(key=lambda problem: problem.file != (subject.spec and subject.spec.file))
+        problems.sort(key=lambda problem: problem.file != (symptom.spec and symptom.spec.file))
         rows = [(f"{problem.file}:{problem.line}", problem.message) for problem in problems]
         return _listing(("where", "problem"), rows, "It finds nothing wrong.")
 

@@ -9,7 +9,7 @@ from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.diagnosis.command_checks import CommandChecks
 from goldseam.diagnosis.diagnoser import Diagnoser, causes_in
-from goldseam.diagnosis.history import earlier_incidents, subjects_of
+from goldseam.diagnosis.history import earlier_incidents, symptoms_of
 from goldseam.diagnosis.report import Diagnosis, Failure
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.state import incidents, runs, task_runs
@@ -29,7 +29,7 @@ def diagnose(workspace: Workspace, run_id: str, *, task: str | None) -> Diagnosi
     failures = []
     if causes := causes_in(config, [each for each in tasks if task in (None, each.task)]):
         with _diagnoser(workspace, config) as diagnoser:
-            failures = [diagnoser.explain(subjects, tasks) for subjects in causes]
+            failures = [diagnoser.explain(symptoms, tasks) for symptoms in causes]
     message = run.message or "Still running."
     return Diagnosis(run.run_id, run.status, run.code, message, run.config_hash, run.git_commit, failures)
 
@@ -39,11 +39,11 @@ def diagnose_incident(workspace: Workspace, incident: Incident | int | str) -> F
     config = workspace.config
     with workspace.store.reading() as connection:
         found = incidents.get(connection, incident.incident_id if isinstance(incident, Incident) else incident)
-        subjects, history = subjects_of(connection, config, found), earlier_incidents(connection, found)
-        first = subjects[0].task_run
+        symptoms, history = symptoms_of(connection, config, found), earlier_incidents(connection, found)
+        first = symptoms[0].task_run
         tasks = task_runs.of_run(connection, first.run_id) if first else []
     with _diagnoser(workspace, config) as diagnoser:
-        failure = diagnoser.explain(subjects, tasks)
+        failure = diagnoser.explain(symptoms, tasks)
     return failure if first else replace(failure, precedent=history)
 
 

@@ -18,32 +18,32 @@ from goldseam.diagnosis.checks import CheckRunner, CommandAnswers, MaskedTables,
 from goldseam.diagnosis.history import RESOLVED, changes_since_good_run, precedent_of
 from goldseam.diagnosis.placeholders import fill_text, recovery_of
 from goldseam.diagnosis.report import Evidence, Failure, Member, Precedent
-from goldseam.diagnosis.subject import Subject
+from goldseam.diagnosis.symptom import Symptom
 from goldseam.engines.base import Engine
 from goldseam.state import locks
 from goldseam.state.events import Event
 from goldseam.state.task_runs import TaskRun, TaskState
 
 
-def causes_in(config: ProjectConfig, tasks: Sequence[TaskRun]) -> list[list[Subject]]:
+def causes_in(config: ProjectConfig, tasks: Sequence[TaskRun]) -> list[list[Symptom]]:
     """The tasks that ended with one code, for one owner, in one load or one outage, are taken to share a cause."""
     specs = config.specs
-    groups: dict[object, list[Subject]] = {}
+    groups: dict[object, list[Symptom]] = {}
     for task in tasks:
         if task.status in (Status.FAILED, Status.WARN):
             where = shared_by(config, task.code or "", task.task) or task.load_key or task.task
             cause = (where, task.code, task.status, task.owner)
-            groups.setdefault(cause, []).append(Subject.of(task, specs.get(task.task)))
+            groups.setdefault(cause, []).append(Symptom.of(task, specs.get(task.task)))
     if canceled := [task for task in tasks if task.state == TaskState.CANCELED]:
         role = SPECS[Code.OPS_CANCELED].role
         ending = {"status": Status.FAILED, "code": Code.OPS_CANCELED, "owner": owner_of(config.settings.roles, role)}
-        subjects = [Subject.of(task, specs.get(task.task)) for task in canceled]
-        groups[Code.OPS_CANCELED] = [replace(each, role=role, **ending) for each in subjects]  # type: ignore[arg-type]
+        symptoms = [Symptom.of(task, specs.get(task.task)) for task in canceled]
+        groups[Code.OPS_CANCELED] = [replace(each, role=role, **ending) for each in symptoms]  # type: ignore[arg-type]
     return sorted(groups.values(), key=lambda group: group[0].status != Status.FAILED)
 
 
-def blocked_by(subjects: Sequence[Subject], tasks: Sequence[TaskRun]) -> list[str]:
-    own = [each.task_run for each in subjects if each.task_run in tasks]
+def blocked_by(symptoms: Sequence[Symptom], tasks: Sequence[TaskRun]) -> list[str]:
+    own = [each.task_run for each in symptoms if each.task_run in tasks]
     stopped = {task.position for task in own if task and task.failed}
     waiting = [task for task in tasks if task.state == TaskState.UPSTREAM_FAILED]
     while reached := {task.position for task in waiting if stopped.intersection(task.depends_on)} - stopped:
@@ -60,9 +60,9 @@ _FRAME = re.compile(r"^  (File .*?)\r?$", re.M)
 _ROUTINE = ("attempt_started", "attempt_ended")
 
 
-def last_words(events: Sequence[Event], subject: Subject, *, may_quote: bool) -> Evidence:
-    """Returns what the subject's last attempt logged. Without `may_quote`, nothing that could hold a row's values."""
-    own = _of_attempt([event for event in events if subject.task in (None, event.task)], subject.task_run)
+def last_words(events: Sequence[Event], symptom: Symptom, *, may_quote: bool) -> Evidence:
+    """Returns what the symptom's last attempt logged. Without `may_quote`, nothing that could hold a row's values."""
+    own = _of_attempt([event for event in events if symptom.task in (None, event.task)], symptom.task_run)
     details = [event.detail for event in own if event.detail]
     if not details:
         said = [(event.logged_at, event.event, event.message) for event in own if event.event not in _ROUTINE]
@@ -104,9 +104,9 @@ class Diagnoser:
         masked = MaskedTables(catalog, engine, sensitivity)
         self._checks = CheckRunner(config, masked, engine, commands(sensitivity))
 
-    def explain(self, subjects: Sequence[Subject], tasks: Sequence[TaskRun] = ()) -> Failure:
-        """`tasks` are those of the subjects' run."""
-        first, runbook = subjects[0], self._runbook(subjects[0].code)
+    def explain(self, symptoms: Sequence[Symptom], tasks: Sequence[TaskRun] = ()) -> Failure:
+        """`tasks` are those of the symptoms' run."""
+        first, runbook = symptoms[0], self._runbook(symptoms[0].code)
         dialect = _PAGES_DIALECT if first.code in SPECS else self._config.settings.sql_dialect
         gaps: list[str] = []
 
@@ -121,7 +121,7 @@ class Diagnoser:
             changes = attempt("The last good run", lambda: changes_since_good_run(connection, first))
             precedent = attempt("The task's history", lambda: precedent_of(connection, first))
             held = locks.held(connection)
-        sources = [name for each in subjects if (name := each.task or each.name)]
+        sources = [name for each in symptoms if (name := each.task or each.name)]
         return Failure(
             status=str(first.status),
             code=str(first.code),
@@ -134,29 +134,29 @@ class Diagnoser:
             owner=first.owner,
             checks=[self._checks.answer(check, first, dialect) for check in runbook.checks],
             escalation=self._with_owners(fill_text(runbook.advice, first.values), first),
-            recovery=[] if first.status == RESOLVED else recovery_of(runbook, subjects, held),
+            recovery=[] if first.status == RESOLVED else recovery_of(runbook, symptoms, held),
             notes=fill_text(runbook.notes.strip(), first.values),
-            others=[Member(each.task or each.name or "", each.batch_id, each.message) for each in subjects[1:]],
+            others=[Member(each.task or each.name or "", each.batch_id, each.message) for each in symptoms[1:]],
             rejects=attempt("The quarantine table", lambda: self._dominant_reason(first)),
             changes=changes,
             precedent=precedent or Precedent(),
-            tables=list(dict.fromkeys(each.target for each in subjects if each.target)),
+            tables=list(dict.fromkeys(each.target for each in symptoms if each.target)),
             downstream=[model for model in self._lineage.downstream(sources) if model not in sources],
-            blocked=blocked_by(subjects, tasks),
+            blocked=blocked_by(symptoms, tasks),
             gaps=gaps,
         )
 
-    def _with_owners(self, advice: str, subject: Subject) -> str:
+    def _with_owners(self, advice: str, symptom: Symptom) -> str:
         """A page can only name a role, and the reader needs to know who holds it."""
-        specs, task = self._config.specs, subject.task or ""
+        specs, task = self._config.specs, symptom.task or ""
         # A load's `gold` is that of the models which read it, and a model's `source` that of its inputs.
         related = {"gold": self._lineage.downstream([task]), "source": self._lineage.upstream(task)}
 
         def named(role: re.Match[str]) -> str:
             layers = [specs[name].roles for name in related.get(role[1], ()) if name in specs]
-            own = getattr(subject.spec.roles if subject.spec else self._config.settings.roles, role[1])
+            own = getattr(symptom.spec.roles if symptom.spec else self._config.settings.roles, role[1])
             holders = [who for roles in layers if (who := getattr(roles, role[1]))]
-            holders = [own] if own and (subject.role == role[1] or not holders) else holders
+            holders = [own] if own and (symptom.role == role[1] or not holders) else holders
             return f"{', '.join(list(dict.fromkeys(holders))[:3])} ({role[1]})" if holders else role[0]
 
         return _ROLE.sub(named, advice)
@@ -167,12 +167,12 @@ class Diagnoser:
             return runbooks.get(code)
         return Runbook(code, f"## Meaning\n\nThis is a code of the project's own, and runbooks/{code}.md is gone.")
 
-    def _dominant_reason(self, subject: Subject) -> Reason | None:
-        spec, task = subject.spec, subject.task_run
+    def _dominant_reason(self, symptom: Symptom) -> Reason | None:
+        spec, task = symptom.spec, symptom.task_run
         has_rejects = task is not None and (task.rejected_rows or task.code == Code.RAW_EXPECTATION)
-        if not (isinstance(spec, EntitySpec) and spec.contract and subject.batch_id and has_rejects):
+        if not (isinstance(spec, EntitySpec) and spec.contract and symptom.batch_id and has_rejects):
             return None
-        reasons = Quarantine(self._engine, self._catalog, spec, subject.batch_id).summary().reasons
+        reasons = Quarantine(self._engine, self._catalog, spec, symptom.batch_id).summary().reasons
         if not reasons:
             return None
         redact = self._config.redact

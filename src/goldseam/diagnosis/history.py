@@ -12,7 +12,7 @@ from goldseam.config.names import column_names
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.diagnosis.report import Changes, Episode, Precedent
-from goldseam.diagnosis.subject import Subject
+from goldseam.diagnosis.symptom import Symptom
 from goldseam.state import batches, incidents, runs, tables, task_runs
 from goldseam.state.batches import Delivery
 from goldseam.state.incidents import Cause, Incident, incident_causes
@@ -23,9 +23,9 @@ from goldseam.state.volume_anomalies import volume_anomalies
 _GOOD = (Status.OK, Status.WARN)
 
 
-def changes_since_good_run(connection: Connection, subject: Subject) -> Changes | None:
+def changes_since_good_run(connection: Connection, symptom: Symptom) -> Changes | None:
     """None for a task that has never succeeded."""
-    this = subject.task_run
+    this = symptom.task_run
     if this is None or (good := _last_good(connection, this)) is None:
         return None
     before, now = runs.get(connection, good.run_id), runs.get(connection, this.run_id)
@@ -99,14 +99,14 @@ class _Stretch:
     ending: int | None = None
 
 
-def precedent_of(connection: Connection, subject: Subject) -> Precedent:
+def precedent_of(connection: Connection, symptom: Symptom) -> Precedent:
     """From attempts, since a repair writes over the outcome of the task that it mends."""
-    this = subject.task_run
-    if this is None or this.code != subject.code:
+    this = symptom.task_run
+    if this is None or this.code != symptom.code:
         return Precedent()
     attempts = _attempts(connection, this.task)
     own = {at for at, each in enumerate(attempts) if (each.run_id, each.position) == (this.run_id, this.position)}
-    stretches = _stretches(attempts, subject.code)
+    stretches = _stretches(attempts, symptom.code)
     place = max((number for number, each in enumerate(stretches) if own.intersection(each.attempts)), default=None)
     if place is None:
         return Precedent()
@@ -115,8 +115,8 @@ def precedent_of(connection: Connection, subject: Subject) -> Precedent:
         # A later date's success does not bring this date's rows.
         mended = (at for at, each in enumerate(attempts) if at > max(own) and each.batch_id == this.batch_id)
         current = _Stretch(current.attempts, next((at for at in mended if attempts[at].status != Status.FAILED), None))
-    last_time = _episode(connection, subject, attempts, stretches[place - 1]) if place else None
-    return Precedent(_episode(connection, subject, attempts, current), place, last_time)
+    last_time = _episode(connection, symptom, attempts, stretches[place - 1]) if place else None
+    return Precedent(_episode(connection, symptom, attempts, current), place, last_time)
 
 
 def _attempts(connection: Connection, task: str) -> Sequence[_AttemptRow]:
@@ -145,19 +145,19 @@ def _stretches(attempts: Sequence[_AttemptRow], code: str) -> list[_Stretch]:
     return found
 
 
-def _episode(connection: Connection, subject: Subject, attempts: Sequence[_AttemptRow], stretch: _Stretch) -> Episode:
+def _episode(connection: Connection, symptom: Symptom, attempts: Sequence[_AttemptRow], stretch: _Stretch) -> Episode:
     began_at = attempts[stretch.attempts[0]].ended_at
     if stretch.ending is None:
         return Episode(began_at, None, None)
     last_bad, good = attempts[stretch.attempts[-1]], attempts[stretch.ending]
     causes = []
-    if subject.table and good.batch_id and _was_sent_again(connection, subject.table, last_bad, good):
+    if symptom.table and good.batch_id and _was_sent_again(connection, symptom.table, last_bad, good):
         causes.append("the batch was sent again")
     # A repair writes its own config over the run's, so the run before is the one to compare with.
     previous = next((each for each in reversed(attempts[: stretch.ending]) if each.run_id != good.run_id), None)
     if previous and previous.config_hash != good.config_hash:
         causes.append("the config changed")
-    if subject.code == Code.OPS_LOCK and (release := _release(connection, subject.load, last_bad, good)):
+    if symptom.code == Code.OPS_LOCK and (release := _release(connection, symptom.load, last_bad, good)):
         causes.append(f"{release.released_by} released the lock ({release.released_reason})")
     after = f", after {' and '.join(causes)}" if causes else ""
     return Episode(began_at, good.ended_at, _action(last_bad, good) + after)
@@ -190,11 +190,11 @@ OPEN, RESOLVED = "OPEN", "RESOLVED"
 """In the place of a status, for what no task ended with."""
 
 
-def subjects_of(connection: Connection, config: ProjectConfig, incident: Incident) -> list[Subject]:
+def symptoms_of(connection: Connection, config: ProjectConfig, incident: Incident) -> list[Symptom]:
     """What keeps it open, newest first; or once it is resolved, what did."""
     causes = incidents.causes(connection, incident_causes.c.incident_id == incident.incident_id)[::-1]
     standing = [cause for cause in causes if cause.cleared_at is None] or causes
-    return [_subject(connection, incident, cause, spec) for cause in standing for spec in _specs(config, cause)]
+    return [_symptom(connection, incident, cause, spec) for cause in standing for spec in _specs(config, cause)]
 
 
 def _specs(config: ProjectConfig, cause: Cause) -> Sequence[Spec | None]:
@@ -203,19 +203,19 @@ def _specs(config: ProjectConfig, cause: Cause) -> Sequence[Spec | None]:
     return specs_behind(config, names) or [None]
 
 
-def _subject(connection: Connection, incident: Incident, cause: Cause, spec: Spec | None) -> Subject:
+def _symptom(connection: Connection, incident: Incident, cause: Cause, spec: Spec | None) -> Symptom:
     name = cause.task or (spec.task if spec else None)
     task = _task_run(connection, cause, name) if name and cause.run_id else None
     if task and task.code == incident.code:
-        return Subject.of(task, spec)
+        return Symptom.of(task, spec)
     status = RESOLVED if incident.resolved_at else OPEN
-    subject = Subject(status, incident.code, cause.message, incident.role, incident.owner, cause.run_id, name)
-    subject = replace(subject, next_command=cause.own_command, lock_holder=cause.lock_holder)
+    symptom = Symptom(status, incident.code, cause.message, incident.role, incident.owner, cause.run_id, name)
+    symptom = replace(symptom, next_command=cause.own_command, lock_holder=cause.lock_holder)
     if task:
-        subject = replace(subject, batch_id=task.batch_id, day=task.snapshot_date)
+        symptom = replace(symptom, batch_id=task.batch_id, day=task.snapshot_date)
     if spec is None:
-        return replace(subject, name=cause.subject, target=next(iter(cause.tables), None))
-    return replace(subject, load=spec.lock, table=spec.table, target=spec.target, spec=spec)
+        return replace(symptom, name=cause.subject, target=next(iter(cause.tables), None))
+    return replace(symptom, load=spec.lock, table=spec.table, target=spec.target, spec=spec)
 
 
 def _task_run(connection: Connection, cause: Cause, name: str) -> TaskRun | None:

@@ -13,7 +13,7 @@ from goldseam.codes.errors import GoldseamError
 from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import PLACEHOLDER, PLAIN_VALUE, Runbook
 from goldseam.config.specs import EntitySpec
-from goldseam.diagnosis.subject import Subject
+from goldseam.diagnosis.symptom import Symptom
 from goldseam.state.locks import Lock
 
 Values = Mapping[str, str | None]
@@ -81,52 +81,52 @@ _REPAIR = "goldseam repair <run>"
 _REBUILT = {"rebuild_bronze": "bronze", "rebuild_silver": "silver"}
 
 
-def recovery_of(runbook: Runbook, subjects: Sequence[Subject], held: Sequence[Lock]) -> list[str]:
+def recovery_of(runbook: Runbook, symptoms: Sequence[Symptom], held: Sequence[Lock]) -> list[str]:
     """For tasks that share a cause: what each needs, and then, once, what they all need."""
-    plans = [_plan(runbook, subject, held) for subject in subjects]
+    plans = [_plan(runbook, symptom, held) for symptom in symptoms]
     steps = [(len(plan) - place, command) for plan in plans for place, command in enumerate(plan)]
     return list(dict.fromkeys(command for _, command in sorted(steps, key=lambda step: -step[0])))
 
 
-def _plan(runbook: Runbook, subject: Subject, held: Sequence[Lock]) -> list[str]:
-    values, steps = subject.values, runbook.recovery.splitlines()
-    if subject.code == Code.OPS_LOCK:
+def _plan(runbook: Runbook, symptom: Symptom, held: Sequence[Lock]) -> list[str]:
+    values, steps = symptom.values, runbook.recovery.splitlines()
+    if symptom.code == Code.OPS_LOCK:
         # A dead run may hold several locks, and somebody may have released some since.
-        kept = [lock for lock in held if lock.holder == subject.lock_holder]
-        return [fill_command(steps[0], values | {"load": lock.target}) for lock in kept] + _filled(steps[1:], subject)
+        kept = [lock for lock in held if lock.holder == symptom.lock_holder]
+        return [fill_command(steps[0], values | {"load": lock.target}) for lock in kept] + _filled(steps[1:], symptom)
     # A deployment has more steps than the one that a finding names.
-    if (own := subject.next_command) and subject.code != Code.CFG_SYNC:
-        return [own, *_filled(_after(own, subject), subject)]
-    if not steps and subject.task_run and subject.task_run.failed:
+    if (own := symptom.next_command) and symptom.code != Code.CFG_SYNC:
+        return [own, *_filled(_after(own, symptom), symptom)]
+    if not steps and symptom.task_run and symptom.task_run.failed:
         steps = [_REPAIR]
-    return _filled(steps, subject)
+    return _filled(steps, symptom)
 
 
-def _after(command: str, subject: Subject) -> list[str]:
+def _after(command: str, symptom: Symptom) -> list[str]:
     """A failure's own command removes the cause, which leaves the run to be finished."""
     match command.split():
         case ["goldseam", "reset-cursor", *_]:
             return ["goldseam run <task>"]
         case ["goldseam", "run" | "repair" | "replay" | "dismiss", *_]:
             return []
-        case ["goldseam", "rebuild", table, *_] if table == _rebuilt_by(subject):
+        case ["goldseam", "rebuild", table, *_] if table == _rebuilt_by(symptom):
             return []
     return [_REPAIR]
 
 
-def _rebuilt_by(subject: Subject) -> str | None:
-    schema = _REBUILT.get(subject.task_run.action) if subject.task_run else None
-    return schema and f"{schema}.{subject.table}"
+def _rebuilt_by(symptom: Symptom) -> str | None:
+    schema = _REBUILT.get(symptom.task_run.action) if symptom.task_run else None
+    return schema and f"{schema}.{symptom.table}"
 
 
-def _filled(steps: Sequence[str], subject: Subject) -> list[str]:
+def _filled(steps: Sequence[str], symptom: Symptom) -> list[str]:
     """A step about something that this failure does not have, such as a run, is left out."""
-    spec = subject.spec
-    can_go_back = isinstance(spec, EntitySpec) and spec.entity.is_dated and subject.day is not None
+    spec = symptom.spec
+    can_go_back = isinstance(spec, EntitySpec) and spec.entity.is_dated and symptom.day is not None
     commands = []
     for step in filter(None, (step.removeprefix("$ ") for step in steps)):
         is_ours = step.startswith("goldseam run ")
         with suppress(UnanswerableError):
             dated = step.replace(" --date <date>", "") if is_ours and not can_go_back else step
-            commands.append(fill_command(dated, subject.values))
+            commands.append(fill_command(dated, symptom.values))
     return commands

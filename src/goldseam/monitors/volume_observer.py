@@ -62,11 +62,11 @@ class VolumeObserver(Observer):
             if each.table_name in feeds and (each.source_name, each.batch_id) not in held
         ]
         if feeds and run.ended_at and (odd or incidents.open_causes(connection, code=Code.RAW_VOLUME, task=None)):
-            from goldseam.alerts.context import Desk
+            from goldseam.alerts.context import AlertContext
             from goldseam.alerts.incidents import lifecycle
 
             findings = [volume_finding(each, run.run_id) for each in odd]
-            lifecycle.report(Desk(self.config, connection, run.ended_at), Code.RAW_VOLUME, findings, feeds)
+            lifecycle.report(AlertContext(self.config, connection, run.ended_at), Code.RAW_VOLUME, findings, feeds)
 
     def _feed_of(self, task: TaskRun) -> Feed | None:
         spec = self.config.entities.get(task.task) or self.config.models.get(task.task)

@@ -13,7 +13,7 @@ from goldseam.state import events, runs, standings, task_runs
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.runs import Run
-from goldseam.state.standings import Attempt, Release
+from goldseam.state.standings import AttemptRecord, Release
 from goldseam.state.task_runs import TaskRun, TaskState
 from goldseam.workspace import Workspace
 
@@ -27,7 +27,7 @@ class RunReport:
     tasks: Sequence[TaskRun]
     shown: Page[TaskRun]
     """Those in trouble first."""
-    attempts: Sequence[Attempt]
+    attempts: Sequence[AttemptRecord]
     """At the shown tasks, with those under way."""
     passes: Sequence[datetime]
     """When the run began, and each repair of it."""
@@ -106,10 +106,10 @@ def _calmness(task: TaskRun) -> int:
     )
 
 
-def _under_way(tasks: Sequence[TaskRun], ended: Sequence[Attempt]) -> Iterator[Attempt]:
+def _under_way(tasks: Sequence[TaskRun], ended: Sequence[AttemptRecord]) -> Iterator[AttemptRecord]:
     last = {attempt.position: attempt for attempt in ended}
     for task in tasks:
         before = last.get(task.position)
         if task.state == TaskState.RUNNING and task.started_at and task.attempts > (before.attempt if before else 0):
             began = max(task.started_at, (before and before.ended_at) or task.started_at)
-            yield Attempt(task.position, task.attempts, task.task, task.state, None, None, began, None)
+            yield AttemptRecord(task.position, task.attempts, task.task, task.state, None, None, began, None)

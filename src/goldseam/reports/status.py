@@ -19,7 +19,7 @@ from goldseam.scheduler.health import SchedulerHealth, health_of
 from goldseam.state import incidents, silences, standings, ticks
 from goldseam.state.incidents import Incident
 from goldseam.state.silences import Silence
-from goldseam.state.standings import Ending
+from goldseam.state.standings import RecentRun
 from goldseam.workspace import Workspace
 
 _RECENT_RUNS = 14
@@ -55,7 +55,7 @@ class Overview(Alarms):
     owners: Sequence[str]
     tables: Page[TableStatus]
     """Worst first."""
-    recent: Mapping[str, Sequence[Ending]]
+    recent: Mapping[str, Sequence[RecentRun]]
     """The last runs of each of those, by task, oldest first."""
 
 

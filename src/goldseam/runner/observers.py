@@ -38,7 +38,7 @@ class Observer:
 T = TypeVar("T")
 
 
-class Reporter(Observer, Generic[T]):
+class AfterCommitObserver(Observer, Generic[T]):
     """An observer that speaks to the outside, and so only of what was committed."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from goldseam.codes.registry import Code, Status
 from goldseam.config.base import format_duration
-from goldseam.runner.observers import Reporter
+from goldseam.runner.observers import AfterCommitObserver
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
@@ -19,7 +19,7 @@ _logger.addHandler(logging.NullHandler())
 _LEVELS: dict[str | None, int] = {Status.WARN: logging.WARNING, Status.FAILED: logging.ERROR}
 
 
-class RunLog(Reporter[tuple[int, dict[str, Any]]]):
+class RunLog(AfterCommitObserver[tuple[int, dict[str, Any]]]):
     def run_started(self, connection: Connection, run: Run) -> None:
         event = "repair_started" if run.repairs else "run_started"
         self._log(connection, run, logging.INFO, event, {"message": f"{run.action} {run.targets}", "job": run.job})

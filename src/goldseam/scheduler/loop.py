@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from goldseam.alerts.context import open_desk
+from goldseam.alerts.context import alert_transaction
 from goldseam.alerts.incidents import outcomes
 from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
@@ -209,17 +209,17 @@ class Ticker:
         failed = next(each for each in situation.failed_runs if each.run.run_id == decision.run_id)
         run = failed.run
         watch = watching_the_store(config, workspace.clock, BLIP, writes=False)
-        with watch, open_desk(config, workspace.store, workspace.clock()) as desk:
-            if runs.get(desk.connection, run.run_id) != run:
+        with watch, alert_transaction(config, workspace.store, workspace.clock()) as context:
+            if runs.get(context.connection, run.run_id) != run:
                 return  # Somebody has repaired it meanwhile.
-            schedule.pending_repairs.remove(desk.connection, run_id=run.run_id)
-            events.log(desk.connection, Event(desk.now, run.run_id, None, "repairs_ended", desk.clean(reason)))
+            schedule.pending_repairs.remove(context.connection, run_id=run.run_id)
+            events.log(context.connection, Event(context.now, run.run_id, None, "repairs_ended", context.clean(reason)))
             job = config.jobs.get(run.job or "")
             for task in untold(run, failed.unfinished) if tell else ():
                 if task.task in self._timetable.specs or (job and task.task in job.tasks):
                     # Without its slot, it is a run that nobody will repair.
-                    outcomes.task_ended(desk, replace(run, slot=None), task)
-            outcomes.stop_grouping(desk, run)
+                    outcomes.task_ended(context, replace(run, slot=None), task)
+            outcomes.stop_grouping(context, run)
 
 
 def _identity(decision: Decision) -> tuple[str, RunRequest | str | None]:

@@ -31,7 +31,7 @@ _RECENT = (
 
 
 @dataclass(frozen=True)
-class Ending:
+class RecentRun:
     run_id: str
     state: str
     status: str | None
@@ -40,7 +40,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class AttemptRecord:
     position: int
     attempt: int
     task: str
@@ -89,15 +89,15 @@ def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict
     return {task: dict(zip(names, values, strict=True)) for task, *values in found}
 
 
-def recent_endings(connection: Connection, task: str, limit: int) -> list[Ending]:
+def recent_endings(connection: Connection, task: str, limit: int) -> list[RecentRun]:
     """Oldest first."""
-    return [Ending(*row) for row in reversed(connection.execute(_RECENT, {"task": task, "limit": limit}).all())]
+    return [RecentRun(*row) for row in reversed(connection.execute(_RECENT, {"task": task, "limit": limit}).all())]
 
 
-def attempts(connection: Connection, run_id: str, positions: Collection[int]) -> list[Attempt]:
-    query = query_for(Attempt, task_attempts).where(task_attempts.c.run_id == run_id)
+def attempts(connection: Connection, run_id: str, positions: Collection[int]) -> list[AttemptRecord]:
+    query = query_for(AttemptRecord, task_attempts).where(task_attempts.c.run_id == run_id)
     query = query.where(task_attempts.c.position.in_(positions)).order_by(*task_attempts.primary_key)
-    return [Attempt(*row) for row in connection.execute(query)]
+    return [AttemptRecord(*row) for row in connection.execute(query)]
 
 
 def pass_starts(connection: Connection, run_id: str) -> list[datetime]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
-from goldseam.alerts.context import Desk
+from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import models_downstream, specs_behind
 from goldseam.alerts.incidents.outages import outage_of
 from goldseam.alerts.message import MessageKind
@@ -65,62 +65,64 @@ class Assignment:
     wait: timedelta = timedelta()
 
 
-def add_cause(desk: Desk, cause: Cause, assignment: Assignment) -> Incident:
-    connection = desk.connection
+def add_cause(context: AlertContext, cause: Cause, assignment: Assignment) -> Incident:
+    connection = context.connection
     incidents.take_turn(connection)
-    incident = _incident_for(desk, cause, assignment)
+    incident = _incident_for(context, cause, assignment)
     before = incidents.open_causes(connection, code=cause.code, subject=cause.subject, task=cause.task)
     own = [each for each in before if each.incident_id == incident.incident_id]
     same = next((each.cause_id for each in own if each.snapshot_date == cause.snapshot_date), 0)
     incidents.save_cause(connection, replace(cause, cause_id=same, incident_id=incident.incident_id))
-    clear(desk, [each for each in before if each not in own], f"it now belongs to {assignment.owner or 'nobody'}")
+    clear(context, [each for each in before if each not in own], f"it now belongs to {assignment.owner or 'nobody'}")
     causes = incidents.open_causes(connection, incident_id=incident.incident_id)
-    summary = _summary(desk, causes) | {"critical": assignment.critical}
+    summary = _summary(context, causes) | {"critical": assignment.critical}
     if cause.subject != incident.subject:
         # It is no longer one load's, which may therefore open another.
-        subjects = sorted({each.subject for each in causes_of(desk, incident.incident_id)})
+        subjects = sorted({each.subject for each in causes_of(context, incident.incident_id)})
         summary |= {"subject": listed(subjects, 3), "open_key": f"outage {incident.incident_id}"}
         summary["critical"] |= incident.critical
     return incidents.update(connection, incident.incident_id, **summary)
 
 
-def clear(desk: Desk, causes: Sequence[Cause], by: str) -> None:
+def clear(context: AlertContext, causes: Sequence[Cause], by: str) -> None:
     """Resolves each incident that has no cause left."""
-    connection = desk.connection
+    connection = context.connection
     for cause in causes:
-        incidents.save_cause(connection, replace(cause, cleared_at=desk.now))
+        incidents.save_cause(connection, replace(cause, cleared_at=context.now))
     for incident_id in dict.fromkeys(cause.incident_id for cause in causes):
         if left := incidents.open_causes(connection, incident_id=incident_id):
-            incidents.update(connection, incident_id, **_summary(desk, left))
+            incidents.update(connection, incident_id, **_summary(context, left))
         else:
-            ending = _summary(desk, causes_of(desk, incident_id))
-            incidents.update(connection, incident_id, resolved_at=desk.now, resolved_by=desk.clean(by), **ending)
-            desk.drop_held(incident_id)
+            ending = _summary(context, causes_of(context, incident_id))
+            incidents.update(connection, incident_id, resolved_at=context.now, resolved_by=context.clean(by), **ending)
+            context.drop_held(incident_id)
 
 
-def causes_of(desk: Desk, incident_id: int) -> list[Cause]:
-    return incidents.causes(desk.connection, incident_causes.c.incident_id == incident_id)
+def causes_of(context: AlertContext, incident_id: int) -> list[Cause]:
+    return incidents.causes(context.connection, incident_causes.c.incident_id == incident_id)
 
 
-def report(desk: Desk, code: str, findings: Iterable[Finding], scope: Collection[str] | None) -> list[Incident]:
+def report(
+    context: AlertContext, code: str, findings: Iterable[Finding], scope: Collection[str] | None
+) -> list[Incident]:
     by_subject: dict[str, Finding] = {}
     for finding in findings:
         if finding.code != code:
             raise UsageError(f"A finding of {finding.code} was reported among those of {code}.")
         earlier = by_subject.get(finding.subject)
         by_subject[finding.subject] = _joined(earlier, finding) if earlier else finding
-    standing = [add_finding(desk, finding) for finding in by_subject.values()]
+    standing = [add_finding(context, finding) for finding in by_subject.values()]
     gone = [
         cause
-        for cause in incidents.open_causes(desk.connection, code=str(code), task=None)
+        for cause in incidents.open_causes(context.connection, code=str(code), task=None)
         if cause.subject not in by_subject and (scope is None or cause.subject in scope)
     ]
-    clear(desk, gone, "the monitor no longer finds it")
+    clear(context, gone, "the monitor no longer finds it")
     return standing
 
 
-def add_finding(desk: Desk, finding: Finding, wait: timedelta = timedelta()) -> Incident:
-    config, code = desk.config, str(finding.code)
+def add_finding(context: AlertContext, finding: Finding, wait: timedelta = timedelta()) -> Incident:
+    config, code = context.config, str(finding.code)
     kind, specs = config.runbooks.spec(code), specs_behind(config, [finding.subject, *finding.tables])
     role = finding.role or kind.role_for(in_model=bool(specs) and specs[0].task in config.models)
     watch = config.settings.watch.get(finding.subject.removeprefix("watch.")) if "." in finding.subject else None
@@ -128,18 +130,18 @@ def add_finding(desk: Desk, finding: Finding, wait: timedelta = timedelta()) -> 
     downstream = models_downstream(config, [finding.subject, *(spec.task for spec in specs)])
     cause = Cause(
         code=code,
-        subject=desk.clean(finding.subject),
+        subject=context.clean(finding.subject),
         run_id=finding.run_id,
-        message=desk.clean(finding.message),
-        next_command=desk.clean(finding.next_command or f"goldseam runbook {code}"),
+        message=context.clean(finding.message),
+        next_command=context.clean(finding.next_command or f"goldseam runbook {code}"),
         lock_holder=finding.lock_holder,
         tables=list(finding.tables),
         impact=downstream,
-        seen_at=desk.now,
+        seen_at=context.now,
     )
     critical = finding.critical or any(spec.critical for spec in specs)
     return add_cause(
-        desk, cause, Assignment(str(role), finding.owner or holder, kind.urgency is Urgency.URGENT, critical, wait)
+        context, cause, Assignment(str(role), finding.owner or holder, kind.urgency is Urgency.URGENT, critical, wait)
     )
 
 
@@ -149,17 +151,17 @@ def _joined(first: Finding, second: Finding) -> Finding:
     return replace(first, tables=tables, message=message, critical=first.critical or second.critical)
 
 
-def _incident_for(desk: Desk, cause: Cause, assignment: Assignment) -> Incident:
-    columns, due_at = incidents.incidents.c, desk.now + assignment.wait
+def _incident_for(context: AlertContext, cause: Cause, assignment: Assignment) -> Incident:
+    columns, due_at = incidents.incidents.c, context.now + assignment.wait
     alike = (columns.subject == cause.subject, columns.code == cause.code, columns.owner == assignment.owner)
-    outage = outage_of(desk, cause, assignment.owner, critical=assignment.critical)
-    found = [outage] if outage else incidents.open_incidents(desk.connection, *alike)
+    outage = outage_of(context, cause, assignment.owner, critical=assignment.critical)
+    found = [outage] if outage else incidents.open_incidents(context.connection, *alike)
     if found and (found[0].urgent or not assignment.urgent):
         return found[0]
     if found:
         # What was only a line in a digest has now failed a task.
         incident = incidents.update(
-            desk.connection, found[0].incident_id, urgent=True, announced_at=None, due_at=due_at
+            context.connection, found[0].incident_id, urgent=True, announced_at=None, due_at=due_at
         )
     else:
         fresh = Incident(
@@ -170,27 +172,27 @@ def _incident_for(desk: Desk, cause: Cause, assignment: Assignment) -> Incident:
             owner=assignment.owner,
             urgent=assignment.urgent,
             first_run_id=cause.run_id,
-            opened_at=desk.now,
+            opened_at=context.now,
             due_at=due_at,
             dedup_key=f"goldseam-{uuid.uuid4().hex}",
         )
-        incident = incidents.insert(desk.connection, fresh)
-    for channel in channels_for(desk.config, incident, incident.owner) if incident.urgent else ():
+        incident = incidents.insert(context.connection, fresh)
+    for channel in channels_for(context.config, incident, incident.owner) if incident.urgent else ():
         about: dict[str, Any] = {"incident_id": incident.incident_id, "code": cause.code, "owner": incident.owner}
         held = Notification(
-            event=MessageKind.OPENED, channel=channel, status=SendStatus.HELD, queued_at=desk.now, **about
+            event=MessageKind.OPENED, channel=channel, status=SendStatus.HELD, queued_at=context.now, **about
         )
-        notifications.insert(desk.connection, held)
+        notifications.insert(context.connection, held)
     return incident
 
 
-def _summary(desk: Desk, causes: Sequence[Cause]) -> dict[str, Any]:
+def _summary(context: AlertContext, causes: Sequence[Cause]) -> dict[str, Any]:
     """An incident speaks in the words of the first cause of its latest run."""
     of_tasks = [cause for cause in causes if cause.task]
     latest = max(reversed(of_tasks or causes), key=lambda cause: cause.seen_at)
     lead = next(cause for cause in of_tasks or causes if cause.run_id == latest.run_id)
     tables = list(dict.fromkeys(table for cause in causes for table in cause.tables))
-    tasks = [cause.task for cause in of_tasks] or [spec.task for spec in specs_behind(desk.config, tables)]
+    tasks = [cause.task for cause in of_tasks] or [spec.task for spec in specs_behind(context.config, tables)]
     differ = any(cause.task != lead.task and cause.message != lead.message for cause in of_tasks)
     return {
         "tasks": list(dict.fromkeys(tasks)),

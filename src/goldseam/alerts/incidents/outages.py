@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from datetime import timedelta
 from urllib.parse import urlsplit
 
-from goldseam.alerts.context import Desk
+from goldseam.alerts.context import AlertContext
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents
@@ -14,18 +14,20 @@ JOINS_WITHIN = timedelta(minutes=15)
 """A load that only fails later is news again: the outage has spread, or this is another one."""
 
 
-def outage_of(desk: Desk, cause: Cause, owner: str | None, *, critical: bool) -> Incident | None:
+def outage_of(context: AlertContext, cause: Cause, owner: str | None, *, critical: bool) -> Incident | None:
     """The open incident that this load has joined, or should join."""
     if cause.task is None:
         return None
     columns = incidents.incidents.c
-    alike = incidents.open_incidents(desk.connection, columns.code == cause.code, columns.owner == owner)
-    own = {each.incident_id for each in incidents.open_causes(desk.connection, code=cause.code, subject=cause.subject)}
+    alike = incidents.open_incidents(context.connection, columns.code == cause.code, columns.owner == owner)
+    own = {
+        each.incident_id for each in incidents.open_causes(context.connection, code=cause.code, subject=cause.subject)
+    }
     joined = [each for each in alike if each.incident_id in own]
-    fresh = [each for each in alike if desk.now - each.opened_at <= JOINS_WITHIN]
+    fresh = [each for each in alike if context.now - each.opened_at <= JOINS_WITHIN]
     # What has gone out as an ordinary alert cannot speak for a critical load.
     fresh = [each for each in fresh if each.critical or not critical or each.announced_at is None]
-    return next(iter(joined or [each for each in fresh if may_spread(desk.config, each, cause.task)]), None)
+    return next(iter(joined or [each for each in fresh if may_spread(context.config, each, cause.task)]), None)
 
 
 def may_spread(config: ProjectConfig, incident: Incident, to_task: str) -> bool:

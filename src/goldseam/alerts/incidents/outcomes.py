@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from sqlalchemy import select
 
-from goldseam.alerts.context import Desk
+from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import blocked_in_job, models_downstream, spec_of
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import Assignment, awaits_repair
@@ -36,46 +36,48 @@ def subject_of(run: Run, task: TaskRun) -> str:
     return task.load_key or run.job or task.task
 
 
-def task_ended(desk: Desk, run: Run, task: TaskRun) -> None:
-    connection = desk.connection
+def task_ended(context: AlertContext, run: Run, task: TaskRun) -> None:
+    connection = context.connection
     incidents.take_turn(connection)
     standing = incidents.open_causes(connection, subject=subject_of(run, task), task=task.task)
     slow = [cause for cause in standing if cause.action == _SLOW and cause.run_id == run.run_id]
     failures = [cause for cause in standing if cause.action != _SLOW]
-    lifecycle.clear(desk, slow, f"{task.task} ended {task.status or task.state} in run {run.run_id}")
+    lifecycle.clear(context, slow, f"{task.task} ended {task.status or task.state} in run {run.run_id}")
     if task.succeeded:
-        _recover(desk, run, task, failures)
+        _recover(context, run, task, failures)
     if task.status == Status.WARN:
-        _warn(desk, run, task)
-    elif task.failed and is_reported(desk.config, run, task):
+        _warn(context, run, task)
+    elif task.failed and is_reported(context.config, run, task):
         for cause in failures:
             incidents.save_cause(connection, replace(cause, overtaken=cause.code != task.code))
-        assignment = Assignment(str(task.role), task.owner, True, _is_critical(desk.config, run, task), GROUPING_WAIT)
-        lifecycle.add_cause(desk, _failure(desk, run, task), assignment)
+        assignment = Assignment(
+            str(task.role), task.owner, True, _is_critical(context.config, run, task), GROUPING_WAIT
+        )
+        lifecycle.add_cause(context, _failure(context, run, task), assignment)
 
 
-def task_slow(desk: Desk, run: Run, task: TaskRun, expected: timedelta) -> None:
+def task_slow(context: AlertContext, run: Run, task: TaskRun, expected: timedelta) -> None:
     message = f"It is still running after the expected {format_duration(expected)}."
-    cause = _cause(desk, run, task, Code.OPS_SLOW, message, f"goldseam show {run.run_id}")
-    owner = owner_of(_roles(desk.config, run, task), Role.PLATFORM)
-    assignment = Assignment(str(Role.PLATFORM), owner, critical=_is_critical(desk.config, run, task))
-    timeline.announce(desk, lifecycle.add_cause(desk, replace(cause, action=_SLOW), assignment))
+    cause = _cause(context, run, task, Code.OPS_SLOW, message, f"goldseam show {run.run_id}")
+    owner = owner_of(_roles(context.config, run, task), Role.PLATFORM)
+    assignment = Assignment(str(Role.PLATFORM), owner, critical=_is_critical(context.config, run, task))
+    timeline.announce(context, lifecycle.add_cause(context, replace(cause, action=_SLOW), assignment))
 
 
-def stop_grouping(desk: Desk, run: Run, task: TaskRun | None = None) -> None:
+def stop_grouping(context: AlertContext, run: Run, task: TaskRun | None = None) -> None:
     """Once a run has ended, or a load and those that share its outage, no more failures are to come."""
-    connection, columns, of_tasks = desk.connection, incidents.incidents.c, task_runs.task_runs.c
+    connection, columns, of_tasks = context.connection, incidents.incidents.c, task_runs.task_runs.c
     incidents.take_turn(connection)
-    waiting = incidents.open_incidents(connection, columns.run_id == run.run_id, columns.due_at > desk.now)
+    waiting = incidents.open_incidents(connection, columns.run_id == run.run_id, columns.due_at > context.now)
     unfinished = select(of_tasks.task, of_tasks.load_key).filter_by(run_id=run.run_id, state=TaskState.RUNNING)
     to_come = connection.execute(unfinished).all() if task and waiting else []
     for incident in waiting:
         if any(
-            (load or run.job or name) == incident.subject or may_spread(desk.config, incident, name)
+            (load or run.job or name) == incident.subject or may_spread(context.config, incident, name)
             for name, load in to_come
         ):
             continue
-        timeline.announce(desk, incidents.update(connection, incident.incident_id, due_at=desk.now))
+        timeline.announce(context, incidents.update(connection, incident.incident_id, due_at=context.now))
 
 
 def is_reported(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
@@ -83,14 +85,14 @@ def is_reported(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
     return config.runbooks.spec(code).urgency is not Urgency.SILENT and not awaits_repair(run, code)
 
 
-def _recover(desk: Desk, run: Run, task: TaskRun, causes: list[Cause]) -> None:
-    day = _snapshot_date(desk.config, task)
+def _recover(context: AlertContext, run: Run, task: TaskRun, causes: list[Cause]) -> None:
+    day = _snapshot_date(context.config, task)
     ended = [
         replace(cause, passed_over=bool(day and cause.snapshot_date and cause.snapshot_date != day))
         for cause in causes
         if _is_ended_by(cause, task.action, day)
     ]
-    lifecycle.clear(desk, ended, f"{'repair' if run.repairs else run.action} {run.run_id}")
+    lifecycle.clear(context, ended, f"{'repair' if run.repairs else run.action} {run.run_id}")
 
 
 def _is_ended_by(cause: Cause, action: str, day: date | None) -> bool:
@@ -105,12 +107,12 @@ def _is_ended_by(cause: Cause, action: str, day: date | None) -> bool:
     return day == cause.snapshot_date or day > (cause.through or cause.snapshot_date)
 
 
-def _warn(desk: Desk, run: Run, task: TaskRun) -> None:
-    if not task.owner or not channels_of(desk.config, task.owner, urgent=False):
+def _warn(context: AlertContext, run: Run, task: TaskRun) -> None:
+    if not task.owner or not channels_of(context.config, task.owner, urgent=False):
         return
-    if covers(desk.silenced, (task.code, subject_of(run, task)), [task.task]):
+    if covers(context.silenced, (task.code, subject_of(run, task)), [task.task]):
         return
-    spec = spec_of(desk.config, task.task)
+    spec = spec_of(context.config, task.task)
     has_rejects = spec is not None and task.code == Code.RAW_QUARANTINE and task.batch_id is not None
     verb = f"quarantine {task.table_name} --batch {task.batch_id}" if has_rejects else f"diagnose {run.run_id}"
     item = DigestItem(
@@ -122,24 +124,24 @@ def _warn(desk: Desk, run: Run, task: TaskRun) -> None:
         message=task.message,
         next_command=f"goldseam {verb}",
         run_id=run.run_id,
-        noted_at=desk.now,
+        noted_at=context.now,
         ready=False,
     )
-    digest_items.insert(desk.connection, item)
+    digest_items.insert(context.connection, item)
 
 
-def _failure(desk: Desk, run: Run, task: TaskRun) -> Cause:
+def _failure(context: AlertContext, run: Run, task: TaskRun) -> Cause:
     command = task.next_command or f"goldseam diagnose {run.run_id}"
-    day, last = _snapshot_date(desk.config, task), run.request.get("last")
+    day, last = _snapshot_date(context.config, task), run.request.get("last")
     through = day and (date.fromisoformat(last) if last else day)
-    cause = _cause(desk, run, task, str(task.code), task.message, command)
+    cause = _cause(context, run, task, str(task.code), task.message, command)
     return replace(
         cause, snapshot_date=day, through=through, own_command=task.next_command, lock_holder=task.lock_holder
     )
 
 
-def _cause(desk: Desk, run: Run, task: TaskRun, code: str, message: str, command: str) -> Cause:
-    config = desk.config
+def _cause(context: AlertContext, run: Run, task: TaskRun, code: str, message: str, command: str) -> Cause:
+    config = context.config
     spec, job = spec_of(config, task.task), config.jobs.get(run.job or "")
     in_job = blocked_in_job(config, job, task.job_step) if job and task.job_step else []
     return Cause(
@@ -152,7 +154,7 @@ def _cause(desk: Desk, run: Run, task: TaskRun, code: str, message: str, command
         next_command=command,
         tables=[spec.target] if spec else [],
         impact=list(dict.fromkeys([*models_downstream(config, [task.task]), *in_job])),
-        seen_at=desk.now,
+        seen_at=context.now,
     )
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.journal import Clock
-from goldseam.runner.observers import Reporter
+from goldseam.runner.observers import AfterCommitObserver
 from goldseam.state import tables
 from goldseam.state.load_logs import broken_rules
 from goldseam.state.runs import Run
@@ -34,7 +34,7 @@ class Transition:
     """Of the task's own tables, as it left them."""
 
 
-class LineageObserver(Reporter[Transition]):
+class LineageObserver(AfterCommitObserver[Transition]):
     def __init__(self, config: ProjectConfig, clock: Clock, new_sender: Callable[[Run], "Sender[Transition]"]) -> None:
         super().__init__()
         self._config, self._clock, self._new_sender = config, clock, new_sender

@@ -8,7 +8,7 @@ from goldseam.state.task_runs import TaskRun
 
 
 @dataclass(frozen=True)
-class Subject:
+class Symptom:
     """A task that ended badly, or a monitor's finding, which may have no run and no task."""
 
     status: str
@@ -34,7 +34,7 @@ class Subject:
     lock_holder: str | None = None
 
     @classmethod
-    def of(cls, task: TaskRun, spec: Spec | None) -> "Subject":
+    def of(cls, task: TaskRun, spec: Spec | None) -> "Symptom":
         return cls(
             task.status or "",
             task.code or "",
