@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from goldseam.batch import Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.sources.base import Position
 from goldseam.storage.folder import LocalFolder
 
 

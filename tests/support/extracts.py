@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 
+from goldseam.batch import Position
 from goldseam.codes.errors import LoadError
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.formats.base import MALFORMED
-from goldseam.sources.base import Position, Request
+from goldseam.sources.base import Request
 from goldseam.sources.registry import open_source
 from goldseam.storage.folder import open_folder
 

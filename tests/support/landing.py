@@ -7,13 +7,14 @@ from tempfile import mkdtemp
 
 import pyarrow as pa
 
+from goldseam.batch import Position
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.engines.base import Cause, Cluster, CsvScan, EngineError
 from goldseam.engines.csv_copy import CsvCopy, copied_batches
 from goldseam.formats.base import MALFORMED
-from goldseam.sources.base import Position, Request
+from goldseam.sources.base import Request
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
 

@@ -9,6 +9,7 @@ from tempfile import mkdtemp
 
 import pyarrow as pa
 
+from goldseam.batch import Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.contract import Contract
@@ -20,7 +21,7 @@ from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.dots import dot_notes
-from goldseam.sources.base import Position, Request
+from goldseam.sources.base import Request
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 
+from goldseam.batch import FileVersion, Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
@@ -20,7 +21,7 @@ from goldseam.pipeline.overlap import unseen_rows
 from goldseam.pipeline.quarantine import replace_rejects
 from goldseam.pipeline.silver import publish, silver_to_write
 from goldseam.pipeline.task import Task, failure, housekeeping
-from goldseam.sources.base import FileVersion, Plan, Position
+from goldseam.sources.base import Plan
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
 

@@ -10,6 +10,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from goldseam.batch import FileVersion, Position
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.base import Cluster
 from goldseam.storage.base import Folder
@@ -38,27 +39,6 @@ class Request:
     """Tells the person watching what is going on."""
     cluster: Cluster | None = None
     """The task's engine, if its executors can read a large file that this process never fetches."""
-
-
-@dataclass(frozen=True)
-class FileVersion:
-    """One file's content. Size and time only spare hashing a file again; they never decide that it changed."""
-
-    size: int
-    modified: str
-    digest: str | None = None
-    """Set in incremental loads."""
-
-
-@dataclass(frozen=True)
-class Position:
-    """How far an incremental entity has read. A snapshot's is empty."""
-
-    files: Mapping[str, FileVersion] = field(default_factory=dict)
-    cursor: str | None = None
-    """The greatest cursor value landed, as the source wrote it in `Extract.cursor`, or as `reset-cursor` set it."""
-    state: Any = None
-    """The source's own position, as JSON that only the source reads. None before the first load."""
 
 
 @dataclass(frozen=True)

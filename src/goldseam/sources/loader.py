@@ -1,7 +1,8 @@
 """Runs a source, and turns what it gives into parts that an engine can scan."""
 
+from goldseam.batch import Position
 from goldseam.formats.base import Part
-from goldseam.sources.base import Extract, Plan, Position, Request
+from goldseam.sources.base import Extract, Plan, Request
 from goldseam.sources.files.source import FileSource
 from goldseam.sources.registry import open_source
 

@@ -4,9 +4,10 @@ from contextlib import closing
 
 from sqlalchemy import Connection, exc
 
+from goldseam.batch import Position
 from goldseam.config.connections import SqlConnection
 from goldseam.formats.staging import stage_batches
-from goldseam.sources.base import Extract, Plan, Position, Request
+from goldseam.sources.base import Extract, Plan, Request
 from goldseam.sources.cursors import Cursor
 from goldseam.sources.database.connection import database_name, database_url, failure, read_only_connection
 from goldseam.sources.database.postgres import PostgresReader

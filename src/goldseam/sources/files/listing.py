@@ -12,10 +12,11 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
+from goldseam.batch import FileVersion
 from goldseam.config.base import format_duration
 from goldseam.config.templates import DATE, fill_date
 from goldseam.formats.registry import format_by_extension
-from goldseam.sources.base import FileVersion, Request
+from goldseam.sources.base import Request
 from goldseam.storage.base import Entry, Folder
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
+from goldseam.batch import FileVersion, Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.connections import FilesConnection
@@ -16,7 +17,7 @@ from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
 from goldseam.formats.base import AUDIT_SCHEMA, DeliveredFile, Part, Reading
 from goldseam.formats.registry import read_file
-from goldseam.sources.base import Extract, FileVersion, Plan, Position, Request
+from goldseam.sources.base import Extract, Plan, Request
 from goldseam.sources.files.listing import (
     Readiness,
     digest_of,

@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from goldseam.batch import Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.templates import fill_date
 from goldseam.formats.staging import check_width, stage_batches, text_positions, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.python import plain_value, text_array, typed_array
-from goldseam.sources.base import Extract, Plan, Position, Request
+from goldseam.sources.base import Extract, Plan, Request
 from goldseam.sources.cursors import Cursor
 from goldseam.sources.python.functions import arguments_for, import_function, project_code, split_reference
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
+from goldseam.batch import Position
 from goldseam.config.connections import RestConnection
 from goldseam.config.templates import fill_date
 from goldseam.formats.json.records import stage_records
-from goldseam.sources.base import Extract, Plan, Position, Request
+from goldseam.sources.base import Extract, Plan, Request
 from goldseam.sources.cursors import Cursor
 from goldseam.sources.rest.client import Client
 from goldseam.sources.rest.paging import ABSENT, Pages, value_at

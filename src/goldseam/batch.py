@@ -1,0 +1,137 @@
+"""A batch's id, the source's position that it reached, and the record of how each of its files was sent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Self
+
+Header = tuple[str, ...]
+
+
+@dataclass(frozen=True, order=True)
+class BatchId:
+    """A snapshot's date, or an increment's date and its number on that day. A later batch sorts after, as text too."""
+
+    day: date
+    sequence: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        day, _, sequence = text.partition(".")
+        return cls(date.fromisoformat(day), int(sequence or 0))
+
+    def __str__(self) -> str:
+        return f"{self.day}.{self.sequence:06}" if self.is_increment else str(self.day)
+
+    @property
+    def is_increment(self) -> bool:
+        return self.sequence > 0
+
+    def next_increment(self, day: date) -> "BatchId":
+        """Returns the id of the increment that follows this batch. It sorts after, even if `day` is in the past."""
+        return BatchId(day, 1) if day > self.day else BatchId(self.day, self.sequence + 1)
+
+
+@dataclass(frozen=True)
+class FileVersion:
+    """One file's content. Size and time only spare hashing a file again; they never decide that it changed."""
+
+    size: int
+    modified: str
+    digest: str | None = None
+    """Set in incremental loads."""
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far an incremental entity has read. A snapshot's is empty."""
+
+    files: Mapping[str, FileVersion] = field(default_factory=dict)
+    cursor: str | None = None
+    """The greatest cursor value landed, as the source wrote it, or as `reset-cursor` set it."""
+    state: Any = None
+    """The source's own position, as JSON that only the source reads. None before the first load."""
+
+
+class SentAs(StrEnum):
+    """What a value such as `1.234` was at the source, in a column that bronze holds as text."""
+
+    NUMBER = "number"
+    TEXT = "text"
+    EITHER = "either"
+
+
+@dataclass(frozen=True)
+class SentColumn:
+    """What one file shows of a column, and bronze does not keep."""
+
+    name: str
+    """Its name in bronze."""
+    type: str | None = None
+    """As a contract would write it. None where every value was null, or it was not recorded."""
+    zoneless: bool = False
+    """It held timestamps with no zone, which bronze holds as UTC."""
+    has_fractions: bool = False
+    """It held numbers with a decimal point, from a format that knows numbers from text but lands both as text."""
+    number_lookalikes: bool = False
+    """It held a number such as 1.234, which would be 1234 as text where a dot groups thousands."""
+    text_lookalikes: bool = False
+    """It held, or may have held, text such as `1.234`."""
+
+
+@dataclass(frozen=True)
+class SentFile:
+    """How one file, table or reply was sent."""
+
+    headers: tuple[Header, ...]
+    """Its header. Goldseam 0.1.0 did not record which file had which, so each of its files has the delivery's."""
+    columns: tuple[SentColumn, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sent:
+    """How a delivery was sent: a record for each file, by `_source_file`, in the order of reading."""
+
+    files: Mapping[str, SentFile] = field(default_factory=dict)
+
+    @cached_property
+    def alike(self) -> dict[SentFile, list[str]]:
+        """Each distinct record, with the files that have it."""
+        groups: dict[SentFile, list[str]] = {}
+        for name, file in self.files.items():
+            groups.setdefault(file, []).append(name)
+        return groups
+
+    @cached_property
+    def headers(self) -> list[Header]:
+        return list(dict.fromkeys(header for file in self.alike for header in file.headers))
+
+    @cached_property
+    def zoneless(self) -> dict[str, list[str] | None]:
+        """The columns that came with no zone: in these files only, or None where no file sent them with one."""
+        found: dict[str, list[str]] = {}
+        zoned = set()
+        for file, names in self.alike.items():
+            for column in file.columns:
+                if column.zoneless:
+                    found.setdefault(column.name, []).extend(names)
+                elif column.type == "timestamp":
+                    zoned.add(column.name)
+        return {name: sorted(files) if name in zoned else None for name, files in found.items()}
+
+    @cached_property
+    def lookalikes(self) -> dict[str, SentAs]:
+        """What `1.234` was in each text column that held true fractions."""
+        columns = [column for file in self.alike for column in file.columns]
+        as_text = {column.name for column in columns if column.text_lookalikes}
+        as_number = {column.name for column in columns if column.number_lookalikes}
+        return {
+            name: SentAs.NUMBER if name not in as_text else SentAs.EITHER if name in as_number else SentAs.TEXT
+            for name in (column.name for column in columns if column.has_fractions)
+        }
+
+    def reads_like(self, other: "Sent") -> bool:
+        """Returns whether a contract makes the same of the same bronze rows, sent this way or the other."""
+        return (self.headers, self.zoneless, self.lookalikes) == (other.headers, other.zoneless, other.lookalikes)
