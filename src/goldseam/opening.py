@@ -16,7 +16,7 @@ from goldseam.governance.deployed_config import DeployedConfig
 from goldseam.observers import HOOKS
 from goldseam.project import Project, project_over
 from goldseam.storage.options import StorageOptions
-from goldseam.storage.tokens import TokenDesk, TokenProvider
+from goldseam.storage.tokens import TokenProvider, TokenServer
 from goldseam.workspace import Workspace
 
 _TO_FIND_THE_STORE = ("config_store", "storage_options")
@@ -63,7 +63,9 @@ def _open_deployed(
     location: str, options: Mapping[str, str], root: Path | None, provider: TokenProvider | None
 ) -> Project:
     with ExitStack() as stack:
-        tokens = stack.enter_context(closing(TokenDesk(provider))).tokens() if provider and "://" in location else None
+        tokens = (
+            stack.enter_context(closing(TokenServer(provider))).tokens() if provider and "://" in location else None
+        )
         source = DeployedConfig(location, StorageOptions(options, environment(root or Path.cwd()), tokens), root)
     return project_over(Workspace(source, HOOKS))
 

@@ -36,7 +36,7 @@ from goldseam.state import deployments, locks
 from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
 from goldseam.storage.options import StorageOptions
-from goldseam.storage.tokens import TokenDesk, TokenProvider, Tokens
+from goldseam.storage.tokens import TokenProvider, Tokens, TokenServer
 
 if TYPE_CHECKING:
     from goldseam.catalog.catalog import Catalog
@@ -122,14 +122,14 @@ class Workspace:
         self._stores: dict[str, Store] = {}
         self._spark: Any = None
         self._token_provider: TokenProvider | None = None
-        self._token_desk: TokenDesk | None = None
+        self._token_server: TokenServer | None = None
 
     def close(self) -> None:
         """Ends idle workers and connections. The workspace stays usable."""
         self.executor.close()
         while self._stores:
             self._stores.popitem()[1].close()
-        self._close_token_desk()
+        self._close_token_server()
 
     def at(self, moment: datetime | str | None) -> "Workspace":
         """Returns the same workspace with its clock stopped at a time, which without a zone is in the project's."""
@@ -199,20 +199,20 @@ class Workspace:
     def use_token_provider(self, provider: TokenProvider) -> None:
         if not callable(provider):
             raise UsageError("token_provider must be a function that returns a token, so that it can be asked again.")
-        self._close_token_desk()
+        self._close_token_server()
         self._token_provider = provider
 
     def tokens(self) -> Tokens | None:
         with self._lock:
-            if self._token_provider and not self._token_desk:
-                self._token_desk = TokenDesk(self._token_provider)
-            return self._token_desk.tokens() if self._token_desk else None
+            if self._token_provider and not self._token_server:
+                self._token_server = TokenServer(self._token_provider)
+            return self._token_server.tokens() if self._token_server else None
 
-    def _close_token_desk(self) -> None:
+    def _close_token_server(self) -> None:
         with self._lock:
-            if self._token_desk:
-                self._token_desk.close()
-            self._token_desk = None
+            if self._token_server:
+                self._token_server.close()
+            self._token_server = None
 
     # Runs and locks
 

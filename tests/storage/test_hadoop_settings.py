@@ -6,7 +6,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.engines.spark.storage import Stores
 from goldseam.storage.folder import open_folder
 from goldseam.storage.options import StorageOptions
-from goldseam.storage.tokens import TokenDesk
+from goldseam.storage.tokens import TokenServer
 
 HOST = "acme.dfs.core.windows.net"
 KEYS = {"access_key_id": "id", "secret_access_key": "secret"}
@@ -71,11 +71,11 @@ def test_with_no_keys_to_pass_the_cluster_signs_in_by_itself(location, options, 
 
 
 def test_a_providers_keys_are_passed_and_each_folder_keeps_its_own():
-    desk, stores = TokenDesk(lambda: KEYS | {"session_token": "new"}), Stores()
-    stores.add(open_folder("s3://b/lake", StorageOptions({}, {}, desk.tokens())))
+    server, stores = TokenServer(lambda: KEYS | {"session_token": "new"}), Stores()
+    stores.add(open_folder("s3://b/lake", StorageOptions({}, {}, server.tokens())))
     stores.add(open_folder("s3://b/lake-landing", KEYS))
     found = [stores.locate([f"s3://b/{folder}/f"])[1] for folder in ("lake", "lake-landing")]
-    desk.close()
+    server.close()
     assert [settings.get("fs.s3a.bucket.b.session.token") for settings in found] == ["new", None]
     assert found[0]["fs.s3a.bucket.b.aws.credentials.provider"].endswith("TemporaryAWSCredentialsProvider")
 

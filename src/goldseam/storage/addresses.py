@@ -44,7 +44,7 @@ class Address:
         return (self.cloud, self.bucket, self.host) == (other.cloud, other.bucket, other.host)
 
     def implied_options(self) -> dict[str, str]:
-        """What an Azure URL's host says of the account and its endpoint."""
+        """Returns what an Azure URL's host says of the account and its endpoint."""
         if not self.host:
             return {}
         account = {"account_name": self.host.partition(".")[0]}
@@ -53,16 +53,22 @@ class Address:
         return account | {"endpoint": f"https://{self.host.replace('.dfs.', '.blob.', 1)}"}
 
     def delta_url(self) -> str:
-        """`deltalake` decodes a URL, and refuses hosts that it does not know."""
+        """Returns the URL for `deltalake`, which decodes it and refuses hosts that it does not know."""
         is_known = _AZURE_HOST.fullmatch(self.host)
         scheme = "s3" if self.cloud is Cloud.S3 else "abfss" if is_known else "az"
         return str(Address(scheme, self.bucket, self.host if is_known else "", quote(self.key, safe="/=")))
 
 
+def is_url(location: str) -> bool:
+    """Tells a URL from a path on this machine."""
+    return "://" in location
+
+
 def parse(location: str) -> Path | Address:
-    scheme, is_url, rest = location.partition("://")
-    if not is_url:
+    """Returns the local path or the place in a bucket that a location names."""
+    if not is_url(location):
         return Path(location)
+    scheme, _, rest = location.partition("://")
     scheme = scheme.lower()
     authority, _, key = rest.partition("/")
     if scheme == "file":

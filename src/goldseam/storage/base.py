@@ -28,7 +28,7 @@ R = TypeVar("R")
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], at_once: int = 16) -> list[R]:
-    """Results in order. After a failure nothing more is begun, so a dead store is waited for only once."""
+    """Maps on threads, in order. After a failure nothing more is begun, so a dead store is waited for only once."""
     listed = list(items)
     if len(listed) < 2:
         return [work(item) for item in listed]
@@ -60,35 +60,36 @@ class Folder(Protocol):
     """Failures are `OSError`s: `FileNotFoundError`, `PermissionError`, or any other where the store did not answer."""
 
     location: str
+    is_local: bool
 
     def child(self, path: str) -> "Folder": ...
 
     def uri(self, path: str) -> str: ...
 
     def walk(self, prefix: str = "") -> Iterator[Entry]:
-        """Every file below the subfolder `prefix`; none where it does not exist."""
+        """Yields every file below the subfolder `prefix`; none where it does not exist."""
 
     def files(self) -> Iterator[Entry]:
-        """The files directly in this folder."""
+        """Yields the files directly in this folder."""
 
     def subfolders(self) -> list[str]: ...
 
     def entry(self, path: str) -> Entry | None: ...
 
     def missing(self, paths: Sequence[str]) -> list[str]:
-        """Those of `paths` that do not exist."""
+        """Returns those of `paths` that do not exist."""
 
     def read(self, path: str) -> bytes: ...
 
     def read_range(self, path: str, start: int, end: int) -> bytes: ...
 
     def write(self, path: str, content: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
+        """Writes a file. Readers see the old content or the new, never a part."""
 
     def move_in(self, files: Mapping[str, str]) -> None:
         """Takes each file, given by its own location, to its path here."""
 
     def fetch(self, paths: Sequence[str], scratch: Path) -> list[Path]:
-        """The files on this machine: where they are, or as copies below `scratch`."""
+        """Returns the files on this machine: where they are, or as copies below `scratch`."""
 
     def delete(self, paths: Sequence[str]) -> None: ...

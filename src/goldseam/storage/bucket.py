@@ -26,7 +26,9 @@ _STATUS = re.compile(r"status code\W+(\d{3})")
 _CODE = re.compile(r"<Code>(\w{1,60})</Code>")
 _NO_BUCKET = ("NoSuchBucket", "ContainerNotFound", "FilesystemNotFound")
 _BAD_TOKEN = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
-_NO_CREDENTIALS = re.compile(r"token request|latest/api/token|/oauth2/|credentials? provider|load\w* credentials", re.I)
+_NO_CREDENTIALS = re.compile(
+    r"token request|latest/api/token|/oauth2/(v2\.0/)?token\b|credentials? provider|load\w* credentials", re.I
+)
 _SILENCES = {
     r"(?<!_)time(d )?out": "the store did not answer in time",
     "refused": "the store refused the connection",
@@ -35,80 +37,14 @@ _SILENCES = {
     "redirect": "the bucket is in another region; set `region` in `storage_options`",
     "BadScheme|scheme is not allowed": "the endpoint must start with https://, unless `allow_http` is true",
 }
-
-
-def failed_request(error: Exception) -> OSError | None:
-    """The `OSError` for a request that failed, or None if the error is not about a request."""
-    # `deltalake` colours its errors.
-    text = re.sub(r"\x1b\[\d+m", "", str(error))
-    if not _REQUEST.search(text):
-        return None
-    if _NO_CREDENTIALS.search(text):
-        message = "no credentials could be had; set them in `storage_options` or the environment"
-        return PermissionError(errno.EACCES, message)
-    if status := _STATUS.search(text):
-        return refusal(int(status[1]), code[1] if (code := _CODE.search(text)) else "")
-    words = re.sub(r"\S*/\S*", "", text)
-    causes = (cause for pattern, cause in _SILENCES.items() if re.search(pattern, words, re.I))
-    return OSError(errno.EIO, next(causes, "the store did not answer"))
-
-
-def refusal(status: int, code: str) -> OSError:
-    answer = f"HTTP {status} {code}".rstrip()
-    if status in (401, 403) or code in _BAD_TOKEN:
-        return PermissionError(errno.EACCES, f"the store refused the credentials ({answer})")
-    if code in _NO_BUCKET:
-        return OSError(errno.EIO, f"the bucket or container does not exist ({answer})")
-    if status == 404:
-        return FileNotFoundError(errno.ENOENT, f"the store has no such file ({answer})")
-    return OSError(errno.ENOTSUP if status == 501 else errno.EIO, f"the store answered {answer}")
-
-
 _TRIES = 3
-
-
-def can_delete_directly(settled: Mapping[str, str]) -> bool:
-    # Only `obstore` knows how to apply the other options.
-    return bool(settled.keys() & {"token", "sas_key"}) and not settled.keys() & {"use_emulator", "proxy_url"}
-
-
-def delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
-    domain = "fabric.microsoft.com" if settled.get("use_fabric_endpoint", "").lower() == "true" else "core.windows.net"
-    endpoint = settled.get("endpoint", f"https://{settled['account_name']}.blob.{domain}").rstrip("/")
-    url, headers = f"{endpoint}/{quote(blob.bucket)}/{quote(blob.key)}", {"x-ms-version": "2023-11-03"}
-    if "token" in settled:
-        headers["Authorization"] = f"Bearer {settled['token']}"
-    else:
-        url += f"?{settled['sas_key'].lstrip('?')}"
-    timeout = parse_duration(settled["read_timeout"]).total_seconds()
-    for attempt in range(_TRIES):
-        time.sleep(attempt)
-        try:
-            reply = _transport().handle_request(_request(url, headers, timeout))
-            reply.read()
-        except httpx.HTTPError:
-            raise OSError(errno.EIO, "the store did not answer") from None
-        if not reply.is_server_error:
-            break
-    if not reply.is_success:
-        raise refusal(reply.status_code, reply.headers.get("x-ms-error-code", "")[:60])
-
-
-def _request(url: str, headers: Mapping[str, str], timeout: float) -> httpx.Request:
-    return httpx.Request("DELETE", url, headers=headers, extensions={"timeout": httpx.Timeout(timeout).as_dict()})
-
-
-@cache
-def _transport() -> httpx.HTTPTransport:
-    """Not a client, which would log each URL with its signature."""
-    return httpx.HTTPTransport(retries=2)
-
-
 T = TypeVar("T")
 Client = S3Store | AzureStore
 
 
 class Bucket:
+    """One bucket or container, reached with the current credentials."""
+
     def __init__(self, address: Address, options: Mapping[str, str]) -> None:
         self._address = address
         self._options = options
@@ -146,11 +82,83 @@ class Bucket:
             raise _as_os_error(error) from None
 
 
+def failed_request(error: Exception) -> OSError | None:
+    """Returns the `OSError` for a request that failed, or None if the error is not about a request."""
+    # `deltalake` colours its errors.
+    text = re.sub(r"\x1b\[\d+m", "", str(error))
+    if not _REQUEST.search(text):
+        return None
+    if _NO_CREDENTIALS.search(text):
+        message = "no credentials could be had; set them in `storage_options` or the environment"
+        return PermissionError(errno.EACCES, message)
+    if status := _STATUS.search(text):
+        return refusal(int(status[1]), _error_code(text))
+    words = re.sub(r"\S*/\S*", "", text)
+    causes = (cause for pattern, cause in _SILENCES.items() if re.search(pattern, words, re.I))
+    return OSError(errno.EIO, next(causes, "the store did not answer"))
+
+
+def refusal(status: int, code: str) -> OSError:
+    """Returns the `OSError` for an HTTP status and the store's own error code."""
+    answer = f"HTTP {status} {code}".rstrip()
+    if status in (401, 403) or code in _BAD_TOKEN:
+        return PermissionError(errno.EACCES, f"the store refused the credentials ({answer})")
+    if code in _NO_BUCKET:
+        return OSError(errno.EIO, f"the bucket or container does not exist ({answer})")
+    if status == 404:
+        return FileNotFoundError(errno.ENOENT, f"the store has no such file ({answer})")
+    return OSError(errno.ENOTSUP if status == 501 else errno.EIO, f"the store answered {answer}")
+
+
+def can_delete_directly(settled: Mapping[str, str]) -> bool:
+    # Only `obstore` knows how to apply the other options.
+    return bool(settled.keys() & {"token", "sas_key"}) and not settled.keys() & {"use_emulator", "proxy_url"}
+
+
+def delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
+    domain = "fabric.microsoft.com" if settled.get("use_fabric_endpoint", "").lower() == "true" else "core.windows.net"
+    endpoint = settled.get("endpoint", f"https://{settled['account_name']}.blob.{domain}").rstrip("/")
+    url, headers = f"{endpoint}/{quote(blob.bucket)}/{quote(blob.key)}", {"x-ms-version": "2023-11-03"}
+    if "token" in settled:
+        headers["Authorization"] = f"Bearer {settled['token']}"
+    else:
+        url += f"?{settled['sas_key'].lstrip('?')}"
+    timeout = parse_duration(settled["read_timeout"]).total_seconds()
+    for attempt in range(_TRIES):
+        time.sleep(attempt)
+        try:
+            reply = _transport().handle_request(_request(url, headers, timeout))
+            reply.read()
+        except httpx.HTTPError:
+            raise OSError(errno.EIO, "the store did not answer") from None
+        if not reply.is_server_error:
+            break
+    if not reply.is_success:
+        raise refusal(reply.status_code, reply.headers.get("x-ms-error-code", "")[:60])
+
+
+def _error_code(text: str) -> str:
+    return code[1] if (code := _CODE.search(text)) else ""
+
+
+def _request(url: str, headers: Mapping[str, str], timeout: float) -> httpx.Request:
+    return httpx.Request("DELETE", url, headers=headers, extensions={"timeout": httpx.Timeout(timeout).as_dict()})
+
+
+@cache
+def _transport() -> httpx.HTTPTransport:
+    """Not a client, which would log each URL with its signature."""
+    return httpx.HTTPTransport(retries=2)
+
+
 def _as_os_error(error: Exception) -> OSError:
     if isinstance(error, exceptions.AlreadyExistsError):
         return FileExistsError(errno.EEXIST, "the file already exists")
     if isinstance(error, exceptions.PreconditionError):
         return OSError(errno.EIO, "the file was replaced while it was being read")
+    if isinstance(error, exceptions.UnauthenticatedError | exceptions.PermissionDeniedError):
+        return refusal(401 if isinstance(error, exceptions.UnauthenticatedError) else 403, _error_code(str(error)))
+    # The rest are one class, with the status and the cause only in its text.
     if failure := failed_request(error):
         return failure
     if isinstance(error, FileNotFoundError):

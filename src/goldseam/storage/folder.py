@@ -23,6 +23,10 @@ def open_folder(location: str, options: Mapping[str, str], copies: Path | None =
 
 
 class LocalFolder:
+    """A `Folder` on this machine."""
+
+    is_local = True
+
     def __init__(self, root: Path, options: Mapping[str, str] | None = None) -> None:
         """`options` serve only to take files in from an object store."""
         self._root = root

@@ -29,6 +29,10 @@ _FEW = 8
 
 
 class ObjectFolder:
+    """A `Folder` in an object store."""
+
+    is_local = False
+
     def __init__(self, address: Address, options: Mapping[str, str], copies: Path | None = None) -> None:
         self.location = str(address)
         self._address = address

@@ -3,9 +3,9 @@
 import errno
 import os
 from collections.abc import Iterator, Mapping
-from configparser import Error as ConfigError
-from configparser import RawConfigParser
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
+from typing import Any
 
 from goldseam.codes.errors import suggestion
 from goldseam.storage.addresses import Address, Cloud
@@ -31,24 +31,15 @@ CREDENTIALS = {
     ),
 }
 
-_OTHERS = {
-    Cloud.S3: frozenset(
-        {"endpoint", "region", "default_region", "virtual_hosted_style_request", "s3_express", "request_payer"}
-        | {"server_side_encryption", "sse_kms_key_id", "sse_bucket_key_enabled", "sse_customer_key_base64"}
-        | {"checksum_algorithm", "unsigned_payload", "disable_tagging", "disable_bulk_delete", "sts_endpoint"}
-        | {"imdsv1_fallback", "metadata_endpoint", "conditional_put", "copy_if_not_exists", UNSAFE_RENAME}
-    ),
-    Cloud.AZURE: frozenset(
-        {"endpoint", "account_name", "use_emulator", "use_fabric_endpoint", "authority_host", "msi_endpoint"}
-        | {"disable_tagging", "encryption_key", "fabric_token_service_url", "fabric_workload_host"}
-        | {"fabric_session_token", "fabric_cluster_identifier"}
-    ),
-}
+# The URL names the bucket, whatever a variable such as AWS_BUCKET_NAME says.
+_OF_THE_URL = ("bucket", "bucket_name", "container_name")
+_USUAL = {Cloud.S3: {"endpoint", "region", UNSAFE_RENAME}, Cloud.AZURE: {"endpoint", "account_name"}}
 
 _ALIASES = {
     Cloud.S3: {
         "endpoint_url": "endpoint",
         "endpoint_url_s3": "endpoint",
+        "sts_endpoint": "endpoint_url_sts",
         "token": "session_token",
         "allow_unsafe_rename": UNSAFE_RENAME,
     },
@@ -63,19 +54,6 @@ _ALIASES = {
         "identity_endpoint": "msi_endpoint",
     },
 }
-
-
-def known_names(cloud: Cloud) -> frozenset[str]:
-    return CLIENT | RETRY | CREDENTIALS[cloud] | _OTHERS[cloud]
-
-
-def plain_name(cloud: Cloud, spelling: str) -> str | None:
-    """`AZURE_STORAGE_SAS_TOKEN` is `sas_key`. None for what is not an option of this cloud."""
-    name = spelling.lower().removeprefix(f"{cloud}_").removeprefix("storage_")
-    name = _ALIASES[cloud].get(name, name)
-    return name if name in known_names(cloud) else None
-
-
 # The libraries would try for minutes. A task is itself retried, so it should fail soon and say why.
 _PATIENCE = {
     "connect_timeout": "5s",
@@ -115,7 +93,7 @@ class StorageOptions(Mapping[str, str]):
 
 
 def options_for(own: Mapping[str, str] | None, of_project: Mapping[str, str]) -> Mapping[str, str]:
-    """A connection's own options replace the project's. Unless they sign in, `.env` and the provider still do."""
+    """Returns a connection's own options, or the project's. Unless its own sign in, `.env` and the provider do."""
     if own is None or not isinstance(of_project, StorageOptions):
         return of_project if own is None else own
     signs_in = any(plain_name(cloud, spelling) in CREDENTIALS[cloud] for spelling in own for cloud in Cloud)
@@ -123,12 +101,12 @@ def options_for(own: Mapping[str, str] | None, of_project: Mapping[str, str]) ->
 
 
 def renewed(options: Mapping[str, str]) -> bool:
-    """After a refusal: asks the provider again, if there is one, and says whether it had something new."""
+    """Asks the token provider again after a refusal, and tells whether it had something new."""
     return isinstance(options, StorageOptions) and options.tokens is not None and options.tokens.renew()
 
 
 def settle(address: Address, options: Mapping[str, str]) -> dict[str, str]:
-    """Options by their plain names. A provider's come before the project's, and those before the environment's."""
+    """Returns the options by plain name. A provider's outrank the project's, and those the environment's."""
     cloud = address.cloud
     if not isinstance(options, StorageOptions):
         options = StorageOptions(options, os.environ)
@@ -153,6 +131,7 @@ def settle(address: Address, options: Mapping[str, str]) -> dict[str, str]:
 
 
 def delta_options(address: Address, options: Mapping[str, str]) -> dict[str, str]:
+    """Returns the options as `deltalake` takes them."""
     settled = settle(address, options)
     # `deltalake` ignores `read_timeout`. Its requests are small, so that limit serves for the whole of one.
     settled["timeout"] = settled.pop("read_timeout")
@@ -168,14 +147,15 @@ def delta_options(address: Address, options: Mapping[str, str]) -> dict[str, str
     return spelled | {"backoff_config.init_backoff": "200ms", "backoff_config.max_backoff": "3s"}
 
 
-def _emulator_url(settled: Mapping[str, str]) -> str | None:
-    """Only an emulator has the account in its endpoint's path."""
-    server, _, account = settled.get("endpoint", "").rstrip("/").rpartition("/")
-    return server if "://" in server and account == settled.get("account_name") else None
+def plain_name(cloud: Cloud, spelling: str) -> str | None:
+    """Returns an option's one name, such as `sas_key` for `AZURE_STORAGE_SAS_TOKEN`. None if the cloud lacks it."""
+    name = spelling.lower().removeprefix(f"{cloud}_").removeprefix("storage_")
+    name = _ALIASES[cloud].get(name, name)
+    return name if name in _usual_names(cloud) or _is_known_to_obstore(cloud, name) else None
 
 
 def spelled_out(cloud: Cloud, name: str) -> str:
-    """A spelling that both libraries know."""
+    """Returns the spelling of an option that both libraries know."""
     if name in CLIENT | RETRY:
         return name
     if cloud is Cloud.S3:
@@ -184,11 +164,35 @@ def spelled_out(cloud: Cloud, name: str) -> str:
     return f"azure_storage_{name}" if is_of_storage else f"azure_{name}"
 
 
+def _usual_names(cloud: Cloud) -> frozenset[str]:
+    return CLIENT | RETRY | CREDENTIALS[cloud] | _USUAL[cloud]
+
+
+@cache
+def _is_known_to_obstore(cloud: Cloud, name: str) -> bool:
+    from obstore.exceptions import BaseError, UnknownConfigurationKeyError
+    from obstore.store import AzureStore, S3Store
+
+    # `obstore` lists its keys nowhere at run time. Given twice, a known key is refused too, so no client is built.
+    option: Any = {spelled_out(cloud, name): ""}
+    try:
+        (S3Store if cloud is Cloud.S3 else AzureStore)("bucket", config=option, **option)
+    except BaseError as error:
+        return not isinstance(error, UnknownConfigurationKeyError) and name not in _OF_THE_URL
+    return True
+
+
+def _emulator_url(settled: Mapping[str, str]) -> str | None:
+    """Only an emulator has the account in its endpoint's path."""
+    server, _, account = settled.get("endpoint", "").rstrip("/").rpartition("/")
+    return server if "://" in server and account == settled.get("account_name") else None
+
+
 def _named(cloud: Cloud, options: Mapping[str, str]) -> dict[str, str]:
     """The other cloud's options are passed over, so that a lake and its landing files may be in different ones."""
     for spelling in options:
         if not any(plain_name(each, spelling) for each in Cloud):
-            hint = suggestion(spelling.lower().removeprefix(f"{cloud}_"), sorted(known_names(cloud)))
+            hint = suggestion(spelling.lower().removeprefix(f"{cloud}_"), sorted(_usual_names(cloud)))
             raise OSError(errno.EINVAL, f"`storage_options` has the unknown key {spelling}.{hint}".rstrip("."))
     texts = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
     return {name: value for spelling, value in texts.items() if value and (name := plain_name(cloud, spelling))}
@@ -217,19 +221,20 @@ def _for_s3(settled: dict[str, str], variables: Mapping[str, str]) -> dict[str, 
 
 
 def _from_profile(profile: str | None, variables: Mapping[str, str]) -> dict[str, str]:
-    """`deltalake` reads AWS's own files and `obstore` does not, so they are read here for both."""
-    name = profile or "default"
+    """Returns a profile's keys and region. `deltalake` reads AWS's own files and `obstore` does not."""
+    from botocore.configloader import load_config, raw_config_parse
+    from botocore.exceptions import ConfigNotFound, ConfigParseError
+
     found: dict[str, str] = {}
-    for file, section in (
-        (variables.get("AWS_CONFIG_FILE", "~/.aws/config"), name if name == "default" else f"profile {name}"),
-        (variables.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), name),
+    for file, profiles_in in (
+        (variables.get("AWS_CONFIG_FILE", "~/.aws/config"), lambda file: load_config(file)["profiles"]),
+        (variables.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), raw_config_parse),
     ):
-        parser = RawConfigParser(strict=False)
         try:
-            parser.read(Path(file).expanduser(), encoding="utf-8")
-        except (ConfigError, UnicodeError):
-            raise OSError(errno.EINVAL, f"{file} cannot be parsed") from None
-        found |= dict(parser.items(section)) if parser.has_section(section) else {}
+            with suppress(ConfigNotFound):
+                found |= profiles_in(file).get(profile or "default", {})
+        except ConfigParseError:
+            raise OSError(errno.EINVAL, f"{file} cannot be parsed; look for a repeated profile or key") from None
     if profile and "aws_access_key_id" not in found:
         message = f"the AWS profile {profile} holds no access key; for SSO or a role, pass a token provider"
         raise PermissionError(errno.EACCES, message)

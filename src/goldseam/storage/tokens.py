@@ -23,7 +23,7 @@ _ANSWER_SECONDS = 120
 
 
 class Tokens:
-    """The asking end. It can be sent to another process on this machine."""
+    """The client of a `TokenServer`. It can be sent to another process on this machine."""
 
     def __init__(self, address: str, key: bytes) -> None:
         self._address = address
@@ -38,7 +38,7 @@ class Tokens:
         return self._options
 
     def renew(self) -> bool:
-        """Whether the provider gave something new."""
+        """Asks the provider again, and tells whether it gave something new."""
         try:
             with Client(self._address, authkey=self._key) as connection:
                 answered = connection.poll(_ANSWER_SECONDS)
@@ -51,8 +51,8 @@ class Tokens:
         return bool(answer != before)
 
 
-class TokenDesk:
-    """The answering end. It calls the provider on a thread of its own, one call at a time."""
+class TokenServer:
+    """A server that calls the token provider for its clients, on a thread of its own, one call at a time."""
 
     def __init__(self, provider: TokenProvider) -> None:
         self._provider = provider
@@ -78,7 +78,7 @@ class TokenDesk:
                     connection.send_bytes(json.dumps(self._answer()).encode())
 
     def _answer(self) -> dict[str, str] | str:
-        """Storage options, or what went wrong."""
+        """Returns storage options, or what went wrong."""
         try:
             given = self._provider()
         except Exception as error:
