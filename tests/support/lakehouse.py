@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -87,6 +88,11 @@ class Lakehouse:
         return subprocess.run(
             self.command(*arguments), env=os.environ | environment, capture_output=True, encoding="utf-8", timeout=300
         )
+
+    def lose_state_store(self):
+        self.close()
+        vars(self).pop("project", None)
+        shutil.rmtree(self.root / ".goldseam")
 
     def close(self):
         if "project" in vars(self):
