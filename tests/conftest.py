@@ -1,26 +1,85 @@
+from contextlib import closing
+
 import pytest
 
 from goldseam.engines.duckdb.engine import embedded_engine
+from goldseam.engines.opening import open_engine
+from goldseam.engines.spark.sessions import configured, stop_kept_session
 from tests.support.lakehouse import Lakehouse
+from tests.support.spark import LOCAL, LOOPBACK
 
 pytest_plugins = ["tests.support.api", "tests.support.postgres"]
 
+MARKER_OF_FIXTURE = {
+    "browser": "browser",
+    "postgres_server": "server",
+    "object_stores": "server",
+    "sail": "server",
+    "sweep_of": "slow",
+    "lakehouse": "project",
+    "house": "project",
+    "real_house": "project",
+    "shop": "project",
+}
+CORE_FOLDERS = {"contracts", "lake", "loading"}
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        # Where a test can put classes for the JVM.
+        patch.setenv("SPARK_DIST_CLASSPATH", str(tmp_path_factory.mktemp("classes")))
+        for name, value in LOOPBACK.items():
+            patch.setenv(name, value)
+        with configured(LOCAL) as task_session:
+            yield task_session.session.newSession()
+        stop_kept_session()
+
 
 @pytest.fixture
-def engine():
-    with embedded_engine() as engine:
+def engine_type():
+    """What is behind `engine` and `lakehouse`. `ON_EACH_ENGINE` parametrises it."""
+    return "duckdb"
+
+
+@pytest.fixture
+def engine_settings(engine_type, request):
+    """The keys of goldseam.yml that choose the engine."""
+    if engine_type == "duckdb":
+        return {}
+    request.getfixturevalue("spark")
+    return {"engine": LOCAL.model_dump(exclude_unset=True)}
+
+
+@pytest.fixture
+def engine(engine_settings, request):
+    if engine_settings:
+        opened = closing(open_engine(LOCAL, request.getfixturevalue("tmp_path") / "scratch"))
+    else:
+        opened = embedded_engine()
+    with opened as engine:
         yield engine
 
 
 @pytest.fixture
-def lakehouse(tmp_path):
-    lakehouse = Lakehouse(tmp_path / "project")
-    yield lakehouse
-    lakehouse.close()
+def lakehouse(engine_settings, tmp_path):
+    with closing(Lakehouse(tmp_path / "project", **engine_settings)) as lakehouse:
+        yield lakehouse
 
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="A skipped test fails the run.")
+
+
+def pytest_itemcollected(item):
+    """Sets the markers that `make quick` chooses by."""
+    for name in MARKER_OF_FIXTURE.keys() & item.fixturenames:
+        item.add_marker(MARKER_OF_FIXTURE[name])
+    # A fixture with a parameter for each store asks for the server only once it runs.
+    if hasattr(item, "callspec") and "postgresql" in item.callspec.id.split("-"):
+        item.add_marker("server")
+    if item.path.parent.name in CORE_FOLDERS:
+        item.add_marker("core")
 
 
 def pytest_sessionfinish(session):

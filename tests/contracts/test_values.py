@@ -5,6 +5,9 @@ import pyarrow as pa
 import pytest
 
 from tests.support.checking import readings, typed
+from tests.support.spark import ON_EACH_ENGINE
+
+pytestmark = ON_EACH_ENGINE
 
 XMAS = date(2026, 12, 25)
 

@@ -5,6 +5,9 @@ import pytest
 
 import goldseam
 from tests.support.lakehouse import KEYED
+from tests.support.spark import ON_EACH_ENGINE
+
+pytestmark = ON_EACH_ENGINE
 
 
 @pytest.fixture

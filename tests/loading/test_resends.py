@@ -1,4 +1,7 @@
 from tests.support.lakehouse import KEYED
+from tests.support.spark import ON_EACH_ENGINE
+
+pytestmark = ON_EACH_ENGINE
 
 BROKEN = "id,v / 1,-1 / 2,-2 / 3,3"
 

@@ -3,6 +3,9 @@ from datetime import date
 import pytest
 
 from tests.support.lakehouse import KEYED
+from tests.support.spark import ON_EACH_ENGINE
+
+pytestmark = ON_EACH_ENGINE
 
 VERSIONED = KEYED | {"order_by": "seq", "columns": {"id": "long", "seq": "int", "v": "int"}}
 KEYLESS = {"max_reject_ratio": 0.5, "columns": KEYED["columns"]}

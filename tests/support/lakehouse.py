@@ -24,8 +24,9 @@ class Lakehouse:
     Tasks run on threads, which spares each test a worker's start. `with_workers` and `cli` use real subprocesses.
     """
 
-    def __init__(self, root):
+    def __init__(self, root, **base_settings):
         self.root = root
+        self.base_settings = base_settings
         self.now = None
         self.settings()
 
@@ -39,7 +40,7 @@ class Lakehouse:
         return file
 
     def settings(self, **keys):
-        self.write("goldseam.yml", keys)
+        self.write("goldseam.yml", self.base_settings | keys)
 
     def load(self, entities, source="Shop", **keys):
         load = {"domain": "Sales", "source": source, "connection": {"type": "files", "root": "landing"}}

@@ -37,6 +37,8 @@ class Delivery:
     """Or `accepted`, or `dismissed`."""
     lost_files: bool = False
     """A later increment has superseded some of its files."""
+    left_out: bool = False
+    """A forced rebuild has at some time taken it out of silver."""
 
     def rows(self):
         """Each row by its place: batch, delivery, file and row number."""
@@ -128,7 +130,7 @@ class Oracle:
         verdicts = self.verdicts()
         for delivery, verdict in zip(self.at("accepted"), verdicts, strict=True):
             if verdict.failed and force:
-                delivery.stage = "landed"
+                delivery.stage, delivery.left_out = "landed", True
         return verdicts
 
     def adopt(self):

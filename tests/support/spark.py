@@ -15,7 +15,13 @@ from goldseam.config.common import EngineConfig
 from goldseam.runner.workers.commands import kill_tree
 
 _MISSING = "pyspark" if not importlib.util.find_spec("pyspark") else None if shutil.which("java") else "java"
-NEEDS_SPARK = [pytest.mark.xdist_group("spark"), pytest.mark.skipif(bool(_MISSING), reason=f"needs {_MISSING}")]
+NEEDS_SPARK = [
+    pytest.mark.spark,
+    pytest.mark.xdist_group("spark"),
+    pytest.mark.skipif(bool(_MISSING), reason=f"needs {_MISSING}"),
+]
+# Runs a test with each engine behind `engine` and `lakehouse`. As `pytestmark`, it does so for a whole suite.
+ON_EACH_ENGINE = pytest.mark.parametrize("engine_type", ["duckdb", pytest.param("spark", marks=NEEDS_SPARK)])
 
 HADOOP = Path(__file__).with_name("hadoop")
 
