@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test quick lint docs bench
 
 demo: .venv/.product
 	$(BIN)/goldseam demo
 
 test: .venv/.tools
 	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
+
+# The loading core, and every other test that needs no whole project.
+quick: .venv/.tools
+	$(BIN)/pytest -n 2 -m "(core or not project) and not (spark or browser or server or slow)" $(PYTEST_OPTIONS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check
