@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from goldseam.console.visit import Visit
+from goldseam.console.request import Visit
 from goldseam.console.wording import address
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult

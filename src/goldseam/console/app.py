@@ -26,7 +26,7 @@ from goldseam.console.cache import Surveys
 from goldseam.console.pages import PAGES
 from goldseam.console.reads import API
 from goldseam.console.rendering import ASSETS, asset, render
-from goldseam.console.visit import BadFieldError, Visit
+from goldseam.console.request import BadFieldError, Visit
 from goldseam.project import Project, workspace_of
 from goldseam.reports.json_form import jsonable
 

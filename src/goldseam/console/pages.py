@@ -11,7 +11,7 @@ from starlette.responses import FileResponse, Response
 from goldseam.codes.errors import GoldseamError
 from goldseam.console import charts, graph, reads
 from goldseam.console.rendering import render
-from goldseam.console.visit import Visit
+from goldseam.console.request import Visit
 from goldseam.reports.paging import PAGE_SIZE, page_of
 from goldseam.reports.table_status import Condition
 

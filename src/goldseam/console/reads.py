@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
-from goldseam.console.visit import Visit
+from goldseam.console.request import Visit
 from goldseam.reports.incidents import IncidentReport
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.paging import Page

@@ -17,7 +17,7 @@ from starlette.responses import HTMLResponse
 
 from goldseam.codes.phrases import plural
 from goldseam.console import markdown, wording
-from goldseam.console.visit import Visit
+from goldseam.console.request import Visit
 from goldseam.state.standings import RecentRun
 
 ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}

@@ -6,7 +6,7 @@ from starlette.responses import RedirectResponse, Response
 
 from goldseam.console.access import SESSION_COOKIE, SESSION_LIFE
 from goldseam.console.rendering import render
-from goldseam.console.visit import Visit
+from goldseam.console.request import Visit
 
 
 def form(visit: Visit, problem: str = "", status: int = 200) -> Response:

@@ -11,8 +11,8 @@ from goldseam.config.connections import FilesConnection
 from goldseam.config.specs import EntitySpec, locate
 from goldseam.config.templates import fill_date
 from goldseam.pipeline.request import Places
+from goldseam.scheduler.context import Situation
 from goldseam.scheduler.loads import ABOUT_THE_DELIVERY
-from goldseam.scheduler.situation import Situation
 from goldseam.scheduler.timetable import Timetable, is_dated
 
 

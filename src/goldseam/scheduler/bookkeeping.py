@@ -11,9 +11,9 @@ from goldseam.config.specs import EntitySpec
 from goldseam.pipeline.request import Action
 from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
+from goldseam.scheduler.context import unfinished_tasks
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
-from goldseam.scheduler.situation import unfinished_tasks
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state.runs import Run
 from goldseam.state.schedule import LoadMark, OwedDay, PendingRepair, load_marks, marks, owed_days, pending_repairs

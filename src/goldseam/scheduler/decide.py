@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
+from goldseam.scheduler.context import Situation, Turn
 from goldseam.scheduler.decisions import Decision
 from goldseam.scheduler.jobs import decide_job
 from goldseam.scheduler.loads import decide_load
 from goldseam.scheduler.models import decide_model, in_build_order
 from goldseam.scheduler.repairs import decide_repair
-from goldseam.scheduler.situation import Situation, Turn
 from goldseam.scheduler.timetable import Timetable
 
 

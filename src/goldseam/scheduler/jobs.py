@@ -5,8 +5,8 @@ from datetime import date, datetime, timedelta
 
 from goldseam.config.base import format_duration
 from goldseam.runner.plan import RunRequest
+from goldseam.scheduler.context import Situation, Turn
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
-from goldseam.scheduler.situation import Situation, Turn
 from goldseam.scheduler.timetable import Cron, TimedJob, Timetable, is_dated
 from goldseam.state.schedule import Mark, OwedDay
 from goldseam.state.tables import TableRecord

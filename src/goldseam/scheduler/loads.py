@@ -10,8 +10,8 @@ from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration
 from goldseam.config.specs import EntitySpec
 from goldseam.runner.plan import RunRequest
+from goldseam.scheduler.context import Turn
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
-from goldseam.scheduler.situation import Turn
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state.schedule import OwedDay
 

@@ -16,13 +16,13 @@ from goldseam.config.problems import ConfigError, Problem
 from goldseam.monitors.monitor import sight_watched
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.awaited_files import look_for_files
+from goldseam.scheduler.context import Situation, read_situation
 from goldseam.scheduler.decide import decide
 from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.housekeeping import Duties, contained
 from goldseam.scheduler.jobs import current_mark
 from goldseam.scheduler.launcher import Launcher
 from goldseam.scheduler.repairs import untold
-from goldseam.scheduler.situation import Situation, read_situation
 from goldseam.scheduler.timetable import Timetable
 from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event

@@ -7,8 +7,8 @@ from functools import partial
 from goldseam.codes.registry import Code
 from goldseam.config.specs import ModelSpec
 from goldseam.runner.plan import RunRequest
+from goldseam.scheduler.context import Turn
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
-from goldseam.scheduler.situation import Turn
 from goldseam.scheduler.timetable import Timetable, definition_of
 from goldseam.state.schedule import Mark
 

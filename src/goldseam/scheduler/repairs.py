@@ -8,8 +8,8 @@ from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS
 from goldseam.codes.registry import Code, is_transient
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
+from goldseam.scheduler.context import FailedRun, Turn
 from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, some, subject_of
-from goldseam.scheduler.situation import FailedRun, Turn
 from goldseam.scheduler.timetable import is_dated
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
