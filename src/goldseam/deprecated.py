@@ -8,7 +8,7 @@ from typing import Any
 
 from goldseam.alerts.dispatch import keep_reported, report_findings
 from goldseam.governance.deployed_config import config_store
-from goldseam.monitors.monitor import check_tables, follow_watched, sight_watched, volume_limits
+from goldseam.monitors.monitor import check_tables, follow_watched, read_watched, volume_limits
 from goldseam.observers import observers_of
 from goldseam.workspace import Workspace
 
@@ -25,7 +25,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "places": Workspace.places,
     "report_findings": report_findings,
     "runner": Workspace.runner,
-    "sight_watched": sight_watched,
+    "sight_watched": read_watched,
     "steady_config": Workspace.steady_config,
     "volume_gate": volume_limits,
 }

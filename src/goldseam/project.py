@@ -18,11 +18,11 @@ from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.diagnosis.report import Diagnosis, Failure
 from goldseam.governance import deploy, endorse
-from goldseam.governance.deploy import Published
-from goldseam.governance.findings import Finding
+from goldseam.governance.deploy import DeployResult
+from goldseam.governance.findings import AuditFinding
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance
 from goldseam.monitors import monitor
-from goldseam.monitors.backtest import Day as DayVolume
+from goldseam.monitors.backtest import DayVolume
 from goldseam.observers import HOOKS
 from goldseam.operations import cursors, locks
 from goldseam.operations.runs import Day, OnProgress, cancel, repair, run_request, start
@@ -48,7 +48,7 @@ from goldseam.state.incidents import Incident
 from goldseam.state.notifications import Notification
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
-from goldseam.state.standings import Release
+from goldseam.state.standings import LockRelease
 from goldseam.storage.tokens import TokenProvider
 from goldseam.workspace import WorkingFiles, Workspace, utc_now
 
@@ -58,8 +58,8 @@ if TYPE_CHECKING:
     from goldseam.alerts.drill import DrillReport
     from goldseam.alerts.routing import Route
     from goldseam.catalog.rejects import Rejects
-    from goldseam.integrations.odcs.importing import Imported
-    from goldseam.monitors.check import Survey
+    from goldseam.integrations.odcs.importing import ContractImport
+    from goldseam.monitors.check import MonitorReport
 
 
 class Project:
@@ -134,7 +134,7 @@ class Project:
         return find_problems(self._workspace.config, self._workspace.engine_type)
 
     @staticmethod
-    def contract_import(file: str | Path) -> "Imported":
+    def contract_import(file: str | Path) -> "ContractImport":
         """Drafts a load from a data contract, and lists what the load cannot express. It needs no open project."""
         from goldseam.integrations.odcs.importing import import_contract
 
@@ -311,9 +311,9 @@ class Project:
 
         With `at`, that time is the clock. A dry run only decides.
         """
-        from goldseam.scheduler.loop import Ticker
+        from goldseam.scheduler.loop import Scheduler
 
-        scheduler = Ticker(self._workspace.at(at))
+        scheduler = Scheduler(self._workspace.at(at))
         return scheduler.preview() if dry_run else scheduler.tick()
 
     def schedule(self, at: dt.datetime | str | None = None) -> list[Decision]:
@@ -330,9 +330,9 @@ class Project:
 
         It then cancels them, and the next scheduler finishes them.
         """
-        from goldseam.scheduler.loop import Ticker
+        from goldseam.scheduler.loop import Scheduler
 
-        Ticker(self._workspace).loop(stop, interval, on_tick or (lambda report: None))
+        Scheduler(self._workspace).loop(stop, interval, on_tick or (lambda report: None))
 
     def scheduler_health(self, config: ProjectConfig | None = None) -> SchedulerHealth:
         """Returns when the last tick was, and whether ticks have stopped."""
@@ -340,7 +340,7 @@ class Project:
             deprecated.warn("Project.scheduler_health(config)")
         return scheduler_health(self._workspace, config)
 
-    def monitor(self, at: dt.datetime | str | None = None) -> "Survey":
+    def monitor(self, at: dt.datetime | str | None = None) -> "MonitorReport":
         """Checks every table's lateness and volume, tells the owners what is new, and starts nothing."""
         return monitor.monitor(self._workspace.at(at))
 
@@ -388,15 +388,15 @@ class Project:
         allow_dirty: bool = False,
         by: str | None = None,
         progress: OnProgress = None,
-    ) -> Published:
+    ) -> DeployResult:
         """Validates the config and publishes it. If the `smoke` tasks fail, it raises `RunFailedError` instead."""
         return deploy.deploy(self._workspace, smoke=smoke, date=date, allow_dirty=allow_dirty, by=by, progress=progress)
 
-    def rollback(self, *, by: str | None = None) -> Published:
+    def rollback(self, *, by: str | None = None) -> DeployResult:
         """Makes the deployment before this one current again. Each further call goes one further back."""
         return deploy.rollback(self._workspace, by=by)
 
-    def audit(self) -> list[Finding]:
+    def audit(self) -> list[AuditFinding]:
         """Lists where Git, the deployed config, the runs, the tables and the alert routes disagree.
 
         A check that cannot be made is a finding too, and the others go on.
@@ -454,7 +454,7 @@ class Project:
         """Returns one incident with its notifications, the silences that cover it, and the last run that met it."""
         return incidents.incident_report(self._workspace, incident_id)
 
-    def lock_releases(self) -> list[Release]:
+    def lock_releases(self) -> list[LockRelease]:
         """Returns the latest releases of locks that a person made, or that followed a holder's proved death."""
         return runs.lock_releases(self._workspace)
 

@@ -3,7 +3,7 @@ from itertools import combinations
 
 from goldseam.console.charts import timeline, volume_chart
 from goldseam.console.graph import MOST_BOXES, draw
-from goldseam.monitors.backtest import Day
+from goldseam.monitors.backtest import DayVolume
 from goldseam.state.standings import AttemptRecord
 from goldseam.state.task_runs import TaskRun
 
@@ -33,11 +33,14 @@ def test_loads_whose_tasks_wait_for_each_other_are_still_drawn():
 
 
 def test_row_counts_are_plotted_from_zero_with_a_band_where_there_is_a_range():
-    days = [Day(date(2026, 1, 1), 100, None, None), Day(date(2026, 1, 2), 0, 50, 200)]
+    days = [DayVolume(date(2026, 1, 1), 100, None, None), DayVolume(date(2026, 1, 2), 0, 50, 200)]
     chart = volume_chart(days)
-    assert [(mark.x, mark.y, mark.reading.tone) for mark in chart.marks] == [(25, 50, "running"), (75, 100, "failed")]
+    assert [(point.x, point.y, point.measurement.tone) for point in chart.points] == [
+        (25, 50, "running"),
+        (75, 100, "failed"),
+    ]
     assert chart.bands == ["50.00,0.00 100.00,0.00 100.00,75.00 50.00,75.00"]
-    assert volume_chart([Day(date(2026, 1, 1), 0, 0, 0)]).grid == [(100, "0"), (0, "1")]
+    assert volume_chart([DayVolume(date(2026, 1, 1), 0, 0, 0)]).grid == [(100, "0"), (0, "1")]
 
 
 def test_a_repair_hours_later_gets_a_scale_of_its_own():

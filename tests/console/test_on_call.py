@@ -1,7 +1,7 @@
 from datetime import UTC, date, datetime, timedelta
 
 from goldseam.project import workspace_of
-from goldseam.reports.on_call import Burden, Noise
+from goldseam.reports.on_call import AlertCounts, OwnerWorkload
 from goldseam.state import notifications
 from goldseam.state.notifications import Notification
 
@@ -31,8 +31,8 @@ def test_a_retry_counts_as_absorbed_and_a_repair_by_a_person_does_not(shop):
 
     report = shop.project.on_call_report()
     assert (report.failed_attempts, report.absorbed, report.incidents, report.still_open) == (2, 1, 1, 0)
-    assert report.owners == [Burden("lead", 1, 0, 0, timedelta(minutes=10), timedelta(hours=1))]
-    assert report.noisiest_tables == [Noise("Sales_Shop.t", 1, 1), Noise("Sales_Bank.r", 0, 1)]
+    assert report.owners == [OwnerWorkload("lead", 1, 0, 0, timedelta(minutes=10), timedelta(hours=1))]
+    assert report.noisiest_tables == [AlertCounts("Sales_Shop.t", 1, 1), AlertCounts("Sales_Bank.r", 0, 1)]
     assert shop.project.on_call_report(last_day=date(2026, 1, 4)).failed_attempts == 0
 
 

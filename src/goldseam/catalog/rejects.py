@@ -20,7 +20,7 @@ _LEADING = ("_reasons", "_batch_id", "_source_file", "_row_number")
 
 
 @dataclass(frozen=True)
-class Sample:
+class RejectedRow:
     batch_id: str
     source_file: str
     row_number: int
@@ -29,10 +29,10 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Reason:
+class RejectReason:
     reason: str
     rows: int
-    samples: list[Sample]
+    samples: list[RejectedRow]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Rejects:
     table: str
     batch_id: str | None
     rows: int
-    reasons: list[Reason]
+    reasons: list[RejectReason]
     """Most frequent first. A row that broke several rules counts for each."""
 
 
@@ -66,7 +66,7 @@ class Quarantine:
         for reasons, rows in found:
             counts |= {reason: counts.get(reason, 0) + rows for reason in reasons.split(",")}
         ordered = sorted(counts, key=lambda reason: (-counts[reason], reason))
-        reasons = [Reason(reason, counts[reason], self._samples(reason)) for reason in ordered]
+        reasons = [RejectReason(reason, counts[reason], self._samples(reason)) for reason in ordered]
         return Rejects(self._name, self._batch_id, sum(rows for _, rows in found), reasons)
 
     def export(self, path: Path) -> None:
@@ -91,7 +91,7 @@ class Quarantine:
             for batch in self._engine.stream(query):
                 writer.writerows(map(_inert, row) for row in zip(*batch.to_pydict().values(), strict=True))
 
-    def _samples(self, reason: str) -> list[Sample]:
+    def _samples(self, reason: str) -> list[RejectedRow]:
         columns = self._columns_behind(reason)
         has_reason = f"instr(',' || _reasons || ',', {self._engine.dialect.text(f',{reason},')}) > 0"
         query = (
@@ -100,7 +100,7 @@ class Quarantine:
         )
         rows = self._engine.rows(query)
         return [
-            Sample(batch, file, number, dict(zip(columns, values, strict=True)))
+            RejectedRow(batch, file, number, dict(zip(columns, values, strict=True)))
             for batch, file, number, *values in rows
         ]
 

@@ -28,14 +28,14 @@ def demo(
     from goldseam.onboarding.demo import NIGHTS, play_demo
 
     folder = folder or Path("goldseam-demo" if context.obj == "." else context.obj)
-    for number, scene in enumerate(play_demo(folder)):
+    for number, night in enumerate(play_demo(folder)):
         if number == 0:
             say((f"{NIGHTS} nights of a small shop, as real runs in {folder}. The quiet ones are not shown.\n", "bold"))
-        if scene.caption or scene.result.failed:
-            say((f"{scene.day}  ", "dim"), badge(scene.result.status, 6), f"  {scene.caption or scene.result.message}")
+        if night.caption or night.result.failed:
+            say((f"{night.day}  ", "dim"), badge(night.result.status, 6), f"  {night.caption or night.result.message}")
             sys.stdout.flush()
     say()
-    for task in scene.result.tasks:
+    for task in night.result.tasks:
         if not task.succeeded:
             say_task(task)
     say(("\nThe last night is still broken, and the alerts that were sent are in alerts.jsonl. Try next:", "bold cyan"))

@@ -11,7 +11,7 @@ from goldseam.codes.errors import UsageError
 from goldseam.codes.registry import Code
 
 if TYPE_CHECKING:
-    from goldseam.governance.deploy import Published
+    from goldseam.governance.deploy import DeployResult
     from goldseam.runner.results import RunResult
 
 commands = typer.Typer()
@@ -67,7 +67,7 @@ def _say_smoke(result: "RunResult") -> None:
         say(badge(task.status or task.state, 7), f" {task.task}  {code}{task.message}")
 
 
-def _say_published(published: "Published") -> None:
+def _say_published(published: "DeployResult") -> None:
     deployment = published.deployment
     if published.smoke:
         _say_smoke(published.smoke)

@@ -18,7 +18,8 @@ from goldseam.codes.phrases import listed
 from goldseam.diagnosis.report import Answer, Changes, Diagnosis, Failure, Precedent
 
 if TYPE_CHECKING:
-    from goldseam.catalog.rejects import Reason
+    from goldseam.catalog.rejects import RejectReason
+
 
 _LABEL = 11
 _WIDEST = 110
@@ -102,7 +103,7 @@ def _impact(failure: Failure) -> list[str]:
     return ["; ".join(parts)]
 
 
-def _rejects(reason: "Reason | None") -> Iterator[str]:
+def _rejects(reason: "RejectReason | None") -> Iterator[str]:
     if reason is not None:
         yield f"{reason.rows:,} for {reason.reason}, such as:"
         places: dict[str, str] = {}

@@ -33,7 +33,7 @@ def serve(
     from goldseam.console.server import Server
 
     server = Server(project_of(context, deployed=deployed), host, port)
-    for name, each in server.console.gate.tokens.items():
+    for name, each in server.console.access.tokens.items():
         if len(each.token) < _SHORT_TOKEN:
             complain(
                 f"The token of {name} is short enough to be guessed. Use {_SHORT_TOKEN} random characters or more."

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import ConsoleToken
+from goldseam.http import is_loopback
 from goldseam.workspace import current_user
 
 T = TypeVar("T")
@@ -84,7 +85,7 @@ SESSION_LIFE = timedelta(days=30)
 
 
 @dataclass(frozen=True)
-class Visitor:
+class User:
     name: str
     may_operate: bool
     form_token: str | None
@@ -92,10 +93,10 @@ class Visitor:
     signed_in: bool = False
 
 
-class Gate:
+class AccessControl:
     """Without tokens the console is for this machine's own user, on loopback. With them, everybody needs one."""
 
-    def __init__(self, config: ProjectConfig, bound_to: str, before: "Gate | None" = None) -> None:
+    def __init__(self, config: ProjectConfig, bound_to: str, before: "AccessControl | None" = None) -> None:
         declared = config.settings.console_tokens
         self._bound_to = bound_to
         self._secret: bytes = before._secret if before else secrets.token_bytes(32)
@@ -110,8 +111,8 @@ class Gate:
         }
         self.is_open = not declared and is_loopback(bound_to)
 
-    def updated(self, config: ProjectConfig) -> "Gate":
-        return Gate(config, self._bound_to, self)
+    def updated(self, config: ProjectConfig) -> "AccessControl":
+        return AccessControl(config, self._bound_to, self)
 
     def require_a_way_in(self) -> None:
         if self.is_open or self.tokens:
@@ -144,21 +145,21 @@ class Gate:
             ""
         }
 
-    def visitor(self, address: str, authorization: str | None, session: str | None, now: datetime) -> Visitor | None:
+    def user(self, address: str, authorization: str | None, session: str | None, now: datetime) -> User | None:
         """Like `holder_of`, it raises `TooManyGuessesError`."""
         if self.is_open:
-            return Visitor(current_user(), True, self.anonymous_form_token)
+            return User(current_user(), True, self.anonymous_form_token)
         scheme, _, offered = (authorization or "").partition(" ")
         if scheme.lower() == "bearer":
             name = self.holder_of(address, offered, now)
-            return None if name is None else Visitor(name, self._may_operate(name), None)
+            return None if name is None else User(name, self._may_operate(name), None)
         if not session:
             return None
         holders = (name for name in self.tokens if self._is_session_of(name, session, now))
         name = self._guesses.check(address, session, now, lambda: next(holders, None), is_session=True)
         if name is None:
             return None
-        return Visitor(name, self._may_operate(name), self._signed(name, f"form {session}"), signed_in=True)
+        return User(name, self._may_operate(name), self._signed(name, f"form {session}"), signed_in=True)
 
     def holder_of(self, address: str, offered: str, now: datetime) -> str | None:
         holders = (name for name, each in self.tokens.items() if is_same(offered.strip(), each.token.strip()))
@@ -188,11 +189,6 @@ class Gate:
 def is_same(offered: str, secret: str) -> bool:
     """Digests are compared, so the time taken tells neither the secret's content nor its length."""
     return hmac.compare_digest(hashlib.sha256(_bytes(offered)).digest(), hashlib.sha256(_bytes(secret)).digest())
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host.lower() == "localhost"
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -2,53 +2,55 @@
 
 from collections.abc import Callable
 
-from goldseam.console.request import Visit
+from goldseam.console.request import ConsoleRequest
 from goldseam.console.wording import address
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
 
 
-def run(visit: Visit) -> str:
-    target, day = visit.required("target"), visit.day("date")
-    return _follow(visit, lambda shown: visit.project.run(target, date=day, by=visit.by, progress=shown))
+def run(request: ConsoleRequest) -> str:
+    target, day = request.required("target"), request.day("date")
+    return _follow(request, lambda shown: request.project.run(target, date=day, by=request.by, progress=shown))
 
 
-def repair(visit: Visit) -> str:
-    run_id = visit.required("run")
-    return _follow(visit, lambda shown: visit.project.repair(run_id, by=visit.by, progress=shown))
+def repair(request: ConsoleRequest) -> str:
+    run_id = request.required("run")
+    return _follow(request, lambda shown: request.project.repair(run_id, by=request.by, progress=shown))
 
 
-def replay(visit: Visit) -> str:
-    task, batch = visit.required("task"), visit.required("batch")
-    return _follow(visit, lambda shown: visit.project.replay(task, batch, by=visit.by, progress=shown))
+def replay(request: ConsoleRequest) -> str:
+    task, batch = request.required("task"), request.required("batch")
+    return _follow(request, lambda shown: request.project.replay(task, batch, by=request.by, progress=shown))
 
 
-def cancel(visit: Visit) -> str:
-    return address("runs", visit.project.cancel(visit.required("run"), by=visit.by))
+def cancel(request: ConsoleRequest) -> str:
+    return address("runs", request.project.cancel(request.required("run"), by=request.by))
 
 
-def ack(visit: Visit) -> str:
-    return address("incidents", visit.project.ack(visit.required("incident"), by=visit.by).incident_id)
+def ack(request: ConsoleRequest) -> str:
+    return address("incidents", request.project.ack(request.required("incident"), by=request.by).incident_id)
 
 
-def silence(visit: Visit) -> str:
-    made = visit.project.silence(visit.required("target"), visit.required("for"), visit.text("reason"), by=visit.by)
+def silence(request: ConsoleRequest) -> str:
+    made = request.project.silence(
+        request.required("target"), request.required("for"), request.text("reason"), by=request.by
+    )
     return address("incidents", made.target) if made.target.isdecimal() else "/incidents#silences"
 
 
-def unsilence(visit: Visit) -> str:
-    visit.project.unsilence(target := visit.required("target"), by=visit.by)
+def unsilence(request: ConsoleRequest) -> str:
+    request.project.unsilence(target := request.required("target"), by=request.by)
     return address("incidents", target) if target.isdecimal() else "/incidents"
 
 
-def unlock(visit: Visit) -> str:
-    target, holder, force = visit.required("target"), visit.required("run"), visit.text("force") == "yes"
-    visit.project.unlock(target, holder, visit.text("reason"), force=force, by=visit.by)
+def unlock(request: ConsoleRequest) -> str:
+    target, holder, force = request.required("target"), request.required("run"), request.text("force") == "yes"
+    request.project.unlock(target, holder, request.text("reason"), force=force, by=request.by)
     return "/locks"
 
 
-def _follow(visit: Visit, start: Callable[[Callable[[Progress], None]], RunResult]) -> str:
-    run_id = visit.background.start(start)
+def _follow(request: ConsoleRequest, start: Callable[[Callable[[Progress], None]], RunResult]) -> str:
+    run_id = request.background.start(start)
     return address("runs", run_id) if run_id else "/runs"
 
 

@@ -19,18 +19,18 @@ from starlette.routing import Route
 from goldseam.codes.errors import GoldseamError, LoadError, UsageError
 from goldseam.config.problems import ConfigError
 from goldseam.console import metrics, sign_in
-from goldseam.console.access import SESSION_COOKIE, Gate, TooManyGuessesError, is_same
+from goldseam.console.access import SESSION_COOKIE, AccessControl, TooManyGuessesError, is_same
 from goldseam.console.actions import ACTIONS
 from goldseam.console.background import Background
-from goldseam.console.cache import Surveys
+from goldseam.console.cache import Caches
 from goldseam.console.pages import PAGES
 from goldseam.console.reads import API
 from goldseam.console.rendering import ASSETS, asset, render
-from goldseam.console.request import BadFieldError, Visit
+from goldseam.console.request import BadFieldError, ConsoleRequest
 from goldseam.project import Project, workspace_of
 from goldseam.reports.json_form import jsonable
 
-View = Callable[[Visit], Response]
+View = Callable[[ConsoleRequest], Response]
 
 _LARGEST_FORM = 16_384
 _HEADERS = {
@@ -56,10 +56,10 @@ class Console:
     def __init__(self, project: Project, host: str = "127.0.0.1") -> None:
         """`host` is the address that it will listen on. Anywhere but on loopback, it needs tokens."""
         self._project, self._config = project, workspace_of(project).config
-        self.gate = Gate(self._config, host)
-        self.gate.require_a_way_in()
+        self.access = AccessControl(self._config, host)
+        self.access.require_a_way_in()
         self.background = Background(project)
-        self.surveys = Surveys(project)
+        self.caches = Caches(project)
         self.app = Starlette(routes=self._routes())
 
     def _routes(self) -> list[Route]:
@@ -83,18 +83,18 @@ class Console:
         ]
 
     def _endpoint(self, view: View, needs: Needs) -> Callable[[Request], Awaitable[Response]]:
-        async def endpoint(request: Request) -> Response:
-            body = await _small_body(request)
+        async def endpoint(http: Request) -> Response:
+            body = await _small_body(http)
             if body is None:
                 response: Response = PlainTextResponse("The form is too large.", 413)
             else:
-                response = await run_in_threadpool(self._answer, request, body, view, needs)
+                response = await run_in_threadpool(self._answer, http, body, view, needs)
             response.headers.update({name: value for name, value in _HEADERS.items() if name not in response.headers})
             return response
 
         return endpoint
 
-    def _answer(self, request: Request, body: bytes, view: View, needs: Needs) -> Response:
+    def _answer(self, http: Request, body: bytes, view: View, needs: Needs) -> Response:
         with ExitStack() as stack:
             unreadable = None
             try:
@@ -102,115 +102,121 @@ class Console:
             except GoldseamError as error:
                 # The tokens last read stay in force, so that only their holders see what is wrong.
                 config, unreadable = self._config, error
-            gate = self.gate if config is self._config else self.gate.updated(config)
-            self.gate, self._config = gate, config
-            if not gate.answers_to(request.headers.get("host", "")):
+            access = self.access if config is self._config else self.access.updated(config)
+            self.access, self._config = access, config
+            if not access.answers_to(http.headers.get("host", "")):
                 return PlainTextResponse("Unknown host name. Another one needs console_url and console_tokens.", 400)
             now = self._project.clock()
-            fields = dict(
-                parse_qsl(body.decode(errors="replace")) if request.method == "POST" else request.query_params
+            fields = dict(parse_qsl(body.decode(errors="replace")) if http.method == "POST" else http.query_params)
+            request = ConsoleRequest(
+                http, fields, self._project, config, access, self.background, self.caches, now, None
             )
-            visit = Visit(request, fields, self._project, config, gate, self.background, self.surveys, now, None)
             try:
-                credentials = request.headers.get("authorization"), request.cookies.get(SESSION_COOKIE)
-                visit = replace(visit, visitor=gate.visitor(visit.address, *credentials, now))
+                credentials = http.headers.get("authorization"), http.cookies.get(SESSION_COOKIE)
+                request = replace(request, user=access.user(request.address, *credentials, now))
             except TooManyGuessesError as error:
                 if needs is not Needs.NOTHING:
-                    return _slow_down(visit, error)
-            if refusal := _refusal(visit, needs):
+                    return _slow_down(request, error)
+            if refusal := _refusal(request, needs):
                 return refusal
             if unreadable and needs is not Needs.NOTHING:
-                return _problem(visit, 503, "The project cannot be read", str(unreadable))
-            return _contained(view, visit)
+                return _problem(request, 503, "The project cannot be read", str(unreadable))
+            return _contained(view, request)
 
 
-async def _small_body(request: Request) -> bytes | None:
+async def _small_body(http: Request) -> bytes | None:
     body = b""
-    async for chunk in request.stream():
+    async for chunk in http.stream():
         if len(body := body + chunk) > _LARGEST_FORM:
             return None
     return body
 
 
-def _refusal(visit: Visit, needs: Needs) -> Response | None:
-    request, visitor = visit.request, visit.visitor
-    if visitor is None and needs is not Needs.NOTHING:
-        if _is_a_program(visit):
-            refusal = _problem(visit, 401, "Not signed in", "Send a token in the header `Authorization: Bearer TOKEN`.")
+def _refusal(request: ConsoleRequest, needs: Needs) -> Response | None:
+    http, user = request.http, request.user
+    if user is None and needs is not Needs.NOTHING:
+        if _is_a_program(request):
+            refusal = _problem(
+                request, 401, "Not signed in", "Send a token in the header `Authorization: Bearer TOKEN`."
+            )
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
-        wanted = f"{quote(request.scope['path'])}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        wanted = f"{quote(http.scope['path'])}?{http.url.query}".rstrip("?") if http.method == "GET" else "/"
         return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
-    if request.method == "POST":
-        expected = visitor.form_token if visitor else visit.gate.anonymous_form_token
-        if not visit.gate.comes_from_here(request.headers) or (expected and not is_same(visit.text("csrf"), expected)):
+    if http.method == "POST":
+        expected = user.form_token if user else request.access.anonymous_form_token
+        if not request.access.comes_from_here(http.headers) or (
+            expected and not is_same(request.text("csrf"), expected)
+        ):
             why = "The form came from another site, or is out of date. Go back, reload the page and try again."
-            return _problem(visit, 403, "Nothing was done", why)
-    if visitor and needs is Needs.OPERATE and not visitor.may_operate:
-        return _problem(visit, 403, "Nothing was done", f"The token of {visitor.name} may only read.")
-    if any("\0" in text for text in (*visit.fields.values(), *request.path_params.values())):
-        return _problem(visit, 400, "That cannot be read", "The request holds a NUL character.")
+            return _problem(request, 403, "Nothing was done", why)
+    if user and needs is Needs.OPERATE and not user.may_operate:
+        return _problem(request, 403, "Nothing was done", f"The token of {user.name} may only read.")
+    if any("\0" in text for text in (*request.fields.values(), *http.path_params.values())):
+        return _problem(request, 400, "That cannot be read", "The request holds a NUL character.")
     return None
 
 
-def _contained(view: View, visit: Visit) -> Response:
-    is_action = visit.request.method == "POST"
+def _contained(view: View, request: ConsoleRequest) -> Response:
+    is_action = request.http.method == "POST"
     try:
-        return view(visit)
+        return view(request)
     except TooManyGuessesError as error:
-        return _slow_down(visit, error)
+        return _slow_down(request, error)
     except (UsageError, ConfigError) as error:
-        if visit.request.path_params and not isinstance(error, BadFieldError):
-            return _problem(visit, 404, "Not found", str(error))
-        return _problem(visit, 400, "Nothing was done" if is_action else "That cannot be shown", str(error))
+        if request.http.path_params and not isinstance(error, BadFieldError):
+            return _problem(request, 404, "Not found", str(error))
+        return _problem(request, 400, "Nothing was done" if is_action else "That cannot be shown", str(error))
     except LoadError as error:
-        return _problem(visit, 503, str(error.code), error.message)
+        return _problem(request, 503, str(error.code), error.message)
     except Exception as error:
-        logging.getLogger(__name__).error("%s", visit.config.redact(traceback.format_exc()))
-        return _problem(visit, 500, "UNEXPECTED", f"Goldseam raised {type(error).__name__}; the server's log has more.")
+        logging.getLogger(__name__).error("%s", request.config.redact(traceback.format_exc()))
+        return _problem(
+            request, 500, "UNEXPECTED", f"Goldseam raised {type(error).__name__}; the server's log has more."
+        )
 
 
-def _problem(visit: Visit, status: int, title: str, message: str) -> Response:
-    message = visit.config.redact(message)
-    if _is_a_program(visit):
+def _problem(request: ConsoleRequest, status: int, title: str, message: str) -> Response:
+    message = request.config.redact(message)
+    if _is_a_program(request):
         return JSONResponse({"error": title, "message": message}, status)
-    return render(visit, "problem", status, title=title, message=message)
+    return render(request, "problem", status, title=title, message=message)
 
 
-def _slow_down(visit: Visit, error: TooManyGuessesError) -> Response:
-    refusal = _problem(visit, 429, "Too many wrong tokens", str(error))
+def _slow_down(request: ConsoleRequest, error: TooManyGuessesError) -> Response:
+    refusal = _problem(request, 429, "Too many wrong tokens", str(error))
     refusal.headers["Retry-After"] = str(error.seconds)
     return refusal
 
 
-def _is_a_program(visit: Visit) -> bool:
-    return "text/html" not in visit.request.headers.get("accept", "") or visit.request.url.path.startswith("/api/")
+def _is_a_program(request: ConsoleRequest) -> bool:
+    return "text/html" not in request.http.headers.get("accept", "") or request.http.url.path.startswith("/api/")
 
 
-def _not_found(visit: Visit) -> Response:
-    return _problem(visit, 404, "Not found", "There is no such page.")
+def _not_found(request: ConsoleRequest) -> Response:
+    return _problem(request, 404, "Not found", "There is no such page.")
 
 
-def _act(action: Callable[[Visit], str], visit: Visit) -> Response:
-    return RedirectResponse(action(visit), 303)
+def _act(action: Callable[[ConsoleRequest], str], request: ConsoleRequest) -> Response:
+    return RedirectResponse(action(request), 303)
 
 
-def _as_json(read: Callable[[Visit], object], visit: Visit) -> Response:
-    return Response(json.dumps(jsonable(read(visit))), media_type="application/json")
+def _as_json(read: Callable[[ConsoleRequest], object], request: ConsoleRequest) -> Response:
+    return Response(json.dumps(jsonable(read(request))), media_type="application/json")
 
 
-def _asset(name: str, visit: Visit) -> Response:
+def _asset(name: str, request: ConsoleRequest) -> Response:
     return Response(asset(name), media_type=ASSETS[name], headers={"Cache-Control": "max-age=31536000, immutable"})
 
 
-def _metrics(visit: Visit) -> Response:
-    return Response(metrics.exposition(visit.project.status()), media_type=metrics.MEDIA_TYPE)
+def _metrics(request: ConsoleRequest) -> Response:
+    return Response(metrics.exposition(request.project.status()), media_type=metrics.MEDIA_TYPE)
 
 
-def _health(visit: Visit) -> Response:
+def _health(request: ConsoleRequest) -> Response:
     """It needs no token, so it says only whether the config and the state store can be read."""
     try:
-        health = visit.project.scheduler_health()
+        health = request.project.scheduler_health()
     except GoldseamError:
         return JSONResponse({"status": "unavailable"}, 503)
     ticks = "stopped" if health.has_stopped else "ticking" if health.last_tick_at else "never ticked"

@@ -1,4 +1,4 @@
-"""Runs that a visitor starts. Each has a thread of its own, so that the request can answer at once."""
+"""Runs that a user starts. Each has a thread of its own, so that the request can answer at once."""
 
 import logging
 import threading

@@ -18,7 +18,7 @@ _SHUTDOWN_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class Result(Generic[Found]):
+class CachedValue(Generic[Found]):
     found: Found
     at: datetime
     """When the work began: nothing in it is older."""
@@ -26,16 +26,16 @@ class Result(Generic[Found]):
     is_being_renewed: bool = False
 
 
-class Survey(Generic[Found]):
+class Cache(Generic[Found]):
     """The work is done only when somebody looks, and once however many do."""
 
     def __init__(self, project: Project, work: Callable[[], Found], good_for: timedelta) -> None:
         self._project, self._work, self._good_for = project, work, good_for
         self._lock = threading.Lock()
-        self._last: Result[Found] | None = None
-        self._renewal: Future[Result[Found]] | None = None
+        self._last: CachedValue[Found] | None = None
+        self._renewal: Future[CachedValue[Found]] | None = None
 
-    def latest(self, config: ProjectConfig, now: datetime) -> Result[Found]:
+    def latest(self, config: ProjectConfig, now: datetime) -> CachedValue[Found]:
         """An outdated result is renewed, and is itself the answer if that is slow. With none yet, this waits."""
         with self._lock:
             last = self._last
@@ -55,27 +55,27 @@ class Survey(Generic[Found]):
         if renewal := self._renewal:
             wait([renewal], _SHUTDOWN_SECONDS)
 
-    def _renew(self, renewal: Future[Result[Found]], config: ProjectConfig, now: datetime) -> None:
+    def _renew(self, renewal: Future[CachedValue[Found]], config: ProjectConfig, now: datetime) -> None:
         try:
             with workspace_of(self._project).steady_config(config):
-                result = Result(self._work(), now, config)
+                result = CachedValue(self._work(), now, config)
         except BaseException as error:
-            # Without the old result the next visitor waits, and so sees the fault.
+            # Without the old result the next user waits, and so sees the fault.
             self._keep(None)
             renewal.set_exception(error)
         else:
             self._keep(result)
             renewal.set_result(result)
 
-    def _keep(self, result: Result[Found] | None) -> None:
+    def _keep(self, result: CachedValue[Found] | None) -> None:
         with self._lock:
             self._last, self._renewal = result, None
 
 
-class Surveys:
+class Caches:
     def __init__(self, project: Project) -> None:
-        self.schedule = Survey(project, lambda: _soonest_first(project.schedule()), good_for=timedelta(seconds=15))
-        self.drift = Survey(project, project.audit, good_for=timedelta(minutes=1))
+        self.schedule = Cache(project, lambda: _soonest_first(project.schedule()), good_for=timedelta(seconds=15))
+        self.drift = Cache(project, project.audit, good_for=timedelta(minutes=1))
 
     def finish(self) -> None:
         self.schedule.finish()

@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from goldseam.console.wording import duration, label, percent, short_count, standing
-from goldseam.monitors.backtest import Day
-from goldseam.state.standings import AttemptRecord, Checked
+from goldseam.monitors.backtest import DayVolume
+from goldseam.state.standings import AttemptRecord, BatchCheck
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     label: str
     value: float
     tone: str
@@ -23,46 +23,46 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Mark:
+class Point:
     x: float
     y: float
-    reading: Reading
+    measurement: Measurement
 
 
 @dataclass(frozen=True)
 class Chart:
-    marks: list[Mark]
+    points: list[Point]
     step: float
-    """The width that each reading has."""
+    """The width that each measurement has."""
     grid: list[tuple[float, str]]
     bands: list[str] = field(default_factory=list)
-    """A polygon's points for each stretch of readings with a range."""
+    """A polygon's points for each stretch of measurements with a range."""
     limit: float | None = None
 
     @property
     def line(self) -> str:
-        return _points([(mark.x, mark.y) for mark in self.marks])
+        return _coordinates([(point.x, point.y) for point in self.points])
 
 
-def chart(readings: Sequence[Reading], unit: Callable[[float], str], limit: float | None = None) -> Chart:
+def chart(measurements: Sequence[Measurement], unit: Callable[[float], str], limit: float | None = None) -> Chart:
     """The axis starts at zero."""
-    highest = max((max(each.value, each.high or 0) for each in readings), default=0)
-    # A range far above every reading would flatten them all.
-    highest = min(highest, 3 * max((each.value for each in readings), default=0) or highest)
+    highest = max((max(each.value, each.high or 0) for each in measurements), default=0)
+    # A range far above every measurement would flatten them all.
+    highest = min(highest, 3 * max((each.value for each in measurements), default=0) or highest)
     ticks = _ticks(max(highest, (limit or 0) * 1.2), is_count=limit is None)
-    step = 100 / max(len(readings), 1)
+    step = 100 / max(len(measurements), 1)
 
     def y(value: float) -> float:
         return round(100 - 100 * min(value / ticks[-1], 1), 2)
 
-    marks = [Mark(round(step * (at + 0.5), 2), y(each.value), each) for at, each in enumerate(readings)]
+    points = [Point(round(step * (at + 0.5), 2), y(each.value), each) for at, each in enumerate(measurements)]
     bands = []
-    for has_range, stretch in groupby(marks, lambda mark: mark.reading.high is not None):
-        edges = [(mark.x + side * step / 2, mark.reading) for mark in stretch for side in (-1, 1)]
+    for has_range, stretch in groupby(points, lambda point: point.measurement.high is not None):
+        edges = [(point.x + side * step / 2, point.measurement) for point in stretch for side in (-1, 1)]
         if has_range:
             above = [(x, y(each.high or 0)) for x, each in edges]
-            bands.append(_points(above + [(x, y(each.low or 0)) for x, each in reversed(edges)]))
-    return Chart(marks, step, [(y(tick), unit(tick)) for tick in ticks], bands, None if limit is None else y(limit))
+            bands.append(_coordinates(above + [(x, y(each.low or 0)) for x, each in reversed(edges)]))
+    return Chart(points, step, [(y(tick), unit(tick)) for tick in ticks], bands, None if limit is None else y(limit))
 
 
 def _ticks(highest: float, *, is_count: bool) -> list[float]:
@@ -72,7 +72,7 @@ def _ticks(highest: float, *, is_count: bool) -> list[float]:
     return [step * at for at in range(max(math.ceil(highest / step), 1) + 1)]
 
 
-def _points(points: Sequence[tuple[float, float]]) -> str:
+def _coordinates(points: Sequence[tuple[float, float]]) -> str:
     return " ".join(f"{x:.2f},{y:.2f}" for x, y in points)
 
 
@@ -94,21 +94,23 @@ class Pass:
     lanes: list[tuple[str, list[Span]]]
 
 
-def volume_chart(days: Sequence[Day]) -> Chart:
-    def reading(day: Day) -> Reading:
+def volume_chart(days: Sequence[DayVolume]) -> Chart:
+    def measurement(day: DayVolume) -> Measurement:
         predicted = "" if day.low is None else f", predicted {day.low:,} to {day.high:,}"
         tone = "failed" if day.is_low or day.is_high else "running"
-        return Reading(str(day.date), day.rows, tone, f"{day.date}: {day.rows:,} rows{predicted}", day.low, day.high)
+        return Measurement(
+            str(day.date), day.rows, tone, f"{day.date}: {day.rows:,} rows{predicted}", day.low, day.high
+        )
 
-    return chart(list(map(reading, days)), short_count)
+    return chart(list(map(measurement, days)), short_count)
 
 
-def reject_chart(batches: Sequence[Checked], limit: float) -> Chart:
-    def reading(batch: Checked) -> Reading:
+def reject_chart(batches: Sequence[BatchCheck], limit: float) -> Chart:
+    def measurement(batch: BatchCheck) -> Measurement:
         title = f"{batch.batch_id}: {batch.rejected_rows:,} of {batch.total_rows:,} ({percent(batch.reject_ratio)})"
-        return Reading(batch.batch_id, batch.reject_ratio, batch.status.lower(), title)
+        return Measurement(batch.batch_id, batch.reject_ratio, batch.status.lower(), title)
 
-    return chart(list(map(reading, batches)), percent, limit)
+    return chart(list(map(measurement, batches)), percent, limit)
 
 
 def timeline(attempts: Sequence[AttemptRecord], starts: Sequence[datetime], now: datetime) -> list[Pass]:

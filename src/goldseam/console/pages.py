@@ -11,46 +11,46 @@ from starlette.responses import FileResponse, Response
 from goldseam.codes.errors import GoldseamError
 from goldseam.console import charts, graph, reads
 from goldseam.console.rendering import render
-from goldseam.console.request import Visit
+from goldseam.console.request import ConsoleRequest
 from goldseam.reports.paging import PAGE_SIZE, page_of
 from goldseam.reports.table_status import Condition
 
 
-def overview(visit: Visit) -> Response:
-    return render(visit, "overview", found=reads.overview(visit), conditions=list(Condition))
+def overview(request: ConsoleRequest) -> Response:
+    return render(request, "overview", found=reads.overview(request), conditions=list(Condition))
 
 
-def runs(visit: Visit) -> Response:
-    return render(visit, "runs", runs=reads.runs(visit), page_size=PAGE_SIZE)
+def runs(request: ConsoleRequest) -> Response:
+    return render(request, "runs", runs=reads.runs(request), page_size=PAGE_SIZE)
 
 
-def run(visit: Visit) -> Response:
-    report = reads.run(visit)
+def run(request: ConsoleRequest) -> Response:
+    report = reads.run(request)
     needs_diagnosis = report.run.status in ("WARN", "FAILED")
     return render(
-        visit,
+        request,
         "run",
         report=report,
         graph=graph.draw(report.tasks),
-        timeline=charts.timeline(report.attempts, report.passes, visit.now),
-        failures=visit.project.diagnose(report.run.run_id).failures if needs_diagnosis else [],
+        timeline=charts.timeline(report.attempts, report.passes, request.now),
+        failures=request.project.diagnose(report.run.run_id).failures if needs_diagnosis else [],
     )
 
 
-def table(visit: Visit) -> Response:
-    project, report = visit.project, reads.table(visit)
+def table(request: ConsoleRequest) -> Response:
+    project, report = request.project, reads.table(request)
     task, contract = report.status.task, report.contract
     with_rejects = [each.batch_id for each in reversed(report.batches) if each.rejected_rows]
-    batch = visit.text("batch") or next(iter(with_rejects), None)
+    batch = request.text("batch") or next(iter(with_rejects), None)
     rejects = fixes = lake_trouble = None
     try:
         rejects = project.quarantine(task, batch) if contract and batch else None
-        fixes = project.date_fixes(task, visit.page()) if report.fixes_dates else None
+        fixes = project.date_fixes(task, request.page()) if report.fixes_dates else None
     except GoldseamError as error:
         # The rest of the page is needed most when the lake is out of reach.
         lake_trouble = str(error)
     return render(
-        visit,
+        request,
         "table",
         report=report,
         volume=charts.volume_chart(project.volume_series(task)),
@@ -62,10 +62,10 @@ def table(visit: Visit) -> Response:
     )
 
 
-def rejects_file(visit: Visit) -> Response:
+def rejects_file(request: ConsoleRequest) -> Response:
     folder = Path(mkdtemp(prefix="goldseam-export-"))
     try:
-        found = visit.project.quarantine(visit.named, visit.text("batch") or None, folder / "rejects.csv")
+        found = request.project.quarantine(request.named, request.text("batch") or None, folder / "rejects.csv")
     except BaseException:
         rmtree(folder)
         raise
@@ -74,49 +74,53 @@ def rejects_file(visit: Visit) -> Response:
     return FileResponse(folder / "rejects.csv", media_type="text/csv", filename=f"{name}.csv", background=tidy)
 
 
-def incidents(visit: Visit) -> Response:
-    open_now = page_of(reads.open_incidents(visit), visit.page("open_page"))
-    return render(visit, "incidents", open=open_now, resolved=reads.resolved(visit), silences=visit.project.silences())
+def incidents(request: ConsoleRequest) -> Response:
+    open_now = page_of(reads.open_incidents(request), request.page("open_page"))
+    return render(
+        request, "incidents", open=open_now, resolved=reads.resolved(request), silences=request.project.silences()
+    )
 
 
-def incident(visit: Visit) -> Response:
-    report = reads.incident(visit)
-    held = [each for each in visit.project.locks() if each.lock.target == report.incident.subject and not each.alive]
-    return render(visit, "incident", report=report, failure=visit.project.diagnose_incident(report.incident), held=held)
+def incident(request: ConsoleRequest) -> Response:
+    report = reads.incident(request)
+    held = [each for each in request.project.locks() if each.lock.target == report.incident.subject and not each.alive]
+    return render(
+        request, "incident", report=report, failure=request.project.diagnose_incident(report.incident), held=held
+    )
 
 
-def runbooks(visit: Visit) -> Response:
-    return render(visit, "runbooks", runbooks=reads.runbooks(visit))
+def runbooks(request: ConsoleRequest) -> Response:
+    return render(request, "runbooks", runbooks=reads.runbooks(request))
 
 
-def runbook(visit: Visit) -> Response:
-    found = visit.project.runbook(visit.named)
-    return render(visit, "runbook", runbook=found, text=found.page.removeprefix(f"# {found.code}\n"))
+def runbook(request: ConsoleRequest) -> Response:
+    found = request.project.runbook(request.named)
+    return render(request, "runbook", runbook=found, text=found.page.removeprefix(f"# {found.code}\n"))
 
 
-def owners(visit: Visit) -> Response:
-    found = visit.project.ownership()
-    return render(visit, "owners", found=found, tables=page_of(found.tables, visit.page()))
+def owners(request: ConsoleRequest) -> Response:
+    found = request.project.ownership()
+    return render(request, "owners", found=found, tables=page_of(found.tables, request.page()))
 
 
-def locks(visit: Visit) -> Response:
-    return render(visit, "locks", held=visit.project.locks(), releases=visit.project.lock_releases())
+def locks(request: ConsoleRequest) -> Response:
+    return render(request, "locks", held=request.project.locks(), releases=request.project.lock_releases())
 
 
-def schedule(visit: Visit) -> Response:
-    survey, health = visit.surveys.schedule.latest(visit.config, visit.now), visit.project.scheduler_health()
-    return render(visit, "schedule", survey=survey, decisions=page_of(survey.found, visit.page()), health=health)
+def schedule(request: ConsoleRequest) -> Response:
+    cached, health = request.caches.schedule.latest(request.config, request.now), request.project.scheduler_health()
+    return render(request, "schedule", cached=cached, decisions=page_of(cached.found, request.page()), health=health)
 
 
-def drift(visit: Visit) -> Response:
-    survey = visit.surveys.drift.latest(visit.config, visit.now)
-    return render(visit, "drift", survey=survey, findings=page_of(survey.found, visit.page()))
+def drift(request: ConsoleRequest) -> Response:
+    cached = request.caches.drift.latest(request.config, request.now)
+    return render(request, "drift", cached=cached, findings=page_of(cached.found, request.page()))
 
 
-def on_call(visit: Visit) -> Response:
-    today = visit.now.astimezone(visit.zone).date()
+def on_call(request: ConsoleRequest) -> Response:
+    today = request.now.astimezone(request.zone).date()
     shortcuts = {days: today - timedelta(days=days - 1) for days in (7, 28, 90)}
-    return render(visit, "on_call", report=reads.on_call(visit), shortcuts=shortcuts)
+    return render(request, "on_call", report=reads.on_call(request), shortcuts=shortcuts)
 
 
 PAGES = {

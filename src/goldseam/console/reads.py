@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
-from goldseam.console.request import Visit
+from goldseam.console.request import ConsoleRequest
 from goldseam.reports.incidents import IncidentReport
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.paging import Page
@@ -14,68 +14,68 @@ from goldseam.state.incidents import Incident
 from goldseam.state.runs import Run
 
 
-def overview(visit: Visit) -> Overview:
-    filters = {"owner": visit.text("owner"), "domain": visit.text("domain"), "search": visit.text("search")}
-    return visit.project.overview(condition=visit.text("status").lower(), page=visit.page(), **filters)
+def overview(request: ConsoleRequest) -> Overview:
+    filters = {"owner": request.text("owner"), "domain": request.text("domain"), "search": request.text("search")}
+    return request.project.overview(condition=request.text("status").lower(), page=request.page(), **filters)
 
 
-def runs(visit: Visit) -> list[Run]:
-    return visit.project.run_history(status=visit.text("status").upper(), before=visit.text("before"))
+def runs(request: ConsoleRequest) -> list[Run]:
+    return request.project.run_history(status=request.text("status").upper(), before=request.text("before"))
 
 
-def run(visit: Visit) -> RunReport:
-    return visit.project.run_report(visit.named, page=visit.page(), event_page=visit.page("events"))
+def run(request: ConsoleRequest) -> RunReport:
+    return request.project.run_report(request.named, page=request.page(), event_page=request.page("events"))
 
 
-def table(visit: Visit) -> TableReport:
-    return visit.project.table_report(visit.named)
+def table(request: ConsoleRequest) -> TableReport:
+    return request.project.table_report(request.named)
 
 
-def open_incidents(visit: Visit) -> list[Incident]:
-    return visit.project.incidents(owner=visit.text("owner") or None)
+def open_incidents(request: ConsoleRequest) -> list[Incident]:
+    return request.project.incidents(owner=request.text("owner") or None)
 
 
-def resolved(visit: Visit) -> Page[Incident]:
-    return visit.project.incident_history(owner=visit.text("owner"), page=visit.page())
+def resolved(request: ConsoleRequest) -> Page[Incident]:
+    return request.project.incident_history(owner=request.text("owner"), page=request.page())
 
 
-def incident(visit: Visit) -> IncidentReport:
-    return visit.project.incident_report(visit.named)
+def incident(request: ConsoleRequest) -> IncidentReport:
+    return request.project.incident_report(request.named)
 
 
-def runbooks(visit: Visit) -> list[Runbook]:
-    return [visit.project.runbook(code) for code in visit.config.runbooks.codes]
+def runbooks(request: ConsoleRequest) -> list[Runbook]:
+    return [request.project.runbook(code) for code in request.config.runbooks.codes]
 
 
-def on_call(visit: Visit) -> OnCallReport:
-    return visit.project.on_call_report(visit.day("from"), visit.day("to"))
+def on_call(request: ConsoleRequest) -> OnCallReport:
+    return request.project.on_call_report(request.day("from"), request.day("to"))
 
 
 def _page(runbook: Runbook) -> dict[str, object]:
     return {"code": runbook.code, "meaning": runbook.meaning, "role": runbook.role, "markdown": runbook.page}
 
 
-API: dict[str, Callable[[Visit], object]] = {
-    "status": lambda visit: visit.project.status(),
+API: dict[str, Callable[[ConsoleRequest], object]] = {
+    "status": lambda request: request.project.status(),
     "overview": overview,
     "runs": runs,
-    "runs/{name}": lambda visit: visit.project.show(visit.named),
+    "runs/{name}": lambda request: request.project.show(request.named),
     "runs/{name}/report": run,
-    "runs/{name}/diagnosis": lambda visit: visit.project.diagnose(visit.named),
+    "runs/{name}/diagnosis": lambda request: request.project.diagnose(request.named),
     "tables/{name}": table,
-    "tables/{name}/volume": lambda visit: visit.project.volume_series(visit.named),
-    "tables/{name}/rejects": lambda visit: visit.project.quarantine(visit.named, visit.text("batch") or None),
-    "tables/{name}/date-fixes": lambda visit: visit.project.date_fixes(visit.named, visit.page()),
+    "tables/{name}/volume": lambda request: request.project.volume_series(request.named),
+    "tables/{name}/rejects": lambda request: request.project.quarantine(request.named, request.text("batch") or None),
+    "tables/{name}/date-fixes": lambda request: request.project.date_fixes(request.named, request.page()),
     "incidents": open_incidents,
     "incidents/resolved": resolved,
     "incidents/{name}": incident,
-    "incidents/{name}/diagnosis": lambda visit: visit.project.diagnose_incident(visit.named),
-    "silences": lambda visit: visit.project.silences(),
-    "runbooks": lambda visit: list(map(_page, runbooks(visit))),
-    "runbooks/{name}": lambda visit: _page(visit.project.runbook(visit.named)),
-    "owners": lambda visit: visit.project.ownership(),
-    "locks": lambda visit: visit.project.locks(),
-    "schedule": lambda visit: visit.project.schedule(),
-    "drift": lambda visit: {"findings": visit.project.audit()},
+    "incidents/{name}/diagnosis": lambda request: request.project.diagnose_incident(request.named),
+    "silences": lambda request: request.project.silences(),
+    "runbooks": lambda request: list(map(_page, runbooks(request))),
+    "runbooks/{name}": lambda request: _page(request.project.runbook(request.named)),
+    "owners": lambda request: request.project.ownership(),
+    "locks": lambda request: request.project.locks(),
+    "schedule": lambda request: request.project.schedule(),
+    "drift": lambda request: {"findings": request.project.audit()},
     "on-call": on_call,
 }

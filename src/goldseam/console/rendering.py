@@ -17,14 +17,14 @@ from starlette.responses import HTMLResponse
 
 from goldseam.codes.phrases import plural
 from goldseam.console import markdown, wording
-from goldseam.console.request import Visit
+from goldseam.console.request import ConsoleRequest
 from goldseam.state.standings import RecentRun
 
 ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
-def render(visit: Visit, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_templates().get_template(f"{template}.html").render(visit=visit, **values), status)
+def render(request: ConsoleRequest, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_templates().get_template(f"{template}.html").render(request=request, **values), status)
 
 
 @cache
@@ -58,26 +58,26 @@ def _templates() -> Environment:
     return templates
 
 
-def _time(moment: datetime, visit: Visit, text: str) -> Markup:
-    local = moment.astimezone(visit.zone)
+def _time(moment: datetime, request: ConsoleRequest, text: str) -> Markup:
+    local = moment.astimezone(request.zone)
     exact = f"{local.isoformat(' ', 'seconds')[:19]} {local.tzname()}"
     return Markup(f'<time datetime="{local.isoformat(timespec="seconds")}" title="{exact}">{escape(text)}</time>')
 
 
 @pass_context
 def _ago(context: Context, moment: datetime | None) -> str:
-    visit = context["visit"]
-    return _time(moment, visit, wording.age(moment, visit.now)) if moment else ""
+    request = context["request"]
+    return _time(moment, request, wording.age(moment, request.now)) if moment else ""
 
 
 @pass_context
 def _when(context: Context, moment: datetime | None, form: str = "") -> str:
     if moment is None:
         return ""
-    visit = context["visit"]
-    local = moment.astimezone(visit.zone)
-    year = "" if local.year == visit.now.year else f" {local.year}"
-    return _time(moment, visit, f"{local:{form}}" if form else f"{local.day} {local:%b}{year}, {local:%H:%M}")
+    request = context["request"]
+    local = moment.astimezone(request.zone)
+    year = "" if local.year == request.now.year else f" {local.year}"
+    return _time(moment, request, f"{local:{form}}" if form else f"{local.day} {local:%b}{year}, {local:%H:%M}")
 
 
 @pass_context
@@ -102,7 +102,7 @@ def _pill(word: str) -> Markup:
 @pass_context
 def _strip(context: Context, endings: Sequence[RecentRun]) -> Markup:
     """Built here because a page has hundreds of bars. The table's own page lists the same runs for the keyboard."""
-    zone, bars, words = context["visit"].zone, [], list(map(wording.standing, endings))
+    zone, bars, words = context["request"].zone, [], list(map(wording.standing, endings))
     for each, word in zip(endings, words, strict=True):
         said = each.code if word in ("warn", "failed") else wording.label(word)
         title = f"{each.ended_at.astimezone(zone).isoformat(' ', 'minutes')[:16]} {html.escape(said or '')}"

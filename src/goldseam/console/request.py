@@ -11,9 +11,9 @@ from starlette.requests import Request
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
-from goldseam.console.access import Gate, Visitor
+from goldseam.console.access import AccessControl, User
 from goldseam.console.background import Background
-from goldseam.console.cache import Surveys
+from goldseam.console.cache import Caches
 from goldseam.operations.runs import as_date
 from goldseam.project import Project
 
@@ -23,32 +23,32 @@ class BadFieldError(UsageError):
 
 
 @dataclass(frozen=True)
-class Visit:
-    request: Request
+class ConsoleRequest:
+    http: Request
     fields: Mapping[str, str]
     """The form of a POST, or else the query string."""
     project: Project
     config: ProjectConfig
-    gate: Gate
+    access: AccessControl
     background: Background
-    surveys: Surveys
+    caches: Caches
     now: datetime
-    visitor: Visitor | None
+    user: User | None
 
     @property
     def by(self) -> str:
-        assert self.visitor is not None
-        return self.visitor.name
+        assert self.user is not None
+        return self.user.name
 
     @property
     def address(self) -> str:
         """Behind a proxy that uvicorn trusts, the one that the proxy reports."""
-        return self.request.client.host if self.request.client else ""
+        return self.http.client.host if self.http.client else ""
 
     @property
     def named(self) -> str:
         """What the path names: a run, a table, an incident or a code."""
-        return str(self.request.path_params["name"])
+        return str(self.http.path_params["name"])
 
     @cached_property
     def zone(self) -> ZoneInfo:
@@ -80,5 +80,5 @@ class Visit:
 
     def link_with(self, **changes: object) -> str:
         """This page's address with other values in its query string."""
-        kept = {name: value for name, value in {**self.request.query_params, **changes}.items() if value}
+        kept = {name: value for name, value in {**self.http.query_params, **changes}.items() if value}
         return f"?{urlencode(kept)}"

@@ -57,7 +57,7 @@ class Server:
         finally:
             stopping.set()
             self.console.background.stop()
-            self.console.surveys.finish()
+            self.console.caches.finish()
             if scheduler:
                 ticking.join()
             self._socket.close()

@@ -6,34 +6,34 @@ from starlette.responses import RedirectResponse, Response
 
 from goldseam.console.access import SESSION_COOKIE, SESSION_LIFE
 from goldseam.console.rendering import render
-from goldseam.console.request import Visit
+from goldseam.console.request import ConsoleRequest
 
 
-def form(visit: Visit, problem: str = "", status: int = 200) -> Response:
-    if visit.gate.is_open:
+def form(request: ConsoleRequest, problem: str = "", status: int = 200) -> Response:
+    if request.access.is_open:
         return RedirectResponse("/", 303)
-    return render(visit, "sign_in", status, problem=problem, next=_next(visit))
+    return render(request, "sign_in", status, problem=problem, next=_next(request))
 
 
-def sign_in(visit: Visit) -> Response:
-    name = visit.gate.holder_of(visit.address, visit.text("token"), visit.now)
+def sign_in(request: ConsoleRequest) -> Response:
+    name = request.access.holder_of(request.address, request.text("token"), request.now)
     if name is None:
-        return form(visit, "That is not one of this project's tokens.", 401)
-    response = RedirectResponse(_next(visit), 303)
-    is_https = visit.request.url.scheme == "https" or visit.gate.is_https(visit.request.headers["host"])
-    session, seconds = visit.gate.new_session(name, visit.now), int(SESSION_LIFE.total_seconds())
+        return form(request, "That is not one of this project's tokens.", 401)
+    response = RedirectResponse(_next(request), 303)
+    is_https = request.http.url.scheme == "https" or request.access.is_https(request.http.headers["host"])
+    session, seconds = request.access.new_session(name, request.now), int(SESSION_LIFE.total_seconds())
     # Lax, so that the link in an alert opens its page.
     response.set_cookie(SESSION_COOKIE, session, seconds, secure=is_https, httponly=True, samesite="lax")
     return response
 
 
-def sign_out(visit: Visit) -> Response:
+def sign_out(request: ConsoleRequest) -> Response:
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(SESSION_COOKIE)
     return response
 
 
-def _next(visit: Visit) -> str:
+def _next(request: ConsoleRequest) -> str:
     """Only a path of this console. Browsers read `//name` and `/\\name` as another host."""
-    path = visit.text("next")
+    path = request.text("next")
     return path if re.fullmatch(r"/(?!/)[\w\-./%?=&+~]*", path) else "/"

@@ -8,7 +8,7 @@ from typing import TypeVar
 from goldseam.alerts.incidents.outages import shared_by
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import Lineage
-from goldseam.catalog.rejects import Quarantine, Reason
+from goldseam.catalog.rejects import Quarantine, RejectReason
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes.registry import SPECS, Code, Role, Status
 from goldseam.codes.runbooks import Runbook
@@ -167,7 +167,7 @@ class Diagnoser:
             return runbooks.get(code)
         return Runbook(code, f"## Meaning\n\nThis is a code of the project's own, and runbooks/{code}.md is gone.")
 
-    def _dominant_reason(self, symptom: Symptom) -> Reason | None:
+    def _dominant_reason(self, symptom: Symptom) -> RejectReason | None:
         spec, task = symptom.spec, symptom.task_run
         has_rejects = task is not None and (task.rejected_rows or task.code == Code.RAW_EXPECTATION)
         if not (isinstance(spec, EntitySpec) and spec.contract and symptom.batch_id and has_rejects):

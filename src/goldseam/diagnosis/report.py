@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from goldseam.catalog.rejects import Reason
+    from goldseam.catalog.rejects import RejectReason
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Failure:
     notes: str = ""
     """The project's addition to the runbook, in Markdown."""
     others: Sequence[Member] = ()
-    rejects: "Reason | None" = None
+    rejects: "RejectReason | None" = None
     """The most frequent reason, with samples."""
     changes: Changes | None = None
     precedent: Precedent = Precedent()

@@ -11,7 +11,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.governance.certification import Candidate, dead_ends
 from goldseam.governance.config_drift import config_drift
 from goldseam.governance.deployed_config import config_store, working_config
-from goldseam.governance.findings import Finding, Kind
+from goldseam.governance.findings import AuditFinding, AuditKind
 from goldseam.governance.table_drift import TableDrift
 from goldseam.lake.table import storage_errors
 from goldseam.state import deployments, endorsements
@@ -19,11 +19,11 @@ from goldseam.state.endorsements import Level
 from goldseam.workspace import Workspace
 
 
-def audit(workspace: Workspace) -> list[Finding]:
+def audit(workspace: Workspace) -> list[AuditFinding]:
     """Everything that has drifted. A check that cannot be made is a finding too, and the others go on."""
     config = workspace.config
     tables = TableDrift(config, workspace.catalog(config).lake, workspace.store, workspace.clock())
-    checks: dict[str, Callable[[], Iterable[Finding]]] = {
+    checks: dict[str, Callable[[], Iterable[AuditFinding]]] = {
         "the deployed config": partial(_deployment_drift, workspace, config),
         "recent runs": tables.idle_entities,
         "missing tables": tables.missing_tables,
@@ -33,20 +33,22 @@ def audit(workspace: Workspace) -> list[Finding]:
         "routes": partial(config.derived, _dead_routes),
         "endorsements": partial(_lapsed_endorsements, workspace, config),
     }
-    findings = [Finding(Kind.INVALID_CONFIG, problem.file, str(problem)) for problem in config.errors]
+    findings = [AuditFinding(AuditKind.INVALID_CONFIG, problem.file, str(problem)) for problem in config.errors]
     for subject, check in checks.items():
         try:
             with storage_errors("The lake"):
                 findings += check()
         except ConfigError as error:
-            findings += [Finding(Kind.INVALID_CONFIG, problem.file, str(problem)) for problem in error.problems]
+            findings += [
+                AuditFinding(AuditKind.INVALID_CONFIG, problem.file, str(problem)) for problem in error.problems
+            ]
         except (LoadError, UsageError) as error:
-            kind = Kind.BAD_DEPLOYMENT if getattr(error, "code", None) is Code.CFG_SYNC else Kind.NOT_CHECKED
-            findings.append(Finding(kind, subject, config.redact(str(error))))
+            kind = AuditKind.BAD_DEPLOYMENT if getattr(error, "code", None) is Code.CFG_SYNC else AuditKind.NOT_CHECKED
+            findings.append(AuditFinding(kind, subject, config.redact(str(error))))
     return findings
 
 
-def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[Finding]:
+def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[AuditFinding]:
     source = config_store(workspace, config)
     if releases := source.releases():
         deployed = source.read(releases[0])
@@ -58,10 +60,10 @@ def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[F
     # A project that runs from its own folder has nothing to drift from.
     if is_expected:
         message = f"Nothing is deployed at {config.redact(source.location)}. Run: goldseam deploy"
-        yield Finding(Kind.NOT_DEPLOYED, config.settings_file.path, message)
+        yield AuditFinding(AuditKind.NOT_DEPLOYED, config.settings_file.path, message)
 
 
-def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterator[Finding]:
+def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterator[AuditFinding]:
     with workspace.store.reading() as connection:
         certified = [each for each in endorsements.standing(connection).values() if each.level != Level.PROMOTED]
         all_routes, writers = (routes(config), config.writers()) if certified else ([], {})
@@ -74,10 +76,10 @@ def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterato
             )
             if gaps:
                 message = f"{each.table} is marked {each.level}, but no longer qualifies. {' '.join(gaps)}"
-                yield Finding(Kind.ENDORSEMENT_LAPSED, each.table, message)
+                yield AuditFinding(AuditKind.ENDORSEMENT_LAPSED, each.table, message)
 
 
-def _dead_routes(config: ProjectConfig) -> list[Finding]:
+def _dead_routes(config: ProjectConfig) -> list[AuditFinding]:
     # A prototype needs no owners, and `validate` already warns that it has none.
     found = config.derived(routes) if config.settings.owners else []
-    return [Finding(Kind.NO_ROUTE, subject, message) for subject, message in dead_ends(config, found)]
+    return [AuditFinding(AuditKind.NO_ROUTE, subject, message) for subject, message in dead_ends(config, found)]

@@ -9,12 +9,12 @@ from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import Redactor
 from goldseam.governance.config_store import plain_line_ends
-from goldseam.governance.findings import Finding, Kind
+from goldseam.governance.findings import AuditFinding, AuditKind
 from goldseam.governance.git import Checkout
 from goldseam.governance.secret_checks import is_yaml, written_secrets
 
 
-def config_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, bytes]) -> Iterator[Finding]:
+def config_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, bytes]) -> Iterator[AuditFinding]:
     """`working` is the config in `folder`. Outside a repository, its files stand for those in Git."""
     checkout = Checkout.of(folder)
     paths = sorted({*working.contents, *deployed})
@@ -25,10 +25,10 @@ def config_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, by
         if not _same(live, here):
             remark = " The change is not committed either." if path in committed and _same(live, in_git) else ""
             message = f"{path} {_difference(live, here)}.{remark} To publish it, run: goldseam deploy"
-            yield Finding(Kind.NOT_DEPLOYED, path, message, _diff(path, live, here, working.redact))
+            yield AuditFinding(AuditKind.NOT_DEPLOYED, path, message, _diff(path, live, here, working.redact))
         elif not _same(live, in_git):
             message = f"What is deployed of {path} is not what Git has. Commit the file or restore it, and deploy."
-            yield Finding(Kind.NOT_COMMITTED, path, message, _diff(path, live, in_git, working.redact))
+            yield AuditFinding(AuditKind.NOT_COMMITTED, path, message, _diff(path, live, in_git, working.redact))
 
 
 def _same(one: bytes | None, other: bytes | None) -> bool:

@@ -31,7 +31,7 @@ from goldseam.workspace import Workspace, current_user
 
 
 @dataclass(frozen=True)
-class Published:
+class DeployResult:
     deployment: Deployment
     location: str
     files: Sequence[str]
@@ -49,7 +49,7 @@ def deploy(
     allow_dirty: bool,
     by: str | None,
     progress: OnProgress,
-) -> Published:
+) -> DeployResult:
     """Validates the config and publishes it. If the `smoke` tasks fail, it raises `RunFailedError` instead."""
     from goldseam.governance.validation import find_problems
 
@@ -70,26 +70,26 @@ def deploy(
         deployment, digests_of(config.contents), _root_as_seen_from(target.location, workspace.source.root)
     )
     if same := _already_there(target, release):
-        return Published(same.deployment, config.redact(target.location), list(same.digests), False, tried)
+        return DeployResult(same.deployment, config.redact(target.location), list(same.digests), False, tried)
     target.publish(release, config.contents)
     return replace(_recorded(workspace, config, target, release), smoke=tried)
 
 
-def rollback(workspace: Workspace, *, by: str | None) -> Published:
+def rollback(workspace: Workspace, *, by: str | None) -> DeployResult:
     """Makes the deployment before this one current again. Each further call goes one further back."""
     config = workspace.config
     target = config_store(workspace, config)
     return _recorded(workspace, config, target, target.roll_back(by or current_user(), workspace.clock()))
 
 
-def _recorded(workspace: Workspace, config: ProjectConfig, target: ConfigStore, release: Release) -> Published:
+def _recorded(workspace: Workspace, config: ProjectConfig, target: ConfigStore, release: Release) -> DeployResult:
     notes = [] if release.deployment.git_commit else ["No Git commit holds these files, so none is stamped."]
     try:
         with workspace.store.writing() as connection:
             deployments.record(connection, release.deployment)
     except LoadError as error:
         notes.append(config.redact(f"The first run of this config will record the deployment. {error.message}"))
-    return Published(release.deployment, config.redact(target.location), list(release.digests), notes=notes)
+    return DeployResult(release.deployment, config.redact(target.location), list(release.digests), notes=notes)
 
 
 def _smoke_test(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class AuditKind(StrEnum):
     NOT_DEPLOYED = "not_deployed"
     NOT_COMMITTED = "not_committed"
     BAD_DEPLOYMENT = "bad_deployment"
@@ -20,8 +20,8 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
-    kind: Kind
+class AuditFinding:
+    kind: AuditKind
     subject: str
     """A file, a task, a table or an owner."""
     message: str

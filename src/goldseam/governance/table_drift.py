@@ -8,7 +8,7 @@ from goldseam.codes.phrases import listed
 from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
-from goldseam.governance.findings import Finding, Kind
+from goldseam.governance.findings import AuditFinding, AuditKind
 from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection
 from goldseam.state import batches, locks, standings
@@ -24,7 +24,7 @@ class TableDrift:
     store: Store
     now: datetime
 
-    def idle_entities(self) -> Iterator[Finding]:
+    def idle_entities(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
             ends = standings.last_ends(connection)
         lately = self.now - self.config.settings.audit.ran_within
@@ -33,15 +33,17 @@ class TableDrift:
             if last is None or (last < lately and self.now - last > self._lately(spec)):
                 since = f"has not run for {format_duration(self.now - last)}" if last else "has never run"
                 message = f"{spec.task} is enabled, but {since}. Schedule it, or park it with `enabled: false`."
-                yield Finding(Kind.NEVER_RAN, spec.task, message)
+                yield AuditFinding(AuditKind.NEVER_RAN, spec.task, message)
 
-    def missing_tables(self) -> Iterator[Finding]:
+    def missing_tables(self) -> Iterator[AuditFinding]:
         specs = [spec for spec in self.config.specs.values() if spec.enabled]
         for spec, exists in zip(specs, self._exist([spec.target for spec in specs]), strict=True):
             if not exists:
-                yield Finding(Kind.NO_TABLE, spec.task, f"{spec.task} is enabled, but the lake has no {spec.target}.")
+                yield AuditFinding(
+                    AuditKind.NO_TABLE, spec.task, f"{spec.task} is enabled, but the lake has no {spec.target}."
+                )
 
-    def stray_tables(self) -> Iterator[Finding]:
+    def stray_tables(self) -> Iterator[AuditFinding]:
         # A table's config may be in a file that could not be read.
         if self.config.errors:
             return
@@ -50,9 +52,9 @@ class TableDrift:
         for name in self.lake.names():
             if name not in known and self.lake.folder_of(name).location not in watched and self._exists(name):
                 message = f"No load or model writes {name}. Restore its config, list it under `watch:`, or delete it."
-                yield Finding(Kind.NO_CONFIG, name, message)
+                yield AuditFinding(AuditKind.NO_CONFIG, name, message)
 
-    def stranded_batches(self) -> Iterator[Finding]:
+    def stranded_batches(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
             held = {lock.target for lock in locks.held(connection)}
             contracted = [spec for spec in self._entities() if spec.contract]
@@ -65,9 +67,9 @@ class TableDrift:
         for spec, deliveries in landed:
             # One that is not judged yet may be in the hands of the lock's holder.
             if stranded := [each for each in deliveries if each.outcome or spec.lock not in held]:
-                yield Finding(Kind.NOT_IN_SILVER, spec.task, _stranded(spec, stranded))
+                yield AuditFinding(AuditKind.NOT_IN_SILVER, spec.task, _stranded(spec, stranded))
 
-    def unused_date_fixes(self) -> Iterator[Finding]:
+    def unused_date_fixes(self) -> Iterator[AuditFinding]:
         for spec in self._entities():
             fix = spec.entity.parquet_date_fix
             # Values that are kept leave no record.
@@ -80,7 +82,7 @@ class TableDrift:
                         f"The parquet_date_fix of {spec.task} has had nothing to fix for {format_duration(lately)}. "
                         f"If the source has been mended, take it out of {spec.file}."
                     )
-                    yield Finding(Kind.UNUSED_DATE_FIX, spec.task, message)
+                    yield AuditFinding(AuditKind.UNUSED_DATE_FIX, spec.task, message)
 
     def _has_nulled(self, spec: EntitySpec, deliveries: Sequence[Delivery]) -> bool:
         table = self.lake.open(f"audit.{spec.table}")

@@ -20,7 +20,7 @@ _COUNT = re.compile(r"([0-9]{1,18})(?:\.00?)?")
 
 
 @dataclass(frozen=True)
-class Day:
+class DayVolume:
     """A day's count, and its bounds from earlier days; they are None while the model is learning."""
 
     date: date
@@ -37,13 +37,13 @@ class Day:
         return self.high is not None and self.rows > self.high
 
 
-def backtest(counts: Sequence[tuple[date, int]]) -> list[Day]:
+def backtest(counts: Sequence[tuple[date, int]]) -> list[DayVolume]:
     """Judges each day in turn. `counts` has each date once, in any order."""
     ordered = sorted(counts)
     days = []
     for index, (day, rows) in enumerate(ordered):
         bounds = predict(ordered[max(index - WINDOW_COUNTS, 0) : index], day)
-        days.append(Day(day, rows, bounds.low, bounds.high) if bounds else Day(day, rows, None, None))
+        days.append(DayVolume(day, rows, bounds.low, bounds.high) if bounds else DayVolume(day, rows, None, None))
     return days
 
 

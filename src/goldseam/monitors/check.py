@@ -15,10 +15,10 @@ from goldseam.config.project import ProjectConfig
 from goldseam.monitors import staleness, volume
 from goldseam.monitors.feeds import Feed, feeds_of
 from goldseam.monitors.findings import stale_findings, volume_finding
-from goldseam.monitors.staleness import State, Timeliness
-from goldseam.monitors.volume import Judgement
+from goldseam.monitors.staleness import FreshnessCheck, FreshnessState
+from goldseam.monitors.volume import VolumeCheck
 from goldseam.state import incidents, runs, schedule, tables, task_runs
-from goldseam.state.monitored import Outlook, outlooks, watched_tables
+from goldseam.state.monitored import ArrivalForecast, forecasts, watched_tables
 from goldseam.state.task_runs import TaskState
 
 _WINDOW_EVERY = timedelta(hours=1)
@@ -28,16 +28,16 @@ _PATIENCE = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Survey:
-    timeliness: Sequence[Timeliness]
-    volumes: Sequence[Judgement]
-    outlooks: Sequence[Outlook]
+class MonitorReport:
+    timeliness: Sequence[FreshnessCheck]
+    volumes: Sequence[VolumeCheck]
+    outlooks: Sequence[ArrivalForecast]
     """Those that have changed."""
     trouble: Sequence[str] = ()
 
     @property
     def findings(self) -> list[Finding]:
-        stale = stale_findings([each for each in self.timeliness if each.state is State.STALE])
+        stale = stale_findings([each for each in self.timeliness if each.state is FreshnessState.STALE])
         # An odd batch also tips its day, and that is the same news.
         odd = {each.feed.table: each for each in reversed(self.volumes) if each.direction}
         return [*stale, *map(volume_finding, reversed(odd.values()))]
@@ -52,20 +52,20 @@ class Survey:
         }
 
 
-def survey(
+def check_all(
     connection: Connection, config: ProjectConfig, now: datetime, *, thorough: bool, due: Collection[str] = ()
-) -> Survey:
+) -> MonitorReport:
     """`due` are tasks that the scheduler is about to start. Unless `thorough`, batches are left to the runs that
     landed them, and only the last 24 hours of those tables are judged whose turn it is."""
     zone, feeds, lineage = ZoneInfo(config.settings.timezone), feeds_of(config), Lineage.of(config)
     known = _known_causes(connection, now) | dict.fromkeys(due, "is about to be run")
     latest = task_runs.latest(connection)
     records = tables.records(connection) | {each.name: each for each in watched_tables.find(connection)}
-    stored = {each.table_name: each for each in outlooks.find(connection)}
-    current, judged = dict[str, Outlook](), []
+    stored = {each.table_name: each for each in forecasts.find(connection)}
+    current, judged = dict[str, ArrivalForecast](), []
     for feed in feeds:
-        outlook, record = stored.get(feed.table) or Outlook(feed.table, now), records.get(feed.landing_table)
-        current[feed.table] = staleness.learn(connection, feed, outlook, record, zone, now, eager=thorough)
+        forecast, record = stored.get(feed.table) or ArrivalForecast(feed.table, now), records.get(feed.landing_table)
+        current[feed.table] = staleness.learn(connection, feed, forecast, record, zone, now, eager=thorough)
         succeeded_at = latest[feed.task].succeeded_at if feed.task in latest else None
         judged.append(staleness.judge(feed, current[feed.table], succeeded_at, records, zone, now))
     read = {
@@ -76,21 +76,23 @@ def survey(
     for feed in _windows_to_judge(judged, known, current, now, thorough=thorough):
         volumes.append(volume.judge_last_day(connection, feed, now, zone))
         current[feed.table] = replace(current[feed.table], window_checked_at=now)
-    changed = [outlook for table, outlook in current.items() if outlook != stored.get(table)]
-    return Survey(judged, [each for each in volumes if each], changed)
+    changed = [forecast for table, forecast in current.items() if forecast != stored.get(table)]
+    return MonitorReport(judged, [each for each in volumes if each], changed)
 
 
 def _windows_to_judge(
-    judged: Sequence[Timeliness],
+    judged: Sequence[FreshnessCheck],
     known: Mapping[str, str],
-    current: Mapping[str, Outlook],
+    current: Mapping[str, ArrivalForecast],
     now: datetime,
     *,
     thorough: bool,
 ) -> list[Feed]:
     """A table that is late or broken is short of rows too, and that is no second finding."""
     sound = [
-        each.feed for each in judged if each.state in (State.FRESH, State.LEARNING) and each.feed.task not in known
+        each.feed
+        for each in judged
+        if each.state in (FreshnessState.FRESH, FreshnessState.LEARNING) and each.feed.task not in known
     ]
     feeds = [feed for feed in sound if feed.accumulates and feed.judges_volume]
     if thorough:
@@ -118,7 +120,7 @@ def _known_causes(connection: Connection, now: datetime) -> dict[str, str]:
     return known
 
 
-def _volume_json(judged: Judgement) -> dict[str, Any]:
+def _volume_json(judged: VolumeCheck) -> dict[str, Any]:
     bounds = judged.bounds
     return {
         "table": judged.feed.table,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.registry import Code
 from goldseam.monitors.feeds import Feed
-from goldseam.monitors.staleness import Timeliness
-from goldseam.monitors.volume import Judgement
+from goldseam.monitors.staleness import FreshnessCheck
+from goldseam.monitors.volume import VolumeCheck
 from goldseam.state.volume_anomalies import LAST_24_HOURS
 
 
@@ -14,15 +14,15 @@ def volume_subject(feed: Feed, batch_id: str | None = None) -> str:
     return f"{feed.table}, {LAST_24_HOURS}" if batch_id == LAST_24_HOURS else feed.table
 
 
-def volume_finding(judged: Judgement, run_id: str | None = None) -> Finding:
+def volume_finding(judged: VolumeCheck, run_id: str | None = None) -> Finding:
     feed = judged.feed
     subject = volume_subject(feed, judged.batch_id)
     return Finding(Code.RAW_VOLUME, subject, [feed.table], judged.message, owner=feed.owner, run_id=run_id)
 
 
-def stale_findings(stale: Sequence[Timeliness]) -> list[Finding]:
+def stale_findings(stale: Sequence[FreshnessCheck]) -> list[Finding]:
     """One for each load, in the words of its first table."""
-    by_subject: dict[str, list[Timeliness]] = {}
+    by_subject: dict[str, list[FreshnessCheck]] = {}
     for each in stale:
         by_subject.setdefault(each.feed.subject, []).append(each)
     return [

@@ -14,20 +14,20 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.contracts.verdict import RowRange
 from goldseam.monitors import volume
-from goldseam.monitors.backtest import Day
+from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.feeds import feed_of, feeds_of
 from goldseam.monitors.findings import volume_finding, volume_subject
-from goldseam.monitors.staleness import State
-from goldseam.monitors.watching import Sighting, note_commits, sight
+from goldseam.monitors.staleness import FreshnessState
+from goldseam.monitors.watching import WatchedChanges, note_commits, read_changes
 from goldseam.runner.attempts import today_in
 from goldseam.runner.targets import find_spec
 from goldseam.state import incidents
-from goldseam.state.monitored import outlooks, watched_tables
+from goldseam.state.monitored import forecasts, watched_tables
 from goldseam.state.volume_anomalies import LAST_24_HOURS
 from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
-    from goldseam.monitors.check import Survey
+    from goldseam.monitors.check import MonitorReport
 
 _COMMITS_JUDGED = 10
 
@@ -39,7 +39,7 @@ def volume_limits(workspace: Workspace, spec: Spec, day: date) -> RowRange | Non
     return RowRange(bounds.low, bounds.high) if bounds else None
 
 
-def volume_series(workspace: Workspace, task: str, days: int) -> list[Day]:
+def volume_series(workspace: Workspace, task: str, days: int) -> list[DayVolume]:
     """A table's rows on its latest days, each with the range predicted for it; no range while learning."""
     config = workspace.config
     watched = {feed.task: feed for feed in feeds_of(config) if feed.kind == "watch"}
@@ -48,7 +48,7 @@ def volume_series(workspace: Workspace, task: str, days: int) -> list[Day]:
         return volume.series(connection, feed, today_in(config, workspace.clock()), days)
 
 
-def monitor(workspace: Workspace) -> "Survey":
+def monitor(workspace: Workspace) -> "MonitorReport":
     """Checks every table's lateness and volume, tells the owners what is new, and starts nothing."""
     config = workspace.config
     workspace.close_dead_runs(config)
@@ -58,22 +58,24 @@ def monitor(workspace: Workspace) -> "Survey":
     return replace(found, trouble=[*trouble, *left_out(config)])
 
 
-def check_tables(workspace: Workspace, config: ProjectConfig, *, thorough: bool, due: Collection[str] = ()) -> "Survey":
-    from goldseam.monitors.check import survey
+def check_tables(
+    workspace: Workspace, config: ProjectConfig, *, thorough: bool, due: Collection[str] = ()
+) -> "MonitorReport":
+    from goldseam.monitors.check import check_all
 
     now = workspace.clock()
     with workspace.store.reading() as connection:
-        found = survey(connection, config, now, thorough=thorough, due=due)
+        found = check_all(connection, config, now, thorough=thorough, due=due)
         reported = {cause.subject for cause in incidents.open_causes(connection, task=None)}
     if found.outlooks or found.volumes:
         with workspace.store.writing() as connection:
-            outlooks.save(connection, *found.outlooks)
+            forecasts.save(connection, *found.outlooks)
             for judged in found.volumes:
                 volume.keep(connection, judged, now)
     feeds = [each.feed for each in found.timeliness]
     # What is gone or parked can never recover. A file with an error only hides its tables for a while.
     gone = set() if config.errors else set(reported)
-    unsettled = {each.feed.subject for each in found.timeliness if each.state is State.EXPLAINED}
+    unsettled = {each.feed.subject for each in found.timeliness if each.state is FreshnessState.EXPLAINED}
     stale = [each for each in found.findings if each.code == Code.OPS_STALE]
     keep_reported(workspace, config, Code.OPS_STALE, stale, (gone | {feed.subject for feed in feeds}) - unsettled)
     gone -= {volume_subject(feed, batch) for feed in feeds if feed.judges_volume for batch in (None, LAST_24_HOURS)}
@@ -84,7 +86,7 @@ def check_tables(workspace: Workspace, config: ProjectConfig, *, thorough: bool,
     return found
 
 
-def sight_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[Sighting], list[str]]:
+def read_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[WatchedChanges], list[str]]:
     """The watched tables as they are now, and why any could not be read."""
     if not config.settings.watch:
         return [], []
@@ -94,7 +96,7 @@ def sight_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[Sig
     for name in catalog.watched:
         try:
             if table := catalog.table(name):
-                seen.append(sight(table, before.get(name), zone, workspace.clock()))
+                seen.append(read_changes(table, before.get(name), zone, workspace.clock()))
             else:
                 trouble.append(f"There is no Delta table at the path of {name}.")
         except (LoadError, OSError, ValueError) as error:
@@ -104,17 +106,17 @@ def sight_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[Sig
 
 def follow_watched(workspace: Workspace, config: ProjectConfig) -> list[str]:
     """Records the watched tables' new commits and judges their volume. Returns what could not be read."""
-    seen, trouble = sight_watched(workspace, config)
+    seen, trouble = read_watched(workspace, config)
     feeds = {feed.table: feed for feed in feeds_of(config)} if seen else {}
-    for sighting in seen:
-        feed = feeds[sighting.record.name]
+    for changes in seen:
+        feed = feeds[changes.record.name]
         with workspace.store.writing() as connection:
             is_new = watched_tables.get(connection, name=feed.table) is None
-            watched_tables.save(connection, sighting.record)
-            note_commits(connection, sighting.commits)
+            watched_tables.save(connection, changes.record)
+            note_commits(connection, changes.commits)
             judged = [
                 volume.judge_batch(connection, feed, commit.day, f"version {commit.version}", commit.row_count)
-                for commit in sighting.commits[-1 if is_new else -_COMMITS_JUDGED :]
+                for commit in changes.commits[-1 if is_new else -_COMMITS_JUDGED :]
                 if commit.row_count is not None
             ]
             for each in judged:

@@ -15,7 +15,7 @@ from goldseam.monitors import cadence
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume import MOST_ARRIVALS
 from goldseam.state.arrivals import latest_arrivals
-from goldseam.state.monitored import Outlook
+from goldseam.state.monitored import ArrivalForecast
 from goldseam.state.tables import TableRecord
 
 _LEAST_GRACE = timedelta(minutes=10)
@@ -26,7 +26,7 @@ _BUSY_DAYS = timedelta(days=84)
 _FOR_A_FIRST_SIGHT = timedelta(hours=1)
 
 
-class State(StrEnum):
+class FreshnessState(StrEnum):
     FRESH = "fresh"
     LEARNING = "learning"
     STALE = "stale"
@@ -35,9 +35,9 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Timeliness:
+class FreshnessCheck:
     feed: Feed
-    state: State
+    state: FreshnessState
     message: str
     late_after: datetime | None = None
 
@@ -48,23 +48,23 @@ class Timeliness:
 def learn(
     connection: Connection,
     feed: Feed,
-    outlook: Outlook,
+    forecast: ArrivalForecast,
     record: TableRecord | None,
     zone: ZoneInfo,
     now: datetime,
     *,
     eager: bool,
-) -> Outlook:
+) -> ArrivalForecast:
     changed_at = record.changed_at if record else None
-    if changed_at is None or changed_at == outlook.learned_from or (now - changed_at < _SETTLED and not eager):
-        return outlook
+    if changed_at is None or changed_at == forecast.learned_from or (now - changed_at < _SETTLED and not eager):
+        return forecast
     found = latest_arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS)
     if len(found) < _BUSY_DAYS.days / 2:
         first = (changed_at - timedelta(days=cadence.WINDOW_DAYS)).date()
         found = latest_arrivals(connection, feed, first, MOST_ARRIVALS)
     times = [each.at for each in found]
     expected_by = cadence.expected_by(times, zone)
-    return replace(outlook, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)
+    return replace(forecast, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)
 
 
 def grace(freshness: timedelta) -> timedelta:
@@ -74,44 +74,49 @@ def grace(freshness: timedelta) -> timedelta:
 
 def judge(
     feed: Feed,
-    outlook: Outlook,
+    forecast: ArrivalForecast,
     succeeded_at: datetime | None,
     records: Mapping[str, TableRecord],
     zone: ZoneInfo,
     now: datetime,
-) -> Timeliness:
+) -> FreshnessCheck:
     def shown(moment: datetime) -> str:
         return f"{moment.astimezone(zone):%Y-%m-%d %H:%M %Z}"
 
     record = records.get(feed.landing_table)
     if feed.kind == "watch" and record is None:
-        deadline = outlook.since + _FOR_A_FIRST_SIGHT
-        return Timeliness(
-            feed, State.STALE if now > deadline else State.LEARNING, "No Delta table can be read at its path.", deadline
+        deadline = forecast.since + _FOR_A_FIRST_SIGHT
+        return FreshnessCheck(
+            feed,
+            FreshnessState.STALE if now > deadline else FreshnessState.LEARNING,
+            "No Delta table can be read at its path.",
+            deadline,
         )
     changed_at = record.changed_at if record else None
     last = changed_at if feed.kind == "watch" else succeeded_at or changed_at
     promised = None
     if feed.freshness:
-        promised = (last or outlook.since) + feed.freshness + grace(feed.freshness)
+        promised = (last or forecast.since) + feed.freshness + grace(feed.freshness)
         if now > promised:
             age = f"It was last brought up to date at {shown(last)}" if last else "It has never been loaded"
-            return Timeliness(
-                feed, State.STALE, f"{age}, and its freshness is {format_duration(feed.freshness)}.", promised
+            return FreshnessCheck(
+                feed, FreshnessState.STALE, f"{age}, and its freshness is {format_duration(feed.freshness)}.", promised
             )
-    is_current = outlook.learned_from == changed_at
-    predicted = outlook.expected_by if is_current and _may_go_quiet(feed, record, records) else None
-    if predicted and outlook.arrived_at:
+    is_current = forecast.learned_from == changed_at
+    predicted = forecast.expected_by if is_current and _may_go_quiet(feed, record, records) else None
+    if predicted and forecast.arrived_at:
         if feed.freshness:
-            predicted = max(predicted, outlook.arrived_at + feed.freshness + grace(feed.freshness))
+            predicted = max(predicted, forecast.arrived_at + feed.freshness + grace(feed.freshness))
         if now > predicted:
-            late = f"No rows have come since {shown(outlook.arrived_at)}; more were expected by {shown(predicted)}."
-            return Timeliness(feed, State.STALE, late, predicted)
+            late = f"No rows have come since {shown(forecast.arrived_at)}; more were expected by {shown(predicted)}."
+            return FreshnessCheck(feed, FreshnessState.STALE, late, predicted)
     if next_deadline := min(filter(None, (promised, predicted)), default=None):
-        return Timeliness(feed, State.FRESH, f"It is late after {shown(next_deadline)}.", next_deadline)
+        return FreshnessCheck(feed, FreshnessState.FRESH, f"It is late after {shown(next_deadline)}.", next_deadline)
     if feed.kind == "model" and record and not record.behind(records):
-        return Timeliness(feed, State.FRESH, "It is up to date with its inputs.")
-    return Timeliness(feed, State.LEARNING, "It has no `freshness`, and too few arrivals yet to learn when it is late.")
+        return FreshnessCheck(feed, FreshnessState.FRESH, "It is up to date with its inputs.")
+    return FreshnessCheck(
+        feed, FreshnessState.LEARNING, "It has no `freshness`, and too few arrivals yet to learn when it is late."
+    )
 
 
 def _may_go_quiet(feed: Feed, record: TableRecord | None, records: Mapping[str, TableRecord]) -> bool:
@@ -122,16 +127,16 @@ def _may_go_quiet(feed: Feed, record: TableRecord | None, records: Mapping[str, 
 
 
 def explained(
-    judged: Sequence[Timeliness], lineage: Lineage, known: Mapping[str, str], broken: Collection[str]
-) -> list[Timeliness]:
+    judged: Sequence[FreshnessCheck], lineage: Lineage, known: Mapping[str, str], broken: Collection[str]
+) -> list[FreshnessCheck]:
     """`known` says what is already going on with a task or table. `broken` are inputs whose file cannot be read."""
-    causes = {each.feed.task: "is late itself" for each in judged if each.state is State.STALE}
+    causes = {each.feed.task: "is late itself" for each in judged if each.state is FreshnessState.STALE}
     causes |= dict.fromkeys(broken, "is in no file that can be read") | dict(known)
 
-    def with_cause(each: Timeliness) -> Timeliness:
+    def with_cause(each: FreshnessCheck) -> FreshnessCheck:
         own = [f"It {known[name]}." for name in (each.feed.task, each.feed.table, each.feed.subject) if name in known]
         above = [f"Its input {name} {causes[name]}." for name in lineage.upstream(each.feed.task) if name in causes]
         found = own or above
-        return replace(each, state=State.EXPLAINED, message=f"{each.message} {found[0]}") if found else each
+        return replace(each, state=FreshnessState.EXPLAINED, message=f"{each.message} {found[0]}") if found else each
 
-    return [with_cause(each) if each.state is State.STALE else each for each in judged]
+    return [with_cause(each) if each.state is FreshnessState.STALE else each for each in judged]

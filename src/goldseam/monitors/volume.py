@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection
 
 from goldseam.codes.phrases import plural
-from goldseam.monitors.backtest import Day
+from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.feeds import Feed
-from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, Range, predict
+from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
 from goldseam.state.arrivals import Arrival, DayCounts, day_counts, latest_arrivals
 from goldseam.state.volume_anomalies import LAST_24_HOURS, Anomaly, volume_anomalies
 
@@ -27,12 +27,12 @@ _MOST_SLACK = timedelta(hours=3)
 
 
 @dataclass(frozen=True)
-class Judgement:
+class VolumeCheck:
     feed: Feed
     day: date
     batch_id: str
     rows: int
-    bounds: Range | None
+    bounds: VolumeRange | None
     """None while the model is learning."""
 
     @property
@@ -55,7 +55,7 @@ class Judgement:
         return f"{came}, where {self.bounds.low:,} to {self.bounds.high:,} were predicted."
 
 
-def batch_range(connection: Connection, feed: Feed, day: date) -> Range | None:
+def batch_range(connection: Connection, feed: Feed, day: date) -> VolumeRange | None:
     """Where a day has several batches, one is odd if it is below the day's usual least or above its usual most."""
     counts = _counts(connection, feed, day - _DAY, WINDOW_COUNTS)
     least = predict([(each.day, each.least) for each in counts], day)
@@ -64,25 +64,25 @@ def batch_range(connection: Connection, feed: Feed, day: date) -> Range | None:
     most = predict([(each.day, each.most) for each in counts], day)
     if least is None or most is None:
         return None
-    return Range(min(least.low, most.low), (least.expected + most.expected) // 2, max(least.high, most.high))
+    return VolumeRange(min(least.low, most.low), (least.expected + most.expected) // 2, max(least.high, most.high))
 
 
-def judge_batch(connection: Connection, feed: Feed, day: date, batch_id: str, rows: int) -> Judgement:
-    return Judgement(feed, day, batch_id, rows, batch_range(connection, feed, day))
+def judge_batch(connection: Connection, feed: Feed, day: date, batch_id: str, rows: int) -> VolumeCheck:
+    return VolumeCheck(feed, day, batch_id, rows, batch_range(connection, feed, day))
 
 
-def judge_latest(connection: Connection, feed: Feed) -> Judgement | None:
+def judge_latest(connection: Connection, feed: Feed) -> VolumeCheck | None:
     for last in latest_arrivals(connection, feed, date.min, 1):
         return None if last.rows is None else judge_batch(connection, feed, last.day, last.batch_id, last.rows)
     return None
 
 
-def judge_last_day(connection: Connection, feed: Feed, now: datetime, zone: ZoneInfo) -> Judgement | None:
+def judge_last_day(connection: Connection, feed: Feed, now: datetime, zone: ZoneInfo) -> VolumeCheck | None:
     first = now.date() - _DAYS_OF_WINDOWS * _DAY
     return judge_window(feed, latest_arrivals(connection, feed, first, MOST_ARRIVALS), now.astimezone(zone))
 
 
-def judge_window(feed: Feed, arrivals: Sequence[Arrival], now: datetime) -> Judgement | None:
+def judge_window(feed: Feed, arrivals: Sequence[Arrival], now: datetime) -> VolumeCheck | None:
     """The 24 hours up to `now`, against those up to the same time of earlier days."""
     counted = sorted((each.at, each.rows) for each in arrivals if each.rows is not None and each.at <= now)
     times, sums = [at for at, _ in counted], [0, *accumulate(rows for _, rows in counted)]
@@ -98,11 +98,11 @@ def judge_window(feed: Feed, arrivals: Sequence[Arrival], now: datetime) -> Judg
     rows, slack = rows_in(_DAY, now), min(gap / 2, _MOST_SLACK)
     # A batch that came a little early or late must not tip the count.
     if bounds and rows_in(_DAY + slack, now) >= bounds.low and rows_in(_DAY - slack, now) <= bounds.high:
-        bounds = Range(min(bounds.low, rows), bounds.expected, max(bounds.high, rows))
-    return Judgement(feed, now.date(), LAST_24_HOURS, rows, bounds)
+        bounds = VolumeRange(min(bounds.low, rows), bounds.expected, max(bounds.high, rows))
+    return VolumeCheck(feed, now.date(), LAST_24_HOURS, rows, bounds)
 
 
-def keep(connection: Connection, judged: Judgement, now: datetime, run_id: str | None = None) -> None:
+def keep(connection: Connection, judged: VolumeCheck, now: datetime, run_id: str | None = None) -> None:
     """Records an anomaly, or removes that of a batch which has been sent again and is right now."""
     feed, bounds = judged.feed, judged.bounds
     if bounds and judged.direction:
@@ -113,7 +113,7 @@ def keep(connection: Connection, judged: Judgement, now: datetime, run_id: str |
         volume_anomalies.remove(connection, table_name=feed.table, day=judged.day, batch_id=judged.batch_id)
 
 
-def series(connection: Connection, feed: Feed, today: date, days: int) -> list[Day]:
+def series(connection: Connection, feed: Feed, today: date, days: int) -> list[DayVolume]:
     """The last days that have a count, each with the range that the days before it gave."""
     found = _counts(connection, feed, today, days + WINDOW_COUNTS)
     counts = [(each.day, each.total if feed.accumulates else each.most) for each in found]
@@ -121,7 +121,7 @@ def series(connection: Connection, feed: Feed, today: date, days: int) -> list[D
     for day, rows in counts[-days:]:
         # A day that is not over cannot be held against whole ones.
         bounds = None if feed.accumulates and day == today else predict(counts, day)
-        plotted.append(Day(day, rows, bounds.low if bounds else None, bounds.high if bounds else None))
+        plotted.append(DayVolume(day, rows, bounds.low if bounds else None, bounds.high if bounds else None))
     return plotted
 
 

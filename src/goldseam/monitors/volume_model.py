@@ -34,7 +34,7 @@ _LARGEST_SIZE = math.log(10**18)
 
 
 @dataclass(frozen=True)
-class Range:
+class VolumeRange:
     """Both bounds are ordinary counts: a day is odd below `low` or above `high`."""
 
     low: int
@@ -46,7 +46,7 @@ _Point = tuple[int, float]
 """A date's ordinal, whose remainder by 7 tells the weekday, and a logarithm."""
 
 
-def predict(history: Sequence[tuple[date, int]], day: date) -> Range | None:
+def predict(history: Sequence[tuple[date, int]], day: date) -> VolumeRange | None:
     """The range for `day` from the days before it, or None while learning.
 
     A day that is not in `history` is unknown, not zero. Counts of the same date are added up.
@@ -70,8 +70,8 @@ def predict(history: Sequence[tuple[date, int]], day: date) -> Range | None:
     low = min(low, expected * (1 - _TOLERANCE))
     high = max(high, expected * (1 + _TOLERANCE), expected + _SPARE_ROWS)
     if _is_often_empty(list(working.values())):
-        return Range(0, round(expected), round(high))
-    return Range(max(round(low), 1 if expected >= _FEW_ROWS else 0), round(expected), round(high))
+        return VolumeRange(0, round(expected), round(high))
+    return VolumeRange(max(round(low), 1 if expected >= _FEW_ROWS else 0), round(expected), round(high))
 
 
 def _window(history: Sequence[tuple[date, int]], today: int) -> dict[int, int]:
@@ -111,10 +111,10 @@ def _is_seldom_filled(counts: dict[int, int]) -> bool:
     return 1 < len(filled) < len(counts) / 7 and median(after - before for before, after in pairwise(filled)) > 7
 
 
-def _mostly_empty(counts: list[int]) -> Range:
+def _mostly_empty(counts: list[int]) -> VolumeRange:
     """Nothing is expected, but a size that has come twice may come again."""
     second_largest = max(sorted(counts)[:-1], default=0)
-    return Range(0, 0, math.ceil(second_largest * (1 + _TOLERANCE)) + _SPARE_ROWS)
+    return VolumeRange(0, 0, math.ceil(second_largest * (1 + _TOLERANCE)) + _SPARE_ROWS)
 
 
 def _is_often_empty(counts: list[int]) -> bool:

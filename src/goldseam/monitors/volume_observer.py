@@ -9,8 +9,8 @@ from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume
 from goldseam.monitors.feeds import Feed, feed_of
 from goldseam.monitors.findings import volume_finding
-from goldseam.monitors.volume import Judgement
-from goldseam.monitors.volume_model import Range
+from goldseam.monitors.volume import VolumeCheck
+from goldseam.monitors.volume_model import VolumeRange
 from goldseam.monitors.watching import note_commits
 from goldseam.pipeline.request import Action
 from goldseam.runner.attempts import today_in
@@ -51,12 +51,12 @@ class VolumeObserver(Observer):
         feeds = {feed.table: feed for task in loaded if (feed := self._feed_of(task))}
         held = {(task.task, task.batch_id) for task in tasks if task.code == Code.RAW_VOLUME}
         odd = [
-            Judgement(
+            VolumeCheck(
                 feeds[each.table_name],
                 each.day,
                 each.batch_id,
                 each.row_count,
-                Range(each.low, each.expected, each.high),
+                VolumeRange(each.low, each.expected, each.high),
             )
             for each in volume_anomalies.find(connection, run_id=run.run_id)
             if each.table_name in feeds and (each.source_name, each.batch_id) not in held

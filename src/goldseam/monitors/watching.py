@@ -20,19 +20,19 @@ _MOST_COMMITS = 2000
 
 
 @dataclass(frozen=True)
-class Sighting:
+class WatchedChanges:
     record: TableRecord
     commits: Sequence[Commit]
-    """Those that changed rows since the last sighting, oldest first."""
+    """Those that changed rows since the last look, oldest first."""
 
 
-def sight(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datetime) -> Sighting:
+def read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datetime) -> WatchedChanges:
     from goldseam.lake.table import rows_written
 
     if before is None or before.table_id != table.id or before.version > table.version:
         before = TableRecord(table.name, table.id, -1)
     if before.version == table.version:
-        return Sighting(before, [])
+        return WatchedChanges(before, [])
     commits = []
     for entry in islice(table.log(after=before.version), _MOST_COMMITS):
         if entry.changes_rows:
@@ -44,7 +44,7 @@ def sight(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datet
     record = replace(before, version=table.version, row_count=table.row_count)
     if commits:
         record = replace(record, data_version=commits[0].version, changed_at=commits[0].committed_at)
-    return Sighting(record, commits[::-1])
+    return WatchedChanges(record, commits[::-1])
 
 
 def note_commits(connection: Connection, commits: Sequence[Commit]) -> None:

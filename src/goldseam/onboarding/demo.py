@@ -40,7 +40,7 @@ _CAPTIONS = {
 
 
 @dataclass(frozen=True)
-class Scene:
+class DemoRun:
     day: date
     result: RunResult
     caption: str | None
@@ -61,12 +61,12 @@ class _MovedClock:
         self._behind = max(now - datetime.combine(day, at, now.tzinfo), timedelta())
 
 
-def demo(folder: str | Path = "goldseam-demo") -> list[Scene]:
+def demo(folder: str | Path = "goldseam-demo") -> list[DemoRun]:
     """Builds a small example shop in a new or empty folder, runs three weeks of its nights, and returns the runs."""
     return list(play_demo(Path(folder)))
 
 
-def play_demo(folder: Path) -> Iterator[Scene]:
+def play_demo(folder: Path) -> Iterator[DemoRun]:
     """Builds the example in `folder`, which must be new, empty, or an earlier demo."""
     _clear(folder)
     clock, today = _MovedClock(), utc_now().date()
@@ -77,7 +77,7 @@ def play_demo(folder: Path) -> Iterator[Scene]:
             yield from _play_night(workspace, clock, night, today - timedelta(days=NIGHTS - 1 - night))
 
 
-def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date) -> Iterator[Scene]:
+def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date) -> Iterator[DemoRun]:
     folder = workspace.source.folder
     _prepare(folder, night, day)
     if night == _HUNG_UPKEEP:
@@ -89,15 +89,15 @@ def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date)
     if night == _MORE_SOURCES:
         endorse(workspace, "gold.daily_revenue", "promoted", "analytics")
     result = start(workspace, RunRequest(targets=("nightly",), first=day), "demo", None)
-    yield Scene(day, result, _CAPTIONS.get(night))
+    yield DemoRun(day, result, _CAPTIONS.get(night))
     if night == _LATE_FILE:
         shop.deliver_customers(folder, day)
         repaired = _respond(workspace, clock, day, result, time(2, 9), time(2, 47))
-        yield Scene(day, repaired, "The file comes, and `repair` runs only what was left.")
+        yield DemoRun(day, repaired, "The file comes, and `repair` runs only what was left.")
     elif night == _RENAMED_COLUMN:
         shop.deliver_orders(folder, day)
         repaired = _respond(workspace, clock, day, result, time(2, 21), time(5, 35))
-        yield Scene(day, repaired, "They send the day again, and a repair resolves the incident.")
+        yield DemoRun(day, repaired, "They send the day again, and a repair resolves the incident.")
 
 
 def _prepare(folder: Path, night: int, day: date) -> None:

@@ -18,7 +18,7 @@ _NOISIEST = 8
 
 
 @dataclass(frozen=True)
-class Burden:
+class OwnerWorkload:
     owner: str | None
     incidents: int
     pages: int
@@ -28,7 +28,7 @@ class Burden:
 
 
 @dataclass(frozen=True)
-class Noise:
+class AlertCounts:
     name: str
     incidents: int = 0
     failures: int = 0
@@ -51,9 +51,9 @@ class OnCallReport:
     """Failed attempts that a retry or an automatic repair made good before anybody was to be told."""
     median_to_recover: timedelta | None
     longest_to_recover: timedelta | None
-    owners: Sequence[Burden]
-    noisiest_tables: Sequence[Noise]
-    noisiest_codes: Sequence[Noise]
+    owners: Sequence[OwnerWorkload]
+    noisiest_tables: Sequence[AlertCounts]
+    noisiest_codes: Sequence[AlertCounts]
 
 
 def on_call_report(workspace: Workspace, first_day: date | None, last_day: date | None) -> OnCallReport:
@@ -87,18 +87,20 @@ def on_call_report(workspace: Workspace, first_day: date | None, last_day: date 
         absorbed=absorbed,
         median_to_recover=_median(recoveries),
         longest_to_recover=max(recoveries, default=None),
-        owners=_burdens(opened, pages, at_night),
+        owners=_workloads(opened, pages, at_night),
         noisiest_tables=by_table,
         noisiest_codes=by_code,
     )
 
 
-def _burdens(opened: Sequence[Opened], pages: Counter[str | None], at_night: Counter[str | None]) -> list[Burden]:
+def _workloads(
+    opened: Sequence[Opened], pages: Counter[str | None], at_night: Counter[str | None]
+) -> list[OwnerWorkload]:
     owned: dict[str | None, list[Opened]] = {owner: [] for owner in pages}
     for incident in opened:
         owned.setdefault(incident.owner, []).append(incident)
-    burdens = [
-        Burden(
+    workloads = [
+        OwnerWorkload(
             owner,
             len(own),
             pages[owner],
@@ -108,11 +110,13 @@ def _burdens(opened: Sequence[Opened], pages: Counter[str | None], at_night: Cou
         )
         for owner, own in owned.items()
     ]
-    return sorted(burdens, key=lambda each: (-each.pages, -each.incidents, each.owner or ""))
+    return sorted(workloads, key=lambda each: (-each.pages, -each.incidents, each.owner or ""))
 
 
-def _noise(opened: Sequence[Opened], attempts: Iterable[tuple[str, str, str, int]]) -> tuple[list[Noise], list[Noise]]:
-    """Each tally is in the order of `Noise`: incidents, failures, warnings."""
+def _noise(
+    opened: Sequence[Opened], attempts: Iterable[tuple[str, str, str, int]]
+) -> tuple[list[AlertCounts], list[AlertCounts]]:
+    """Each tally is in the order of `AlertCounts`: incidents, failures, warnings."""
     by_table, by_code = (defaultdict[str, list[int]](lambda: [0, 0, 0]) for _ in range(2))
     for incident in opened:
         by_code[incident.code][0] += 1
@@ -125,8 +129,8 @@ def _noise(opened: Sequence[Opened], attempts: Iterable[tuple[str, str, str, int
     return _noisiest(by_table), _noisiest(by_code)
 
 
-def _noisiest(tallies: Mapping[str, list[int]]) -> list[Noise]:
-    return [Noise(name, *tallies[name]) for name in nlargest(_NOISIEST, sorted(tallies), key=tallies.__getitem__)]
+def _noisiest(tallies: Mapping[str, list[int]]) -> list[AlertCounts]:
+    return [AlertCounts(name, *tallies[name]) for name in nlargest(_NOISIEST, sorted(tallies), key=tallies.__getitem__)]
 
 
 def _times_until(opened: Sequence[Opened], moment: str) -> list[timedelta]:

@@ -13,7 +13,7 @@ _OF_A_MODEL = ("platform", "gold")
 
 
 @dataclass(frozen=True)
-class Holders:
+class TableOwners:
     task: str
     table: str
     roles: Mapping[str, str | None]
@@ -22,12 +22,12 @@ class Holders:
 @dataclass(frozen=True)
 class Ownership:
     owners: Mapping[str, Owner]
-    tables: Sequence[Holders]
+    tables: Sequence[TableOwners]
     dead_ends: Mapping[str, int]
     """Each reason why alerts reach nobody, and the number of routes that it cuts."""
 
 
-def holders_of(spec: Spec) -> dict[str, str | None]:
+def owners_of(spec: Spec) -> dict[str, str | None]:
     """The owner of each role that a table's codes can have."""
     roles = spec.roles
     return {
@@ -39,6 +39,6 @@ def holders_of(spec: Spec) -> dict[str, str | None]:
 def ownership_of(config: ProjectConfig) -> Ownership:
     from goldseam.alerts.routing import routes
 
-    tables = [Holders(spec.task, spec.target, holders_of(spec)) for spec in config.specs.values()]
+    tables = [TableOwners(spec.task, spec.target, owners_of(spec)) for spec in config.specs.values()]
     dead_ends = Counter(route.problem for route in config.derived(routes) if route.problem)
     return Ownership(config.settings.owners, tables, dict(dead_ends.most_common()))

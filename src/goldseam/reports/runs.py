@@ -13,7 +13,7 @@ from goldseam.state import events, runs, standings, task_runs
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.runs import Run
-from goldseam.state.standings import AttemptRecord, Release
+from goldseam.state.standings import AttemptRecord, LockRelease
 from goldseam.state.task_runs import TaskRun, TaskState
 from goldseam.workspace import Workspace
 
@@ -79,7 +79,7 @@ def run_report(workspace: Workspace, run_id: str, *, page: int, event_page: int)
     return RunReport(run, tasks, shown, attempts, passes, log.holding(_masked(workspace, config, logged)), met)
 
 
-def lock_releases(workspace: Workspace) -> list[Release]:
+def lock_releases(workspace: Workspace) -> list[LockRelease]:
     """The latest that a person made, or that followed a holder's proved death."""
     with workspace.store.reading() as connection:
         return standings.releases_by_hand(connection, PAGE_SIZE)

@@ -10,9 +10,9 @@ from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.reports.ownership import holders_of
+from goldseam.reports.ownership import owners_of
 from goldseam.reports.paging import Page, page_of
-from goldseam.reports.table_status import Condition, TableStatus, Troubles, table_statuses
+from goldseam.reports.table_status import Condition, OpenIncidents, TableStatus, table_statuses
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.scheduler.health import SchedulerHealth, health_of
@@ -26,7 +26,7 @@ _RECENT_RUNS = 14
 
 
 @dataclass(frozen=True)
-class Alarms:
+class ProjectHealth:
     at: datetime
     incidents: list[Incident]
     """The open ones, monitors' findings too: urgent first, then oldest first."""
@@ -39,7 +39,7 @@ class Alarms:
 
 
 @dataclass(frozen=True)
-class ProjectStatus(Alarms):
+class ProjectStatus(ProjectHealth):
     tables: list[TableStatus]
 
     @property
@@ -48,7 +48,7 @@ class ProjectStatus(Alarms):
 
 
 @dataclass(frozen=True)
-class Overview(Alarms):
+class Overview(ProjectHealth):
     counts: Mapping[Condition, int]
     """Of all tables, whatever the filter."""
     domains: Sequence[str]
@@ -64,9 +64,9 @@ def project_status(workspace: Workspace) -> ProjectStatus:
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
-        alarms = _alarms(connection, config, workspace.clock())
-        tables = table_statuses(connection, config, list(config.specs.values()), Troubles(alarms.incidents))
-    return ProjectStatus(**vars(alarms), tables=tables)
+        health = _health(connection, config, workspace.clock())
+        tables = table_statuses(connection, config, list(config.specs.values()), OpenIncidents(health.incidents))
+    return ProjectStatus(**vars(health), tables=tables)
 
 
 def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, search: str, page: int) -> Overview:
@@ -77,17 +77,17 @@ def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, s
     specs = config.specs
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
-        alarms = _alarms(connection, config, workspace.clock())
-        troubles, last = Troubles(alarms.incidents), standings.last_statuses(connection)
+        health = _health(connection, config, workspace.clock())
+        open_incidents, last = OpenIncidents(health.incidents), standings.last_statuses(connection)
         grouped: dict[Condition, list[Spec]] = {each: [] for each in Condition}
         for task, spec in specs.items():
-            grouped[troubles.condition(spec, last.get(task))].append(spec)
+            grouped[open_incidents.condition(spec, last.get(task))].append(spec)
         wanted = [spec for each, group in grouped.items() if condition in ("", each) for spec in group]
         shown = page_of(_matching(wanted, owner, domain, search), page)
-        tables = shown.holding(table_statuses(connection, config, shown.items, troubles))
+        tables = shown.holding(table_statuses(connection, config, shown.items, open_incidents))
         recent = {spec.task: standings.recent_endings(connection, spec.task, _RECENT_RUNS) for spec in shown.items}
     return Overview(
-        **vars(alarms),
+        **vars(health),
         counts={each: len(group) for each, group in grouped.items() if group},
         domains=sorted({spec.domain for spec in specs.values() if spec.domain}),
         owners=sorted(config.settings.owners),
@@ -96,11 +96,11 @@ def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, s
     )
 
 
-def _alarms(connection: Connection, config: ProjectConfig, now: datetime) -> Alarms:
+def _health(connection: Connection, config: ProjectConfig, now: datetime) -> ProjectHealth:
     found = sorted(incidents.open_incidents(connection), key=lambda incident: not incident.urgent)
     in_force = silences.active(connection, now)
     targets = {silence.target for silence in in_force}
-    return Alarms(
+    return ProjectHealth(
         at=now,
         incidents=found,
         silences=in_force,
@@ -119,5 +119,5 @@ def _matching(specs: list[Spec], owner: str, domain: str, search: str) -> list[S
     if word := search.strip().casefold():
         specs = [spec for spec in specs if word in spec.task.casefold() or word in spec.target]
     if owner:
-        specs = [spec for spec in specs if owner in holders_of(spec).values()]
+        specs = [spec for spec in specs if owner in owners_of(spec).values()]
     return specs

@@ -8,14 +8,14 @@ from goldseam.catalog.lineage import Lineage
 from goldseam.config.contract import Contract
 from goldseam.config.secrets import MASK
 from goldseam.config.specs import ModelSpec
-from goldseam.reports.ownership import holders_of
+from goldseam.reports.ownership import owners_of
 from goldseam.reports.paging import Page, page_of
 from goldseam.reports.sql import query_engine
-from goldseam.reports.table_status import TableStatus, Troubles, table_statuses
+from goldseam.reports.table_status import OpenIncidents, TableStatus, table_statuses
 from goldseam.runner.targets import find_entity, find_spec
 from goldseam.state import incidents, standings, task_runs
 from goldseam.state.incidents import Incident
-from goldseam.state.standings import Checked
+from goldseam.state.standings import BatchCheck
 from goldseam.state.task_runs import TaskRun
 from goldseam.workspace import Workspace
 
@@ -37,7 +37,7 @@ class TableReport:
     """Tables, nearest first; so too `downstream`."""
     downstream: Sequence[str]
     incidents: Sequence[Incident]
-    batches: Sequence[Checked]
+    batches: Sequence[BatchCheck]
     """Oldest first."""
     runs: Sequence[TaskRun]
     """Newest first."""
@@ -49,7 +49,7 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
         open_now = incidents.open_incidents(connection)
-        [status] = table_statuses(connection, config, [spec], Troubles(open_now))
+        [status] = table_statuses(connection, config, [spec], OpenIncidents(open_now))
         batches = standings.checked_batches(connection, spec.task, _BATCHES)
         runs = task_runs.history(connection, spec.task, _RUNS)
     model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
@@ -59,7 +59,7 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
         status=status,
         description=spec.description,
         file=spec.file,
-        owners=holders_of(spec),
+        owners=owners_of(spec),
         contract=contract,
         sql=config.redact(model.sql) if model else None,
         expectations=model.model.expectations if model else contract.expectations if contract else {},

@@ -63,28 +63,28 @@ class TableStatus:
     failing_since: datetime | None = None
 
 
-class Troubles:
+class OpenIncidents:
     """The open incidents, by the tables that they touch."""
 
     def __init__(self, incidents: Sequence[Incident]) -> None:
         self.ids: dict[str, list[int]] = {}
-        self._marks: dict[str, Condition] = {}
+        self._conditions: dict[str, Condition] = {}
         for incident in incidents:
             for table in {*incident.tables, *incident.impact}:
                 self.ids.setdefault(table, []).append(incident.incident_id)
             if incident.code == Code.OPS_STALE:
-                self._marks |= dict.fromkeys(incident.tables, Condition.STALE)
+                self._conditions |= dict.fromkeys(incident.tables, Condition.STALE)
             elif incident.run_id and incident.urgent and incident.code != Code.OPS_SLOW:
-                self._marks = dict.fromkeys(incident.impact, Condition.BLOCKED) | self._marks
+                self._conditions = dict.fromkeys(incident.impact, Condition.BLOCKED) | self._conditions
 
     def condition(self, spec: Spec, status: str | None) -> Condition:
         if not spec.enabled:
             return Condition.PARKED
-        return Condition.FAILED if status == "FAILED" else self._marks.get(spec.target) or _OF_STATUS[status]
+        return Condition.FAILED if status == "FAILED" else self._conditions.get(spec.target) or _OF_STATUS[status]
 
 
 def table_statuses(
-    connection: Connection, config: ProjectConfig, specs: Sequence[Spec], troubles: Troubles
+    connection: Connection, config: ProjectConfig, specs: Sequence[Spec], open_incidents: OpenIncidents
 ) -> list[TableStatus]:
     are_few = len(specs) <= _FEW
     outcomes = standings.last_outcomes(connection, [spec.task for spec in specs] if are_few else None)
@@ -100,11 +100,11 @@ def table_statuses(
                 table=spec.target,
                 domain=spec.domain,
                 enabled=spec.enabled,
-                condition=troubles.condition(spec, outcome.get("status")),
+                condition=open_incidents.condition(spec, outcome.get("status")),
                 table_owner=owner_of(spec.roles, "gold" if is_model else "silver"),
                 freshness=(spec.model if isinstance(spec, ModelSpec) else config.loads[spec.lock]).freshness,
                 endorsement=badge.level if badge else None,
-                incidents=troubles.ids.get(spec.target, ()),
+                incidents=open_incidents.ids.get(spec.target, ()),
                 rows=record.row_count if record else None,
                 behind=record.behind(records) if record else (),
                 **outcome,

@@ -11,16 +11,16 @@ from goldseam.config.connections import FilesConnection
 from goldseam.config.specs import EntitySpec, locate
 from goldseam.config.templates import fill_date
 from goldseam.pipeline.request import Places
-from goldseam.scheduler.context import Situation
+from goldseam.scheduler.context import SchedulerState
 from goldseam.scheduler.loads import ABOUT_THE_DELIVERY
 from goldseam.scheduler.timetable import Timetable, is_dated
 
 
 def look_for_files(
-    timetable: Timetable, situation: Situation, places: Places, now: datetime
+    timetable: Timetable, state: SchedulerState, places: Places, now: datetime
 ) -> dict[tuple[str, date], str]:
     found = {}
-    for task, days in situation.owed.items():
+    for task, days in state.owed.items():
         spec = timetable.config.entities.get(task)
         if spec is None or not spec.enabled or not isinstance(spec.connection, FilesConnection):
             continue

@@ -16,7 +16,15 @@ from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state.runs import Run
-from goldseam.state.schedule import LoadMark, OwedDay, PendingRepair, load_marks, marks, owed_days, pending_repairs
+from goldseam.state.schedule import (
+    LoadBookmark,
+    OwedDay,
+    PendingRepair,
+    bookmarks,
+    load_bookmarks,
+    owed_days,
+    pending_repairs,
+)
 from goldseam.state.task_runs import TaskRun, TaskState
 
 
@@ -41,9 +49,9 @@ class Bookkeeper(Observer):
             pending_repairs.add(connection, PendingRepair(run.run_id, run.ended_at))
         else:
             pending_repairs.remove(connection, run_id=run.run_id)
-        if mark := marks.get(connection, subject=subject_of(run.slot), run_id=run.run_id):
-            failures = mark.failures + (run.canceled_by != BY_STOP) if run.status == Status.FAILED else 0
-            marks.save(connection, replace(mark, ended_at=run.ended_at, failures=failures))
+        if bookmark := bookmarks.get(connection, subject=subject_of(run.slot), run_id=run.run_id):
+            failures = bookmark.failures + (run.canceled_by != BY_STOP) if run.status == Status.FAILED else 0
+            bookmarks.save(connection, replace(bookmark, ended_at=run.ended_at, failures=failures))
 
     def _loaded(
         self, connection: Connection, run: Run, task: TaskRun, spec: EntitySpec, day: date, now: datetime
@@ -52,12 +60,13 @@ class Bookkeeper(Observer):
         present = today_in(self.config, now) + timedelta(days=spec.date_offset)
         if is_dated(spec) and day > present:
             return
-        mark = load_marks.get(connection, task=task.task) or LoadMark(task.task, day)
+        bookmark = load_bookmarks.get(connection, task=task.task) or LoadBookmark(task.task, day)
         if freshness and is_dated(spec):
-            skipped = days_between(mark.newest_day, day, freshness)
+            skipped = days_between(bookmark.newest_day, day, freshness)
             owed_days.add(connection, *(OwedDay(task.task, each) for each in skipped if each >= present - limit))
-        load_marks.save(
-            connection, LoadMark(task.task, max(mark.newest_day, day), self._round_at(run, task, spec, mark))
+        load_bookmarks.save(
+            connection,
+            LoadBookmark(task.task, max(bookmark.newest_day, day), self._round_at(run, task, spec, bookmark)),
         )
         before = OwedDay(task.task, day)
         for each in owed_days.find(connection, task=task.task):
@@ -67,19 +76,19 @@ class Bookkeeper(Observer):
             before = each if is_same else before
         if not task.succeeded and (freshness or (is_dated(spec) and (run.slot or before.tried_at))):
             code = Code.OPS_CANCELED if task.state == TaskState.CANCELED else task.code
-            late = before.late_failures + (day < mark.newest_day and not run.repairs)
+            late = before.late_failures + (day < bookmark.newest_day and not run.repairs)
             definition = definition_of(self.config, spec)
             # With nothing delivered, whatever is there later is new.
             files = before.files or ("" if code == Code.RAW_EMPTY else None)
             owed_days.save(connection, OwedDay(task.task, day, before.failures + 1, late, code, now, definition, files))
 
-    def _round_at(self, run: Run, task: TaskRun, spec: EntitySpec, mark: LoadMark) -> datetime | None:
+    def _round_at(self, run: Run, task: TaskRun, spec: EntitySpec, bookmark: LoadBookmark) -> datetime | None:
         began, freshness = run.started_at, self.config.loads[spec.lock].freshness
         present = today_in(self.config, began) + timedelta(days=spec.date_offset)
         if is_dated(spec) and task.snapshot_date and task.snapshot_date < present:
-            return mark.round_at
-        if mark.round_at is None:
+            return bookmark.round_at
+        if bookmark.round_at is None:
             return began
         # A retry that fails does not put off the next regular load.
-        was_due = freshness is None or began >= mark.round_at + freshness - timedelta(minutes=1)
-        return max(began, mark.round_at) if task.succeeded or was_due else mark.round_at
+        was_due = freshness is None or began >= bookmark.round_at + freshness - timedelta(minutes=1)
+        return max(began, bookmark.round_at) if task.succeeded or was_due else bookmark.round_at

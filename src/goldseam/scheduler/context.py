@@ -14,7 +14,7 @@ from goldseam.scheduler.timetable import Timetable
 from goldseam.state import incidents, runs, schedule, standings, tables, task_runs
 from goldseam.state.monitored import watched_tables
 from goldseam.state.runs import Run
-from goldseam.state.schedule import LoadMark, Mark, OwedDay
+from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord
 from goldseam.state.task_runs import Latest, TaskRun, TaskState
 
@@ -29,15 +29,17 @@ class FailedRun:
 
 
 @dataclass(frozen=True)
-class Situation:
-    marks: Mapping[str, Mark] = field(default_factory=dict)
+class SchedulerState:
+    """What the state store says at the start of a round of decisions."""
+
+    bookmarks: Mapping[str, Bookmark] = field(default_factory=dict)
     running_jobs: Mapping[str, Run] = field(default_factory=dict)
     running_tasks: Mapping[str, Run] = field(default_factory=dict)
     """Entities and models that a run has not finished, begun or not."""
     held: Mapping[str, Holding] = field(default_factory=dict)
     failed_runs: Sequence[FailedRun] = ()
     """Oldest first."""
-    load_marks: Mapping[str, LoadMark] = field(default_factory=dict)
+    load_bookmarks: Mapping[str, LoadBookmark] = field(default_factory=dict)
     owed: Mapping[str, Sequence[OwedDay]] = field(default_factory=dict)
     latest: Mapping[str, Latest] = field(default_factory=dict)
     """Of the timetable's `followed_tasks`, and of those that owe a day or wait for a repair."""
@@ -48,14 +50,14 @@ class Situation:
     told: Collection[tuple[str, str]] = ()
     """The task and code of each failure that has an open incident."""
 
-    def mark(self, subject: str) -> Mark:
-        return self.marks.get(subject) or Mark(subject)
+    def bookmark(self, subject: str) -> Bookmark:
+        return self.bookmarks.get(subject) or Bookmark(subject)
 
 
-def read_situation(connection: Connection, timetable: Timetable) -> Situation:
-    """The order matters beside another scheduler: a run that the marks show is either still running when that is
+def read_state(connection: Connection, timetable: Timetable) -> SchedulerState:
+    """The order matters beside another scheduler: a run that the bookmarks show is either still running when that is
     read, or has left its outcome by the time that is. A run that they do not show yet has taken the next slot."""
-    marks = {mark.subject: mark for mark in schedule.marks.find(connection)}
+    bookmarks = {bookmark.subject: bookmark for bookmark in schedule.bookmarks.find(connection)}
     going = {run.run_id: run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is not False}
     running_tasks = {task: going[run_id] for task, run_id in standings.open_tasks(connection, going).items()}
     held = {holding.lock.target: holding for holding in locking.holdings(connection)}
@@ -64,13 +66,13 @@ def read_situation(connection: Connection, timetable: Timetable) -> Situation:
     for each in schedule.owed_days.find(connection):
         owed.setdefault(each.task, []).append(each)
     troubled = {*owed, *(task.task for failed in failed_runs for task in failed.unfinished)}
-    return Situation(
-        marks=marks,
+    return SchedulerState(
+        bookmarks=bookmarks,
         running_jobs={run.job: run for run in going.values() if run.job},
         running_tasks=running_tasks,
         held=held,
         failed_runs=failed_runs,
-        load_marks={mark.task: mark for mark in schedule.load_marks.find(connection)},
+        load_bookmarks={bookmark.task: bookmark for bookmark in schedule.load_bookmarks.find(connection)},
         owed=owed,
         latest=task_runs.latest(connection, timetable.followed_tasks | troubled),
         tables=tables.with_inputs(connection, timetable.followed_tables)
@@ -92,9 +94,11 @@ def _failed_runs(connection: Connection) -> list[FailedRun]:
 
 
 @dataclass
-class Turn:
+class TickContext:
+    """The inputs of one round of decisions, and what has been decided in it so far."""
+
     timetable: Timetable
-    situation: Situation
+    state: SchedulerState
     now: datetime
     decisions: list[Decision] = field(default_factory=list)
     starting: dict[str, str] = field(default_factory=dict)
@@ -107,9 +111,9 @@ class Turn:
 
     def __post_init__(self) -> None:
         specs = self.timetable.specs
-        for task, run in self.situation.running_tasks.items():
+        for task, run in self.state.running_tasks.items():
             self._taken[specs[task].lock if task in specs else task] = f"Run {run.run_id} is not done with it."
-        for job, run in self.situation.running_jobs.items():
+        for job, run in self.state.running_jobs.items():
             self._taken[job] = f"Run {run.run_id} is still going."
 
     def present_day(self, spec: EntitySpec) -> date:
@@ -127,7 +131,7 @@ class Turn:
     def obstacle(self, names: Iterable[str], *, past_dead_holders: bool = False) -> tuple[Why, str] | None:
         """What keeps a run from these locks or jobs."""
         for name in sorted(names):
-            holding = self.situation.held.get(name)
+            holding = self.state.held.get(name)
             if holding and holding.is_abandoned(self.timetable.config.settings.locks, self.now):
                 if not past_dead_holders:
                     return Why.LOCKED, f"The lock of {name} was left behind. To release it: {holding.unlock_command}"

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from goldseam.scheduler.context import Situation, Turn
+from goldseam.scheduler.context import SchedulerState, TickContext
 from goldseam.scheduler.decisions import Decision
 from goldseam.scheduler.jobs import decide_job
 from goldseam.scheduler.loads import decide_load
@@ -11,15 +11,15 @@ from goldseam.scheduler.repairs import decide_repair
 from goldseam.scheduler.timetable import Timetable
 
 
-def decide(timetable: Timetable, situation: Situation, now: datetime) -> list[Decision]:
+def decide(timetable: Timetable, state: SchedulerState, now: datetime) -> list[Decision]:
     """Repairs come first, then jobs, loads and models, so that no table is started twice."""
-    turn, config = Turn(timetable, situation, now), timetable.config
-    for failed in situation.failed_runs:
-        turn.add(decide_repair(turn, failed))
+    tick, config = TickContext(timetable, state, now), timetable.config
+    for failed in state.failed_runs:
+        tick.add(decide_repair(tick, failed))
     for name in config.jobs:
-        turn.add(decide_job(turn, name))
+        tick.add(decide_job(tick, name))
     for key in config.loads:
-        turn.add(decide_load(turn, key))
+        tick.add(decide_load(tick, key))
     for spec in in_build_order(timetable):
-        turn.add(decide_model(turn, spec))
-    return turn.decisions
+        tick.add(decide_model(tick, spec))
+    return tick.decisions

@@ -10,7 +10,7 @@ from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.phrases import listed
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
-from goldseam.state.schedule import Mark, OwedDay
+from goldseam.state.schedule import Bookmark, OwedDay
 
 Kind = Literal["load", "model", "job"]
 
@@ -43,7 +43,7 @@ class Start:
 
     request: RunRequest
     slot: str
-    mark: Mark
+    mark: Bookmark
     owed: Sequence[OwedDay] = ()
 
 
@@ -70,9 +70,9 @@ class Decision:
         return {**shown, "at": self.at, "tasks": sorted(self.tasks) if self.runs else [], "run_id": self.run_id}
 
 
-def slot_after(mark: Mark) -> str:
+def slot_after(bookmark: Bookmark) -> str:
     """Named for the run before it, so that two schedulers agree on it whatever their clocks say."""
-    return f"{mark.subject}@{f'after-{mark.run_id}' if mark.run_id else 'first'}"
+    return f"{bookmark.subject}@{f'after-{bookmark.run_id}' if bookmark.run_id else 'first'}"
 
 
 def subject_of(slot: str) -> str:

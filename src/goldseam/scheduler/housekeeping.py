@@ -1,4 +1,4 @@
-"""What a tick does besides starting runs. One duty's failure never keeps the others from being done."""
+"""What a tick does besides starting runs. One step's failure never keeps the others from being done."""
 
 import traceback
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.deployed_config import config_store
-from goldseam.governance.findings import Kind
+from goldseam.governance.findings import AuditKind
 from goldseam.monitors.monitor import check_tables, follow_watched
 from goldseam.scheduler import findings as abandoned
 from goldseam.scheduler.decisions import Decision, TickReport, Why
@@ -46,7 +46,7 @@ def contained(config: ProjectConfig, report: TickReport, doing: str) -> Iterator
 
 
 @dataclass(frozen=True)
-class Duties:
+class Housekeeping:
     workspace: Workspace
     config: ProjectConfig
     report: TickReport
@@ -79,15 +79,15 @@ class Duties:
         with contained(config, report, "Sending alerts"):
             dispatch(workspace, config)
 
-    def chores(self, decisions: Sequence[Decision]) -> None:
+    def hourly(self, decisions: Sequence[Decision]) -> None:
         """Both read the whole lake or store, so they come last and at intervals, and schedulers take turns."""
         before = len(self.report.trouble)
         with contained(self.config, self.report, "The audit"):
-            if self._has_turn("audit", AUDIT_EVERY):
-                keep_reported(self.workspace, self.config, Code.CFG_SYNC, self._drift(decisions), list(Kind))
+            if self._is_due("audit", AUDIT_EVERY):
+                keep_reported(self.workspace, self.config, Code.CFG_SYNC, self._drift(decisions), list(AuditKind))
                 dispatch(self.workspace, self.config)
         with contained(self.config, self.report, "Copying control.* to the lake"):
-            if self._has_turn("copy_control", COPY_EVERY):
+            if self._is_due("copy_control", COPY_EVERY):
                 self._copy_control()
         if len(self.report.trouble) > before:
             with (
@@ -96,7 +96,7 @@ class Duties:
             ):
                 ticks.ticks.change(connection, {"trouble": " ".join(self.report.trouble)}, duty=ticks.TICK)
 
-    def sign_off(self) -> None:
+    def record_tick(self) -> None:
         with contained(self.config, self.report, "Recording the tick"):
             self.report.trouble += filter(None, [beat(self.config)])
             watch = watching_the_store(self.config, self.workspace.clock, BLIP)
@@ -120,7 +120,7 @@ class Duties:
             raise
         keep_reported(workspace, config, Code.CFG_SYNC, [], [_COPY])
 
-    def _has_turn(self, duty: str, every: timedelta) -> bool:
+    def _is_due(self, duty: str, every: timedelta) -> bool:
         with self.workspace.store.writing() as connection:
             return ticks.take_turn(connection, duty, self.workspace.clock(), every)
 
@@ -139,13 +139,13 @@ class Duties:
             has_deployed = bool(deployments.history(connection, 1))
         scheduled = {each.target for each in decisions if each.why is not Why.NOT_SCHEDULED}
         coming = {spec.task for spec in config.specs.values() if spec.lock in scheduled}
-        by_kind: dict[Kind, list[str]] = {}
+        by_kind: dict[AuditKind, list[str]] = {}
         for each in audit(workspace):
-            is_early = each.kind in (Kind.NEVER_RAN, Kind.NO_TABLE) and each.subject in coming
-            if each.kind is not Kind.INVALID_CONFIG and each.subject not in told and not is_early:
+            is_early = each.kind in (AuditKind.NEVER_RAN, AuditKind.NO_TABLE) and each.subject in coming
+            if each.kind is not AuditKind.INVALID_CONFIG and each.subject not in told and not is_early:
                 by_kind.setdefault(each.kind, []).append(each.message)
-        if Kind.NOT_DEPLOYED in by_kind and not has_deployed and not config_store(workspace, config).releases():
-            del by_kind[Kind.NOT_DEPLOYED]
+        if AuditKind.NOT_DEPLOYED in by_kind and not has_deployed and not config_store(workspace, config).releases():
+            del by_kind[AuditKind.NOT_DEPLOYED]
         return [
             Finding(
                 Code.CFG_SYNC, kind, (), first + f" And {len(more)} more." * bool(more), next_command="goldseam audit"

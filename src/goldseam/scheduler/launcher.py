@@ -29,7 +29,7 @@ _RUNS_PER_CORE = 2
 
 @dataclass
 class Launch(Observer):
-    """One decision being carried out. It moves the scheduler's marks in the transaction that begins the run."""
+    """One decision being carried out. It moves the scheduler's bookmarks in the transaction that begins the run."""
 
     decision: Decision
     run: Run | None = None
@@ -41,8 +41,8 @@ class Launch(Observer):
 
     def run_started(self, connection: Connection, run: Run) -> None:
         if start := self.decision.start:
-            mark = replace(start.mark, run_id=run.run_id, started_at=run.started_at, ended_at=None)
-            schedule.marks.save(connection, mark)
+            bookmark = replace(start.mark, run_id=run.run_id, started_at=run.started_at, ended_at=None)
+            schedule.bookmarks.save(connection, bookmark)
             schedule.owed_days.add(connection, *(each for each in start.owed if each.tried_at is None))
             schedule.owed_days.save(connection, *(each for each in start.owed if each.tried_at))
             events.log(connection, Event(run.started_at, run.run_id, None, "scheduled", self.decision.reason))

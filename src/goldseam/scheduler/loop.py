@@ -13,14 +13,14 @@ from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
-from goldseam.monitors.monitor import sight_watched
+from goldseam.monitors.monitor import read_watched
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.awaited_files import look_for_files
-from goldseam.scheduler.context import Situation, read_situation
+from goldseam.scheduler.context import SchedulerState, read_state
 from goldseam.scheduler.decide import decide
 from goldseam.scheduler.decisions import Decision, TickReport, Why
-from goldseam.scheduler.housekeeping import Duties, contained
-from goldseam.scheduler.jobs import current_mark
+from goldseam.scheduler.housekeeping import Housekeeping, contained
+from goldseam.scheduler.jobs import current_bookmark
 from goldseam.scheduler.launcher import Launcher
 from goldseam.scheduler.repairs import untold
 from goldseam.scheduler.timetable import Timetable
@@ -29,12 +29,12 @@ from goldseam.state.events import Event
 from goldseam.workspace import Workspace
 
 _POLL_SECONDS = 0.1
-_DUTIES_SECONDS = 30.0
+_HOUSEKEEPING_SECONDS = 30.0
 """How often a tick that waits for a long run sees to monitors and alerts."""
 _MOST_BUILDS = 3
 
 
-class Ticker:
+class Scheduler:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._launcher = Launcher(lambda: workspace.store)
@@ -50,10 +50,10 @@ class Ticker:
     def preview(self) -> TickReport:
         self._follow_config()
         now = self._report.at
-        seen, trouble = sight_watched(self._workspace, self._timetable.config)
-        situation = self._situation(now)
-        situation = replace(situation, tables={**situation.tables, **{each.record.name: each.record for each in seen}})
-        return TickReport(now, dry_run=True, decisions=decide(self._timetable, situation, now), trouble=trouble)
+        seen, trouble = read_watched(self._workspace, self._timetable.config)
+        state = self._state(now)
+        state = replace(state, tables={**state.tables, **{each.record.name: each.record for each in seen}})
+        return TickReport(now, dry_run=True, decisions=decide(self._timetable, state, now), trouble=trouble)
 
     def tick(self) -> TickReport:
         """Decisions keep the time at which the tick began, so that it ends however short a `freshness` is."""
@@ -63,30 +63,30 @@ class Ticker:
             return begun[_identity(decision)] < (_MOST_BUILDS if decision.kind == "model" and decision.start else 1)
 
         self._follow_config()
-        duties = Duties(self._workspace, self._timetable.config, report)
+        housekeeping = Housekeeping(self._workspace, self._timetable.config, report)
         try:
-            duties.before_deciding()
+            housekeeping.before_deciding()
             seen_to = time.monotonic()
             while True:
                 begun.update(map(_identity, self._advance(report.at, is_new)))
                 if not self._launcher.going:
                     break
                 while not self._launcher.one_ended.wait(_POLL_SECONDS):
-                    if time.monotonic() - seen_to > _DUTIES_SECONDS:
-                        duties.after_starting(self._problems(), self._decisions)
+                    if time.monotonic() - seen_to > _HOUSEKEEPING_SECONDS:
+                        housekeeping.after_starting(self._problems(), self._decisions)
                         seen_to = time.monotonic()
         finally:
             self._launcher.stop()
-        duties.after_starting(self._problems(), self._decisions)
-        duties.sign_off()
-        duties.chores(self._decisions)
+        housekeeping.after_starting(self._problems(), self._decisions)
+        housekeeping.record_tick()
+        housekeeping.hourly(self._decisions)
         return report
 
     def loop(self, stop: threading.Event, interval: timedelta | float, on_tick: Callable[[TickReport], None]) -> None:
         seconds = interval.total_seconds() if isinstance(interval, timedelta) else interval
         if not seconds > 0:
             raise UsageError("The interval between ticks must be longer than nothing.")
-        chores = threading.Thread()
+        hourly = threading.Thread()
         try:
             while not stop.is_set():
                 next_tick, report = time.monotonic() + seconds, self._report
@@ -94,17 +94,17 @@ class Ticker:
                 self._refusals, self._passed_over = [], set()
                 with contained(self._timetable.config, report, "Reading the config"):
                     self._follow_config()
-                duties = Duties(self._workspace, self._timetable.config, report)
-                duties.before_deciding()
+                housekeeping = Housekeeping(self._workspace, self._timetable.config, report)
+                housekeeping.before_deciding()
                 if self._advance_contained():
-                    duties.after_starting(self._problems(), self._decisions)
+                    housekeeping.after_starting(self._problems(), self._decisions)
                     # A scheduler that cannot decide must look stopped.
-                    duties.sign_off()
+                    housekeeping.record_tick()
                 self._report = TickReport(report.at)
-                if not chores.is_alive():
-                    aside = replace(duties, report=self._report)
-                    chores = threading.Thread(target=aside.chores, args=(self._decisions,), daemon=True)
-                    chores.start()
+                if not hourly.is_alive():
+                    aside = replace(housekeeping, report=self._report)
+                    hourly = threading.Thread(target=aside.hourly, args=(self._decisions,), daemon=True)
+                    hourly.start()
                 with contained(self._timetable.config, self._report, "Reporting the tick"):
                     on_tick(report)
                 while not stop.wait(min(_POLL_SECONDS, seconds)) and time.monotonic() < next_tick:
@@ -112,8 +112,8 @@ class Ticker:
                         self._advance_contained()
         finally:
             self._launcher.stop()
-            if chores.is_alive():
-                chores.join()
+            if hourly.is_alive():
+                hourly.join()
 
     def _has_come_due(self) -> bool:
         now = self._workspace.clock()
@@ -131,12 +131,12 @@ class Ticker:
         self._decided_at = now
         report.runs += [launch.result for launch in self._launcher.collect() if launch.result]
         with watching_the_store(config, workspace.clock, BLIP, writes=False):
-            situation = self._situation(now)
-            self._remember(situation, now)
-        self._decisions = decide(self._timetable, situation, now)
+            state = self._state(now)
+            self._remember(state, now)
+        self._decisions = decide(self._timetable, state, now)
         for decision in self._decisions:
             if decision.why in (Why.NO_REPAIR_NEEDED, Why.TELL_OWNER):
-                self._end_repairs(situation, decision, decision.reason, tell=decision.why is Why.TELL_OWNER)
+                self._end_repairs(state, decision, decision.reason, tell=decision.why is Why.TELL_OWNER)
         report.decisions = report.decisions or self._decisions
         due = [
             each for each in self._decisions if each.runs and each.target not in self._passed_over and is_wanted(each)
@@ -146,7 +146,7 @@ class Ticker:
             if launch.run:
                 report.started.append(launch.decision)
             else:
-                self._did_not_begin(situation, launch.decision, launch.error)
+                self._did_not_begin(state, launch.decision, launch.error)
         return [launch.decision for launch in launches]
 
     def _follow_config(self) -> None:
@@ -162,51 +162,51 @@ class Ticker:
     def _problems(self) -> list[Problem]:
         return [*self._settings_problems, *self._timetable.problems, *self._refusals]
 
-    def _situation(self, now: datetime) -> Situation:
+    def _state(self, now: datetime) -> SchedulerState:
         with self._workspace.store.reading() as connection:
-            situation = read_situation(connection, self._timetable)
-        if not situation.owed:
-            return situation
+            state = read_state(connection, self._timetable)
+        if not state.owed:
+            return state
         places = self._workspace.places(self._timetable.config)
-        return replace(situation, files=look_for_files(self._timetable, situation, places, now))
+        return replace(state, files=look_for_files(self._timetable, state, places, now))
 
-    def _remember(self, situation: Situation, now: datetime) -> None:
+    def _remember(self, state: SchedulerState, now: datetime) -> None:
         """Notes where a new cron schedule begins, and which files a new failure was about."""
-        current = (current_mark(self._timetable, situation, name, now) for name in self._timetable.config.jobs)
-        marks = [mark for mark in current if mark != situation.mark(mark.subject)]
+        current = (current_bookmark(self._timetable, state, name, now) for name in self._timetable.config.jobs)
+        bookmarks = [bookmark for bookmark in current if bookmark != state.bookmark(bookmark.subject)]
         owed = [
             each
-            for days in situation.owed.values()
+            for days in state.owed.values()
             for each in days
-            if each.files is None and (each.task, each.day) in situation.files
+            if each.files is None and (each.task, each.day) in state.files
         ]
-        if not marks and not owed:
+        if not bookmarks and not owed:
             return
         with self._workspace.store.writing() as connection:
-            schedule.marks.add(connection, *marks)
-            for mark in marks:
-                schedule_of = {"trigger": mark.trigger, "covered_until": mark.covered_until}
-                schedule.marks.change(
-                    connection, schedule_of, subject=mark.subject, trigger=situation.mark(mark.subject).trigger
+            schedule.bookmarks.add(connection, *bookmarks)
+            for bookmark in bookmarks:
+                schedule_of = {"trigger": bookmark.trigger, "covered_until": bookmark.covered_until}
+                schedule.bookmarks.change(
+                    connection, schedule_of, subject=bookmark.subject, trigger=state.bookmark(bookmark.subject).trigger
                 )
             for each in owed:
-                files = {"files": situation.files[each.task, each.day]}
+                files = {"files": state.files[each.task, each.day]}
                 schedule.owed_days.change(connection, files, task=each.task, day=each.day, files=None)
 
-    def _did_not_begin(self, situation: Situation, decision: Decision, error: Exception | None) -> None:
+    def _did_not_begin(self, state: SchedulerState, decision: Decision, error: Exception | None) -> None:
         config = self._timetable.config
         self._passed_over.add(decision.target)
         if isinstance(error, UsageError) and decision.run_id:
-            self._end_repairs(situation, decision, f"It cannot be repaired: {error}", tell=True)
+            self._end_repairs(state, decision, f"It cannot be repaired: {error}", tell=True)
         elif isinstance(error, ConfigError):
             self._refusals += error.problems
         elif error:
             with contained(config, self._report, f"Starting {decision.target}"):
                 raise error
 
-    def _end_repairs(self, situation: Situation, decision: Decision, reason: str, *, tell: bool) -> None:
+    def _end_repairs(self, state: SchedulerState, decision: Decision, reason: str, *, tell: bool) -> None:
         workspace, config = self._workspace, self._timetable.config
-        failed = next(each for each in situation.failed_runs if each.run.run_id == decision.run_id)
+        failed = next(each for each in state.failed_runs if each.run.run_id == decision.run_id)
         run = failed.run
         watch = watching_the_store(config, workspace.clock, BLIP, writes=False)
         with watch, alert_transaction(config, workspace.store, workspace.clock()) as context:

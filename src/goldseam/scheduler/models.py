@@ -7,10 +7,10 @@ from functools import partial
 from goldseam.codes.registry import Code
 from goldseam.config.specs import ModelSpec
 from goldseam.runner.plan import RunRequest
-from goldseam.scheduler.context import Turn
+from goldseam.scheduler.context import TickContext
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
 from goldseam.scheduler.timetable import Timetable, definition_of
-from goldseam.state.schedule import Mark
+from goldseam.state.schedule import Bookmark
 
 _SAME_AGAIN = (Code.CFG_INVALID, Code.RAW_EXPECTATION, Code.RAW_VOLUME)
 """With the same inputs and the same SQL, these come out the same."""
@@ -24,8 +24,8 @@ def in_build_order(timetable: Timetable) -> list[ModelSpec]:
     return sorted(timetable.config.models.values(), key=lambda spec: len(timetable.lineage.upstream(spec.task)))
 
 
-def decide_model(turn: Turn, spec: ModelSpec) -> Decision:
-    timetable, tables, decision = turn.timetable, turn.situation.tables, partial(Decision, "model", spec.task)
+def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
+    timetable, tables, decision = tick.timetable, tick.state.tables, partial(Decision, "model", spec.task)
     if not spec.enabled:
         return decision(Why.NOT_SCHEDULED, "It is parked by `enabled: false`.")
     if spec.file in timetable.broken_files:
@@ -37,57 +37,61 @@ def decide_model(turn: Turn, spec: ModelSpec) -> Decision:
     expected = [name for name in inputs if name in timetable.lineage.writer or name.startswith("watch.")]
     if missing := [name for name in (inputs if timetable.broken_files else expected) if name not in tables]:
         return decision(Why.WAITING, f"It waits for the first rows of {some(missing)}.")
-    if repair := turn.awaiting_repair.get(spec.task):
+    if repair := tick.awaiting_repair.get(spec.task):
         return decision(Why.WAITING, f"It waits for the repair of run {repair}.")
-    before = turn.situation.mark(spec.task)
+    before = tick.state.bookmark(spec.task)
     seen = {name: [tables[name].table_id, tables[name].data_version] for name in inputs if name in tables}
-    mark = replace(before, seen=seen, definition=definition_of(timetable.config, spec))  # type: ignore[arg-type]
+    bookmark = replace(before, seen=seen, definition=definition_of(timetable.config, spec))  # type: ignore[arg-type]
     behind = tables[spec.task].behind(tables) if spec.task in tables else []
     if spec.task not in tables:
         reason = "It has never been built."
     elif behind:
         reason = f"{some(behind)} changed."
-    elif before.definition not in (None, mark.definition) or (before.failures and not _built_since(turn, before)):
+    elif before.definition not in (None, bookmark.definition) or (before.failures and not _built_since(tick, before)):
         reason = "Its file has changed."
     else:
         return decision(Why.UNCHANGED, "It is up to date with its inputs.")
-    if mark == before and not _built_since(turn, before):
-        at = _retry_at(turn, before)
-        if at is None or turn.now < at:
+    if bookmark == before and not _built_since(tick, before):
+        at = _retry_at(tick, before)
+        if at is None or tick.now < at:
             again = f"at {timetable.shown(at)}" if at else "when an input or its file changes"
             return decision(Why.BACKING_OFF, f"Its last build did not succeed. It is tried again {again}.", at)
         reason = "Its last build did not succeed."
-    if obstacle := turn.obstacle([spec.lock]):
+    if obstacle := tick.obstacle([spec.lock]):
         return decision(*obstacle)
-    if coming := _inputs_on_their_way(turn, spec, behind):
+    if coming := _inputs_on_their_way(tick, spec, behind):
         return decision(Why.WAITING, f"{reason} It waits for {some(coming)}.")
-    start, own = Start(RunRequest(targets=(spec.task,)), slot_after(mark), mark), frozenset([spec.task])
-    return decision(Why.INPUTS_CHANGED, reason, turn.now, start, tasks=own, locks=own)
+    start, own = Start(RunRequest(targets=(spec.task,)), slot_after(bookmark), bookmark), frozenset([spec.task])
+    return decision(Why.INPUTS_CHANGED, reason, tick.now, start, tasks=own, locks=own)
 
 
-def _built_since(turn: Turn, mark: Mark) -> bool:
+def _built_since(tick: TickContext, bookmark: Bookmark) -> bool:
     """Whether somebody else has built it since the scheduler's own try failed."""
-    latest = turn.situation.latest.get(mark.subject)
+    latest = tick.state.latest.get(bookmark.subject)
     return bool(
-        mark.failures and mark.ended_at and latest and latest.succeeded_at and latest.succeeded_at > mark.ended_at
+        bookmark.failures
+        and bookmark.ended_at
+        and latest
+        and latest.succeeded_at
+        and latest.succeeded_at > bookmark.ended_at
     )
 
 
-def _retry_at(turn: Turn, mark: Mark) -> datetime | None:
-    latest = turn.situation.latest.get(mark.subject)
+def _retry_at(tick: TickContext, bookmark: Bookmark) -> datetime | None:
+    latest = tick.state.latest.get(bookmark.subject)
     if latest and latest.code in _SAME_AGAIN:
         return None
-    return mark.ended_at + backoff(mark.failures, _FIRST_WAIT, _LONGEST_WAIT) if mark.ended_at else turn.now
+    return bookmark.ended_at + backoff(bookmark.failures, _FIRST_WAIT, _LONGEST_WAIT) if bookmark.ended_at else tick.now
 
 
-def _inputs_on_their_way(turn: Turn, spec: ModelSpec, behind: list[str]) -> list[str]:
-    lineage, jobs = turn.timetable.lineage, turn.timetable.jobs
+def _inputs_on_their_way(tick: TickContext, spec: ModelSpec, behind: list[str]) -> list[str]:
+    lineage, jobs = tick.timetable.lineage, tick.timetable.jobs
     delivered = {lineage.writer.get(table) for table in behind}
     coming = []
     for task in lineage.upstream(spec.task):
-        run = turn.situation.running_tasks.get(task)
-        is_endless = any(jobs[name].trigger.continuous for name in turn.timetable.jobs_of.get(task, ()))
-        is_near = task in turn.starting or (run and turn.now - run.started_at < _PATIENCE)
+        run = tick.state.running_tasks.get(task)
+        is_endless = any(jobs[name].trigger.continuous for name in tick.timetable.jobs_of.get(task, ()))
+        is_near = task in tick.starting or (run and tick.now - run.started_at < _PATIENCE)
         if is_near and task not in delivered and not is_endless:
             coming.append(task)
     return coming

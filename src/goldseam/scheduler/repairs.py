@@ -8,7 +8,7 @@ from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS
 from goldseam.codes.registry import Code, is_transient
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
-from goldseam.scheduler.context import FailedRun, Turn
+from goldseam.scheduler.context import FailedRun, TickContext
 from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, some, subject_of
 from goldseam.scheduler.timetable import is_dated
 from goldseam.state.runs import Run
@@ -36,7 +36,7 @@ def untold(run: Run, tasks: Sequence[TaskRun]) -> list[TaskRun]:
     return [task for task in tasks if task.failed and is_transient(task.code or "") and run.repairs < AUTO_REPAIRS]
 
 
-def decide_repair(turn: Turn, failed: FailedRun) -> Decision:
+def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
     run, subject = failed.run, subject_of(failed.run.slot or "")
     kind: Kind = "job" if run.job else "model" if subject.startswith("gold.") else "load"
     tasks = frozenset(task.task for task in failed.unfinished if task.load_key)
@@ -44,14 +44,14 @@ def decide_repair(turn: Turn, failed: FailedRun) -> Decision:
     decision = partial(Decision, kind, subject, run_id=run.run_id, tasks=tasks, locks=locks)
     if run.ended_at is None:
         return decision(Why.ALREADY_RUNNING, f"Run {run.run_id} is being repaired.")
-    if reason := _why_needless(turn, failed):
+    if reason := _why_needless(tick, failed):
         return decision(Why.NO_REPAIR_NEEDED, f"Run {run.run_id} is not repaired: {reason}.")
-    if reason := _why_not_allowed(turn.timetable.config, failed):
+    if reason := _why_not_allowed(tick.timetable.config, failed):
         return decision(Why.TELL_OWNER, f"Run {run.run_id} is not repaired: {reason}.")
-    if run.repairs and turn.now - failed.since > _LONGEST_SILENCE and _is_news(turn, failed):
+    if run.repairs and tick.now - failed.since > _LONGEST_SILENCE and _is_news(tick, failed):
         return decision(Why.TELL_OWNER, f"Run {run.run_id} has been failing for too long to keep quiet.")
-    earlier = turn.awaiting_repair.get(subject) if run.job else None
-    turn.awaiting_repair |= dict.fromkeys([*tasks, *([subject] if run.job else [])], earlier or run.run_id)
+    earlier = tick.awaiting_repair.get(subject) if run.job else None
+    tick.awaiting_repair |= dict.fromkeys([*tasks, *([subject] if run.job else [])], earlier or run.run_id)
     if earlier:
         return decision(Why.WAITING, f"Run {run.run_id} waits for the repair of {earlier}.")
     codes = sorted({task.code for task in failed.unfinished if task.code})
@@ -61,44 +61,44 @@ def decide_repair(turn: Turn, failed: FailedRun) -> Decision:
         "was stopped with the scheduler" if run.canceled_by else f"failed with {some(codes)}"
     )
     number = f"repair {min(run.repairs + 1, AUTO_REPAIRS)} of {AUTO_REPAIRS}"
-    if turn.now < at and not was_cut_short:
-        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {turn.timetable.shown(at)}.", at)
-    if obstacle := turn.obstacle([*locks, *([subject] if run.job else [])]):
+    if tick.now < at and not was_cut_short:
+        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.timetable.shown(at)}.", at)
+    if obstacle := tick.obstacle([*locks, *([subject] if run.job else [])]):
         return decision(obstacle[0], f"{cause}, and waits for its repair. {obstacle[1]}", at)
     return decision(Why.REPAIR, f"{cause}; this is {number}.", at)
 
 
-def _why_needless(turn: Turn, failed: FailedRun) -> str | None:
+def _why_needless(tick: TickContext, failed: FailedRun) -> str | None:
     run = failed.run
-    if all(_made_good(turn, failed, task) for task in failed.unfinished):
+    if all(_made_good(tick, failed, task) for task in failed.unfinished):
         return "what it lacked has succeeded since"
-    is_overtaken = turn.situation.mark(subject_of(run.slot or "")).run_id != run.run_id
-    is_known = untold(run, failed.unfinished) and not _is_news(turn, failed)
+    is_overtaken = tick.state.bookmark(subject_of(run.slot or "")).run_id != run.run_id
+    is_known = untold(run, failed.unfinished) and not _is_news(tick, failed)
     if is_known and (is_overtaken or not run.job):
         return "its owner has been told, and later runs keep trying"
-    if not run.job and any(_shows_another_day(turn, task) for task in failed.unfinished):
+    if not run.job and any(_shows_another_day(tick, task) for task in failed.unfinished):
         return "its source can only show the present, so a new run takes its place"
     return None
 
 
-def _is_news(turn: Turn, failed: FailedRun) -> bool:
-    return any((task.task, task.code) not in turn.situation.told for task in untold(failed.run, failed.unfinished))
+def _is_news(tick: TickContext, failed: FailedRun) -> bool:
+    return any((task.task, task.code) not in tick.state.told for task in untold(failed.run, failed.unfinished))
 
 
-def _made_good(turn: Turn, failed: FailedRun, task: TaskRun) -> bool:
-    situation, run = turn.situation, failed.run
+def _made_good(tick: TickContext, failed: FailedRun, task: TaskRun) -> bool:
+    state, run = tick.state, failed.run
     if task.load_key is None:
-        mark = situation.mark(run.job or "")
-        return mark.run_id != run.run_id and mark.ended_at is not None and not mark.failures
-    latest = situation.latest.get(task.task)
-    is_owed = any(each.day == task.snapshot_date for each in situation.owed.get(task.task, ()))
+        bookmark = state.bookmark(run.job or "")
+        return bookmark.run_id != run.run_id and bookmark.ended_at is not None and not bookmark.failures
+    latest = state.latest.get(task.task)
+    is_owed = any(each.day == task.snapshot_date for each in state.owed.get(task.task, ()))
     return not is_owed and bool(latest and latest.succeeded_at and latest.succeeded_at > failed.since)
 
 
-def _shows_another_day(turn: Turn, task: TaskRun) -> bool:
-    spec = turn.timetable.specs.get(task.task)
+def _shows_another_day(tick: TickContext, task: TaskRun) -> bool:
+    spec = tick.timetable.specs.get(task.task)
     is_undated = isinstance(spec, EntitySpec) and spec.mode == "snapshot" and not is_dated(spec)
-    return is_undated and isinstance(spec, EntitySpec) and task.snapshot_date != turn.present_day(spec)
+    return is_undated and isinstance(spec, EntitySpec) and task.snapshot_date != tick.present_day(spec)
 
 
 def _why_not_allowed(config: ProjectConfig, failed: FailedRun) -> str | None:

@@ -23,7 +23,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class ArrivalForecast:
     """Kept so that a tick reads no history of a table that has not changed."""
 
     table_name: str
@@ -49,8 +49,8 @@ table_commits = Records(
         Index(None, "table_name", "day"),
     ),
 )
-outlooks = Records(
-    Outlook,
+forecasts = Records(
+    ArrivalForecast,
     Table(
         "table_outlooks",
         metadata,

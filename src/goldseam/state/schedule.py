@@ -10,12 +10,12 @@ from goldseam.state.metadata import Instant, Records, metadata
 
 
 @dataclass(frozen=True)
-class Mark:
+class Bookmark:
     """How far the scheduler has got with one load, model or job."""
 
     subject: str
     trigger: str = ""
-    """The trigger that this mark was made under."""
+    """The trigger that this bookmark was made under."""
     covered_until: datetime | None = None
     """No cron slot up to this time is run again."""
     seen: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class LoadMark:
+class LoadBookmark:
     task: str
     newest_day: date
     """The latest snapshot date that has been tried."""
@@ -61,8 +61,8 @@ class PendingRepair:
     since: datetime
 
 
-marks = Records(
-    Mark,
+bookmarks = Records(
+    Bookmark,
     Table(
         "schedule_marks",
         metadata,
@@ -77,8 +77,8 @@ marks = Records(
         Column("failures", Integer, nullable=False),
     ),
 )
-load_marks = Records(
-    LoadMark,
+load_bookmarks = Records(
+    LoadBookmark,
     Table(
         "load_marks",
         metadata,

@@ -52,7 +52,7 @@ class AttemptRecord:
 
 
 @dataclass(frozen=True)
-class Checked:
+class BatchCheck:
     batch_id: str
     run_id: str
     status: str
@@ -62,7 +62,7 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Release:
+class LockRelease:
     load_key: str
     run_id: str
     acquired_at: datetime
@@ -116,17 +116,17 @@ def some_events(connection: Connection, run_id: str, skip: int, limit: int) -> l
     return [Event(*row) for row in connection.execute(query.offset(skip).limit(limit))]
 
 
-def checked_batches(connection: Connection, task: str, limit: int) -> list[Checked]:
+def checked_batches(connection: Connection, task: str, limit: int) -> list[BatchCheck]:
     """The last check of each batch that had rows, in the order of the batches."""
-    query = query_for(Checked, load_runs).where(load_runs.c.source_name == task, load_runs.c.total_rows > 0)
+    query = query_for(BatchCheck, load_runs).where(load_runs.c.source_name == task, load_runs.c.total_rows > 0)
     rows = connection.execute(query.order_by(load_runs.c.checked_at.desc(), load_runs.c.check_id.desc()).limit(limit))
-    return [Checked(*row) for row in _first_of_each_batch(rows)]
+    return [BatchCheck(*row) for row in _first_of_each_batch(rows)]
 
 
-def releases_by_hand(connection: Connection, limit: int) -> list[Release]:
+def releases_by_hand(connection: Connection, limit: int) -> list[LockRelease]:
     """Those that the holder did not make itself, newest first."""
-    query = query_for(Release, lock_history).where(BY_ANOTHER).order_by(lock_history.c.released_at.desc())
-    return [Release(*row) for row in connection.execute(query.limit(limit))]
+    query = query_for(LockRelease, lock_history).where(BY_ANOTHER).order_by(lock_history.c.released_at.desc())
+    return [LockRelease(*row) for row in connection.execute(query.limit(limit))]
 
 
 def newest_incidents(connection: Connection, *, resolved: bool, owner: str | None, limit: int | None) -> list[Incident]:

@@ -17,14 +17,14 @@ from goldseam.integrations.odcs.elements import Element, Leftovers
 
 
 @dataclass(frozen=True)
-class Imported:
+class ContractImport:
     yaml: str
     """A load whose connection is still to be filled in."""
     unexpressed: list[str]
     """Each rule or promise of the data contract that the load does not keep."""
 
 
-def import_contract(path: Path) -> Imported:
+def import_contract(path: Path) -> ContractImport:
     leftovers = Leftovers()
     root = Element(_read(path), "", leftovers)
     if root.text("kind") != "DataContract" or not (root.text("apiVersion") or "").startswith("v3"):
@@ -45,7 +45,7 @@ def import_contract(path: Path) -> Imported:
     draft = ConfigFile(f"the load drafted from {path.name}")
     if draft.read(Load, text.encode(), {}) is None:
         raise ConfigError(draft.problems)
-    return Imported(text, leftovers.unexpressed)
+    return ContractImport(text, leftovers.unexpressed)
 
 
 def _read(path: Path) -> Any:
