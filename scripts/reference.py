@@ -15,7 +15,9 @@ from goldseam.cli.app import app
 from goldseam.codes.registry import SPECS, Code, Urgency
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config.base import Section, format_duration
+from goldseam.config.entity import Entity
 from goldseam.config.json_schema import KINDS
+from goldseam.config.source_kinds import BUILT_IN, Connection, source_kind
 
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = "<!-- Written by `make docs` from the code. Do not edit. -->"
@@ -46,7 +48,7 @@ def _yaml() -> Iterator[str]:
             if (section := waiting.pop(0)) not in seen:
                 seen.add(section)
                 yield from _section(section, is_file=section is model)
-                waiting += [each for field in section.model_fields.values() for each in _sections_in(field.annotation)]
+                waiting += [each for field in _fields(section).values() for each in _sections_in(field.annotation)]
 
 
 def _section(section: type[Section], *, is_file: bool) -> Iterator[str]:
@@ -56,7 +58,7 @@ def _section(section: type[Section], *, is_file: bool) -> Iterator[str]:
     yield from _table("key", "default", "meaning")
     # A section's own keys come before those that it shares with others.
     own = vars(section).get("__annotations__", {})
-    for name, field in sorted(section.model_fields.items(), key=lambda item: item[0] not in own):
+    for name, field in sorted(_fields(section).items(), key=lambda item: item[0] not in own):
         links = [
             f"[{_title(each)}](#{_title(each).lower().replace(' ', '-')})" for each in _sections_in(field.annotation)
         ]
@@ -70,11 +72,25 @@ def _section(section: type[Section], *, is_file: bool) -> Iterator[str]:
     yield ""
 
 
+def _fields(section: type[Section]) -> dict[str, FieldInfo]:
+    """Returns the keys to list. Those that every entity has are listed once, under Entity."""
+    fields = section.model_fields
+    if section is Entity:
+        return fields
+    shared = Entity.model_fields if issubclass(section, Entity) else ()
+    valid = section.valid_keys()
+    return {name: field for name, field in fields.items() if (field.alias or name) in valid and name not in shared}
+
+
 def _title(section: type[Section]) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", section.__name__).capitalize()
 
 
 def _sections_in(annotation: Any) -> list[type[Section]]:
+    if annotation is Connection:
+        return [source_kind(name).connection for name in BUILT_IN]
+    if annotation is Entity:
+        return [Entity, *(source_kind(name).entity for name in BUILT_IN)]
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return [annotation]
     return [section for argument in typing.get_args(annotation) for section in _sections_in(argument)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from goldseam.codes.registry import Code
 from goldseam.sources.cursors import Cursor
-from tests.support.extracts import failure_of, request_for
+from tests.support.extracts import context_for, failure_of
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def cursor(tmp_path_factory):
     root = tmp_path_factory.mktemp("cursors")
 
     def build(watermark, **entity):
-        return Cursor(request_for(root, {"type": "python"}, function="m:f", cursor="at", **entity), watermark)
+        return Cursor(context_for(root, {"type": "python"}, function="m:f", cursor="at", **entity), watermark)
 
     return build
 

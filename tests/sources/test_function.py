@@ -9,7 +9,7 @@ import pytest
 
 from goldseam.codes.registry import Code
 from goldseam.engines.types import TIMESTAMP
-from goldseam.sources.python import source
+from goldseam.sources import rows
 from tests.support.extracts import failure_of, take
 
 PYTHON = {"type": "python"}
@@ -27,7 +27,7 @@ def read(tmp_path):
 
 @pytest.fixture(params=[1, 1000])
 def any_chunks(request, monkeypatch):
-    monkeypatch.setattr(source, "_CHUNK_CELLS", request.param)
+    monkeypatch.setattr(rows, "_CHUNK_CELLS", request.param)
 
 
 @pytest.mark.parametrize(

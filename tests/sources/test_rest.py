@@ -9,9 +9,9 @@ import pytest
 from pydantic import ValidationError
 
 from goldseam.codes.registry import Code
-from goldseam.config.connections import Auth, Paginate
 from goldseam.config.secrets import is_secret
 from goldseam.sources.rest import client, transport
+from goldseam.sources.rest.config import Auth, Paginate
 from tests.support.api import Answer, Drip
 from tests.support.extracts import failure_of, take
 from tests.support.receivers import dead_port

@@ -8,16 +8,16 @@ import pytest
 from goldseam.codes.errors import LoadError
 from goldseam.formats.json.records import stage_records
 from goldseam.formats.staging import stage_batches
-from tests.support.formats import request_for, scanned
+from tests.support.formats import LocalEngine, scanned
 
 ID = uuid.UUID(int=7)
 
 
 @pytest.fixture
 def stage(tmp_path):
-    def one_column(*arrays, **entity):
-        batches = (pa.record_batch([array], names=["x"]) for array in arrays)
-        return scanned(stage_batches(request_for(tmp_path, **entity), tmp_path, "t", ["The Value"], batches), tmp_path)
+    def one_column(*arrays, as_text=()):
+        batches = (pa.record_batch([array], names=["The Value"]) for array in arrays)
+        return scanned(stage_batches(LocalEngine(), tmp_path, "t", batches, as_text), tmp_path)
 
     return one_column
 
@@ -93,6 +93,6 @@ def test_text_that_is_not_utf8_is_refused(stage):
 
 def test_python_values_in_records_land_as_exact_text(tmp_path):
     record = {"d": Decimal("1E-8"), "f": 0.1, "on": date(2026, 1, 2), 1: [Decimal("1.10"), ID, b"\xff"]}
-    landed = scanned(stage_records(request_for(tmp_path), tmp_path, "t", [record]), tmp_path)
+    landed = scanned(stage_records(LocalEngine(), tmp_path, "t", [record]), tmp_path)
     assert landed.header == ["d", "f", "on", "1"]
     assert landed.rows == [("0.00000001", "0.1", "2026-01-02", f'[1.10,"{ID}","ff"]')]

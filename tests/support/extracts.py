@@ -15,9 +15,10 @@ from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.formats.base import MALFORMED
-from goldseam.sources.base import Request
-from goldseam.sources.registry import open_source
+from goldseam.sources.base import SourceContext
+from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
+from tests.support.formats import LocalEngine
 
 DAY = date(2026, 3, 4)
 
@@ -44,24 +45,22 @@ class Taken:
         return [int(value) for value in self.table["id"].to_pylist()] if self.table.num_rows else []
 
 
-def request_for(root, connection, **entity):
+def context_for(root, connection, **entity):
     if "cursor" in entity:
         entity |= {"mode": "incremental", "contract": {"key": ["id"], "columns": {"id": "long"}}}
     load = Load(domain="D", source="S", connection=connection, entities={"e": entity})
-    return Request(
+    return SourceContext(
         spec=entity_spec(Settings(), load, "e", "load.yml", ()),
         date=DAY,
         now=datetime(2026, 12, 25, tzinfo=UTC),
         root=root,
         scratch=Path(mkdtemp(dir=root, prefix=".scratch")),
         open_folder=lambda location, options: open_folder(location, options or {}),
-        reach=lambda folder, name: name,
-        share=str,
     )
 
 
 def take(root, connection, since=None, **entity):
-    source = open_source(request_for(root, connection, **entity))
+    source = Loader(context_for(root, connection, **entity), LocalEngine())
     extract = source.read(source.plan(Position(cursor=since)))
     notes = "\n".join(extract.notes)
     if not extract.parts:

@@ -9,16 +9,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from goldseam.batch import Position
 from goldseam.codes.errors import LoadError
 from goldseam.config.common import EngineConfig
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.engines.duckdb.engine import DuckDbEngine
-from goldseam.formats.base import DeliveredFile, Part
-from goldseam.formats.registry import read_file
-from goldseam.sources.base import Request
-from goldseam.storage.folder import LocalFolder, open_folder
+from goldseam.formats.base import Part
+from goldseam.sources.base import SourceContext
+from goldseam.sources.loader import Loader
+from goldseam.storage.folder import open_folder
+
+
+class LocalEngine:
+    """As much of an engine as reading needs, which spares starting one."""
+
+    share = staticmethod(str)
+
+    def reach(self, folder, paths):
+        return [folder.uri(path) for path in paths]
 
 
 @dataclass
@@ -48,12 +58,12 @@ class Landed:
         return self.table.column(self.header.index(name)).to_pylist()
 
 
-def request_for(scratch, **entity):
+def context_for(root, scratch, **entity):
     load = {"domain": "D", "source": "S", "connection": {"type": "files", "root": "."}}
     load = Load.model_validate({**load, "entities": {"orders": {"path": "*", **entity}}})
     now = datetime(2026, 12, 25, tzinfo=UTC)
     spec = entity_spec(Settings(), load, "orders", "loads/s.yml", ())
-    return Request(spec, now.date(), now, scratch, scratch, open_folder, lambda folder, name: folder.uri(name), str)
+    return SourceContext(spec, now.date(), now, root, scratch, lambda location, _: open_folder(location, {}))
 
 
 def scanned(part, scratch):
@@ -67,10 +77,11 @@ def scanned(part, scratch):
 def land(path, **entity):
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        reading = read_file(DeliveredFile(path.name, LocalFolder(path.parent), request_for(scratch, **entity), scratch))
-        landed = scanned(reading.part, scratch) if reading.part else Landed(None, None)
-        landed.notes = "\n".join(reading.notes)
-        landed.audit = reading.audit and pq.read_table(reading.audit).to_pylist()
+        loader = Loader(context_for(path.parent, scratch, path=path.name, **entity), LocalEngine())
+        extract = loader.read(loader.plan(Position()))
+        landed = scanned(extract.parts[0], scratch) if extract.parts else Landed(None, None)
+        landed.notes = "\n".join(extract.notes)
+        landed.audit = extract.audit and pq.read_table(extract.audit).to_pylist()
         return landed
 
 

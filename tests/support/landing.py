@@ -11,10 +11,10 @@ from goldseam.batch import Position
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
-from goldseam.engines.base import Cause, Cluster, CsvScan, EngineError
+from goldseam.engines.base import Cause, CsvScan, EngineError
 from goldseam.engines.csv_copy import CsvCopy, copied_batches
 from goldseam.formats.base import MALFORMED
-from goldseam.sources.base import Request
+from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
 
@@ -45,18 +45,15 @@ class Landing:
     def source(self, path, *, now=None, opener=open_folder, **entity):
         connection = {"type": "files", "root": "landing"}
         load = Load(domain="D", source="S", connection=connection, entities={"e": {"path": str(path), **entity}})
-        request = Request(
+        context = SourceContext(
             spec=entity_spec(Settings(), load, "e", "load.yml", ()),
             date=date(2026, 3, 4),
             now=now or datetime.now(UTC),
             root=self.project,
             scratch=Path(mkdtemp(dir=self.project)),
             open_folder=lambda location, options: opener(location, options or {}),
-            reach=lambda folder, name: self.engine.reach(folder, [name])[0],
-            share=self.engine.share,
-            cluster=self.engine if isinstance(self.engine, Cluster) else None,
         )
-        self.loader = Loader(request)
+        self.loader = Loader(context, self.engine)
         return self.loader
 
     def extract(self, path, **entity):

@@ -48,13 +48,18 @@ TEMPLATE_VERSIONS = ("1.0", "1.1")
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
 
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        """Returns the keys that a file may give this section."""
+        return [field.alias or name for name, field in cls.model_fields.items() if not field.exclude]
+
     @model_validator(mode="before")
     @classmethod
     def _set_aside_unknown_keys(cls, data: Any, info: ValidationInfo) -> Any:
         """Reports unknown keys here, where the valid ones are at hand, and lets the other checks go on."""
         if not isinstance(data, yaml_tree.Mapping) or info.context is None:
             return data
-        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        valid = cls.valid_keys()
         for key in data:
             if key not in valid:
                 hint = suggestion(key, valid) or f" Valid keys: {', '.join(valid)}."

@@ -5,11 +5,12 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from goldseam.codes.errors import UsageError, unknown
-from goldseam.config.base import Document
+from goldseam.config.base import Document, Section
 from goldseam.config.job import Job
 from goldseam.config.load import Load
 from goldseam.config.model import Model
 from goldseam.config.settings import Settings
+from goldseam.config.source_kinds import installed_kinds
 
 KINDS: dict[str, type[Document]] = {"project": Settings, "load": Load, "model": Model, "job": Job}
 
@@ -19,14 +20,46 @@ class _ForEditors(GenerateJsonSchema):
         """Defaults are left out: Pydantic would spell a duration as `PT4H`, which the YAML does not take."""
         return self.generate_inner(schema["schema"])
 
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        found = super().model_schema(schema)
+        if issubclass(schema["cls"], Section):
+            valid = schema["cls"].valid_keys()
+            found["properties"] = {key: value for key, value in found["properties"].items() if key in valid}
+        return found
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def json_schema(kind: str | None = None) -> dict[str, Any]:
-    """For one kind of file, or for any of them."""
+    """Returns the schema of one kind of file, or of any of them, with the keys of every installed source."""
     if kind is not None and kind not in KINDS:
         raise UsageError(unknown("kind of file", kind, KINDS))
     models = [KINDS[kind]] if kind else list(KINDS.values())
-    references, shared = models_json_schema([(model, "validation") for model in models], schema_generator=_ForEditors)
-    return {"$schema": _ForEditors.schema_dialect, "title": "Goldseam", "anyOf": list(references.values()), **shared}
+    kinds = installed_kinds() if Load in models else {}
+    parts = [model for each in kinds.values() for model in (each.connection, each.entity)]
+    found, shared = models_json_schema(
+        [(each, "validation") for each in (*models, *parts)], schema_generator=_ForEditors
+    )
+    references = {model: reference for (model, _), reference in found.items()}
+    if kinds:
+        load = shared["$defs"]["Load"]
+        load["properties"]["connection"] |= _typed({"enum": list(kinds)})
+        load["allOf"] = [
+            _keys_of(name, references[each.connection], references[each.entity]) for name, each in kinds.items()
+        ]
+    choices = [references[model] for model in models]
+    return {"$schema": _ForEditors.schema_dialect, "title": "Goldseam", "anyOf": choices, **shared}
+
+
+def _typed(choice: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": {"type": choice}, "required": ["type"]}
+
+
+def _keys_of(name: str, connection: dict[str, Any], entity: dict[str, Any]) -> dict[str, Any]:
+    """Gives a load with this `type` the keys of that kind of source."""
+    entities = {"type": "object", "minProperties": 1, "additionalProperties": entity}
+    return {
+        "if": {"properties": {"connection": _typed({"const": name})}, "required": ["connection"]},
+        "then": {"properties": {"connection": connection, "entities": entities}},
+    }

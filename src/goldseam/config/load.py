@@ -1,86 +1,23 @@
 """A load: one source and its entities."""
 
-from typing import Annotated, Any, Literal, Self
+from contextlib import suppress
+from copy import copy
+from functools import cache
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AliasPath, Field, GetPydanticSchema, TypeAdapter, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from goldseam.config.base import Document, Duration, Fault, Name, Scalar, Section, Texts
-from goldseam.config.common import Attempts, EngineConfig, Roles, Volume
-from goldseam.config.connections import CONNECTIONS, Connection, Paginate
-from goldseam.config.contract import Contract
-from goldseam.config.names import normalize
-from goldseam.config.read_options import DateFix, Format, ReadOptions
-from goldseam.config.templates import date_format_fault, has_date, misspelt_date
+from goldseam.codes.errors import UsageError
+from goldseam.config.base import Document, Duration, Fault, Name
+from goldseam.config.common import Attempts, EngineConfig
+from goldseam.config.entity import Batching, Entity
+from goldseam.config.source_kinds import BUILT_IN, Connection, source_kind
+from goldseam.config.templates import date_format_fault, misspelt_date
 from goldseam.config.yaml_tree import KeyPath
 
-Mode = Literal["snapshot", "incremental"]
-
-_PARTITIONABLE = ("_snapshot_date", "_batch_id", "_source_file")
-
-
-def _partition_columns(names: tuple[str, ...]) -> tuple[str, ...]:
-    columns = tuple(name if name in _PARTITIONABLE else normalize(name) for name in names)
-    if len(set(columns)) < len(columns):
-        raise ValueError("names a column twice")
-    return columns
-
-
-def _lookback(value: Any) -> Any:
-    return int(value) if isinstance(value, str) and value.isdecimal() else value
-
-
-class Batching(Section):
-    """Keys that a load sets for all its entities, and an entity for itself."""
-
-    mode: Mode | None = Field(None, description="`snapshot` (default): a batch per date. `incremental`: what is new.")
-    allow_empty: bool | None = Field(
-        None, description="Whether no rows is OK. By default it is for incremental loads, and not for snapshots."
-    )
-    partition_by: Annotated[Texts, AfterValidator(_partition_columns)] | None = Field(
-        None, description="Bronze's partition columns; `[_snapshot_date]` by default."
-    )
-    date_offset: int | None = Field(
-        None, ge=-36_500, le=36_500, description="Days added to today when a run names no date; -1 is yesterday."
-    )
-    enabled: bool = Field(True, description="`false` parks it: runs and monitors pass it over.")
-    roles: Roles = Field(default_factory=Roles, description="Who holds each role here.")
-
-
-class Entity(Batching, Attempts):
-    """One table of a source."""
-
-    table: Name | None = Field(None, description="The name of its tables; the entity's own name by default.")
-    description: str | None = Field(None, description="What the table holds; written into the Delta tables.")
-    path: str | None = Field(None, description="A file or glob below the root, or a URL path. May hold `{date}`.")
-    format: Format | None = Field(None, description="The files' format; by extension otherwise.")
-    read: ReadOptions = Field(default_factory=ReadOptions, description="Overrides what is detected in a file.")
-    ready_marker: str | None = Field(None, description="A file that must exist before the data files are taken.")
-    min_age: Duration | None = Field(None, description="Files changed more recently than this are left for later.")
-    parquet_date_fix: DateFix | None = Field(None, description="Treats ancient dates in Parquet files.")
-    source_table: str | None = Field(None, description="The database table to read, as `table` or `schema.table`.")
-    query: str | None = Field(None, description="The query to read; `{date}` is bound as a parameter.")
-    params: dict[str, Scalar] = Field({}, description="A request's query parameters, or a function's arguments.")
-    records: str | None = Field(None, description="The dotted path to the list of records in a JSON document.")
-    paginate: Paginate | None = Field(None, description="How the API turns pages.")
-    function: str | None = Field(None, description="`module:name` of a function that yields dicts or Arrow batches.")
-    cursor: str | None = Field(None, description="The column whose greatest value marks how far a load has read.")
-    lookback: Annotated[int | Duration, BeforeValidator(_lookback)] | None = Field(
-        None, description="How far before the cursor to read again: a duration, or a number for a numeric cursor."
-    )
-    as_text: Texts = Field((), description="Typed columns to land as text, because their type changes.")
-    volume: Volume = Field(default_factory=Volume, description="What an unusual row count does.")
-    contract: Contract | None = Field(None, description="Without one, the entity stops at bronze.")
-
-    @property
-    def is_dated(self) -> bool:
-        """Whether the source can be asked for a past date."""
-        return any(map(has_date, self.templates.values()))
-
-    @property
-    def templates(self) -> dict[KeyPath, str]:
-        """The texts that ask the source for a date, by their place."""
-        texts: dict[KeyPath, str] = {(key,): getattr(self, key) or "" for key in ("path", "query", "source_table")}
-        return texts | {("params", name): text for name, text in self.params.items()}
+# The connection's `type` chooses the model, so Pydantic is spared building one from the annotation.
+_BY_KIND = GetPydanticSchema(lambda _, handler: handler(Any))
 
 
 class Load(Document, Batching, Attempts):
@@ -89,16 +26,46 @@ class Load(Document, Batching, Attempts):
     domain: Name = Field(description="The business area, such as `Sales`.")
     source: Name = Field(description="The source system, such as `Shop`.")
     country: Name | None = Field(None, description="Put in front of the load's key.")
-    connection: Connection = Field(description="Where the data comes from.")
+    source_type: SkipJsonSchema[Any] = Field(None, validation_alias=AliasPath("connection", "type"), exclude=True)
+    """As written, so that the entities are checked even if the connection has a fault."""
+    connection: Annotated[Connection, _BY_KIND] = Field(description="Where the data comes from.")
     table_prefix: str = Field("", pattern=r"^([^\W_][\w-]*)?$", description="Put in front of each table's name.")
     freshness: Duration | None = Field(None, description="The scheduler keeps the load at most this old.")
     critical: bool = Field(False, description="Its failures pass through quiet hours.")
     engine: EngineConfig | None = Field(None, description="Replaces the project's engine for this load.")
-    entities: dict[Name, Entity] = Field(min_length=1, description="The source's tables, by name.")
+    entities: Annotated[dict[str, Entity], _BY_KIND] = Field(description="The source's tables, by name.")
 
     @property
     def key(self) -> str:
         return "_".join(part for part in (self.country, self.domain, self.source) if part)
+
+    @field_validator("connection")
+    @classmethod
+    def _connection_of_its_kind(cls, written: Any, info: ValidationInfo) -> Connection:
+        model = Connection
+        if isinstance(name := info.data["source_type"], str):
+            try:
+                model = source_kind(name).connection
+            except UsageError as error:
+                raise Fault([(("type",), str(error))]) from None
+        elif isinstance(written, dict):
+            written = {key: value for key, value in written.items() if key == "type"}
+        return model.model_validate(written, context=info.context)
+
+    @field_validator("entities")
+    @classmethod
+    def _entities_of_their_kind(cls, written: Any, info: ValidationInfo) -> dict[str, Entity]:
+        name, model = info.data["connection"].type if "connection" in info.data else info.data["source_type"], None
+        with suppress(UsageError):
+            model = source_kind(name).entity if isinstance(name, str) else None
+        foreign = _foreign_keys(written, model) if isinstance(written, dict) else []
+        for entity, key in foreign:
+            written = {**written, entity: copy(written[entity])}
+            del written[entity][key]
+        entities = _entities_of(model or Entity).validate_python(written, context=info.context)
+        if foreign and model:
+            raise Fault([(at, f"does not apply to a {name} connection") for at in foreign])
+        return entities
 
     @model_validator(mode="after")
     def _entities_fit_the_connection(self) -> Self:
@@ -112,17 +79,12 @@ class Load(Document, Batching, Attempts):
         return self
 
     def _entity_faults(self, entity: Entity) -> list[tuple[KeyPath, str]]:
-        connection = self.connection
-        foreign = {key for kind in CONNECTIONS for key in kind.entity_keys} - connection.entity_keys
-        faults: list[tuple[KeyPath, str]] = [
-            ((key,), f"does not apply to a {connection.type} connection")
-            for key in sorted(foreign & entity.model_fields_set)
-        ]
-        if connection.needs_one_of and sum(bool(getattr(entity, key)) for key in connection.needs_one_of) != 1:
-            faults.append(((), f"needs {' or '.join(f'`{key}`' for key in connection.needs_one_of)}, once"))
+        faults: list[tuple[KeyPath, str]] = []
+        if entity.needs_one_of and sum(bool(getattr(entity, key)) for key in entity.needs_one_of) != 1:
+            faults.append(((), f"needs {' or '.join(f'`{key}`' for key in entity.needs_one_of)}, once"))
         faults += [(at, fault) for at, text in entity.templates.items() if (fault := date_format_fault(text))]
         incremental = (entity.mode or self.mode) == "incremental"
-        if incremental and connection.type != "files" and not entity.cursor:
+        if incremental and not entity.keeps_position and not entity.cursor:
             faults.append(((), "an incremental entity needs `cursor`, the column that shows what is new"))
         if entity.cursor and not incremental:
             faults.append((("cursor",), "needs `mode: incremental`"))
@@ -147,3 +109,20 @@ class Load(Document, Batching, Attempts):
             for name, entity in self.entities.items()
             if entity.parquet_date_fix and entity.parquet_date_fix.cutoff_date.year > 1900
         ]
+
+
+@cache
+def _entities_of(model: type[Entity]) -> TypeAdapter[dict[str, Entity]]:
+    entities = Annotated[dict[Name, model], Field(min_length=1)]  # type: ignore[valid-type]
+    return TypeAdapter(entities, config={"hide_input_in_errors": True})
+
+
+def _foreign_keys(entities: dict[str, Any], model: type[Entity] | None) -> list[tuple[str, str]]:
+    """Finds the entities' keys that only other kinds take. With no model, that may be any but the shared ones."""
+    own = (model or Entity).valid_keys()
+    return [
+        (name, key)
+        for name, entity in entities.items()
+        for key in (entity if isinstance(entity, dict) else ())
+        if key not in own and (model is None or any(key in source_kind(each).entity.valid_keys() for each in BUILT_IN))
+    ]

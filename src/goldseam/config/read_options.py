@@ -8,8 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from goldseam.config.base import Scalar, Section, Texts
 
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "excel"]
-
 _NAMED_DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import parse_qsl, quote, unquote
 
+from pydantic import SecretStr
+
+from goldseam.codes.errors import UsageError
+from goldseam.config.source_kinds import source_kind
 from goldseam.config.yaml_tree import KeyPath
 
 MASK = "***"
@@ -26,16 +30,35 @@ def is_secret(path: KeyPath) -> bool:
     return bool(holders & set(names[:-1]) and _SECRET_NAME.search(names[-1]))
 
 
-def secrets_in(node: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
-    """Every secret in a file's tree: whole values, and the passwords and keys inside URLs."""
+def secrets_in(tree: Any) -> Iterator[tuple[KeyPath, str]]:
+    """Yields every secret in a file's tree: whole values, and the passwords and keys inside URLs."""
+    return _secrets_below(tree, (), _declared_secrets(tree))
+
+
+def _declared_secrets(tree: Any) -> set[str]:
+    """Returns the keys that a load's kind of source declares as `SecretStr`, whatever their names."""
+    try:
+        kind = source_kind(tree["connection"]["type"])
+    except (TypeError, KeyError, UsageError):
+        return set()
+    fields = {**kind.connection.model_fields, **kind.entity.model_fields}
+    return {
+        field.alias or name
+        for name, field in fields.items()
+        if SecretStr in (field.annotation, *get_args(field.annotation))
+    }
+
+
+def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tuple[KeyPath, str]]:
     if isinstance(node, dict):
         for key, value in node.items():
-            yield from secrets_in(value, (*path, key))
+            yield from _secrets_below(value, (*path, key), declared)
     elif isinstance(node, list):
         for index, value in enumerate(node):
-            yield from secrets_in(value, (*path, index))
+            yield from _secrets_below(value, (*path, index), declared)
     elif isinstance(node, str):
-        if is_secret(path):
+        own_key = path[1:2] if path[:1] == ("connection",) else path[2:3] if path[:1] == ("entities",) else ()
+        if is_secret(path) or declared.intersection(own_key):
             yield path, node
         if "://" in node or path == ("openlineage", "endpoint"):
             yield from ((path, password) for password in _URL_PASSWORD.findall(node))

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from goldseam.config.common import Attempts, EngineConfig, Roles
-from goldseam.config.connections import Connection
 from goldseam.config.contract import Contract
-from goldseam.config.load import Entity, Load, Mode
+from goldseam.config.entity import Entity, Mode
+from goldseam.config.load import Load
 from goldseam.config.model import Model
 from goldseam.config.settings import Settings
+from goldseam.config.source_kinds import Connection
 
 
 def locate(root: Path, location: str) -> str:
@@ -70,6 +71,11 @@ class EntitySpec(TableSpec):
     allow_empty: bool
     partition_by: tuple[str, ...]
     date_offset: int
+
+    @property
+    def expected_names(self) -> list[tuple[str, ...]]:
+        """For each column of the contract, the names under which the source may send it."""
+        return [tuple(column.sources) for column in self.contract.columns.values()] if self.contract else []
 
     @property
     def target(self) -> str:

@@ -1,9 +1,10 @@
 """What the reader of a format is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import TypeVar
 
 import pyarrow as pa
@@ -11,11 +12,11 @@ import pyarrow as pa
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.config.specs import EntitySpec
-from goldseam.engines.base import Cluster, EngineError, Scan
+from goldseam.config.read_options import DateFix, ReadOptions
+from goldseam.engines.base import Cluster, Engine, EngineError, Scan
 from goldseam.formats.values.dots import Dots
-from goldseam.sources.base import Request
 from goldseam.storage.base import Folder
+from goldseam.storage.folder import LocalFolder
 
 T = TypeVar("T")
 
@@ -53,65 +54,85 @@ class Part:
 
 
 @dataclass(frozen=True)
-class DeliveredFile:
+class FormatOptions:
+    """All that a format is told about the table that it reads."""
+
+    format: str | None = None
+    read: ReadOptions = field(default_factory=ReadOptions)
+    records: str | None = None
+    as_text: Sequence[str] = ()
+    date_fix: DateFix | None = None
+    table: str = ""
+    """The table's name, under which a JSON document may keep its records."""
+    expected: Sequence[Sequence[str]] = ()
+    """For each column that is expected, the names under which it may come. They help to find a header."""
+
+    @property
+    def expected_fields(self) -> set[str]:
+        """Every expected name, normalized; of a dotted path, only the first step."""
+        return {normalize(name.partition(".")[0]) for names in self.expected for name in names}
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """The bytes that a format reads. Those that came as no file, such as a reply, are first put in a scratch folder."""
+
     name: str
-    """Its path below the connection's root."""
+    """What messages and `_source_file` call it."""
     folder: Folder
-    request: Request
+    path: str
+    """Where it lies below `folder`."""
+    options: FormatOptions
+    engine: Engine
     scratch: Path
     """An existing, empty local folder for this file alone."""
+    report: Callable[[str], None] = lambda step: None
 
     @cached_property
     def local(self) -> Path:
         """The file on this machine, fetched if it is in an object store."""
-        return self.folder.fetch([self.name], self.scratch)[0]
+        return self.folder.fetch([self.path], self.scratch)[0]
 
     def in_place(self) -> str:
-        """Where the engine can read the file as it is."""
-        return self.request.reach(self.folder, self.name)
+        """Returns where the engine can read the file as it is."""
+        return self.engine.reach(self.folder, [self.path])[0]
 
-    def on_executors(self, read: Callable[["DeliveredFile", Cluster], T | None]) -> T | None:
-        """None where the file is to be read here, which also names any fault in it exactly."""
-        if self.request.cluster is None or self.size <= 2 * END_BYTES:
+    def on_executors(self, read: Callable[["InputFile", Cluster], T | None]) -> T | None:
+        """Has a cluster read a large file. Returns None where it is to be read here, which names any fault exactly."""
+        if not isinstance(self.engine, Cluster) or self.size <= 2 * END_BYTES:
             return None
         try:
-            if (found := read(self, self.request.cluster)) is not None:
+            if (found := read(self, self.engine)) is not None:
                 return found
         except (EngineError, LoadError) as error:
             if isinstance(error, LoadError) and error.code not in (Code.RAW_UNREADABLE, Code.RAW_SCHEMA):
                 raise
-        self.request.report(f"reading {self.name} on the driver, since the executors alone cannot read it exactly")
+        self.report(f"reading {self.name} on the driver, since the executors alone cannot read it exactly")
         return None
 
     @cached_property
     def size(self) -> int:
-        entry = self.folder.entry(self.name)
+        entry = self.folder.entry(self.path)
         return entry.size if entry else 0
 
     def head(self) -> bytes:
-        return self.folder.read_range(self.name, 0, END_BYTES)
+        return self.folder.read_range(self.path, 0, END_BYTES)
 
     def tail(self, length: int | None = None) -> bytes:
-        return self.folder.read_range(self.name, max(self.size - (length or END_BYTES), 0), self.size)
+        return self.folder.read_range(self.path, max(self.size - (length or END_BYTES), 0), self.size)
 
-    def stand_in(self, content: bytes) -> "DeliveredFile":
-        """This file as if it held only `content`."""
-        other = replace(self, scratch=self.scratch / "stand-in")
-        other.scratch.mkdir()
-        vars(other)["local"] = other.scratch / "content"
-        other.local.write_bytes(content)
-        return other
+    def with_content(self, content: bytes) -> "InputFile":
+        """Returns a file with this name and these options that holds `content`."""
+        scratch = Path(mkdtemp(dir=self.scratch))
+        (scratch / "content").write_bytes(content)
+        return replace(self, folder=LocalFolder(scratch), path="content", scratch=scratch)
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadResult:
+    """What a format made of one file."""
+
     part: Part | None
     """None where the file holds nothing, not even a header."""
     audit: Path | None = None
     notes: tuple[str, ...] = ()
-
-
-def contract_fields(spec: EntitySpec) -> set[str]:
-    """Normalized, and for a dotted `from:` only its first step."""
-    columns = spec.contract.columns.values() if spec.contract else ()
-    return {normalize(source.partition(".")[0]) for column in columns for source in column.sources}

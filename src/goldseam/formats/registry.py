@@ -1,44 +1,50 @@
-"""Which reader a file gets. Each one's libraries load only when it is used."""
+"""The formats, and which of them a file has. Each one's libraries load only when it is used."""
 
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.read_options import Format
-from goldseam.formats.base import DeliveredFile, Reading
 
-_EXTENSIONS: dict[Format, tuple[str, ...]] = {
-    "csv": (".csv", ".txt", ".psv", ".dat"),
-    "tsv": (".tsv", ".tab"),
-    "json": (".json",),
-    "jsonl": (".jsonl", ".ndjson", ".jsonlines"),
-    "parquet": (".parquet", ".parq", ".pq"),
-    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+if TYPE_CHECKING:
+    from goldseam.formats.base import InputFile, ReadResult
+
+
+class Format(NamedTuple):
+    extensions: tuple[str, ...]
+    reader: str
+    """The module below `formats` whose `read` takes an `InputFile` and returns a `ReadResult`."""
+
+
+FORMATS = {
+    "csv": Format((".csv", ".txt", ".psv", ".dat"), "csv.reader"),
+    "tsv": Format((".tsv", ".tab"), "csv.reader"),
+    "json": Format((".json",), "json.documents"),
+    "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines"),
+    "parquet": Format((".parquet", ".parq", ".pq"), "parquet.reader"),
+    "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbooks.reader"),
 }
-_READERS: dict[Format, str] = {
-    "csv": "csv.reader",
-    "tsv": "csv.reader",
-    "json": "json.documents",
-    "jsonl": "json.lines",
-    "parquet": "parquet.reader",
-    "excel": "workbooks.reader",
-}
+
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[*FORMATS]
 
 
-def format_by_extension(name: str) -> Format | None:
+def format_by_extension(name: str) -> str | None:
     extension = PurePosixPath(name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
-    return next((known for known, extensions in _EXTENSIONS.items() if extension in extensions), None)
+    return next((known for known, each in FORMATS.items() if extension in each.extensions), None)
 
 
-def read_file(file: DeliveredFile) -> Reading:
-    file_format = file.request.spec.entity.format or format_by_extension(file.name)
-    if file_format is None:
+def read_file(file: "InputFile") -> "ReadResult":
+    """Reads a file in its declared format, or else in that of its extension."""
+    name = file.options.format or format_by_extension(file.name)
+    if name is None:
         raise LoadError(
             Code.CFG_INVALID,
             f"The format of {file.name} cannot be told from its name. "
-            f"Set the entity's `format` to one of {', '.join(_READERS)}, or narrow its `path`.",
+            f"Set the entity's `format` to one of {', '.join(FORMATS)}, or narrow its `path`.",
         )
-    read: Callable[[DeliveredFile], Reading] = import_module(f"{__package__}.{_READERS[file_format]}").read
-    return read(file)
+    result: ReadResult = import_module(f"{__package__}.{FORMATS[name].reader}").read(file)
+    return result

@@ -1,8 +1,8 @@
 """Rows that an engine cannot read where they are, streamed to Parquet in scratch space."""
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,12 +13,11 @@ import pyarrow.parquet as pq
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.engines.base import ROW_NUMBER, ParquetFile, ParquetScan
+from goldseam.engines.base import ROW_NUMBER, Engine, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_type, type_name
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.arrow import Unfit, plain_values
 from goldseam.formats.values.text import decoded, exact_text
-from goldseam.sources.base import Request
 
 MAX_COLUMNS = 5_000
 
@@ -28,25 +27,31 @@ _ROW_GROUP_BATCHES = 1_000
 
 
 def stage_batches(
-    request: Request, folder: Path, name: str, header: Sequence[str], batches: Iterable[pa.RecordBatch]
+    engine: Engine, folder: Path, name: str, batches: Iterable[pa.RecordBatch], as_text: Sequence[str] = ()
 ) -> Part:
-    """Stages typed batches whose columns are the header's, by position.
+    """Stages typed batches, matching their columns by name. The header has them in the order of their appearance.
 
     A column's type may change between batches where one type holds all its values. A source with no rows can pass an
     empty batch to give its types.
     """
-    check_width(name, len(header))
-    textual = text_positions(request, header)
+    positions: dict[tuple[str, int], int] = {}
+    header: list[str] = []
+    textual: frozenset[int] = frozenset()
     declared: dict[int, pa.DataType] = {}
     has_zone: defaultdict[int, set[bool]] = defaultdict(set)
-    with Stage(request, folder) as stage:
+    with StagingWriter(engine, folder) as stage:
         for batch in batches:
+            placed = [positions.setdefault(column, len(positions)) for column in _numbered(batch.schema.names)]
+            if len(positions) > len(header):
+                check_width(name, len(positions))
+                header = [title for title, _ in positions]
+                textual = positions_of(as_text, header)
             columns = {}
-            for position, (title, array) in enumerate(zip(header, map(decoded, batch.columns), strict=True)):
+            for position, array in zip(placed, map(decoded, batch.columns), strict=True):
                 if not pa.types.is_null(array.type):
                     declared[position] = pa.string() if position in textual else plain_type(array.type)
                 if array.null_count < len(array):
-                    columns[position] = _landed(name, title, array, as_text=position in textual)
+                    columns[position] = _landed(name, header[position], array, as_text=position in textual)
                     if pa.types.is_timestamp(columns[position].type):
                         has_zone[position].add(array.type.tz is not None)
             stage.add(batch.num_rows, columns)
@@ -65,12 +70,8 @@ def stage_batches(
     )
 
 
-def text_positions(request: Request, header: Sequence[str]) -> frozenset[int]:
-    """The columns that the entity lists in `as_text`."""
-    return positions_of(request.spec.entity.as_text, header)
-
-
 def positions_of(names: Iterable[str], header: Sequence[str]) -> frozenset[int]:
+    """Finds the columns that a key such as `as_text` lists, by their names in bronze."""
     wanted = set(map(normalize, names))
     return frozenset(
         position for position, title in enumerate(header) if (normalize(title) or f"column_{position + 1}") in wanted
@@ -97,6 +98,14 @@ def check_values(name: str, title: str, array: pa.Array) -> None:
         raise LoadError(Code.RAW_UNREADABLE, f"{name}: the column '{title}' holds {fault}.", str(cause)) from cause
 
 
+def _numbered(names: Iterable[str]) -> Iterator[tuple[str, int]]:
+    """Tells a repeated name's columns apart."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name, seen[name]
+
+
 def _landed(name: str, title: str, array: pa.Array, *, as_text: bool) -> pa.Array:
     check_values(name, title, array)
     try:
@@ -105,7 +114,7 @@ def _landed(name: str, title: str, array: pa.Array, *, as_text: bool) -> pa.Arra
         raise unfit_column(name, title, str(fault)) from None
 
 
-def _settle(stage: "Stage", position: int, name: str, title: str) -> None:
+def _settle(stage: "StagingWriter", position: int, name: str, title: str) -> None:
     kinds = stage.kinds[position]
     try:
         stage.settle(position, _common_type(kinds))
@@ -127,14 +136,14 @@ def _stored_name(position: int) -> str:
     return f"column_{position}"
 
 
-class Stage:
+class StagingWriter:
     """Writes columns by position. A new file starts whenever a column appears or changes its type."""
 
-    def __init__(self, request: Request, folder: Path) -> None:
+    def __init__(self, engine: Engine, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.kinds: dict[int, list[pa.DataType]] = {}
         """The types in which each column was written."""
-        self._request = request
+        self._engine = engine
         self._folder = Path(tempfile.mkdtemp(prefix="staged-", dir=folder))
         self._files: list[Path] = []
         self._writer: pq.ParquetWriter | None = None
@@ -186,7 +195,7 @@ class Stage:
         ]
         fields += [(name, self._current[name]) for name in (MALFORMED, ROW_NUMBER) if name in self._current]
         schema = pa.schema([(name, pa.string() if kind is None else kind) for name, kind in fields])
-        return ParquetScan(tuple(ParquetFile(self._request.share(path)) for path in self._files), schema)
+        return ParquetScan(tuple(ParquetFile(self._engine.share(path)) for path in self._files), schema)
 
     def _hold(self, batch: pa.RecordBatch) -> None:
         self._waiting.append(batch)

@@ -21,7 +21,7 @@ from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.dots import dot_notes
-from goldseam.sources.base import Request
+from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
 
@@ -88,16 +88,15 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     )
     now = datetime.now(UTC)
     source = Loader(
-        Request(
+        SourceContext(
             spec=entity_spec(Settings.model_validate({}), load, "sample", file.name, ()),
             date=now.date(),
             now=now,
             root=file.parent,
             scratch=Path(mkdtemp(dir=scratch)),
             open_folder=lambda location, options: open_folder(location, options or {}),
-            reach=lambda folder, name: engine.reach(folder, [name])[0],
-            share=engine.share,
-        )
+        ),
+        engine,
     )
     plan = source.plan(Position())
     extract = source.read(plan)
@@ -107,7 +106,7 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     try:
         staged = _staged(engine, part)
     except EngineError as error:
-        if error.cause is not Cause.CSV or not isinstance(part.scan, CsvScan):
+        if error.cause is not Cause.DATA or not isinstance(part.scan, CsvScan):
             raise
         staged = _staged(engine, source.reread(part))
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")

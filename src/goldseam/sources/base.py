@@ -1,26 +1,36 @@
-"""What a source is asked, and what it answers.
+"""What a kind of source implements, and the records that pass between it, the loader and the pipeline.
 
-A source knows nothing of tables or state. It says what a batch would take (`plan`), and then describes those rows
-as files that an engine can scan (`read`). A failure is a `LoadError` whose code points at the right owner.
+A source knows nothing of tables, engines or state. It says what a batch would take (`plan`), gives those rows
+(`read`), and is told once they are safe (`acknowledge`). This module loads with the config, so it stays light.
 """
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from goldseam.batch import FileVersion, Position
+from goldseam.codes.errors import LoadError, UsageError
+from goldseam.codes.registry import Code
+from goldseam.config.entity import Entity
+from goldseam.config.source_kinds import Connection, source_kind
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.base import Cluster
 from goldseam.storage.base import Folder
 
 if TYPE_CHECKING:
-    from goldseam.formats.base import Part
+    from goldseam.formats.base import FormatOptions, Part
+
+C = TypeVar("C", bound=Connection)
+E = TypeVar("E", bound=Entity)
 
 
 @dataclass(frozen=True)
-class Request:
+class SourceContext:
+    """What a source is given for one task."""
+
     spec: EntitySpec
     date: date
     """What `{date}` stands for."""
@@ -31,14 +41,8 @@ class Request:
     """An empty local folder, removed when the task ends."""
     open_folder: Callable[[str, Mapping[str, str] | None], Folder]
     """Opens a path or URL, with these storage options or else the project's."""
-    reach: Callable[[Folder, str], str]
-    """The location at which the task's engine can read a folder's file as it is."""
-    share: Callable[[Path], str]
-    """The location at which the task's engine can read a file staged in `scratch`."""
     report: Callable[[str], None] = lambda step: None
     """Tells the person watching what is going on."""
-    cluster: Cluster | None = None
-    """The task's engine, if its executors can read a large file that this process never fetches."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,17 @@ class Plan:
     files: Mapping[str, FileVersion] = field(default_factory=dict)
     """By path below the connection's root, in the order to read them."""
     cursor: str | None = None
-    """Read the rows at or after this value, less the entity's `lookback`. The loader drops those that it has."""
+    """The position's cursor, which the loader fills in."""
     nothing: str | None = None
     """Why there is nothing to read, as a sentence: no file matches, the marker is missing, all were loaded."""
     state: Any = None
-    """What the source needs in order to read this batch, as JSON; by default, its position."""
+    """What the source needs in order to read this batch, as JSON. It is the next position, short of a `Checkpoint`."""
 
 
 @dataclass(frozen=True)
 class Extract:
+    """What the loader made of one read."""
+
     parts: "tuple[Part, ...]"
     """May be empty, or hold no rows."""
     files: Mapping[str, FileVersion] = field(default_factory=dict)
@@ -71,7 +77,84 @@ class Extract:
     """The source's own position after this read, as JSON; the plan's if it has not moved."""
 
 
-class Source(Protocol):
-    def plan(self, position: Position) -> Plan: ...
+@dataclass(frozen=True)
+class Checkpoint:
+    """The source's own position after the rows that it has yielded. The last one is kept if the whole batch lands."""
 
-    def read(self, plan: Plan) -> Extract: ...
+    state: Any
+
+
+@dataclass(frozen=True)
+class JsonRecords:
+    """Parsed JSON records, which land as text with their numbers as written."""
+
+    records: Iterable[Any]
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file for a format to read. The loader fails if it is no longer `version` once it has been read."""
+
+    folder: Folder
+    name: str
+    version: FileVersion
+    options: "FormatOptions"
+
+
+class DatasetName(NamedTuple):
+    """A source's name by OpenLineage's conventions. It holds no secret."""
+
+    namespace: str
+    name: str
+
+
+class Source(ABC, Generic[C, E]):
+    """Reads one entity for one task. A failure is a `LoadError` whose code points at the right owner."""
+
+    def __init__(self, context: SourceContext) -> None:
+        self.context = context
+        self.connection = cast(C, context.spec.connection)
+        self.entity = cast(E, context.spec.entity)
+        self.notes: list[str] = []
+        """What was guessed or passed over. They are shown and logged, so they hold no row's values."""
+
+    @property
+    def name(self) -> str:
+        """What messages and `_source_file` call the rows."""
+        return self.context.spec.name
+
+    def plan(self, position: Position) -> Plan:
+        """Says what the next batch takes; by default, whatever follows `position`."""
+        return Plan(state=position.state)
+
+    @abstractmethod
+    def read(self, plan: Plan) -> Iterable[Any]:
+        """Yields dicts, lists of dicts or Arrow data, and perhaps a `Checkpoint`; or `JsonRecords`; or `SourceFile`s.
+
+        `plan.cursor` is the least cursor value wanted, with `lookback` applied. The loader drops rows below it.
+        """
+
+    def acknowledge(self, position: Position) -> None:
+        """Learns that everything up to `position` is safely in bronze. It may be told the same again."""
+
+    @classmethod
+    def dataset(cls, connection: C, entity: E, name: str, root: Path) -> DatasetName:
+        """Names the entity called `name` for OpenLineage, without reaching the source."""
+        return DatasetName(connection.type, name)
+
+    @classmethod
+    def fingerprint(cls, context: SourceContext) -> str | None:
+        """Sums up what is ready, so that the scheduler can retry when it changes. None if there is no cheap way."""
+        return None
+
+
+def source_class(spec: EntitySpec) -> type[Source[Any, Any]]:
+    """Returns the class that reads an entity, importing its libraries."""
+    name = spec.connection.type
+    try:
+        found = source_kind(name).source
+        return cast(type[Source[Any, Any]], resolve_name(found) if isinstance(found, str) else found)
+    except (UsageError, ImportError, AttributeError) as error:
+        raise LoadError(
+            Code.CFG_INVALID, f"The source type '{name}' cannot be loaded: {str(error).rstrip('.')}."
+        ) from error

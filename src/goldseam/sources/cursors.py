@@ -6,7 +6,7 @@ cannot be compared with it is always read, since the loader drops repeats but co
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
@@ -19,10 +19,11 @@ import pyarrow.compute as pc
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.formats.json.records import value_text
+from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.formats.values.arrow import is_moment
+from goldseam.formats.values.json import value_text
 from goldseam.formats.values.text import decoded, exact_text, within_years
-from goldseam.sources.base import Request
+from goldseam.sources.base import SourceContext
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?|-?\d(\.\d+[eE][+-]?|[eE][+-])\d{1,3}", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)( ?[Zz]| UTC| ?[+-]\d[\d:]*)?)?", re.ASCII)
@@ -53,7 +54,7 @@ class Mark:
 
 
 def mark_of(value: Any) -> Mark | None:
-    """None for a value that has no order."""
+    """Reads what a value spells. Returns None for one that has no order."""
     text = "" if value is None else (value if isinstance(value, str) else value_text(value)).strip()
     if iso := _ISO.fullmatch(text):
         zone = (iso[3] or "Z").strip().upper().replace("UTC", "Z")
@@ -70,10 +71,10 @@ def mark_of(value: Any) -> Mark | None:
 class Cursor:
     """Filters one read of an incremental entity, and learns its next watermark on the way."""
 
-    def __init__(self, request: Request, watermark: str | None) -> None:
-        self.column = request.spec.entity.cursor or ""
-        self._lookback = request.spec.entity.lookback
-        self._now = request.now
+    def __init__(self, context: SourceContext, watermark: str | None) -> None:
+        self.column = context.spec.entity.cursor or ""
+        self._lookback = context.spec.entity.lookback
+        self._now = context.now
         self._stored = watermark
         self._watermark = mark_of(watermark)
         self._greatest: dict[Kind, Mark] = {}
@@ -81,38 +82,38 @@ class Cursor:
         if watermark and self._watermark is None:
             raise LoadError(
                 Code.CFG_INVALID,
-                f"The stored cursor of {request.spec.task} is not a number or an ISO date or timestamp.",
+                f"The stored cursor of {context.spec.task} is not a number or an ISO date or timestamp.",
                 f"The stored cursor is {watermark!r}.",
-                next_command=f"goldseam reset-cursor {request.spec.task} --to VALUE",
+                next_command=f"goldseam reset-cursor {context.spec.task} --to VALUE",
             )
         self.start = self._less_lookback(self._watermark) if self._watermark else None
         """The least value to read; None reads everything."""
 
-    @classmethod
-    def of(cls, request: Request, watermark: str | None) -> "Cursor | None":
-        return cls(request, watermark) if request.spec.entity.cursor else None
+    def new_batches(self, source: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Yields the rows to read of each batch. Raises at the end if none of them had the cursor's column."""
+        names: dict[str, None] = {}
+        for batch in batches:
+            names |= dict.fromkeys(batch.schema.names)
+            position = _find(self.column, batch.schema.names)
+            if position is None:
+                self._see(None, batch.num_rows)
+            yield batch if position is None else self.filter(batch, position)
+        if names:
+            cursor_position(source, self.column, list(names))
 
-    def find(self, names: Sequence[str]) -> int | None:
-        """The cursor's position among a source's column names."""
-        if self.column in names:
-            return names.index(self.column)
-        matches = [position for position, name in enumerate(names) if normalize(name) == normalize(self.column)]
-        if len(matches) > 1:
-            raise LoadError(
-                Code.RAW_SCHEMA, f"`cursor: {self.column}` matches {len(matches)} columns. Spell it exactly."
-            )
-        return matches[0] if matches else None
-
-    def position(self, source: str, names: Sequence[str]) -> int:
-        position = self.find(names)
-        if position is None:
-            raise self.missing(source, names)
-        return position
-
-    def missing(self, source: str, names: Sequence[str]) -> LoadError:
-        return LoadError(
-            Code.RAW_SCHEMA, f"{source} has no column '{self.column}', its cursor.{suggestion(self.column, names)}"
-        )
+    def new_records(self, source: str, records: Iterable[Any]) -> Iterator[Any]:
+        """Yields the JSON records to read. Raises at the end if none of them had the cursor's field."""
+        keys: list[str] = []
+        found = False
+        for record in records:
+            value = self._value_in(record) if isinstance(record, dict) else ABSENT
+            found = found or value is not ABSENT
+            if not found and isinstance(record, dict):
+                keys = list(record)
+            if self.takes(None if value is ABSENT or isinstance(value, dict | list) else value):
+                yield record
+        if keys and not found:
+            cursor_position(source, self.column, keys)
 
     def takes(self, value: Any) -> bool:
         """Whether to read a row with this cursor value."""
@@ -157,6 +158,13 @@ class Cursor:
             )
         return tuple(notes)
 
+    def _value_in(self, record: dict[str, Any]) -> Any:
+        """Finds the cursor by the field's own name, a dotted path, or its name in bronze."""
+        value = record[self.column] if self.column in record else value_at(record, self.column)
+        if value is ABSENT and (position := _find(self.column, list(record))) is not None:
+            return list(record.values())[position]
+        return value
+
     def _see(self, mark: Mark | None, rows: int) -> None:
         self._seen[mark.kind if mark else None] += rows
         if mark and (mark.kind not in self._greatest or mark.rank > self._greatest[mark.kind].rank):
@@ -187,6 +195,23 @@ class Cursor:
         raise LoadError(
             Code.CFG_INVALID, f"`lookback` does not fit the cursor '{self.column}' ({mark.kind}). {advice[mark.kind]}"
         )
+
+
+def cursor_position(source: str, column: str, names: Sequence[str]) -> int:
+    """Returns the position of the cursor's column among a source's, or raises."""
+    position = _find(column, names)
+    if position is None:
+        raise LoadError(Code.RAW_SCHEMA, f"{source} has no column '{column}', its cursor.{suggestion(column, names)}")
+    return position
+
+
+def _find(column: str, names: Sequence[str]) -> int | None:
+    if column in names:
+        return names.index(column)
+    matches = [position for position, name in enumerate(names) if normalize(name) == normalize(column)]
+    if len(matches) > 1:
+        raise LoadError(Code.RAW_SCHEMA, f"`cursor: {column}` matches {len(matches)} columns. Spell it exactly.")
+    return matches[0] if matches else None
 
 
 def _spelled_like(model: str, moment: datetime) -> str:

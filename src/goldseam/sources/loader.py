@@ -1,33 +1,173 @@
-"""Runs a source, and turns what it gives into parts that an engine can scan."""
+"""Runs a source of any kind: applies the cursor to what it yields, and stages that for an engine to scan."""
+
+import json
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from goldseam.batch import Position
-from goldseam.formats.base import Part
-from goldseam.sources.base import Extract, Plan, Request
-from goldseam.sources.files.source import FileSource
-from goldseam.sources.registry import open_source
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.engines.base import Engine
+from goldseam.formats.base import AUDIT_SCHEMA, InputFile, Part, ReadResult
+from goldseam.formats.json.records import stage_records
+from goldseam.formats.registry import read_file
+from goldseam.formats.staging import stage_batches
+from goldseam.sources.base import Checkpoint, Extract, JsonRecords, Plan, SourceContext, SourceFile, source_class
+from goldseam.sources.cursors import Cursor
+from goldseam.sources.files.versions import require_unchanged, storage_faults
+from goldseam.sources.rows import as_batches
 
 
 class Loader:
     """One entity's source, as the pipeline sees it."""
 
-    def __init__(self, request: Request) -> None:
-        self._source = open_source(request)
+    def __init__(self, context: SourceContext, engine: Engine) -> None:
+        self._context = context
+        self._engine = engine
+        # A source may change the working folder while it yields.
+        self._scratch = context.scratch.resolve()
+        with _coded(context.spec.name):
+            self._source = source_class(context.spec)(context)
+        self._name = self._source.name
+        self._files: dict[str, SourceFile] = {}
+        self._state: Any = None
 
     def plan(self, position: Position) -> Plan:
-        return self._source.plan(position)
+        with _coded(self._name):
+            plan = self._source.plan(position)
+        return replace(plan, cursor=position.cursor, state=self._as_json(plan.state))
 
     def read(self, plan: Plan) -> Extract:
-        return self._source.read(plan)
+        cursor = Cursor(self._context, plan.cursor) if self._context.spec.entity.cursor else None
+        start = cursor.start.text if cursor and cursor.start else None
+        self._files, self._state = {}, plan.state
+        self._source.notes.clear()
+        with closing(self._items(replace(plan, cursor=start))) as items:
+            results = [each for form, group in groupby(items, _form) for each in self._staged(form, group, cursor)]
+        notes = [*(note for result in results for note in result.notes), *self._source.notes]
+        return Extract(
+            parts=tuple(result.part for result in results if result.part),
+            files={name: file.version for name, file in self._files.items()},
+            cursor=cursor.watermark() if cursor else None,
+            state=self._state,
+            audit=self._merged([result.audit for result in results if result.audit]),
+            notes=(*notes, *(cursor.notes() if cursor else ())),
+        )
 
     def acknowledge(self, position: Position) -> None:
         """Tells the source that everything up to `position` is safely in bronze."""
+        with _coded(self._name):
+            self._source.acknowledge(position)
 
     def reread(self, part: Part) -> Part:
         """Reads a part with a `CsvScan` again the slow way, once the engine has found that it is not regular."""
-        assert isinstance(self._source, FileSource)
-        return self._source.reread(part.name)
+        from goldseam.formats.csv.reader import read_row_by_row
+
+        with storage_faults(part.name):
+            return read_row_by_row(self._input(self._files[part.name]))
 
     def confirm(self, extract: Extract) -> None:
         """Raises if a file that the engine scanned in place has changed since. Call it before committing the rows."""
-        if isinstance(self._source, FileSource):
-            self._source.confirm(extract.files)
+        for name in extract.files:
+            require_unchanged(self._files[name])
+
+    def _items(self, plan: Plan) -> Generator[Any, None, None]:
+        """Only the source's code runs inside this generator, so only its errors are given the source's codes."""
+        with _coded(self._name):
+            result = self._source.read(plan)
+            try:
+                yield from self._flattened(result)
+            finally:
+                if isinstance(result, Generator):
+                    result.close()
+
+    def _flattened(self, result: Any) -> Iterator[Any]:
+        if isinstance(result, Mapping | pa.RecordBatch | JsonRecords | SourceFile):
+            yield result
+        elif isinstance(result, Checkpoint):
+            self._state = self._as_json(result.state)
+        elif hasattr(result, "__arrow_c_stream__"):
+            # Through the C interface, an error in the source's own reader would lose its class.
+            reader = result if isinstance(result, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(result)
+            yield pa.RecordBatch.from_pylist([], reader.schema)
+            yield from reader
+        elif isinstance(result, Iterable) and not isinstance(result, str | bytes):
+            for item in result:
+                yield from (item,) if type(item) is dict else self._flattened(item)
+        elif result is not None:
+            raise LoadError(
+                Code.CFG_INVALID,
+                f"{self._name} gave a value of type {type(result).__name__}. "
+                "It should yield or return dicts, lists of dicts, or Arrow batches or tables.",
+            )
+
+    def _staged(self, form: type | None, items: Iterator[Any], cursor: Cursor | None) -> Iterator[ReadResult]:
+        name, as_text = self._name, self._context.spec.entity.as_text
+        if form is SourceFile:
+            yield from map(self._read_file, items)
+        elif form is JsonRecords:
+            records: Iterator[Any] = (record for item in items for record in item.records)
+            records = cursor.new_records(name, records) if cursor else records
+            yield ReadResult(stage_records(self._engine, self._scratch, name, records))
+        else:
+            batches = as_batches(name, items, as_text)
+            batches = cursor.new_batches(name, batches) if cursor else batches
+            part = stage_batches(self._engine, self._scratch, name, batches, as_text)
+            yield ReadResult(part if part.header else None)
+
+    def _read_file(self, file: SourceFile) -> ReadResult:
+        self._files[file.name] = file
+        try:
+            with storage_faults(file.name):
+                return read_file(self._input(file))
+        finally:
+            # Also after a failure: a file that was still growing is worth another attempt, and is not unreadable.
+            require_unchanged(file)
+
+    def _input(self, file: SourceFile) -> InputFile:
+        scratch = Path(mkdtemp(dir=self._scratch))
+        return InputFile(file.name, file.folder, file.name, file.options, self._engine, scratch, self._context.report)
+
+    def _as_json(self, state: Any) -> Any:
+        """Copies a source's position through JSON, so that it is the same before it is stored and after."""
+        try:
+            return json.loads(json.dumps(state, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise LoadError(Code.CFG_INVALID, f"{self._name} gave a position that is not JSON: {error}.") from None
+
+    def _merged(self, audits: Sequence[Path]) -> Path | None:
+        if len(audits) < 2:
+            return audits[0] if audits else None
+        merged = Path(mkdtemp(dir=self._scratch)) / "audit.parquet"
+        with pq.ParquetWriter(merged, AUDIT_SCHEMA) as writer:
+            for audit in audits:
+                with pq.ParquetFile(audit) as rows:
+                    for batch in rows.iter_batches():
+                        writer.write_batch(batch)
+        return merged
+
+
+def _form(item: Any) -> type | None:
+    """Tells the ways of staging apart. None is that of dicts and Arrow batches."""
+    return type(item) if type(item) in (SourceFile, JsonRecords) else None
+
+
+@contextmanager
+def _coded(name: str) -> Iterator[None]:
+    """Gives Python's own errors for a refusal and for no answer their codes."""
+    try:
+        yield
+    except SystemExit as cause:
+        raise RuntimeError(f"{name} called sys.exit, so its rows may be incomplete.") from cause
+    except (ConnectionError, TimeoutError, PermissionError) as cause:
+        denied = isinstance(cause, PermissionError)
+        code, what = (Code.RAW_DENIED, "was refused") if denied else (Code.RAW_UNREACHABLE, "got no answer")
+        raise LoadError(code, f"{name} {what} ({type(cause).__name__}).", str(cause)) from cause

@@ -11,7 +11,7 @@ from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
-from goldseam.config.specs import EntitySpec
+from goldseam.formats.base import FormatOptions
 from goldseam.formats.csv.headers import TOTAL, count_known, find_header, fits, is_names, is_value, stands_over_values
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Fields, Record, RecordSplitter, is_blank, unreadable
 from goldseam.formats.csv.text import Text
@@ -110,13 +110,13 @@ class Layout:
         return fields[:width] if width < len(fields) <= width + self.padding and is_blank(fields[width:]) else None
 
 
-def find_layout(text: Text, spec: EntitySpec) -> Layout | None:
+def find_layout(text: Text, wanted: FormatOptions) -> Layout | None:
     """None where the file holds nothing but blank lines."""
-    options = spec.entity.read
+    options = wanted.read
     lines = text.lines(text.start, text.size)
     above, lines, stated = _opening(lines, options)
     head = _first_lines(lines)
-    sample = _sample(text.name, head, len(above) + 1, options.delimiter or stated, spec)
+    sample = _sample(text.name, head, len(above) + 1, options.delimiter or stated, wanted)
     if not sample.records:
         if sample.error:
             raise sample.error
@@ -165,14 +165,13 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _sample(name: str, head: list[str], first_line: int, delimiter: str | None, spec: EntitySpec) -> Sample:
-    options = spec.entity.read
-    columns = spec.contract.columns.values() if spec.contract and not options.names else ()
-    expected = {normalize(column.sources[0]) for column in columns if column.sources}
+def _sample(name: str, head: list[str], first_line: int, delimiter: str | None, wanted: FormatOptions) -> Sample:
+    options = wanted.read
+    expected = set() if options.names else {normalize(names[0]) for names in wanted.expected if names}
     sampler = Sampler(name, head, first_line, expected, may_have_titles=options.header is None)
     if delimiter:
         return sampler.under(delimiter)
-    return sampler.best("\t" if (spec.entity.format or format_by_extension(name)) == "tsv" else ",")
+    return sampler.best("\t" if (wanted.format or format_by_extension(name)) == "tsv" else ",")
 
 
 def _has_header(sample: Sample, options: ReadOptions) -> bool:

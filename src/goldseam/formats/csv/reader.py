@@ -16,19 +16,19 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from goldseam.engines.base import Cluster, CsvScan, ParquetScan
-from goldseam.formats.base import DeliveredFile, Part, Reading
+from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.layout import Layout, find_layout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import GZIP, Text, plain_text
-from goldseam.formats.staging import Stage
+from goldseam.formats.staging import StagingWriter
 
 
-def engine_scan(file: DeliveredFile, text: Text, layout: Layout) -> CsvScan | None:
+def engine_scan(file: InputFile, text: Text, layout: Layout) -> CsvScan | None:
     if not _is_regular(text, layout):
         return None
     path = text.path if _is_bare_table(text, layout) else _rows_alone(text, layout, file.scratch / "rows.csv")
     return CsvScan(
-        file.request.share(path) if path.is_relative_to(file.scratch) else file.in_place(),
+        file.engine.share(path) if path.is_relative_to(file.scratch) else file.in_place(),
         columns=tuple(f"c{place}" for place in range(len(layout.header))),
         delimiter=layout.delimiter,
         skip_lines=layout.first_line - 1 if path == text.path else 1,
@@ -112,11 +112,11 @@ _BATCH_CELLS = 200_000
 _BATCH_CHARACTERS = 16_000_000
 
 
-def staged_scan(file: DeliveredFile, text: Text, layout: Layout) -> ParquetScan:
-    file.request.report(f"reading {file.name} row by row")
+def staged_scan(file: InputFile, text: Text, layout: Layout) -> ParquetScan:
+    file.report(f"reading {file.name} row by row")
     splitter = RecordSplitter(text.name, layout.delimiter)
     blocks = _Blocks(text, layout)
-    with Stage(file.request, file.scratch) as stage:
+    with StagingWriter(file.engine, file.scratch) as stage:
         while block := blocks.take():
             if columns := _regular_columns(block, layout):
                 stage.add(len(columns[0]), dict(enumerate(columns)), pa.nulls(len(columns[0]), pa.string()))
@@ -184,7 +184,7 @@ def _regular_columns(block: bytes, layout: Layout) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in filled.columns[:width]]
 
 
-def _add_records(stage: Stage, records: Iterator[Record], layout: Layout) -> None:
+def _add_records(stage: StagingWriter, records: Iterator[Record], layout: Layout) -> None:
     width = len(layout.header)
     for cells, malformed in _batches(records, layout):
         columns = {place: pa.array(cells[place::width], pa.string()) for place in range(width)}
@@ -211,14 +211,14 @@ def _batches(records: Iterator[Record], layout: Layout) -> Iterator[tuple[Fields
         yield cells, malformed
 
 
-def executors_scan(file: DeliveredFile, cluster: Cluster) -> tuple[CsvScan, Layout] | None:
+def executors_scan(file: InputFile, cluster: Cluster) -> tuple[CsvScan, Layout] | None:
     head, tail = file.head(), file.tail()
     head, tail = head[: head.rfind(b"\n") + 1], tail.partition(b"\n")[2]
     if head.startswith(GZIP) or not head or not tail.strip():
         return None
-    ends = file.stand_in(head + tail)
+    ends = file.with_content(head + tail)
     text = plain_text(ends)
-    layout = find_layout(text, file.request.spec) if text.path == ends.local else None
+    layout = find_layout(text, file.options) if text.path == ends.local else None
     if layout is None or not _holds_for_the_whole_file(text, layout, len(head)):
         return None
     columns = tuple(f"c{place}" for place in range(len(layout.header)))
@@ -239,25 +239,25 @@ def _holds_for_the_whole_file(text: Text, layout: Layout, head_bytes: int) -> bo
     )
 
 
-def read(file: DeliveredFile) -> Reading:
+def read(file: InputFile) -> ReadResult:
     if found := file.on_executors(executors_scan):
         scan, layout = found
-        return Reading(Part(file.name, layout.header, scan), notes=layout.notes)
+        return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes)
     return _read_here(file)
 
 
-def read_row_by_row(file: DeliveredFile) -> Part:
+def read_row_by_row(file: InputFile) -> Part:
     """Reads a file again the slow way, once the engine has found that it is not regular after all."""
     text = plain_text(file)
-    layout = find_layout(text, file.request.spec)
+    layout = find_layout(text, file.options)
     assert layout is not None
     return Part(file.name, layout.header, staged_scan(file, text, layout))
 
 
-def _read_here(file: DeliveredFile) -> Reading:
+def _read_here(file: InputFile) -> ReadResult:
     text = plain_text(file)
-    layout = find_layout(text, file.request.spec)
+    layout = find_layout(text, file.options)
     if layout is None:
-        return Reading(None)
+        return ReadResult(None)
     part = Part(file.name, layout.header, engine_scan(file, text, layout) or staged_scan(file, text, layout))
-    return Reading(part, notes=text.notes + layout.notes)
+    return ReadResult(part, notes=text.notes + layout.notes)

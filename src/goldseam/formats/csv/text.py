@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from goldseam.formats.base import DeliveredFile
+from goldseam.formats.base import InputFile
 from goldseam.formats.csv.charsets import guess_code_page, is_utf8, marked_encoding, unmarked_utf16
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long, unreadable
 
@@ -56,10 +56,10 @@ class Text:
             yield from map(bytes.decode, block.splitlines(keepends=True))
 
 
-def plain_text(file: DeliveredFile) -> Text:
+def plain_text(file: InputFile) -> Text:
     path = _unpacked(file) if _head(file.local).startswith(GZIP) else file.local
     head = _head(path)
-    declared = file.request.spec.entity.read.encoding
+    declared = file.options.read.encoding
     encoding = marked_encoding(head) or (None if declared and declared != "utf-16" else unmarked_utf16(head))
     _refuse_other_formats(file.name, head, encoding or declared)
     if (known := encoding or declared) and known != "utf-8":
@@ -86,7 +86,7 @@ def _refuse_other_formats(name: str, head: bytes, encoding: str | None) -> None:
         raise unreadable(name, "is not CSV: it holds binary data.")
 
 
-def _unpacked(file: DeliveredFile) -> Path:
+def _unpacked(file: InputFile) -> Path:
     """DuckDB unpacks on one core, and does not verify the checksum."""
     target = file.scratch / "unpacked.csv"
     unbroken = 0
@@ -104,7 +104,7 @@ def _unpacked(file: DeliveredFile) -> Path:
     return target
 
 
-def _converted(file: DeliveredFile, path: Path, encoding: str) -> Text:
+def _converted(file: InputFile, path: Path, encoding: str) -> Text:
     target = file.scratch / "utf-8.csv"
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1

@@ -1,11 +1,11 @@
 """JSON documents: a list of records, records under a path, one object, or several of those in a row."""
 
-from goldseam.formats.base import DeliveredFile, Reading
+from goldseam.formats.base import InputFile, ReadResult
 from goldseam.formats.json.reader import Layout, layout_of, read_document, read_lines
 from goldseam.formats.json.stream import JsonFile
 
 
-def read(file: DeliveredFile) -> Reading:
+def read(file: InputFile) -> ReadResult:
     text = JsonFile(file)
     if layout_of(text) is not Layout.LINES:
         return read_document(text)

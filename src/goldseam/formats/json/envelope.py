@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.config.specs import EntitySpec
-from goldseam.formats.base import contract_fields
+from goldseam.formats.base import FormatOptions
 from goldseam.formats.json.stream import JsonStream
 
 _LEVELS = 5
@@ -37,21 +36,21 @@ class _Outline:
     """The paths of every other value."""
 
 
-def wrapped_records(stream: JsonStream, name: str, spec: EntitySpec) -> str | None:
+def wrapped_records(stream: JsonStream, name: str, options: FormatOptions) -> str | None:
     """The path to the records in the object at the cursor, or None if that is a record. Raises if in doubt."""
     outline = _Outline()
     _survey(stream, (), outline)
     if stream.peek():
         return None
     filled = [found for found in outline.lists if found.first_keys is not None]
-    wanted = contract_fields(spec)
+    wanted = options.expected_fields
     own = len(wanted.intersection(map(normalize, outline.keys)))
     fits = [found for found in filled if len(wanted & (found.first_keys or set())) > own]
     if own and not fits:
         return None
     if len(fits) == 1:
         return fits[0].path
-    likely = [found for found in filled or outline.lists if _is_wrapped(found, outline, spec.name)]
+    likely = [found for found in filled or outline.lists if _is_wrapped(found, outline, options.table)]
     if len(likely) == 1:
         return likely[0].path
     if not filled:

@@ -6,12 +6,13 @@ from typing import Any
 import pyarrow as pa
 
 from goldseam.engines.base import ROW_NUMBER, Cluster, JsonLines, ParquetFile, ParquetScan
-from goldseam.formats.base import MALFORMED, DeliveredFile, Part, Reading
+from goldseam.formats.base import MALFORMED, InputFile, Part, ReadResult
 from goldseam.formats.json.reader import BLANK, Layout, Lines, is_whole, layout_of, read_document, read_lines
-from goldseam.formats.json.records import RepeatedKeys, json_text, stage_records
+from goldseam.formats.json.records import stage_records
 from goldseam.formats.json.stream import JsonFile
 from goldseam.formats.staging import MAX_COLUMNS
 from goldseam.formats.values.dots import Dots
+from goldseam.formats.values.json import RepeatedKeys, json_text
 
 # Past this many, joining them back costs more than reading the whole file here.
 _MOST_ODD_LINES = 1_000_000
@@ -19,9 +20,8 @@ _MOST_ODD_LINES = 1_000_000
 FirstSeen = dict[str, tuple[int, int]]
 
 
-def read_on_executors(file: DeliveredFile, cluster: Cluster) -> Part | None:
-    entity = file.request.spec.entity
-    if entity.records or entity.read.encoding not in (None, "utf-8") or not _starts_with_a_record(file):
+def read_on_executors(file: InputFile, cluster: Cluster) -> Part | None:
+    if file.options.records or file.options.read.encoding not in (None, "utf-8") or not _starts_with_a_record(file):
         return None
     lines = cluster.json_lines(file.in_place(), BLANK, MAX_COLUMNS)
     if lines is None or lines.odd_count > _MOST_ODD_LINES:
@@ -29,7 +29,7 @@ def read_on_executors(file: DeliveredFile, cluster: Cluster) -> Part | None:
     first_seen = dict(lines.keys)
     odd = None
     if lines.odd_count:
-        odd = stage_records(file.request, file.scratch, file.name, _odd_records(file, cluster, lines, first_seen))
+        odd = stage_records(file.engine, file.scratch, file.name, _odd_records(file, cluster, lines, first_seen))
     if len(first_seen) > MAX_COLUMNS:
         return None
     header = tuple(sorted(first_seen, key=first_seen.__getitem__))
@@ -52,14 +52,14 @@ def _dots(cluster: Cluster, lines: JsonLines, odd: Part | None, header: tuple[st
     return {position: plain.get(key, Dots()) | others.get(key, Dots()) for position, key in enumerate(header)}
 
 
-def _starts_with_a_record(file: DeliveredFile) -> bool:
+def _starts_with_a_record(file: InputFile) -> bool:
     """Then it is no document, and neither packed nor in UTF-16."""
     first, line_end, _ = file.head().decode(errors="replace").lstrip(BLANK).partition("\n")
     first = first.rstrip("\r")
     return bool(line_end) and first.startswith("{") and "\r" not in first and is_whole(first)
 
 
-def _odd_records(file: DeliveredFile, cluster: Cluster, lines: JsonLines, first_seen: FirstSeen) -> Iterator[Any]:
+def _odd_records(file: InputFile, cluster: Cluster, lines: JsonLines, first_seen: FirstSeen) -> Iterator[Any]:
     reader = Lines(file.name)
     for batch in cluster.stream(f"SELECT number, line FROM {lines.odd} AS o ORDER BY number"):
         for number, line in zip(*(column.to_pylist() for column in batch.columns), strict=True):
@@ -94,9 +94,9 @@ def _columns(cluster: Cluster, values: list[str], names: list[str]) -> str:
     return f"{', '.join(texts)}, number AS {ROW_NUMBER}"
 
 
-def read(file: DeliveredFile) -> Reading:
+def read(file: InputFile) -> ReadResult:
     if part := file.on_executors(read_on_executors):
-        return Reading(part)
+        return ReadResult(part)
     text = JsonFile(file)
     if layout_of(text) is not Layout.DOCUMENT:
         return read_lines(text)

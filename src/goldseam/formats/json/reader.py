@@ -7,23 +7,12 @@ from typing import Any
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.formats.base import Reading
+from goldseam.formats.base import ReadResult
 from goldseam.formats.json.envelope import wrapped_records
-from goldseam.formats.json.records import (
-    MAX_RECORD_CHARACTERS,
-    TOO_LONG,
-    Broken,
-    TooDeep,
-    no_records,
-    not_records,
-    parse_json,
-    path_steps,
-    records_at,
-    repeated_step,
-    stage_records,
-    steps_after,
-)
+from goldseam.formats.json.paths import records_at
+from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonFile, JsonStream, unreadable
+from goldseam.formats.values.json import TooDeep, parse_json
 
 # RFC 7464 starts each record with 0x1E, and DOS programs end a file with 0x1A.
 BLANK = " \t\n\x1e\x1a\ufeff"
@@ -72,76 +61,39 @@ def _starts_with_a_long_value(file: JsonFile) -> bool:
         return stream.line() > first_line
 
 
-def read_document(file: JsonFile) -> Reading:
-    path = file.delivered.request.spec.entity.records
+def read_document(file: JsonFile) -> ReadResult:
+    path = file.delivered.options.records
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         if not stream.peek():
-            return Reading(None)
+            return ReadResult(None)
         if path is None and stream.peek() == "{":
-            path = wrapped_records(stream, file.name, file.delivered.request.spec)
+            path = wrapped_records(stream, file.name, file.delivered.options)
             if path:
                 file.notes.append(
                     f"{file.name}: read the list under '{path}' and nothing beside it. `records` settles this."
                 )
     with file.opened() as text:
         stream = JsonStream(file.name, text)
-        records = _Walk(stream, file.name, path).records()
-        part = stage_records(file.delivered.request, file.delivered.scratch, file.name, records, stream.line)
-    return Reading(part, notes=tuple(file.notes))
+        records = _all_records(stream, path, file.name)
+        part = stage_records(file.delivered.engine, file.delivered.scratch, file.name, records, stream.line)
+    return ReadResult(part, notes=tuple(file.notes))
 
 
-class _Walk:
-    def __init__(self, stream: JsonStream, name: str, path: str | None) -> None:
-        self._stream = stream
-        self._name = name
-        self._path = path
-
-    def records(self) -> Iterator[Any]:
-        while self._stream.peek():
-            yield from self._under(path_steps(self._path))
-
-    def _under(self, steps: list[str]) -> Iterator[Any]:
-        stream = self._stream
-        match stream.peek():
-            case "[" if not steps:
-                for _ in stream.items():
-                    yield stream.value()
-            case "{" if not steps:
-                yield stream.value()
-            case "[":
-                yield from self._follow(map(str, stream.items()), steps)
-            case "{":
-                yield from self._follow(stream.members(), steps)
-            case _ if stream.value() is not None:
-                raise no_records(self._name, self._path, steps[0], []) if steps else not_records(self._name, self._path)
-
-    def _follow(self, keys: Iterator[str], steps: list[str]) -> Iterator[Any]:
-        taken = None
-        passed: list[str] = []
-        for key in keys:
-            rest = steps_after(key, steps)
-            if key == taken:
-                raise repeated_step(self._name, key)
-            if rest is None or taken is not None:
-                self._stream.skip()
-                passed += [key] if len(passed) < 1000 else []
-            else:
-                taken = key
-                yield from self._under(rest)
-        if taken is None:
-            raise no_records(self._name, self._path, steps[0], passed)
+def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[Any]:
+    while stream.peek():
+        yield from records_at(stream, path, name)
 
 
-def read_lines(file: JsonFile) -> Reading:
+def read_lines(file: JsonFile) -> ReadResult:
     with file.opened() as text:
         lines = Lines(file.name)
         bounded = iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), "")
-        records = lines.records(bounded, file.delivered.request.spec.entity.records)
-        part = stage_records(file.delivered.request, file.delivered.scratch, file.name, records, lambda: lines.number)
+        records = lines.records(bounded, file.delivered.options.records)
+        part = stage_records(file.delivered.engine, file.delivered.scratch, file.name, records, lambda: lines.number)
     if lines.any_broken and not lines.any_whole:
         raise LoadError(Code.RAW_UNREADABLE, f"{file.name} is not JSON Lines: none of its lines is valid JSON.")
-    return Reading(part if lines.any_whole else None, notes=tuple(file.notes))
+    return ReadResult(part if lines.any_whole else None, notes=tuple(file.notes))
 
 
 class Lines:

@@ -11,9 +11,10 @@ from typing import Any, TextIO
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.formats.base import DeliveredFile
+from goldseam.formats.base import InputFile
 from goldseam.formats.csv.charsets import guess_code_page
-from goldseam.formats.json.records import DECODER, MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LONG
+from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
+from goldseam.formats.values.json import DECODER, TOO_DEEP
 
 
 def unreadable(name: str, line: int, fault: str) -> LoadError:
@@ -23,7 +24,7 @@ def unreadable(name: str, line: int, fault: str) -> LoadError:
 class JsonFile:
     """A delivered file's text: unpacked, decoded, and with every kind of line end as `\\n`."""
 
-    def __init__(self, delivered: DeliveredFile) -> None:
+    def __init__(self, delivered: InputFile) -> None:
         self.delivered = delivered
         self.name = delivered.name
         self.notes: list[str] = []
@@ -44,7 +45,7 @@ class JsonFile:
 
     def _find_encoding(self) -> str:
         evident = json.detect_encoding(next(self._blocks(), b""))
-        declared = self.delivered.request.spec.entity.read.encoding
+        declared = self.delivered.options.read.encoding
         if evident != "utf-8" or declared:
             return declared if declared and evident == "utf-8" else evident
         guess = guess_code_page(self._blocks()) if self._undecodable_line("utf-8") else None

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from goldseam.engines.base import Cluster, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_schema, plain_type
-from goldseam.formats.base import DeliveredFile, Part, Reading
+from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.parquet.ancient_dates import MODERN, AncientDates
 from goldseam.formats.parquet.batches import ParquetBatches, ParquetFooter
-from goldseam.formats.staging import check_width, stage_batches, text_positions, unfit_column
+from goldseam.formats.staging import check_width, positions_of, stage_batches, unfit_column
 from goldseam.formats.values.arrow import NANOSECONDS
 
 _COMMON_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "ZSTD"}
@@ -20,34 +20,34 @@ _ENGINES_OWN_NAMES = {"file_row_number", "file_index", "filename"}
 _LONGEST_FOOTER = 256 * 2**20
 
 
-def read(file: DeliveredFile) -> Reading:
+def read(file: InputFile) -> ReadResult:
     if reading := file.on_executors(_verified_by):
         return reading
     if not file.local.stat().st_size:
-        return Reading(None)
+        return ReadResult(None)
     source = ParquetBatches(file.name, file.local)
     if not source.schema:
-        return Reading(None)
+        return ReadResult(None)
     check_width(file.name, len(source.schema))
-    dates = AncientDates(source, file.request.spec.entity.parquet_date_fix, file.scratch)
+    dates = AncientDates(source, file.options.date_fix, file.scratch)
     if dates.all_modern and not dates.has_work and _reads_in_place(file, source):
         source.verify()
         part = _in_place(file, source)
     else:
         part = _staged(file, source, dates)
-    return Reading(part, dates.audit, tuple(dates.notes()))
+    return ReadResult(part, dates.audit, tuple(dates.notes()))
 
 
-def _verified_by(file: DeliveredFile, cluster: Cluster) -> Reading | None:
+def _verified_by(file: InputFile, cluster: Cluster) -> ReadResult | None:
     """A Parquet file ends with its footer, the footer's length, and four letters."""
     length = int.from_bytes(file.tail(8)[:4], "little") + 8
     if length > _LONGEST_FOOTER:
         return None
-    source = ParquetFooter(file.name, file.stand_in(b"PAR1" + file.tail(length)).local)
+    source = ParquetFooter(file.name, file.with_content(b"PAR1" + file.tail(length)).local)
     check_width(file.name, len(source.schema))
     if not source.schema or not _reads_in_place(file, source):
         return None
-    fix = file.request.spec.entity.parquet_date_fix
+    fix = file.options.date_fix
     earliest = max(MODERN, fix.cutoff_date) if fix and fix.enabled else MODERN
     if b"org.apache.spark.version" in (source.metadata.metadata or {}):
         # Spark may move such a file's times out of the old calendar, and so over the line.
@@ -56,15 +56,15 @@ def _verified_by(file: DeliveredFile, cluster: Cluster) -> Reading | None:
     assert isinstance(part.scan, ParquetScan)
     if cluster.sound_rows(part.scan, earliest) != source.metadata.num_rows:
         return None
-    return Reading(part, notes=tuple(AncientDates(source, fix, file.scratch).notes()))
+    return ReadResult(part, notes=tuple(AncientDates(source, fix, file.scratch).notes()))
 
 
-def _reads_in_place(file: DeliveredFile, source: ParquetBatches) -> bool:
+def _reads_in_place(file: InputFile, source: ParquetBatches) -> bool:
     names = [name.casefold() for name in source.schema.names]
     return (
         len(set(names)) == len(names)
         and all(name and name.isprintable() and name[0] != "_" and name not in _ENGINES_OWN_NAMES for name in names)
-        and not text_positions(file.request, source.schema.names)
+        and not positions_of(file.options.as_text, source.schema.names)
         and all(_is_ordinary(source, position) for position in range(len(names)))
     )
 
@@ -79,19 +79,19 @@ def _is_ordinary(source: ParquetBatches, position: int) -> bool:
     )
 
 
-def _in_place(file: DeliveredFile, source: ParquetBatches) -> Part:
+def _in_place(file: InputFile, source: ParquetBatches) -> Part:
     scan = ParquetScan((ParquetFile(file.in_place()),), plain_schema(source.schema), with_row_number=True)
     return Part(file.name, tuple(source.schema.names), scan)
 
 
-def _staged(file: DeliveredFile, source: ParquetBatches, dates: AncientDates) -> Part:
+def _staged(file: InputFile, source: ParquetBatches, dates: AncientDates) -> Part:
     with closing(dates):
-        return stage_batches(file.request, file.scratch, file.name, source.schema.names, _batches(file, source, dates))
+        return stage_batches(file.engine, file.scratch, file.name, _batches(file, source, dates), file.options.as_text)
 
 
-def _batches(file: DeliveredFile, source: ParquetBatches, dates: AncientDates) -> Iterator[pa.RecordBatch]:
+def _batches(file: InputFile, source: ParquetBatches, dates: AncientDates) -> Iterator[pa.RecordBatch]:
     header = source.schema.names
-    textual = text_positions(file.request, header)
+    textual = positions_of(file.options.as_text, header)
     yield pa.record_batch([pa.nulls(0, field.type) for field in source.schema], names=header)
     rows = 0
     for columns in source.read(range(len(header))):

@@ -14,8 +14,8 @@ from typing import Any
 import pyarrow as pa
 
 from goldseam.engines.types import TIMESTAMP, type_name
-from goldseam.formats.json.records import TooDeep, json_text, value_text
 from goldseam.formats.values.arrow import NANOSECONDS, Unfit
+from goldseam.formats.values.json import TooDeep, json_text, value_text
 
 # Python's decimals declare no scale. A fixed one keeps the column's type from run to run; it is also Spark's choice.
 ANY_DECIMAL = pa.decimal128(38, 18)

@@ -12,10 +12,10 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
-from goldseam.formats.base import DeliveredFile, Part, Reading, contract_fields
+from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.headers import TOTAL, count_known, find_header, is_names, stands_over_values
 from goldseam.formats.csv.records import Record
-from goldseam.formats.staging import Stage, check_width
+from goldseam.formats.staging import StagingWriter, check_width
 from goldseam.formats.values.dots import Dots
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
 from goldseam.formats.workbooks.sheets import Row, Sheet, open_sheet, rows_of
@@ -49,10 +49,10 @@ _BATCH_CELLS = 100_000
 _TOTAL = re.compile(rf"\W*{TOTAL}\W*", re.IGNORECASE)
 
 
-def read(file: DeliveredFile) -> Reading:
+def read(file: InputFile) -> ReadResult:
     if not file.local.stat().st_size:
-        return Reading(None)
-    options = file.request.spec.entity.read
+        return ReadResult(None)
+    options = file.options.read
     within = parse_range(options.range) if options.range else CellRange()
     wanted = within.sheet or options.sheet
     sheet = open_sheet(file.name, file.local, wanted)
@@ -62,16 +62,16 @@ def read(file: DeliveredFile) -> Reading:
             f"read the sheet '{sheet.name}' and not {', '.join(map(repr, sheet.others))}. `read.sheet` picks one"
         )
     part = table.staged()
-    return Reading(part, notes=tuple(table.notes))
+    return ReadResult(part, notes=tuple(table.notes))
 
 
 class _Table:
-    def __init__(self, file: DeliveredFile, sheet: Sheet, within: CellRange) -> None:
+    def __init__(self, file: InputFile, sheet: Sheet, within: CellRange) -> None:
         self.notes: list[str] = []
         self._file = file
         self._sheet = sheet
         self._within = within
-        self._options = file.request.spec.entity.read
+        self._options = file.options.read
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self._file.name}: {text}.")
@@ -84,7 +84,7 @@ class _Table:
         header, body = self._split(sample, rows)
         first = last = None
         dots = defaultdict[int, Dots](Dots)
-        with Stage(self._file.request, self._file.scratch) as stage:
+        with StagingWriter(self._file.engine, self._file.scratch) as stage:
             for batch in _batches(_without_footer(body, self._options.skip_footer)):
                 columns = {column: _texts(batch, column) for column in {at for row in batch for at in row.cells}}
                 stage.add(len(batch), columns)
@@ -109,7 +109,7 @@ class _Table:
         if self._options.header is not None:
             return self._declared_header(self._options.header, chain(sample, rest))
         top, names = Top(sample), self._options.names
-        expected = set() if names else contract_fields(self._file.request.spec)
+        expected = set() if names else self._file.options.expected_fields
         position = 0 if self._within.rows.start else top.header_position(expected)
         number = sample[position].place + 1
         if names and not top.is_surely_a_header(position, names):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sqlalchemy import exc
 
 from goldseam.engines.types import TIMESTAMP, type_name
-from goldseam.formats.staging import text_positions, unfit_column
+from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit, is_moment
 from goldseam.formats.values.python import typed_array
 from goldseam.formats.values.text import within_years
@@ -68,7 +68,7 @@ class PostgresReader(Reader):
         oids = Bound("{" + ",".join(str(entry[1]) for entry in described) + "}")
         names: dict[int, str] = dict(execute(self._connection, (lookup, oids, "::oid[])")).all())
         self._source_types = [names[entry[1]] for entry in described]
-        textual = text_positions(self._request, [entry[0] for entry in described])
+        textual = positions_of(self._entity.as_text, [entry[0] for entry in described])
         return [
             Column(entry[0], pa.string() if position in textual else _natural_type(names[entry[1]], entry))
             for position, entry in enumerate(described)

@@ -12,12 +12,11 @@ from sqlalchemy import Connection
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.templates import fill_date
-from goldseam.formats.staging import text_positions, unfit_column
+from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.python import text_array, typed_array
-from goldseam.sources.base import Request
 from goldseam.sources.cursors import Kind, Mark
+from goldseam.sources.database.config import SqlEntity
 from goldseam.sources.database.statements import (
     Bound,
     Rows,
@@ -52,12 +51,12 @@ class Column:
 
 
 class Reader:
-    def __init__(self, connection: Connection, request: Request) -> None:
-        entity = request.spec.entity
-        self.name = fill_date(entity.source_table, request.date) if entity.source_table else "query"
+    def __init__(self, connection: Connection, entity: SqlEntity, name: str, day: date) -> None:
+        self.name = name
         self.notes: list[str] = []
         self._connection = connection
-        self._request = request
+        self._entity = entity
+        self._day = day
         self._statement = self._source_statement(typed_dates=True)
         self._running: Rows | None = None
         self._columns: list[Column] = []
@@ -68,7 +67,7 @@ class Reader:
         return [column.name for column in self._columns]
 
     def narrow(self, position: int, start: Mark) -> None:
-        """Asks only for the rows whose cursor may be at or after `start`. The caller makes the exact cut."""
+        """Asks only for the rows whose cursor may be at or after `start`. The loader makes the exact cut."""
         column = self._reference(position)
         kind = self._cursor_type(position, start)
         if pa.types.is_string(kind) and start.kind is Kind.MOMENT:
@@ -80,7 +79,7 @@ class Reader:
 
     def batches(self) -> Batches:
         """At least one batch, so that an empty result still has its types."""
-        textual = text_positions(self._request, [column.name for column in self._columns])
+        textual = positions_of(self._entity.as_text, [column.name for column in self._columns])
         with self._running or execute(self._connection, self._final_statement(), stream=True) as result:
             for values in _chunks(result, len(self._columns)):
                 arrays = []
@@ -95,14 +94,14 @@ class Reader:
                 yield pa.record_batch(arrays, [column.name for column in self._columns])
 
     def _source_statement(self, *, typed_dates: bool) -> Statement:
-        query, dialect = self._request.spec.entity.query, self._connection.dialect
+        query, dialect = self._entity.query, self._connection.dialect
         if query:
-            return query_statement(query, dialect.name, self._request.date, typed=typed_dates)
+            return query_statement(query, dialect.name, self._day, typed=typed_dates)
         return table_statement(self.name, dialect)
 
     def _describe(self) -> list[Column]:
         """A snapshot's query runs as written, since SQL Server allows neither WITH nor ORDER BY in a subquery."""
-        if self._request.spec.entity.cursor:
+        if self._entity.cursor:
             return [_described(entry) for entry in self._description()]
         self._running = execute(self._connection, self._statement, stream=True)
         if not self._running.returns_rows:

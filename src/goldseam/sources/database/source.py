@@ -1,51 +1,67 @@
 """A table or a query of a database."""
 
+from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 
+import pyarrow as pa
 from sqlalchemy import Connection, exc
 
-from goldseam.batch import Position
-from goldseam.config.connections import SqlConnection
-from goldseam.formats.staging import stage_batches
-from goldseam.sources.base import Extract, Plan, Request
-from goldseam.sources.cursors import Cursor
+from goldseam.config.templates import fill_date
+from goldseam.sources.base import DatasetName, Plan, Source, SourceContext
+from goldseam.sources.cursors import cursor_position, mark_of
+from goldseam.sources.database.config import SqlConnection, SqlEntity
 from goldseam.sources.database.connection import database_name, database_url, failure, read_only_connection
 from goldseam.sources.database.postgres import PostgresReader
 from goldseam.sources.database.reader import Reader
 from goldseam.sources.database.sqlite import SqliteReader
 
 _READERS: dict[str, type[Reader]] = {"postgresql": PostgresReader, "sqlite": SqliteReader}
+_SCHEMES = {"postgresql": "postgres", "mariadb": "mysql"}
+_PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
+_DEFAULT_SCHEMAS = {"postgres": "public", "mssql": "dbo"}
 
 
-class DatabaseSource:
-    def __init__(self, request: Request) -> None:
-        assert isinstance(request.spec.connection, SqlConnection)
-        self._request = request
-        self._url = database_url(request.spec.connection.url, request.root)
+class DatabaseSource(Source[SqlConnection, SqlEntity]):
+    def __init__(self, context: SourceContext) -> None:
+        super().__init__(context)
+        self._url = database_url(self.connection.url, context.root)
 
-    def plan(self, position: Position) -> Plan:
-        return Plan(cursor=position.cursor)
+    @property
+    def name(self) -> str:
+        return fill_date(self.entity.source_table or "query", self.context.date)
 
-    def read(self, plan: Plan) -> Extract:
-        cursor = Cursor.of(self._request, plan.cursor)
+    def read(self, plan: Plan) -> Iterator[pa.RecordBatch]:
         connected = False
         try:
             with read_only_connection(self._url) as connection:
                 connected = True
-                return self._extract(connection, cursor)
+                yield from self._batches(connection, plan.cursor)
         except exc.DBAPIError as error:
             raise failure(error.orig or error, database_name(self._url), connected=connected) from error
 
-    def _extract(self, connection: Connection, cursor: Cursor | None) -> Extract:
-        request = self._request
-        reader = _READERS.get(connection.dialect.name, Reader)(connection, request)
+    @classmethod
+    def dataset(cls, connection: SqlConnection, entity: SqlEntity, name: str, root: Path) -> DatasetName:
+        url = database_url(connection.url, root)
+        scheme = _SCHEMES.get(url.get_backend_name(), url.get_backend_name())
+        table = entity.source_table
+        parts = [part.strip('"`[]') for part in table.split(".")] if table else [name]
+        if scheme == "sqlite":
+            return DatasetName(f"sqlite:{Path(url.database or '').as_posix()}", ".".join(parts))
+        if table and len(parts) == 1 and scheme in _DEFAULT_SCHEMAS:
+            parts.insert(0, _DEFAULT_SCHEMAS[scheme])
+        if url.database and len(parts) < (2 if scheme == "mysql" else 3):
+            parts.insert(0, url.database)
+        port = url.port or _PORTS.get(scheme)
+        return DatasetName(f"{scheme}://{url.host or 'localhost'}{f':{port}' if port else ''}", ".".join(parts))
+
+    def _batches(self, connection: Connection, start: str | None) -> Iterator[pa.RecordBatch]:
+        reader = _READERS.get(connection.dialect.name, Reader)(connection, self.entity, self.name, self.context.date)
         header = reader.open()
-        position = cursor.position(reader.name, header) if cursor else 0
-        if cursor and cursor.start:
-            reader.narrow(position, cursor.start)
+        if self.entity.cursor:
+            position = cursor_position(self.name, self.entity.cursor, header)
+            if least := mark_of(start):
+                reader.narrow(position, least)
         with closing(reader.batches()) as batches:
-            rows = (cursor.filter(batch, position) for batch in batches) if cursor else batches
-            part = stage_batches(request, request.scratch, reader.name, header, rows)
-        if cursor is None:
-            return Extract((part,), notes=tuple(reader.notes))
-        return Extract((part,), cursor=cursor.watermark(), notes=(*reader.notes, *cursor.notes()))
+            yield from (batch.rename_columns(header) for batch in batches)
+        self.notes += reader.notes

@@ -1,22 +1,17 @@
-"""Finds the files that a path names, and tells which are ready and which have changed."""
+"""Finds the files that a path names, and tells which are ready."""
 
-import hashlib
-import os
 import posixpath
 import re
-import sys
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import date, datetime
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
 
-from goldseam.batch import FileVersion
 from goldseam.config.base import format_duration
 from goldseam.config.templates import DATE, fill_date
 from goldseam.formats.registry import format_by_extension
-from goldseam.sources.base import Request
+from goldseam.sources.files.config import FilesEntity
 from goldseam.storage.base import Entry, Folder
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -89,9 +84,13 @@ _OF_FILE = re.compile(r"\{file\}|\{stem\}")
 
 
 class Readiness:
-    def __init__(self, request: Request, folder: Folder) -> None:
-        self._request = request
-        self._marker = posixpath.normpath(marker) if (marker := request.spec.entity.ready_marker) else None
+    """Applies an entity's `ready_marker` and `min_age`."""
+
+    def __init__(self, entity: FilesEntity, folder: Folder, day: date, now: datetime) -> None:
+        self._min_age = entity.min_age
+        self._day = day
+        self._now = now
+        self._marker = posixpath.normpath(marker) if (marker := entity.ready_marker) else None
         self._exists = cache(lambda path: folder.entry(path) is not None)
 
     def is_marker(self, path: str) -> bool:
@@ -106,8 +105,8 @@ class Readiness:
         places = self._marker_places(entry.path)
         if places and not any(map(self._exists, places)):
             return f"{entry.path} is not ready: its marker {' or '.join(places)} is missing."
-        min_age = self._request.spec.entity.min_age
-        if min_age and (age := self._request.now - entry.modified) < min_age:
+        min_age = self._min_age
+        if min_age and (age := self._now - entry.modified) < min_age:
             return (
                 f"{entry.path} is not ready: it changed {format_duration(age)} ago, "
                 f"and min_age is {format_duration(min_age)}."
@@ -117,7 +116,7 @@ class Readiness:
     def _marker_places(self, path: str) -> list[str]:
         if not self._marker:
             return []
-        marker = fill_date(self._marker, self._request.date)
+        marker = fill_date(self._marker, self._day)
         if _OF_FILE.search(marker):
             folder, name = posixpath.split(path)
             values = {"{file}": name, "{stem}": posixpath.splitext(name.removesuffix(".gz"))[0]}
@@ -125,38 +124,3 @@ class Readiness:
             return [marker if "/" in marker else posixpath.join(folder, marker)]
         beside = [] if "/" in marker or "/" not in path else [posixpath.join(posixpath.dirname(path), marker)]
         return [*beside, marker]
-
-
-_CLOCK_TICK = 0.02
-
-
-def version_of(folder: Folder, entry: Entry) -> FileVersion:
-    """On a disk it includes the time of the last change, which, unlike the modification time, no copy preserves."""
-    stamp = entry.modified.isoformat()
-    if _is_on_disk(folder):
-        stamp += f" {os.stat(folder.uri(entry.path)).st_ctime_ns}"
-    elif entry.tag:
-        # An object store's times are whole seconds.
-        stamp += f" {entry.tag}"
-    return FileVersion(entry.size, stamp)
-
-
-def looks_the_same(one: FileVersion, other: FileVersion) -> bool:
-    return (one.size, one.modified) == (other.size, other.modified)
-
-
-def stamps_show_every_change(folder: Folder) -> bool:
-    """Windows reports no time of last change, so there a file is hashed on every run."""
-    return not (_is_on_disk(folder) and sys.platform == "win32")
-
-
-def digest_of(local: Path) -> str:
-    # A second write within one tick of the file system's clock would leave the same stamp.
-    if 0 <= (age := time.time() - local.stat().st_ctime) < _CLOCK_TICK:
-        time.sleep(_CLOCK_TICK - age)
-    with local.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
-
-
-def _is_on_disk(folder: Folder) -> bool:
-    return "://" not in folder.location

@@ -1,157 +1,124 @@
-"""The `files` source: which files a batch takes, and their rows."""
+"""The `files` source: which files a batch takes."""
 
-import errno
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import hashlib
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 
 from goldseam.batch import FileVersion, Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.connections import FilesConnection
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
-from goldseam.formats.base import AUDIT_SCHEMA, DeliveredFile, Part, Reading
-from goldseam.formats.registry import read_file
-from goldseam.sources.base import Extract, Plan, Request
-from goldseam.sources.files.listing import (
-    Readiness,
+from goldseam.formats.base import FormatOptions
+from goldseam.sources.base import DatasetName, Plan, Source, SourceContext, SourceFile
+from goldseam.sources.files.config import FilesConnection, FilesEntity
+from goldseam.sources.files.listing import Readiness, find
+from goldseam.sources.files.versions import (
     digest_of,
-    find,
     looks_the_same,
+    planned_entry,
     stamps_show_every_change,
+    storage_faults,
     version_of,
 )
+from goldseam.storage.addresses import Cloud, parse
 from goldseam.storage.base import Entry, Folder
 
-_AGAINST_HALF_WRITTEN = "If it was still being written, set `ready_marker` or `min_age`."
 
-
-class FileSource:
-    def __init__(self, request: Request) -> None:
-        connection = request.spec.connection
-        assert isinstance(connection, FilesConnection)
-        self._request = request
-        self._connection = connection
-        self._is_incremental = request.spec.mode == "incremental"
+class FileSource(Source[FilesConnection, FilesEntity]):
+    def __init__(self, context: SourceContext) -> None:
+        super().__init__(context)
+        self._is_incremental = context.spec.mode == "incremental"
+        self._pattern = fill_date(self.entity.path or "", context.date)
 
     def plan(self, position: Position) -> Plan:
-        pattern = fill_date(self._request.spec.entity.path or "", self._request.date)
-        with _coded(f"{pattern} in {self._connection.root}"):
-            readiness = Readiness(self._request, self._folder)
-            found = [entry for entry in find(self._folder, pattern) if not readiness.is_marker(entry.path)]
-            if not found:
-                return Plan(nothing=f"No file matches {self._folder.uri(pattern)}.")
-            obstacles = {entry.path: reason for entry in found if (reason := readiness.obstacle(entry))}
-            waiting = next(iter(obstacles.values()), None)
+        with storage_faults(f"{self._pattern} in {self.connection.root}"):
+            ready, obstacles = self._listing()
+            waiting = obstacles[0] if obstacles else None
+            if not ready and not waiting:
+                return Plan(nothing=f"No file matches {self._folder.uri(self._pattern)}.")
             if not self._is_incremental:
-                versions = {entry.path: version_of(self._folder, entry) for entry in found}
+                versions = {entry.path: version_of(self._folder, entry) for entry in ready}
                 return Plan(nothing=waiting) if waiting else Plan(versions)
-            news = {
-                entry.path: version
-                for entry in found
-                if entry.path not in obstacles and (version := self._if_new(entry, position.files.get(entry.path)))
-            }
-            loaded = f"Every file that matches {self._folder.uri(pattern)} has been loaded."
+            news = {entry.path: new for entry in ready if (new := self._if_new(entry, position.files.get(entry.path)))}
+            loaded = f"Every file that matches {self._folder.uri(self._pattern)} has been loaded."
             return Plan(news) if news else Plan(nothing=waiting or loaded)
 
-    def read(self, plan: Plan) -> Extract:
-        versions, readings = {}, []
-        for name, planned in plan.files.items():
-            self._request.report(f"reading {name}")
-            with _coded(name):
-                versions[name], reading = self._read_one(name, planned)
-            readings.append(reading)
-        return Extract(
-            parts=tuple(reading.part for reading in readings if reading.part),
-            files=versions,
-            audit=self._merged([reading.audit for reading in readings if reading.audit]),
-            notes=tuple(note for reading in readings for note in reading.notes),
+    def read(self, plan: Plan) -> Iterator[SourceFile]:
+        entity = self.entity
+        options = FormatOptions(
+            format=entity.format,
+            read=entity.read,
+            records=entity.records,
+            as_text=entity.as_text,
+            date_fix=entity.parquet_date_fix,
+            table=self.name,
+            expected=self.context.spec.expected_names,
         )
+        for name, planned in plan.files.items():
+            self.context.report(f"reading {name}")
+            with storage_faults(name):
+                version = self._current_version(name, planned)
+            yield SourceFile(self._folder, name, version, options)
 
-    def reread(self, name: str) -> Part:
-        from goldseam.formats.csv.reader import read_row_by_row
+    @classmethod
+    def dataset(cls, connection: FilesConnection, entity: FilesEntity, name: str, root: Path) -> DatasetName:
+        """A path keeps its `{date}` and globs, so that every day's delivery is one dataset."""
+        base = dataset_at(locate(root, connection.root))
+        return base._replace(name=f"{base.name.rstrip('/')}/{entity.path}" if base.name else entity.path or "")
 
-        return read_row_by_row(self._delivered(name))
-
-    def confirm(self, versions: Mapping[str, FileVersion]) -> None:
-        for name, version in versions.items():
-            with _coded(name):
-                self._confirm_one(name, version)
+    @classmethod
+    def fingerprint(cls, context: SourceContext) -> str:
+        """Hashes the listing of the files that a run would take. It is empty if a run would take none."""
+        ready, obstacles = cls(context)._listing()
+        if not ready or (obstacles and context.spec.mode == "snapshot"):
+            return ""
+        listed = sorted((each.path, each.size, each.modified) for each in ready)
+        return hashlib.sha256(ascii(listed).encode()).hexdigest()[:16]
 
     @cached_property
     def _folder(self) -> Folder:
-        location = locate(self._request.root, self._connection.root)
-        return self._request.open_folder(location, self._connection.storage_options)
+        location = locate(self.context.root, self.connection.root)
+        return self.context.open_folder(location, self.connection.storage_options)
+
+    def _readiness(self) -> Readiness:
+        return Readiness(self.entity, self._folder, self.context.date, self.context.now)
+
+    def _listing(self) -> tuple[list[Entry], list[str]]:
+        """Returns the matching files that are ready, and why each of the others is not."""
+        readiness = self._readiness()
+        found = [entry for entry in find(self._folder, self._pattern) if not readiness.is_marker(entry.path)]
+        obstacles = {entry.path: reason for entry in found if (reason := readiness.obstacle(entry))}
+        return [entry for entry in found if entry.path not in obstacles], list(obstacles.values())
 
     def _if_new(self, entry: Entry, loaded: FileVersion | None) -> FileVersion | None:
         version = version_of(self._folder, entry)
         if loaded and looks_the_same(version, loaded) and stamps_show_every_change(self._folder):
             return None
-        file = self._delivered(entry.path)
-        digest = digest_of(file.local)
-        shutil.rmtree(file.scratch)
+        digest = self._digest(entry.path)
         return None if loaded and loaded.digest == digest else replace(version, digest=digest)
 
-    def _read_one(self, name: str, planned: FileVersion) -> tuple[FileVersion, Reading]:
-        entry = self._entry(name)
-        file = self._delivered(name)
+    def _current_version(self, name: str, planned: FileVersion) -> FileVersion:
+        entry = planned_entry(self._folder, name)
         version = version_of(self._folder, entry)
         if looks_the_same(version, planned):
             version = planned
-        elif obstacle := Readiness(self._request, self._folder).obstacle(entry):
+        elif obstacle := self._readiness().obstacle(entry):
             raise LoadError(Code.RAW_UNREACHABLE, f"{name} was replaced after its batch was planned. {obstacle}")
-        if self._is_incremental and not version.digest:
-            version = replace(version, digest=digest_of(file.local))
-        try:
-            return version, read_file(file)
-        finally:
-            # Also after a failure: a file that was still growing is worth another attempt, and is not unreadable.
-            self._confirm_one(name, version)
+        return replace(version, digest=self._digest(name)) if self._is_incremental and not version.digest else version
 
-    def _confirm_one(self, name: str, version: FileVersion) -> None:
-        if not looks_the_same(version_of(self._folder, self._entry(name)), version):
-            raise LoadError(Code.RAW_UNREACHABLE, f"{name} changed while it was being read. {_AGAINST_HALF_WRITTEN}")
-
-    def _entry(self, name: str) -> Entry:
-        if entry := self._folder.entry(name):
-            return entry
-        raise LoadError(Code.RAW_EMPTY, f"{self._folder.uri(name)} belongs to this batch, but is no longer there.")
-
-    def _delivered(self, name: str) -> DeliveredFile:
-        return DeliveredFile(name, self._folder, self._request, Path(mkdtemp(dir=self._request.scratch)))
-
-    def _merged(self, audits: Sequence[Path]) -> Path | None:
-        if len(audits) < 2:
-            return audits[0] if audits else None
-        import pyarrow.parquet as pq
-
-        merged = Path(mkdtemp(dir=self._request.scratch)) / "audit.parquet"
-        with pq.ParquetWriter(merged, AUDIT_SCHEMA) as writer:
-            for audit in audits:
-                with pq.ParquetFile(audit) as rows:
-                    for batch in rows.iter_batches():
-                        writer.write_batch(batch)
-        return merged
+    def _digest(self, name: str) -> str:
+        with TemporaryDirectory(dir=self.context.scratch) as scratch:
+            return digest_of(self._folder.fetch([name], Path(scratch))[0])
 
 
-@contextmanager
-def _coded(subject: str) -> Iterator[None]:
-    """A store's own words may hold a signed URL, so they go to the detail."""
-    try:
-        yield
-    except PermissionError as error:
-        why = f": {error.strerror}" if error.strerror and not error.filename else ""
-        raise LoadError(Code.RAW_DENIED, f"Permission to read {subject} was denied{why}.", str(error)) from error
-    except IsADirectoryError as error:
-        raise LoadError(Code.RAW_EMPTY, f"{subject} is a folder with no files in it.") from error
-    except FileNotFoundError as error:
-        raise LoadError(Code.RAW_EMPTY, f"{subject} is no longer there.", str(error)) from error
-    except OSError as error:
-        cause = error.strerror or "the store did not answer"
-        code = Code.OPS_STORAGE if error.errno == errno.ENOSPC else Code.RAW_UNREACHABLE
-        raise LoadError(code, f"{subject} could not be read: {cause}.", str(error)) from error
+def dataset_at(location: str) -> DatasetName:
+    """Names a path or an object store's URL by OpenLineage's conventions."""
+    place = parse(location)
+    if isinstance(place, Path):
+        return DatasetName("file", place.as_posix())
+    scheme = "s3" if place.cloud is Cloud.S3 else "abfss"
+    return DatasetName(f"{scheme}://{place.bucket}{'@' if place.host else ''}{place.host}", place.key)

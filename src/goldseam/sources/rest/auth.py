@@ -10,9 +10,9 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.connections import Auth, RestConnection
 from goldseam.config.secrets import Redactor, is_secret
-from goldseam.formats.json.records import parse_json
+from goldseam.formats.values.json import parse_json
+from goldseam.sources.rest.config import Auth, RestConnection
 from goldseam.sources.rest.transport import Reply
 from goldseam.sources.rest.urls import may_sign, shown, web_address, with_params
 

@@ -13,10 +13,10 @@ import httpx
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.base import format_duration
-from goldseam.config.connections import RestConnection
-from goldseam.formats.json.records import parse_json
+from goldseam.formats.values.json import parse_json
 from goldseam.http import TRANSIENT_STATUSES, retry_after
 from goldseam.sources.rest.auth import Credentials
+from goldseam.sources.rest.config import RestConnection
 from goldseam.sources.rest.transport import Reply, Transport
 from goldseam.sources.rest.urls import followed, may_sign, shown
 

@@ -9,13 +9,12 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.connections import Paginate
-from goldseam.formats.json.records import path_steps, records_at, steps_after
-from goldseam.sources.base import Request
+from goldseam.formats.json.paths import ABSENT, records_at, value_at
+from goldseam.sources.base import SourceContext
 from goldseam.sources.rest.client import Client, Page
+from goldseam.sources.rest.config import Paginate, RestEntity
 from goldseam.sources.rest.urls import followed, with_params
 
-ABSENT: Any = object()
 ERROR_KEYS = {"error", "errors"}
 
 _HOLDERS = ("", "meta.", "pagination.", "paging.", "meta.pagination.", "response_metadata.", "page_info.", "pageInfo.")
@@ -35,24 +34,6 @@ NEXT_LINK = (
 )
 HAS_MORE = _anywhere("has_more", "hasMore", "has_next", "has_next_page", "hasNextPage")
 PAGE_COUNT = _anywhere("total_pages", "totalPages")
-
-
-def value_at(document: Any, path: str) -> Any:
-    """The value under a dotted path, or ABSENT. A number picks an item of a list, and -1 the last."""
-    steps = path_steps(path)
-    while steps and document is not None:
-        if isinstance(document, list) and steps[0].removeprefix("-").isdecimal():
-            index = int(steps[0])
-            if not -len(document) <= index < len(document):
-                return ABSENT
-            document, steps = document[index], steps[1:]
-            continue
-        keys = document if isinstance(document, dict) else ()
-        key = next((key for key in keys if steps_after(key, steps) is not None), None)
-        if key is None:
-            return ABSENT
-        document, steps = document[key], steps_after(key, steps) or []
-    return document
 
 
 def first_value(document: Any, paths: Iterable[str]) -> tuple[str, Any] | None:
@@ -88,14 +69,14 @@ def check_for_error(document: Any, what: str) -> None:
 
 
 class Pages:
-    def __init__(self, request: Request, client: Client, first: httpx.URL, name: str) -> None:
+    def __init__(self, context: SourceContext, entity: RestEntity, client: Client, first: httpx.URL, name: str) -> None:
         self.notes: list[str] = []
         self._client = client
         self._first = first
         self._name = name
-        self._report = request.report
-        self._paging = request.spec.entity.paginate
-        self._records_path = request.spec.entity.records
+        self._report = context.report
+        self._paging = entity.paginate
+        self._records_path = entity.records
         self._envelope: set[str] = set()
         self._pages = self._count = 0
         self._total: int | None = None
@@ -162,7 +143,7 @@ class Pages:
             # Some APIs leave an empty list out.
             if self._pages > 1 and (not document or (isinstance(document, dict) and document.keys() <= self._envelope)):
                 return []
-        return records_at(document, path, f"The reply for {self._what}")
+        return list(records_at(document, path, f"The reply for {self._what}"))
 
     def _guessed_path(self, document: Any) -> str | None:
         path = records_path(document)

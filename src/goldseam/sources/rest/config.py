@@ -1,12 +1,14 @@
-"""Where a load's data comes from."""
+"""The YAML keys of a `rest` source."""
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from goldseam.config.base import Duration, Fault, Scalar, Section, Texts
+from goldseam.config.entity import Entity
+from goldseam.config.source_kinds import Connection, SourceKind
 from goldseam.config.yaml_tree import KeyPath
 
 _AUTH_NEEDS = {
@@ -97,32 +99,8 @@ class Paginate(Section):
         return self
 
 
-class FilesConnection(Section):
-    """Files in a folder or an object store."""
-
-    entity_keys: ClassVar = {"path", "format", "read", "records", "ready_marker", "min_age", "parquet_date_fix"}
-    needs_one_of: ClassVar = ("path",)
-
-    type: Literal["files"]
-    root: str = Field(".", description="The folder or object-store URL that entities' paths start at.")
-    storage_options: dict[str, Scalar] | None = Field(None, description="Replaces the project's, for this root.")
-
-
-class SqlConnection(Section):
-    """A database."""
-
-    entity_keys: ClassVar = {"source_table", "query", "cursor", "lookback"}
-    needs_one_of: ClassVar = ("source_table", "query")
-
-    type: Literal["sql"]
-    url: str = Field(description="A SQLAlchemy URL.")
-
-
-class RestConnection(Section):
+class RestConnection(Connection):
     """An HTTP API that answers in JSON."""
-
-    entity_keys: ClassVar = {"path", "params", "records", "paginate", "cursor", "lookback"}
-    needs_one_of: ClassVar = ()
 
     type: Literal["rest"]
     url: str = Field(description="The base URL that entities' paths are added to.")
@@ -131,14 +109,15 @@ class RestConnection(Section):
     timeout: Duration = Field(timedelta(seconds=60), description="How long one request may take.")
 
 
-class PythonConnection(Section):
-    """Functions of the project's own."""
+class RestEntity(Entity):
+    """One resource of an API."""
 
-    entity_keys: ClassVar = {"function", "params", "cursor", "lookback"}
-    needs_one_of: ClassVar = ("function",)
+    date_keys = ("path", "params")
 
-    type: Literal["python"]
+    path: str | None = Field(None, description="The URL path below the connection's `url`. May hold `{date}`.")
+    params: dict[str, Scalar] = Field({}, description="The request's query parameters.")
+    records: str | None = Field(None, description="The dotted path to the list of records in a reply.")
+    paginate: Paginate | None = Field(None, description="How the API turns pages.")
 
 
-CONNECTIONS = (FilesConnection, SqlConnection, RestConnection, PythonConnection)
-Connection = Annotated[FilesConnection | SqlConnection | RestConnection | PythonConnection, Field(discriminator="type")]
+KIND = SourceKind(RestConnection, RestEntity, "goldseam.sources.rest.source:RestSource")

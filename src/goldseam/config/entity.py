@@ -1,0 +1,91 @@
+"""An entity: the keys that every kind of source shares."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from goldseam.config.base import Duration, Name, Section, Texts
+from goldseam.config.common import Attempts, Roles, Volume
+from goldseam.config.contract import Contract
+from goldseam.config.names import normalize
+from goldseam.config.read_options import DateFix
+from goldseam.config.templates import has_date
+from goldseam.config.yaml_tree import KeyPath
+
+Mode = Literal["snapshot", "incremental"]
+
+_PARTITIONABLE = ("_snapshot_date", "_batch_id", "_source_file")
+
+
+def _partition_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    columns = tuple(name if name in _PARTITIONABLE else normalize(name) for name in names)
+    if len(set(columns)) < len(columns):
+        raise ValueError("names a column twice")
+    return columns
+
+
+def _lookback(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+class Batching(Section):
+    """Keys that a load sets for all its entities, and an entity for itself."""
+
+    mode: Mode | None = Field(None, description="`snapshot` (default): a batch per date. `incremental`: what is new.")
+    allow_empty: bool | None = Field(
+        None, description="Whether no rows is OK. By default it is for incremental loads, and not for snapshots."
+    )
+    partition_by: Annotated[Texts, AfterValidator(_partition_columns)] | None = Field(
+        None, description="Bronze's partition columns; `[_snapshot_date]` by default."
+    )
+    date_offset: int | None = Field(
+        None, ge=-36_500, le=36_500, description="Days added to today when a run names no date; -1 is yesterday."
+    )
+    enabled: bool = Field(True, description="`false` parks it: runs and monitors pass it over.")
+    roles: Roles = Field(default_factory=Roles, description="Who holds each role here.")
+
+
+class Entity(Batching, Attempts):
+    """One table of a source. Each type of connection adds keys of its own."""
+
+    keeps_position: ClassVar[bool] = False
+    """Whether the source knows by itself what is new, so that the entity takes no `cursor`."""
+    reads_files: ClassVar[bool] = False
+    date_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that may hold `{date}`, and so ask the source for a past date."""
+    needs_one_of: ClassVar[tuple[str, ...]] = ()
+
+    table: Name | None = Field(None, description="The name of its tables; the entity's own name by default.")
+    description: str | None = Field(None, description="What the table holds; written into the Delta tables.")
+    parquet_date_fix: DateFix | None = Field(None, description="Treats ancient dates in Parquet files.")
+    cursor: str | None = Field(None, description="The column whose greatest value marks how far a load has read.")
+    lookback: Annotated[int | Duration, BeforeValidator(_lookback)] | None = Field(
+        None, description="How far before the cursor to read again: a duration, or a number for a numeric cursor."
+    )
+    as_text: Texts = Field((), description="Typed columns to land as text, because their type changes.")
+    volume: Volume = Field(default_factory=Volume, description="What an unusual row count does.")
+    contract: Contract | None = Field(None, description="Without one, the entity stops at bronze.")
+
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        unused = ["cursor", "lookback"] if cls.keeps_position else []
+        unused += [] if cls.reads_files else ["parquet_date_fix"]
+        return [key for key in super().valid_keys() if key not in unused]
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether the source can be asked for a past date."""
+        return any(map(has_date, self.templates.values()))
+
+    @property
+    def templates(self) -> dict[KeyPath, str]:
+        """The texts that ask the source for a date, by their place."""
+        texts: dict[KeyPath, str] = {}
+        for key in self.date_keys:
+            value = getattr(self, key)
+            texts |= (
+                {(key, name): text for name, text in value.items()}
+                if isinstance(value, dict)
+                else {(key,): value or ""}
+            )
+        return texts

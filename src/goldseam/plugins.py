@@ -1,0 +1,27 @@
+"""What a package imports to add a kind of source. Unlike the other modules below `goldseam`, this one is public."""
+
+from goldseam.batch import Position
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.base import Duration, Section
+from goldseam.config.entity import Entity
+from goldseam.config.source_kinds import Connection, SourceKind
+from goldseam.config.templates import fill_date
+from goldseam.sources.base import Checkpoint, DatasetName, Plan, Source, SourceContext
+
+__all__ = [
+    "Checkpoint",
+    "Code",
+    "Connection",
+    "DatasetName",
+    "Duration",
+    "Entity",
+    "LoadError",
+    "Plan",
+    "Position",
+    "Section",
+    "Source",
+    "SourceContext",
+    "SourceKind",
+    "fill_date",
+]

@@ -1,0 +1,38 @@
+"""The YAML keys of a `files` source."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from goldseam.config.base import Duration, Scalar
+from goldseam.config.entity import Entity
+from goldseam.config.read_options import ReadOptions
+from goldseam.config.source_kinds import Connection, SourceKind
+from goldseam.formats.registry import FormatName
+
+
+class FilesConnection(Connection):
+    """Files in a folder or an object store."""
+
+    type: Literal["files"]
+    root: str = Field(".", description="The folder or object-store URL that entities' paths start at.")
+    storage_options: dict[str, Scalar] | None = Field(None, description="Replaces the project's, for this root.")
+
+
+class FilesEntity(Entity):
+    """The files that make one table."""
+
+    keeps_position = True
+    reads_files = True
+    date_keys = ("path",)
+    needs_one_of = ("path",)
+
+    path: str | None = Field(None, description="A file or glob below the root. May hold `{date}`.")
+    format: FormatName | None = Field(None, description="The files' format; by extension otherwise.")
+    read: ReadOptions = Field(default_factory=ReadOptions, description="Overrides what is detected in a file.")
+    records: str | None = Field(None, description="The dotted path to the list of records in a JSON document.")
+    ready_marker: str | None = Field(None, description="A file that must exist before the data files are taken.")
+    min_age: Duration | None = Field(None, description="Files changed more recently than this are left for later.")
+
+
+KIND = SourceKind(FilesConnection, FilesEntity, "goldseam.sources.files.source:FileSource")

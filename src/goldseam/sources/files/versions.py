@@ -1,0 +1,82 @@
+"""Tells whether a file is still there, and whether it has changed."""
+
+import errno
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from goldseam.batch import FileVersion
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.sources.base import SourceFile
+from goldseam.storage.base import Entry, Folder
+
+_CLOCK_TICK = 0.02
+
+
+def version_of(folder: Folder, entry: Entry) -> FileVersion:
+    """On a disk it includes the time of the last change, which, unlike the modification time, no copy preserves."""
+    stamp = entry.modified.isoformat()
+    if _is_on_disk(folder):
+        stamp += f" {os.stat(folder.uri(entry.path)).st_ctime_ns}"
+    elif entry.tag:
+        # An object store's times are whole seconds.
+        stamp += f" {entry.tag}"
+    return FileVersion(entry.size, stamp)
+
+
+def looks_the_same(one: FileVersion, other: FileVersion) -> bool:
+    return (one.size, one.modified) == (other.size, other.modified)
+
+
+def stamps_show_every_change(folder: Folder) -> bool:
+    """Windows reports no time of last change, so there a file is hashed on every run."""
+    return not (_is_on_disk(folder) and sys.platform == "win32")
+
+
+def digest_of(local: Path) -> str:
+    # A second write within one tick of the file system's clock would leave the same stamp.
+    if 0 <= (age := time.time() - local.stat().st_ctime) < _CLOCK_TICK:
+        time.sleep(_CLOCK_TICK - age)
+    with local.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def planned_entry(folder: Folder, name: str) -> Entry:
+    if entry := folder.entry(name):
+        return entry
+    raise LoadError(Code.RAW_EMPTY, f"{folder.uri(name)} belongs to this batch, but is no longer there.")
+
+
+def require_unchanged(file: SourceFile) -> None:
+    with storage_faults(file.name):
+        found = version_of(file.folder, planned_entry(file.folder, file.name))
+    if not looks_the_same(found, file.version):
+        advice = "If it was still being written, set `ready_marker` or `min_age`."
+        raise LoadError(Code.RAW_UNREACHABLE, f"{file.name} changed while it was being read. {advice}")
+
+
+@contextmanager
+def storage_faults(subject: str) -> Iterator[None]:
+    """Gives a folder's errors their codes. A store's own words may hold a signed URL, so they go to the detail."""
+    try:
+        yield
+    except PermissionError as error:
+        why = f": {error.strerror}" if error.strerror and not error.filename else ""
+        raise LoadError(Code.RAW_DENIED, f"Permission to read {subject} was denied{why}.", str(error)) from error
+    except IsADirectoryError as error:
+        raise LoadError(Code.RAW_EMPTY, f"{subject} is a folder with no files in it.") from error
+    except FileNotFoundError as error:
+        raise LoadError(Code.RAW_EMPTY, f"{subject} is no longer there.", str(error)) from error
+    except OSError as error:
+        cause = error.strerror or "the store did not answer"
+        code = Code.OPS_STORAGE if error.errno == errno.ENOSPC else Code.RAW_UNREACHABLE
+        raise LoadError(code, f"{subject} could not be read: {cause}.", str(error)) from error
+
+
+def _is_on_disk(folder: Folder) -> bool:
+    return "://" not in folder.location
