@@ -8,15 +8,13 @@ import pyarrow as pa
 
 from goldseam.catalog.control import control_names, control_rows
 from goldseam.codes.errors import UsageError, suggestion
-from goldseam.engines.base import Engine, EngineError, Relation
+from goldseam.engines.base import Engine, MissingTableError, Relation
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import Table
 from goldseam.state.store import Store
 
 WHOLE = {b"goldseam.whole": b"true"}
 """The metadata of an answer's decimal column that SQL counts as an integer."""
-
-_MISSING_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,9 @@ class Catalog:
             return pa.table({"name": self.names()}).to_reader()
         try:
             query = self.bind(engine, select, written_in)
-        except EngineError as error:
-            if missing := _MISSING_TABLE.search(error.summary):
-                hint = suggestion(missing[1], self.names())
-                raise UsageError(f"There is no table {missing[1]}.{hint} `SHOW TABLES` lists them.") from error
-            raise
+        except MissingTableError as error:
+            hint = suggestion(error.table, self.names())
+            raise UsageError(f"There is no table {error.table}.{hint} `SHOW TABLES` lists them.") from error
         # A sum of integers is wider than any of Arrow's, and comes as a decimal.
         whole = {name for name, kind, *_ in engine.rows(f"DESCRIBE {query}") if kind.endswith("HUGEINT")}
         batches = engine.stream(query)

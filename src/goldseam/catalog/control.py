@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from goldseam.config.table_names import without_schema
 from goldseam.engines.types import TIMESTAMP
 from goldseam.state import control
 from goldseam.state.store import Store
@@ -25,12 +26,12 @@ def control_names() -> list[str]:
 
 
 def control_schema(name: str) -> pa.Schema:
-    types = control.column_types(name.removeprefix("control."))
+    types = control.column_types(without_schema(name))
     return pa.schema([(column, _TYPES[kind]) for column, kind in types.items()])
 
 
 def control_rows(store: Store, name: str) -> pa.RecordBatchReader:
-    table, schema = name.removeprefix("control."), control_schema(name)
+    table, schema = without_schema(name), control_schema(name)
     types = control.column_types(table).values()
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -14,6 +14,7 @@ from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
+from goldseam.config.table_names import schema_of
 from goldseam.engines.base import EngineError
 from goldseam.engines.translate.sql import parse
 
@@ -47,7 +48,7 @@ class Sensitivity:
         return self._hidden[name]
 
     def _find_hidden(self, name: str) -> set[str]:
-        schema, spec = name.partition(".")[0], self._writers.get(name)
+        schema, spec = schema_of(name), self._writers.get(name)
         if schema in ("control", "watch") or (spec and not self._config.errors and spec.task not in self._tasks):
             return set()
         columns = self._columns(name)
@@ -100,7 +101,7 @@ class Sensitivity:
         }
 
     def _columns(self, name: str) -> list[str]:
-        table = None if name.startswith("control.") else self._catalog.table(name)
+        table = None if schema_of(name) == "control" else self._catalog.table(name)
         return table.schema.names if table else []
 
 

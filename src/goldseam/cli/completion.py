@@ -10,6 +10,7 @@ import typer
 
 from goldseam.codes.errors import GoldseamError
 from goldseam.codes.registry import SPECS
+from goldseam.config.table_names import schema_of
 
 if TYPE_CHECKING:
     from goldseam.config.project import ProjectConfig
@@ -35,7 +36,7 @@ def _offering(names: Callable[["ProjectConfig"], Iterable[str]], anywhere: Itera
 
 
 def _tables_in(*schemas: str) -> Completer:
-    return _offering(lambda config: [table for table in config.writers() if table.partition(".")[0] in schemas])
+    return _offering(lambda config: [table for table in config.writers() if schema_of(table) in schemas])
 
 
 runnable = _offering(lambda config: [*config.loads, *config.specs, *config.jobs])

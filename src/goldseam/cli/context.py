@@ -47,8 +47,14 @@ def project_of(context: typer.Context, *, deployed: bool = False) -> "Project":
     return project
 
 
-def command_line(context: typer.Context, arguments: str) -> str:
-    """A command to suggest, which works from the folder that this one was typed in."""
+def command_line(context: typer.Context, command: str) -> str:
+    """Returns a command to suggest, so that it works from the folder that this one was typed in.
+
+    One of another program, as a job's command may report, stays as it is.
+    """
+    program, _, arguments = command.partition(" ")
+    if program != "goldseam":
+        return command
     from_files = not context.params.get("deployed") or not arguments.startswith(_RUN_THE_CONFIG)
     return goldseam_in(context.obj, arguments if from_files else f"{arguments} --deployed")
 

@@ -87,7 +87,7 @@ def _say_answer(context: typer.Context, answer: Answer, with_query: bool) -> Non
         say(margin, "None.")
     _say_part("", (answer.note if answer.answered else f"Not answered. {answer.note}").splitlines())
     if answer.language == "console" and (answer.has_more or with_query or not answer.answered):
-        say(margin, ("In full: " if answer.answered else "", "dim"), _here(context, answer.text))
+        say(margin, ("In full: " if answer.answered else "", "dim"), command_line(context, answer.text))
     elif with_query:
         say((textwrap.indent(answer.text, margin), "dim"))
     elif answer.has_more:
@@ -187,12 +187,7 @@ def _say_part(label: str, paragraphs: Iterator[str] | Sequence[str], style: str 
 def _say_commands(context: typer.Context, label: str, commands: Sequence[str]) -> None:
     """Never wrapped, so that each can be copied."""
     for place, command in enumerate(commands):
-        say((f"  {'' if place else label}".ljust(_LABEL), "cyan"), (_here(context, command), "bold"))
-
-
-def _here(context: typer.Context, command: str) -> str:
-    is_ours = command.startswith("goldseam ")
-    return command_line(context, command.removeprefix("goldseam ")) if is_ours else command
+        say((f"  {'' if place else label}".ljust(_LABEL), "cyan"), (command_line(context, command), "bold"))
 
 
 def _width() -> int:

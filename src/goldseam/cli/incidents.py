@@ -60,7 +60,7 @@ def incidents(
         say((f"{each.incident_id}: ", "bold"), each.message)
         if each.impact:
             say("  Impact: ", ", ".join(each.impact))
-        say("  Next: ", command_line(context, each.next_command.removeprefix("goldseam ")))
+        say("  Next: ", command_line(context, each.next_command))
     if silences:
         say()
     for silence in silences:

@@ -168,7 +168,7 @@ def locks(context: typer.Context, as_json: Json = False) -> None:
         )
         for each in held:
             if each.alive is False:
-                say("To release it: ", command_line(context, each.unlock_command.removeprefix("goldseam ")))
+                say("To release it: ", command_line(context, each.unlock_command))
 
 
 @commands.command(rich_help_panel="Recover")
@@ -187,4 +187,6 @@ def unlock(
     else:
         say(f"The lock of {released.lock.target} is released.")
         if run_id[0].isdigit():
-            say("Next: ", command_line(context, f"repair {run_id.partition('.')[0]}"))
+            from goldseam.state.runs import run_id_of
+
+            say("Next: ", command_line(context, f"goldseam repair {run_id_of(run_id)}"))

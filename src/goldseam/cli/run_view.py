@@ -36,9 +36,9 @@ def say_verdict(context: typer.Context, result: "RunResult") -> None:
     if not any(task.failed or task.status == "WARN" for task in result.tasks) and (code or not result.tasks):
         say(f"  {result.message}")
     if result.failed and result.tasks:
-        say("Next: ", (command_line(context, f"diagnose {result.run_id}"), "bold"))
+        say("Next: ", (command_line(context, f"goldseam diagnose {result.run_id}"), "bold"))
     elif warned := next((task for task in result.tasks if task.rejected_rows and task.batch_id), None):
-        say("Rejects: ", command_line(context, f"quarantine {warned.table_name} --batch {warned.batch_id}"))
+        say("Rejects: ", command_line(context, f"goldseam quarantine {warned.table_name} --batch {warned.batch_id}"))
 
 
 def follow(context: typer.Context, as_json: bool, start: Callable[[OnProgress | None], "RunResult"]) -> None:

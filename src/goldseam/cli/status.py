@@ -51,7 +51,7 @@ def _say_what_is_broken(context: typer.Context, found: "ProjectStatus") -> None:
         since = f"since {ago(table.failing_since, found.at)}"
         say(badge("FAILED"), "  ", (table.task, "bold"), f"  {table.code}  owner: {table.owner or 'nobody'}  {since}")
         say(f"  {table.message}")
-        say("  Next: ", command_line(context, f"diagnose {table.run_id}"))
+        say("  Next: ", command_line(context, f"goldseam diagnose {table.run_id}"))
     faults = [
         f"The lock of {held.lock.target} is abandoned. To release it: {held.unlock_command}"
         for held in found.abandoned_locks
@@ -83,8 +83,8 @@ def _say_incident(context: typer.Context, incident: "Incident", found: "ProjectS
     say("  " + incident.message.replace("\n", "\n  "))
     if incident.impact:
         say(f"  Downstream: {listed(incident.impact, _NAMED)}")
-    if incident.next_command.startswith("goldseam "):
-        say("  Next: ", command_line(context, incident.next_command.removeprefix("goldseam ")))
+    if incident.next_command:
+        say("  Next: ", command_line(context, incident.next_command))
 
 
 def _remarks(table: "TableStatus") -> list[str]:

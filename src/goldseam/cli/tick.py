@@ -109,9 +109,9 @@ def _say_tick(context: typer.Context, report: "TickReport") -> None:
         for task in run.tasks:
             say_task(task)
         if run.failed:
-            say("Next: ", command_line(context, f"diagnose {run.run_id}"))
+            say("Next: ", command_line(context, f"goldseam diagnose {run.run_id}"))
     if not report.started:
-        say("Nothing was started. To see why: ", command_line(context, "tick --dry-run"))
+        say("Nothing was started. To see why: ", command_line(context, "goldseam tick --dry-run"))
     _say_findings(report.findings)
 
 

@@ -87,9 +87,9 @@ def _cell(context: Context, value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _with_commands(message: str) -> Markup:
-    """A message as text, with what it has in backticks, and the command that it ends in, set as code."""
-    parts = re.split(r"(`[^`]+`|(?<=: )goldseam .+$)", message)
+def _with_commands(message: str, command: str | None) -> Markup:
+    """A message as text, with what it has in backticks, and the `command` that it ends in, set as code."""
+    parts = re.split(r"(`[^`]+`)", message.removesuffix(command or "")) + ([command] if command else [])
     return Markup().join(
         Markup("<code>{}</code>").format(part.strip("`")) if at % 2 else part for at, part in enumerate(parts)
     )

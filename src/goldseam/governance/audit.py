@@ -44,7 +44,8 @@ def audit(workspace: Workspace) -> list[AuditFinding]:
             ]
         except (LoadError, UsageError) as error:
             kind = AuditKind.BAD_DEPLOYMENT if getattr(error, "code", None) is Code.CFG_SYNC else AuditKind.NOT_CHECKED
-            findings.append(AuditFinding(kind, subject, config.redact(str(error))))
+            command = getattr(error, "next_command", None)
+            findings.append(AuditFinding(kind, subject, config.redact(str(error)), next_command=command))
     return findings
 
 
@@ -60,7 +61,7 @@ def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[A
     # A project that runs from its own folder has nothing to drift from.
     if is_expected:
         message = f"Nothing is deployed at {config.redact(source.location)}. Run: goldseam deploy"
-        yield AuditFinding(AuditKind.NOT_DEPLOYED, config.settings_file.path, message)
+        yield AuditFinding(AuditKind.NOT_DEPLOYED, config.settings_file.path, message, next_command="goldseam deploy")
 
 
 def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterator[AuditFinding]:

@@ -25,7 +25,9 @@ def config_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, by
         if not _same(live, here):
             remark = " The change is not committed either." if path in committed and _same(live, in_git) else ""
             message = f"{path} {_difference(live, here)}.{remark} To publish it, run: goldseam deploy"
-            yield AuditFinding(AuditKind.NOT_DEPLOYED, path, message, _diff(path, live, here, working.redact))
+            yield AuditFinding(
+                AuditKind.NOT_DEPLOYED, path, message, _diff(path, live, here, working.redact), "goldseam deploy"
+            )
         elif not _same(live, in_git):
             message = f"What is deployed of {path} is not what Git has. Commit the file or restore it, and deploy."
             yield AuditFinding(AuditKind.NOT_COMMITTED, path, message, _diff(path, live, in_git, working.redact))

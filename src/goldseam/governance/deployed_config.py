@@ -43,8 +43,8 @@ class DeployedConfig:
         # A file with a fault may have left its sql_file unread.
         config.contents = dict(self._contents)
         if config.content_hash != self.release.deployment.config_hash:
-            message = "The deployed files do not have the hash that they were stamped with. Run: goldseam deploy"
-            raise LoadError(Code.CFG_SYNC, message)
+            message = "The deployed files do not have the hash that they were stamped with."
+            raise LoadError(Code.CFG_SYNC, message, next_command="goldseam deploy")
         config.commit = self.release.deployment.git_commit
         return config
 

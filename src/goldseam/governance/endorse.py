@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from goldseam.codes.errors import GoldseamError, UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
+from goldseam.config.table_names import schema_of
 from goldseam.runner.targets import find_spec
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
@@ -93,6 +94,6 @@ def _locked_tables(workspace: Workspace, config: ProjectConfig, spec: Spec) -> I
 def _endorsable(config: ProjectConfig, name: str) -> Spec:
     spec = find_spec(config, name)
     table = name.lower() if name.lower() in spec.tables else spec.target
-    if not table.startswith(("silver.", "gold.")):
+    if schema_of(table) not in ("silver", "gold"):
         raise EndorsementRefusedError(table, ["Only silver and gold tables can carry an endorsement."])
     return spec

@@ -27,3 +27,5 @@ class AuditFinding:
     message: str
     diff: str | None = None
     """From the deployed file to the one in Git, with secrets masked."""
+    next_command: str | None = None
+    """The command that `message` ends in, if any."""

@@ -67,7 +67,7 @@ class TableDrift:
         for spec, deliveries in landed:
             # One that is not judged yet may be in the hands of the lock's holder.
             if stranded := [each for each in deliveries if each.outcome or spec.lock not in held]:
-                yield AuditFinding(AuditKind.NOT_IN_SILVER, spec.task, _stranded(spec, stranded))
+                yield _stranded(spec, stranded)
 
     def unused_date_fixes(self) -> Iterator[AuditFinding]:
         for spec in self._entities():
@@ -123,13 +123,15 @@ def _accounted_for(config: ProjectConfig) -> set[str]:
     return {*config.writers(), *(f"audit.{spec.table}" for spec in config.entities.values())}
 
 
-def _stranded(spec: EntitySpec, deliveries: Sequence[Delivery]) -> str:
+def _stranded(spec: EntitySpec, deliveries: Sequence[Delivery]) -> AuditFinding:
     def named(delivery: Delivery) -> str:
         facts = ["resent"] * (delivery.delivery > 1)
         facts += [delivery.outcome.code] if delivery.outcome and delivery.outcome.code != "NONE" else []
         return delivery.batch_id + (f" ({', '.join(facts)})" if facts else "")
 
-    return (
+    command = f"goldseam replay {spec.task} --batch {deliveries[0].batch_id}"
+    message = (
         f"In bronze, but never in {spec.target}: {listed(map(named, deliveries), 5)}. Dismiss each, "
-        f"or check it again: goldseam replay {spec.task} --batch {deliveries[0].batch_id}"
+        f"or check it again: {command}"
     )
+    return AuditFinding(AuditKind.NOT_IN_SILVER, spec.task, message, next_command=command)

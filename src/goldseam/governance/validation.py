@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from importlib.util import find_spec
 
 import pyarrow as pa
+from sqlglot import exp
 
 from goldseam.catalog.control import control_names, control_schema
 from goldseam.catalog.lineage import Lineage, ModelSqlError, tables_read
@@ -24,7 +25,7 @@ from goldseam.contracts.validation import (
 )
 from goldseam.engines.base import Engine, EngineError, ParquetScan
 from goldseam.engines.duckdb.engine import embedded_engine
-from goldseam.engines.translate.sql import translated
+from goldseam.engines.translate.sql import parse, translated
 from goldseam.pipeline.gold import count_violations, plain_result
 from goldseam.runner.attempts import places_of
 from goldseam.runner.plan import RunRequest, cycle_problem, plan
@@ -115,7 +116,7 @@ def _check_model(
         empty = {name: engine.scan(ParquetScan((), schemas[name])) for name in names}
         schema = plain_result(engine, engine.bind(spec.sql, dialect, empty))[1]
         # A PIVOT takes its columns from the data too.
-        if "pivot" not in spec.sql.lower():
+        if not parse(spec.sql, dialect).find(exp.Pivot):
             count_violations(engine, spec, engine.scan(ParquetScan((), schema)), schema, dialect)
             schemas[spec.task] = schema
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
+from goldseam.config.table_names import schema_of
 from goldseam.lake.table import Table
 from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.state import endorsements
@@ -13,7 +14,7 @@ _KEYS = ("goldseam.endorsement", "goldseam.endorsed_by", "goldseam.endorsed_at")
 
 def grant(locked: LockedTables, endorsement: Endorsement) -> None:
     own = locked.open_tables()
-    if table := own.intact(_schema(endorsement.table)):
+    if table := own.intact(schema_of(endorsement.table)):
         values = (endorsement.level.value, endorsement.endorsed_by, endorsement.endorsed_at.isoformat())
         own.keep(own.writer.set_properties(table, dict(zip(_KEYS, values, strict=True))))
     with locked.recording() as connection:
@@ -24,7 +25,7 @@ def grant(locked: LockedTables, endorsement: Endorsement) -> None:
 def withdraw(locked: LockedTables, name: str, by: str, now: datetime, reason: str) -> None:
     """Also from a table that is damaged or gone."""
     own = locked.open_tables()
-    if table := own.writable(_schema(name)):
+    if table := own.writable(schema_of(name)):
         # `deltalake` can set a property, but not remove one.
         own.writer.set_properties(table, dict.fromkeys(_KEYS, ""))
     with locked.recording() as connection:
@@ -45,7 +46,3 @@ def restore_endorsement(locked: LockedTables) -> None:
         with locked.recording() as connection:
             if endorsements.standing(connection).get(table.name) != badge:
                 endorsements.grant(connection, badge)
-
-
-def _schema(name: str) -> str:
-    return name.partition(".")[0]

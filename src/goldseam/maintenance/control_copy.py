@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from goldseam.catalog.control import control_names, control_rows, control_schema
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
+from goldseam.config.table_names import without_schema
 from goldseam.lake import compaction
 from goldseam.lake.drafts import Draft, Layout
 from goldseam.lake.lake import Lake
@@ -70,7 +71,7 @@ class ControlCopy:
     def _fingerprint(self, name: str) -> int:
         digest = hashlib.sha256(f"{self._store.id} {control_schema(name)}".encode())
         with self._store.reading() as connection:
-            for rows in fingerprint_rows(connection, name.removeprefix("control.")):
+            for rows in fingerprint_rows(connection, without_schema(name)):
                 digest.update(repr([tuple(row) for row in rows]).encode())
         return int.from_bytes(digest.digest()[:7])
 

@@ -12,6 +12,7 @@ from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
+from goldseam.config.table_names import schema_of
 from goldseam.monitors import staleness, volume
 from goldseam.monitors.feeds import Feed, feeds_of
 from goldseam.monitors.findings import stale_findings, volume_finding
@@ -69,7 +70,7 @@ def check_all(
         succeeded_at = latest[feed.task].succeeded_at if feed.task in latest else None
         judged.append(staleness.judge(feed, current[feed.table], succeeded_at, records, zone, now))
     read = {
-        table for names in lineage.reads.values() for table in names if not table.startswith(("watch.", "control."))
+        table for names in lineage.reads.values() for table in names if schema_of(table) not in ("watch", "control")
     }
     judged = staleness.explained(judged, lineage, known, read - set(lineage.writer) if config.errors else ())
     volumes = [volume.judge_latest(connection, feed) for feed in feeds if thorough and feed.judges_volume]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
+from goldseam.config.table_names import without_schema
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Feed:
 
     @property
     def name(self) -> str:
-        return self.table.partition(".")[2]
+        return without_schema(self.table)
 
     @property
     def landing_table(self) -> str:

@@ -5,6 +5,7 @@ from goldseam.runner.locking import Holding
 from goldseam.runner.targets import find_specs
 from goldseam.state import events
 from goldseam.state.events import Event
+from goldseam.state.runs import run_id_of
 from goldseam.workspace import Workspace, current_user
 
 
@@ -23,5 +24,5 @@ def unlock(workspace: Workspace, target: str, run_id: str, reason: str, *, force
     reason = config.redact(reason)
     with workspace.store.writing() as connection:
         holding = locking.unlock(connection, target, run_id, reason, by, now, force=force)
-        events.log(connection, Event(now, run_id.partition(".")[0], target, "unlocked", f"By {by}: {reason}"))
+        events.log(connection, Event(now, run_id_of(run_id), target, "unlocked", f"By {by}: {reason}"))
     return holding

@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 
 from sqlalchemy import Connection
 
+from goldseam.batch import BatchId
 from goldseam.codes.registry import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
@@ -39,7 +40,7 @@ class Bookkeeper(Observer):
         if task.action == Action.LOAD and task.snapshot_date and task.ended_at:
             self._loaded(connection, run, task, spec, task.snapshot_date, task.ended_at)
         elif task.action in (Action.REPLAY, Action.DISMISS) and task.succeeded:
-            day = {"day": date.fromisoformat(run.request["batch_id"][:10])} if is_dated(spec) else {}
+            day = {"day": BatchId.parse(run.request["batch_id"]).day} if is_dated(spec) else {}
             owed_days.remove(connection, task=task.task, **day)
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 from goldseam.codes.registry import Code
 from goldseam.config.specs import ModelSpec
+from goldseam.config.table_names import schema_of
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import TickContext
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
@@ -32,9 +33,9 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
         return decision(Why.BROKEN, f"{spec.file} has an error. See: goldseam validate")
     if jobs := timetable.jobs_of.get(spec.task):
         return decision(Why.LEFT_TO_JOB, f"The job {some(jobs)} builds it.")
-    inputs = [name for name in timetable.lineage.reads[spec.task] if not name.startswith("control.")]
+    inputs = [name for name in timetable.lineage.reads[spec.task] if schema_of(name) != "control"]
     # A table that nothing writes will never come. Building is how its owner learns of that.
-    expected = [name for name in inputs if name in timetable.lineage.writer or name.startswith("watch.")]
+    expected = [name for name in inputs if name in timetable.lineage.writer or schema_of(name) == "watch"]
     if missing := [name for name in (inputs if timetable.broken_files else expected) if name not in tables]:
         return decision(Why.WAITING, f"It waits for the first rows of {some(missing)}.")
     if repair := tick.awaiting_repair.get(spec.task):

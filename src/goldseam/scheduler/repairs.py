@@ -8,6 +8,7 @@ from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS
 from goldseam.codes.registry import Code, is_transient
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
+from goldseam.config.table_names import schema_of
 from goldseam.scheduler.context import FailedRun, TickContext
 from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, some, subject_of
 from goldseam.scheduler.timetable import is_dated
@@ -38,7 +39,7 @@ def untold(run: Run, tasks: Sequence[TaskRun]) -> list[TaskRun]:
 
 def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
     run, subject = failed.run, subject_of(failed.run.slot or "")
-    kind: Kind = "job" if run.job else "model" if subject.startswith("gold.") else "load"
+    kind: Kind = "job" if run.job else "model" if schema_of(subject) == "gold" else "load"
     tasks = frozenset(task.task for task in failed.unfinished if task.load_key)
     locks = frozenset(task.load_key for task in failed.unfinished if task.load_key)
     decision = partial(Decision, kind, subject, run_id=run.run_id, tasks=tasks, locks=locks)

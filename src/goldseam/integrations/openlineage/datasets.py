@@ -20,6 +20,7 @@ from goldseam.catalog.lineage import ModelSqlError, tables_read
 from goldseam.codes.errors import LoadError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec
+from goldseam.config.table_names import schema_of
 from goldseam.engines.types import type_name
 from goldseam.integrations.openlineage import naming
 from goldseam.integrations.openlineage.observer import Transition
@@ -44,7 +45,7 @@ class Datasets:
         if isinstance(spec, ModelSpec):
             with suppress(ModelSqlError):
                 read = tables_read(spec.sql, self.config.settings.sql_dialect)
-                return [self._input(table) for table in read if not table.startswith("control.")]
+                return [self._input(table) for table in read if schema_of(table) != "control"]
             return []
         if self.task.action == Action.REBUILD_BRONZE:
             return []
@@ -63,7 +64,7 @@ class Datasets:
         elif task.action == Action.REBUILD_BRONZE:
             written = [bronze]
         else:
-            written = [table for table in spec.tables if table.startswith(("silver.", "quarantine."))]
+            written = [table for table in spec.tables if schema_of(table) in ("silver", "quarantine")]
         rows = {f"quarantine.{spec.table}": task.rejected_rows, spec.target: task.loaded_rows, bronze: task.total_rows}
         return [self._output(table, rows.get(table)) for table in written]
 
