@@ -1,16 +1,22 @@
 """Writes the reference pages from the code that they describe: `make docs`."""
 
+import ast
+import dataclasses
+import inspect
 import re
 import typing
 from collections.abc import Iterator
 from datetime import timedelta
 from enum import Enum
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import typer
 from pydantic.fields import FieldInfo
 
+import goldseam
+from goldseam.catalog.public_tables import PUBLIC_TABLES
 from goldseam.cli.app import app
 from goldseam.codes.registry import SPECS, Code, Urgency
 from goldseam.codes.runbooks import Runbooks
@@ -18,14 +24,22 @@ from goldseam.config.base import Section, format_duration
 from goldseam.config.entity import Entity
 from goldseam.config.json_schema import KINDS
 from goldseam.config.source_kinds import BUILT_IN, Connection, source_kind
+from goldseam.state.control import column_types
 
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = "<!-- Written by `make docs` from the code. Do not edit. -->"
+_RESULT_METHODS = ("exit_value", "raise_if_failed", "to_json")
 _FILES = {"project": "goldseam.yml", "load": "loads/*.yml", "model": "models/*.yml", "job": "jobs/*.yml"}
 
 
 def pages() -> dict[Path, str]:
-    written = {"yaml.md": _yaml(), "commands.md": _commands(), "codes.md": _codes()}
+    written = {
+        "yaml.md": _yaml(),
+        "commands.md": _commands(),
+        "codes.md": _codes(),
+        "python-reference.md": _python(),
+        "control.md": _control(),
+    }
     return {DOCS / name: "\n".join([_GENERATED, "", *lines]).rstrip() + "\n" for name, lines in written.items()}
 
 
@@ -121,7 +135,7 @@ def _commands() -> Iterator[str]:
     yield "can give these instead. [Integrations](integrations.md) covers the log, colour and shell completion.\n"
     yield "The exit status is 0 for OK and WARN, 1 for FAILED or findings, and 2 for a wrong call or config."
     yield "With `--json`, standard output is one JSON document and nothing else."
-    yield "Each command is a method of the same name in the [Python API](python.md).\n"
+    yield "Each command is a method or function of the same name in the [Python API](python.md).\n"
     panels: dict[str, list[Any]] = {}
     for command in typer.main.get_command(app).commands.values():
         panels.setdefault(command.rich_help_panel or "Other", []).append(command)
@@ -158,6 +172,113 @@ def _codes() -> Iterator[str]:
         yield _row(
             link, Runbooks({}).get(code).meaning, role, f"retried, then {handling}" if spec.transient else handling
         )
+
+
+def _control() -> Iterator[str]:
+    yield "# The control schema\n"
+    yield "`goldseam sql`, models and runbooks read the state store as `control.*`, and [upkeep](upkeep.md) copies"
+    yield "it to the lake. Build reports on the tables and columns below: later releases add, and never remove.\n"
+    yield "`SHOW TABLES` and `DESCRIBE` list more, which is Goldseam's own bookkeeping. What 0.1.0 had of it stays"
+    yield "readable, but is not documented. Timestamps are in UTC, and a `json` column is read as text.\n"
+    for name, table in PUBLIC_TABLES.items():
+        yield f"## {name}\n"
+        yield f"A row for each {table.row}.\n"
+        yield from _table("column", "type")
+        yield from (_row(f"`{column}`", column_types(name)[column]) for column in table.columns.split())
+        yield ""
+
+
+def _python() -> Iterator[str]:
+    exported = {name: getattr(goldseam, name) for name in goldseam.__all__}
+    classes = {name: each for name, each in exported.items() if isinstance(each, type) and name != "Project"}
+    yield "# Python reference\n"
+    yield "Everything that `goldseam` exports. The [Python API](python.md) shows how to use it.\n"
+    yield "## Functions\n"
+    for name, each in exported.items():
+        if inspect.isfunction(each):
+            yield from _function(f"goldseam.{name}", _definition(each))
+    yield from _project()
+    yield "## Errors\n"
+    yield from _table("exception", "is a")
+    for name, each in classes.items():
+        if issubclass(each, Exception):
+            yield _row(f"`{name}`", f"`{each.__base__.__name__}`")
+    yield "\n## Result types\n"
+    for each in classes.values():
+        if not issubclass(each, Exception):
+            yield from _result_type(each)
+
+
+def _project() -> Iterator[str]:
+    """The comments that divide the class are its headings."""
+    source = inspect.getsource(goldseam.Project)
+    definition, lines = ast.parse(source).body[0], source.splitlines()
+    yield "## Project\n"
+    yield f"{ast.get_docstring(definition)}\n"
+    for method in definition.body[1:]:
+        first = min(each.lineno for each in (method, *method.decorator_list))
+        if lines[first - 3].startswith("    # "):
+            yield f"## Project: {lines[first - 3].removeprefix('    # ').lower()}\n"
+        if ast.get_docstring(method):
+            yield from _function("goldseam.Project" if method.name == "__init__" else method.name, method)
+
+
+def _function(name: str, definition: Any) -> Iterator[str]:
+    arguments = definition.args
+    # These are deprecated, or for Goldseam's own tests.
+    if [each.arg for each in arguments.args] == ["self", "config"]:
+        arguments.args, arguments.defaults = [], []
+    if arguments.kwonlyargs and arguments.kwonlyargs[-1].arg == "executor":
+        del arguments.kwonlyargs[-1], arguments.kw_defaults[-1]
+    arguments.args = [each for each in arguments.args if each.arg != "self"]
+    for each in filter(None, (*arguments.args, arguments.vararg, *arguments.kwonlyargs)):
+        each.annotation = None
+    written = re.sub(r"[A-Z]+_[A-Z]+", _duration_named, ast.unparse(arguments))
+    call = name if _is_property(definition) else f"{name}({written})"
+    returned = _type(definition.returns)
+    yield f"### {name}\n"
+    yield f"`{call}`" + ("" if returned == "None" else f" → {returned}") + "\n"
+    yield f"{ast.get_docstring(definition)}\n"
+
+
+def _duration_named(name: re.Match[str]) -> str:
+    return repr(format_duration(getattr(goldseam.project, name[0])))
+
+
+def _result_type(kind: type) -> Iterator[str]:
+    yield f"### {kind.__name__}\n"
+    if summary := ast.get_docstring(_definition(kind)):
+        yield f"{summary}\n"
+    if issubclass(kind, Enum):
+        yield f"A string: {', '.join(f'`{each.value}`' for each in kind)}.\n"
+        return
+    yield from _table("attribute", "type", "meaning")
+    bodies = (_definition(each).body for each in reversed(kind.__mro__) if dataclasses.is_dataclass(each))
+    for node, following in (pair for body in bodies for pair in zip_longest(body, body[1:])):
+        if isinstance(node, ast.AnnAssign):
+            meaning = following.value.value if isinstance(following, ast.Expr) else ""
+            yield _row(f"`{node.target.id}`", _type(node.annotation), meaning)
+        elif isinstance(node, ast.FunctionDef) and (_is_property(node) or node.name in _RESULT_METHODS):
+            name = node.name if _is_property(node) else f"{node.name}()"
+            yield _row(f"`{name}`", _type(node.returns), ast.get_docstring(node) or "")
+    yield ""
+
+
+def _definition(thing: Any) -> Any:
+    return ast.parse(inspect.getsource(thing)).body[0]
+
+
+def _is_property(definition: ast.FunctionDef) -> bool:
+    return any(ast.unparse(each).endswith("property") for each in definition.decorator_list)
+
+
+def _type(annotation: ast.expr) -> str:
+    """An annotation as Markdown, with a link for each result type."""
+    text = ast.unparse(annotation)
+    text = (text if "Literal" in text else text.replace("'", "")).replace("[", "\\[").replace("]", "\\]")
+    return re.sub(
+        r"\b[A-Z]\w+", lambda name: f"[{name[0]}](#{name[0].lower()})" if name[0] in goldseam.__all__ else name[0], text
+    )
 
 
 if __name__ == "__main__":

@@ -76,9 +76,9 @@ def backtest(
     file: Annotated[Path, typer.Argument(help="A CSV file with the columns date and rows.")], as_json: Json = False
 ) -> None:
     """Show which days of a series the volume monitor would have flagged, each judged from earlier days only."""
-    from goldseam.monitors import backtest as replaying
+    from goldseam.monitors.backtest import backtest_file
 
-    days = replaying.backtest(replaying.read_counts(file))
+    days = backtest_file(file)
     if as_json:
         say_json(days)
         return

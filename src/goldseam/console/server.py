@@ -13,6 +13,11 @@ from goldseam.project import Project
 from goldseam.scheduler.decisions import TickReport
 
 
+def serve(project: Project, host: str = "127.0.0.1", port: int = 8750, *, scheduler: bool = True) -> None:
+    """Serves a project's web console and runs its scheduler, until Ctrl-C."""
+    Server(project, host, port).serve(scheduler=scheduler)
+
+
 class Server:
     def __init__(self, project: Project, host: str = "127.0.0.1", port: int = 0) -> None:
         """Takes the port at once; with 0, any that is free."""

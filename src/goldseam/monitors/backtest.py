@@ -37,6 +37,11 @@ class DayVolume:
         return self.high is not None and self.rows > self.high
 
 
+def backtest_file(file: str | Path) -> list[DayVolume]:
+    """Judges each day of a CSV file with the columns `date` and `rows`, as the volume monitor would have."""
+    return backtest(read_counts(file))
+
+
 def backtest(counts: Sequence[tuple[date, int]]) -> list[DayVolume]:
     """Judges each day in turn. `counts` has each date once, in any order."""
     ordered = sorted(counts)

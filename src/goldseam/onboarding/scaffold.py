@@ -46,13 +46,16 @@ _SAMPLE = (
 )
 
 
-def init(folder: Path, sample: Path | None = None) -> list[Path]:
+def init(folder: str | Path = ".", sample: str | Path | None = None) -> list[Path]:
     """Scaffolds a project, or adds a load drafted from `sample` to one. Returns the files written; overwrites none."""
+    folder = Path(folder)
     is_project = any((folder / name).exists() for name in SETTINGS_FILES)
     if is_project and sample is None:
         raise UsageError(f"{folder} is a project already. To add a load to it, run: goldseam init --from FILE")
     files = (
-        {"loads/Sales_Shop.yml": _LOAD, "landing/orders.csv": _SAMPLE} if sample is None else _drafted(folder, sample)
+        {"loads/Sales_Shop.yml": _LOAD, "landing/orders.csv": _SAMPLE}
+        if sample is None
+        else _drafted(folder, Path(sample))
     )
     if not is_project:
         files = {"goldseam.yml": _SETTINGS, **files}

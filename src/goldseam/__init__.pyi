@@ -1,0 +1,68 @@
+# What `exports.py` imports on first use, for type checkers and editors.
+
+from goldseam.alerts.drill import DrillReport, Probe
+from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.alerts.routing import Route
+from goldseam.catalog.rejects import RejectedRow, RejectReason, Rejects
+from goldseam.codes.errors import GoldseamError, LoadError, UsageError
+from goldseam.codes.registry import Code, Status
+from goldseam.codes.runbooks import Runbook
+from goldseam.config.json_schema import json_schema as schema
+from goldseam.config.problems import ConfigError, Problem
+from goldseam.console.server import serve
+from goldseam.diagnosis.report import Answer, Changes, Diagnosis, Episode, Failure, Member, Precedent
+from goldseam.governance.deploy import DeployResult
+from goldseam.governance.endorse import EndorsementRefusedError
+from goldseam.governance.findings import AuditFinding, AuditKind
+from goldseam.integrations.odcs.importing import ContractImport
+from goldseam.maintenance.results import Adopted, Adoption, Maintained, Maintenance, Refusal
+from goldseam.monitors.backtest import DayVolume
+from goldseam.monitors.backtest import backtest_file as backtest
+from goldseam.monitors.check import MonitorReport
+from goldseam.monitors.feeds import Feed
+from goldseam.monitors.staleness import FreshnessCheck, FreshnessState
+from goldseam.monitors.volume import VolumeCheck
+from goldseam.monitors.volume_model import VolumeRange
+from goldseam.onboarding.demo import DemoRun, demo
+from goldseam.onboarding.scaffold import init
+from goldseam.opening import open_project as open
+from goldseam.project import Project
+from goldseam.reports.incidents import IncidentReport
+from goldseam.reports.on_call import AlertCounts, OnCallReport, OwnerWorkload
+from goldseam.reports.ownership import Ownership, TableOwners
+from goldseam.reports.paging import Page
+from goldseam.reports.runs import RunReport
+from goldseam.reports.status import Overview, ProjectStatus
+from goldseam.reports.table import TableReport
+from goldseam.reports.table_status import Condition, TableStatus
+from goldseam.runner.locking import Holding
+from goldseam.runner.observers import Progress
+from goldseam.runner.results import RunFailedError, RunResult
+from goldseam.scheduler.decisions import Decision, TickReport, Why
+from goldseam.scheduler.health import SchedulerHealth
+from goldseam.state.deployments import Deployment
+from goldseam.state.endorsements import Endorsement
+from goldseam.state.events import Event
+from goldseam.state.incidents import Incident
+from goldseam.state.locks import Lock, Process
+from goldseam.state.notifications import Notification
+from goldseam.state.runs import Run
+from goldseam.state.silences import Silence
+from goldseam.state.standings import AttemptRecord, BatchCheck, LockRelease, RecentRun
+from goldseam.state.task_runs import TaskRun
+
+__version__: str
+# fmt: off
+__all__ = [
+    "Adopted", "Adoption", "AlertCounts", "Answer", "AttemptRecord", "AuditFinding", "AuditKind", "BatchCheck",
+    "Changes", "Code", "Condition", "ConfigError", "ContractImport", "DayVolume", "Decision", "DemoRun", "DeployResult",
+    "Deployment", "Diagnosis", "DrillReport", "Endorsement", "EndorsementRefusedError", "Episode", "Event", "Failure",
+    "Feed", "Finding", "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding", "Incident", "IncidentReport",
+    "LoadError", "Lock", "LockRelease", "Maintained", "Maintenance", "Member", "MonitorReport", "Notification",
+    "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Precedent", "Probe", "Problem", "Process",
+    "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal", "RejectReason", "RejectedRow", "Rejects", "Route",
+    "Run", "RunFailedError", "RunReport", "RunResult", "Runbook", "SchedulerHealth", "Silence", "Status", "TableOwners",
+    "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError", "VolumeCheck", "VolumeRange", "Why",
+    "backtest", "demo", "init", "open", "schema", "serve",
+]
+# fmt: on
