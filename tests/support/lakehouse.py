@@ -12,7 +12,7 @@ from textwrap import dedent
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from goldseam.project import Project
+from goldseam.project import Project, workspace_of
 from goldseam.runner.workers.threads import InProcess
 
 KEYED = {"key": ["id"], "max_reject_ratio": 0.5, "columns": {"id": "long", "v": {"type": "int", "min": 0}}}
@@ -64,7 +64,8 @@ class Lakehouse:
     @cached_property
     def project(self):
         project = self.with_workers()
-        project.executor = InProcess(lambda: project.store)
+        workspace = workspace_of(project)
+        workspace.executor = InProcess(lambda: workspace.store)
         return project
 
     def with_workers(self):

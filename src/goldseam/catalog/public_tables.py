@@ -45,9 +45,9 @@ PUBLIC_TABLES = {
     ),
     "batches": PublicTable(
         "delivery of a batch; `stage` is planned, landed, accepted, dismissed or replaced, "
-        "and `parts` has a key for each file",
+        "`headers` lists the headers that its files had, and `parts` has a key for each file",
         "table_name batch_id delivery source_name snapshot_date stage run_id landed_at total_rows status code "
-        "dismissed_reason parts",
+        "dismissed_reason headers parts",
     ),
     "cursors": PublicTable("incremental entity", "table_name cursor_value"),
     "ingested_files": PublicTable(

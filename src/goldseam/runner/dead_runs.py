@@ -10,7 +10,6 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
-from goldseam.lake.table import storage_errors
 from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.journal import Clock, Journal
@@ -104,6 +103,8 @@ def _fail(journal: Journal, connection: Connection, task: TaskRun, outcome: Outc
 
 def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = False) -> int:
     """Only folders named for this store's runs, since `scratch` may be shared. Returns their number."""
+    from goldseam.lake.table import storage_errors
+
     with storage_errors("The scratch folder"):
         scratch = open_folder(places.scratch, places.storage_options)
         names = scratch.subfolders()
@@ -122,5 +123,7 @@ def remove_folder(folder: Folder) -> None:
     if "://" not in folder.location:
         rmtree(folder.location, ignore_errors=True)
         return
+    from goldseam.lake.table import storage_errors
+
     with storage_errors("The scratch folder"):
         folder.delete([entry.path for entry in folder.walk()])
