@@ -15,6 +15,7 @@ from goldseam.governance.config_store import POINTER
 from goldseam.governance.deployed_config import DeployedConfig
 from goldseam.observers import HOOKS
 from goldseam.project import Project, project_over
+from goldseam.storage.addresses import is_url
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenProvider, TokenServer
 from goldseam.workspace import Workspace
@@ -45,7 +46,7 @@ def open_project(
 
 
 def _open(location: str, deployed: bool, options: Mapping[str, str], provider: TokenProvider | None) -> Project:
-    if "://" in location:
+    if is_url(location):
         return _open_deployed(location.rstrip("/"), options, None, provider)
     path = Path(location).expanduser().resolve()
     folder = path.parent if path.is_file() else path
@@ -63,9 +64,7 @@ def _open_deployed(
     location: str, options: Mapping[str, str], root: Path | None, provider: TokenProvider | None
 ) -> Project:
     with ExitStack() as stack:
-        tokens = (
-            stack.enter_context(closing(TokenServer(provider))).tokens() if provider and "://" in location else None
-        )
+        tokens = stack.enter_context(closing(TokenServer(provider))).tokens() if provider and is_url(location) else None
         source = DeployedConfig(location, StorageOptions(options, environment(root or Path.cwd()), tokens), root)
     return project_over(Workspace(source, HOOKS))
 

@@ -35,6 +35,7 @@ from goldseam.runner.workers.pool import WorkerPool
 from goldseam.state import deployments, locks
 from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
+from goldseam.storage.addresses import is_url
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenProvider, Tokens, TokenServer
 
@@ -179,7 +180,7 @@ class Workspace:
     def store(self) -> Store:
         location = self.last_config.derived(_store_location)
         with self._lock:
-            if location in self._stores and "://" not in location and not os.path.exists(location):
+            if location in self._stores and not is_url(location) and not os.path.exists(location):
                 self._stores.pop(location).close()
             if location not in self._stores:
                 self._stores[location] = Store(location)

@@ -26,6 +26,7 @@ from goldseam.runner.workers.pool import WorkerPool
 from goldseam.state import deployments
 from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
+from goldseam.storage.addresses import is_url
 from goldseam.storage.folder import open_folder
 from goldseam.workspace import Workspace, current_user
 
@@ -133,7 +134,7 @@ def _stamp(folder: Path, config: ProjectConfig, allow_dirty: bool) -> tuple[str 
 
 def _root_as_seen_from(location: str, root: Path) -> str:
     """Relative where the store lies inside the project, so that the two can be moved or copied together."""
-    is_inside = "://" not in location and Path(location).is_relative_to(root.resolve())
+    is_inside = not is_url(location) and Path(location).is_relative_to(root.resolve())
     return Path(os.path.relpath(root.resolve(), location)).as_posix() if is_inside else str(root)
 
 

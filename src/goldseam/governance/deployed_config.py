@@ -13,6 +13,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import SETTINGS_FILES, read_project
 from goldseam.governance.config_store import ConfigStore
 from goldseam.state.deployments import Deployment
+from goldseam.storage.addresses import is_url
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import Tokens
 from goldseam.workspace import Workspace
@@ -79,5 +80,5 @@ def working_config(workspace: Workspace, config: ProjectConfig) -> ProjectConfig
 
 def _root_of(location: str, deployed_from: str) -> Path:
     """The folder that the config was deployed from, where this machine has it; otherwise the working folder."""
-    root = Path(deployed_from) if "://" in location else Path(location) / deployed_from
+    root = Path(deployed_from) if is_url(location) else Path(location) / deployed_from
     return root.resolve() if root.is_absolute() and root.is_dir() else Path.cwd()

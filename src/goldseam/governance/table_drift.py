@@ -104,7 +104,7 @@ class TableDrift:
         return max(self.config.settings.audit.ran_within, self.config.loads[spec.lock].freshness or timedelta(0))
 
     def _exist(self, names: Sequence[str]) -> list[bool]:
-        if "://" in self.lake.folder.location:
+        if not self.lake.folder.is_local:
             return in_parallel(self._exists, names)
         # A listing grows with a table's age. A young table still has its first commit, and an old one a checkpoint.
         unseen = {f"{name.replace('.', '/', 1)}/_delta_log": name for name in names}
