@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from goldseam.config.job import Job, JobTask, RunIf
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
+from goldseam.config.table_names import model_task
 
 _STOPPED_BY_A_FAILURE = (RunIf.ALL_SUCCEEDED, RunIf.NONE_FAILED)
 
@@ -51,5 +52,5 @@ def blocked_in_job(config: ProjectConfig, job: Job, step: str) -> list[str]:
 def _products(config: ProjectConfig, key: str, task: JobTask) -> list[str]:
     if task.command:
         return [key]
-    name = task.load or f"gold.{(task.model or '').removeprefix('gold.').lower().replace('-', '_')}"
+    name = task.load or model_task(task.model or "")
     return [spec.target for spec in specs_behind(config, [name]) if spec.enabled]

@@ -8,6 +8,7 @@ from goldseam.alerts.impact import specs_behind
 from goldseam.codes.errors import UsageError, suggestion
 from goldseam.config.owners import quiet_span
 from goldseam.config.project import ProjectConfig
+from goldseam.config.table_names import load_of
 from goldseam.state.incidents import Incident
 
 
@@ -22,7 +23,7 @@ def is_quiet(config: ProjectConfig, owner: str | None, now: datetime) -> bool:
 
 def covers(silenced: Collection[str], names: Sequence[str | None], tasks: Sequence[str]) -> bool:
     """Whether any of `names` is silenced, or every one of `tasks`, itself or through its load."""
-    each_task = all(task in silenced or task.partition(".")[0] in silenced for task in tasks)
+    each_task = all(task in silenced or load_of(task) in silenced for task in tasks)
     return any(name in silenced for name in names) or (bool(tasks) and each_task)
 
 

@@ -14,6 +14,7 @@ from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.base import format_duration
 from goldseam.config.project import ProjectConfig
+from goldseam.config.table_names import load_of
 from goldseam.state import task_runs
 from goldseam.state.digest_items import DigestItem
 from goldseam.state.incidents import Cause, Incident
@@ -171,7 +172,7 @@ def _title(incident: Incident, failed: Sequence[str]) -> str:
     if incident.code == Code.OPS_NOTIFY and not failed:
         return f"The channel {incident.subject} {state}"
     name = failed[0] if failed else incident.subject
-    return f"{name} {state}" if name.startswith(incident.subject) else f"{name} in {incident.subject} {state}"
+    return f"{name} {state}" if incident.subject in (name, load_of(name)) else f"{name} in {incident.subject} {state}"
 
 
 def _waits(incident: Incident) -> str:

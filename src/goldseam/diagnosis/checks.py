@@ -21,6 +21,7 @@ from goldseam.codes.errors import GoldseamError
 from goldseam.codes.runbooks import Check
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
+from goldseam.config.table_names import without_schema
 from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fill_sql, fill_text
 from goldseam.diagnosis.report import Answer, Evidence
 from goldseam.diagnosis.symptom import Symptom
@@ -37,7 +38,7 @@ _PLAIN_JOINS = ("", "INNER", "OUTER", "CROSS")
 
 def matches_in(tree: exp.Expr, name: str) -> tuple[Match, ...]:
     """One for each use of a control table in a query. Nothing if some use may read any of its rows."""
-    stored = all_tables().tables[name.removeprefix("control.")]
+    stored = all_tables().tables[without_schema(name)]
     texts = {column.name for column in stored.c if isinstance(column.type, String)}
     uses = [table for table in tree.find_all(exp.Table) if f"{table.db}.{table.name}".lower() == name]
     found = tuple(dict.fromkeys(_match(table, texts) for table in uses))
@@ -62,7 +63,7 @@ def _match(table: exp.Table, texts: set[str]) -> Match:
 
 
 def matching_rows(store: Store, name: str, matches: Sequence[Match]) -> pa.RecordBatchReader:
-    stored = all_tables().tables[name.removeprefix("control.")]
+    stored = all_tables().tables[without_schema(name)]
     columns = [cast(each, Text).label(each.name) if isinstance(each.type, JSON) else each for each in stored.c]
     wanted = or_(*(and_(*(stored.c[column] == text for column, text in match)) for match in matches))
     with store.reading() as connection:

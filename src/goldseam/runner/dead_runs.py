@@ -113,7 +113,7 @@ def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = Fal
         in_use = {each.holder for each in runs.unfinished(connection)} | {
             each.holder for each in locks.held(connection)
         }
-    leftovers = [name for name in names if name.partition(".")[0] in known and name not in in_use]
+    leftovers = [name for name in names if runs.run_id_of(name) in known and name not in in_use]
     for name in () if dry_run else leftovers:
         remove_folder(scratch.child(name))
     return len(leftovers)

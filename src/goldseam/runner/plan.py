@@ -13,6 +13,7 @@ from goldseam.config.job import Job, JobTask
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec, inherit_attempts, inherit_roles
+from goldseam.config.table_names import model_task, schema_of
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Key, Node, cycle_in
 from goldseam.runner.targets import chosen_entities, enabled_specs, find_entity, find_spec
@@ -129,7 +130,7 @@ def _rebuild_node(config: ProjectConfig, table: str) -> Node:
     spec = find_spec(config, table)
     if isinstance(spec, ModelSpec):
         return _node(spec, Action.BUILD)
-    is_bronze = spec.contract is None or table.lower().startswith(("bronze.", "audit."))
+    is_bronze = spec.contract is None or table.lower() in (f"bronze.{spec.table}", f"audit.{spec.table}")
     return _node(spec, Action.REBUILD_BRONZE if is_bronze else Action.REBUILD_SILVER)
 
 
@@ -174,7 +175,7 @@ def _step_specs(config: ProjectConfig, task: JobTask) -> Sequence[Spec]:
         if task.load not in config.entities:
             raise UsageError(unknown("load", task.load, config.loads))
         return [config.entities[task.load]]
-    model = f"gold.{(task.model or '').removeprefix('gold.').lower().replace('-', '_')}"
+    model = model_task(task.model or "")
     if model not in config.models:
         raise UsageError(unknown("model", task.model or "", [spec.name for spec in config.models.values()]))
     return [config.models[model]]
@@ -201,7 +202,7 @@ def _linked(config: ProjectConfig, nodes: list[Node]) -> list[Node]:
 def _unknown_tables(config: ProjectConfig, lineage: Lineage, task: str) -> list[str]:
     """A misspelt table is the model's own fault, unlike one that has not been loaded yet."""
     known = {*lineage.writer, *(f"watch.{name.lower()}" for name in config.settings.watch)}
-    strangers = [name for name in lineage.reads.get(task, ()) if name not in known and not name.startswith("control.")]
+    strangers = [name for name in lineage.reads.get(task, ()) if name not in known and schema_of(name) != "control"]
     # A table may be missing only because its own file is broken.
     return [] if config.errors else [unknown("table", name, known) for name in strangers[:1]]
 

@@ -6,6 +6,7 @@ from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, Spec
+from goldseam.config.table_names import load_of
 
 
 def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) -> list[Spec]:
@@ -24,8 +25,7 @@ def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) ->
     # It may be defined in a file that could not be read.
     if config.errors:
         raise ConfigError(config.errors)
-    load = name.partition(".")[0]
-    siblings = [spec.task for spec in config.entities_of(load)]
+    siblings = [spec.task for spec in config.entities_of(load_of(name))]
     valid = [*config.specs] if tasks_only else [*config.loads, *config.models, *config.jobs]
     raise UsageError(unknown("target", name, siblings or valid))
 

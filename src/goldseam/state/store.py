@@ -139,7 +139,9 @@ def _use_write_ahead_log(connection: sqlite3.Connection, _: Any) -> None:
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > deadline:
+            # The lowest byte is the primary result code.
+            is_locked = error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+            if not is_locked or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
 
