@@ -251,7 +251,7 @@ CONTROL_TABLES = {
 # Those that the manual promises.
 PUBLIC_CONTROL_TABLES = {
     "runs": "run_number run_id action targets job started_by started_at ended_at status code message repairs "
-    "canceled_by config_hash git_commit template_version",
+    "canceled_by config_hash git_commit template_version host",
     "task_runs": "run_id position task state status code message batch_id started_at ended_at action load_key "
     "table_name job_step snapshot_date role owner attempts total_rows loaded_rows rejected_rows "
     "duplicate_rows withheld_rows template_version",

@@ -16,7 +16,7 @@ PUBLIC_TABLES = {
     "runs": PublicTable(
         "run; a repair reopens the same row, and `run_number` gives their order",
         "run_number run_id action targets job started_by started_at ended_at status code message repairs canceled_by "
-        "config_hash git_commit template_version",
+        "config_hash git_commit template_version host",
     ),
     "task_runs": PublicTable(
         "task in a run, as its last attempt left it",
