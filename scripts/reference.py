@@ -20,7 +20,8 @@ from goldseam.catalog.public_tables import PUBLIC_TABLES
 from goldseam.cli.app import app
 from goldseam.codes.registry import SPECS, Code, Urgency
 from goldseam.codes.runbooks import Runbooks
-from goldseam.config.base import Section, format_duration
+from goldseam.config.base import Section
+from goldseam.config.durations import format_duration
 from goldseam.config.entity import Entity
 from goldseam.config.json_schema import KINDS
 from goldseam.config.source_kinds import BUILT_IN, Connection, source_kind

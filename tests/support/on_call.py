@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from goldseam.config.base import parse_duration
+from goldseam.config.durations import parse_duration
 
 ROLES = {"source": "shop", "platform": "ops", "silver": "data", "gold": "analytics", "admin": "lead"}
 GOOD, BAD, PARTLY_BAD = "id,v / 1,1", "id,v / 1,-1", "id,v / 1,1 / 2,-1"

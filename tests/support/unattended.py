@@ -7,7 +7,7 @@ from unittest.mock import patch
 from goldseam.catalog.lineage import tables_read
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
-from goldseam.config.base import parse_duration
+from goldseam.config.durations import parse_duration
 from goldseam.config.templates import fill_date
 from goldseam.pipeline.request import Action
 from goldseam.project import workspace_of

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from goldseam.alerts.dispatch import alert_transaction, dispatch
 from goldseam.codes.errors import UsageError
-from goldseam.config.base import parse_duration
+from goldseam.config.durations import parse_duration
 from goldseam.state import events, incidents, silences
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident

@@ -12,7 +12,7 @@ from goldseam.alerts.silences import covers
 from goldseam.alerts.wording import MOST_TASKS, link_to, task_page
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code, Status
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.job import Job, Notifications
 from goldseam.state import notifications, task_runs
 from goldseam.state.notifications import SendStatus

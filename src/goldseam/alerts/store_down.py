@@ -14,7 +14,7 @@ from goldseam.alerts.message import Message, MessageKind, Severity
 from goldseam.alerts.routing import default_route, fallbacks_of, why_unusable
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 
 _ATTEMPT_SECONDS = 10.0

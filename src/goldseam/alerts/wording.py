@@ -12,7 +12,7 @@ from goldseam.codes.errors import UsageError
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbook
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.table_names import load_of
 from goldseam.state import task_runs

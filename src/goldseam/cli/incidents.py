@@ -9,7 +9,7 @@ from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, Reason, command_line, project_of
 from goldseam.cli.output import ago, complain, say, say_json, say_table
 from goldseam.codes.phrases import listed
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 
 if TYPE_CHECKING:
     from goldseam.alerts.drill import DrillReport

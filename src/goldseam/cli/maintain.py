@@ -8,7 +8,7 @@ import typer
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
 from goldseam.cli.output import Count, badge, jsonable, say, say_json, say_table
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance, Refusal
 
 commands = typer.Typer()

@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.reports.json_form import jsonable as jsonable
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from goldseam.cli.output import Count, complain, console, jsonable, printable, s
 from goldseam.cli.run_view import say_task, say_verdict
 from goldseam.codes.errors import UsageError
 from goldseam.codes.runbooks import Runbooks
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 
 if TYPE_CHECKING:
     import pyarrow as pa

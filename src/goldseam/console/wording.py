@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Protocol
 from urllib.parse import quote
 
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.state.task_runs import TaskState
 
 SEVERITY = {

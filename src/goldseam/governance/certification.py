@@ -12,7 +12,7 @@ from goldseam.alerts.routing import Route, channels_of
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code, Role
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, owner_of
 from goldseam.state import incidents, standings

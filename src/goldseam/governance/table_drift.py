@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from goldseam.codes.phrases import listed
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.governance.findings import AuditFinding, AuditKind

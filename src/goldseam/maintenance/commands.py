@@ -7,7 +7,7 @@ from itertools import groupby
 
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration, parse_duration
+from goldseam.config.durations import format_duration, parse_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.engines.base import EngineError
 from goldseam.maintenance.adopt import adopt

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.monitors import cadence
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume import MOST_ARRIVALS

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code, Status, is_transient
-from goldseam.config.base import format_duration
 from goldseam.config.common import Attempts
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.contracts.verdict import RowRange

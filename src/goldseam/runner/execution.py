@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.pipeline.request import TaskRequest
 from goldseam.runner import locking
 from goldseam.runner.attempts import Attempt, outcome_of, retry_delay

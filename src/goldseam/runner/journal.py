@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.codes.registry import Code, Status
-from goldseam.config.base import format_duration
 from goldseam.config.common import Roles
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import owner_of
 from goldseam.runner.observers import Observer

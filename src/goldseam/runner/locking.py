@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.settings import Locks
 from goldseam.state import locks
 from goldseam.state.locks import Lock, Process

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from goldseam.codes.registry import Code, Status
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.runner.observers import AfterCommitObserver
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun

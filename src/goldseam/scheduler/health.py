@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.http import is_loopback
 from goldseam.state import ticks

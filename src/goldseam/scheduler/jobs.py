@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import SchedulerState, TickContext
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some

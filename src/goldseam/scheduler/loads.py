@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.specs import EntitySpec
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import TickContext

@@ -17,7 +17,7 @@ import httpx
 from obstore import exceptions
 from obstore.store import AzureStore, S3Store
 
-from goldseam.config.base import parse_duration
+from goldseam.config.durations import parse_duration
 from goldseam.storage.addresses import Address, Cloud
 from goldseam.storage.options import CLIENT, RETRY, renewed, settle, spelled_out
 

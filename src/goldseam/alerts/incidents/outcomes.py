@@ -13,8 +13,8 @@ from goldseam.alerts.incidents.outages import may_spread
 from goldseam.alerts.routing import channels_of
 from goldseam.alerts.silences import covers
 from goldseam.codes.registry import Code, Role, Status, Urgency
-from goldseam.config.base import format_duration
 from goldseam.config.common import Roles
+from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import inherit_roles, owner_of
 from goldseam.state import digest_items, incidents, task_runs

@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from goldseam.codes.errors import UsageError
-from goldseam.config.base import format_duration
 from goldseam.config.contract import NUMBERS, Column, Contract
+from goldseam.config.durations import format_duration
 from goldseam.config.load import Load
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from fnmatch import fnmatchcase
 from functools import cache
 
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.config.templates import DATE, fill_date
 from goldseam.formats.registry import format_by_extension
 from goldseam.sources.files.config import FilesEntity

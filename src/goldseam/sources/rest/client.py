@@ -12,7 +12,7 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.formats.values.json import parse_json
 from goldseam.http import TRANSIENT_STATUSES, retry_after
 from goldseam.sources.rest.auth import Credentials

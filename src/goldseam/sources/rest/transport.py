@@ -7,7 +7,7 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.base import format_duration
+from goldseam.config.durations import format_duration
 from goldseam.http import TimedCall
 from goldseam.sources.rest.urls import shown
 
