@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from goldseam.alerts.dispatch import alert_transaction, dispatch
+from goldseam.alerts.dispatch import alert_context, dispatch
 from goldseam.codes.errors import UsageError
 from goldseam.config.durations import parse_duration
 from goldseam.state import events, incidents, silences
@@ -21,7 +21,7 @@ _LONGEST_SILENCE = timedelta(days=366)
 
 def ack(workspace: Workspace, incident_id: int | str, *, by: str | None) -> Incident:
     """Says that somebody is on it, which stops its escalation. It stays open until it recovers."""
-    with alert_transaction(workspace, workspace.config) as context:
+    with alert_context(workspace, workspace.config) as context:
         incident, by = incidents.get(context.connection, incident_id), context.clean(by or current_user())
         if incident.resolved_at:
             raise UsageError(f"Incident {incident.incident_id} is already resolved: {incident.resolved_by}.")
@@ -47,7 +47,7 @@ def silence(
         raise UsageError("A silence must be longer than nothing, and a year at most.")
     if not reason.strip():
         raise UsageError("Give a reason that is not blank; it stays with the silence.")
-    with alert_transaction(workspace, workspace.config) as context:
+    with alert_context(workspace, workspace.config) as context:
         name, by = _silence_target(context, str(target)), context.clean(by or current_user())
         silence = Silence(name, context.clean(reason.strip()), by, context.now, context.now + length)
         silences.end(context.connection, name, context.now)
@@ -58,7 +58,7 @@ def silence(
 def unsilence(workspace: Workspace, target: str | int, *, by: str | None) -> None:
     """Ends a silence now, and sends what it held back."""
     config = workspace.config
-    with alert_transaction(workspace, config) as context:
+    with alert_context(workspace, config) as context:
         name = str(target) if str(target) in context.silenced else _silence_target(context, str(target))
         if not silences.end(context.connection, name, context.now):
             raise UsageError(

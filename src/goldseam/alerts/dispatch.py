@@ -49,7 +49,7 @@ def report_findings(
     from goldseam.alerts.incidents import lifecycle
 
     findings = list(findings)
-    with alert_transaction(workspace, config) as context:
+    with alert_context(workspace, config) as context:
         return lifecycle.report(context, code, findings, scope)
 
 
@@ -75,7 +75,7 @@ def keep_reported(
 
 
 @contextmanager
-def alert_transaction(workspace: Workspace, config: ProjectConfig) -> Iterator["AlertContext"]:
+def alert_context(workspace: Workspace, config: ProjectConfig) -> Iterator["AlertContext"]:
     from goldseam.alerts.context import alert_transaction
 
     with alert_transaction(config, workspace.store, workspace.clock()) as context:

@@ -7,11 +7,9 @@ from functools import partial
 
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.project import ProjectConfig
-from goldseam.diagnosis.command_checks import CommandChecks
 from goldseam.diagnosis.diagnoser import Diagnoser, causes_in
 from goldseam.diagnosis.history import earlier_incidents, symptoms_of
 from goldseam.diagnosis.report import Diagnosis, Failure
-from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.state import incidents, runs, task_runs
 from goldseam.state.incidents import Incident
 from goldseam.workspace import Workspace
@@ -49,5 +47,9 @@ def diagnose_incident(workspace: Workspace, incident: Incident | int | str) -> F
 
 @contextmanager
 def _diagnoser(workspace: Workspace, config: ProjectConfig) -> Iterator[Diagnoser]:
+    # A run with nothing to explain needs neither.
+    from goldseam.diagnosis.command_checks import CommandChecks
+    from goldseam.engines.duckdb.engine import embedded_engine
+
     with embedded_engine(config.settings.engine) as engine:
         yield Diagnoser(config, workspace.catalog(config), engine, partial(CommandChecks, workspace))
