@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import specs_behind
 from goldseam.alerts.message import MAX_DIGEST_LINES, Message, MessageKind, Severity
+from goldseam.batch import BatchId
 from goldseam.codes.errors import UsageError
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.codes.registry import Code
@@ -61,7 +62,7 @@ def task_page(config: ProjectConfig, task: TaskRun, code: str) -> str:
 
 def _page(config: ProjectConfig, code: str, tables: Sequence[str], known: dict[str, str | None]) -> str:
     task, batch = known["task"], known["batch"]
-    values = known | {"code": code, "date": batch and batch[:10], "target": next(iter(tables), None)}
+    values = known | {"code": code, "date": batch and str(BatchId.parse(batch).day), "target": next(iter(tables), None)}
     for spec in specs_behind(config, [task] if task else tables)[:1]:
         values |= {"task": spec.task, "load": spec.lock, "table": spec.table, "target": spec.target}
     return runbook_of(config, code).page_for(values)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, select
 
 from goldseam.alerts.impact import specs_behind
+from goldseam.batch import BatchId
 from goldseam.codes.registry import Code, Status
 from goldseam.config.names import column_names
 from goldseam.config.project import ProjectConfig
@@ -111,7 +112,7 @@ def precedent_of(connection: Connection, symptom: Symptom) -> Precedent:
     if place is None:
         return Precedent()
     current = stretches[place]
-    if this.action == "load" and this.batch_id and "." not in this.batch_id and this.failed:
+    if this.action == "load" and this.failed and this.batch_id and not BatchId.parse(this.batch_id).is_increment:
         # A later date's success does not bring this date's rows.
         mended = (at for at, each in enumerate(attempts) if at > max(own) and each.batch_id == this.batch_id)
         current = _Stretch(current.attempts, next((at for at in mended if attempts[at].status != Status.FAILED), None))

@@ -120,7 +120,7 @@ def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = Fal
 
 
 def remove_folder(folder: Folder) -> None:
-    if "://" not in folder.location:
+    if folder.is_local:
         rmtree(folder.location, ignore_errors=True)
         return
     from goldseam.lake.table import storage_errors

@@ -16,6 +16,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from goldseam.codes.errors import LoadError, missing_extra
 from goldseam.codes.registry import Code
 from goldseam.state import schema
+from goldseam.storage.addresses import is_url
 
 _PLATFORM_FOLDERS = {
     "/lakehouse": "a Fabric lakehouse mount",
@@ -71,7 +72,7 @@ _BUSY_SECONDS = 60
 class Store:
     def __init__(self, location: str) -> None:
         with _translated():
-            self._engine = _postgresql(location) if "://" in location else _sqlite(Path(location))
+            self._engine = _postgresql(location) if is_url(location) else _sqlite(Path(location))
         with self.reading() as connection:
             is_current = schema.revision(connection) == schema.REVISION
         if not is_current:

@@ -12,6 +12,7 @@ from goldseam.alerts.incidents.lifecycle import Assignment, awaits_repair
 from goldseam.alerts.incidents.outages import may_spread
 from goldseam.alerts.routing import channels_of
 from goldseam.alerts.silences import covers
+from goldseam.batch import BatchId
 from goldseam.codes.registry import Code, Role, Status, Urgency
 from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
@@ -163,7 +164,7 @@ def _snapshot_date(config: ProjectConfig, task: TaskRun) -> date | None:
     spec = config.entities.get(task.task)
     if spec is None or spec.mode != "snapshot" or task.action in _REBUILDS:
         return None
-    return task.snapshot_date or date.fromisoformat((task.batch_id or "")[:10])
+    return task.snapshot_date or BatchId.parse(task.batch_id or "").day
 
 
 def _roles(config: ProjectConfig, run: Run, task: TaskRun) -> Roles:

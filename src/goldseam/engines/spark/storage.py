@@ -6,6 +6,7 @@ from pathlib import Path
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
+from goldseam.storage.addresses import is_url
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import LocalFolder
 
@@ -14,7 +15,7 @@ _AWKWARD_NAME = re.compile(r"^[_.]|:|\.(?:_COPYING_|gz|gzip|bz2|deflate|lz4|snap
 
 
 def hadoop_path(location: str) -> str:
-    if "://" in location:
+    if is_url(location):
         return re.sub("^s3://", "s3a://", location)
     # Without a scheme, a cluster would look on its default file system.
     return "file:///" + Path(location).absolute().as_posix().lstrip("/")
