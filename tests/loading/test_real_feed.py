@@ -3,6 +3,8 @@
 import csv
 import random
 
+import pytest
+
 from tests.support.lakehouse import Lakehouse
 from tests.support.real_data import real_data
 
@@ -29,6 +31,7 @@ def every_row(lakehouse):
     return found
 
 
+@pytest.mark.slow
 def test_the_feed_gives_its_expected_results_in_order_shuffled_and_twice(tmp_path):
     expected, in_order = expected_days(), jhu_project(tmp_path / "in order")
     tasks = in_order.project.run(date="2020-01-22", through="2020-05-30").tasks
