@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import pytest
 from sqlalchemy.exc import IntegrityError
 
+from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
 from goldseam.catalog.control import control_rows
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
@@ -104,19 +105,35 @@ def test_a_task_remembers_since_when_it_fails(connection):
 
 def test_deliveries_come_back_whole_and_in_order(connection):
     ids = ["2026-01-01", "2026-01-01.000002", "2026-01-01.000010", "2026-01-02"]
-    more = {"headers": [["a"]], "zoneless": [], "superseded_parts": [], "parts": {"é": 2}, "outcome": Outcome.ok("ok")}
-    saved = [batches.Delivery("t", each, 1, "L.t", date(2026, 1, 1), "r", **more) for each in ids]
+    sent = Sent({"é": SentFile((("A", ""),), (SentColumn("a", "timestamp", zoneless=True), SentColumn("column_2")))})
+    plan, reached = Position({"é": FileVersion(1, "then")}, "1", {"at": [0]}), Position({}, "2", {"at": [7]})
+    more = {"sent": sent, "plan": plan, "reached": reached, "superseded_parts": [], "parts": {"é": 2}}
+    saved = [
+        batches.Delivery("t", BatchId.parse(each), 1, "L.t", "r", outcome=Outcome.ok("ok"), **more) for each in ids
+    ]
     batches.save(connection, *reversed(saved), saved[0])
     assert (batches.find(connection, "t"), batches.find(connection, "t", newest=2)) == (saved, saved[2:])
 
 
-def test_the_ledger_holds_the_newest_version_of_each_file(connection):
-    old, new = ({"size": size, "modified": "then", "digest": None} for size in (1, 2**40))
-    cursors.add_files(connection, "t", "2026-01-01.000001", {"a": old, "A": old})
-    cursors.add_files(connection, "t", "2026-01-01.000002", {"a": new})
-    assert cursors.ledger(connection, "t") == {"a": new, "A": old}
-    cursors.read_files_again(connection, "t", "2026-01-01.000002")
-    assert cursors.ledger(connection, "t") == {"A": old}
+@pytest.mark.parametrize("zoneless", [[], ["at"], ["at:a:1.parquet", "seen"]])
+@pytest.mark.parametrize("was", list(SentAs))
+def test_a_delivery_with_no_record_of_each_file_keeps_its_summary(zoneless, was):
+    plan = {"files": {}, "cursor_from": None, "cursor_to": None, "dots": {"amount": was.value}}
+    ids = {"table_name": "t", "batch_id": "2026-01-01.000002", "delivery": 1, "source_name": "L.t", "run_id": "r"}
+    stored = ids | {"plan": plan, "zoneless": zoneless, "parts": {"a:1.parquet": 1, "b.parquet": 2}}
+    stored["headers"] = [("at", "seen", "amount"), ("at",)]
+    again = batches.to_row(batches.from_row(batches.to_row(batches.from_row(stored))))
+    assert {name: again[name] for name in stored} == stored
+
+
+def test_the_newest_version_of_each_file_is_remembered(connection):
+    old, new = (FileVersion(size, "then") for size in (1, 2**40))
+    first, second = BatchId(date(2026, 1, 1), 1), BatchId(date(2026, 1, 1), 2)
+    cursors.add_files(connection, "t", first, {"a": old, "A": old})
+    cursors.add_files(connection, "t", second, {"a": new})
+    assert cursors.newest_files(connection, "t") == {"a": new, "A": old}
+    cursors.read_files_again(connection, "t", second)
+    assert cursors.newest_files(connection, "t") == {"A": old}
 
 
 def test_a_store_out_of_reach_is_a_coded_failure(lakehouse):
@@ -128,7 +145,7 @@ def test_a_store_out_of_reach_is_a_coded_failure(lakehouse):
 def test_json_reaches_sql_as_text_that_can_be_searched(store):
     with store.writing() as connection:
         runs.insert(connection, RUN)
-        batches.save(connection, batches.Delivery("t", "2026-01-01", 1, "L.t", NOW.date(), "r", parts={"a.csv": 2}))
+        batches.save(connection, batches.Delivery("t", BatchId(NOW.date()), 1, "L.t", "r", parts={"a.csv": 2}))
     [run], [batch] = (control_rows(store, f"control.{name}").read_all().to_pylist() for name in ("runs", "batches"))
     assert ('{"targets": ["é"]}' in run.values(), run["started_at"]) == (True, NOW)
     assert (batch["parts"], batch["outcome"]) == ('{"a.csv": 2}', None)

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
+from goldseam.batch import BatchId
 from goldseam.catalog.lineage import tables_read
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
@@ -73,11 +74,11 @@ class StandIn:
         if not (text := file.read_text().strip()).isdecimal():
             return Outcome.failed(text, "The delivery is bad.")
         if spec.mode == "incremental":
-            batch_id = f"{batch_id}.{request.now:%H%M%S}"
+            batch_id = f"{batch_id}.{int(f'{request.now:%H%M%S}') + 1:06}"
             file.unlink()
         outcome = Outcome.ok(f"{text} rows loaded.", batch_id, int(text))
         known = {"landed_at": request.now, "parts": {"f": int(text)}, "outcome": outcome, "checked_by": request.run_id}
-        delivery = Delivery(spec.table, batch_id, 1, spec.task, request.date, request.run_id, Stage.ACCEPTED, **known)
+        delivery = Delivery(spec.table, BatchId.parse(batch_id), 1, spec.task, request.run_id, Stage.ACCEPTED, **known)
         batches.save(connection, delivery)
         for name in {f"bronze.{spec.table}", spec.target}:
             _commit(connection, name, request.now)

@@ -55,6 +55,11 @@ class Outcome:
         """The same counts for a batch that was not published."""
         return replace(self, withheld_rows=self.withheld_rows + self.loaded_rows)
 
+    def ended_by(self, cause: "Outcome") -> "Outcome":
+        """Returns this batch's counts with the failure that kept it from being published."""
+        counts = {name: count for name, count in self.withholding().counts.items() if name != "loaded_rows"}
+        return replace(cause, batch_id=self.batch_id, rules=self.rules, **counts)  # type: ignore[arg-type]
+
     def to_json(self) -> dict[str, Any]:
         return asdict(replace(self, detail=None, rules=dict(self.rules)))
 

@@ -14,6 +14,7 @@ from goldseam.config.names import normalize
 from goldseam.config.yaml_tree import KeyPath
 
 TYPES = ("string", "boolean", "int", "long", "double", "decimal(p,s)", "date", "timestamp")
+WriteModeName = Literal["merge", "append", "replace"]
 NUMBERS = ("int", "long", "double", "decimal")
 TIMES = ("date", "timestamp")
 LOOKALIKE = r"-?[1-9]\d{0,2}\.\d{3}"
@@ -149,7 +150,7 @@ class Contract(Spelling):
     columns: dict[str, Column] = Field(min_length=1, description="The silver columns, in order.")
     key: Texts = Field((), description="The columns that identify a row.")
     order_by: Texts = Field((), description="Among versions of one key, the greatest wins.")
-    write: Literal["merge", "append", "replace"] | None = Field(
+    write: WriteModeName | None = Field(
         None, description="`merge` by default with a key, `append` without; `replace` keeps the newest batch only."
     )
     max_reject_ratio: Decimal = Field(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from goldseam.batch import SentAs
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 from goldseam.config.contract import Column, Contract
@@ -159,7 +160,7 @@ def _spelling(value: object, path: Sequence[str]) -> Path | None:
 class Typed:
     value: str
     type: pa.DataType
-    dots: tuple[str | None, ...] = ()
+    lookalikes: tuple[SentAs | None, ...] = ()
 
     def needs_no_parse(self, column: Column) -> bool:
         return self.type == named_type(column.type) != pa.string() and not column.null_values
@@ -181,7 +182,7 @@ class Landed:
     bindings: Mapping[str, list[Binding]]
     zoneless: Collection[str] = ()
     """Timestamp columns that the source sent with no zone."""
-    dots: Mapping[str, str] = field(default_factory=dict)
+    lookalikes: Mapping[str, SentAs] = field(default_factory=dict)
     """Text columns that held true fractions, and what `1.234` was in each."""
 
     def inputs(self, sql: Dialect) -> dict[str, Typed]:
@@ -195,9 +196,9 @@ class Landed:
                 value, kind = sql.json_text(sql.as_text(value, kind), binding.path), pa.string()
             elif binding.column in self.zoneless and kind == TIMESTAMP:
                 value, kind = sql.wall_clock(value, "UTC"), pa.timestamp("us")
-            found.append(Typed(value, kind, (self.dots.get(binding.column),)))
+            found.append(Typed(value, kind, (self.lookalikes.get(binding.column),)))
         if len(found) == 1:
             return found[0]
         texts = [sql.as_text(each.value, each.type) for each in found]
-        dots = tuple(each.dots[0] for each in found)
-        return Typed(f"coalesce({', '.join([*texts, sql.cast('NULL', pa.string())])})", pa.string(), dots)
+        lookalikes = tuple(each.lookalikes[0] for each in found)
+        return Typed(f"coalesce({', '.join([*texts, sql.cast('NULL', pa.string())])})", pa.string(), lookalikes)

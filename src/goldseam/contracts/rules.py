@@ -35,11 +35,6 @@ class _Reading:
     """Conditions under which a column that was read as plain is not."""
 
 
-def silver_schema(contract: Contract) -> pa.Schema:
-    own = [(name, named_type(column.type)) for name, column in contract.columns.items()]
-    return pa.schema([*own, ("_batch_id", pa.string()), ("_snapshot_date", pa.date32())])
-
-
 def row_schema(contract: Contract, columns: Collection[str]) -> pa.Schema:
     return pa.schema([(name, named_type(contract.columns[name].type)) for name in columns])
 
@@ -111,7 +106,7 @@ def own_sql(
 
     try:
         expression = row_expression(text, row_schema(contract, columns), written_in, engine.dialect.sqlglot)
-        no_rows = engine.scan(ParquetScan((), silver_schema(contract)))
+        no_rows = engine.scan(ParquetScan((), row_schema(contract, contract.columns)))
         result = engine.schema(f"SELECT {expression} AS result FROM {no_rows} AS typed").field(0).type
         if expected is not None and result != expected:
             raise EngineError(Cause.SQL, "It must be true or false for each row.")
@@ -137,8 +132,8 @@ def _add_column(
     trimmed = steps.let(sql.trimmed(steps.let(sql.as_text(source.value, source.type))))
     text = steps.let(f"CASE WHEN {sql.is_in(trimmed, ('', *(column.null_values or ())))} THEN NULL ELSE {trimmed} END")
     parse = partial(_parse, sql, steps, column=source.spelling_of(column), decimal_commas=decimal_commas)
-    is_mixed = any(source.dots) and column.kind in NUMBERS and decimal_point(column) == ","
-    parsed = with_true_numbers(sql, steps, text, source.dots, parse) if is_mixed else parse(text)
+    is_mixed = any(source.lookalikes) and column.kind in NUMBERS and decimal_point(column) == ","
+    parsed = with_true_numbers(sql, steps, text, source.lookalikes, parse) if is_mixed else parse(text)
     return _add_parsed(sql, steps, name, column, text, parsed)
 
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import Landed
-from goldseam.contracts.check import Checked, repeated_keys, sort_out
+from goldseam.contracts.check import Checked, check
 from goldseam.contracts.parse.spelling import survey
 from goldseam.contracts.rules import ROW, doubtful_rows, typed_rows
-from goldseam.engines.base import Cause, Engine, EngineError, Relation
+from goldseam.engines.base import Cause, Engine, EngineError
 
 # Below this, the screening's own queries cost more than they save.
 WORTH_ROWS = 100_000
@@ -45,23 +45,16 @@ def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) 
     others = replace(landed, rows=f"(SELECT * FROM {landed.rows} AS landed ANTI JOIN {doubtful} AS d ON {same_row})")
     columns = sql.names((*contract.columns, *ROW))
     good = f"(SELECT {columns} FROM ({typed_rows(engine, contract, others, written_in, guess)}) AS typed)"
-    typed = engine.stage(typed_rows(engine, contract, replace(landed, rows=doubtful), written_in, spelling))
-    staged, suspects = [doubtful], doubtful
-    if contested := _contested_keys(engine, contract, good, typed):
-        # Rows with one key are judged together, and may turn out to conflict.
-        same_key = f"{contested} AS k ON {sql.same(contract.key, 'g', 'k')}"
-        rivals = f"SELECT g.*, NULL, NULL FROM {good} AS g SEMI JOIN {same_key}"
-        staged += [contested, typed]
-        typed = engine.stage(f"SELECT * FROM {typed} AS t UNION ALL {rivals}")
-        good, suspects = f"(SELECT * FROM {good} AS g ANTI JOIN {same_key})", landed.rows
-    checked = sort_out(engine, contract, typed)
-    [(count,)] = engine.rows(f"SELECT count(*) FROM {good} AS g")
+    checked = check(
+        engine, contract, typed_rows(engine, contract, replace(landed, rows=doubtful), written_in, spelling)
+    )
+    [(total,)] = engine.rows(f"SELECT count(*) FROM {landed.rows} AS landed")
     return Checked(
-        f"(SELECT {sql.names(contract.columns)} FROM {good} AS g UNION ALL SELECT * FROM {checked.passed} AS p)",
+        f"(SELECT * FROM {good} AS g UNION ALL SELECT * FROM {checked.passed} AS p)",
         checked.rejects,
-        replace(checked.tally, total=checked.tally.total + count),
-        (*staged, *checked.staged),
-        suspects,
+        replace(checked.counts, total=total),
+        (doubtful, *checked.staged),
+        doubtful,
     )
 
 
@@ -80,16 +73,3 @@ def _is_repeatable(contract: Contract, written_in: str) -> bool:
         )
     except EngineError:
         return False  # The full check says whose SQL is wrong.
-
-
-def _contested_keys(engine: Engine, contract: Contract, good: Relation, typed: Relation) -> Relation | None:
-    """The keys that several valid rows have, if there are any."""
-    if not contract.key:
-        return None
-    key = engine.dialect.names(contract.key)
-    claims = f"(SELECT {key} FROM {good} AS g UNION ALL SELECT {key} FROM {typed} AS t WHERE _reasons IS NULL)"
-    contested = engine.stage(repeated_keys(engine, contract, claims))
-    if engine.rows(f"SELECT 1 FROM {contested} LIMIT 1"):
-        return contested
-    engine.drop(contested)
-    return None

@@ -8,12 +8,11 @@ from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import TIMES, Contract
 
-KEY_CONFLICT = "key.conflict"
 MALFORMED_ROW = "row.malformed"
 
 
 @dataclass(frozen=True)
-class Tally:
+class RowCounts:
     total: int
     rejected: int
     duplicates: int
@@ -41,45 +40,46 @@ class RowRange:
         return f"{plural(rows, 'row')} came, where {self.low:,.0f} to {self.high:,.0f} were predicted."
 
 
-def decide(tally: Tally, contract: Contract, volume: RowRange | None = None) -> Verdict:
-    if blank := _always_null(tally, contract):
+def decide(counts: RowCounts, contract: Contract, volume: RowRange | None = None) -> Verdict:
+    if blank := _always_null(counts, contract):
         return Verdict(Status.FAILED, Code.RAW_SCHEMA, f"Required, but null in every row: {', '.join(blank)}.")
     fatal = [
-        name for name, rule in contract.expectations.items() if rule.on_violation == "fail" and name in tally.broken
+        name for name, rule in contract.expectations.items() if rule.on_violation == "fail" and name in counts.broken
     ]
     if fatal:
-        return Verdict(Status.FAILED, Code.RAW_EXPECTATION, broken_expectations(fatal, tally.broken, tally.total))
-    if tally.rejected > contract.max_reject_ratio * tally.total:
-        return Verdict(Status.FAILED, Code.RAW_REJECTS, _rejects(tally, contract))
-    if volume and (breach := volume.breach(tally.total)):
+        return Verdict(Status.FAILED, Code.RAW_EXPECTATION, broken_expectations(fatal, counts.broken, counts.total))
+    if counts.rejected > contract.max_reject_ratio * counts.total:
+        return Verdict(Status.FAILED, Code.RAW_REJECTS, _rejects(counts, contract))
+    if volume and (breach := volume.breach(counts.total)):
         return Verdict(Status.FAILED, Code.RAW_VOLUME, breach)
-    if tally.rejected:
-        return Verdict(Status.WARN, Code.RAW_QUARANTINE, _rejects(tally, contract))
-    duplicates = f"; {plural(tally.duplicates, 'duplicate')} left out" if tally.duplicates else ""
-    return Verdict(Status.OK, Code.NONE, f"{plural(tally.total - tally.duplicates, 'row')} loaded{duplicates}.")
+    if counts.rejected:
+        return Verdict(Status.WARN, Code.RAW_QUARANTINE, _rejects(counts, contract))
+    duplicates = f"; {plural(counts.duplicates, 'duplicate')} left out" if counts.duplicates else ""
+    return Verdict(Status.OK, Code.NONE, f"{plural(counts.total - counts.duplicates, 'row')} loaded{duplicates}.")
 
 
 def broken_expectations(names: list[str], broken: Mapping[str, int], total: int) -> str:
     return " ".join(f"{broken[name]:,} of {plural(total, 'row')} broke the expectation {name}." for name in names)
 
 
-def _always_null(tally: Tally, contract: Contract) -> list[str]:
-    readable = tally.total - tally.broken.get(MALFORMED_ROW, 0)
+def _always_null(counts: RowCounts, contract: Contract) -> list[str]:
+    readable = counts.total - counts.broken.get(MALFORMED_ROW, 0)
     read = (name for name, column in contract.columns.items() if not column.sql)
-    return [name for name in read if tally.broken.get(f"{name}.required") == readable]
+    return [name for name in read if counts.broken.get(f"{name}.required") == readable]
 
 
-def _rejects(tally: Tally, contract: Contract) -> str:
+def _rejects(counts: RowCounts, contract: Contract) -> str:
     kept = {name for name, expectation in contract.expectations.items() if expectation.on_violation == "keep"}
-    reasons = sorted((rule for rule in tally.broken if rule not in kept), key=lambda rule: (-tally.broken[rule], rule))
-    top = ", ".join(f"{tally.broken[rule]:,} for {rule}" for rule in reasons[:3])
-    hints = "".join([_hint(rule, contract) for rule in reasons if rule.endswith(".ambiguous")][:2])
-    share, limit = Decimal(tally.rejected) / tally.total, (contract.max_reject_ratio * 100).normalize()
-    verb = "was" if tally.rejected == 1 else "were"
-    ratio = f"{share:.1%}" if share >= Decimal("0.001") else "under 0.1%"
-    return (
-        f"{tally.rejected:,} of {plural(tally.total, 'row')} {verb} rejected ({ratio}, limit {limit:f}%); {top}.{hints}"
+    reasons = sorted(
+        (rule for rule in counts.broken if rule not in kept), key=lambda rule: (-counts.broken[rule], rule)
     )
+    top = ", ".join(f"{counts.broken[rule]:,} for {rule}" for rule in reasons[:3])
+    hints = "".join([_hint(rule, contract) for rule in reasons if rule.endswith(".ambiguous")][:2])
+    share, limit = Decimal(counts.rejected) / counts.total, (contract.max_reject_ratio * 100).normalize()
+    verb = "was" if counts.rejected == 1 else "were"
+    ratio = f"{share:.1%}" if share >= Decimal("0.001") else "under 0.1%"
+    rows = f"{counts.rejected:,} of {plural(counts.total, 'row')}"
+    return f"{rows} {verb} rejected ({ratio}, limit {limit:f}%); {top}.{hints}"
 
 
 def _hint(rule: str, contract: Contract) -> str:

@@ -72,13 +72,13 @@ def _deliveries(connection: Connection, this: TaskRun) -> tuple[Delivery | None,
     )
     earlier = [column.batch_id <= this.batch_id] if this.batch_id else []
     if delivered:
-        earlier.append((column.batch_id != delivered.batch_id) | (column.delivery < delivered.delivery))
+        earlier.append((column.batch_id != str(delivered.batch_id)) | (column.delivery < delivered.number))
     good = batches.find(connection, this.table_name, column.status.in_(_GOOD), *earlier, newest=1)
     return next(iter(good), None), delivered
 
 
 def _columns(delivery: Delivery) -> list[str]:
-    return list(dict.fromkeys(name for header in delivery.headers for name in column_names(header)))
+    return list(dict.fromkeys(name for header in delivery.sent.headers for name in column_names(header)))
 
 
 def _changed_inputs(connection: Connection, task: str) -> list[str]:
@@ -177,7 +177,7 @@ def _action(last_bad: _AttemptRow, good: _AttemptRow) -> str:
 
 def _was_sent_again(connection: Connection, table: str, last_bad: _AttemptRow, good: _AttemptRow) -> bool:
     deliveries = batches.of_batch(connection, table, good.batch_id) if good.batch_id == last_bad.batch_id else []
-    return any(each.delivery > 1 and each.run_id == good.run_id for each in deliveries)
+    return any(each.number > 1 and each.run_id == good.run_id for each in deliveries)
 
 
 def _release(connection: Connection, load: str | None, last_bad: _AttemptRow, good: _AttemptRow) -> Row[Any] | None:

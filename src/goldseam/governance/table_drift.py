@@ -88,7 +88,7 @@ class TableDrift:
         table = self.lake.open(f"audit.{spec.table}")
         if table is None:
             return False
-        selection = Selection(table, [{"batch_id": {each.batch_id for each in deliveries}}])
+        selection = Selection(table, [{"batch_id": {str(each.batch_id) for each in deliveries}}])
         whole, mixed = selection.files()
         if whole or not mixed:
             return bool(whole)
@@ -125,9 +125,9 @@ def _accounted_for(config: ProjectConfig) -> set[str]:
 
 def _stranded(spec: EntitySpec, deliveries: Sequence[Delivery]) -> AuditFinding:
     def named(delivery: Delivery) -> str:
-        facts = ["resent"] * (delivery.delivery > 1)
+        facts = ["resent"] * (delivery.number > 1)
         facts += [delivery.outcome.code] if delivery.outcome and delivery.outcome.code != "NONE" else []
-        return delivery.batch_id + (f" ({', '.join(facts)})" if facts else "")
+        return str(delivery.batch_id) + (f" ({', '.join(facts)})" if facts else "")
 
     command = f"goldseam replay {spec.task} --batch {deliveries[0].batch_id}"
     message = (

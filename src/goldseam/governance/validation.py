@@ -16,7 +16,6 @@ from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
-from goldseam.contracts.rules import silver_schema
 from goldseam.contracts.validation import (
     contract_faults,
     is_certain_on_spark,
@@ -27,6 +26,7 @@ from goldseam.engines.base import Engine, EngineError, ParquetScan
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
 from goldseam.pipeline.gold import count_violations, plain_result
+from goldseam.publish.registry import mode_of
 from goldseam.runner.attempts import places_of
 from goldseam.runner.plan import RunRequest, cycle_problem, plan
 
@@ -80,7 +80,7 @@ def _models(config: ProjectConfig, engine: Engine, engine_type: EngineType) -> I
     except CycleError as error:
         yield cycle_problem(config, None, error.args[1])
         order = list(config.models)
-    schemas = {spec.target: silver_schema(spec.contract) for spec in config.entities.values() if spec.contract}
+    schemas = {spec.target: mode_of(spec.contract).schema for spec in config.entities.values() if spec.contract}
     schemas |= {name: control_schema(name) for name in control_names()}
     known = {*table_names(config), *control_names()}
     for spec in (config.models[task] for task in order if task in config.models):

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 
 from sqlalchemy import Connection
 
+from goldseam.batch import BatchId
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural
@@ -17,9 +18,11 @@ from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import require_plain
 from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.results import Adopted
-from goldseam.pipeline.deliveries import RECEIPTS, read_receipt
+from goldseam.pipeline.bronze import landed_outcome
+from goldseam.pipeline.deliveries import record_adopted
+from goldseam.pipeline.receipts import RECEIPTS, read_receipt
 from goldseam.pipeline.tables import STORE_ID, OwnTables
-from goldseam.state import batches, cursors, tables
+from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
 
 Holdings = Mapping[tuple[str, int], Mapping[str, int]]
@@ -32,22 +35,24 @@ PASSED_OVER = "Silver had taken later batches when the lake was adopted."
 class Evidence:
     receipts: Sequence[Delivery]
     """Those whose bronze commit landed, oldest first."""
-    silver_marks: Mapping[str, int | None]
+    silver_marks: Mapping[BatchId, int | None]
     """By batch: the accepted delivery, 0 where a rebuild left the batch out, None where silver never had it."""
     bronze: Holdings
     quarantine: Holdings
 
     def is_accepted(self, delivery: Delivery) -> bool:
-        return self.silver_marks.get(delivery.batch_id) == delivery.delivery
+        return self.silver_marks.get(delivery.batch_id) == delivery.number
 
 
 def key_of(delivery: Delivery) -> tuple[str, int]:
-    return delivery.batch_id, delivery.delivery
+    return str(delivery.batch_id), delivery.number
 
 
 def recollect(evidence: Evidence) -> list[Delivery]:
     """Each delivery at the stage that the ledger had it at, oldest first."""
-    newest_accepted = max((each.batch_id for each in evidence.receipts if evidence.is_accepted(each)), default="")
+    newest_accepted = max(
+        (each.batch_id for each in evidence.receipts if evidence.is_accepted(each)), default=BatchId(date.min)
+    )
     staged = (_staged(each, evidence, newest_accepted) for each in _without_superseded_files(evidence))
     return [_with_leftovers(each, evidence) for each in staged]
 
@@ -63,7 +68,7 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
     accepted_again: set[str] = set()
     found = []
     for delivery in reversed(evidence.receipts):
-        if delivery.is_increment and delivery.plan.get("files"):
+        if delivery.batch_id.is_increment and delivery.plan.files:
             held, accepted = evidence.bronze.get(key_of(delivery), {}), evidence.is_accepted(delivery)
             taken = landed_again.intersection(delivery.parts)
             if accepted:
@@ -76,14 +81,14 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
     return found[::-1]
 
 
-def _staged(delivery: Delivery, evidence: Evidence, newest_accepted: str) -> Delivery:
+def _staged(delivery: Delivery, evidence: Evidence, newest_accepted: BatchId) -> Delivery:
     mark = evidence.silver_marks.get(delivery.batch_id)
     if delivery.parts and evidence.is_accepted(delivery):
         return replace(delivery, stage=Stage.ACCEPTED)
-    if not delivery.parts or delivery.delivery < (mark or 0) or has_lost_rows(delivery, evidence):
+    if not delivery.parts or delivery.number < (mark or 0) or has_lost_rows(delivery, evidence):
         return replace(delivery, stage=Stage.REPLACED)
     # Silver takes increments in order, so it can only have gone past one that was dismissed.
-    if delivery.is_increment and mark is None and delivery.batch_id < newest_accepted:
+    if delivery.batch_id.is_increment and mark is None and delivery.batch_id < newest_accepted:
         return replace(delivery, stage=Stage.DISMISSED, dismissed_reason=PASSED_OVER)
     return replace(delivery, stage=Stage.LANDED)
 
@@ -146,14 +151,15 @@ def _restore_state(locked: LockedTables, own: OwnTables, found: Mapping[str, Tab
             tables.forget(connection, f"{schema}.{spec.table}")
         if evidence is not None:
             deliveries = _with_what_is_known(connection, spec.table, deliveries)
-            _replace_ledger(connection, spec.table, deliveries, evidence)
+            lost = [each for each in deliveries if has_lost_rows(each, evidence)]
+            record_adopted(connection, spec.table, deliveries, lost)
     return [each for each in deliveries if each.stage in batches.IN_BRONZE]
 
 
 def _gather(own: OwnTables, found: Mapping[str, Table]) -> Evidence:
     bronze, silver = found.get("bronze"), found.get("silver")
     receipts = _landed_receipts(bronze) if bronze else []
-    marks = {batch_id: silver.mark(batch_id) for batch_id in {each.batch_id for each in receipts}} if silver else {}
+    marks = {each.batch_id: silver.mark(str(each.batch_id)) for each in receipts} if silver else {}
     evidence = Evidence(receipts, marks, _holdings(own, bronze), _holdings(own, found.get("quarantine")))
     if bronze and (strays := sorted(evidence.bronze.keys() - set(map(key_of, receipts)))):
         raise LoadError(
@@ -173,7 +179,7 @@ def _landed_receipts(bronze: Table) -> list[Delivery]:
             receipts.append(read_receipt(bronze.folder, path))
         except (ValueError, KeyError, TypeError) as error:
             raise LoadError(Code.CFG_STATE, f"The receipt {path} of {bronze.name} is damaged. Restore it.") from error
-    return sorted((each for each in receipts if each.delivery <= (bronze.mark(each.batch_id) or 0)), key=key_of)
+    return sorted((each for each in receipts if each.number <= (bronze.mark(str(each.batch_id)) or 0)), key=key_of)
 
 
 def _holdings(own: OwnTables, table: Table | None) -> Holdings:
@@ -214,17 +220,16 @@ def _with_outcomes(
 
     def judged(delivery: Delivery) -> Delivery:
         rejected = sum(evidence.quarantine.get(key_of(delivery), {}).values())
-        if delivery.stage == Stage.ACCEPTED and (stamp := published.get(delivery.batch_id)):
+        if delivery.stage == Stage.ACCEPTED and (stamp := published.get(str(delivery.batch_id))):
             return replace(delivery, outcome=Outcome.from_json(stamp["outcome"]), checked_by=stamp.get("run_id"))
         if delivery.stage not in (Stage.LANDED, Stage.DISMISSED):
             return delivery
         if spec.contract and rejected / delivery.rows > spec.contract.max_reject_ratio:
             message = f"Quarantine held {rejected:,} of its {delivery.rows:,} rows when the lake was adopted."
-            failed = Outcome(Status.FAILED, Code.RAW_REJECTS, message, delivery.batch_id, delivery.rows, rejected)
+            failed = Outcome(Status.FAILED, Code.RAW_REJECTS, message, str(delivery.batch_id), delivery.rows, rejected)
             return replace(delivery, outcome=failed.withholding())
         if spec.contract is None or silver is None:
-            message = f"{plural(delivery.rows, 'row')} landed in bronze."
-            return replace(delivery, outcome=Outcome.ok(message, delivery.batch_id, delivery.rows))
+            return replace(delivery, outcome=landed_outcome(delivery))
         return delivery
 
     return [judged(replace(each, source_name=spec.task)) for each in deliveries]
@@ -240,19 +245,6 @@ def _with_what_is_known(connection: Connection, table: str, deliveries: list[Del
         else each
         for each in deliveries
     ]
-
-
-def _replace_ledger(connection: Connection, table: str, deliveries: list[Delivery], evidence: Evidence) -> None:
-    for records in (batches.batches, cursors.cursors, cursors.ingested_files):
-        connection.execute(records.delete().where(records.c.table_name == table))
-    batches.save(connection, *deliveries)
-    increments = [each for each in deliveries if each.is_increment]
-    for delivery in increments:
-        cursors.add_files(connection, table, delivery.batch_id, delivery.plan.get("files", {}))
-        if has_lost_rows(delivery, evidence):
-            cursors.read_files_again(connection, table, delivery.batch_id)
-    if increments:
-        cursors.move(connection, table, cursors.Cursor(increments[-1].plan.get("cursor_to")))
 
 
 def _record_sound_tables(locked: LockedTables, now: datetime) -> list[str]:

@@ -11,7 +11,7 @@ from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.lake.writer import Change
 from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.results import Maintained
-from goldseam.pipeline.deliveries import receipt_path
+from goldseam.pipeline.receipts import receipt_path
 from goldseam.pipeline.tables import OwnTables
 from goldseam.state import batches
 from goldseam.state.batches import Stage
@@ -80,6 +80,6 @@ class Maintainer:
         """`adopt` needs every increment's receipt for the ledger, and each batch's last to number the next."""
         with self.locked.store.reading() as connection:
             replaced = batches.at_stage(connection, self.locked.spec.table, Stage.REPLACED)
-        paths = [receipt_path(each) for each in replaced if each.delivery < (bronze.mark(each.batch_id) or 0)]
+        paths = [receipt_path(each) for each in replaced if each.number < (bronze.mark(str(each.batch_id)) or 0)]
         with storage_errors(bronze.name):
             return sorted(set(paths).difference(bronze.folder.missing(paths)))

@@ -33,7 +33,7 @@ class VolumeObserver(Observer):
         if feed.has_batches:
             landed = batches.of_batch(connection, feed.name, task.batch_id or "")
             counts = [
-                (each.snapshot_date, each.batch_id, each.rows)
+                (each.batch_id.day, str(each.batch_id), each.rows)
                 for each in landed
                 if each.stage in batches.IN_BRONZE and each.checked_by == run.run_id
             ]

@@ -1,7 +1,7 @@
 """A sample file's rows in an engine, and what can be asked about them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 
 import pyarrow as pa
 
-from goldseam.batch import Position
+from goldseam.batch import Position, Sent, SentAs
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.contract import Contract
@@ -20,7 +20,7 @@ from goldseam.contracts.binding import Binding, Landed
 from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.formats.base import MALFORMED, Part
-from goldseam.formats.values.dots import dot_notes
+from goldseam.pipeline.bronze_rows import sent_file
 from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
@@ -37,7 +37,7 @@ class Sample:
     rows: Relation
     """The well-formed ones. The header's columns are `c0`, `c1` and so on."""
     malformed: int
-    dots: Mapping[str, str]
+    lookalikes: Mapping[str, SentAs]
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -64,7 +64,7 @@ class Sample:
             group = {f"t{number}": trial for number, trial in enumerate(trials[first : first + _TRIALS_PER_QUERY])}
             contract = Contract.model_validate({"columns": {name: keys for name, (_, keys) in group.items()}})
             bindings = {name: [Binding(f"c{place}")] for name, (place, _) in group.items()}
-            landed = Landed(self.rows, self.schema, bindings, dots=self.dots)
+            landed = Landed(self.rows, self.schema, bindings, lookalikes=self.lookalikes)
             typed = typed_rows(self.engine, contract.resolved(), landed, "duckdb")
             tallies = ", ".join(f"count(CASE WHEN _reasons LIKE '%{name}.%' THEN 1 END)" for name in group)
             counts += self.engine.rows(f"SELECT {tallies} FROM ({typed}) AS typed")[0]
@@ -110,9 +110,11 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
             raise
         staged = _staged(engine, source.reread(part))
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
-    dots = dot_notes([([f"c{place}" for place in range(len(part.header))], part.dots)])
+    by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
-    return Sample(engine, part.header, extract.notes, rows, malformed, dots)
+    return Sample(
+        engine, part.header, extract.notes, rows, malformed, Sent({part.name: sent_file(by_place)}).lookalikes
+    )
 
 
 def sheet_with_the_table(workbook: Path) -> str | None:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 from goldseam.codes.outcome import Outcome
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.bronze import bronze_to_write
-from goldseam.pipeline.load import load_increment, load_snapshot, standing_outcomes
+from goldseam.pipeline.load import load
 from goldseam.pipeline.rebuild import rebuild_bronze, rebuild_silver
 from goldseam.pipeline.replay import dismiss, replay
 from goldseam.pipeline.request import Action, TaskRequest
 from goldseam.pipeline.task import EngineFactory, Reporter, Task, configured_engine, failure, housekeeping, open_task
-from goldseam.state import batches
 from goldseam.state.store import Store
 
 
@@ -53,11 +51,8 @@ def _work(task: Task) -> list[Outcome]:
         return build_model(task)
     task.tables.writable("bronze")
     deliveries.settle(task)
-    if action is Action.LOAD:
-        bronze_to_write(task)
-        deliveries.tidy(task)
-        return load_increment(task) if task.entity.mode == "incremental" else load_snapshot(task)
     return {
+        Action.LOAD: load,
         Action.REPLAY: replay,
         Action.DISMISS: dismiss,
         Action.REBUILD_BRONZE: rebuild_bronze,
@@ -88,6 +83,5 @@ def _finish(task: Task, last: Outcome) -> list[Outcome]:
         return []
     deliveries.tidy(task)
     task.tables.catch_up("bronze", "quarantine")
-    with task.store.reading() as connection:
-        touched = batches.touched_by(connection, task.entity.table, task.request.run_id)
-    return standing_outcomes(task, [each for each in touched if each.is_increment and each.batch_id != last.batch_id])
+    increments = [each for each in deliveries.touched_by_run(task) if each.batch_id.is_increment]
+    return deliveries.final_outcomes(task, [each for each in increments if str(each.batch_id) != last.batch_id])

@@ -1,61 +1,42 @@
 """Lands one delivery in bronze, with the audit rows that came with it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from goldseam.batch import Position, Sent
 from goldseam.codes.errors import LoadError, suggestion
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
 from goldseam.engines.csv_copy import CsvCopier
 from goldseam.formats.base import AUDIT_SCHEMA, Part
-from goldseam.formats.values.dots import dot_notes
 from goldseam.lake.drafts import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
-from goldseam.pipeline.deliveries import write_receipt
+from goldseam.pipeline.overlap import RowFilter, overlap_filter
+from goldseam.pipeline.receipts import write_receipt
 from goldseam.pipeline.task import Task
 from goldseam.sources.base import Extract
 from goldseam.sources.loader import Loader
 from goldseam.state import batches
 from goldseam.state.batches import Delivery, Stage
 
-LAYOUT = Layout(
+_AUDIT = Layout(
     pa.schema([("run_id", pa.string()), ("batch_id", pa.string()), *AUDIT_SCHEMA, ("delivery", pa.int32())])
 )
-
-
-def write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
-    """Comes before the bronze commit, so that no nulled value is ever in bronze without its record."""
-    if nulled is None and task.entity.entity.parquet_date_fix is None:
-        return
-    engine, sql = task.engine, task.engine.dialect
-    task.tables.intact("audit")
-    audit = task.tables.prepare("audit", LAYOUT)
-    remove, drafts = Selection(audit, [{"batch_id": [delivery.batch_id], "delivery": [delivery.delivery]}]).removal(
-        engine
-    )
-    if nulled is not None:
-        rows = engine.scan(ParquetScan((ParquetFile(engine.share(nulled)),), AUDIT_SCHEMA))
-        ids = f"{sql.text(task.request.run_id)} AS run_id, {sql.text(delivery.batch_id)} AS batch_id"
-        drafts += write_drafts(engine, f"SELECT *, {ids}, {delivery.delivery} AS delivery FROM {rows} AS a", LAYOUT)
-    if drafts or remove:
-        task.tables.apply(audit, Change(drafts, remove, note={"batch_id": delivery.batch_id}))
-
-
 # Each open file costs the engine its buffers.
 _PARTS_AT_ONCE = 32
 
-Sieve = Callable[[str, pa.Schema], str]
-"""Narrows a query for a delivery's rows to those worth landing."""
 
-
-def bronze_to_write(task: Task) -> Table | None:
+def writable(task: Task) -> Table | None:
+    """Returns bronze, if there is one. Raises if it is damaged, or is not partitioned as the YAML says."""
     declared, found = task.entity.partition_by, task.tables.writable("bronze")
     if found is not None and found.partition_by != declared:
         raise LoadError(
@@ -74,45 +55,44 @@ def require_partition_columns(layout: Layout) -> None:
             raise LoadError(Code.CFG_INVALID, message + suggestion(name, layout.schema.names))
 
 
-def land(
-    task: Task, source: Loader, planned: Delivery, extract: Extract, sieve: Sieve | None = None
-) -> Delivery | None:
-    """The delivery that now holds these rows, or None if there are none."""
+def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Delivery | None:
+    """Commits what was read to bronze. Returns the delivery that holds those rows, or None if there are none."""
     for note in extract.notes:
         task.report.note(note)
     if not extract.parts:
         return None
     task.report.step("landing in bronze")
-    bronze = _with_text_columns(task, bronze_to_write(task))
-    parts, layout, drafts = _write(task, source, planned, bronze, list(extract.parts), sieve)
+    bronze = _with_text_columns(task, writable(task))
+    only_new = overlap_filter(task, bronze) if planned.batch_id.is_increment else None
+    parts, layout, drafts = _write(task, source, planned, bronze, list(extract.parts), only_new)
     source.confirm(extract)
     if not drafts:
         return None
     rows = draft_relation(task.engine, drafts, layout.schema)
-    files = {name: asdict(version) for name, version in extract.files.items()}
-    dots = dot_notes((part.header, part.dots) for part in parts)
     delivery = replace(
         planned,
         landed_at=task.request.now,
-        plan={**planned.plan, "files": files, "cursor_to": extract.cursor} | ({"dots": dots} if dots else {}),
-        headers=[list(header) for header in dict.fromkeys(part.header for part in parts)],
-        zoneless=bronze_rows.zoneless_columns(parts),
+        plan=replace(planned.plan, files=extract.files),
+        reached=Position(cursor=extract.cursor, state=extract.state),
+        sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
         parts={parts[0].name: row_count(drafts)} if len(parts) == 1 else _rows_by_part(task, rows),
     )
-    if bronze and (twin := _identical(task, bronze, delivery, rows)):
-        write_audit(task, twin, extract.audit)
-        with task.recording() as connection:
-            batches.forget(connection, planned)
-            batches.save(connection, *deliveries.displaced_by(connection, twin, Stage.LANDED, Stage.DISMISSED))
-        return twin
-    write_audit(task, delivery, extract.audit)
+    if bronze and (original := _identical(task, bronze, delivery, rows)):
+        _write_audit(task, original, extract.audit)
+        deliveries.record_repeat(task, planned, original)
+        return original
+    _write_audit(task, delivery, extract.audit)
     _commit(task, task.tables.prepare("bronze", layout), delivery, drafts)
-    with task.recording() as connection:
-        return deliveries.record_landed(connection, delivery)
+    return deliveries.record_landed(task, delivery)
+
+
+def landed_outcome(delivery: Delivery) -> Outcome:
+    """Returns the outcome of a delivery that no contract has judged."""
+    return Outcome.ok(f"{plural(delivery.rows, 'row')} landed in bronze.", str(delivery.batch_id), delivery.rows)
 
 
 def _write(
-    task: Task, source: Loader, planned: Delivery, bronze: Table | None, parts: list[Part], sieve: Sieve | None
+    task: Task, source: Loader, planned: Delivery, bronze: Table | None, parts: list[Part], only_new: RowFilter | None
 ) -> tuple[list[Part], Layout, list[Draft]]:
     engine, entity = task.engine, task.entity
     fixed = bronze_rows.constants(planned, task.request.now)
@@ -125,7 +105,7 @@ def _write(
         try:
             for start in range(0, len(parts), _PARTS_AT_ONCE):
                 group = parts[start : start + _PARTS_AT_ONCE]
-                drafts += _write_group(engine, group, layout, fixed, sieve)
+                drafts += _write_group(engine, group, layout, fixed, only_new)
             return parts, layout, drafts
         except EngineError as error:
             slow = {part.name: source.reread(part) for part in _suspects(engine, group, error)}
@@ -133,15 +113,15 @@ def _write(
 
 
 def _write_group(
-    engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], sieve: Sieve | None
+    engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], only_new: RowFilter | None
 ) -> list[Draft]:
-    if isinstance(engine, CsvCopier) and not sieve and set(layout.partition_by) <= set(fixed):
+    if isinstance(engine, CsvCopier) and not only_new and set(layout.partition_by) <= set(fixed):
         copies = [each for part in parts if (each := bronze_rows.csv_copy(part, layout.schema, fixed))]
         if len(copies) == len(parts):
             return copy_csv_drafts(engine, copies, layout, {name: fixed[name] for name in layout.partition_by})
     query = " UNION ALL ".join(bronze_rows.part_query(engine, part, layout.schema, fixed) for part in parts)
-    if sieve:
-        return write_drafts(engine, sieve(query, layout.schema), layout, fixed)
+    if only_new:
+        return write_drafts(engine, only_new(query, layout.schema), layout, fixed)
     return write_drafts(engine, query, layout, fixed, [part.scan for part in parts])
 
 
@@ -179,12 +159,8 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
         for field in bronze_rows.data_fields(bronze.schema)
     ]
     compared = ", ".join([*values, "_source_file", "_row_number", "_malformed"])
-    for old in (each for each in earlier if each.plan.get("dots") == new.plan.get("dots")):
-        if old.stage in batches.IN_BRONZE and (old.headers, old.parts, old.zoneless) == (
-            new.headers,
-            new.parts,
-            new.zoneless,
-        ):
+    for old in earlier:
+        if old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent):
             held = deliveries.landed_rows(task, bronze, old)
             differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {held} AS o"
             if not task.engine.rows(f"SELECT 1 FROM ({differing}) AS differing LIMIT 1"):
@@ -193,12 +169,12 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
 
 
 def _commit(task: Task, bronze: Table, delivery: Delivery, drafts: list[Draft]) -> None:
-    with task.store.reading() as connection:
-        displaced = deliveries.displaced_by(connection, delivery, Stage.LANDED, Stage.DISMISSED)
+    displaced = deliveries.displaced_by(task, delivery, Stage.LANDED, Stage.DISMISSED)
     remove, kept = Selection(bronze, deliveries.dead_rows(displaced)).removal(task.engine)
     write_receipt(bronze.folder, delivery)
-    note = {"batch_id": delivery.batch_id, "delivery": delivery.delivery}
-    task.tables.apply(bronze, Change([*drafts, *kept], remove, marks={delivery.batch_id: delivery.delivery}, note=note))
+    batch_id = str(delivery.batch_id)
+    note = {"batch_id": batch_id, "delivery": delivery.number}
+    task.tables.apply(bronze, Change([*drafts, *kept], remove, marks={batch_id: delivery.number}, note=note))
 
 
 def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
@@ -215,3 +191,19 @@ def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     layout = Layout(schema, bronze.partition_by)
     drafts = write_drafts(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
     return task.tables.overwrite("bronze", layout, Change(drafts))
+
+
+def _write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
+    """Comes before the bronze commit, so that no nulled value is ever in bronze without its record."""
+    if nulled is None and task.entity.entity.parquet_date_fix is None:
+        return
+    engine, sql = task.engine, task.engine.dialect
+    task.tables.intact("audit")
+    audit = task.tables.prepare("audit", _AUDIT)
+    remove, drafts = Selection(audit, [deliveries.audit_rows_of(delivery)]).removal(engine)
+    if nulled is not None:
+        rows = engine.scan(ParquetScan((ParquetFile(engine.share(nulled)),), AUDIT_SCHEMA))
+        ids = f"{sql.text(task.request.run_id)} AS run_id, {sql.text(str(delivery.batch_id))} AS batch_id"
+        drafts += write_drafts(engine, f"SELECT *, {ids}, {delivery.number} AS delivery FROM {rows} AS a", _AUDIT)
+    if drafts or remove:
+        task.tables.apply(audit, Change(drafts, remove, note={"batch_id": str(delivery.batch_id)}))

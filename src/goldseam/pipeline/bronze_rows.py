@@ -1,14 +1,12 @@
-"""A source's files as rows of bronze, and those rows back as they were sent.
+"""A source's parts as rows of bronze, and those rows back as they were sent."""
 
-A note is a column's name, or `COLUMN:FILE` where other files of the delivery sent that column with a zone.
-"""
-
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import pyarrow as pa
 
+from goldseam.batch import Sent, SentColumn, SentFile
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.names import column_names, normalize
@@ -17,6 +15,7 @@ from goldseam.engines.csv_copy import CsvCopy
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, type_name
 from goldseam.formats.base import MALFORMED, Part
+from goldseam.formats.values.dots import Dots
 from goldseam.state.batches import Delivery
 
 ADDED = pa.schema(
@@ -33,10 +32,13 @@ ADDED = pa.schema(
 
 
 @dataclass(frozen=True)
-class _Sent:
-    scanned: str
+class _Scanned:
+    """A column as the engine scans it."""
+
+    name: str
     type: pa.DataType
     untyped: bool
+    zoneless: bool
 
 
 def data_fields(schema: pa.Schema) -> list[pa.Field]:
@@ -46,16 +48,16 @@ def data_fields(schema: pa.Schema) -> list[pa.Field]:
 
 def constants(delivery: Delivery, now: datetime) -> dict[str, object]:
     return {
-        "_batch_id": delivery.batch_id,
-        "_delivery": delivery.delivery,
-        "_snapshot_date": delivery.snapshot_date,
+        "_batch_id": str(delivery.batch_id),
+        "_delivery": delivery.number,
+        "_snapshot_date": delivery.batch_id.day,
         "_ingested_at": now,
     }
 
 
 def bronze_schema(existing: pa.Schema | None, parts: Sequence[Part], as_text: Sequence[str]) -> pa.Schema:
     """The table's schema with the parts' new columns added."""
-    sent = [(name, column) for part in parts for name, column in _sent(part).items()]
+    sent = [(name, column) for part in parts for name, column in _scanned(part).items()]
     types = {name: pa.string() for name, _ in sent}
     types |= {name: column.type for name, column in reversed(sent) if not column.untyped}
     types |= {name: pa.string() for name in map(normalize, as_text) if name in types}
@@ -64,27 +66,26 @@ def bronze_schema(existing: pa.Schema | None, parts: Sequence[Part], as_text: Se
     return pa.schema([*existing, *(pa.field(*item) for item in types.items() if item[0] not in existing.names)])
 
 
-def zoneless_columns(parts: Sequence[Part]) -> list[str]:
-    """A delivery's notes for `loading.zoneless`."""
-    bare = {(column_names(part.header)[position], part.name) for part in parts for position in part.zoneless}
-    zoned = {
-        name
-        for part in (parts if bare else ())
-        for name, column in _sent(part).items()
-        if column.type == TIMESTAMP and (name, part.name) not in bare
-    }
-    return sorted({f"{name}:{file}" if name in zoned else name for name, file in bare})
+def sent_file(part: Part) -> SentFile:
+    """Returns the record of how a part was sent."""
+    columns = []
+    for position, (name, column) in enumerate(_scanned(part).items()):
+        # A format that knows no numbers, such as CSV, may hold text like `1.234` anywhere.
+        dots = Dots(text_lookalikes=True) if part.dots is None else part.dots.get(position, Dots())
+        kind = None if column.untyped else type_name(column.type)
+        columns.append(SentColumn(name, kind, column.zoneless, **vars(dots)))
+    return SentFile((part.header,), tuple(columns))
 
 
 def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, object]) -> str:
-    sql, rows, sent = engine.dialect, engine.scan(part.scan), _sent(part)
+    sql, rows, sent = engine.dialect, engine.scan(part.scan), _scanned(part)
     has_malformed = not isinstance(part.scan, CsvScan) and MALFORMED in part.scan.schema.names[len(part.header) :]
     values = {name: sql.literal(value) for name, value in {**fixed, "_source_file": part.name}.items()}
     values |= {"_row_number": "p._row_number"} | ({MALFORMED: f"p.{MALFORMED}"} if has_malformed else {})
     for name, column in sent.items():
-        value, target = f"p.{sql.name(column.scanned)}", schema.field(name).type
+        value, target = f"p.{sql.name(column.name)}", schema.field(name).type
         if target == pa.string():
-            zoneless = column.type == TIMESTAMP and name in zoneless_columns([part])
+            zoneless = column.type == TIMESTAMP and column.zoneless
             values[name] = sql.wall_clock(value, "UTC") if zoneless else sql.as_text(value, column.type)
         elif column.type == target or _fits(engine, part, name, column, target):
             values[name] = value
@@ -101,9 +102,9 @@ def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy
     return CsvCopy(part.scan, names, {**fixed, "_source_file": part.name}) if is_text else None
 
 
-def _fits(engine: Engine, part: Part, name: str, column: _Sent, target: pa.DataType) -> bool:
+def _fits(engine: Engine, part: Part, name: str, column: _Scanned, target: pa.DataType) -> bool:
     """Whether a column of another type has values to convert. Raises if any of them would change."""
-    sql, value = engine.dialect, engine.dialect.name(column.scanned)
+    sql, value = engine.dialect, engine.dialect.name(column.name)
     convertible = _family(column.type) is not None and _family(column.type) == _family(target)
     lost = (
         f"{sql.try_cast(sql.try_cast(value, target), column.type)} IS DISTINCT FROM {value}" if convertible else "TRUE"
@@ -124,39 +125,34 @@ def _family(kind: pa.DataType) -> str | None:
     return "time" if pa.types.is_temporal(kind) else None
 
 
-def _sent(part: Part) -> dict[str, _Sent]:
+def _scanned(part: Part) -> dict[str, _Scanned]:
     scan = part.scan
     fields = [pa.field(name, pa.string()) for name in scan.columns] if isinstance(scan, CsvScan) else list(scan.schema)
     return {
-        name: _Sent(field.name, field.type, position in part.untyped)
+        name: _Scanned(field.name, field.type, position in part.untyped, position in part.zoneless)
         for position, (name, field) in enumerate(zip(column_names(part.header), fields, strict=False))
     }
 
 
-def text_as_sent(sql: Dialect, field: pa.Field, notes: Collection[str], of: str) -> str:
-    """A bronze column of the relation `of` as text, without a zone that the source never sent."""
+def text_as_sent(sql: Dialect, field: pa.Field, sent: Sent, of: str) -> str:
+    """Returns a bronze column of the relation `of` as text, without a zone that the source never sent."""
     text = sql.as_text(f"{of}.{sql.name(field.name)}", field.type)
-    if field.type not in (TIMESTAMP, pa.string()):
+    if field.type not in (TIMESTAMP, pa.string()) or field.name not in sent.zoneless:
         return text
     bare = sql.substitute(text, r"\+00(?::00)?$", "")
-    if files := _files(field.name, notes):
-        return f"CASE WHEN {sql.is_in(f'{of}._source_file', files)} THEN {bare} ELSE {text} END"
-    return bare if field.name in notes else text
+    files = sent.zoneless[field.name]
+    return f"CASE WHEN {sql.is_in(f'{of}._source_file', files)} THEN {bare} ELSE {text} END" if files else bare
 
 
-def for_contract(sql: Dialect, rows: Relation, schema: pa.Schema, notes: Collection[str]) -> tuple[Relation, pa.Schema]:
-    """Turns to text the columns that a contract cannot take as wholly zone-less timestamps."""
+def for_contract(sql: Dialect, rows: Relation, schema: pa.Schema, sent: Sent) -> tuple[Relation, pa.Schema]:
+    """Turns to text the zone-less columns that a contract cannot take as timestamps of one kind."""
     texts = {
-        field.name: text_as_sent(sql, field, notes, "b")
+        field.name: text_as_sent(sql, field, sent, "b")
         for field in schema
-        if (field.name in notes and field.type == pa.string()) or _files(field.name, notes)
+        if field.name in sent.zoneless and (field.type == pa.string() or sent.zoneless[field.name])
     }
     if not texts:
         return rows, schema
     selected = ", ".join(f"{texts.get(name, sql.name(name))} AS {sql.name(name)}" for name in schema.names)
     fields = [field.with_type(pa.string()) if field.name in texts else field for field in schema]
     return f"(SELECT {selected} FROM {rows} AS b)", pa.schema(fields)
-
-
-def _files(column: str, notes: Collection[str]) -> Sequence[str]:
-    return [note.partition(":")[2] for note in notes if note.startswith(f"{column}:")]

@@ -1,23 +1,40 @@
-"""Checks a delivery from bronze, so that no source is needed."""
+"""Checks a delivery from bronze, so that no source is needed, and gives its verdict."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import Contract
 from goldseam.contracts import screening
-from goldseam.contracts.binding import Landed, locate
+from goldseam.contracts.binding import Landed, locate, require_columns
 from goldseam.contracts.check import Checked, check
+from goldseam.contracts.rules import ROW, typed_rows
 from goldseam.contracts.validation import contract_faults
-from goldseam.contracts.verdict import RowRange, decide
+from goldseam.contracts.verdict import RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, Relation
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, for_contract
 from goldseam.pipeline.task import Task
-from goldseam.state.batches import Delivery
+from goldseam.publish.duplicates import KEY_CONFLICT
+from goldseam.publish.registry import mode_of
+from goldseam.state.batches import Delivery, Stage
+
+
+@dataclass(frozen=True)
+class CheckedBatch:
+    delivery: Delivery
+    rows: Relation
+    """Those that passed the contract and the write mode's `reduce`, in the mode's `batch_schema`."""
+    rejects: Relation
+    """`ROW` and `_reasons`."""
+    counts: RowCounts
+    staged: tuple[Relation, ...]
+    """What to drop from the engine once the rows are written."""
+    suspects: Relation | None
+    """Landed rows with every reject among them, where those are known to be fewer than all."""
 
 
 def contract_of(task: Task) -> Contract:
@@ -32,23 +49,31 @@ def bronze_of(task: Task) -> Table:
     return bronze
 
 
-def check_delivery(task: Task, delivery: Delivery, keys: Relation | None = None, *, again: bool = False) -> Checked:
-    """The rows that pass carry their batch, as silver holds them.
+def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
+    """Checks a delivery, and then what is left of each accepted one that it takes files from."""
+    task.report.step("checking the contract")
+    require_columns(contract_of(task), delivery.sent.headers, bronze_of(task).schema.names)
+    shrunk = [each for each in deliveries.displaced_by(task, delivery, Stage.ACCEPTED) if each.stage != Stage.RETIRING]
+    return [check_delivery(task, each) for each in (delivery, *shrunk)]
+
+
+def check_delivery(
+    task: Task, delivery: Delivery, keys: Relation | None = None, *, again: bool = False
+) -> CheckedBatch:
+    """Applies the contract to a delivery's rows, or to those with one of `keys`, and then the write mode's `reduce`.
 
     A delivery that is read `again` to work silver out may be older than a column, which is then null.
     """
-    engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
-    rows = deliveries.landed_rows(task, bronze, delivery)
-    located = locate(engine, contract, delivery.headers, rows, bronze.schema)
+    engine, sql, contract, bronze = task.engine, task.engine.dialect, contract_of(task), bronze_of(task)
+    rows, sent = deliveries.landed_rows(task, bronze, delivery), delivery.sent
+    located = locate(engine, contract, sent.headers, rows, bronze.schema)
     if located.lacking and not (again or delivery.superseded_parts):
         require_known_keys(task, located.lacking)
         raise LoadError(Code.RAW_SCHEMA, f"The delivery lacks {_sources(contract, located.lacking)}, which others had.")
-    as_sent = for_contract(engine.dialect, rows, bronze.schema, delivery.zoneless)
-    landed = Landed(*as_sent, located.bindings, delivery.zoneless, delivery.plan.get("dots", {}))
+    landed = Landed(*for_contract(sql, rows, bronze.schema, sent), located.bindings, sent.zoneless, sent.lookalikes)
     try:
-        is_large = keys is None and delivery.rows >= screening.WORTH_ROWS
-        screened = screening.screen(engine, contract, landed, task.request.sql_dialect) if is_large else None
-        checked = screened or check(engine, contract, landed, task.request.sql_dialect, keys)
+        checked = _check(task, landed, delivery.rows, keys)
+        reduced = mode_of(contract).reduce(engine, checked.passed, ROW)
     except (EngineError, ValueError) as error:
         if faults := [message for _, message in contract_faults(engine, contract, task.request.sql_dialect)]:
             raise LoadError(Code.CFG_INVALID, f"{task.entity.file}: {' '.join(faults)}") from error
@@ -56,15 +81,38 @@ def check_delivery(task: Task, delivery: Delivery, keys: Relation | None = None,
             message = f"The contract's SQL failed on a row of batch {delivery.batch_id}; the event log has the cause."
             raise LoadError(Code.CFG_INVALID, message, str(error)) from error
         raise
-    found = checked.tally.total if keys is None else engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0]
-    deliveries.require_whole(delivery, found)
-    sql = engine.dialect
-    batch = f"{sql.text(delivery.batch_id)} AS _batch_id, {sql.literal(delivery.snapshot_date)} AS _snapshot_date"
-    return replace(checked, passed=f"(SELECT *, {batch} FROM {checked.passed} AS passed)")
+    found = checked.counts.total if keys is None else engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0]
+    _require_whole(delivery, found)
+    counts, rejects = replace(checked.counts, duplicates=reduced.duplicates), checked.rejects
+    if reduced.rejects:
+        broken = {**counts.broken, KEY_CONFLICT: reduced.conflicts}
+        counts = replace(counts, rejected=counts.rejected + reduced.conflicts, broken=broken)
+        rejects = f"(SELECT * FROM {rejects} AS r UNION ALL SELECT * FROM {reduced.rejects} AS c)"
+    batch = f"{sql.text(str(delivery.batch_id))} AS _batch_id, {sql.literal(delivery.batch_id.day)} AS _snapshot_date"
+    # Zone-less timestamps reach the contract in another form than bronze's.
+    suspects = None if reduced.rejects or sent.zoneless else checked.suspects
+    passed = f"(SELECT *, {batch} FROM {reduced.rows} AS passed)"
+    return CheckedBatch(delivery, passed, rejects, counts, (*checked.staged, *reduced.staged), suspects)
+
+
+def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Outcome:
+    counts = batch.counts
+    verdict = decide(counts, contract_of(task), volume)
+    outcome = Outcome(
+        verdict.status,
+        verdict.code,
+        verdict.message,
+        str(batch.delivery.batch_id),
+        counts.total,
+        counts.rejected,
+        counts.duplicates,
+        rules=dict(counts.broken),
+    )
+    return outcome.withholding() if outcome.status is Status.FAILED else outcome
 
 
 def require_known_keys(task: Task, columns: Collection[str]) -> None:
-    """A nested key that bronze has never had is a mistake in the contract."""
+    """Raises if bronze has never had a nested key that one of these columns reads: that is the contract's mistake."""
     engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
     asked = contract.model_copy(update={"columns": {name: contract.columns[name] for name in columns}})
     header = [field.name for field in data_fields(bronze.schema)]
@@ -76,21 +124,27 @@ def require_known_keys(task: Task, columns: Collection[str]) -> None:
         )
 
 
+def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Checked:
+    engine, contract, written_in = task.engine, contract_of(task), task.request.sql_dialect
+    is_large = keys is None and size >= screening.WORTH_ROWS
+    if is_large and (screened := screening.screen(engine, contract, landed, written_in)):
+        return screened
+    query = typed_rows(engine, contract, landed, written_in)
+    if keys is not None:
+        query = f"SELECT r.* FROM ({query}) AS r SEMI JOIN {keys} AS k ON {engine.dialect.same(contract.key, 'r', 'k')}"
+    return check(engine, contract, query)
+
+
+def _require_whole(delivery: Delivery, rows: int) -> None:
+    if rows != delivery.rows:
+        again = "reset-cursor" if delivery.batch_id.is_increment else f"run --date {delivery.batch_id.day}"
+        raise LoadError(
+            Code.OPS_IDEMPOTENCY,
+            f"bronze.{delivery.table_name} holds {rows:,} rows of batch {delivery.batch_id}, where {delivery.rows:,} "
+            "landed, so it must be loaded again.",
+            next_command=f"goldseam {again} {delivery.source_name}",
+        )
+
+
 def _sources(contract: Contract, columns: Collection[str]) -> str:
     return ", ".join(f"{' or '.join(contract.columns[name].sources)} (column {name})" for name in columns)
-
-
-def judge(task: Task, delivery: Delivery, checked: Checked, volume: RowRange | None = None) -> Outcome:
-    tally = checked.tally
-    verdict = decide(tally, contract_of(task), volume)
-    outcome = Outcome(
-        verdict.status,
-        verdict.code,
-        verdict.message,
-        delivery.batch_id,
-        tally.total,
-        tally.rejected,
-        tally.duplicates,
-        rules=dict(tally.broken),
-    )
-    return outcome.withholding() if outcome.status is Status.FAILED else outcome

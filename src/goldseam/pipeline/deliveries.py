@@ -1,87 +1,256 @@
-"""Every transition of a delivery, from planned to accepted, kept in step with the lake.
+"""Every change to a delivery's record, kept in step with the lake. No other module saves one.
 
-It is written before the bronze commit, and counts only once bronze's mark for the batch has reached its number.
+                     record_landed            record_accepted
+    ──▶ PLANNED ───────────────────▶ LANDED ───────────────────▶ ACCEPTED
+           │                          │  ▲ ◀─────────────────────  │  ▲
+           │ forget_plan              │  ╰ record_outcome          │  │ record_accepted, after a replay
+           ▼         record_dismissed ▼     record_rebuilt         │  │
+        (no record)               DISMISSED ───────────────────────┼──╯
+                                      │                            │
+             a resend displaces it,   ▼                            │
+             from LANDED too       RETIRING ◀──────────────────────╯
+                                      │ tidy
+                                      ▼
+                                   REPLACED
 
-Each step is announced in the state store, then committed to a table with a mark, then recorded. Whatever a kill
-leaves in between, `settle` finishes by reading the marks.
+A commit is announced in the state store (`unsettled`), made with a mark, and then recorded. Whatever a kill leaves in
+between, `settle` finishes by reading the marks.
 """
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime
 from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError
+from goldseam.batch import BatchId, Position
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Relation
 from goldseam.lake.selection import Match, Selection
-from goldseam.lake.table import Table, storage_errors
+from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
+from goldseam.pipeline.receipts import read_receipt, receipt_path
 from goldseam.pipeline.task import Task
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
-from goldseam.storage.base import Folder
 
-# Delta readers and vacuum pass over folders that start with an underscore.
-RECEIPTS = "_goldseam/deliveries"
-_FIELDS = ("table_name", "batch_id", "delivery", "source_name", "run_id", "plan", "headers", "zoneless", "parts")
+_NOT_IN_SILVER = (Stage.LANDED, Stage.DISMISSED)
 
 
-def write_receipt(bronze: Folder, delivery: Delivery) -> None:
-    content = {name: getattr(delivery, name) for name in (*_FIELDS, "snapshot_date", "landed_at")}
-    with storage_errors(f"bronze.{delivery.table_name}"):
-        bronze.write(receipt_path(delivery), json.dumps({"format": 1, **content}, default=str).encode())
+def record_plan(task: Task, batch_id: BatchId, number: int, plan: Position) -> Delivery:
+    """Records a delivery as PLANNED, which announces its commit to bronze."""
+    entity = task.entity
+    planned = Delivery(entity.table, batch_id, number, entity.task, task.request.run_id, unsettled=True, plan=plan)
+    with task.recording() as connection:
+        batches.save(connection, planned)
+    return planned
 
 
-def receipt_path(delivery: Delivery) -> str:
-    return f"{RECEIPTS}/{delivery.batch_id}_{delivery.delivery}.json"
+def forget_plan(task: Task, planned: Delivery, state: Any = None) -> None:
+    """Removes a delivery that did not land. A source's own position, `state`, can move on without any rows."""
+    with task.recording() as connection:
+        batches.forget(connection, planned)
+        if state is not None and planned.batch_id.is_increment:
+            cursor = cursors.cursor(connection, planned.table_name)
+            cursors.move(connection, planned.table_name, replace(cursor, state=state))
 
 
-def read_receipt(bronze: Folder, path: str) -> Delivery:
-    with storage_errors("A delivery's receipt"):
-        content = json.loads(bronze.read(path))
-    delivery = Delivery(snapshot_date=date.fromisoformat(content["snapshot_date"]), **{f: content[f] for f in _FIELDS})
-    return replace(delivery, stage=Stage.LANDED, landed_at=datetime.fromisoformat(content["landed_at"]))
+def record_landed(task: Task, delivery: Delivery) -> Delivery:
+    """Records that bronze holds a delivery, and moves an incremental entity's position past it."""
+    delivery = replace(delivery, stage=Stage.LANDED, unsettled=False)
+    with task.recording() as connection:
+        batches.save(connection, *_displaced(connection, delivery, _NOT_IN_SILVER), delivery)
+        if delivery.batch_id.is_increment:
+            _advance(connection, [delivery])
+    return delivery
 
 
-def rows_of(delivery: Delivery, parts: Sequence[str] | None = None) -> Match:
-    """A delivery's rows in bronze or quarantine, or those of some of its files."""
-    match: Match = {"_batch_id": [delivery.batch_id], "_delivery": [delivery.delivery]}
+def record_repeat(task: Task, planned: Delivery, original: Delivery) -> None:
+    """Records that a planned delivery brought exactly the rows of an earlier one, which takes its place."""
+    with task.recording() as connection:
+        batches.forget(connection, planned)
+        batches.save(connection, *_displaced(connection, original, _NOT_IN_SILVER))
+
+
+def record_outcome(task: Task, delivery: Delivery, outcome: Outcome) -> None:
+    """Records a check that published nothing: it failed, or the entity has no contract."""
+    with task.recording() as connection:
+        batches.save(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
+    # A check that stops at the columns rejects no row. What an accepted delivery rejected still explains silver.
+    stopped_at_columns = outcome.code in (Code.RAW_SCHEMA, Code.CFG_CONTRACT) and not outcome.rejected_rows
+    if stopped_at_columns and delivery.stage != Stage.ACCEPTED:
+        _remove(task, "quarantine", [rows_of(delivery)])
+
+
+def announce(task: Task, *deliveries: Delivery) -> None:
+    """Records that a commit to silver about these deliveries is under way."""
+    with task.recording() as connection:
+        batches.save(connection, *(replace(each, unsettled=True) for each in deliveries))
+
+
+def record_accepted(task: Task, delivery: Delivery, outcome: Outcome) -> None:
+    with task.recording() as connection:
+        _accept(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
+
+
+def record_rebuilt(task: Task, verdicts: Sequence[tuple[Delivery, Outcome]], kept: Collection[BatchId]) -> None:
+    """Records a rebuild of silver: the batches that it `kept` are ACCEPTED, and the others LANDED."""
+    with task.recording() as connection:
+        for delivery, outcome in verdicts:
+            judged = replace(delivery, outcome=outcome, checked_by=task.request.run_id)
+            if delivery.batch_id in kept:
+                _accept(connection, judged)
+            else:
+                batches.save(connection, replace(judged, stage=Stage.LANDED, unsettled=False))
+
+
+def record_dismissed(task: Task, delivery: Delivery) -> None:
+    with task.recording() as connection:
+        batches.save(connection, replace(delivery, stage=Stage.DISMISSED, dismissed_reason=task.request.reason))
+
+
+def record_lost(task: Task, lost: Sequence[Delivery]) -> None:
+    """Records that bronze has lost rows of these deliveries, so that their files are read again."""
+    with task.recording() as connection:
+        for delivery in lost:
+            cursors.read_files_again(connection, delivery.table_name, delivery.batch_id)
+            # An accepted one is remembered until it is delivered again, since silver still has its rows.
+            if delivery.stage != Stage.ACCEPTED:
+                batches.save(connection, _retiring(delivery))
+
+
+def record_adopted(connection: Connection, table: str, found: Sequence[Delivery], lost: Sequence[Delivery]) -> None:
+    """Replaces all of a table's records, and its position, by the deliveries that `adopt` found in the lake."""
+    batches.forget_table(connection, table)
+    cursors.forget_table(connection, table)
+    batches.save(connection, *found)
+    if increments := [each for each in found if each.batch_id.is_increment]:
+        _advance(connection, increments)
+    for delivery in lost:
+        cursors.read_files_again(connection, table, delivery.batch_id)
+
+
+def settle(task: Task) -> None:
+    """Brings the records of announced commits up to what the lake shows."""
+    with task.store.reading() as connection:
+        unsettled = [each for each in batches.unsettled(connection, task.entity.table) if each.stage != Stage.RETIRING]
+    for planned in [each for each in unsettled if each.stage == Stage.PLANNED]:
+        _settle_landing(task, planned)
+    if landed := [each for each in unsettled if each.stage != Stage.PLANNED]:
+        silver = task.tables.peek("silver")
+        published = _last_published(silver) if silver else {}
+        for each in reversed(landed):
+            batch = str(each.batch_id)
+            _settle_publishing(task, each, silver.mark(batch) if silver else None, published.get(batch))
+
+
+def tidy(task: Task) -> None:
+    """Takes displaced deliveries and superseded files out of bronze, quarantine and audit."""
+    with task.store.reading() as connection:
+        dead = [each for each in batches.unsettled(connection, task.entity.table) if dead_rows([each])]
+    if not dead:
+        return
+    audited = [audit_rows_of(each) for each in dead if each.stage == Stage.RETIRING]
+    for schema, matches in (("bronze", dead_rows(dead)), ("quarantine", dead_rows(dead)), ("audit", audited)):
+        _remove(task, schema, matches)
+    with task.recording() as connection:
+        for each in dead:
+            stage = Stage.REPLACED if each.stage == Stage.RETIRING else each.stage
+            batches.save(connection, replace(each, stage=stage, unsettled=False))
+
+
+def displaced_by(task: Task, new: Delivery, *stages: Stage) -> list[Delivery]:
+    """Returns the deliveries at these stages that `new` replaces or takes files from, as they will then be."""
+    with task.store.reading() as connection:
+        return _displaced(connection, new, stages)
+
+
+def latest_in_bronze(task: Task, batch_id: BatchId | str) -> Delivery | None:
+    with task.store.reading() as connection:
+        found = batches.of_batch(connection, task.entity.table, batch_id)
+    return next((each for each in reversed(found) if each.stage in batches.IN_BRONZE), None)
+
+
+def touched_by_run(task: Task) -> list[Delivery]:
+    """Returns the deliveries that the task's run has landed or checked."""
+    with task.store.reading() as connection:
+        return batches.touched_by(connection, task.entity.table, task.request.run_id)
+
+
+def waiting_increments(task: Task) -> list[Delivery]:
+    """Returns the increments that are still to be checked, oldest first."""
+    with task.store.reading() as connection:
+        landed = batches.landed(connection, task.entity.table, unchecked_only=task.entity.contract is None)
+    return [each for each in landed if each.batch_id.is_increment]
+
+
+def final_outcomes(task: Task, deliveries: Sequence[Delivery]) -> list[Outcome]:
+    """Returns the recorded outcome of each increment that needs no further check."""
+    settled = (each for each in deliveries if each.stage != Stage.LANDED or task.entity.contract is None)
+    outcomes = (dismissal(each) if each.stage == Stage.DISMISSED else each.outcome for each in settled)
+    return [outcome for outcome in outcomes if outcome]
+
+
+def dismissal(delivery: Delivery) -> Outcome:
+    message = f"Batch {delivery.batch_id} was dismissed; its rows stay in bronze and will not reach silver."
+    return Outcome.ok(message, str(delivery.batch_id))
+
+
+def rows_of(delivery: Delivery, parts: Collection[str] | None = None) -> Match:
+    """Matches a delivery's rows in bronze or quarantine, or those of some of its files."""
+    match: Match = {"_batch_id": [str(delivery.batch_id)], "_delivery": [delivery.number]}
     return match if parts is None else {**match, "_source_file": parts}
 
 
+def live_rows_of(delivery: Delivery) -> Match:
+    """Matches a delivery's rows, without those of files that a later batch brought again."""
+    return rows_of(delivery, list(delivery.parts) if delivery.superseded_parts else None)
+
+
+def audit_rows_of(delivery: Delivery) -> Match:
+    return {"batch_id": [str(delivery.batch_id)], "delivery": [delivery.number]}
+
+
+def dead_rows(deliveries: Sequence[Delivery]) -> list[Match]:
+    return [
+        rows_of(each, None if each.stage == Stage.RETIRING else each.superseded_parts)
+        for each in deliveries
+        if each.stage == Stage.RETIRING or each.superseded_parts
+    ]
+
+
 def landed_rows(task: Task, bronze: Table, delivery: Delivery) -> Relation:
-    parts = list(delivery.parts) if delivery.superseded_parts else None
-    return Selection(bronze, [rows_of(delivery, parts)]).relation(task.engine)
+    return Selection(bronze, [live_rows_of(delivery)]).relation(task.engine)
 
 
-def require_whole(delivery: Delivery, rows: int) -> None:
-    if rows != delivery.rows:
-        again = "reset-cursor" if delivery.is_increment else f"run --date {delivery.snapshot_date}"
-        raise LoadError(
-            Code.OPS_IDEMPOTENCY,
-            f"bronze.{delivery.table_name} holds {rows:,} rows of batch {delivery.batch_id}, where {delivery.rows:,} "
-            "landed, so it must be loaded again.",
-            next_command=f"goldseam {again} {delivery.source_name}",
-        )
+def _accept(connection: Connection, delivery: Delivery) -> None:
+    # One that has lost files stays unsettled until their rows are gone.
+    delivery = replace(delivery, stage=Stage.ACCEPTED, unsettled=bool(delivery.superseded_parts), dismissed_reason=None)
+    batches.save(connection, *_displaced(connection, delivery, [Stage.ACCEPTED]), delivery)
 
 
-def displaced_by(connection: Connection, new: Delivery, *stages: Stage) -> list[Delivery]:
-    """The deliveries at these stages that `new` replaces or takes files from, as they will then be."""
-    if not new.is_increment:
+def _advance(connection: Connection, increments: Sequence[Delivery]) -> None:
+    for each in increments:
+        cursors.add_files(connection, each.table_name, each.batch_id, each.plan.files)
+    reached = increments[-1].reached or Position()
+    cursors.move(connection, increments[-1].table_name, cursors.Cursor(reached.cursor, state=reached.state))
+
+
+def _displaced(connection: Connection, new: Delivery, stages: Sequence[Stage]) -> list[Delivery]:
+    if not new.batch_id.is_increment:
         others = batches.of_batch(connection, new.table_name, new.batch_id)
-        replaced = (each for each in others if each.stage in stages and each.delivery != new.delivery)
-        return [replace(each, stage=Stage.RETIRING, unsettled=True) for each in replaced]
-    if not new.plan.get("files"):
+        return [_retiring(each) for each in others if each.stage in stages and each.number != new.number]
+    if not new.plan.files:
         return []
     earlier = (each for each in cursors.batches_holding(connection, new.table_name, new.parts) if each < new.batch_id)
     holders = [each for batch_id in sorted(earlier) for each in batches.of_batch(connection, new.table_name, batch_id)]
     return [_without_parts(each, new) for each in holders if each.stage in stages and each.parts.keys() & new.parts]
+
+
+def _retiring(delivery: Delivery) -> Delivery:
+    return replace(delivery, stage=Stage.RETIRING, unsettled=True)
 
 
 def _without_parts(old: Delivery, new: Delivery) -> Delivery:
@@ -94,97 +263,38 @@ def _without_parts(old: Delivery, new: Delivery) -> Delivery:
     )
 
 
-def dead_rows(deliveries: Sequence[Delivery]) -> list[Match]:
-    return [
-        rows_of(each, None if each.stage == Stage.RETIRING else each.superseded_parts)
-        for each in deliveries
-        if each.stage == Stage.RETIRING or each.superseded_parts
-    ]
-
-
-def record_landed(connection: Connection, delivery: Delivery) -> Delivery:
-    delivery = replace(delivery, stage=Stage.LANDED, unsettled=False)
-    batches.save(connection, *displaced_by(connection, delivery, Stage.LANDED, Stage.DISMISSED), delivery)
-    if delivery.is_increment:
-        cursors.add_files(connection, delivery.table_name, delivery.batch_id, delivery.plan.get("files", {}))
-        cursors.move(connection, delivery.table_name, cursors.Cursor(delivery.plan.get("cursor_to")))
-    return delivery
-
-
-def record_accepted(connection: Connection, delivery: Delivery) -> None:
-    # One that has lost files stays unsettled until their rows are gone.
-    delivery = replace(delivery, stage=Stage.ACCEPTED, unsettled=bool(delivery.superseded_parts), dismissed_reason=None)
-    batches.save(connection, *displaced_by(connection, delivery, Stage.ACCEPTED), delivery)
-
-
-def settle(task: Task) -> None:
-    """Brings the record up to what the lake shows."""
-    with task.store.reading() as connection:
-        unsettled = [each for each in batches.unsettled(connection, task.entity.table) if each.stage != Stage.RETIRING]
-    for planned in [each for each in unsettled if each.stage == Stage.PLANNED]:
-        _settle_landing(task, planned)
-    if landed := [each for each in unsettled if each.stage != Stage.PLANNED]:
-        silver = task.tables.peek("silver")
-        published = _last_published(silver) if silver else {}
-        for each in reversed(landed):
-            _settle_publishing(task, each, silver.mark(each.batch_id) if silver else None, published.get(each.batch_id))
-
-
 def _settle_landing(task: Task, planned: Delivery) -> None:
     bronze = task.tables.writable("bronze")
-    if bronze is not None and bronze.mark(planned.batch_id) == planned.delivery:
-        landed = read_receipt(bronze.folder, receipt_path(planned))
-        with task.recording() as connection:
-            record_landed(connection, landed)
+    if bronze is not None and bronze.mark(str(planned.batch_id)) == planned.number:
+        record_landed(task, read_receipt(bronze.folder, receipt_path(planned)))
     else:
         with task.recording() as connection:
             batches.save(connection, replace(planned, unsettled=False))
 
 
 def _settle_publishing(task: Task, stale: Delivery, mark: int | None, stamp: Mapping[str, Any] | None) -> None:
-    """`mark` is the delivery of this batch that silver holds, or 0 where a rebuild left the batch out."""
+    """Settles one delivery by `mark`: the batch's delivery that silver holds, or 0 where a rebuild left it out."""
     with task.recording() as connection:
         # Settling a newer delivery may just have changed this one.
         same = batches.of_batch(connection, stale.table_name, stale.batch_id)
-        [delivery] = [each for each in same if each.delivery == stale.delivery]
+        [delivery] = [each for each in same if each.number == stale.number]
         if delivery.stage == Stage.RETIRING:
             return
-        if mark != delivery.delivery:
+        if mark != delivery.number:
             stage = Stage.LANDED if mark == 0 and delivery.stage == Stage.ACCEPTED else delivery.stage
             batches.save(connection, replace(delivery, stage=stage, unsettled=bool(delivery.superseded_parts)))
             return
         if stamp:
             delivery = replace(delivery, outcome=Outcome.from_json(stamp["outcome"]), checked_by=stamp["run_id"])
-        record_accepted(connection, delivery)
+        _accept(connection, delivery)
 
 
 def _last_published(silver: Table) -> dict[str, Mapping[str, Any]]:
-    """By batch, the stamps of the last attempt that published. Any earlier one was settled before that began."""
+    """Returns, by batch, the stamps of the last attempt that published. Earlier ones were settled before it began."""
     stamps = (entry.stamp for entry in silver.log() if entry.stamp and "outcome" in entry.stamp)
     for _, last in groupby(stamps, lambda stamp: stamp.get("attempt_id")):
         return {stamp["batch_id"]: stamp for stamp in last if "batch_id" in stamp}
     return {}
-
-
-def forget_rejects(task: Task, delivery: Delivery) -> None:
-    _remove(task, "quarantine", [rows_of(delivery)])
-
-
-def tidy(task: Task) -> None:
-    """Takes replaced deliveries and superseded files out of bronze, quarantine and audit."""
-    with task.store.reading() as connection:
-        dead = [each for each in batches.unsettled(connection, task.entity.table) if dead_rows([each])]
-    if not dead:
-        return
-    audited: list[Match] = [
-        {"batch_id": [each.batch_id], "delivery": [each.delivery]} for each in dead if each.stage == Stage.RETIRING
-    ]
-    for schema, matches in (("bronze", dead_rows(dead)), ("quarantine", dead_rows(dead)), ("audit", audited)):
-        _remove(task, schema, matches)
-    with task.recording() as connection:
-        for each in dead:
-            stage = Stage.REPLACED if each.stage == Stage.RETIRING else each.stage
-            batches.save(connection, replace(each, stage=stage, unsettled=False))
 
 
 def _remove(task: Task, schema: str, matches: Sequence[Match]) -> None:

@@ -1,8 +1,11 @@
 """Leaves out of a delivery the rows that bronze already has."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 
 from goldseam.config.contract import Contract
+from goldseam.config.names import normalize
 from goldseam.contracts.binding import bind
 from goldseam.contracts.rules import ROW
 from goldseam.engines.base import Engine, Relation
@@ -10,6 +13,23 @@ from goldseam.engines.dialect import Dialect
 from goldseam.lake.selection import overlaps
 from goldseam.lake.table import DataFile, Table
 from goldseam.pipeline.bronze_rows import data_fields
+from goldseam.pipeline.task import Task
+from goldseam.publish.registry import mode_of
+from goldseam.state import cursors
+
+RowFilter = Callable[[str, pa.Schema], str]
+"""Narrows a query for a delivery's rows, in that schema, to those worth landing."""
+
+
+def overlap_filter(task: Task, bronze: Table | None) -> RowFilter | None:
+    """Returns the filter for a source with a cursor, which is read again from its watermark or before."""
+    contract, column = task.entity.contract, task.entity.entity.cursor
+    if column is None:
+        return None
+    with task.store.reading() as connection:
+        if contract and contract.key and cursors.cursor(connection, task.entity.table).was_reset:
+            return None
+    return lambda query, schema: unseen_rows(task.engine, bronze, query, schema, normalize(column), contract)
 
 
 def unseen_rows(
@@ -42,7 +62,7 @@ def unseen_rows(
 def _key_as_sent(sql: Dialect, contract: Contract, schema: pa.Schema) -> list[str]:
     """The merge key over bronze's columns. Empty where it is derived, or rows are not merged."""
     bindings = bind(contract, [[field.name for field in data_fields(schema)]])
-    if contract.write != "merge" or not all(bindings.get(name) for name in contract.key):
+    if not mode_of(contract).replaces_by_key or not all(bindings.get(name) for name in contract.key):
         return []
     places = [bindings[name][0] for name in contract.key]
     return [

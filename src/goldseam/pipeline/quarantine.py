@@ -4,16 +4,14 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from goldseam.contracts.check import Checked
 from goldseam.contracts.rules import ROW
 from goldseam.lake.drafts import Draft, Layout, write_drafts
 from goldseam.lake.selection import Selection
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import ADDED, data_fields, text_as_sent
-from goldseam.pipeline.check import bronze_of
+from goldseam.pipeline.check import CheckedBatch, bronze_of
 from goldseam.pipeline.task import Task
-from goldseam.state.batches import Delivery
 
 _CARRIED = ("_batch_id", "_delivery", *ROW, "_malformed")
 
@@ -29,30 +27,29 @@ def quarantine_layout(task: Task) -> Layout:
     return Layout(pa.schema([*known, *(field for field in fields if field.name not in {f.name for f in known})]))
 
 
-def draft_rejects(task: Task, delivery: Delivery, checked: Checked, layout: Layout) -> list[Draft]:
-    if not checked.tally.rejected:
+def draft_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[Draft]:
+    if not checked.counts.rejected:
         return []
     sql, bronze = task.engine.dialect, bronze_of(task)
-    values = {f.name: text_as_sent(sql, f, delivery.zoneless, "b") for f in data_fields(bronze.schema)}
+    values = {f.name: text_as_sent(sql, f, checked.delivery.sent, "b") for f in data_fields(bronze.schema)}
     values |= {name: f"b.{name}" for name in _CARRIED}
     values |= {"_run_id": sql.text(task.request.run_id), "_reason": sql.substitute("r._reasons", ",.*", "")}
     values["_reasons"] = "r._reasons"
     selected = ", ".join(f"{values.get(name, 'NULL')} AS {sql.name(name)}" for name in layout.schema.names)
     same_row = " AND ".join(f"b.{name} = r.{name}" for name in ROW)
-    # Zone-less timestamps reach the contract in another form than bronze's.
-    rows = (None if delivery.zoneless else checked.doubtful) or deliveries.landed_rows(task, bronze, delivery)
+    rows = checked.suspects or deliveries.landed_rows(task, bronze, checked.delivery)
     return write_drafts(
         task.engine, f"SELECT {selected} FROM {rows} AS b JOIN {checked.rejects} AS r ON {same_row}", layout
     )
 
 
-def replace_rejects(task: Task, checks: Sequence[tuple[Delivery, Checked]]) -> None:
+def replace_rejects(task: Task, checks: Sequence[CheckedBatch]) -> None:
     """Puts these deliveries' rejects in the place of those that an earlier check found."""
     task.tables.intact("quarantine")
     layout = quarantine_layout(task)
     quarantine = task.tables.prepare("quarantine", layout)
-    earlier = [deliveries.rows_of(each, list(each.parts) if each.superseded_parts else None) for each, _ in checks]
+    earlier = [deliveries.live_rows_of(each.delivery) for each in checks]
     remove, drafts = Selection(quarantine, earlier).removal(task.engine)
-    drafts += [draft for delivery, checked in checks for draft in draft_rejects(task, delivery, checked, layout)]
+    drafts += [draft for checked in checks for draft in draft_rejects(task, checked, layout)]
     if drafts or remove:
-        task.tables.apply(quarantine, Change(drafts, remove, note={"batch_id": checks[0][0].batch_id}))
+        task.tables.apply(quarantine, Change(drafts, remove, note={"batch_id": str(checks[0].delivery.batch_id)}))

@@ -9,7 +9,6 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural, run_hint
 from goldseam.codes.registry import Code, Status
 from goldseam.contracts.binding import require_known_columns
-from goldseam.contracts.rules import silver_schema
 from goldseam.engines.base import Relation
 from goldseam.lake.drafts import (
     MAX_PARTITIONS,
@@ -22,16 +21,15 @@ from goldseam.lake.drafts import (
 )
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries
-from goldseam.pipeline import deliveries as ledger
+from goldseam.pipeline import deliveries, silver
 from goldseam.pipeline.bronze import require_partition_columns
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
 from goldseam.pipeline.quarantine import draft_rejects, quarantine_layout
-from goldseam.pipeline.silver import SHAPE, shape_of
 from goldseam.pipeline.tables import REWRITTEN
 from goldseam.pipeline.task import Task, housekeeping
-from goldseam.publish.merge import newest
-from goldseam.state import batches, cursors, tables
+from goldseam.publish.base import WriteMode
+from goldseam.publish.registry import mode_of
+from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
 
 
@@ -43,14 +41,10 @@ def rebuild_bronze(task: Task) -> list[Outcome]:
     if bronze := task.tables.peek("bronze"):
         query = f"SELECT _batch_id, _delivery, count(*) FROM {bronze.relation(task.engine)} AS b GROUP BY 1, 2"
         counts = {(batch_id, number): count for batch_id, number, count in task.engine.rows(query)}
-    with task.recording() as connection:
+    with task.store.reading() as connection:
         landed = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
-        lost = [each for each in landed if counts.get((each.batch_id, each.delivery), 0) < each.rows]
-        for delivery in lost:
-            cursors.read_files_again(connection, delivery.table_name, delivery.batch_id)
-            # An accepted one is remembered until it is delivered again, since silver still has its rows.
-            if delivery.stage != Stage.ACCEPTED:
-                batches.save(connection, replace(delivery, stage=Stage.RETIRING, unsettled=True))
+    lost = [each for each in landed if counts.get((str(each.batch_id), each.number), 0) < each.rows]
+    deliveries.record_lost(task, lost)
     deliveries.tidy(task)
     return [Outcome.ok(f"{task.name('bronze')} was rewritten with {plural(rows, 'row')}.{_losses(lost)}", rows=rows)]
 
@@ -58,7 +52,7 @@ def rebuild_bronze(task: Task) -> list[Outcome]:
 def _losses(lost: list[Delivery]) -> str:
     if not lost:
         return ""
-    names = ", ".join(each.batch_id for each in lost[:10])
+    names = ", ".join(str(each.batch_id) for each in lost[:10])
     return f" The data files of {len(lost)} of its batches are gone, so these must be loaded again: {names}."
 
 
@@ -116,9 +110,9 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     for schema in ("silver", "quarantine"):
         tables.writable(schema)
     with task.store.reading() as connection:
-        deliveries = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
-    layout, rejects_layout = Layout(silver_schema(contract)), quarantine_layout(task)
-    rechecks = [_recheck(task, each, layout, rejects_layout) for each in deliveries]
+        in_bronze = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
+    mode, rejects_layout = mode_of(contract), quarantine_layout(task)
+    rechecks = [_recheck(task, each, mode, rejects_layout) for each in in_bronze]
     # Where a batch has two that belong, the later delivery is the one that counts.
     members = list({each.delivery.batch_id: each for each in rechecks if each.belongs}.values())
     failing = [each.outcome for each in members if each.outcome.status is Status.FAILED]
@@ -126,42 +120,33 @@ def rebuild_silver(task: Task) -> list[Outcome]:
         return [_refusal(task, failing)]
     passing = [each for each in members if each.outcome.status is not Status.FAILED]
     task.report.step("writing silver")
-    drafts = _silver_rows(task, passing, layout)
+    drafts = _from_scratch(task, mode, passing)
     outcome = _summary(task, passing, failing, row_count(drafts))
-    judged = [replace(each.delivery, outcome=each.outcome, checked_by=task.request.run_id) for each in members]
-    with task.recording() as connection:
-        batches.save(connection, *(replace(each.delivery, unsettled=True) for each in members))
-    marks = {each.delivery.batch_id: 0 for each in members} | {SHAPE: shape_of(contract)}
-    marks |= {each.delivery.batch_id: each.delivery.delivery for each in passing}
-    task.report.committing()
-    note = {"outcome": outcome.to_json(), "is_last": True}
-    tables.overwrite("silver", layout, Change(drafts, marks=marks, note=note, indexed=contract.key))
+    deliveries.announce(task, *(each.delivery for each in members))
+    kept = {each.delivery.batch_id: each.delivery.number for each in passing}
+    marks = {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
+    silver.overwrite(task, mode, Change(drafts, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
     with housekeeping(task):
         tables.overwrite("quarantine", rejects_layout, Change([draft for each in rechecks for draft in each.rejects]))
-        with task.recording() as connection:
-            for delivery in judged:
-                if marks[delivery.batch_id]:
-                    ledger.record_accepted(connection, delivery)
-                else:
-                    batches.save(connection, replace(delivery, stage=Stage.LANDED, unsettled=False))
-        ledger.tidy(task)
+        deliveries.record_rebuilt(task, [(each.delivery, each.outcome) for each in members], kept)
+        deliveries.tidy(task)
     return [outcome]
 
 
-def _recheck(task: Task, delivery: Delivery, layout: Layout, rejects_layout: Layout) -> _Recheck:
+def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: Layout) -> _Recheck:
     task.report.step(f"checking batch {delivery.batch_id}")
     try:
         checked = check_delivery(task, delivery, again=True)
     except LoadError as error:
         if error.code not in (Code.RAW_SCHEMA, Code.OPS_IDEMPOTENCY):
             raise
-        failed = replace(Outcome.of(error), batch_id=delivery.batch_id, total_rows=delivery.rows)
+        failed = replace(Outcome.of(error), batch_id=str(delivery.batch_id), total_rows=delivery.rows)
         return _Recheck(delivery, failed.withholding(), [], [])
-    recheck = _Recheck(delivery, judge(task, delivery, checked), [], [])
+    recheck = _Recheck(delivery, judge(task, checked), [], [])
     if recheck.belongs:
-        recheck.passed.extend(write_drafts(task.engine, f"SELECT * FROM {checked.passed} AS p", layout))
+        recheck.passed.extend(silver.write_rows(task, checked.rows, mode.batch_schema))
     if recheck.belongs or _has_been_checked(delivery):
-        recheck.rejects.extend(draft_rejects(task, delivery, checked, rejects_layout))
+        recheck.rejects.extend(draft_rejects(task, checked, rejects_layout))
     task.engine.drop(*checked.staged)
     return recheck
 
@@ -171,23 +156,20 @@ def _has_been_checked(delivery: Delivery) -> bool:
     return delivery.outcome is not None and delivery.outcome.rejected_rows > 0
 
 
-def _silver_rows(task: Task, passing: list[_Recheck], layout: Layout) -> list[Draft]:
-    engine, contract = task.engine, contract_of(task)
-    drafts = [draft for each in (passing[-1:] if contract.write == "replace" else passing) for draft in each.passed]
-    if len(passing) < 2 or contract.write == "replace":
-        return drafts
-    rows = draft_relation(engine, drafts, layout.schema)
-    rows = newest(engine.dialect, contract, rows) if contract.write == "merge" else rows
-    return write_drafts(engine, f"SELECT * FROM {rows} AS r", layout)
+def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> list[Draft]:
+    drafts = [draft for each in passing for draft in each.passed]
+    reduced = draft_relation(task.engine, drafts, mode.batch_schema)
+    rows = mode.from_scratch(task.engine.dialect, reduced, [str(each.delivery.batch_id) for each in passing])
+    return drafts if rows is reduced and len(passing) < 2 else silver.write_rows(task, rows, mode.schema)
 
 
 def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
-    first, silver = failing[0], task.name("silver")
+    first, table = failing[0], task.name("silver")
     others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
-    command = f"goldseam rebuild {silver} --force"
+    command = f"goldseam rebuild {table} --force"
     return replace(
         first,
-        message=f"{silver} is unchanged, because batch {first.batch_id}{others} would now fail: {first.message} "
+        message=f"{table} is unchanged, because batch {first.batch_id}{others} would now fail: {first.message} "
         f"A forced rebuild leaves such batches out.{run_hint(command)}",
         next_command=command,
     )

@@ -1,34 +1,29 @@
-"""Checking a batch again from bronze, or giving it up."""
-
-from dataclasses import replace
+"""`replay` checks a batch again from bronze, and `dismiss` gives it up."""
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
-from goldseam.pipeline.load import curate, curate_waiting, dismissal
+from goldseam.pipeline import deliveries
+from goldseam.pipeline.load import curate, curate_waiting
 from goldseam.pipeline.task import Task
-from goldseam.state import batches
 from goldseam.state.batches import Delivery, Stage
 
 
 def replay(task: Task) -> list[Outcome]:
-    delivery = _latest_delivery(task)
-    if delivery.is_increment and delivery.stage == Stage.LANDED and task.entity.contract:
-        return curate_waiting(task, replayed=delivery.batch_id)
+    delivery = _requested_delivery(task)
+    if delivery.batch_id.is_increment and delivery.stage == Stage.LANDED and task.entity.contract:
+        return curate_waiting(task, replayed=delivery)
     return [curate(task, delivery)]
 
 
 def dismiss(task: Task) -> list[Outcome]:
-    delivery = _latest_delivery(task)
+    delivery = _requested_delivery(task)
     if delivery.stage == Stage.LANDED:
-        with task.recording() as connection:
-            batches.save(connection, replace(delivery, stage=Stage.DISMISSED, dismissed_reason=task.request.reason))
-    return [dismissal(delivery), *(curate_waiting(task) if delivery.is_increment else [])]
+        deliveries.record_dismissed(task, delivery)
+    return [deliveries.dismissal(delivery), *(curate_waiting(task) if delivery.batch_id.is_increment else [])]
 
 
-def _latest_delivery(task: Task) -> Delivery:
-    with task.store.reading() as connection:
-        found = batches.of_batch(connection, task.entity.table, task.request.batch_id or "")
-    if landed := [each for each in found if each.stage in batches.IN_BRONZE]:
-        return landed[-1]
+def _requested_delivery(task: Task) -> Delivery:
+    if delivery := deliveries.latest_in_bronze(task, task.request.batch_id or ""):
+        return delivery
     raise LoadError(Code.RAW_EMPTY, f"{task.name('bronze')} does not hold batch {task.request.batch_id}.")

@@ -236,7 +236,7 @@ def _require_batch(connection: Connection, request: RunRequest, spec: EntitySpec
     landed = [each for each in found if each.stage in batches.IN_BRONZE or each.unsettled]
     if not landed:
         newest = dict.fromkeys(
-            each.batch_id for each in batches.at_stage(connection, spec.table, *batches.IN_BRONZE, newest=8)
+            str(each.batch_id) for each in batches.at_stage(connection, spec.table, *batches.IN_BRONZE, newest=8)
         )
         known = f"The latest are {', '.join(newest)}." if newest else "Nothing has landed yet."
         raise UsageError(f"bronze.{spec.table} has no batch '{request.batch_id}'. {known}")

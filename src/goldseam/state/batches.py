@@ -1,9 +1,10 @@
 """Every delivery of every batch, and which of them silver is built from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from datetime import date, datetime
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from enum import StrEnum
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import (
@@ -22,6 +23,7 @@ from sqlalchemy import (
     select,
 )
 
+from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
 from goldseam.codes.outcome import Outcome
 from goldseam.state.metadata import Instant, metadata
 
@@ -38,6 +40,17 @@ class Stage(StrEnum):
 
 
 IN_BRONZE = (Stage.LANDED, Stage.ACCEPTED, Stage.DISMISSED)
+_AS_THEY_ARE = (
+    "table_name",
+    "source_name",
+    "run_id",
+    "unsettled",
+    "landed_at",
+    "parts",
+    "superseded_parts",
+    "checked_by",
+    "dismissed_reason",
+)
 
 batches = Table(
     "batches",
@@ -62,6 +75,7 @@ batches = Table(
     Column("parts", JSON, nullable=False),
     Column("superseded_parts", JSON, nullable=False),
     Column("outcome", JSON(none_as_null=True)),
+    Column("sent_files", JSON(none_as_null=True)),
     Index(None, "table_name", "stage"),
     Index(None, "table_name", "unsettled"),
 )
@@ -69,22 +83,24 @@ batches = Table(
 
 @dataclass(frozen=True)
 class Delivery:
+    """One sending of a batch. Only `pipeline.deliveries` saves it."""
+
     table_name: str
-    batch_id: str
-    """A snapshot's date, or `DATE.SEQUENCE` for an increment, so that a later batch always sorts after."""
-    delivery: int
+    batch_id: BatchId
+    number: int
+    """Counts the sendings of its batch from 1."""
     source_name: str
-    snapshot_date: date
     run_id: str
     """The run that landed it."""
-    stage: str = Stage.PLANNED
+    stage: Stage = Stage.PLANNED
     unsettled: bool = False
     """A commit about it was under way, so the lake may know more than this record."""
     landed_at: datetime | None = None
-    plan: Mapping[str, Any] = field(default_factory=dict)
-    """Its files or cursor range."""
-    headers: Sequence[Sequence[str]] = ()
-    zoneless: Sequence[str] = ()
+    plan: Position = field(default_factory=Position)
+    """Its files, and the position that it is read from."""
+    reached: Position | None = None
+    """The source's position after it, once it has landed. Its files are in `plan`."""
+    sent: Sent = field(default_factory=Sent)
     parts: Mapping[str, int] = field(default_factory=dict)
     """Rows by `_source_file`."""
     superseded_parts: Sequence[str] = ()
@@ -97,40 +113,32 @@ class Delivery:
     def rows(self) -> int:
         return sum(self.parts.values())
 
-    @property
-    def is_increment(self) -> bool:
-        return "." in self.batch_id
-
 
 # Built once: every task runs these several times, and building a statement costs more than running it.
 _UPDATE = batches.update().where(*(column == bindparam(f"its_{column.name}") for column in batches.primary_key))
-_OF_TABLE = select(*(batches.c[each.name] for each in fields(Delivery))).where(
-    batches.c.table_name == bindparam("table")
-)
+_OF_TABLE = select(batches).where(batches.c.table_name == bindparam("table"))
 _OF_BATCH = _OF_TABLE.where(batches.c.batch_id == bindparam("batch_id"))
 _UNSETTLED = _OF_TABLE.where(batches.c.unsettled)
 
 
 def save(connection: Connection, *deliveries: Delivery) -> None:
-    for delivery in deliveries:
-        outcome = delivery.outcome
-        values = vars(delivery) | {
-            "total_rows": delivery.rows,
-            "outcome": outcome and outcome.to_json(),
-            "status": outcome and outcome.status,
-            "code": outcome and outcome.code,
-        }
+    for values in map(to_row, deliveries):
         key = {f"its_{column.name}": values[column.name] for column in batches.primary_key}
         if not connection.execute(_UPDATE, values | key).rowcount:
             connection.execute(batches.insert(), values)
 
 
 def forget(connection: Connection, delivery: Delivery) -> None:
-    connection.execute(batches.delete().where(*_identity(delivery)))
+    same = (batches.c.batch_id == str(delivery.batch_id)) & (batches.c.delivery == delivery.number)
+    connection.execute(batches.delete().where(batches.c.table_name == delivery.table_name, same))
+
+
+def forget_table(connection: Connection, table: str) -> None:
+    connection.execute(batches.delete().where(batches.c.table_name == table))
 
 
 def find(connection: Connection, table: str, *conditions: Any, newest: int | None = None) -> list[Delivery]:
-    """A table's deliveries, oldest first."""
+    """Returns a table's deliveries, oldest first."""
     query = _OF_TABLE.where(*conditions)
     if newest is not None:
         # Only here: to spare itself a sort, SQLite would go through the table's whole history instead of an index.
@@ -138,30 +146,28 @@ def find(connection: Connection, table: str, *conditions: Any, newest: int | Non
     return _deliveries(connection, query, table=table)
 
 
-def landed_since(connection: Connection, table: str, since: datetime) -> list[Delivery]:
-    """Returns a table's deliveries that landed at or after a time, oldest first."""
-    return find(connection, table, batches.c.landed_at >= since)
+def newest(connection: Connection, table: str) -> Delivery | None:
+    return next(iter(find(connection, table, newest=1)), None)
 
 
-def _deliveries(connection: Connection, query: Any, **parameters: str) -> list[Delivery]:
-    found = [
-        Delivery(**{**row, "outcome": row["outcome"] and Outcome.from_json(row["outcome"])})
-        for row in connection.execute(query, parameters).mappings()
-    ]
-    # Sorted again here, since a database's collation may ignore the dot in an id.
-    return sorted(found, key=lambda delivery: (delivery.batch_id, delivery.delivery))
-
-
-def of_batch(connection: Connection, table: str, batch_id: str) -> list[Delivery]:
-    return _deliveries(connection, _OF_BATCH, table=table, batch_id=batch_id)
+def of_batch(connection: Connection, table: str, batch_id: BatchId | str) -> list[Delivery]:
+    return _deliveries(connection, _OF_BATCH, table=table, batch_id=str(batch_id))
 
 
 def at_stage(connection: Connection, table: str, *stages: Stage, newest: int | None = None) -> list[Delivery]:
     return find(connection, table, batches.c.stage.in_(stages), newest=newest)
 
 
+def landed(connection: Connection, table: str, *, unchecked_only: bool) -> list[Delivery]:
+    return find(connection, table, batches.c.stage == Stage.LANDED, *[batches.c.status.is_(None)] * unchecked_only)
+
+
+def landed_since(connection: Connection, table: str, since: datetime) -> list[Delivery]:
+    return find(connection, table, batches.c.landed_at >= since)
+
+
 def tables_at_stage(connection: Connection, stage: Stage, among: Sequence[str]) -> set[str]:
-    """Those of the tables that have a delivery at that stage."""
+    """Returns those of the tables that have a delivery at that stage."""
     name = batches.c.table_name
     query = select(name).where(name.in_(bindparam("among", expanding=True)), batches.c.stage == stage)
     return set(connection.scalars(query.distinct(), {"among": among}))
@@ -172,10 +178,86 @@ def unsettled(connection: Connection, table: str) -> list[Delivery]:
 
 
 def touched_by(connection: Connection, table: str, run_id: str) -> list[Delivery]:
-    """What a run has landed or checked."""
+    """Returns the deliveries that a run has landed or checked."""
     by_run = (batches.c.run_id == run_id) | (batches.c.checked_by == run_id)
     return find(connection, table, by_run, batches.c.stage.in_(IN_BRONZE))
 
 
-def _identity(delivery: Delivery) -> list[Any]:
-    return [batches.c[name] == getattr(delivery, name) for name in ("table_name", "batch_id", "delivery")]
+def _deliveries(connection: Connection, query: Any, **parameters: str) -> list[Delivery]:
+    found = map(from_row, connection.execute(query, parameters).mappings())
+    # Sorted again here, since a database's collation may ignore the dot in an id.
+    return sorted(found, key=lambda delivery: (delivery.batch_id, delivery.number))
+
+
+def to_row(delivery: Delivery) -> dict[str, Any]:
+    """Returns a delivery as the store and its receipt hold it.
+
+    `headers`, `zoneless` and the plan's `dots` sum up `sent_files`, for those who query `control.batches`.
+    """
+    outcome, sent = delivery.outcome, delivery.sent
+    plan: dict[str, Any] = {"files": {name: asdict(version) for name, version in delivery.plan.files.items()}}
+    for end, position in (("from", delivery.plan), ("to", delivery.reached)):
+        if position is not None:
+            plan[f"cursor_{end}"] = position.cursor
+            plan |= {} if position.state is None else {f"state_{end}": position.state}
+    zoneless = ([f"{name}:{file}" for file in files] if files else [name] for name, files in sent.zoneless.items())
+    return {name: getattr(delivery, name) for name in _AS_THEY_ARE} | {
+        "batch_id": str(delivery.batch_id),
+        "delivery": delivery.number,
+        "snapshot_date": delivery.batch_id.day,
+        "stage": delivery.stage,
+        "total_rows": delivery.rows,
+        "outcome": outcome and outcome.to_json(),
+        "status": outcome and outcome.status,
+        "code": outcome and outcome.code,
+        "plan": plan | ({"dots": sent.lookalikes} if sent.lookalikes else {}),
+        "headers": sent.headers,
+        "zoneless": sorted(chain.from_iterable(zoneless)),
+        "sent_files": [
+            {"files": names, "headers": file.headers, "columns": [_set_fields(column) for column in file.columns]}
+            for file, names in sent.alike.items()
+        ],
+    }
+
+
+def from_row(row: Mapping[Any, Any]) -> Delivery:
+    plan, outcome = row["plan"], row.get("outcome")
+    files = {name: FileVersion(**version) for name, version in plan.get("files", {}).items()}
+    return Delivery(
+        **{name: row[name] for name in _AS_THEY_ARE if name in row},
+        batch_id=BatchId.parse(row["batch_id"]),
+        number=row["delivery"],
+        stage=Stage(row.get("stage", Stage.PLANNED)),
+        plan=Position(files, plan.get("cursor_from"), plan.get("state_from")),
+        reached=Position({}, plan["cursor_to"], plan.get("state_to")) if "cursor_to" in plan else None,
+        sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
+        outcome=outcome and Outcome.from_json(outcome),
+    )
+
+
+def _set_fields(column: SentColumn) -> dict[str, Any]:
+    return {name: value for name, value in vars(column).items() if value}
+
+
+def _sent(groups: Sequence[Mapping[str, Any]]) -> Sent:
+    files: dict[str, SentFile] = {}
+    for group in groups:
+        file = SentFile(tuple(map(tuple, group["headers"])), tuple(SentColumn(**each) for each in group["columns"]))
+        files |= dict.fromkeys(group["files"], file)
+    return Sent(files)
+
+
+def _sent_from_summary(row: Mapping[Any, Any]) -> Sent:
+    """Returns records that add up to a delivery's summary, which is all that Goldseam 0.1.0 stored."""
+    zoneless = {(name, file) for name, _, file in (note.partition(":") for note in row["zoneless"])}
+    fractions = [
+        SentColumn(name, None, False, True, was == SentAs.EITHER, was != SentAs.NUMBER)
+        for name, was in row["plan"].get("dots", {}).items()
+    ]
+
+    def record(file: str) -> SentFile:
+        names = sorted({name for name, _ in zoneless})
+        times = [SentColumn(name, "timestamp", (name, "") in zoneless or (name, file) in zoneless) for name in names]
+        return SentFile(tuple(map(tuple, row["headers"])), (*times, *fractions))
+
+    return Sent({file: record(file) for file in (*row["parts"], *row.get("superseded_parts", ()))})

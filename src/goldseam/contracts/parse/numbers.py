@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 
 import pyarrow as pa
 
+from goldseam.batch import SentAs
 from goldseam.config.contract import LOOKALIKE, Column
 from goldseam.contracts.parse.steps import AMBIGUOUS, Parsed, Steps, first_of
 from goldseam.engines.dialect import Dialect
@@ -140,11 +141,14 @@ _FRACTION = r"-?\d+\.\d+(?:[eE][+-]?\d+)?"
 
 
 def with_true_numbers(
-    sql: Dialect, steps: Steps, text: str, notes: Collection[str | None], parse: Callable[[str], Parsed]
+    sql: Dialect, steps: Steps, text: str, sent_as: Collection[SentAs | None], parse: Callable[[str], Parsed]
 ) -> Parsed:
-    """Gives them the comma too. `notes` say what `1.234` was in each column that is read (`sources.dots`)."""
+    """Parses a column with decimal commas in which true numbers landed with a point.
+
+    `sent_as` says what `1.234` was at the source, for each bronze column that is read.
+    """
     lookalike = sql.matches(text, LOOKALIKE)
-    was = next(iter(notes)) if len(set(notes)) == 1 else "either"
-    cases = {"text": [(lookalike, text)], "either": [(lookalike, "NULL")]}.get(was or "", [])
+    was = next(iter(sent_as)) if len(set(sent_as)) == 1 else SentAs.EITHER
+    cases = [(lookalike, text)] if was is SentAs.TEXT else [(lookalike, "NULL")] if was is SentAs.EITHER else []
     parsed = parse(steps.let(first_of([*cases, (sql.matches(text, _FRACTION), f"replace({text}, '.', ',')")], text)))
-    return Parsed(parsed.value, f"({lookalike} OR {parsed.ambiguous})") if was == "either" else parsed
+    return Parsed(parsed.value, f"({lookalike} OR {parsed.ambiguous})") if was is SentAs.EITHER else parsed

@@ -4,7 +4,7 @@ Workbooks and JSON know a number from text, and bronze does not. Where a contrac
 the text `1.234` is 1234 but the number 1.234 is not, so each delivery notes which of the two its columns held.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from goldseam.config.contract import LOOKALIKE
-from goldseam.config.names import column_names
 from goldseam.engines.dialect import Dialect
 
 _AS_TEXT = rf"[\s\pZ]*{LOOKALIKE}[\s\pZ]*"
@@ -53,23 +52,6 @@ class Dots:
 
     def __or__(self, other: "Dots") -> "Dots":
         return Dots(*(mine or theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
-
-
-def dot_notes(parts: Iterable[tuple[Sequence[str], Mapping[int, Dots] | None]]) -> dict[str, str]:
-    """For each bronze column with true fractions, what `1.234` was in it: a `number`, `text` or `either`.
-
-    A part is its header and its `dots`. One without any, such as a CSV file, may hold such text anywhere.
-    """
-    parts, found = list(parts), dict[str, Dots]()
-    for header, dots in parts if any(dots for _, dots in parts) else ():
-        for position, name in enumerate(column_names(header)):
-            seen = Dots(text_lookalikes=True) if dots is None else dots.get(position, Dots())
-            found[name] = found.get(name, Dots()) | seen
-    return {
-        name: "number" if not seen.text_lookalikes else "either" if seen.number_lookalikes else "text"
-        for name, seen in found.items()
-        if seen.has_fractions
-    }
 
 
 def _count(values: pa.Array, pattern: str) -> int:

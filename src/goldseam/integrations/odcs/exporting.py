@@ -13,7 +13,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.config.yaml_tree import to_yaml
 from goldseam.contracts.expressions import row_expression
-from goldseam.contracts.rules import silver_schema
+from goldseam.contracts.rules import row_schema
 from goldseam.engines.base import EngineError
 from goldseam.integrations.odcs.elements import OWN_PROPERTY
 from goldseam.runner.targets import find_specs
@@ -58,7 +58,7 @@ def _table(spec: EntitySpec, contract: Contract, written_in: str) -> dict[str, A
         _given(
             name=name,
             type="sql",
-            query=_VIOLATIONS + row_expression(rule.sql, silver_schema(contract), written_in, "duckdb"),
+            query=_VIOLATIONS + row_expression(rule.sql, row_schema(contract, contract.columns), written_in, "duckdb"),
             mustBe=0,
             severity="warning" if rule.on_violation == "keep" else "error",
             customProperties=_own(on_violation="fail" if rule.on_violation == "fail" else None),

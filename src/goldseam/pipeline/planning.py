@@ -1,0 +1,115 @@
+"""Decides which delivery a task takes from its source, and tells the source how far bronze has come."""
+
+from goldseam.batch import BatchId, Position
+from goldseam.codes.errors import LoadError
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.registry import Code, is_transient
+from goldseam.pipeline import deliveries
+from goldseam.pipeline.task import Task, housekeeping
+from goldseam.sources.base import Extract, Plan
+from goldseam.sources.loader import Loader
+from goldseam.state import batches, cursors
+from goldseam.state.batches import Delivery, Stage
+
+
+class NothingToLoad(Exception):
+    """The source has no rows for this task."""
+
+    def __init__(self, why: str = "Nothing is new.") -> None:
+        super().__init__(why)
+        self.why = why
+
+    @classmethod
+    def no_rows(cls, planned: Delivery) -> "NothingToLoad":
+        names = list(planned.plan.files)
+        if len(names) > 3:
+            return cls(f"None of the {len(names)} files holds a row.")
+        if names:
+            return cls(f"There are no rows in {', '.join(names)}.")
+        return cls() if planned.batch_id.is_increment else cls("The source returned no rows.")
+
+    def outcome(self, task: Task, batch_id: str | None = None) -> Outcome:
+        """Returns OK where the entity has `allow_empty`, and otherwise raises."""
+        if not task.entity.allow_empty:
+            raise LoadError(Code.RAW_EMPTY, self.why) from None
+        return Outcome.ok(self.why, batch_id)
+
+
+def snapshot_to_repair(task: Task) -> Delivery | None:
+    """Returns the delivery that a repair must check again, because its source can no longer show that date."""
+    request = task.request
+    if not request.resumed or task.entity.entity.is_dated or request.date >= request.today or request.force:
+        return None
+    if landed := deliveries.latest_in_bronze(task, BatchId(request.date)):
+        return landed
+    raise LoadError(
+        Code.RAW_EMPTY,
+        f"Nothing landed for {request.date}, and this source has no {{date}}, so it can only show the present. "
+        "A new run loads today.",
+        next_command=f"goldseam run {task.entity.task}",
+    )
+
+
+def plan_delivery(task: Task, source: Loader) -> tuple[Plan, Delivery]:
+    """Asks the source what it would send, and records that as a planned delivery."""
+    is_incremental = task.entity.mode == "incremental"
+    if is_incremental and (own := _own_plan(task)):
+        plan = Plan(own.plan.files, own.plan.cursor, state=own.plan.state)
+        return plan, deliveries.record_plan(task, own.batch_id, own.number, own.plan)
+    plan = source.plan(_acknowledged_position(task, source) if is_incremental else Position())
+    if plan.nothing:
+        raise NothingToLoad(plan.nothing)
+    batch_id, number = (_next_increment(task), 1) if is_incremental else _next_snapshot(task)
+    return plan, deliveries.record_plan(task, batch_id, number, Position(plan.files, plan.cursor, plan.state))
+
+
+def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:
+    try:
+        return source.read(plan)
+    except LoadError as error:
+        # Once the source has been mended, its files are no longer those of the plan.
+        if planned.batch_id.is_increment and not is_transient(error.code):
+            deliveries.forget_plan(task, planned)
+        raise
+
+
+def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract, *, has_rows: bool) -> None:
+    """Tells the source that what it sent is in bronze. If that fails, the next task tells it again."""
+    if not has_rows:
+        deliveries.forget_plan(task, planned, extract.state)
+    with housekeeping(task):
+        source.acknowledge(Position(extract.files, extract.cursor, extract.state))
+
+
+def _own_plan(task: Task) -> Delivery | None:
+    """Returns the increment that this run planned and did not land. Without one, other runs' plans are forgotten."""
+    with task.store.reading() as connection:
+        planned = batches.at_stage(connection, task.entity.table, Stage.PLANNED)
+    increments = [each for each in planned if each.batch_id.is_increment]
+    own = next((each for each in increments if each.run_id == task.request.run_id), None)
+    for each in () if own else increments:
+        deliveries.forget_plan(task, each)
+    return own
+
+
+def _acknowledged_position(task: Task, source: Loader) -> Position:
+    """Returns how far the entity has read, and tells the source, since a kill may have kept the last task from it."""
+    with task.store.reading() as connection:
+        cursor = cursors.cursor(connection, task.entity.table)
+        position = Position(cursors.newest_files(connection, task.entity.table), cursor.value, cursor.state)
+    if position != Position() and not cursor.was_reset:
+        source.acknowledge(position)
+    return position
+
+
+def _next_increment(task: Task) -> BatchId:
+    with task.store.reading() as connection:
+        last = batches.newest(connection, task.entity.table)
+    return last.batch_id.next_increment(task.request.date) if last else BatchId(task.request.date, 1)
+
+
+def _next_snapshot(task: Task) -> tuple[BatchId, int]:
+    batch_id = BatchId(task.request.date)
+    with task.store.reading() as connection:
+        earlier = batches.of_batch(connection, task.entity.table, batch_id)
+    return batch_id, max((each.number for each in earlier if each.stage != Stage.PLANNED), default=0) + 1

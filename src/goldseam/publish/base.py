@@ -1,0 +1,96 @@
+"""What a write mode is: a pure function from a table's accepted batches to its rows.
+
+`from_scratch` is that function. `apply` is the quick way to the same rows, from the table as it stands and the
+batches that changed. A mode knows columns, a key and an order, and nothing of contracts, sources or the state store.
+"""
+
+import json
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+import pyarrow as pa
+
+from goldseam.engines.base import Engine, Relation
+from goldseam.engines.dialect import Dialect
+from goldseam.lake.table import DataFile, Table
+from goldseam.publish.duplicates import Reduced, one_row_per_key
+
+BATCH_COLUMNS = pa.schema([("_batch_id", pa.string()), ("_snapshot_date", pa.date32())])
+
+
+class OtherBatches(Protocol):
+    """The accepted batches that an update leaves as they are."""
+
+    def newest_id(self) -> str | None: ...
+
+    def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> Sequence[Relation]:
+        """Returns their reduced rows, or those of one batch or of some keys. Slow: each batch is checked again."""
+
+
+@dataclass(frozen=True)
+class Update:
+    """A change to the set of accepted batches. Ids sort in the batches' order."""
+
+    added: Mapping[str, Relation]
+    """Each batch that arrives, by id: its reduced rows, in `WriteMode.batch_schema`."""
+    removed: Sequence[str]
+    """The batches whose earlier rows no longer count. One that is resent is both removed and added."""
+    others: OtherBatches
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """The files to remove from a table, and the rows that take their place."""
+
+    remove: Sequence[DataFile] = ()
+    add: Sequence[Relation] = ()
+
+
+@dataclass(frozen=True)
+class WriteMode(ABC):
+    name: ClassVar[str]
+    """As the YAML's `write` spells it."""
+    replaces_by_key: ClassVar[bool] = False
+    """Whether a later row of a key takes the place of an earlier batch's."""
+
+    columns: pa.Schema
+    key: tuple[str, ...] = ()
+    order_by: tuple[str, ...] = ()
+    not_null: Collection[str] = field(default=(), kw_only=True)
+
+    @property
+    def batch_schema(self) -> pa.Schema:
+        """The columns of a reduced batch."""
+        return pa.schema([*self.columns, *BATCH_COLUMNS])
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns of the table."""
+        return self.batch_schema
+
+    @property
+    def fingerprint(self) -> int:
+        """Stands for the rules by which rows are chosen. A table that was written under another must be rebuilt."""
+        return zlib.crc32(json.dumps([self.name, sorted(self.key), self.order_by]).encode())
+
+    def reduce(self, engine: Engine, rows: Relation, row_id: Sequence[str]) -> Reduced:
+        """Picks the rows of one batch that count. The columns `row_id` name each row, and give the order as sent."""
+        return one_row_per_key(engine, rows, self.columns.names, self.key, self.order_by, row_id)
+
+    @abstractmethod
+    def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
+        """Returns the table that these batches give. `rows` are all their reduced rows, and may be returned."""
+
+    @abstractmethod
+    def apply(self, engine: Engine, table: Table, update: Update) -> Rewrite:
+        """Returns the rewrite after which `table` equals `from_scratch` of the batches that are then accepted."""
+
+    def union(self, sql: Dialect, batches: Iterable[Relation]) -> Relation:
+        return union(sql, self.batch_schema, batches)
+
+
+def union(sql: Dialect, schema: pa.Schema, relations: Iterable[Relation]) -> Relation:
+    return f"({' UNION ALL '.join(f'SELECT {sql.names(schema.names)} FROM {rows} AS u' for rows in relations)})"

@@ -1,0 +1,25 @@
+"""`write: replace`: the table holds the rows of the newest batch alone."""
+
+from collections.abc import Collection
+
+from goldseam.engines.base import Engine, Relation
+from goldseam.engines.dialect import Dialect
+from goldseam.lake.table import Table
+from goldseam.publish.base import Rewrite, Update, WriteMode
+
+
+class Replace(WriteMode):
+    name = "replace"
+
+    def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
+        if len(batch_ids) < 2:
+            return rows
+        return f"(SELECT * FROM {rows} AS r WHERE _batch_id = {sql.text(max(batch_ids))})"
+
+    def apply(self, engine: Engine, table: Table, update: Update) -> Rewrite:
+        other = update.others.newest_id() or ""
+        if (newest := max(update.added, default="")) > other:
+            return Rewrite(table.files, [update.added[newest]])
+        if max(update.removed, default="") > other:
+            return Rewrite(table.files, update.others.rows(batch_id=other) if other else ())
+        return Rewrite()
