@@ -56,6 +56,11 @@ def test_values_land_as_they_were_written(serve, read):
     assert taken.malformed == ["7"]
 
 
+def test_a_reply_with_no_charset_that_is_not_utf8_is_read_with_a_note(serve, read):
+    taken = read(serve(Answer('[{"v": "Crème brûlée à la carte"}]'.encode("cp1252"))))
+    assert taken.rows == [("Crème brûlée à la carte",)] and "read as cp1252" in taken.notes
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
 def test_a_declared_charset_is_used_only_where_the_reply_is_not_utf8(serve, read, encoding):
     api = serve(Answer('[{"v": "é"}]'.encode(encoding), headers={"Content-Type": "text/json; charset=ISO-8859-1"}))

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from goldseam.codes.registry import Code
 from tests.support.api import Answer
 from tests.support.extracts import failure_of, take
+from tests.support.formats import land
 
 ITEMS = [{"id": number} for number in range(1, 6)]
 ALL = [1, 2, 3, 4, 5]
@@ -154,3 +157,26 @@ def test_pages_may_be_counted_from_zero(serve, read, entity):
 def test_an_object_that_lands_as_one_row_points_to_its_list(serve, read):
     taken = read(serve({"id": 7, "items": ITEMS}))
     assert taken.ids == [7] and "`records: items`" in taken.notes
+
+
+@pytest.mark.parametrize(
+    ("document", "contract", "ids"),
+    [
+        ({"id": 7, "data": [{"id": 1}]}, None, [7]),
+        ({"id": 7, "data": [{"id": 1, "n": 2}]}, {"id": "int", "n": "int"}, [1]),
+        ({"people": [{"id": 1}], "count": 1}, None, [1]),
+        ({"status": "ok", "data": [{"id": 1}]}, {"id": "int", "status": "string"}, [1]),
+        ({"status": "ok", "data": []}, {"id": "int", "status": "string"}, []),
+        ({"items": [], "took": 3}, None, []),
+    ],
+)
+def test_a_reply_and_a_file_agree_on_where_the_records_are(serve, read, tmp_path, document, contract, ids):
+    keys = {"contract": {"columns": contract}} if contract else {}
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    landed = land(tmp_path / "a.json", **keys)
+    assert read(serve(document), **keys).ids == ids
+    assert [int(value) for value in (landed.column("id") if landed.header else [])] == ids
+
+
+def test_a_list_of_errors_is_never_taken_for_the_records(serve, read):
+    assert "reports an error" in failure_of(read, serve({"errors": [{"id": 1}]})).message

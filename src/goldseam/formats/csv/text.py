@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from goldseam.formats.base import InputFile
-from goldseam.formats.csv.charsets import guess_code_page, is_utf8, marked_encoding, unmarked_utf16
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long, unreadable
+from goldseam.formats.encodings import evident_encoding, guess_code_page, guess_note, is_utf8
 
 _BLOCK = 256 * 1024
 GZIP = b"\x1f\x8b"
@@ -59,16 +59,14 @@ class Text:
 def plain_text(file: InputFile) -> Text:
     path = _unpacked(file) if _head(file.local).startswith(GZIP) else file.local
     head = _head(path)
-    declared = file.options.read.encoding
-    encoding = marked_encoding(head) or (None if declared and declared != "utf-16" else unmarked_utf16(head))
-    _refuse_other_formats(file.name, head, encoding or declared)
-    if (known := encoding or declared) and known != "utf-8":
+    known = evident_encoding(head, file.options.read.encoding)
+    _refuse_other_formats(file.name, head, known)
+    if known and known != "utf-8":
         return _converted(file, path, known)
     if text := _surveyed(file.name, path):
         return text
-    guess = None if known else guess_code_page(_blocks(file.name, path, 0, path.stat().st_size))
-    note = f"{file.name} is not UTF-8, and was read as {guess}. To be sure, set `read: {{encoding: {guess}}}`."
-    return replace(_converted(file, path, guess or "utf-8"), notes=(note,))
+    guess = (None if known else guess_code_page(head, _blocks(file.name, path, 0, path.stat().st_size))) or "utf-8"
+    return replace(_converted(file, path, guess), notes=(guess_note(file.name, guess),))
 
 
 def _head(path: Path) -> bytes:

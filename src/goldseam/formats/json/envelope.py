@@ -2,18 +2,29 @@
 
 from dataclasses import dataclass, field
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions
 from goldseam.formats.json.stream import JsonStream
 
 _LEVELS = 5
 _LIST_NAMES = {"data", "records", "results", "result", "rows", "value", "features"}
+# A record may well have a list of its own under one of these.
+_WEAKER_LIST_NAMES = {"items", "content", "entries", "elements"}
 _WRAPPER_WORDS = {
     *("meta", "metadata", "links", "paging", "pagination", "page", "pages", "offset", "limit", "size", "per"),
     *("count", "total", "next", "previous", "cursor", "token", "has", "more", "ok", "success", "status", "version"),
 }
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """What an object's shape says about where its records are."""
+
+    path: str | None = None
+    """The likeliest path to them; None for the object itself."""
+    is_clear: bool = True
+    lists: tuple[str, ...] = ()
+    """The path of each list that holds objects."""
 
 
 @dataclass(frozen=True)
@@ -36,31 +47,31 @@ class _Outline:
     """The paths of every other value."""
 
 
-def wrapped_records(stream: JsonStream, name: str, options: FormatOptions) -> str | None:
-    """The path to the records in the object at the cursor, or None if that is a record. Raises if in doubt."""
+def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
+    """Finds the records in the object at the cursor: by the expected columns, or else by its keys' names."""
+    if stream.peek() != "{":
+        return Envelope()
     outline = _Outline()
     _survey(stream, (), outline)
     if stream.peek():
-        return None
+        return Envelope()
     filled = [found for found in outline.lists if found.first_keys is not None]
+    paths = tuple(found.path for found in filled)
     wanted = options.expected_fields
-    own = len(wanted.intersection(map(normalize, outline.keys)))
-    fits = [found for found in filled if len(wanted & (found.first_keys or set())) > own]
-    if own and not fits:
-        return None
+    named = [each.path for each in outline.lists if each.path in _LIST_NAMES | _WEAKER_LIST_NAMES]
+    usual = named[0] if len(named) == 1 and "id" not in outline.keys else None
+    own = wanted.intersection(map(normalize, outline.keys))
+    fits = [found for found in filled if len(wanted & (found.first_keys or set())) > len(own)]
     if len(fits) == 1:
-        return fits[0].path
+        return Envelope(fits[0].path, True, paths)
+    # A wrapper may share a key, such as `status`, with the records of its list, and that list may be empty.
+    is_chance = usual and usual not in wanted and len(own - _WRAPPER_WORDS) * 2 <= len(wanted)
+    if not fits and ("id" in outline.keys or (own and not is_chance)):
+        return Envelope(None, True, paths)
     likely = [found for found in filled or outline.lists if _is_wrapped(found, outline, options.table)]
-    if len(likely) == 1:
-        return likely[0].path
-    if not filled:
-        return None
-    choices = " or ".join(f"`records: {found.path}`" for found in filled[:5])
-    raise LoadError(
-        Code.CFG_INVALID,
-        f"{name} is one object with a list of objects inside, so its rows could be either. "
-        f"Give the entity {choices} to land the list, or `records: $` to land the object as one row.",
-    )
+    if len(likely) == 1 and (len(likely[0].steps) == 1 or not usual):
+        return Envelope(likely[0].path, True, paths)
+    return Envelope(usual, not filled, paths)
 
 
 def _survey(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.formats.base import ReadResult
-from goldseam.formats.json.envelope import wrapped_records
+from goldseam.formats.json.envelope import Envelope, guess_envelope
 from goldseam.formats.json.paths import records_at
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonFile, JsonStream, unreadable
@@ -67,17 +67,29 @@ def read_document(file: JsonFile) -> ReadResult:
         stream = JsonStream(file.name, text)
         if not stream.peek():
             return ReadResult(None)
-        if path is None and stream.peek() == "{":
-            path = wrapped_records(stream, file.name, file.delivered.options)
-            if path:
-                file.notes.append(
-                    f"{file.name}: read the list under '{path}' and nothing beside it. `records` settles this."
-                )
+        if path is None:
+            path = _guessed_path(file, guess_envelope(stream, file.delivered.options))
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         records = _all_records(stream, path, file.name)
         part = stage_records(file.delivered.engine, file.delivered.scratch, file.name, records, stream.line)
     return ReadResult(part, notes=tuple(file.notes))
+
+
+def _guessed_path(file: JsonFile, envelope: Envelope) -> str | None:
+    choices = " or ".join(f"`records: {path}`" for path in envelope.lists[:5])
+    if not envelope.is_clear:
+        raise LoadError(
+            Code.CFG_INVALID,
+            f"{file.name} is one object with a list of objects inside, so its rows could be either. "
+            f"Give the entity {choices} to land the list, or `records: $` to land the object as one row.",
+        )
+    if envelope.path:
+        note = f"read the list under '{envelope.path}' and nothing beside it. `records` settles this."
+        file.notes.append(f"{file.name}: {note}")
+    elif envelope.lists and not file.delivered.options.expected:
+        file.notes.append(f"{file.name} landed as one row. For a row per item, declare {choices}.")
+    return envelope.path
 
 
 def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.formats.base import InputFile
-from goldseam.formats.csv.charsets import guess_code_page
+from goldseam.formats.encodings import evident_encoding, guess_code_page, guess_note
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
 from goldseam.formats.values.json import DECODER, TOO_DEEP
 
@@ -38,21 +38,20 @@ class JsonFile:
         with self._gzip_faults():
             try:
                 with self._open(self.delivered.local, "rt", encoding=self._encoding) as text:
+                    if text.read(1) != "\ufeff":
+                        text.seek(0)
                     yield text
             except UnicodeError as cause:
                 fault = f"the text is not {self._encoding}. Set the right one, as in `read: {{encoding: cp1252}}`"
                 raise unreadable(self.name, self._undecodable_line(self._encoding) or 1, fault) from cause
 
     def _find_encoding(self) -> str:
-        evident = json.detect_encoding(next(self._blocks(), b""))
-        declared = self.delivered.options.read.encoding
-        if evident != "utf-8" or declared:
-            return declared if declared and evident == "utf-8" else evident
-        guess = guess_code_page(self._blocks()) if self._undecodable_line("utf-8") else None
+        head = next(self._blocks(), b"")[:4096]
+        if evident := evident_encoding(head, self.delivered.options.read.encoding):
+            return evident
+        guess = guess_code_page(head, self._blocks()) if self._undecodable_line("utf-8") else None
         if guess:
-            self.notes.append(
-                f"{self.name} is not UTF-8, and was read as {guess}. To be sure, set `read: {{encoding: {guess}}}`."
-            )
+            self.notes.append(guess_note(self.name, guess))
         return guess or "utf-8"
 
     def _undecodable_line(self, encoding: str) -> int | None:

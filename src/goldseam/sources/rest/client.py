@@ -1,5 +1,6 @@
 """Getting one JSON document from an API: signing, redirects, waiting when told to, and naming what went wrong."""
 
+import codecs
 import re
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import httpx
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
+from goldseam.formats.encodings import evident_encoding, guess_code_page, is_utf8
 from goldseam.formats.values.json import parse_json
 from goldseam.http import TRANSIENT_STATUSES, retry_after
 from goldseam.sources.rest.auth import Credentials
@@ -24,6 +26,7 @@ MAX_WAIT = timedelta(minutes=2)
 MAX_WAITS = 5
 MAX_REDIRECTS = 10
 
+_CHARSET = re.compile(r"charset=\"?([\w-]+)", re.IGNORECASE)
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -33,6 +36,8 @@ class Page:
     document: Any
     next_link: str | None = None
     """From the `Link` header."""
+    text: str = ""
+    guessed_encoding: str | None = None
 
 
 class Client:
@@ -53,7 +58,7 @@ class Client:
             foreign = not may_sign(self._credentials.home, reply.url)
             aside = " (another origin than the connection's, so it got no credentials)" if foreign else ""
             raise self._refusal(reply, f"Asked for {what}, {shown(reply.url)}{aside}")
-        return Page(reply.url, self._document(reply, what), reply.next_link)
+        return self._page(reply, what)
 
     def _following_redirects(self, url: httpx.URL) -> Reply:
         for _ in range(MAX_REDIRECTS + 1):
@@ -93,12 +98,14 @@ class Client:
         code = Code.RAW_UNREACHABLE if transient else Code.RAW_DENIED
         return LoadError(code, f"{who} answered {status}{wish}.", self._excerpt(reply))
 
-    def _document(self, reply: Reply, what: str) -> Any:
+    def _page(self, reply: Reply, what: str) -> Page:
         if not reply.body.strip():
-            return None
+            return Page(reply.url, None, reply.next_link)
+        encoding, is_guess = _encoding(reply)
         try:
-            return parse_json(_decoded(reply))
-        except ValueError as cause:
+            text = reply.body.decode(encoding)
+            return Page(reply.url, parse_json(text), reply.next_link, text, encoding if is_guess else None)
+        except (ValueError, LookupError) as cause:
             is_markup = reply.body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
             fault = "is HTML or XML, not JSON; perhaps a sign-in page" if is_markup else f"is not valid JSON: {cause}"
             message = f"The reply from {shown(reply.url)} for {what} {fault}."
@@ -108,15 +115,17 @@ class Client:
         return self._credentials.redact(reply.body[:20_000].decode(errors="replace"))[:1000]
 
 
-def _decoded(reply: Reply) -> str | bytes:
-    """JSON is Unicode whatever the header claims, so a declared charset is only tried on what is not UTF-8."""
-    charset = re.search(r"charset=\"?([\w-]+)", reply.headers.get("content-type", ""), re.IGNORECASE)
-    try:
-        reply.body.decode()
-    except UnicodeDecodeError:
+def _encoding(reply: Reply) -> tuple[str, bool]:
+    """Returns a reply's encoding, and whether that is a guess. The header's counts only for what is not UTF-8."""
+    declared = None
+    is_plain = is_utf8(reply.body)
+    if not is_plain and (charset := _CHARSET.search(reply.headers.get("content-type", ""))):
         with suppress(LookupError):
-            return reply.body.decode(charset[1]) if charset else reply.body
-    return reply.body
+            declared = codecs.lookup(charset[1]).name
+    if evident := evident_encoding(reply.body[:4096], declared):
+        return evident, False
+    guess = None if is_plain else guess_code_page(reply.body, [reply.body])
+    return guess or "utf-8", guess is not None
 
 
 def _asked_wait(reply: Reply) -> timedelta | None:

@@ -3,13 +3,17 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from io import StringIO
 from typing import Any
 
 import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
+from goldseam.formats.base import FormatOptions
+from goldseam.formats.json.envelope import guess_envelope
 from goldseam.formats.json.paths import ABSENT, records_at, value_at
+from goldseam.formats.json.stream import JsonStream
 from goldseam.sources.base import SourceContext
 from goldseam.sources.rest.client import Client, Page
 from goldseam.sources.rest.config import Paginate, RestEntity
@@ -18,7 +22,6 @@ from goldseam.sources.rest.urls import followed, with_params
 ERROR_KEYS = {"error", "errors"}
 
 _HOLDERS = ("", "meta.", "pagination.", "paging.", "meta.pagination.", "response_metadata.", "page_info.", "pageInfo.")
-_RECORD_KEYS = ("data", "items", "results", "records", "value", "rows", "content", "entries", "elements", "result")
 
 
 def _anywhere(*names: str) -> tuple[str, ...]:
@@ -47,19 +50,6 @@ def _may_hold(document: dict[str, Any], path: str) -> bool:
     return path in document or path.partition(".")[0] in document
 
 
-def records_path(document: Any) -> str | None:
-    """Where an undeclared envelope plainly keeps its records. A document with an id is itself a record."""
-    if not isinstance(document, dict) or "id" in document:
-        return None
-    lists = [key for key in _RECORD_KEYS if isinstance(document.get(key), list)]
-    return lists[0] if len(lists) == 1 else None
-
-
-def lists_of_records(document: Any) -> list[str]:
-    members = document.items() if isinstance(document, dict) else ()
-    return [key for key, value in members if isinstance(value, list) and value and isinstance(value[0], dict)]
-
-
 def check_for_error(document: Any, what: str) -> None:
     """Some APIs report a failure with status 200, and it must not pass for the last page."""
     if isinstance(document, dict) and any(
@@ -77,6 +67,7 @@ class Pages:
         self._report = context.report
         self._paging = entity.paginate
         self._records_path = entity.records
+        self._options = FormatOptions(table=context.spec.name, expected=context.spec.expected_names)
         self._envelope: set[str] = set()
         self._pages = self._count = 0
         self._total: int | None = None
@@ -92,7 +83,7 @@ class Pages:
         self._pages = 1
         page = self._client.get(self._first, self._what)
         assert page is not None
-        yield from self._records_of(page.document)
+        yield from self._records_of(page)
         if sign := _sign_of_more(page) or ((_page_count(page) or 0) > 1 and "a count of several pages"):
             self.notes.append(f"The reply has {sign}, but only its first page was read. Declare `paginate:` for more.")
 
@@ -111,7 +102,7 @@ class Pages:
             if page is None:
                 self.notes.append(f"Page {self._pages:,} was not found, which was taken for the end.")
                 return
-            records = self._records_of(page.document)
+            records = self._records_of(page)
             if records and not _is_new(repr(records), received):
                 raise self._repeats(paging, "records")
             self._count += len(records)
@@ -127,10 +118,14 @@ class Pages:
         self._pages += 1
         self._report(f"reading page {self._pages:,}")
 
-    def _records_of(self, document: Any) -> list[Any]:
+    def _records_of(self, page: Page) -> list[Any]:
+        document = page.document
+        if page.guessed_encoding:
+            note = f"A reply is not UTF-8 and names no charset, so it was read as {page.guessed_encoding}."
+            self.notes += [] if note in self.notes else [note]
         if self._pages == 1:
             self._envelope = set(document) if isinstance(document, dict) else set()
-            self._records_path = self._records_path or self._guessed_path(document)
+            self._records_path = self._records_path or self._guessed_path(page)
         path = self._records_path
         if not path and isinstance(document, dict) and (self._paging or document.keys() <= ERROR_KEYS):
             check_for_error(document, self._what)
@@ -145,9 +140,11 @@ class Pages:
                 return []
         return list(records_at(document, path, f"The reply for {self._what}"))
 
-    def _guessed_path(self, document: Any) -> str | None:
-        path = records_path(document)
-        lists = lists_of_records(document)
+    def _guessed_path(self, page: Page) -> str | None:
+        envelope = guess_envelope(JsonStream(self._what, StringIO(page.text)), self._options)
+        lists = [path for path in envelope.lists if path in page.document and path not in ERROR_KEYS]
+        path = None if envelope.path in ERROR_KEYS else envelope.path
+        # A page is never itself a record.
         if path is None and self._paging and len(lists) == 1:
             path = lists[0]
         if path:
