@@ -1,6 +1,5 @@
 """Finds the faults in a contract that only its formats, patterns and SQL can show. No data is touched."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -11,12 +10,21 @@ from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import own_sql, row_schema
-from goldseam.engines.base import Cause, Engine, EngineError
+from goldseam.engines.base import Engine, EngineError
 from goldseam.engines.dialects.regex import to_java
 from goldseam.engines.translate.sql import translated
 
+Fault = tuple[KeyPath, str]
 
-def contract_faults(engine: Engine, contract: Contract, written_in: str) -> Iterator[tuple[KeyPath, str]]:
+
+class ExpectationError(EngineError):
+    """The SQL of a model's expectation is wrong, and not the model's own."""
+
+    def __init__(self, name: str, error: EngineError) -> None:
+        super().__init__(error.cause, f"In the expectation {name}: {error.summary}")
+
+
+def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_spark: bool = False) -> Iterator[Fault]:
     sql = engine.dialect
     usable = [name for name, column in contract.columns.items() if not column.sql]
     for name, column in contract.columns.items():
@@ -33,30 +41,25 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str) -> Iter
             try:
                 own_sql(engine, contract, f"column {name}", column.sql, usable, written_in)
             except EngineError as error:
-                yield ("columns", name, "sql"), str(error)
+                if not for_spark or is_certain_on_spark(error, written_in):
+                    yield ("columns", name, "sql"), str(error)
             usable.append(name)
     for name, expectation in contract.expectations.items():
         try:
             own_sql(engine, contract, f"expectation {name}", expectation.sql, usable, written_in, pa.bool_())
         except EngineError as error:
-            yield ("expectations", name, "sql"), str(error)
+            if not for_spark or is_certain_on_spark(error, written_in):
+                yield ("expectations", name, "sql"), str(error)
 
 
-Fault = tuple[KeyPath, str]
-
-_ON_ANY_ENGINE = re.compile(
-    r"Referenced column|does not have a column|is not a column|cannot be parsed|must be one statement"
-    r"|expression over one row|true or false|is not RE2|The formats of"
-)
+def is_certain_on_spark(error: EngineError, written_in: str) -> bool:
+    """Returns whether a fault found on DuckDB holds on Spark, whose own SQL may use what DuckDB lacks."""
+    return written_in != "spark" or not error.is_engine_specific
 
 
-def is_certain_on_spark(message: str, written_in: str) -> bool:
-    """Whether a fault found on DuckDB holds on Spark, whose own SQL may use what DuckDB lacks."""
-    return written_in != "spark" or bool(_ON_ANY_ENGINE.search(message))
-
-
-def spark_faults(contract: Contract, written_in: str, on_duckdb: Sequence[Fault]) -> list[Fault]:
-    faults = {at: message for at, message in on_duckdb if is_certain_on_spark(message, written_in)}
+def spark_faults(duckdb: Engine, contract: Contract, written_in: str) -> list[Fault]:
+    """Returns the faults that a contract would have on Spark, found without a cluster."""
+    faults = dict(contract_faults(duckdb, contract, written_in, for_spark=True))
     row = row_schema(contract, contract.columns)
     texts: dict[KeyPath, str | None] = {}
     for name, column in contract.columns.items():
@@ -82,4 +85,4 @@ def require_model_runs_on_spark(
         try:
             row_expression(expectation.sql, schemas[spec.task], written_in, "spark")
         except EngineError as error:
-            raise EngineError(Cause.SQL, f"In the expectation {name}: {error.summary}") from error
+            raise ExpectationError(name, error) from error

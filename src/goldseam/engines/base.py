@@ -72,7 +72,6 @@ class Cause(Enum):
     """The query is wrong whatever the data. The message holds no row's values."""
     DATA = auto()
     """A value broke the query, or a file is not as its scan said. The message may quote it."""
-    CSV = DATA
     STORAGE = auto()
     MEMORY = auto()
 

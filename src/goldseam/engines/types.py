@@ -68,3 +68,7 @@ _NAMED = {
     "date": pa.date32(),
     "timestamp": TIMESTAMP,
 }
+
+
+def holds_map(kind: pa.DataType) -> bool:
+    return pa.types.is_map(kind) or any(holds_map(kind.field(place).type) for place in range(kind.num_fields))

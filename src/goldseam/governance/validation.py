@@ -17,6 +17,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.validation import (
+    ExpectationError,
     contract_faults,
     is_certain_on_spark,
     require_model_runs_on_spark,
@@ -65,10 +66,8 @@ def _contracts(config: ProjectConfig, engine: Engine, engine_type: EngineType) -
     for spec in config.entities.values():
         if spec.contract and spec.entity.contract:
             written = dict(zip(spec.contract.columns, spec.entity.contract.columns, strict=True))
-            faults = list(contract_faults(engine, spec.contract, dialect))
-            if engine_type(spec.engine) == "spark":
-                faults = spark_faults(spec.contract, dialect, faults)
-            for (section, name, key), message in faults:
+            find_faults = spark_faults if engine_type(spec.engine) == "spark" else contract_faults
+            for (section, name, key), message in find_faults(engine, spec.contract, dialect):
                 at = ("entities", spec.name, "contract", section, written.get(str(name), name), key)
                 yield config.files[spec.file].problem(at, message)
 
@@ -91,11 +90,9 @@ def _models(config: ProjectConfig, engine: Engine, engine_type: EngineType) -> I
                 require_model_runs_on_spark(spec, tables_read(spec.sql, dialect), dialect, schemas)
         except (ModelSqlError, EngineError) as error:
             message = error.summary if isinstance(error, EngineError) else str(error)
-            if on_spark and isinstance(error, EngineError) and not is_certain_on_spark(message, dialect):
+            if on_spark and isinstance(error, EngineError) and not is_certain_on_spark(error, dialect):
                 continue
-            key = (
-                "expectations" if message.startswith("In the expectation") else "sql" if spec.model.sql else "sql_file"
-            )
+            key = "expectations" if isinstance(error, ExpectationError) else "sql" if spec.model.sql else "sql_file"
             yield config.files[spec.file].problem((key,), message)
 
 

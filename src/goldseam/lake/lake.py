@@ -67,7 +67,7 @@ class Lake:
 
 def open_table(name: str, folder: Folder, options: Mapping[str, str], version: int | None = None) -> Table | None:
     with storage_errors(name):
-        if "://" not in folder.location and folder.entry("_delta_log") is None:
+        if folder.is_local and folder.entry("_delta_log") is None:
             return None
         try:
             delta = _open_delta(folder, options, version)

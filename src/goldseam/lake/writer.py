@@ -14,6 +14,7 @@ from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Tra
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
+from goldseam.config.table_names import without_schema
 from goldseam.engines.types import plain_type
 from goldseam.lake.drafts import Draft, Layout, row_count
 from goldseam.lake.lake import Lake
@@ -67,7 +68,7 @@ class Writer:
                 url,
                 Schema.from_arrow(layout.schema),
                 partition_by=list(layout.partition_by),
-                name=name.partition(".")[2],
+                name=without_schema(name),
                 description=description,
                 configuration={**_DELTA_PROPERTIES, **properties},
                 storage_options=options,
@@ -196,7 +197,7 @@ class Writer:
         entry = table.log_entry(table.version + 1)
         if entry is None:
             # A request to an object store may still be on its way.
-            if isinstance(error, LoadError) and "://" not in table.folder.location:
+            if isinstance(error, LoadError) and table.folder.is_local:
                 raise NotCommittedError(error.code, error.message) from error
             raise error
         if (entry.stamp or {}).get("commit_id") != commit_id:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from goldseam.config.specs import EntitySpec
+from goldseam.config.table_names import schema_of
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake import compaction
 from goldseam.lake.table import DataFile, Table, storage_errors
@@ -63,7 +64,7 @@ class Maintainer:
     def _remove_files(self, table: Table, done: Maintained) -> Maintained:
         unneeded = compaction.unneeded_files(table, self.clock() - self.retention)
         files = [*unneeded.expired, *unneeded.uncommitted]
-        receipts = self._spent_receipts(table) if table.name.startswith("bronze.") else []
+        receipts = self._spent_receipts(table) if schema_of(table.name) == "bronze" else []
         if not self.dry_run:
             # The lock has been ours since before the listing, so none of these files is a running task's.
             self.locked.confirm()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from goldseam.codes.outcome import Outcome
+from goldseam.config.table_names import schema_of
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.load import load
 from goldseam.pipeline.rebuild import rebuild_bronze, rebuild_silver
@@ -61,7 +62,7 @@ def _work(task: Task) -> list[Outcome]:
 
 
 def _committed(task: Task) -> list[Outcome]:
-    schema = task.request.spec.target.partition(".")[0]
+    schema = schema_of(task.request.spec.target)
     table = task.tables.peek(schema)
     stamps = [entry.stamp for entry in table.log(after=table.version - 1) if entry.stamp] if table else []
     if not stamps or stamps[0].get("attempt_id") != task.request.attempt_id or not stamps[0].get("is_last"):

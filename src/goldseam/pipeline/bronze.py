@@ -14,6 +14,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
 from goldseam.engines.csv_copy import CsvCopier
+from goldseam.engines.types import holds_map
 from goldseam.formats.base import AUDIT_SCHEMA, Part
 from goldseam.lake.drafts import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
 from goldseam.lake.selection import Selection
@@ -127,13 +128,12 @@ def _write_group(
 
 def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
     """The parts to read again the slow way. Raises if that cannot help."""
-    quick = [part for part in parts if isinstance(part.scan, CsvScan)]
-    if quick and error.cause in (Cause.CSV, Cause.DATA):
+    if error.cause is not Cause.DATA:
+        raise error
+    if quick := [part for part in parts if isinstance(part.scan, CsvScan)]:
         return [part for part in quick if len(quick) > 1 and not _can_scan(engine, part)] or quick
-    if error.cause in (Cause.CSV, Cause.DATA):
-        names = ", ".join(part.name for part in parts[:5])
-        raise LoadError(Code.RAW_UNREADABLE, f"{names} cannot be read; the event log has the cause.", str(error))
-    raise error
+    names = ", ".join(part.name for part in parts[:5])
+    raise LoadError(Code.RAW_UNREADABLE, f"{names} cannot be read; the event log has the cause.", str(error))
 
 
 def _can_scan(engine: Engine, part: Part) -> bool:
@@ -155,7 +155,7 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
     sql = task.engine.dialect
     # Spark cannot compare maps, but their text will do.
     values = [
-        sql.as_text(sql.name(field.name), field.type) if "map<" in str(field.type) else sql.name(field.name)
+        sql.as_text(sql.name(field.name), field.type) if holds_map(field.type) else sql.name(field.name)
         for field in bronze_rows.data_fields(bronze.schema)
     ]
     compared = ", ".join([*values, "_source_file", "_row_number", "_malformed"])

@@ -13,7 +13,9 @@ from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import silver_name
 from goldseam.config.names import column_names
 from goldseam.config.specs import ModelSpec
+from goldseam.config.table_names import schema_of
 from goldseam.contracts.expressions import row_expression
+from goldseam.contracts.validation import ExpectationError
 from goldseam.contracts.verdict import broken_expectations
 from goldseam.engines.base import Cause, Engine, EngineError, Relation
 from goldseam.engines.types import plain_type
@@ -73,7 +75,7 @@ def count_violations(
             if engine.schema(f"SELECT {condition} FROM {rows} AS r").field(0).type != pa.bool_():
                 raise EngineError(Cause.SQL, "It must be true or false for each row.")
         except EngineError as error:
-            raise EngineError(error.cause, f"In the expectation {name}: {error.summary}") from error
+            raise ExpectationError(name, error) from error
         [(broken[name],)] = engine.rows(f"SELECT count(*) FROM {rows} AS r WHERE NOT {condition}")
     return {name: count for name, count in broken.items() if count}
 
@@ -83,7 +85,7 @@ def _open_inputs(task: Task, names: tuple[str, ...]) -> tuple[dict[str, Relation
     relations: dict[str, Relation] = {}
     versions: dict[str, dict[str, object]] = {}
     for name in names:
-        if name.startswith("control."):
+        if schema_of(name) == "control":
             relations[name] = catalog.relation(task.engine, name) or ""
             continue
         table = catalog.table(name)
@@ -101,7 +103,7 @@ def _open_inputs(task: Task, names: tuple[str, ...]) -> tuple[dict[str, Relation
 
 def _is_unwritten(table: Table) -> bool:
     """A table is made empty and then filled, and a kill can fall in between."""
-    return table.version == 0 and not table.files and table.name.startswith(("silver.", "gold."))
+    return table.version == 0 and not table.files and schema_of(table.name) in ("silver", "gold")
 
 
 def _judge(task: Task, spec: ModelSpec, rows: int, broken: dict[str, int]) -> Outcome:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code, Role
 from goldseam.config.specs import TableSpec, owner_of
+from goldseam.config.table_names import schema_of
 from goldseam.lake.drafts import Layout
 from goldseam.lake.table import LogEntry, Table
 from goldseam.lake.writer import Change, Writer, require_plain
@@ -132,7 +133,7 @@ class OwnTables:
         return self.trust(schema)
 
     def keep(self, table: Table) -> Table:
-        self._open[table.name.partition(".")[0]] = table
+        self._open[schema_of(table.name)] = table
         return table
 
     def trust(self, schema: str) -> Table:
