@@ -2,9 +2,11 @@
 
 import json
 import random
+import sys
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal as D
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +16,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.engines.base import Cause, CsvScan, EngineError
 from goldseam.engines.opening import open_engine
 from goldseam.formats import base
+from goldseam.formats.json import lines as json_lines
 from goldseam.storage.folder import LocalFolder
 from tests.support.landing import Landing
 from tests.support.spark import LOCAL, NEEDS_SPARK
@@ -98,10 +101,31 @@ def test_json_lines_keep_their_digits_key_order_and_broken_lines(read):
     assert read("t.jsonl", text) == "executors"
 
 
-def test_ordinary_json_lines_are_never_odd(engine, tmp_path):
-    rng, path = random.Random(8), tmp_path / "t.jsonl"
-    path.write_text("\n".join([*(json_line(rng) for _ in range(50)), json.dumps({"a": ["é\n"] * 30_000})]), "utf-8")
-    assert engine.json_lines(str(path), " ", 100).odd_count == 0
+def test_long_and_deep_json_lines_stay_on_the_executors(read):
+    rng = random.Random(8)
+    lines = [
+        *(json_line(rng) for _ in range(50)),
+        json.dumps({"a": ["é\n"] * 30_000}),
+        "\n" * 15_000,
+        '{"a":[[[[[[[1]]]]]]]}',
+    ]
+    assert read("t.jsonl", "\n".join(lines)) == "executors"
+
+
+def test_the_driver_reads_json_lines_if_the_executors_lack_goldseam(read, monkeypatch):
+    def parse_lines(lines):
+        raise AssertionError("never sent")
+
+    # A function is sent by its name, so the executors try to import a module that only this process has.
+    parse_lines.__module__, parse_lines.__qualname__ = "only_on_the_driver", "parse_lines"
+    monkeypatch.setitem(sys.modules, "only_on_the_driver", SimpleNamespace(parse_lines=parse_lines))
+    monkeypatch.setattr(json_lines, "parse_lines", parse_lines)
+    assert read("t.jsonl", '{"a":1.50}\n' * 1000) == "driver"
+
+
+def test_the_driver_reads_json_lines_if_the_executors_have_another_release(read, monkeypatch):
+    monkeypatch.setattr("goldseam.engines.spark.engine.version", lambda _: "0.0.1")
+    assert read("t.jsonl", '{"a":1.50}\n' * 1000) == "driver"
 
 
 ROWS = "".join(f"{n},é{n}\n" for n in range(1, 700))

@@ -1,6 +1,6 @@
 """What the rest of Goldseam asks of an engine, and the scans that it hands one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
@@ -154,25 +154,17 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class JsonLines:
-    """A file's lines that are not blank, each with its `number`, counted from 1."""
-
-    plain: Relation
-    """`members`, a map from each key of the line's object to its value's text."""
-    values: Relation
-    """The same members, one to a row: `key`, `text` and `is_number`."""
-    odd: Relation
-    """`line`, for each one that the executors cannot be sure to read exactly."""
-    odd_count: int
-    keys: Mapping[str, tuple[int, int]]
-    """The first plain line that has each key, and the key's place in that line."""
+LineParser = Callable[[list[bytes]], pa.RecordBatch]
+"""Turns consecutive lines of a file, without their ends, into rows. It is sent to the executors by its name."""
 
 
 @runtime_checkable
 class Cluster(Engine, Protocol):
-    def json_lines(self, location: str, blank: str, most_keys: int) -> JsonLines | None:
-        """None where the file is not UTF-8, or has too many keys. `blank` is the characters to trim from a line."""
+    def parse_lines(self, location: str, parse: LineParser, schema: pa.Schema) -> Relation:
+        """Has the executors parse a file's lines, and adds `_row_number`. A line ends at LF, CRLF or CR.
+
+        It is an `EngineError` if `parse` raises, or if the executors' Python lacks this version of Goldseam.
+        """
 
     def sound_rows(self, scan: ParquetScan, earliest: date) -> int:
         """Decodes every value, and counts the rows whose values fit their types, with no date before `earliest`."""

@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,13 +18,12 @@ import pyarrow.parquet as pq
 
 from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.codes.registry import Code
-from goldseam.engines.base import CsvScan, JsonLines, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.csv import csv_relation
 from goldseam.engines.spark.errors import translated
-from goldseam.engines.spark.json import json_lines
-from goldseam.engines.spark.lines import LINES
+from goldseam.engines.spark.lines import LINES, numbered, parsed_blocks
 from goldseam.engines.spark.parquet import Frame, arrow_type, parquet_relation, read_parquet, sound_rows_query
 from goldseam.engines.spark.sessions import Session, TaskSession
 from goldseam.engines.spark.storage import Stores, hadoop_glob, is_awkward
@@ -79,9 +80,13 @@ class SparkEngine:
                 self._csv_files[scan] = csv_relation(self, scan, self._lines(scan.path, "\n"))
             return self._csv_files[scan]
 
-    def json_lines(self, location: str, blank: str, most_keys: int) -> JsonLines | None:
-        with self._spark():
-            return json_lines(self, self._lines(location, None), blank, most_keys)
+    def parse_lines(self, location: str, parse: LineParser, schema: pa.Schema) -> Relation:
+        with self._spark() as session:
+            lines = session.sql(f"SELECT block, CAST(line AS BINARY) AS line FROM {self._lines(location, None)}")
+            columns = ", ".join(f"{field.name} {self.dialect.type(field.type)}" for field in schema)
+            parsing = partial(parsed_blocks, parse, version("goldseam"))
+            rows = self._view(lines.mapInArrow(parsing, f"{columns}, block BIGINT, place BIGINT"))
+        return numbered(self, self.stage(f"SELECT * FROM {rows}"))
 
     def sound_rows(self, scan: ParquetScan, earliest: date) -> int:
         return int(self.rows(sound_rows_query(self.scan(scan), scan.schema, earliest))[0][0])

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -243,6 +244,9 @@ def _launch(master: str | None, options: Mapping[str, str], ending: ExitStack) -
         raise LoadError(Code.CFG_INVALID, "The Spark engine needs Java 17 or later. Install a JDK, or set JAVA_HOME.")
     master = master or "local[*]"
     defaults = _LOCAL_DEFAULTS if master.startswith("local") else _CLUSTER_DEFAULTS
+    if master.startswith("local"):
+        # The executors parse JSON Lines with Goldseam, which the first python3 on the path may not have.
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     ending.callback(_end_jvm)
     session = SparkSession.builder.master(master).config(map={**_DEFAULTS, **defaults, **options}).getOrCreate()
     ending.callback(session.stop)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -43,14 +43,21 @@ def stage_records(
     one with half of a surrogate pair, which UTF-8 cannot store. `line` says where the latest record stands, for errors.
     """
     with StagingWriter(engine, folder) as stage:
-        table = _TextTable(stage)
+        table = TextTable()
+
+        def flush() -> None:
+            batch = table.take()
+            stage.add(len(batch.rows), batch.columns, batch.malformed)
+
         for number, record in enumerate(records, 1):
             try:
                 table.add(record)
             except (TooDeep, _PastLimit) as cause:
                 place = f"line {line():,}" if line else f"record {number:,}"
                 raise LoadError(Code.RAW_UNREADABLE, f"{name}, {place}: {cause}.") from None
-        table.flush()
+            if table.is_full:
+                flush()
+        flush()
     return Part(name, tuple(table.positions), stage.scan(len(table.positions)), dots=table.dots)
 
 
@@ -58,11 +65,19 @@ class _PastLimit(Exception):
     pass
 
 
-class _TextTable:
-    def __init__(self, stage: StagingWriter) -> None:
+class TextBatch(NamedTuple):
+    rows: list[dict[str, str | None]]
+    columns: dict[int, pa.Array]
+    """The same values, by position."""
+    malformed: pa.Array | None
+
+
+class TextTable:
+    """Records waiting to become a batch of text, and the columns of all those seen so far."""
+
+    def __init__(self) -> None:
         self.positions: dict[str, int] = {}
         self.dots = defaultdict[int, Dots](Dots)
-        self._stage = stage
         self._rows: list[dict[str, str | None]] = []
         self._malformed: dict[int, str] = {}
         self._characters = self._values = 0
@@ -75,15 +90,17 @@ class _TextTable:
             self._malformed[len(self._rows)] = _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
         self._rows.append(row or {})
         self._values += len(self._rows[-1])
-        if (
+
+    @property
+    def is_full(self) -> bool:
+        return (
             self._characters > _BATCH_CHARACTERS
             or self._values > _BATCH_VALUES
             or len(self._rows) >= _BATCH_ROWS
             or len(self._rows) * len(self.positions) > _BATCH_CELLS
-        ):
-            self.flush()
+        )
 
-    def flush(self) -> None:
+    def take(self) -> TextBatch:
         rows, columns = self._rows, {}
         for key in set().union(*rows):
             position, values = self.positions[key], [row.get(key) for row in rows]
@@ -91,8 +108,8 @@ class _TextTable:
             fractions = [value for value in values if type(value) is Number and "." in value]
             self.dots[position] |= Dots.seen(texts, fractions) | Dots.seen_inside(texts)
         malformed = pa.array(map(self._malformed.get, range(len(rows))), pa.string()) if self._malformed else None
-        self._stage.add(len(rows), columns, malformed)
         self._rows, self._malformed, self._characters, self._values = [], {}, 0, 0
+        return TextBatch(rows, columns, malformed)
 
     def _row(self, record: Any) -> dict[str, str | None] | None:
         if type(record) is not dict and (isinstance(record, RepeatedKeys) or not isinstance(record, Mapping)):
