@@ -5,8 +5,8 @@ import pytest
 from deltalake import DeltaTable, TableFeatures, write_deltalake
 
 from goldseam.codes.errors import LoadError
-from goldseam.lake.drafts import Layout, write_drafts
 from goldseam.lake.lake import Lake
+from goldseam.lake.staged_files import Layout, write_drafts
 from goldseam.lake.writer import Change, Writer
 
 LAYOUT = Layout(pa.schema([("n", pa.int64())]))

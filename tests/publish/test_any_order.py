@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from goldseam.config.contract import WriteModeName
-from goldseam.lake.drafts import Layout, write_drafts
 from goldseam.lake.lake import Lake
+from goldseam.lake.staged_files import Layout, write_drafts
 from goldseam.lake.writer import Change, Writer
 from goldseam.publish.base import Update, union
 from goldseam.publish.registry import WRITE_MODES

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from goldseam.lake.drafts import _footer
+from goldseam.lake.staged_files import _footer
 from goldseam.storage.folder import open_folder
 from tests.support.object_stores import SECRET, proxy
 

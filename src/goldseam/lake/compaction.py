@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
-from goldseam.lake.drafts import Draft, Layout, row_count, write_drafts
+from goldseam.lake.staged_files import Draft, Layout, row_count, write_drafts
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.storage.base import Entry
 

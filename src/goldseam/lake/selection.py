@@ -6,7 +6,7 @@ from typing import Any
 
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
-from goldseam.lake.drafts import Draft, Layout, write_drafts
+from goldseam.lake.staged_files import Draft, Layout, write_drafts
 from goldseam.lake.table import Bounds, DataFile, Table
 
 Match = Mapping[str, Collection[Any]]

@@ -16,8 +16,8 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.table_names import without_schema
 from goldseam.engines.types import plain_type
-from goldseam.lake.drafts import Draft, Layout, row_count
 from goldseam.lake.lake import Lake
+from goldseam.lake.staged_files import Draft, Layout, row_count
 from goldseam.lake.statistics import file_statistics
 from goldseam.lake.table import STAMP, DataFile, Table, delta_access, storage_errors
 

@@ -17,8 +17,8 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.table_names import without_schema
 from goldseam.lake import compaction
-from goldseam.lake.drafts import Draft, Layout
 from goldseam.lake.lake import Lake
+from goldseam.lake.staged_files import Draft, Layout
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import Change, Writer
 from goldseam.pipeline.tables import STORE_ID

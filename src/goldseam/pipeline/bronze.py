@@ -16,8 +16,8 @@ from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFi
 from goldseam.engines.csv_copy import CsvCopier
 from goldseam.engines.types import holds_map
 from goldseam.formats.base import AUDIT_SCHEMA, Part
-from goldseam.lake.drafts import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
 from goldseam.lake.selection import Selection
+from goldseam.lake.staged_files import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries

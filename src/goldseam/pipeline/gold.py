@@ -19,7 +19,7 @@ from goldseam.contracts.validation import ExpectationError
 from goldseam.contracts.verdict import broken_expectations
 from goldseam.engines.base import Cause, Engine, EngineError, Relation
 from goldseam.engines.types import plain_type
-from goldseam.lake.drafts import Layout, draft_relation, row_count, write_drafts
+from goldseam.lake.staged_files import Layout, draft_relation, row_count, write_drafts
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline.task import Task

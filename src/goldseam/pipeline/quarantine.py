@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from goldseam.contracts.rules import ROW
-from goldseam.lake.drafts import Draft, Layout, write_drafts
 from goldseam.lake.selection import Selection
+from goldseam.lake.staged_files import Draft, Layout, write_drafts
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import ADDED, data_fields, text_as_sent

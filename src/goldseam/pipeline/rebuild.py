@@ -10,7 +10,7 @@ from goldseam.codes.phrases import plural, run_hint
 from goldseam.codes.registry import Code, Status
 from goldseam.contracts.binding import require_known_columns
 from goldseam.engines.base import Relation
-from goldseam.lake.drafts import (
+from goldseam.lake.staged_files import (
     MAX_PARTITIONS,
     Draft,
     Layout,

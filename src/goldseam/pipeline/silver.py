@@ -10,7 +10,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
-from goldseam.lake.drafts import Draft, Layout, draft_relation, write_drafts
+from goldseam.lake.staged_files import Draft, Layout, draft_relation, write_drafts
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries

@@ -12,7 +12,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code, Role
 from goldseam.config.specs import TableSpec, owner_of
 from goldseam.config.table_names import schema_of
-from goldseam.lake.drafts import Layout
+from goldseam.lake.staged_files import Layout
 from goldseam.lake.table import LogEntry, Table
 from goldseam.lake.writer import Change, Writer, require_plain
 from goldseam.state import tables
