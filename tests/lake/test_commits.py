@@ -6,7 +6,7 @@ from deltalake import DeltaTable, TableFeatures, write_deltalake
 
 from goldseam.codes.errors import LoadError
 from goldseam.lake.lake import Lake
-from goldseam.lake.staged_files import Layout, write_drafts
+from goldseam.lake.staged_files import Layout, stage_files
 from goldseam.lake.writer import Change, Writer
 
 LAYOUT = Layout(pa.schema([("n", pa.int64())]))
@@ -22,7 +22,7 @@ def data_files(writer):
 
 
 def one_row(engine, layout=LAYOUT):
-    return Change(write_drafts(engine, "SELECT 1 AS n", layout))
+    return Change(stage_files(engine, "SELECT 1 AS n", layout))
 
 
 @pytest.fixture(params=[0, 1], ids=["new", "written"])

@@ -10,7 +10,7 @@ import pytest
 
 from goldseam.config.contract import WriteModeName
 from goldseam.lake.lake import Lake
-from goldseam.lake.staged_files import Layout, write_drafts
+from goldseam.lake.staged_files import Layout, stage_files
 from goldseam.lake.writer import Change, Writer
 from goldseam.publish.base import Update, union
 from goldseam.publish.registry import WRITE_MODES
@@ -69,7 +69,7 @@ def test_applying_in_any_order_gives_the_table_from_scratch(engine, tmp_path, na
         removed = [day for day in touched if accepted.pop(day, None)]
         rewrite = mode.apply(engine, table, Update(added, removed, Others(engine, dict(accepted))))
         rows = f"SELECT * FROM {union(sql, mode.schema, rewrite.add)} AS r"
-        table = writer.apply(table, Change(write_drafts(engine, rows, layout) if rewrite.add else [], rewrite.remove))
+        table = writer.apply(table, Change(stage_files(engine, rows, layout) if rewrite.add else [], rewrite.remove))
         accepted |= added
         whole = accepted and mode.from_scratch(sql, mode.union(sql, accepted.values()), accepted)
         assert bag(engine, mode, table.relation(engine)) == (bag(engine, mode, whole) if whole else {})

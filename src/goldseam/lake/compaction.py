@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
-from goldseam.lake.staged_files import Draft, Layout, row_count, write_drafts
+from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.storage.base import Entry
 
@@ -37,17 +37,17 @@ def small_file_groups(table: Table) -> list[list[DataFile]]:
     return [group for groups in partitions.values() for group in groups if len(group) > 1]
 
 
-def merged(engine: Engine, table: Table, group: Sequence[DataFile]) -> list[Draft]:
+def merged(engine: Engine, table: Table, group: Sequence[DataFile]) -> list[StagedFile]:
     query = f"SELECT * FROM {table.relation(engine, group)} AS t"
-    drafts = write_drafts(engine, query, Layout(table.schema, table.partition_by), group[0].partition)
+    staged = stage_files(engine, query, Layout(table.schema, table.partition_by), group[0].partition)
     logged = [file.rows for file in group]
-    if None not in logged and row_count(drafts) != sum(filter(None, logged)):
+    if None not in logged and row_count(staged) != sum(filter(None, logged)):
         raise LoadError(
             Code.OPS_IDEMPOTENCY,
             f"The data files of {table.name} do not hold the rows that its log counts. A rebuild restores it.",
             next_command=f"goldseam rebuild {table.name}",
         )
-    return drafts
+    return staged
 
 
 def has_checkpoint(table: Table) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
-from goldseam.lake.staged_files import Draft, Layout, write_drafts
+from goldseam.lake.staged_files import Layout, StagedFile, stage_files
 from goldseam.lake.table import Bounds, DataFile, Table
 
 Match = Mapping[str, Collection[Any]]
@@ -44,7 +44,7 @@ class Selection:
         rows = self.table.relation(engine, whole + mixed)
         return f"(SELECT * FROM {rows} AS t WHERE {self.condition(engine.dialect)})" if mixed else rows
 
-    def removal(self, engine: Engine) -> tuple[list[DataFile], list[Draft]]:
+    def removal(self, engine: Engine) -> tuple[list[DataFile], list[StagedFile]]:
         """The files to remove, and those that keep their other rows."""
         whole, mixed = self.files()
         condition = self.condition(engine.dialect)
@@ -54,7 +54,7 @@ class Selection:
         if not mixed:
             return whole, []
         others = f"SELECT * FROM {self.table.relation(engine, mixed)} AS t WHERE NOT {condition}"
-        return whole + mixed, write_drafts(engine, others, Layout(self.table.schema, self.table.partition_by))
+        return whole + mixed, stage_files(engine, others, Layout(self.table.schema, self.table.partition_by))
 
 
 def _is_only(bounds: Bounds, values: Collection[Any]) -> bool:

@@ -33,30 +33,30 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Draft:
+class StagedFile:
     location: str
     size: int
     footer: pq.FileMetaData
     partition: Mapping[str, Any]
 
 
-def row_count(drafts: Sequence[Draft]) -> int:
-    return sum(draft.footer.num_rows for draft in drafts)
+def row_count(staged: Sequence[StagedFile]) -> int:
+    return sum(file.footer.num_rows for file in staged)
 
 
-def draft_relation(engine: Engine, drafts: Sequence[Draft], schema: pa.Schema) -> Relation:
-    return engine.scan(ParquetScan(tuple(ParquetFile(draft.location, draft.partition) for draft in drafts), schema))
+def staged_relation(engine: Engine, staged: Sequence[StagedFile], schema: pa.Schema) -> Relation:
+    return engine.scan(ParquetScan(tuple(ParquetFile(file.location, file.partition) for file in staged), schema))
 
 
-def write_drafts(
+def stage_files(
     engine: Engine, query: str, layout: Layout, constants: Mapping[str, Any] | None = None, scans: Sequence[Scan] = ()
-) -> list[Draft]:
+) -> list[StagedFile]:
     """Writes a query's rows in the layout's types. `constants` are columns known to have one value throughout."""
     sql, constants = engine.dialect, constants or {}
     columns = ", ".join(f"{sql.cast('r.' + sql.name(f.name), f.type)} AS {sql.name(f.name)}" for f in layout.stored)
     if set(layout.partition_by) <= set(constants):
         folder = engine.write(f"SELECT {columns} FROM ({query}) AS r", scans=scans)
-        return _drafts(folder, "", {name: constants[name] for name in layout.partition_by})
+        return _files_in(folder, "", {name: constants[name] for name in layout.partition_by})
     # Folders are named by a number, since engines differ in how they spell values in paths.
     rows, names = engine.stage(query), sql.names(layout.partition_by)
     numbered = f"SELECT {names}, row_number() OVER (ORDER BY {names}) AS {_PART}"
@@ -67,13 +67,13 @@ def write_drafts(
     joined = f"FROM {rows} AS r JOIN {parts} AS p ON {sql.same(layout.partition_by, 'r', 'p')}"
     folder = engine.write(f"SELECT {columns}, p.{_PART} {joined}", split_by=_PART)
     engine.drop(rows, parts)
-    return [draft for number, values in partitions.items() for draft in _drafts(folder, f"{_PART}={number}", values)]
+    return [file for number, values in partitions.items() for file in _files_in(folder, f"{_PART}={number}", values)]
 
 
-def copy_csv_drafts(
+def stage_csv_copies(
     engine: CsvCopier, copies: Sequence[CsvCopy], layout: Layout, partition: Mapping[str, Any]
-) -> list[Draft]:
-    return _drafts(engine.copy_csv(copies, layout.stored), "", partition)
+) -> list[StagedFile]:
+    return _files_in(engine.copy_csv(copies, layout.stored), "", partition)
 
 
 def require_usable_partitions(partitions: Sequence[Mapping[str, Any]]) -> None:
@@ -96,13 +96,13 @@ def require_usable_partitions(partitions: Sequence[Mapping[str, Any]]) -> None:
 _UNSAFE = (float, bytes, datetime, list, dict)
 
 
-def _drafts(folder: Folder, prefix: str, partition: Mapping[str, Any]) -> list[Draft]:
+def _files_in(folder: Folder, prefix: str, partition: Mapping[str, Any]) -> list[StagedFile]:
     with storage_errors("The scratch folder"):
         entries = [entry for entry in folder.walk(prefix) if entry.path.endswith(".parquet")]
-        drafts = in_parallel(
-            lambda file: Draft(folder.uri(file.path), file.size, _footer(folder, file), partition), entries
+        staged = in_parallel(
+            lambda file: StagedFile(folder.uri(file.path), file.size, _footer(folder, file), partition), entries
         )
-    return [draft for draft in drafts if draft.footer.num_rows]
+    return [file for file in staged if file.footer.num_rows]
 
 
 def _footer(folder: Folder, file: Entry) -> pq.FileMetaData:

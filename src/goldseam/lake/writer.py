@@ -17,7 +17,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.table_names import without_schema
 from goldseam.engines.types import plain_type
 from goldseam.lake.lake import Lake
-from goldseam.lake.staged_files import Draft, Layout, row_count
+from goldseam.lake.staged_files import Layout, StagedFile, row_count
 from goldseam.lake.statistics import file_statistics
 from goldseam.lake.table import STAMP, DataFile, Table, delta_access, storage_errors
 
@@ -35,7 +35,7 @@ class NotCommittedError(LoadError):
 
 @dataclass(frozen=True)
 class Change:
-    add: Sequence[Draft] = ()
+    add: Sequence[StagedFile] = ()
     remove: Sequence[DataFile] = ()
     new_schema: pa.Schema | None = None
     """Replaces the table's schema and every one of its files."""
@@ -94,20 +94,20 @@ class Writer:
     def apply(self, table: Table, change: Change) -> Table:
         self.lake.require_conditional_writes(table.name)
         schema = change.new_schema or table.schema
-        for draft in change.add:
-            _require_footer_fits(table, draft, schema)
-        paths = [_new_path(draft) for draft in change.add]
+        for file in change.add:
+            _require_footer_fits(table, file, schema)
+        paths = [_new_path(file) for file in change.add]
         now = int(time.time() * 1000)
         actions: list[AddAction | RemoveAction] = [
             AddAction(
                 path,
-                draft.size,
-                _spelled(draft.partition),
+                file.size,
+                _spelled(file.partition),
                 now,
                 change.changes_rows,
-                file_statistics(draft.footer, schema, change.indexed),
+                file_statistics(file.footer, schema, change.indexed),
             )
-            for path, draft in zip(paths, change.add, strict=True)
+            for path, file in zip(paths, change.add, strict=True)
         ]
         actions += [
             RemoveAction(file.path, change.changes_rows, now, file.size, _spelled(file.partition))
@@ -123,7 +123,7 @@ class Writer:
 
         try:
             with storage_errors(table.name):
-                table.folder.move_in({draft.location: path for path, draft in zip(paths, change.add, strict=True)})
+                table.folder.move_in({file.location: path for path, file in zip(paths, change.add, strict=True)})
             return self._commit(table, commit, change.marks, change.note, change if mode == "append" else None)
         except BaseException as error:
             # Files whose commit may yet turn out to have landed are left for `maintain` to judge.
@@ -227,13 +227,13 @@ def _overtaken(table: Table) -> NotCommittedError:
     return NotCommittedError(Code.OPS_STORAGE, message)
 
 
-def _require_footer_fits(table: Table, draft: Draft, schema: pa.Schema) -> None:
+def _require_footer_fits(table: Table, file: StagedFile, schema: pa.Schema) -> None:
     expected = [(field.name, field.type) for field in Layout(schema, table.partition_by).stored]
-    written = draft.footer.schema.to_arrow_schema()
+    written = file.footer.schema.to_arrow_schema()
     found = [
         (field.name, field.type if pa.types.is_primitive(field.type) else plain_type(field.type)) for field in written
     ]
-    if found != expected or set(draft.partition) != set(table.partition_by):
+    if found != expected or set(file.partition) != set(table.partition_by):
         differing = sorted(f"{name} {kind}" for name, kind in {*found} ^ {*expected})
         raise LoadError(
             Code.UNEXPECTED, f"A file written for {table.name} does not fit its schema: {', '.join(differing)}."
@@ -249,10 +249,10 @@ def _spelled(partition: Mapping[str, Any]) -> dict[str, str | None]:
     return {name: spell(value) for name, value in partition.items()}
 
 
-def _new_path(draft: Draft) -> str:
+def _new_path(file: StagedFile) -> str:
     """Readers take partition values from the log, so the folders' names may be cut to fit any file system."""
     folders = [
         f"{quote(name, safe='')}={'__HIVE_DEFAULT_PARTITION__' if value is None else quote(value[:18], safe='')}"
-        for name, value in _spelled(draft.partition).items()
+        for name, value in _spelled(file.partition).items()
     ]
     return "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])

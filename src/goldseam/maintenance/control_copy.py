@@ -18,7 +18,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.table_names import without_schema
 from goldseam.lake import compaction
 from goldseam.lake.lake import Lake
-from goldseam.lake.staged_files import Draft, Layout
+from goldseam.lake.staged_files import Layout, StagedFile
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import Change, Writer
 from goldseam.pipeline.tables import STORE_ID
@@ -98,8 +98,8 @@ class ControlCopy:
     def _overwrite(self, table: Table, fingerprint: int) -> bool:
         """False where another process came first."""
         with TemporaryDirectory(prefix="goldseam-") as scratch:
-            drafts = self._drafts(table.name, Path(scratch) / "rows.parquet")
-            change = Change(drafts, new_schema=control_schema(table.name), marks={_FINGERPRINT: fingerprint})
+            staged = self._files_in(table.name, Path(scratch) / "rows.parquet")
+            change = Change(staged, new_schema=control_schema(table.name), marks={_FINGERPRINT: fingerprint})
             try:
                 table = self._writer.apply(table, change)
             except LoadError:
@@ -112,11 +112,11 @@ class ControlCopy:
             compaction.delete_files(table, [entry.path for entry in expired])
         return True
 
-    def _drafts(self, name: str, path: Path) -> list[Draft]:
+    def _files_in(self, name: str, path: Path) -> list[StagedFile]:
         rows = control_rows(self._store, name)
         with storage_errors(name):
             with pq.ParquetWriter(path, rows.schema) as writer:
                 for batch in rows:
                     writer.write_batch(batch)
             footer = pq.read_metadata(path)
-            return [Draft(str(path), path.stat().st_size, footer, {})] if footer.num_rows else []
+            return [StagedFile(str(path), path.stat().st_size, footer, {})] if footer.num_rows else []

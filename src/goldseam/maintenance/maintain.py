@@ -53,8 +53,8 @@ class Maintainer:
                 pairs = [
                     (group, compaction.merged(engine, table, group)) for group in groups[start:][:_GROUPS_PER_COMMIT]
                 ]
-                gains = [(group, drafts) for group, drafts in pairs if len(drafts) < len(group)]
-                add = [draft for _, drafts in gains for draft in drafts]
+                gains = [(group, staged) for group, staged in pairs if len(staged) < len(group)]
+                add = [file for _, staged in gains for file in staged]
                 remove = [file for group, _ in gains for file in group]
                 if gains:
                     table = own.apply(table, Change(add, remove, indexed=key, changes_rows=False))

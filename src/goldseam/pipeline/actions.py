@@ -79,7 +79,7 @@ def _finish(task: Task, last: Outcome) -> list[Outcome]:
     """Does what follows silver's commit. Gives the outcomes of the increments that the attempt took before its last."""
     deliveries.settle(task)
     if task.request.action is Action.REBUILD_SILVER:
-        # Its quarantine is written after silver, from drafts that are gone.
+        # Its quarantine is written after silver, from staged that are gone.
         rebuild_silver(task)
         return []
     deliveries.tidy(task)

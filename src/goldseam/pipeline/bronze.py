@@ -17,7 +17,7 @@ from goldseam.engines.csv_copy import CsvCopier
 from goldseam.engines.types import holds_map
 from goldseam.formats.base import AUDIT_SCHEMA, Part
 from goldseam.lake.selection import Selection
-from goldseam.lake.staged_files import Draft, Layout, copy_csv_drafts, draft_relation, row_count, write_drafts
+from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_csv_copies, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
@@ -65,25 +65,25 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     task.report.step("landing in bronze")
     bronze = _with_text_columns(task, writable(task))
     only_new = overlap_filter(task, bronze) if planned.batch_id.is_increment else None
-    parts, layout, drafts = _write(task, source, planned, bronze, list(extract.parts), only_new)
+    parts, layout, staged = _write(task, source, planned, bronze, list(extract.parts), only_new)
     source.confirm(extract)
-    if not drafts:
+    if not staged:
         return None
-    rows = draft_relation(task.engine, drafts, layout.schema)
+    rows = staged_relation(task.engine, staged, layout.schema)
     delivery = replace(
         planned,
         landed_at=task.request.now,
         plan=replace(planned.plan, files=extract.files),
         reached=Position(cursor=extract.cursor, state=extract.state),
         sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
-        parts={parts[0].name: row_count(drafts)} if len(parts) == 1 else _rows_by_part(task, rows),
+        parts={parts[0].name: row_count(staged)} if len(parts) == 1 else _rows_by_part(task, rows),
     )
     if bronze and (original := _identical(task, bronze, delivery, rows)):
         _write_audit(task, original, extract.audit)
         deliveries.record_repeat(task, planned, original)
         return original
     _write_audit(task, delivery, extract.audit)
-    _commit(task, task.tables.prepare("bronze", layout), delivery, drafts)
+    _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
     return deliveries.record_landed(task, delivery)
 
 
@@ -94,20 +94,20 @@ def landed_outcome(delivery: Delivery) -> Outcome:
 
 def _write(
     task: Task, source: Loader, planned: Delivery, bronze: Table | None, parts: list[Part], only_new: RowFilter | None
-) -> tuple[list[Part], Layout, list[Draft]]:
+) -> tuple[list[Part], Layout, list[StagedFile]]:
     engine, entity = task.engine, task.entity
     fixed = bronze_rows.constants(planned, task.request.now)
     while True:
         schema = bronze_rows.bronze_schema(bronze and bronze.schema, parts, entity.entity.as_text)
         layout = Layout(schema, entity.partition_by)
         require_partition_columns(layout)
-        drafts: list[Draft] = []
+        staged: list[StagedFile] = []
         group: Sequence[Part] = ()
         try:
             for start in range(0, len(parts), _PARTS_AT_ONCE):
                 group = parts[start : start + _PARTS_AT_ONCE]
-                drafts += _write_group(engine, group, layout, fixed, only_new)
-            return parts, layout, drafts
+                staged += _write_group(engine, group, layout, fixed, only_new)
+            return parts, layout, staged
         except EngineError as error:
             slow = {part.name: source.reread(part) for part in _suspects(engine, group, error)}
             parts = [slow.get(part.name, part) for part in parts]
@@ -115,15 +115,15 @@ def _write(
 
 def _write_group(
     engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], only_new: RowFilter | None
-) -> list[Draft]:
+) -> list[StagedFile]:
     if isinstance(engine, CsvCopier) and not only_new and set(layout.partition_by) <= set(fixed):
         copies = [each for part in parts if (each := bronze_rows.csv_copy(part, layout.schema, fixed))]
         if len(copies) == len(parts):
-            return copy_csv_drafts(engine, copies, layout, {name: fixed[name] for name in layout.partition_by})
+            return stage_csv_copies(engine, copies, layout, {name: fixed[name] for name in layout.partition_by})
     query = " UNION ALL ".join(bronze_rows.part_query(engine, part, layout.schema, fixed) for part in parts)
     if only_new:
-        return write_drafts(engine, only_new(query, layout.schema), layout, fixed)
-    return write_drafts(engine, query, layout, fixed, [part.scan for part in parts])
+        return stage_files(engine, only_new(query, layout.schema), layout, fixed)
+    return stage_files(engine, query, layout, fixed, [part.scan for part in parts])
 
 
 def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
@@ -168,13 +168,13 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
     return None
 
 
-def _commit(task: Task, bronze: Table, delivery: Delivery, drafts: list[Draft]) -> None:
+def _commit(task: Task, bronze: Table, delivery: Delivery, staged: list[StagedFile]) -> None:
     displaced = deliveries.displaced_by(task, delivery, Stage.LANDED, Stage.DISMISSED)
     remove, kept = Selection(bronze, deliveries.dead_rows(displaced)).removal(task.engine)
     write_receipt(bronze.folder, delivery)
     batch_id = str(delivery.batch_id)
     note = {"batch_id": batch_id, "delivery": delivery.number}
-    task.tables.apply(bronze, Change([*drafts, *kept], remove, marks={batch_id: delivery.number}, note=note))
+    task.tables.apply(bronze, Change([*staged, *kept], remove, marks={batch_id: delivery.number}, note=note))
 
 
 def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
@@ -189,8 +189,8 @@ def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     )
     schema = pa.schema([(f.name, pa.string() if f.name in named else f.type) for f in bronze.schema])
     layout = Layout(schema, bronze.partition_by)
-    drafts = write_drafts(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
-    return task.tables.overwrite("bronze", layout, Change(drafts))
+    staged = stage_files(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
+    return task.tables.overwrite("bronze", layout, Change(staged))
 
 
 def _write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
@@ -200,10 +200,10 @@ def _write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
     engine, sql = task.engine, task.engine.dialect
     task.tables.intact("audit")
     audit = task.tables.prepare("audit", _AUDIT)
-    remove, drafts = Selection(audit, [deliveries.audit_rows_of(delivery)]).removal(engine)
+    remove, staged = Selection(audit, [deliveries.audit_rows_of(delivery)]).removal(engine)
     if nulled is not None:
         rows = engine.scan(ParquetScan((ParquetFile(engine.share(nulled)),), AUDIT_SCHEMA))
         ids = f"{sql.text(task.request.run_id)} AS run_id, {sql.text(str(delivery.batch_id))} AS batch_id"
-        drafts += write_drafts(engine, f"SELECT *, {ids}, {delivery.number} AS delivery FROM {rows} AS a", _AUDIT)
-    if drafts or remove:
-        task.tables.apply(audit, Change(drafts, remove, note={"batch_id": str(delivery.batch_id)}))
+        staged += stage_files(engine, f"SELECT *, {ids}, {delivery.number} AS delivery FROM {rows} AS a", _AUDIT)
+    if staged or remove:
+        task.tables.apply(audit, Change(staged, remove, note={"batch_id": str(delivery.batch_id)}))

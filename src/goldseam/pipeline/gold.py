@@ -19,7 +19,7 @@ from goldseam.contracts.validation import ExpectationError
 from goldseam.contracts.verdict import broken_expectations
 from goldseam.engines.base import Cause, Engine, EngineError, Relation
 from goldseam.engines.types import plain_type
-from goldseam.lake.staged_files import Layout, draft_relation, row_count, write_drafts
+from goldseam.lake.staged_files import Layout, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline.task import Task
@@ -33,8 +33,8 @@ def build_model(task: Task) -> list[Outcome]:
     try:
         relations, inputs = _open_inputs(task, tables_read(spec.sql, dialect))
         query, schema = plain_result(engine, engine.bind(spec.sql, dialect, relations))
-        drafts = write_drafts(engine, query, Layout(schema))
-        broken = count_violations(engine, spec, draft_relation(engine, drafts, schema), schema, dialect)
+        staged = stage_files(engine, query, Layout(schema))
+        broken = count_violations(engine, spec, staged_relation(engine, staged, schema), schema, dialect)
     except ModelSqlError as error:
         raise LoadError(Code.CFG_INVALID, str(error)) from error
     except EngineError as error:
@@ -44,11 +44,11 @@ def build_model(task: Task) -> list[Outcome]:
             message = f"The SQL of {spec.task} failed on a row; the event log has the cause."
             raise LoadError(Code.CFG_INVALID, message, str(error)) from error
         raise
-    outcome = _judge(task, spec, row_count(drafts), broken)
+    outcome = _judge(task, spec, row_count(staged), broken)
     if outcome.status is not Status.FAILED:
         task.report.committing()
         note = {"inputs": inputs, "outcome": outcome.to_json(), "is_last": True}
-        task.tables.overwrite("gold", Layout(schema), Change(drafts, note=note))
+        task.tables.overwrite("gold", Layout(schema), Change(staged, note=note))
     return [outcome]
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from goldseam.contracts.rules import ROW
 from goldseam.lake.selection import Selection
-from goldseam.lake.staged_files import Draft, Layout, write_drafts
+from goldseam.lake.staged_files import Layout, StagedFile, stage_files
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import ADDED, data_fields, text_as_sent
@@ -27,7 +27,7 @@ def quarantine_layout(task: Task) -> Layout:
     return Layout(pa.schema([*known, *(field for field in fields if field.name not in {f.name for f in known})]))
 
 
-def draft_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[Draft]:
+def stage_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[StagedFile]:
     if not checked.counts.rejected:
         return []
     sql, bronze = task.engine.dialect, bronze_of(task)
@@ -38,7 +38,7 @@ def draft_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[Dra
     selected = ", ".join(f"{values.get(name, 'NULL')} AS {sql.name(name)}" for name in layout.schema.names)
     same_row = " AND ".join(f"b.{name} = r.{name}" for name in ROW)
     rows = checked.suspects or deliveries.landed_rows(task, bronze, checked.delivery)
-    return write_drafts(
+    return stage_files(
         task.engine, f"SELECT {selected} FROM {rows} AS b JOIN {checked.rejects} AS r ON {same_row}", layout
     )
 
@@ -49,7 +49,7 @@ def replace_rejects(task: Task, checks: Sequence[CheckedBatch]) -> None:
     layout = quarantine_layout(task)
     quarantine = task.tables.prepare("quarantine", layout)
     earlier = [deliveries.live_rows_of(each.delivery) for each in checks]
-    remove, drafts = Selection(quarantine, earlier).removal(task.engine)
-    drafts += [draft for checked in checks for draft in draft_rejects(task, checked, layout)]
-    if drafts or remove:
-        task.tables.apply(quarantine, Change(drafts, remove, note={"batch_id": str(checks[0].delivery.batch_id)}))
+    remove, staged = Selection(quarantine, earlier).removal(task.engine)
+    staged += [file for checked in checks for file in stage_rejects(task, checked, layout)]
+    if staged or remove:
+        task.tables.apply(quarantine, Change(staged, remove, note={"batch_id": str(checks[0].delivery.batch_id)}))

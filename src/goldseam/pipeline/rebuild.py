@@ -12,19 +12,19 @@ from goldseam.contracts.binding import require_known_columns
 from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import (
     MAX_PARTITIONS,
-    Draft,
     Layout,
-    draft_relation,
+    StagedFile,
     require_usable_partitions,
     row_count,
-    write_drafts,
+    stage_files,
+    staged_relation,
 )
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, silver
 from goldseam.pipeline.bronze import require_partition_columns
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
-from goldseam.pipeline.quarantine import draft_rejects, quarantine_layout
+from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.tables import REWRITTEN
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import WriteMode
@@ -68,8 +68,8 @@ def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
     layout = Layout(sound.schema, partition_by)
     require_partition_columns(layout)
     if partition_by == table.partition_by:
-        drafts = write_drafts(engine, f"SELECT * FROM {rows} AS r", layout)
-        return task.tables.overwrite(schema, layout, Change(drafts)).row_count or 0
+        staged = stage_files(engine, f"SELECT * FROM {rows} AS r", layout)
+        return task.tables.overwrite(schema, layout, Change(staged)).row_count or 0
     _require_usable_values(task, rows, partition_by)
     stream: pa.RecordBatchReader = engine.stream(f"SELECT * FROM {rows} AS r")
     task.tables.keep(task.tables.writer.repartition(table, stream, layout, {REWRITTEN: True}))
@@ -92,8 +92,8 @@ def _require_usable_values(task: Task, rows: Relation, partition_by: tuple[str, 
 class _Recheck:
     delivery: Delivery
     outcome: Outcome
-    passed: list[Draft]
-    rejects: list[Draft]
+    passed: list[StagedFile]
+    rejects: list[StagedFile]
 
     @property
     def belongs(self) -> bool:
@@ -120,14 +120,14 @@ def rebuild_silver(task: Task) -> list[Outcome]:
         return [_refusal(task, failing)]
     passing = [each for each in members if each.outcome.status is not Status.FAILED]
     task.report.step("writing silver")
-    drafts = _from_scratch(task, mode, passing)
-    outcome = _summary(task, passing, failing, row_count(drafts))
+    staged = _from_scratch(task, mode, passing)
+    outcome = _summary(task, passing, failing, row_count(staged))
     deliveries.announce(task, *(each.delivery for each in members))
     kept = {each.delivery.batch_id: each.delivery.number for each in passing}
     marks = {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
-    silver.overwrite(task, mode, Change(drafts, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
+    silver.overwrite(task, mode, Change(staged, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
     with housekeeping(task):
-        tables.overwrite("quarantine", rejects_layout, Change([draft for each in rechecks for draft in each.rejects]))
+        tables.overwrite("quarantine", rejects_layout, Change([file for each in rechecks for file in each.rejects]))
         deliveries.record_rebuilt(task, [(each.delivery, each.outcome) for each in members], kept)
         deliveries.tidy(task)
     return [outcome]
@@ -146,7 +146,7 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
     if recheck.belongs:
         recheck.passed.extend(silver.write_rows(task, checked.rows, mode.batch_schema))
     if recheck.belongs or _has_been_checked(delivery):
-        recheck.rejects.extend(draft_rejects(task, checked, rejects_layout))
+        recheck.rejects.extend(stage_rejects(task, checked, rejects_layout))
     task.engine.drop(*checked.staged)
     return recheck
 
@@ -156,11 +156,11 @@ def _has_been_checked(delivery: Delivery) -> bool:
     return delivery.outcome is not None and delivery.outcome.rejected_rows > 0
 
 
-def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> list[Draft]:
-    drafts = [draft for each in passing for draft in each.passed]
-    reduced = draft_relation(task.engine, drafts, mode.batch_schema)
+def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> list[StagedFile]:
+    staged = [file for each in passing for file in each.passed]
+    reduced = staged_relation(task.engine, staged, mode.batch_schema)
     rows = mode.from_scratch(task.engine.dialect, reduced, [str(each.delivery.batch_id) for each in passing])
-    return drafts if rows is reduced and len(passing) < 2 else silver.write_rows(task, rows, mode.schema)
+    return staged if rows is reduced and len(passing) < 2 else silver.write_rows(task, rows, mode.schema)
 
 
 def _refusal(task: Task, failing: list[Outcome]) -> Outcome:

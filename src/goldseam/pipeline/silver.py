@@ -10,7 +10,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
-from goldseam.lake.staged_files import Draft, Layout, draft_relation, write_drafts
+from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
@@ -78,8 +78,8 @@ def overwrite(task: Task, mode: WriteMode, change: Change) -> None:
     task.tables.overwrite("silver", Layout(mode.schema), _of_mode(change, mode))
 
 
-def write_rows(task: Task, rows: Relation, schema: pa.Schema) -> list[Draft]:
-    return write_drafts(task.engine, f"SELECT * FROM {rows} AS r", Layout(schema))
+def write_rows(task: Task, rows: Relation, schema: pa.Schema) -> list[StagedFile]:
+    return stage_files(task.engine, f"SELECT * FROM {rows} AS r", Layout(schema))
 
 
 def _apply(task: Task, mode: WriteMode, update: Update, change: Change) -> None:
@@ -90,9 +90,9 @@ def _apply(task: Task, mode: WriteMode, update: Update, change: Change) -> None:
         return
     silver = task.tables.prepare("silver", Layout(mode.schema))
     rewrite = _with_small_files(task, silver, mode.apply(task.engine, silver, update))
-    drafts = write_rows(task, union(sql, mode.schema, rewrite.add), silver.schema) if rewrite.add else []
+    staged = write_rows(task, union(sql, mode.schema, rewrite.add), silver.schema) if rewrite.add else []
     task.report.committing()
-    task.tables.apply(silver, _of_mode(replace(change, add=drafts, remove=rewrite.remove), mode))
+    task.tables.apply(silver, _of_mode(replace(change, add=staged, remove=rewrite.remove), mode))
 
 
 def _of_mode(change: Change, mode: WriteMode) -> Change:
@@ -120,13 +120,13 @@ class _Others:
         return max({str(each.batch_id) for each in newest}.difference(self.removed), default=None)
 
     def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> list[Relation]:
-        task, schema, drafts = self.task, mode_of(contract_of(self.task)).batch_schema, []
+        task, schema, staged = self.task, mode_of(contract_of(self.task)).batch_schema, []
         task.report.step("working out keys that the resend dropped")
         with task.store.reading() as connection:
             accepted = batches.at_stage(connection, task.entity.table, Stage.ACCEPTED)
         for delivery in accepted:
             if (own_id := str(delivery.batch_id)) not in self.removed and batch_id in (None, own_id):
                 checked = check_delivery(task, delivery, keys, again=True)
-                drafts += write_rows(task, checked.rows, schema) if checked.counts.total else []
+                staged += write_rows(task, checked.rows, schema) if checked.counts.total else []
                 task.engine.drop(*checked.staged)
-        return [draft_relation(task.engine, drafts, schema)] if drafts else []
+        return [staged_relation(task.engine, staged, schema)] if staged else []
