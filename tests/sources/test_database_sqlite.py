@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from goldseam.codes.registry import Code
+from goldseam.sources.database.errors import failure
 from tests.support.extracts import failure_of, take
 
 
@@ -131,3 +132,18 @@ def test_a_missing_file_is_not_created(read, tmp_path):
 def test_a_file_that_is_no_database_is_unreadable(read, tmp_path):
     (tmp_path / "notes.db").write_text("id,name\n" * 100)
     assert failure_of(read, "sqlite:///notes.db", source_table="t").code is Code.RAW_UNREADABLE
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (Exception(1146, "Table 'shop.orders' doesn't exist"), Code.RAW_SCHEMA),
+        (Exception(1213, "Deadlock found when trying to get lock"), Code.RAW_UNREACHABLE),
+        (Exception(208, b"Invalid object name 'orders'."), Code.RAW_SCHEMA),
+        (Exception(1292, "Truncated incorrect INTEGER value: 'private no such table'"), Code.CFG_INVALID),
+        (Exception('Cannot convert "private\'s deadlock, SQLSTATE: 42P01" to a number'), Code.CFG_INVALID),
+    ],
+)
+def test_a_value_in_a_drivers_error_neither_chooses_the_code_nor_is_quoted(error, code):
+    coded = failure(error, "The database", connected=True)
+    assert coded.code is code and "private" not in coded.message

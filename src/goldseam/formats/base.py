@@ -136,3 +136,5 @@ class ReadResult:
     """None where the file holds nothing, not even a header."""
     audit: Path | None = None
     notes: tuple[str, ...] = ()
+    ends_in_total: bool = False
+    """Whether the last row looks like a total, which `skip_footer` would drop."""

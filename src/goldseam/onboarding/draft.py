@@ -8,14 +8,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
 from goldseam.config.names import column_names, normalize
-from goldseam.config.yaml_tree import parse
 from goldseam.engines.base import Engine
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.types import type_name
 from goldseam.formats.csv.headers import is_value
+from goldseam.formats.parquet.ancient_dates import DateFixNeededError
 from goldseam.formats.registry import format_by_extension
 from goldseam.onboarding.column_guesses import Guess, guesses, is_code, with_unit
 from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_table
@@ -53,15 +51,12 @@ def _settled(engine: Engine, file: Path, scratch: Path) -> tuple[dict[str, objec
 
     try:
         rows = read(sheet=sheet) if file_format == "excel" and (sheet := sheet_with_the_table(file)) else read()
-    except LoadError as error:
-        if error.code != Code.CFG_DATE_FIX:
-            raise
-        # The failure ends with the block that would mend it.
-        entity |= parse(file.name, error.message[error.message.rindex("\nparquet_date_fix:") :], [])
+    except DateFixNeededError as error:
+        entity["parquet_date_fix"] = error.fix
         rows = read()
     if file_format in (None, "csv", "tsv") and _header_is_data(rows):
         rows = read(header=False)
-    if rows.count > 1 and any("`read: {skip_footer: 1}`" in note for note in rows.notes):
+    if rows.count > 1 and rows.ends_in_total:
         rows = read(skip_footer=1)
     return entity, rows
 

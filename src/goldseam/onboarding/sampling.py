@@ -37,6 +37,7 @@ class Sample:
     rows: Relation
     """The well-formed ones. The header's columns are `c0`, `c1` and so on."""
     malformed: int
+    ends_in_total: bool
     lookalikes: Mapping[str, SentAs]
 
     @cached_property
@@ -113,7 +114,13 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
     return Sample(
-        engine, part.header, extract.notes, rows, malformed, Sent({part.name: sent_file(by_place)}).lookalikes
+        engine,
+        part.header,
+        extract.notes,
+        rows,
+        malformed,
+        extract.ends_in_total,
+        Sent({part.name: sent_file(by_place)}).lookalikes,
     )
 
 

@@ -37,35 +37,37 @@ _EARLIEST = datetime.min.replace(tzinfo=UTC)
 _EXACT = Context(prec=MAX_PREC)
 
 
-class Kind(StrEnum):
+class CursorType(StrEnum):
     NUMBER = "number"
     MOMENT = "date or timestamp"
     TEXT = "text"
 
 
 @dataclass(frozen=True)
-class Mark:
+class CursorValue:
     """One cursor value."""
 
-    kind: Kind
+    kind: CursorType
     rank: Any
-    """What orders marks of one kind: a `Decimal`, a `datetime` with a zone, or text by length and then spelling."""
+    """What orders values of one kind: a `Decimal`, a `datetime` with a zone, or text by length and then spelling."""
     text: str
 
 
-def mark_of(value: Any) -> Mark | None:
+def cursor_value(value: Any) -> CursorValue | None:
     """Reads what a value spells. Returns None for one that has no order."""
     text = "" if value is None else (value if isinstance(value, str) else value_text(value)).strip()
     if iso := _ISO.fullmatch(text):
         zone = (iso[3] or "Z").strip().upper().replace("UTC", "Z")
         try:
-            return Mark(Kind.MOMENT, datetime.fromisoformat(f"{text[:10]}T{iso[2] or '00:00'}{zone}"), text)
+            return CursorValue(
+                CursorType.MOMENT, datetime.fromisoformat(f"{text[:10]}T{iso[2] or '00:00'}{zone}"), text
+            )
         except ValueError:
             return None
     if _NUMBER.fullmatch(text):
-        return Mark(Kind.NUMBER, Decimal(text), text)
+        return CursorValue(CursorType.NUMBER, Decimal(text), text)
     # Length first, so that INV-9 comes before INV-10.
-    return Mark(Kind.TEXT, (len(text), text), text) if text and not _UNORDERED.search(text) else None
+    return CursorValue(CursorType.TEXT, (len(text), text), text) if text and not _UNORDERED.search(text) else None
 
 
 class Cursor:
@@ -76,9 +78,9 @@ class Cursor:
         self._lookback = context.spec.entity.lookback
         self._now = context.now
         self._stored = watermark
-        self._watermark = mark_of(watermark)
-        self._greatest: dict[Kind, Mark] = {}
-        self._seen: Counter[Kind | None] = Counter()
+        self._watermark = cursor_value(watermark)
+        self._greatest: dict[CursorType, CursorValue] = {}
+        self._seen: Counter[CursorType | None] = Counter()
         if watermark and self._watermark is None:
             raise LoadError(
                 Code.CFG_INVALID,
@@ -115,17 +117,17 @@ class Cursor:
         if keys and not found:
             cursor_position(source, self.column, keys)
 
-    def takes(self, value: Any) -> bool:
-        """Whether to read a row with this cursor value."""
-        mark = mark_of(value)
-        self._see(mark, 1)
-        return mark is None or not self._is_old(mark)
+    def takes(self, sent: Any) -> bool:
+        """Says whether to read a row with this cursor value."""
+        value = cursor_value(sent)
+        self._see(value, 1)
+        return value is None or not self._is_old(value)
 
     def filter(self, batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
-        """The rows to read of a batch whose cursor is at `position`."""
+        """Returns the rows to read of a batch whose cursor is at `position`."""
         values = _comparable(batch.column(position))
         if not pa.types.is_string(values.type):
-            least, greatest = map(mark_of, pc.min_max(values).as_py().values())
+            least, greatest = map(cursor_value, pc.min_max(values).as_py().values())
             if least and greatest and self._is_old(least) == self._is_old(greatest):
                 self._see(greatest, len(values) - values.null_count)
                 self._see(None, values.null_count)
@@ -133,7 +135,7 @@ class Cursor:
         return batch.filter(pa.array(map(self.takes, values.to_pylist()), pa.bool_()))
 
     def watermark(self) -> str | None:
-        """The greater of the stored watermark and the greatest value read."""
+        """Returns the greater of the stored watermark and the greatest value read."""
         latest = self._latest()
         if latest is None:
             return self._stored
@@ -151,7 +153,7 @@ class Cursor:
             )
         if latest and self._watermark and latest.kind != self._watermark.kind:
             notes.append(f"The stored cursor was not of the source's kind ({latest.kind}), so every row was read.")
-        if latest and latest.kind is Kind.MOMENT and latest.rank > self._now.astimezone(UTC) + timedelta(days=1):
+        if latest and latest.kind is CursorType.MOMENT and latest.rank > self._now.astimezone(UTC) + timedelta(days=1):
             notes.append(
                 f"The cursor '{self.column}' has reached a time in the future, and rows stamped before it will be "
                 "passed over. Correct the source's row, then run `goldseam reset-cursor`."
@@ -165,35 +167,39 @@ class Cursor:
             return list(record.values())[position]
         return value
 
-    def _see(self, mark: Mark | None, rows: int) -> None:
-        self._seen[mark.kind if mark else None] += rows
-        if mark and (mark.kind not in self._greatest or mark.rank > self._greatest[mark.kind].rank):
-            self._greatest[mark.kind] = mark
+    def _see(self, value: CursorValue | None, rows: int) -> None:
+        self._seen[value.kind if value else None] += rows
+        if value and (value.kind not in self._greatest or value.rank > self._greatest[value.kind].rank):
+            self._greatest[value.kind] = value
 
-    def _is_old(self, mark: Mark) -> bool:
-        return self.start is not None and mark.kind is self.start.kind and mark.rank < self.start.rank
+    def _is_old(self, value: CursorValue) -> bool:
+        return self.start is not None and value.kind is self.start.kind and value.rank < self.start.rank
 
-    def _latest(self) -> Mark | None:
+    def _latest(self) -> CursorValue | None:
         """A stray `n/a` among timestamps does not become the watermark: the stored kind wins, or else the commonest."""
         stored = self._watermark
         if stored and stored.kind in self._greatest:
-            return max(stored, self._greatest[stored.kind], key=lambda mark: mark.rank)
-        kinds = [kind for kind in self._greatest if not (stored and kind is Kind.TEXT)]
+            return max(stored, self._greatest[stored.kind], key=lambda each: each.rank)
+        kinds = [kind for kind in self._greatest if not (stored and kind is CursorType.TEXT)]
         return self._greatest[max(kinds, key=self._seen.__getitem__)] if kinds else stored
 
-    def _less_lookback(self, mark: Mark) -> Mark:
+    def _less_lookback(self, value: CursorValue) -> CursorValue:
         lookback = self._lookback
         if not lookback:
-            return mark
-        if mark.kind is Kind.NUMBER and isinstance(lookback, int):
-            number = _EXACT.subtract(mark.rank, lookback)
-            return Mark(mark.kind, number, f"{number:f}")
-        if mark.kind is Kind.MOMENT and isinstance(lookback, timedelta):
-            moment = mark.rank - lookback if mark.rank - _EARLIEST > lookback + timedelta(days=1) else _EARLIEST
-            return mark_of(_spelled_like(mark.text, moment)) or mark
-        advice = {Kind.NUMBER: "Give a number.", Kind.MOMENT: "Give a duration, such as 15m.", Kind.TEXT: "Remove it."}
+            return value
+        if value.kind is CursorType.NUMBER and isinstance(lookback, int):
+            number = _EXACT.subtract(value.rank, lookback)
+            return CursorValue(value.kind, number, f"{number:f}")
+        if value.kind is CursorType.MOMENT and isinstance(lookback, timedelta):
+            moment = value.rank - lookback if value.rank - _EARLIEST > lookback + timedelta(days=1) else _EARLIEST
+            return cursor_value(_spelled_like(value.text, moment)) or value
+        advice = {
+            CursorType.NUMBER: "Give a number.",
+            CursorType.MOMENT: "Give a duration, such as 15m.",
+            CursorType.TEXT: "Remove it.",
+        }
         raise LoadError(
-            Code.CFG_INVALID, f"`lookback` does not fit the cursor '{self.column}' ({mark.kind}). {advice[mark.kind]}"
+            Code.CFG_INVALID, f"`lookback` does not fit the cursor '{self.column}' ({value.kind}). {advice[value.kind]}"
         )
 
 

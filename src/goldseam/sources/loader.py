@@ -58,6 +58,7 @@ class Loader:
             files={name: file.version for name, file in self._files.items()},
             cursor=cursor.watermark() if cursor else None,
             state=self._state,
+            ends_in_total=any(result.ends_in_total for result in results),
             audit=self._merged([result.audit for result in results if result.audit]),
             notes=(*notes, *(cursor.notes() if cursor else ())),
         )

@@ -14,69 +14,13 @@ from goldseam.config.read_options import ReadOptions
 from goldseam.formats.base import FormatOptions
 from goldseam.formats.csv.headers import TOTAL, count_known, find_header, fits, is_names, is_value, stands_over_values
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Fields, Record, RecordSplitter, is_blank, unreadable
-from goldseam.formats.csv.text import Text
+from goldseam.formats.csv.text import Utf8File
 from goldseam.formats.registry import format_by_extension
 from goldseam.formats.staging import MAX_COLUMNS, check_width
 
 _DELIMITERS = "\t;|,\x01\x1f^~"
 _LEFT_OVER = re.compile(r'[\t;|\x01\x1f]|,(?! )|^ ?"|"$')
 _RECORDS = 100
-
-
-@dataclass(frozen=True)
-class Sample:
-    delimiter: str
-    records: list[Record]
-    """The first ones that are not blank."""
-    header: int
-    """The place in `records` of the one that heads the table."""
-    error: LoadError | None
-    """What stopped the sample short."""
-
-
-@dataclass(frozen=True)
-class Sampler:
-    name: str
-    lines: Sequence[str]
-    first_line: int
-    expected: Set[str]
-    may_have_titles: bool
-
-    def under(self, delimiter: str) -> Sample:
-        split = RecordSplitter(self.name, delimiter).split(iter(self.lines), self.first_line)
-        records: list[Record] = []
-        error = None
-        try:
-            records.extend(islice((record for record in split if not is_blank(record.fields)), _RECORDS))
-        except LoadError as cause:
-            error = cause
-        header = find_header(records, self.expected) if records and self.may_have_titles else 0
-        return Sample(delimiter, records, header, error)
-
-    def best(self, usual: str) -> Sample:
-        """`usual` is the format's own delimiter, which a file of one column is taken to have."""
-        text = "".join(self.lines[:_RECORDS])
-        samples = [self.under(delimiter) for delimiter in _DELIMITERS if delimiter in text]
-        tables = [sample for sample in samples if sample.records and len(sample.records[sample.header].fields) > 1]
-        if tables:
-            return tables[0] if len(tables) == 1 else max(tables, key=lambda sample: self._merit(sample, usual))
-        with_commas = [line.strip() for line in self.lines[:_RECORDS] if "," in line]
-        has_decimal_commas = with_commas and all(re.fullmatch(r"[-+]?[\d.]+,\d+", line) for line in with_commas)
-        return self.under(";" if has_decimal_commas and usual == "," else usual)
-
-    def _merit(self, sample: Sample, usual: str) -> float:
-        header = sample.records[sample.header]
-        table = sample.records[sample.header :][:30]
-        regularity = sum(fits(record, header) for record in table) / len(table)
-        cells = [cell for record in table for cell in record.fields[:50] if cell]
-        tidiness = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in cells) / max(len(cells), 1)
-        names = [cell for cell in header.fields[:50] if cell]
-        tidy_names = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in names) / max(len(names), 1)
-        is_whole = sample.header == 0 and not sample.error
-        named = 2 * count_known(header, self.expected) / max(len(self.expected), 1)
-        return named + regularity + (tidiness + tidy_names) / 2 + is_whole / 4 + (sample.delimiter == usual == "\t")
-
-
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _TOTAL = re.compile(rf'[\W_]*{TOTAL}"? *(?:[:,;\t|]|$)'.encode(), re.IGNORECASE)
 _HEAD = 32 * 1024
@@ -84,7 +28,67 @@ _TAIL = 4 * 1024
 
 
 @dataclass(frozen=True)
-class Layout:
+class Split:
+    """A file's first lines, split at one delimiter."""
+
+    delimiter: str
+    records: list[Record]
+    """The first ones that are not blank."""
+    header: int
+    """The place in `records` of the one that heads the table."""
+    error: LoadError | None
+    """What stopped it short."""
+
+
+@dataclass(frozen=True)
+class Sniffer:
+    """Tries delimiters on a file's first lines."""
+
+    name: str
+    lines: Sequence[str]
+    first_line: int
+    expected: Set[str]
+    may_have_titles: bool
+
+    def under(self, delimiter: str) -> Split:
+        found = RecordSplitter(self.name, delimiter).split(iter(self.lines), self.first_line)
+        records: list[Record] = []
+        error = None
+        try:
+            records.extend(islice((record for record in found if not is_blank(record.fields)), _RECORDS))
+        except LoadError as cause:
+            error = cause
+        header = find_header(records, self.expected) if records and self.may_have_titles else 0
+        return Split(delimiter, records, header, error)
+
+    def best(self, usual: str) -> Split:
+        """`usual` is the format's own delimiter, which a file of one column is taken to have."""
+        text = "".join(self.lines[:_RECORDS])
+        splits = [self.under(delimiter) for delimiter in _DELIMITERS if delimiter in text]
+        tables = [split for split in splits if split.records and len(split.records[split.header].fields) > 1]
+        if tables:
+            return tables[0] if len(tables) == 1 else max(tables, key=lambda split: self._merit(split, usual))
+        with_commas = [line.strip() for line in self.lines[:_RECORDS] if "," in line]
+        has_decimal_commas = with_commas and all(re.fullmatch(r"[-+]?[\d.]+,\d+", line) for line in with_commas)
+        return self.under(";" if has_decimal_commas and usual == "," else usual)
+
+    def _merit(self, split: Split, usual: str) -> float:
+        header = split.records[split.header]
+        table = split.records[split.header :][:30]
+        regularity = sum(fits(record, header) for record in table) / len(table)
+        cells = [cell for record in table for cell in record.fields[:50] if cell]
+        tidiness = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in cells) / max(len(cells), 1)
+        names = [cell for cell in header.fields[:50] if cell]
+        tidy_names = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in names) / max(len(names), 1)
+        is_whole = split.header == 0 and not split.error
+        named = 2 * count_known(header, self.expected) / max(len(self.expected), 1)
+        return named + regularity + (tidiness + tidy_names) / 2 + is_whole / 4 + (split.delimiter == usual == "\t")
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    """Where a file's table lies, and how its rows are split."""
+
     delimiter: str
     header: tuple[str, ...]
     padding: int
@@ -93,9 +97,9 @@ class Layout:
     end: int
     """The rows lie between these offsets in the text."""
     first_line: int
-    sample: Sequence[Record]
-    """The first rows."""
+    first_rows: Sequence[Record]
     notes: tuple[str, ...]
+    ends_in_total: bool
 
     @property
     def has_plain_delimiter(self) -> bool:
@@ -110,35 +114,37 @@ class Layout:
         return fields[:width] if width < len(fields) <= width + self.padding and is_blank(fields[width:]) else None
 
 
-def find_layout(text: Text, wanted: FormatOptions) -> Layout | None:
-    """None where the file holds nothing but blank lines."""
+def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
+    """Finds a file's table. Returns None where it holds nothing but blank lines."""
     options = wanted.read
     lines = text.lines(text.start, text.size)
     above, lines, stated = _opening(lines, options)
     head = _first_lines(lines)
-    sample = _sample(text.name, head, len(above) + 1, options.delimiter or stated, wanted)
-    if not sample.records:
-        if sample.error:
-            raise sample.error
+    split = _sniffed(text.name, head, len(above) + 1, options.delimiter or stated, wanted)
+    if not split.records:
+        if split.error:
+            raise split.error
         if options.header and any(line.strip() for line in above):
             raise unreadable(text.name, f"ends before line {options.header}, where `read.header` puts its header.")
         return None
-    has_header = _has_header(sample, options)
-    top = sample.records[sample.header if has_header else 0]
+    has_header = _has_header(split, options)
+    top = split.records[split.header if has_header else 0]
     first_line = top.line + (len(top.text.encode().splitlines()) if has_header else 0)
     offsets = list(accumulate((len(line.encode()) for line in chain(above, head)), initial=text.start))
     start = offsets[first_line - 1]
-    end, end_note = _end_of_rows(text, start, sample.delimiter, options.skip_footer)
-    rows = [record for record in sample.records if start <= offsets[record.line - 1] < end]
+    end, dropped, ends_in_total = _end_of_rows(text, start, split.delimiter, options.skip_footer)
+    rows = [record for record in split.records if start <= offsets[record.line - 1] < end]
     if has_header:
         unseen = offsets[rows[-1].line - 1] + len(rows[-1].text.encode()) if rows else end
-        header = _sent_names(text.name, top, rows, text.blocks(unseen, end), sample.delimiter, options)
+        header = _sent_names(text.name, top, rows, text.blocks(unseen, end), split.delimiter, options)
     else:
         widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
-    notes = [*_header_notes(text.name, sample, has_header, options), *([end_note] if end_note else [])]
-    return Layout(sample.delimiter, header, _padding(len(header), rows), start, end, first_line, rows, tuple(notes))
+    notes = [*_header_notes(text.name, split, has_header, options), *_footer_notes(text.name, dropped, ends_in_total)]
+    return CsvLayout(
+        split.delimiter, header, _padding(len(header), rows), start, end, first_line, rows, tuple(notes), ends_in_total
+    )
 
 
 def _opening(lines: Iterator[str], options: ReadOptions) -> tuple[list[str], Iterator[str], str | None]:
@@ -165,20 +171,20 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _sample(name: str, head: list[str], first_line: int, delimiter: str | None, wanted: FormatOptions) -> Sample:
+def _sniffed(name: str, head: list[str], first_line: int, delimiter: str | None, wanted: FormatOptions) -> Split:
     options = wanted.read
     expected = set() if options.names else {normalize(names[0]) for names in wanted.expected if names}
-    sampler = Sampler(name, head, first_line, expected, may_have_titles=options.header is None)
+    sniffer = Sniffer(name, head, first_line, expected, may_have_titles=options.header is None)
     if delimiter:
-        return sampler.under(delimiter)
-    return sampler.best("\t" if (wanted.format or format_by_extension(name)) == "tsv" else ",")
+        return sniffer.under(delimiter)
+    return sniffer.best("\t" if (wanted.format or format_by_extension(name)) == "tsv" else ",")
 
 
-def _has_header(sample: Sample, options: ReadOptions) -> bool:
+def _has_header(split: Split, options: ReadOptions) -> bool:
     if options.header is not None or not options.names:
         return options.header is not False
     # `names` alone does not say whether there is a header, and a row of data must not be taken for one.
-    top, *rows = sample.records[sample.header :]
+    top, *rows = split.records[split.header :]
     is_known = count_known(top, {normalize(name) for name in options.names}) * 2 >= len(options.names)
     return is_known or (is_names(top) and stands_over_values(top, rows))
 
@@ -215,15 +221,15 @@ def _padding(width: int, rows: Sequence[Record]) -> int:
     return min(extras.most_common(1)[0][0], MAX_COLUMNS) if is_habit else 0
 
 
-def _header_notes(name: str, sample: Sample, has_header: bool, options: ReadOptions) -> Iterator[str]:
+def _header_notes(name: str, split: Split, has_header: bool, options: ReadOptions) -> Iterator[str]:
     if options.header is not None:
         return
-    top = sample.records[sample.header]
+    top = split.records[split.header]
     if not has_header:
         yield f"{name} was read as having no header. If it has one, set `read: {{header: {top.line}}}`."
         return
-    if sample.header:
-        titles = plural(sample.header, "title row")
+    if split.header:
+        titles = plural(split.header, "title row")
         yield f"{name}: passed over {titles} above the header on line {top.line}. `read.header` sets another line."
     if options.names:
         yield f"{name}: line {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
@@ -231,8 +237,8 @@ def _header_notes(name: str, sample: Sample, has_header: bool, options: ReadOpti
         yield f"{name}: the header holds numbers or dates. If it is a row of data, set `read: {{header: false}}`."
 
 
-def _end_of_rows(text: Text, start: int, delimiter: str, footer: int) -> tuple[int, str | None]:
-    """Leaves out the footer and the blank rows on either side of it."""
+def _end_of_rows(text: Utf8File, start: int, delimiter: str, footer: int) -> tuple[int, int, bool]:
+    """Returns where the rows end, how many footer lines follow, and whether the last row looks like a total."""
     blank = re.compile(rb"(?:[ \t\r\n\x1a]|%b)*" % re.escape(delimiter.encode()))
     end, left, last = text.size, footer, b""
     for line in _lines_backwards(text, start):
@@ -243,14 +249,17 @@ def _end_of_rows(text: Text, start: int, delimiter: str, footer: int) -> tuple[i
             last = line
             break
         end -= len(line)
-    if dropped := footer - left:
-        return end, f"{text.name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says."
-    if _TOTAL.match(last):
-        return end, f"{text.name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`."
-    return end, None
+    return end, footer - left, footer == left and _TOTAL.match(last) is not None
 
 
-def _lines_backwards(text: Text, start: int) -> Iterator[bytes]:
+def _footer_notes(name: str, dropped: int, ends_in_total: bool) -> Iterator[str]:
+    if dropped:
+        yield f"{name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says."
+    if ends_in_total:
+        yield f"{name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`."
+
+
+def _lines_backwards(text: Utf8File, start: int) -> Iterator[bytes]:
     end, size = text.size, _TAIL
     with text.path.open("rb") as content:
         while end > start:

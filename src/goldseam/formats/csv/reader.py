@@ -17,13 +17,40 @@ from pyarrow import csv
 
 from goldseam.engines.base import Cluster, CsvScan, ParquetScan
 from goldseam.formats.base import InputFile, Part, ReadResult
-from goldseam.formats.csv.layout import Layout, find_layout
+from goldseam.formats.csv.layout import CsvLayout, find_layout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
-from goldseam.formats.csv.text import GZIP, Text, plain_text
+from goldseam.formats.csv.text import GZIP, Utf8File, plain_text
 from goldseam.formats.staging import StagingWriter
 
+_BATCH_CELLS = 200_000
+_BATCH_CHARACTERS = 16_000_000
 
-def engine_scan(file: InputFile, text: Text, layout: Layout) -> CsvScan | None:
+
+def read(file: InputFile) -> ReadResult:
+    if found := file.on_executors(executors_scan):
+        scan, layout = found
+        return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes, ends_in_total=layout.ends_in_total)
+    return _read_here(file)
+
+
+def read_row_by_row(file: InputFile) -> Part:
+    """Reads a file again the slow way, once the engine has found that it is not regular after all."""
+    text = plain_text(file)
+    layout = find_layout(text, file.options)
+    assert layout is not None
+    return Part(file.name, layout.header, staged_scan(file, text, layout))
+
+
+def _read_here(file: InputFile) -> ReadResult:
+    text = plain_text(file)
+    layout = find_layout(text, file.options)
+    if layout is None:
+        return ReadResult(None)
+    part = Part(file.name, layout.header, engine_scan(file, text, layout) or staged_scan(file, text, layout))
+    return ReadResult(part, notes=text.notes + layout.notes, ends_in_total=layout.ends_in_total)
+
+
+def engine_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> CsvScan | None:
     if not _is_regular(text, layout):
         return None
     path = text.path if _is_bare_table(text, layout) else _rows_alone(text, layout, file.scratch / "rows.csv")
@@ -35,15 +62,15 @@ def engine_scan(file: InputFile, text: Text, layout: Layout) -> CsvScan | None:
         padding=layout.padding,
         has_empty_strings=text.has_quote_pairs,
         has_quotes=text.has_quotes,
-        longest_sampled=max(len(row.text) for row in layout.sample),
+        longest_sampled=max(len(row.text) for row in layout.first_rows),
     )
 
 
-def _is_regular(text: Text, layout: Layout) -> bool:
-    if not layout.has_plain_delimiter or not layout.sample:
+def _is_regular(text: Utf8File, layout: CsvLayout) -> bool:
+    if not layout.has_plain_delimiter or not layout.first_rows:
         return False
     width = len(layout.header) + layout.padding
-    if layout.start == layout.end or any(len(row.fields) != width for row in layout.sample):
+    if layout.start == layout.end or any(len(row.fields) != width for row in layout.first_rows):
         return False
     if text.has_spaces_after_returns:
         # Among CRLF lines, DuckDB drops a space that follows a lone CR.
@@ -53,14 +80,14 @@ def _is_regular(text: Text, layout: Layout) -> bool:
     return not (text.has_quote_pairs and _has_trailing_delimiters(text, layout)) or _all_have_width(text, layout, width)
 
 
-def _has_adjacent_quoted_texts(text: Text, layout: Layout) -> bool:
+def _has_adjacent_quoted_texts(text: Utf8File, layout: CsvLayout) -> bool:
     """DuckDB reads `"a" "b"` as `a b`. A field that is a quoted space is harmless, and common."""
     edge = re.escape(layout.delimiter.encode()) + rb"\r\n"
     adjacent = re.compile(rb'"(?:(?<=[^%b]") +"| +"[^%b])' % (edge, edge))
     return any(b'" ' in block and adjacent.search(block) for block in text.blocks(layout.start, layout.end))
 
 
-def _has_trailing_delimiters(text: Text, layout: Layout) -> bool:
+def _has_trailing_delimiters(text: Utf8File, layout: CsvLayout) -> bool:
     mark = layout.delimiter.encode()
     return any(
         mark + b"\n" in block or (b"\r" in block and mark + b"\r" in block) or block.endswith(mark)
@@ -68,7 +95,7 @@ def _has_trailing_delimiters(text: Text, layout: Layout) -> bool:
     )
 
 
-def _all_have_width(text: Text, layout: Layout, width: int) -> bool:
+def _all_have_width(text: Utf8File, layout: CsvLayout, width: int) -> bool:
     """While it tells null from `""`, DuckDB drops surplus empty fields, so Arrow counts them beforehand."""
     names = [str(place) for place in range(width)]
     with pa.OSFile(str(text.path)) as content:
@@ -86,7 +113,7 @@ def _all_have_width(text: Text, layout: Layout, width: int) -> bool:
     return True
 
 
-def _is_bare_table(text: Text, layout: Layout) -> bool:
+def _is_bare_table(text: Utf8File, layout: CsvLayout) -> bool:
     """Whether there is nothing around the rows but a header of one line.
 
     DuckDB takes the first line break for the file's line end even inside quotes, and may then find no rows at all.
@@ -99,8 +126,8 @@ def _is_bare_table(text: Text, layout: Layout) -> bool:
     return re.fullmatch(f"{field}(?:{mark}{field})*+", first.rstrip("\r\n")) is not None
 
 
-def _rows_alone(text: Text, layout: Layout, target: Path) -> Path:
-    first = layout.sample[0].text
+def _rows_alone(text: Utf8File, layout: CsvLayout, target: Path) -> Path:
+    first = layout.first_rows[0].text
     line_end = (first[len(first.rstrip("\r\n")) :] or "\n").encode()
     with target.open("wb") as copy:
         copy.write(b"header" + line_end)
@@ -108,11 +135,7 @@ def _rows_alone(text: Text, layout: Layout, target: Path) -> Path:
     return target
 
 
-_BATCH_CELLS = 200_000
-_BATCH_CHARACTERS = 16_000_000
-
-
-def staged_scan(file: InputFile, text: Text, layout: Layout) -> ParquetScan:
+def staged_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> ParquetScan:
     file.report(f"reading {file.name} row by row")
     splitter = RecordSplitter(text.name, layout.delimiter)
     blocks = _Blocks(text, layout)
@@ -126,7 +149,7 @@ def staged_scan(file: InputFile, text: Text, layout: Layout) -> ParquetScan:
 
 
 class _Blocks:
-    def __init__(self, text: Text, layout: Layout) -> None:
+    def __init__(self, text: Utf8File, layout: CsvLayout) -> None:
         self._blocks = text.blocks(layout.start, layout.end)
         self._line = self._next_line = layout.first_line
 
@@ -151,7 +174,7 @@ class _Blocks:
                 return
 
 
-def _regular_columns(block: bytes, layout: Layout) -> list[pa.Array] | None:
+def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
     """None unless every record is as wide as the table, with its quotes as RFC 4180 has them."""
     if not layout.has_plain_delimiter or block.startswith(codecs.BOM_UTF8):
         return None
@@ -184,14 +207,14 @@ def _regular_columns(block: bytes, layout: Layout) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in filled.columns[:width]]
 
 
-def _add_records(stage: StagingWriter, records: Iterator[Record], layout: Layout) -> None:
+def _add_records(stage: StagingWriter, records: Iterator[Record], layout: CsvLayout) -> None:
     width = len(layout.header)
     for cells, malformed in _batches(records, layout):
         columns = {place: pa.array(cells[place::width], pa.string()) for place in range(width)}
         stage.add(len(malformed), columns, pa.array(malformed, pa.string()))
 
 
-def _batches(records: Iterator[Record], layout: Layout) -> Iterator[tuple[Fields, list[str | None]]]:
+def _batches(records: Iterator[Record], layout: CsvLayout) -> Iterator[tuple[Fields, list[str | None]]]:
     """The cells of many rows in one flat list, which spares the garbage collector, and each row's `_malformed`."""
     nulls: Fields = [None] * len(layout.header)
     cells: Fields = []
@@ -211,7 +234,7 @@ def _batches(records: Iterator[Record], layout: Layout) -> Iterator[tuple[Fields
         yield cells, malformed
 
 
-def executors_scan(file: InputFile, cluster: Cluster) -> tuple[CsvScan, Layout] | None:
+def executors_scan(file: InputFile, cluster: Cluster) -> tuple[CsvScan, CsvLayout] | None:
     head, tail = file.head(), file.tail()
     head, tail = head[: head.rfind(b"\n") + 1], tail.partition(b"\n")[2]
     if head.startswith(GZIP) or not head or not tail.strip():
@@ -228,36 +251,12 @@ def executors_scan(file: InputFile, cluster: Cluster) -> tuple[CsvScan, Layout] 
     return scan, layout
 
 
-def _holds_for_the_whole_file(text: Text, layout: Layout, head_bytes: int) -> bool:
+def _holds_for_the_whole_file(text: Utf8File, layout: CsvLayout, head_bytes: int) -> bool:
     """Whether a delimiter at the end of each row adds a column depends on every row, so none may have one."""
-    sampled = layout.start + sum(len(row.text.encode()) for row in layout.sample)
+    sampled = layout.start + sum(len(row.text.encode()) for row in layout.first_rows)
     return (
         layout.has_plain_delimiter
-        and {len(row.fields) for row in layout.sample} == {len(layout.header)}
+        and {len(row.fields) for row in layout.first_rows} == {len(layout.header)}
         and sampled < head_bytes // 2
         and not any(block.strip(b"\r\n") for block in text.blocks(layout.end, text.size))
     )
-
-
-def read(file: InputFile) -> ReadResult:
-    if found := file.on_executors(executors_scan):
-        scan, layout = found
-        return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes)
-    return _read_here(file)
-
-
-def read_row_by_row(file: InputFile) -> Part:
-    """Reads a file again the slow way, once the engine has found that it is not regular after all."""
-    text = plain_text(file)
-    layout = find_layout(text, file.options)
-    assert layout is not None
-    return Part(file.name, layout.header, staged_scan(file, text, layout))
-
-
-def _read_here(file: InputFile) -> ReadResult:
-    text = plain_text(file)
-    layout = find_layout(text, file.options)
-    if layout is None:
-        return ReadResult(None)
-    part = Part(file.name, layout.header, engine_scan(file, text, layout) or staged_scan(file, text, layout))
-    return ReadResult(part, notes=text.notes + layout.notes)

@@ -28,7 +28,7 @@ _OTHER_FORMATS = {
 
 
 @dataclass(frozen=True)
-class Text:
+class Utf8File:
     """A local file of valid UTF-8, perhaps with a byte order mark."""
 
     name: str
@@ -56,7 +56,7 @@ class Text:
             yield from map(bytes.decode, block.splitlines(keepends=True))
 
 
-def plain_text(file: InputFile) -> Text:
+def plain_text(file: InputFile) -> Utf8File:
     path = _unpacked(file) if _head(file.local).startswith(GZIP) else file.local
     head = _head(path)
     known = evident_encoding(head, file.options.read.encoding)
@@ -102,7 +102,7 @@ def _unpacked(file: InputFile) -> Path:
     return target
 
 
-def _converted(file: InputFile, path: Path, encoding: str) -> Text:
+def _converted(file: InputFile, path: Path, encoding: str) -> Utf8File:
     target = file.scratch / "utf-8.csv"
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
@@ -124,7 +124,7 @@ def _converted(file: InputFile, path: Path, encoding: str) -> Text:
     return surveyed
 
 
-def _surveyed(name: str, path: Path) -> Text | None:
+def _surveyed(name: str, path: Path) -> Utf8File | None:
     """One pass at about the speed of the disk. None where the file is not UTF-8."""
     quotes = pairs = spaces = returns = False
     for block in _blocks(name, path, 0, path.stat().st_size):
@@ -135,7 +135,7 @@ def _surveyed(name: str, path: Path) -> Text | None:
             pairs = pairs or b'""' in block
             spaces = spaces or b'" ' in block
         returns = returns or (b"\r" in block and b"\r " in block)
-    return Text(name, path, quotes, pairs, spaces, returns)
+    return Utf8File(name, path, quotes, pairs, spaces, returns)
 
 
 def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:

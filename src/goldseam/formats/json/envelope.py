@@ -28,7 +28,7 @@ class Envelope:
 
 
 @dataclass(frozen=True)
-class _List:
+class _FoundList:
     steps: tuple[str, ...]
     first_keys: frozenset[str] | None
     """None for an empty list."""
@@ -41,7 +41,7 @@ class _List:
 @dataclass
 class _Outline:
     keys: list[str] = field(default_factory=list)
-    lists: list[_List] = field(default_factory=list)
+    lists: list[_FoundList] = field(default_factory=list)
     """Lists of objects, and empty ones."""
     others: list[tuple[str, ...]] = field(default_factory=list)
     """The paths of every other value."""
@@ -52,7 +52,7 @@ def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
     if stream.peek() != "{":
         return Envelope()
     outline = _Outline()
-    _survey(stream, (), outline)
+    _outline_object(stream, (), outline)
     if stream.peek():
         return Envelope()
     filled = [found for found in outline.lists if found.first_keys is not None]
@@ -74,32 +74,32 @@ def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
     return Envelope(usual, not filled, paths)
 
 
-def _survey(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
+def _outline_object(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
     for key in stream.members():
         if not steps:
             outline.keys.append(key)
         if stream.peek() == "{" and len(steps) < _LEVELS:
-            _survey(stream, (*steps, key), outline)
+            _outline_object(stream, (*steps, key), outline)
         elif stream.peek() == "[":
-            _survey_list(stream, (*steps, key), outline)
+            _outline_list(stream, (*steps, key), outline)
         else:
             stream.skip()
             outline.others.append((*steps, key))
 
 
-def _survey_list(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
+def _outline_list(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
     first_keys, is_empty = None, True
     for _ in stream.items():
         item, is_empty = stream.value(), False
         if first_keys is None and isinstance(item, dict):
             first_keys = frozenset(map(normalize, item))
     if is_empty or first_keys is not None:
-        outline.lists.append(_List(steps, first_keys))
+        outline.lists.append(_FoundList(steps, first_keys))
     else:
         outline.others.append(steps)
 
 
-def _is_wrapped(found: _List, outline: _Outline, entity: str) -> bool:
+def _is_wrapped(found: _FoundList, outline: _Outline, entity: str) -> bool:
     """Whether the list has a wrapper's usual name, or nothing stands beside it but counts and paging."""
     if normalize(found.steps[-1]) in {*_LIST_NAMES, normalize(entity)}:
         return True

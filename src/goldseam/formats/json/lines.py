@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from goldseam.engines.base import ROW_NUMBER, Cluster, ParquetFile, ParquetScan
 from goldseam.formats.base import MALFORMED, InputFile, Part, ReadResult
-from goldseam.formats.json.reader import BLANK, Layout, Lines, is_whole, layout_of, read_document, read_lines
+from goldseam.formats.json.reader import BLANK, Framing, LineReader, framing_of, is_whole, read_document, read_lines
 from goldseam.formats.json.records import TextTable
 from goldseam.formats.json.stream import JsonFile
 from goldseam.formats.staging import check_width
@@ -23,7 +23,7 @@ def read(file: InputFile) -> ReadResult:
     if part := file.on_executors(_read_on_executors):
         return ReadResult(part)
     text = JsonFile(file)
-    if layout_of(text) is not Layout.DOCUMENT:
+    if framing_of(text) is not Framing.DOCUMENT:
         return read_lines(text)
     text.notes.append(f"{file.name} was read as a JSON document, not as lines.")
     return read_document(text)
@@ -32,7 +32,7 @@ def read(file: InputFile) -> ReadResult:
 def parse_lines(lines: list[bytes]) -> pa.RecordBatch:
     """Runs on an executor. Any fault raises, and the driver then reads the file and names it."""
     table = TextTable()
-    for record in Lines("").records(map(bytes.decode, lines), None):
+    for record in LineReader("").records(map(bytes.decode, lines), None):
         table.add(record)
     batch = table.take()
     outline = json.dumps({key: astuple(table.dots[position]) for key, position in table.positions.items()})

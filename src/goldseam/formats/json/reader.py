@@ -20,25 +20,27 @@ BLANK = " \t\n\x1e\x1a\ufeff"
 _SAMPLE = 2**20
 
 
-class Layout(Enum):
+class Framing(Enum):
+    """How a file's records are set apart."""
+
     DOCUMENT = auto()
     LINES = auto()
     EITHER = auto()
     """The start of the file does not tell, so its extension or `format` decides."""
 
 
-def layout_of(file: JsonFile) -> Layout:
+def framing_of(file: JsonFile) -> Framing:
     with file.opened() as text:
         sample = text.read(_SAMPLE)
     lines = list(islice(filter(None, (line.strip(BLANK) for line in sample.split("\n"))), 2))
     if not lines:
-        return Layout.EITHER
+        return Framing.EITHER
     if is_whole(lines[0]):
         if lines[0].startswith("["):
-            return Layout.EITHER if len(lines) > 1 and lines[1].startswith("{") else Layout.DOCUMENT
-        return Layout.LINES if len(lines) > 1 else Layout.EITHER
+            return Framing.EITHER if len(lines) > 1 and lines[1].startswith("{") else Framing.DOCUMENT
+        return Framing.LINES if len(lines) > 1 else Framing.EITHER
     is_document = lines[0] in ("[", "{") or lines[0].startswith("[{") or _starts_with_a_long_value(file)
-    return Layout.DOCUMENT if is_document else Layout.EITHER
+    return Framing.DOCUMENT if is_document else Framing.EITHER
 
 
 def is_whole(line: str) -> bool:
@@ -62,17 +64,17 @@ def _starts_with_a_long_value(file: JsonFile) -> bool:
 
 
 def read_document(file: JsonFile) -> ReadResult:
-    path = file.delivered.options.records
+    path = file.input.options.records
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         if not stream.peek():
             return ReadResult(None)
         if path is None:
-            path = _guessed_path(file, guess_envelope(stream, file.delivered.options))
+            path = _guessed_path(file, guess_envelope(stream, file.input.options))
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         records = _all_records(stream, path, file.name)
-        part = stage_records(file.delivered.engine, file.delivered.scratch, file.name, records, stream.line)
+        part = stage_records(file.input.engine, file.input.scratch, file.name, records, stream.line)
     return ReadResult(part, notes=tuple(file.notes))
 
 
@@ -87,7 +89,7 @@ def _guessed_path(file: JsonFile, envelope: Envelope) -> str | None:
     if envelope.path:
         note = f"read the list under '{envelope.path}' and nothing beside it. `records` settles this."
         file.notes.append(f"{file.name}: {note}")
-    elif envelope.lists and not file.delivered.options.expected:
+    elif envelope.lists and not file.input.options.expected:
         file.notes.append(f"{file.name} landed as one row. For a row per item, declare {choices}.")
     return envelope.path
 
@@ -99,16 +101,16 @@ def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[An
 
 def read_lines(file: JsonFile) -> ReadResult:
     with file.opened() as text:
-        lines = Lines(file.name)
+        lines = LineReader(file.name)
         bounded = iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), "")
-        records = lines.records(bounded, file.delivered.options.records)
-        part = stage_records(file.delivered.engine, file.delivered.scratch, file.name, records, lambda: lines.number)
+        records = lines.records(bounded, file.input.options.records)
+        part = stage_records(file.input.engine, file.input.scratch, file.name, records, lambda: lines.number)
     if lines.any_broken and not lines.any_whole:
         raise LoadError(Code.RAW_UNREADABLE, f"{file.name} is not JSON Lines: none of its lines is valid JSON.")
     return ReadResult(part if lines.any_whole else None, notes=tuple(file.notes))
 
 
-class Lines:
+class LineReader:
     def __init__(self, name: str) -> None:
         self.number = 0
         self.any_whole = self.any_broken = False

@@ -16,6 +16,12 @@ from goldseam.formats.encodings import evident_encoding, guess_code_page, guess_
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
 from goldseam.formats.values.json import DECODER, TOO_DEEP
 
+_CHUNK = 2**20
+# A number or an escape that the buffer's end has cut can look complete, or wrong, this far from that end.
+_MARGIN = 16
+_BLANKS = " \t\r\n\ufeff"
+_BLANK = re.compile(f"[{_BLANKS}]*")
+
 
 def unreadable(name: str, line: int, fault: str) -> LoadError:
     return LoadError(Code.RAW_UNREADABLE, f"{name}, line {line:,}: {fault}.")
@@ -24,11 +30,11 @@ def unreadable(name: str, line: int, fault: str) -> LoadError:
 class JsonFile:
     """A delivered file's text: unpacked, decoded, and with every kind of line end as `\\n`."""
 
-    def __init__(self, delivered: InputFile) -> None:
-        self.delivered = delivered
-        self.name = delivered.name
+    def __init__(self, file: InputFile) -> None:
+        self.input = file
+        self.name = file.name
         self.notes: list[str] = []
-        with delivered.local.open("rb") as content:
+        with file.local.open("rb") as content:
             self._open: Callable[..., Any] = gzip.open if content.read(2) == b"\x1f\x8b" else open
         with self._gzip_faults():
             self._encoding = self._find_encoding()
@@ -37,7 +43,7 @@ class JsonFile:
     def opened(self) -> Iterator[TextIO]:
         with self._gzip_faults():
             try:
-                with self._open(self.delivered.local, "rt", encoding=self._encoding) as text:
+                with self._open(self.input.local, "rt", encoding=self._encoding) as text:
                     if text.read(1) != "\ufeff":
                         text.seek(0)
                     yield text
@@ -47,7 +53,7 @@ class JsonFile:
 
     def _find_encoding(self) -> str:
         head = next(self._blocks(), b"")[:4096]
-        if evident := evident_encoding(head, self.delivered.options.read.encoding):
+        if evident := evident_encoding(head, self.input.options.read.encoding):
             return evident
         guess = guess_code_page(head, self._blocks()) if self._undecodable_line("utf-8") else None
         if guess:
@@ -64,7 +70,7 @@ class JsonFile:
         return None
 
     def _blocks(self) -> Iterator[bytes]:
-        with self._open(self.delivered.local, "rb") as content:
+        with self._open(self.input.local, "rb") as content:
             while block := content.read(2**16):
                 yield block
 
@@ -75,13 +81,6 @@ class JsonFile:
         except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
             message = f"{self.name} is a gzip file that is damaged or was cut short."
             raise LoadError(Code.RAW_UNREADABLE, message) from cause
-
-
-_CHUNK = 2**20
-# A number or an escape that the buffer's end has cut can look complete, or wrong, this far from that end.
-_MARGIN = 16
-_BLANKS = " \t\r\n\ufeff"
-_BLANK = re.compile(f"[{_BLANKS}]*")
 
 
 class JsonStream:

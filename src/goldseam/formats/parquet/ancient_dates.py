@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -78,6 +79,22 @@ class _Leaf:
     values: pa.Array
     rows: pa.Array
     is_map_key: bool = False
+
+
+class DateFixNeededError(LoadError):
+    """A file has ancient dates that `parquet_date_fix` does not cover. `fix` is the value of that key that would."""
+
+    def __init__(self, message: str, fix: dict[str, Any]) -> None:
+        names = (name if _is_plain_yaml(name) else json.dumps(name, ensure_ascii=False) for name in fix["columns"])
+        block = (
+            "parquet_date_fix:\n"
+            "  enabled: true\n"
+            f"  columns: [{', '.join(names)}]\n"
+            f'  cutoff_date: "{fix["cutoff_date"]}"\n'
+            f'  action: "{fix["action"]}"'
+        )
+        super().__init__(Code.CFG_DATE_FIX, f"{message}\n{block}")
+        self.fix = fix
 
 
 class AncientDates:
@@ -157,10 +174,10 @@ class AncientDates:
             advice = "The entity's parquet_date_fix does not cover them. Change it to:"
         else:
             advice = "To null them, with each one kept in the audit table, give the entity this block:"
-        raise LoadError(
-            Code.CFG_DATE_FIX,
+        raise DateFixNeededError(
             f"{self._source.name} holds dates before {GREGORIAN_START}, which break Spark readers: "
-            f"{self._counts(uncovered)}. {advice}\n{self._block([self._names[position] for position in uncovered])}",
+            f"{self._counts(uncovered)}. {advice}",
+            self._fix_covering([self._names[position] for position in uncovered]),
         )
 
     def _refuse_untreatable(self) -> None:
@@ -180,18 +197,14 @@ class AncientDates:
                 'Use action: "KEEP".',
             )
 
-    def _block(self, needed: Sequence[str]) -> str:
+    def _fix_covering(self, needed: Sequence[str]) -> dict[str, Any]:
         fix = self._declared
-        names = dict.fromkeys([*map(normalize, fix.columns if fix else ()), *needed])
-        listed = ", ".join(name if _is_plain_yaml(name) else json.dumps(name, ensure_ascii=False) for name in names)
-        cutoff = fix.cutoff_date if fix and fix.cutoff_date >= GREGORIAN_START else MODERN
-        return (
-            "parquet_date_fix:\n"
-            "  enabled: true\n"
-            f"  columns: [{listed}]\n"
-            f'  cutoff_date: "{cutoff}"\n'
-            f'  action: "{fix.action if fix else "NULL"}"'
-        )
+        return {
+            "enabled": True,
+            "columns": list(dict.fromkeys([*map(normalize, fix.columns if fix else ()), *needed])),
+            "cutoff_date": str(fix.cutoff_date if fix and fix.cutoff_date >= GREGORIAN_START else MODERN),
+            "action": fix.action if fix else "NULL",
+        }
 
     def _ancient_in(self, calendar: Calendar) -> dict[int, int]:
         return {

@@ -20,10 +20,12 @@ from goldseam.formats.values.dots import Dots
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
 from goldseam.formats.workbooks.sheets import Row, Sheet, open_sheet, rows_of
 
-SAMPLE_ROWS = 100
+_FIRST_ROWS = 100
+_BATCH_CELLS = 100_000
+_TOTAL = re.compile(rf"\W*{TOTAL}\W*", re.IGNORECASE)
 
 
-class Top:
+class _FirstRows:
     """A sheet's first rows."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
@@ -45,10 +47,6 @@ class Top:
         return is_known or (is_names(top) and stands_over_values(top, rows))
 
 
-_BATCH_CELLS = 100_000
-_TOTAL = re.compile(rf"\W*{TOTAL}\W*", re.IGNORECASE)
-
-
 def read(file: InputFile) -> ReadResult:
     if not file.local.stat().st_size:
         return ReadResult(None)
@@ -62,12 +60,13 @@ def read(file: InputFile) -> ReadResult:
             f"read the sheet '{sheet.name}' and not {', '.join(map(repr, sheet.others))}. `read.sheet` picks one"
         )
     part = table.staged()
-    return ReadResult(part, notes=tuple(table.notes))
+    return ReadResult(part, notes=tuple(table.notes), ends_in_total=table.ends_in_total)
 
 
 class _Table:
     def __init__(self, file: InputFile, sheet: Sheet, within: CellRange) -> None:
         self.notes: list[str] = []
+        self.ends_in_total = False
         self._file = file
         self._sheet = sheet
         self._within = within
@@ -78,7 +77,7 @@ class _Table:
 
     def staged(self) -> Part | None:
         rows = rows_of(self._sheet, self._within)
-        sample = list(islice(rows, SAMPLE_ROWS))
+        sample = list(islice(rows, _FIRST_ROWS))
         if not sample:
             return None
         header, body = self._split(sample, rows)
@@ -94,6 +93,7 @@ class _Table:
         if first and last:
             self._note_faulty_cells(range(first.place, last.place + 1))
             if _TOTAL.fullmatch(last.cells[min(last.cells)]):
+                self.ends_in_total = True
                 self.note(f"row {last.place + 1} looks like a total. To drop it, set `read: {{skip_footer: 1}}`")
         columns_read = self._columns(header, {*stage.kinds, *(header.cells if header else ())})
         check_width(self._file.name, len(columns_read))
@@ -108,7 +108,7 @@ class _Table:
             return None, chain(sample, rest)
         if self._options.header is not None:
             return self._declared_header(self._options.header, chain(sample, rest))
-        top, names = Top(sample), self._options.names
+        top, names = _FirstRows(sample), self._options.names
         expected = set() if names else self._file.options.expected_fields
         position = 0 if self._within.rows.start else top.header_position(expected)
         number = sample[position].place + 1

@@ -14,9 +14,9 @@ from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit, is_moment
 from goldseam.formats.values.python import typed_array
 from goldseam.formats.values.text import within_years
-from goldseam.sources.cursors import Mark
+from goldseam.sources.cursors import CursorValue
 from goldseam.sources.database.connection import begin_reading
-from goldseam.sources.database.reader import Batches, Column, Reader
+from goldseam.sources.database.reader import Batches, Reader, ResultColumn
 from goldseam.sources.database.statements import Bound, Statement, bound_values, execute, selecting
 
 # The same text on every server. The time zone stays the server's, since the user's query may count on it.
@@ -50,7 +50,7 @@ class PostgresReader(Reader):
             with closing(native):
                 yield from self._in_bronze_types(native)
 
-    def _describe(self) -> list[Column]:
+    def _describe(self) -> list[ResultColumn]:
         try:
             described = self._description()
         except exc.DBAPIError as error:
@@ -70,14 +70,14 @@ class PostgresReader(Reader):
         self._source_types = [names[entry[1]] for entry in described]
         textual = positions_of(self._entity.as_text, [entry[0] for entry in described])
         return [
-            Column(entry[0], pa.string() if position in textual else _natural_type(names[entry[1]], entry))
+            ResultColumn(entry[0], pa.string() if position in textual else _natural_type(names[entry[1]], entry))
             for position, entry in enumerate(described)
         ]
 
     def _reference(self, position: int) -> str:
         return f"c{position}"
 
-    def _cursor_type(self, position: int, start: Mark) -> pa.DataType:
+    def _cursor_type(self, position: int, start: CursorValue) -> pa.DataType:
         source_type = self._source_types[position]
         if source_type == "numeric":
             return pa.int64()
@@ -107,7 +107,7 @@ class PostgresReader(Reader):
         as_text = kind == pa.string() or pa.types.is_decimal(kind) or (is_moment(kind) and not native)
         return f"{name}::text" if as_text else name
 
-    def _array(self, column: Column, values: Sequence[Any]) -> pa.Array:
+    def _array(self, column: ResultColumn, values: Sequence[Any]) -> pa.Array:
         if pa.types.is_decimal(column.type) or is_moment(column.type):
             return _parsed(typed_array(values, pa.string()), column.type)
         return super()._array(column, values)
@@ -136,7 +136,7 @@ class PostgresReader(Reader):
 
 
 def _natural_type(source_type: str, entry: Sequence[Any]) -> pa.DataType:
-    decimal = Column(entry[0], None, entry[4], entry[5]).decimal if source_type == "numeric" else None
+    decimal = ResultColumn(entry[0], None, entry[4], entry[5]).decimal if source_type == "numeric" else None
     return decimal or _TYPES.get(source_type, pa.string())
 
 

@@ -15,7 +15,7 @@ from goldseam.codes.registry import Code
 from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.python import text_array, typed_array
-from goldseam.sources.cursors import Kind, Mark
+from goldseam.sources.cursors import CursorType, CursorValue
 from goldseam.sources.database.config import SqlEntity
 from goldseam.sources.database.statements import (
     Bound,
@@ -36,7 +36,7 @@ _BYTES_PER_VALUE = 64
 
 
 @dataclass(frozen=True)
-class Column:
+class ResultColumn:
     name: str
     type: pa.DataType | None = None
     """None where only the driver's values can tell."""
@@ -59,18 +59,18 @@ class Reader:
         self._day = day
         self._statement = self._source_statement(typed_dates=True)
         self._running: Rows | None = None
-        self._columns: list[Column] = []
+        self._columns: list[ResultColumn] = []
 
     def open(self) -> list[str]:
         """The result's column names."""
         self._columns = self._describe()
         return [column.name for column in self._columns]
 
-    def narrow(self, position: int, start: Mark) -> None:
+    def narrow(self, position: int, start: CursorValue) -> None:
         """Asks only for the rows whose cursor may be at or after `start`. The loader makes the exact cut."""
         column = self._reference(position)
         kind = self._cursor_type(position, start)
-        if pa.types.is_string(kind) and start.kind is Kind.MOMENT:
+        if pa.types.is_string(kind) and start.kind is CursorType.MOMENT:
             # Zones and separators keep ISO text from sorting by time, but not by more than two days.
             day = max(start.rank.date(), date(1, 1, 3)) - timedelta(days=2)
             self._where(column, (f"NOT ({column} LIKE '____-__-__%' AND {column} < ", Bound(day.isoformat()), ")"))
@@ -99,7 +99,7 @@ class Reader:
             return query_statement(query, dialect.name, self._day, typed=typed_dates)
         return table_statement(self.name, dialect)
 
-    def _describe(self) -> list[Column]:
+    def _describe(self) -> list[ResultColumn]:
         """A snapshot's query runs as written, since SQL Server allows neither WITH nor ORDER BY in a subquery."""
         if self._entity.cursor:
             return [_described(entry) for entry in self._description()]
@@ -115,7 +115,7 @@ class Reader:
     def _reference(self, position: int) -> str:
         return f"q.{quoted(self._columns[position].name, self._connection.dialect)}"
 
-    def _cursor_type(self, position: int, start: Mark) -> pa.DataType:
+    def _cursor_type(self, position: int, start: CursorValue) -> pa.DataType:
         greatest = execute(self._connection, selecting(f"MAX({self._reference(position)})", self._statement)).scalar()
         return pa.int64() if isinstance(greatest, int | Decimal) else typed_array([greatest]).type
 
@@ -128,7 +128,7 @@ class Reader:
     def _final_statement(self) -> Statement:
         return self._statement
 
-    def _array(self, column: Column, values: Sequence[Any]) -> pa.Array:
+    def _array(self, column: ResultColumn, values: Sequence[Any]) -> pa.Array:
         if column.type is not None:
             return text_array(values) if column.type == pa.string() else typed_array(values, column.type)
         if any(isinstance(value, Decimal) for value in values):
@@ -136,23 +136,25 @@ class Reader:
         return typed_array(values)
 
 
-def _described(entry: Sequence[Any]) -> Column:
+def _described(entry: Sequence[Any]) -> ResultColumn:
     name, type_code, _, _, precision, scale = entry[:6]
-    column = Column(name, None, precision, scale)
+    column = ResultColumn(name, None, precision, scale)
     # Oracle's driver gives a NUMBER as an integer or a decimal, value by value.
     if getattr(type_code, "name", None) == "DB_TYPE_NUMBER":
-        return Column(name, column.decimal or pa.string())
+        return ResultColumn(name, column.decimal or pa.string())
     return column
 
 
-def _least_value(kind: pa.DataType, start: Mark) -> int | date | None:
+def _least_value(kind: pa.DataType, start: CursorValue) -> int | date | None:
     """A value of the column's own kind that is not above `start`, so that an index on the column can be used."""
     types = pa.types
-    if start.kind is Kind.NUMBER and (types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)):
+    if start.kind is CursorType.NUMBER and (
+        types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+    ):
         # A float's shortest spelling may lie a little above its value.
         least: int = math.floor(start.rank - (abs(start.rank) / 10**6 if types.is_floating(kind) else 0))
         return least if abs(least) < 2**63 else None
-    if start.kind is not Kind.MOMENT or not 1 < start.rank.year < 9999:
+    if start.kind is not CursorType.MOMENT or not 1 < start.rank.year < 9999:
         return None
     moment: datetime = start.rank.astimezone(UTC)
     if types.is_timestamp(kind):

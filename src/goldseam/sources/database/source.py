@@ -9,9 +9,10 @@ from sqlalchemy import Connection, exc
 
 from goldseam.config.templates import fill_date
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext
-from goldseam.sources.cursors import cursor_position, mark_of
+from goldseam.sources.cursors import cursor_position, cursor_value
 from goldseam.sources.database.config import SqlConnection, SqlEntity
-from goldseam.sources.database.connection import database_name, database_url, failure, read_only_connection
+from goldseam.sources.database.connection import database_name, database_url, read_only_connection
+from goldseam.sources.database.errors import failure
 from goldseam.sources.database.postgres import PostgresReader
 from goldseam.sources.database.reader import Reader
 from goldseam.sources.database.sqlite import SqliteReader
@@ -60,7 +61,7 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
         header = reader.open()
         if self.entity.cursor:
             position = cursor_position(self.name, self.entity.cursor, header)
-            if least := mark_of(start):
+            if least := cursor_value(start):
                 reader.narrow(position, least)
         with closing(reader.batches()) as batches:
             yield from (batch.rename_columns(header) for batch in batches)

@@ -4,8 +4,8 @@ import re
 
 import pyarrow as pa
 
-from goldseam.sources.cursors import Kind, Mark
-from goldseam.sources.database.reader import Column, Reader
+from goldseam.sources.cursors import CursorType, CursorValue
+from goldseam.sources.database.reader import Reader, ResultColumn
 from goldseam.sources.database.statements import Statement, execute, spelled
 
 # SQLite's own rules of affinity, in its order.
@@ -25,11 +25,12 @@ class SqliteReader(Reader):
     def _source_statement(self, *, typed_dates: bool) -> Statement:
         return super()._source_statement(typed_dates=False)
 
-    def _describe(self) -> list[Column]:
+    def _describe(self) -> list[ResultColumn]:
         self._declared = self._declarations()
         names = [entry[0] for entry in self._description()]
         return [
-            Column(_as_selected(name, names), _type(kind)) for name, kind in zip(names, self._declared, strict=True)
+            ResultColumn(_as_selected(name, names), _type(kind))
+            for name, kind in zip(names, self._declared, strict=True)
         ]
 
     def _declarations(self) -> list[str]:
@@ -40,10 +41,10 @@ class SqliteReader(Reader):
         undeclared = set(execute(self._connection, (_UNDECLARED_NAMES,)).scalars())
         return ["" if kind == "BLOB" and name in undeclared else kind for name, kind in columns]
 
-    def _cursor_type(self, position: int, start: Mark) -> pa.DataType:
+    def _cursor_type(self, position: int, start: CursorValue) -> pa.DataType:
         # Without text affinity, numbers compare as numbers and all text sorts above them, so none is passed over.
         compares_as_text = re.search("CHAR|CLOB|TEXT|^$", self._declared[position])
-        return pa.string() if compares_as_text or start.kind is not Kind.NUMBER else pa.int64()
+        return pa.string() if compares_as_text or start.kind is not CursorType.NUMBER else pa.int64()
 
 
 def _type(declared: str) -> pa.DataType:

@@ -15,6 +15,7 @@ from goldseam.sources.files.config import FilesEntity
 from goldseam.storage.base import Entry, Folder
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
+_OF_FILE = re.compile(r"\{file\}|\{stem\}")
 _HIDDEN = (".", "~$")
 _UNFINISHED = ("~", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".lock", "._copying_")
 _HOUSEKEEPING = {"thumbs.db", "desktop.ini", "__macosx", "_temporary", "_delta_log", "_spark_metadata"}
@@ -78,9 +79,6 @@ def _is_not_data(name: str, *, is_folder: bool) -> bool:
 def _natural(path: str) -> tuple[list[str], str]:
     """`part-2` comes before `part-10`."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), path).split("/"), path
-
-
-_OF_FILE = re.compile(r"\{file\}|\{stem\}")
 
 
 class Readiness:

@@ -19,9 +19,9 @@ _CLOCK_TICK = 0.02
 
 
 def version_of(folder: Folder, entry: Entry) -> FileVersion:
-    """On a disk it includes the time of the last change, which, unlike the modification time, no copy preserves."""
+    """Returns a file's size and stamp. On a disk that includes the time of its last change, which no copy keeps."""
     stamp = entry.modified.isoformat()
-    if _is_on_disk(folder):
+    if folder.is_local:
         stamp += f" {os.stat(folder.uri(entry.path)).st_ctime_ns}"
     elif entry.tag:
         # An object store's times are whole seconds.
@@ -35,7 +35,7 @@ def looks_the_same(one: FileVersion, other: FileVersion) -> bool:
 
 def stamps_show_every_change(folder: Folder) -> bool:
     """Windows reports no time of last change, so there a file is hashed on every run."""
-    return not (_is_on_disk(folder) and sys.platform == "win32")
+    return not (folder.is_local and sys.platform == "win32")
 
 
 def digest_of(local: Path) -> str:
@@ -76,7 +76,3 @@ def storage_faults(subject: str) -> Iterator[None]:
         cause = error.strerror or "the store did not answer"
         code = Code.OPS_STORAGE if error.errno == errno.ENOSPC else Code.RAW_UNREACHABLE
         raise LoadError(code, f"{subject} could not be read: {cause}.", str(error)) from error
-
-
-def _is_on_disk(folder: Folder) -> bool:
-    return "://" not in folder.location

@@ -22,6 +22,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
 
+_REFERENCE = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 # The import path and the working folder belong to the whole process.
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -87,10 +89,6 @@ class _UncachedLoader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
-
-
-_REFERENCE = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)")
-_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 def split_reference(root: Path, reference: str) -> tuple[str, str]:
