@@ -61,8 +61,8 @@ def read(engine, duck, tmp_path, monkeypatch):
                 table = landing._scanned(landing.loader.reread(part))
         except LoadError as error:
             return error.code, error.message
-        dots = {place: seen for place, seen in (part.dots or {}).items() if any(vars(seen).values())}
-        return table.header, table.numbers, table.rows, extract.notes, dots
+        hints = {place: seen for place, seen in (part.decimal_hints or {}).items() if any(vars(seen).values())}
+        return table.header, table.numbers, table.rows, extract.notes, hints
 
     def read(name, content, **entity):
         assert len(content) > 8000

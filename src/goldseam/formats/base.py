@@ -14,7 +14,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix, ReadOptions
 from goldseam.engines.base import Cluster, Engine, EngineError, Scan
-from goldseam.formats.values.dots import Dots
+from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import LocalFolder
 
@@ -49,7 +49,7 @@ class Part:
     """Positions of typed-source columns whose type is unknown because every value is null."""
     zoneless: frozenset[int] = frozenset()
     """Positions of timestamp columns that the source sent with no zone; a contract's `timezone` applies to them."""
-    dots: Mapping[int, Dots] | None = None
+    decimal_hints: Mapping[int, DecimalHints] | None = None
     """By position, from a source that knows numbers from text but lands both as text."""
 
 

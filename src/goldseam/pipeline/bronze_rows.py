@@ -15,7 +15,7 @@ from goldseam.engines.csv_copy import CsvCopy
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, type_name
 from goldseam.formats.base import MALFORMED, Part
-from goldseam.formats.values.dots import Dots
+from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.state.batches import Delivery
 
 ADDED = pa.schema(
@@ -71,9 +71,11 @@ def sent_file(part: Part) -> SentFile:
     columns = []
     for position, (name, column) in enumerate(_scanned(part).items()):
         # A format that knows no numbers, such as CSV, may hold text like `1.234` anywhere.
-        dots = Dots(text_lookalikes=True) if part.dots is None else part.dots.get(position, Dots())
+        hints = DecimalHints(text_lookalikes=True)
+        if part.decimal_hints is not None:
+            hints = part.decimal_hints.get(position, DecimalHints())
         kind = None if column.untyped else type_name(column.type)
-        columns.append(SentColumn(name, kind, column.zoneless, **vars(dots)))
+        columns.append(SentColumn(name, kind, column.zoneless, **vars(hints)))
     return SentFile((part.header,), tuple(columns))
 
 

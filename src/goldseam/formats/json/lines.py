@@ -12,10 +12,10 @@ from goldseam.formats.json.reader import BLANK, Framing, LineReader, framing_of,
 from goldseam.formats.json.records import TextTable
 from goldseam.formats.json.stream import JsonFile
 from goldseam.formats.staging import check_width
-from goldseam.formats.values.dots import Dots
+from goldseam.formats.values.decimal_hints import DecimalHints
 
 _TEXT = pa.string()
-# The first row of each batch carries `outline`: as JSON, the batch's keys in their order, each with its `Dots`.
+# The first row of each batch carries `outline`: as JSON, the batch's keys in their order, each with its `DecimalHints`.
 _PARSED = pa.schema({"keys": pa.list_(_TEXT), "texts": pa.list_(_TEXT), "malformed": _TEXT, "outline": _TEXT})
 
 
@@ -35,7 +35,7 @@ def parse_lines(lines: list[bytes]) -> pa.RecordBatch:
     for record in LineReader("").records(map(bytes.decode, lines), None):
         table.add(record)
     batch = table.take()
-    outline = json.dumps({key: astuple(table.dots[position]) for key, position in table.positions.items()})
+    outline = json.dumps({key: astuple(table.decimal_hints[position]) for key, position in table.positions.items()})
     columns = [
         [list(row) for row in batch.rows],
         [list(row.values()) for row in batch.rows],
@@ -49,20 +49,20 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> Part | None:
     if file.options.records or file.options.read.encoding not in (None, "utf-8") or not _starts_with_a_record(file):
         return None
     rows = cluster.parse_lines(file.in_place(), parse_lines, _PARSED)
-    dots = defaultdict[str, Dots](Dots)
+    hints = defaultdict[str, DecimalHints](DecimalHints)
     outlines = f"SELECT outline, min({ROW_NUMBER}) FROM {rows} AS r WHERE outline IS NOT NULL GROUP BY outline"
     for outline, _ in cluster.rows(f"{outlines} ORDER BY 2"):
         for key, seen in json.loads(outline).items():
-            dots[key] |= Dots(*seen)
-    check_width(file.name, len(dots))
-    values = {f"column_{place}": f"members[{cluster.dialect.text(key)}]" for place, key in enumerate(dots)}
+            hints[key] |= DecimalHints(*seen)
+    check_width(file.name, len(hints))
+    values = {f"column_{place}": f"members[{cluster.dialect.text(key)}]" for place, key in enumerate(hints)}
     values[MALFORMED] = "malformed"
     selected = ", ".join(f"{value} AS {name}" for name, value in values.items())
     members = f"(SELECT *, map_from_arrays(keys, texts) AS members FROM {rows} AS r)"
     folder = cluster.write(f"SELECT {selected}, {ROW_NUMBER} FROM {members} AS m")
     files = tuple(ParquetFile(folder.uri(entry.path)) for entry in folder.walk() if entry.path.endswith(".parquet"))
     schema = pa.schema({**dict.fromkeys(values, _TEXT), ROW_NUMBER: pa.int64()})
-    return Part(file.name, tuple(dots), ParquetScan(files, schema), dots=dict(enumerate(dots.values())))
+    return Part(file.name, tuple(hints), ParquetScan(files, schema), decimal_hints=dict(enumerate(hints.values())))
 
 
 def _starts_with_a_record(file: InputFile) -> bool:

@@ -14,7 +14,7 @@ from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
 from goldseam.formats.base import Part
 from goldseam.formats.staging import MAX_COLUMNS, StagingWriter
-from goldseam.formats.values.dots import Dots
+from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.values.json import Number, RepeatedKeys, TooDeep, json_text, value_text
 
 MAX_RECORD_CHARACTERS = 16_000_000
@@ -58,7 +58,7 @@ def stage_records(
             if table.is_full:
                 flush()
         flush()
-    return Part(name, tuple(table.positions), stage.scan(len(table.positions)), dots=table.dots)
+    return Part(name, tuple(table.positions), stage.scan(len(table.positions)), decimal_hints=table.decimal_hints)
 
 
 class _PastLimit(Exception):
@@ -77,7 +77,7 @@ class TextTable:
 
     def __init__(self) -> None:
         self.positions: dict[str, int] = {}
-        self.dots = defaultdict[int, Dots](Dots)
+        self.decimal_hints = defaultdict[int, DecimalHints](DecimalHints)
         self._rows: list[dict[str, str | None]] = []
         self._malformed: dict[int, str] = {}
         self._characters = self._values = 0
@@ -106,7 +106,7 @@ class TextTable:
             position, values = self.positions[key], [row.get(key) for row in rows]
             columns[position] = texts = pa.array(values, pa.string())
             fractions = [value for value in values if type(value) is Number and "." in value]
-            self.dots[position] |= Dots.seen(texts, fractions) | Dots.seen_inside(texts)
+            self.decimal_hints[position] |= DecimalHints.seen(texts, fractions) | DecimalHints.seen_inside(texts)
         malformed = pa.array(map(self._malformed.get, range(len(rows))), pa.string()) if self._malformed else None
         self._rows, self._malformed, self._characters, self._values = [], {}, 0, 0
         return TextBatch(rows, columns, malformed)

@@ -16,7 +16,7 @@ from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.headers import TOTAL, count_known, find_header, is_names, stands_over_values
 from goldseam.formats.csv.records import Record
 from goldseam.formats.staging import StagingWriter, check_width
-from goldseam.formats.values.dots import Dots
+from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
 from goldseam.formats.workbooks.sheets import Row, Sheet, open_sheet, rows_of
 
@@ -82,13 +82,15 @@ class _Table:
             return None
         header, body = self._split(sample, rows)
         first = last = None
-        dots = defaultdict[int, Dots](Dots)
+        hints = defaultdict[int, DecimalHints](DecimalHints)
         with StagingWriter(self._file.engine, self._file.scratch) as stage:
             for batch in _batches(_without_footer(body, self._options.skip_footer)):
                 columns = {column: _texts(batch, column) for column in {at for row in batch for at in row.cells}}
                 stage.add(len(batch), columns)
                 for column, texts in columns.items():
-                    dots[column] |= Dots.seen(texts, [row.cells[column] for row in batch if column in row.numbers])
+                    hints[column] |= DecimalHints.seen(
+                        texts, [row.cells[column] for row in batch if column in row.numbers]
+                    )
                 first, last = first or batch[0], batch[-1]
         if first and last:
             self._note_faulty_cells(range(first.place, last.place + 1))
@@ -100,7 +102,9 @@ class _Table:
         names = self._options.names or tuple(header.cells.get(column, "") if header else "" for column in columns_read)
         scan = stage.scan(columns_read.stop)
         scan = replace(scan, schema=pa.schema(list(scan.schema)[columns_read.start :]))
-        return Part(self._file.name, names, scan, dots={at - columns_read.start: seen for at, seen in dots.items()})
+        return Part(
+            self._file.name, names, scan, decimal_hints={at - columns_read.start: seen for at, seen in hints.items()}
+        )
 
     def _split(self, sample: list[Row], rest: Iterator[Row]) -> tuple[Row | None, Iterator[Row]]:
         """The header, and the rows below it."""

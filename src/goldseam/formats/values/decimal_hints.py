@@ -19,7 +19,7 @@ _INSIDE = (r"[:,\[]-?\d+\.\d+[,}\]eE]", rf"[:,\[]{LOOKALIKE}[,}}\]]", f'"{_AS_TE
 
 
 @dataclass(frozen=True)
-class Dots:
+class DecimalHints:
     """What some of a column's values show."""
 
     has_fractions: bool = False
@@ -50,8 +50,10 @@ class Dots:
         is_nested = f"left({text}, 1) IN ('{{', '[')"
         return [f"{one} OR ({is_nested} AND {other})" for one, other in zip(whole, inside, strict=True)]
 
-    def __or__(self, other: "Dots") -> "Dots":
-        return Dots(*(mine or theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __or__(self, other: "DecimalHints") -> "DecimalHints":
+        return DecimalHints(
+            *(mine or theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 def _count(values: pa.Array, pattern: str) -> int:
