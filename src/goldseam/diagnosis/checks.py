@@ -11,7 +11,6 @@ from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import JSON, String, Text, and_, cast, or_, select
 from sqlglot import exp
 
 from goldseam.catalog.catalog import Catalog
@@ -27,19 +26,16 @@ from goldseam.diagnosis.report import Answer, Evidence
 from goldseam.diagnosis.symptom import Symptom
 from goldseam.engines.base import Engine, EngineError, Relation
 from goldseam.engines.translate.sql import parse
-from goldseam.state.schema import all_tables
+from goldseam.state import control
+from goldseam.state.control import Match
 from goldseam.state.store import Store
-
-Match = tuple[tuple[str, str], ...]
-"""Columns, each with the text that it must equal."""
 
 _PLAIN_JOINS = ("", "INNER", "OUTER", "CROSS")
 
 
 def matches_in(tree: exp.Expr, name: str) -> tuple[Match, ...]:
     """One for each use of a control table in a query. Nothing if some use may read any of its rows."""
-    stored = all_tables().tables[without_schema(name)]
-    texts = {column.name for column in stored.c if isinstance(column.type, String)}
+    texts = {column for column, kind in control.column_types(without_schema(name)).items() if kind == "string"}
     uses = [table for table in tree.find_all(exp.Table) if f"{table.db}.{table.name}".lower() == name]
     found = tuple(dict.fromkeys(_match(table, texts) for table in uses))
     return found if all(found) else ()
@@ -63,11 +59,8 @@ def _match(table: exp.Table, texts: set[str]) -> Match:
 
 
 def matching_rows(store: Store, name: str, matches: Sequence[Match]) -> pa.RecordBatchReader:
-    stored = all_tables().tables[without_schema(name)]
-    columns = [cast(each, Text).label(each.name) if isinstance(each.type, JSON) else each for each in stored.c]
-    wanted = or_(*(and_(*(stored.c[column] == text for column, text in match)) for match in matches))
     with store.reading() as connection:
-        rows = [row._asdict() for row in connection.execute(select(*columns).where(wanted))]
+        rows = control.matching_rows(connection, without_schema(name), matches)
     return pa.Table.from_pylist(rows, control_schema(name)).to_reader()
 
 

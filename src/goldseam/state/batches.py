@@ -25,6 +25,7 @@ from sqlalchemy import (
 
 from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
 from goldseam.codes.outcome import Outcome
+from goldseam.codes.registry import Status
 from goldseam.state.metadata import Instant, metadata
 
 
@@ -181,6 +182,15 @@ def touched_by(connection: Connection, table: str, run_id: str) -> list[Delivery
     """Returns the deliveries that a run has landed or checked."""
     by_run = (batches.c.run_id == run_id) | (batches.c.checked_by == run_id)
     return find(connection, table, by_run, batches.c.stage.in_(IN_BRONZE))
+
+
+def last_good(connection: Connection, table: str, up_to: str | None, before: Delivery | None) -> Delivery | None:
+    """Returns the newest delivery that was judged OK or WARN, up to a batch and before one of its deliveries."""
+    column = batches.c
+    earlier = [column.batch_id <= up_to] if up_to else []
+    if before:
+        earlier.append((column.batch_id != str(before.batch_id)) | (column.delivery < before.number))
+    return next(iter(find(connection, table, column.status.in_((Status.OK, Status.WARN)), *earlier, newest=1)), None)
 
 
 def _deliveries(connection: Connection, query: Any, **parameters: str) -> list[Delivery]:

@@ -3,15 +3,25 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import JSON, Boolean, Connection, Date, Float, Integer, Select, Text, cast, func, select, type_coerce
+import sqlalchemy as sa
+from sqlalchemy import Connection
 from sqlalchemy.types import NullType
 
 from goldseam.state.metadata import Instant
 from goldseam.state.schema import all_tables
 
 Chunks = Iterator[Sequence[Sequence[Any]]]
+Match = tuple[tuple[str, str], ...]
+"""Columns, each with the text that it must equal."""
 
-_TYPES = {Instant: "timestamp", Date: "date", Boolean: "boolean", Integer: "long", Float: "double", JSON: "json"}
+_TYPES = {
+    Instant: "timestamp",
+    sa.Date: "date",
+    sa.Boolean: "boolean",
+    sa.Integer: "long",
+    sa.Float: "double",
+    sa.JSON: "json",
+}
 # The largest tables. Their rows are never updated, so a change shows without reading them.
 _NEWEST_BY = {"events": "event_id", "load_runs": "check_id", "rule_results": "result_id", "task_attempts": "ended_at"}
 
@@ -30,17 +40,30 @@ def column_types(table: str) -> dict[str, str]:
 
 def all_rows(connection: Connection, table: str) -> Chunks:
     """Yields a table's rows in chunks. JSON stays text, since parsing it would take most of the time."""
+    return _chunks(connection, _with_json_as_text(table))
+
+
+def matching_rows(connection: Connection, table: str, matches: Sequence[Match]) -> list[dict[str, Any]]:
+    """Returns the rows of a table that meet any of the matches. JSON stays text."""
     columns = all_tables().tables[table].c
-    return _chunks(connection, select(*(cast(each, Text) if isinstance(each.type, JSON) else each for each in columns)))
+    wanted = sa.or_(*(sa.and_(*(columns[name] == text for name, text in match)) for match in matches))
+    return [row._asdict() for row in connection.execute(_with_json_as_text(table).where(wanted))]
 
 
 def fingerprint_rows(connection: Connection, table: str) -> Chunks:
     """Yields rows that differ whenever the table has changed."""
     columns = all_tables().tables[table].c
     if table in _NEWEST_BY:
-        return _chunks(connection, select(func.count(), func.max(columns[_NEWEST_BY[table]])))
-    return _chunks(connection, select(*(type_coerce(each, NullType()) for each in columns)))
+        return _chunks(connection, sa.select(sa.func.count(), sa.func.max(columns[_NEWEST_BY[table]])))
+    return _chunks(connection, sa.select(*(sa.type_coerce(each, NullType()) for each in columns)))
 
 
-def _chunks(connection: Connection, query: Select[*tuple[Any, ...]]) -> Chunks:
+def _with_json_as_text(table: str) -> sa.Select[*tuple[Any, ...]]:
+    columns = all_tables().tables[table].c
+    return sa.select(
+        *(sa.cast(each, sa.Text).label(each.name) if isinstance(each.type, sa.JSON) else each for each in columns)
+    )
+
+
+def _chunks(connection: Connection, query: sa.Select[*tuple[Any, ...]]) -> Chunks:
     return connection.execute(query.execution_options(yield_per=10_000)).partitions()

@@ -212,3 +212,15 @@ def _without(row: Incident | Cause, key: str) -> dict[str, Any]:
 
 def has_open_cause(connection: Connection, task: str) -> bool:
     return connection.scalar(_OPEN_CAUSE, {"task": task}) is not None
+
+
+def causes_of(connection: Connection, incident_id: int) -> list[Cause]:
+    """Returns every cause that an incident has had, oldest first."""
+    return causes(connection, incident_causes.c.incident_id == incident_id)
+
+
+def resolved_before(connection: Connection, incident: Incident) -> list[Incident]:
+    """Returns the earlier, resolved incidents with the same subject and code, newest first."""
+    column = incidents.c
+    alike = (column.subject == incident.subject, column.code == incident.code, column.resolved_at.is_not(None))
+    return find(connection, *alike, column.incident_id < incident.incident_id)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Connection, Float, Integer, String, Table, Text, bindparam, select, true
+from sqlalchemy import Boolean, Column, Connection, Float, Integer, Row, String, Table, Text, bindparam, select, true
 from sqlalchemy.exc import IntegrityError
 
 from goldseam.codes.errors import LoadError
@@ -102,6 +102,15 @@ def was_unlocked(connection: Connection, holder: str) -> bool:
     """Whether somebody else has released one of this holder's locks."""
     by_another = (lock_history.c.run_id == holder) & (lock_history.c.released_by != holder)
     return connection.scalar(select(lock_history.c.holding_id).where(by_another).limit(1)) is not None
+
+
+def forced_release_between(
+    connection: Connection, target: str | None, start: datetime, end: datetime
+) -> Row[Any] | None:
+    """Returns the last release of a lock within a period that its holder did not make itself."""
+    held = lock_history.c
+    forced = (held.load_key == target, held.released_by != held.run_id, held.released_at.between(start, end))
+    return connection.execute(select(lock_history).where(*forced).order_by(held.holding_id.desc()).limit(1)).first()
 
 
 def _held_by(table: Table, target: object, holder: object) -> list[Any]:

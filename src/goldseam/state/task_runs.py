@@ -7,12 +7,27 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Connection, Date, Index, Integer, String, Table, Text, func, select
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Connection,
+    Date,
+    Index,
+    Integer,
+    Row,
+    String,
+    Table,
+    Text,
+    func,
+    select,
+)
 from sqlalchemy.exc import IntegrityError
 
 from goldseam.codes.outcome import COUNTS
 from goldseam.codes.registry import Status
 from goldseam.state.metadata import Instant, metadata
+from goldseam.state.runs import runs
 
 
 class TaskState(StrEnum):
@@ -201,3 +216,31 @@ def _task_run(row: Any) -> TaskRun:
 def last_recorded_attempt(connection: Connection, task: TaskRun) -> int:
     mine = (task_attempts.c.run_id == task.run_id) & (task_attempts.c.position == task.position)
     return connection.scalar(select(func.max(task_attempts.c.attempt)).where(mine)) or 0
+
+
+def last_good(connection: Connection, this: TaskRun) -> TaskRun | None:
+    """Returns the task's last run before this one that ended OK or WARN."""
+    past = task_runs.c
+    is_another = (past.run_id != this.run_id) | (past.position < this.position)
+    earlier = [past.ended_at <= this.ended_at] if this.ended_at else []
+    # Giving up a batch or rewriting bronze succeeds without showing that the task can load.
+    good = (past.status.in_((Status.OK, Status.WARN)), past.action.not_in(("dismiss", "rebuild_bronze")))
+    return next(iter(history(connection, this.task, 1, is_another, *good, *earlier)), None)
+
+
+AttemptRow = Row[Any]
+"""A row of `task_attempts`, with its run's `action`, `started_by`, `repairs` and `config_hash`."""
+
+
+def judged_attempts(connection: Connection, task: str, limit: int) -> Sequence[AttemptRow]:
+    """Returns a task's latest attempts that have an outcome, oldest first."""
+    attempt, run = task_attempts.c, runs.c
+    same_task = (attempt.run_id == task_runs.c.run_id) & (attempt.position == task_runs.c.position)
+    query = (
+        select(task_attempts, run.action, run.started_by, run.repairs, run.config_hash)
+        .join_from(task_runs, task_attempts, same_task)
+        .join(runs, run.run_id == attempt.run_id)
+        .where(task_runs.c.task == task, attempt.status.is_not(None))
+        .order_by(attempt.ended_at.desc(), run.run_number.desc(), attempt.position.desc(), attempt.attempt.desc())
+    )
+    return connection.execute(query.limit(limit)).all()[::-1]

@@ -16,7 +16,7 @@ from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Urgency, is_transient
 from goldseam.config.specs import owner_of
 from goldseam.state import incidents, notifications
-from goldseam.state.incidents import Cause, Incident, incident_causes
+from goldseam.state.incidents import Cause, Incident
 from goldseam.state.notifications import Notification, SendStatus
 from goldseam.state.runs import Run
 
@@ -78,7 +78,7 @@ def add_cause(context: AlertContext, cause: Cause, assignment: Assignment) -> In
     summary = _summary(context, causes) | {"critical": assignment.critical}
     if cause.subject != incident.subject:
         # It is no longer one load's, which may therefore open another.
-        subjects = sorted({each.subject for each in causes_of(context, incident.incident_id)})
+        subjects = sorted({each.subject for each in incidents.causes_of(connection, incident.incident_id)})
         summary |= {"subject": listed(subjects, 3), "open_key": f"outage {incident.incident_id}"}
         summary["critical"] |= incident.critical
     return incidents.update(connection, incident.incident_id, **summary)
@@ -93,13 +93,9 @@ def clear(context: AlertContext, causes: Sequence[Cause], by: str) -> None:
         if left := incidents.open_causes(connection, incident_id=incident_id):
             incidents.update(connection, incident_id, **_summary(context, left))
         else:
-            ending = _summary(context, causes_of(context, incident_id))
+            ending = _summary(context, incidents.causes_of(connection, incident_id))
             incidents.update(connection, incident_id, resolved_at=context.now, resolved_by=context.clean(by), **ending)
             context.drop_held(incident_id)
-
-
-def causes_of(context: AlertContext, incident_id: int) -> list[Cause]:
-    return incidents.causes(context.connection, incident_causes.c.incident_id == incident_id)
 
 
 def report(

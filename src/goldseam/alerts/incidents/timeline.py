@@ -89,7 +89,7 @@ def _say_what_is_resolved(context: AlertContext) -> None:
         may_wake = channel is not None and channel.type != "pagerduty"
         if incident.resolved_at is None or (may_wake and _sleeps(context, incident, rows[0].owner)):
             continue
-        message = wording.resolved(context, incident, lifecycle.causes_of(context, incident_id), rows[0].owner)
+        message = wording.resolved(context, incident, incidents.causes_of(connection, incident_id), rows[0].owner)
         context.queue(message, [name] if channel else [])
         for row in rows:
             notifications.update(connection, row, open_problem=None)
