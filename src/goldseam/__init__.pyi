@@ -18,8 +18,8 @@ from goldseam.integrations.odcs.importing import ContractImport
 from goldseam.maintenance.results import Adopted, Adoption, Maintained, Maintenance, Refusal
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.backtest import backtest_file as backtest
-from goldseam.monitors.check import MonitorReport
 from goldseam.monitors.feeds import Feed
+from goldseam.monitors.monitor import MonitorReport
 from goldseam.monitors.staleness import FreshnessCheck, FreshnessState
 from goldseam.monitors.volume import VolumeCheck
 from goldseam.monitors.volume_model import VolumeRange
@@ -32,9 +32,8 @@ from goldseam.reports.on_call import AlertCounts, OnCallReport, OwnerWorkload
 from goldseam.reports.ownership import Ownership, TableOwners
 from goldseam.reports.paging import Page
 from goldseam.reports.runs import RunReport
-from goldseam.reports.status import Overview, ProjectStatus
+from goldseam.reports.status import Condition, Overview, ProjectStatus, TableStatus
 from goldseam.reports.table import TableReport
-from goldseam.reports.table_status import Condition, TableStatus
 from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunFailedError, RunResult

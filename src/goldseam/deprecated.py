@@ -8,7 +8,8 @@ from typing import Any
 
 from goldseam.alerts.dispatch import keep_reported, report_findings
 from goldseam.governance.deployed_config import config_store
-from goldseam.monitors.monitor import check_tables, follow_watched, read_watched, volume_limits
+from goldseam.monitors.monitor import check_tables, volume_limits
+from goldseam.monitors.watching import follow_watched, read_watched
 from goldseam.observers import observers_of
 from goldseam.workspace import Workspace
 

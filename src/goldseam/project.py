@@ -23,9 +23,9 @@ from goldseam.governance.findings import AuditFinding
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance
 from goldseam.monitors import monitor
 from goldseam.monitors.backtest import DayVolume
+from goldseam.monitors.monitor import MonitorReport
 from goldseam.observers import HOOKS
-from goldseam.operations import cursors, locks
-from goldseam.operations.runs import Day, OnProgress, cancel, repair, run_request, start
+from goldseam.operations import Day, OnProgress, cancel, held_locks, repair, reset_cursor, run_request, start, unlock
 from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
 from goldseam.reports.incidents import IncidentReport
@@ -59,7 +59,6 @@ if TYPE_CHECKING:
     from goldseam.alerts.routing import Route
     from goldseam.catalog.rejects import Rejects
     from goldseam.integrations.odcs.importing import ContractImport
-    from goldseam.monitors.check import MonitorReport
 
 
 class Project:
@@ -211,15 +210,15 @@ class Project:
 
     def reset_cursor(self, task: str, to: str | None = None, *, by: str | None = None) -> None:
         """Makes the next run read an incremental source again: from `to`, or from its start."""
-        cursors.reset_cursor(self._workspace, task, to, by=by)
+        reset_cursor(self._workspace, task, to, by=by)
 
     def locks(self) -> list[Holding]:
         """Returns the locks that are held, and whether each holder lives."""
-        return locks.held_locks(self._workspace)
+        return held_locks(self._workspace)
 
     def unlock(self, target: str, run_id: str, reason: str, *, force: bool = False, by: str | None = None) -> Holding:
         """Releases a load's or a model's lock. Its holder, if it still runs, can commit nothing more."""
-        return locks.unlock(self._workspace, target, run_id, reason, force=force, by=by)
+        return unlock(self._workspace, target, run_id, reason, force=force, by=by)
 
     # Looking
 
@@ -340,7 +339,7 @@ class Project:
             deprecated.warn("Project.scheduler_health(config)")
         return scheduler_health(self._workspace, config)
 
-    def monitor(self, at: dt.datetime | str | None = None) -> "MonitorReport":
+    def monitor(self, at: dt.datetime | str | None = None) -> MonitorReport:
         """Checks every table's lateness and volume, tells the owners what is new, and starts nothing."""
         return monitor.monitor(self._workspace.at(at))
 

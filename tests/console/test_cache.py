@@ -5,7 +5,7 @@ import pytest
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.console import cache
+from goldseam.console import background
 
 
 class Audits:
@@ -35,7 +35,7 @@ def get(audits, client, monkeypatch):
     """However busy the machine is, a renewal ends within the request unless that is `hurried`."""
 
     def get(path, hurried=False):
-        monkeypatch.setattr(cache, "_PATIENCE_SECONDS", 0 if hurried else 120)
+        monkeypatch.setattr(background, "_PATIENCE_SECONDS", 0 if hurried else 120)
         return client.get(path)
 
     yield get

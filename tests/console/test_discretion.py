@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from goldseam.console.api import API
 from goldseam.console.pages import PAGES
-from goldseam.console.reads import API
 
 ROUTES = (*PAGES, *(f"/api/{path}" for path in API), "/metrics", "/healthz")
 

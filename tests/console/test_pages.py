@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
+from goldseam.console.api import API
 from goldseam.console.pages import PAGES
-from goldseam.console.reads import API
 from goldseam.project import workspace_of
 from goldseam.state import events, locks
 from goldseam.state.events import Event

@@ -13,7 +13,6 @@ import typer
 import goldseam
 from goldseam.cli import (
     contract,
-    demo,
     deploy,
     diagnose,
     incidents,
@@ -41,7 +40,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for group in (
-    demo,
     init,
     contract,
     status,

@@ -15,7 +15,7 @@ import typer
 from goldseam.cli import completion
 from goldseam.cli.context import Json, RunId, project_of
 from goldseam.cli.output import Count, complain, console, jsonable, printable, say, say_json, say_table
-from goldseam.cli.run_view import say_task, say_verdict
+from goldseam.cli.run import say_task, say_verdict
 from goldseam.codes.errors import UsageError
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config.durations import format_duration

@@ -9,8 +9,7 @@ from goldseam.cli.output import Count, ago, badge, say, say_json, say_table
 from goldseam.codes.phrases import listed
 
 if TYPE_CHECKING:
-    from goldseam.reports.status import ProjectStatus
-    from goldseam.reports.table_status import TableStatus
+    from goldseam.reports.status import ProjectStatus, TableStatus
     from goldseam.state.incidents import Incident
 
 commands = typer.Typer()

@@ -8,7 +8,7 @@ import typer
 
 from goldseam.cli.context import Deployed, Json, command_line, project_of
 from goldseam.cli.output import Count, badge, complain, say, say_json, say_table
-from goldseam.cli.run_view import say_task
+from goldseam.cli.run import say_task
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

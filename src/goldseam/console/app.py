@@ -21,10 +21,9 @@ from goldseam.config.problems import ConfigError
 from goldseam.console import metrics, sign_in
 from goldseam.console.access import SESSION_COOKIE, AccessControl, TooManyGuessesError, is_same
 from goldseam.console.actions import ACTIONS
-from goldseam.console.background import Background
-from goldseam.console.cache import Caches
+from goldseam.console.api import API
+from goldseam.console.background import Background, Caches
 from goldseam.console.pages import PAGES
-from goldseam.console.reads import API
 from goldseam.console.rendering import ASSETS, asset, render
 from goldseam.console.request import BadFieldError, ConsoleRequest
 from goldseam.project import Project, workspace_of

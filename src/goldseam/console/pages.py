@@ -9,23 +9,23 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from goldseam.codes.errors import GoldseamError
-from goldseam.console import charts, graph, reads
+from goldseam.console import api, charts, graph
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
 from goldseam.reports.paging import PAGE_SIZE, page_of
-from goldseam.reports.table_status import Condition
+from goldseam.reports.status import Condition
 
 
 def overview(request: ConsoleRequest) -> Response:
-    return render(request, "overview", found=reads.overview(request), conditions=list(Condition))
+    return render(request, "overview", found=api.overview(request), conditions=list(Condition))
 
 
 def runs(request: ConsoleRequest) -> Response:
-    return render(request, "runs", runs=reads.runs(request), page_size=PAGE_SIZE)
+    return render(request, "runs", runs=api.runs(request), page_size=PAGE_SIZE)
 
 
 def run(request: ConsoleRequest) -> Response:
-    report = reads.run(request)
+    report = api.run(request)
     needs_diagnosis = report.run.status in ("WARN", "FAILED")
     return render(
         request,
@@ -38,7 +38,7 @@ def run(request: ConsoleRequest) -> Response:
 
 
 def table(request: ConsoleRequest) -> Response:
-    project, report = request.project, reads.table(request)
+    project, report = request.project, api.table(request)
     task, contract = report.status.task, report.contract
     with_rejects = [each.batch_id for each in reversed(report.batches) if each.rejected_rows]
     batch = request.text("batch") or next(iter(with_rejects), None)
@@ -75,14 +75,14 @@ def rejects_file(request: ConsoleRequest) -> Response:
 
 
 def incidents(request: ConsoleRequest) -> Response:
-    open_now = page_of(reads.open_incidents(request), request.page("open_page"))
+    open_now = page_of(api.open_incidents(request), request.page("open_page"))
     return render(
-        request, "incidents", open=open_now, resolved=reads.resolved(request), silences=request.project.silences()
+        request, "incidents", open=open_now, resolved=api.resolved(request), silences=request.project.silences()
     )
 
 
 def incident(request: ConsoleRequest) -> Response:
-    report = reads.incident(request)
+    report = api.incident(request)
     held = [each for each in request.project.locks() if each.lock.target == report.incident.subject and not each.alive]
     return render(
         request, "incident", report=report, failure=request.project.diagnose_incident(report.incident), held=held
@@ -90,7 +90,7 @@ def incident(request: ConsoleRequest) -> Response:
 
 
 def runbooks(request: ConsoleRequest) -> Response:
-    return render(request, "runbooks", runbooks=reads.runbooks(request))
+    return render(request, "runbooks", runbooks=api.runbooks(request))
 
 
 def runbook(request: ConsoleRequest) -> Response:
@@ -120,7 +120,7 @@ def drift(request: ConsoleRequest) -> Response:
 def on_call(request: ConsoleRequest) -> Response:
     today = request.now.astimezone(request.zone).date()
     shortcuts = {days: today - timedelta(days=days - 1) for days in (7, 28, 90)}
-    return render(request, "on_call", report=reads.on_call(request), shortcuts=shortcuts)
+    return render(request, "on_call", report=api.on_call(request), shortcuts=shortcuts)
 
 
 PAGES = {

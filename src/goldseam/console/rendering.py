@@ -6,17 +6,19 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 from typing import Any
+from urllib.parse import urlsplit
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
+from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from goldseam.codes.phrases import plural
-from goldseam.console import markdown, wording
+from goldseam.console import wording
 from goldseam.console.request import ConsoleRequest
 from goldseam.state.standings import RecentRun
 
@@ -50,7 +52,7 @@ def _templates() -> Environment:
     )
     words = (wording.standing, wording.label, wording.tone, wording.count, wording.percent, plural)
     templates.filters |= {each.__name__: each for each in (*words, wording.duration)}
-    templates.filters |= {"markdown": markdown.block, "inline_markdown": markdown.inline}
+    templates.filters |= {"markdown": _markdown, "inline_markdown": _inline_markdown}
     templates.filters |= {"ago": _ago, "when": _when, "cell": _cell, "strip": _strip, "pill": _pill}
     templates.filters["with_commands"] = _with_commands
     templates.tests["numeric"] = lambda value: isinstance(value, int | float | Decimal) and not isinstance(value, bool)
@@ -113,3 +115,31 @@ def _strip(context: Context, endings: Sequence[RecentRun]) -> Markup:
     return Markup(
         f'<span class="strip" role="img" aria-label="Recent runs: {tally}">{"".join(bars)}</span>' if bars else ""
     )
+
+
+class _Inert(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        try:
+            return urlsplit(url.strip()).scheme in ("", "http", "https", "mailto")
+        except ValueError:
+            return False
+
+
+_PARSER = _Inert("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+
+
+@lru_cache(maxsize=256)
+def _markdown(text: str, below: int = 0) -> Markup:
+    """Headings go `below` levels down, to fit under those of the page."""
+    tokens = _PARSER.parse(text)
+    for token in tokens:
+        if token.type in ("heading_open", "heading_close"):
+            token.tag = f"h{min(max(int(token.tag[1]) + below, 2), 6)}"
+        # A table's alignment would be an inline style, which the content security policy refuses.
+        token.attrs.pop("style", None)
+    return Markup(_PARSER.renderer.render(tokens, _PARSER.options, {}))
+
+
+@lru_cache(maxsize=1024)
+def _inline_markdown(text: str) -> Markup:
+    return Markup(_PARSER.renderInline(text))

@@ -12,9 +12,8 @@ from starlette.requests import Request
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.console.access import AccessControl, User
-from goldseam.console.background import Background
-from goldseam.console.cache import Caches
-from goldseam.operations.runs import as_date
+from goldseam.console.background import Background, Caches
+from goldseam.operations import as_date
 from goldseam.project import Project
 
 

@@ -12,7 +12,7 @@ from goldseam.diagnosis.report import Evidence
 from goldseam.diagnosis.symptom import Symptom
 from goldseam.governance.audit import audit
 from goldseam.governance.validation import find_problems
-from goldseam.operations.locks import held_locks
+from goldseam.operations import held_locks
 from goldseam.reports.incidents import list_incidents
 from goldseam.reports.runs import latest_runs, run_events, run_result
 from goldseam.reports.sql import quarantine

@@ -16,7 +16,7 @@ from goldseam.governance.config_store import ConfigStore, Release, digests_of, n
 from goldseam.governance.deployed_config import config_store
 from goldseam.governance.git import Checkout, GitError
 from goldseam.governance.secret_checks import secret_problems
-from goldseam.operations.runs import Day, OnProgress, as_date
+from goldseam.operations import Day, OnProgress, as_date
 from goldseam.runner.dead_runs import remove_folder
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult

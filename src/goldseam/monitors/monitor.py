@@ -1,35 +1,146 @@
 """Checks the tables for staleness and volume, and reports what is found."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from datetime import date
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
+
+from sqlalchemy import Connection
 
 from goldseam.alerts.dispatch import dispatch, keep_reported
 from goldseam.alerts.impact import left_out
-from goldseam.codes.errors import LoadError
+from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.catalog.lineage import Lineage
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
+from goldseam.config.table_names import schema_of
 from goldseam.contracts.verdict import RowRange
-from goldseam.monitors import volume
+from goldseam.monitors import staleness, volume
 from goldseam.monitors.backtest import DayVolume
-from goldseam.monitors.feeds import feed_of, feeds_of
-from goldseam.monitors.findings import volume_finding, volume_subject
-from goldseam.monitors.staleness import FreshnessState
-from goldseam.monitors.watching import WatchedChanges, note_commits, read_changes
+from goldseam.monitors.feeds import Feed, feed_of, feeds_of
+from goldseam.monitors.staleness import FreshnessCheck, FreshnessState, stale_findings
+from goldseam.monitors.volume import VolumeCheck, volume_finding, volume_subject
+from goldseam.monitors.watching import follow_watched
 from goldseam.runner.attempts import today_in
 from goldseam.runner.targets import find_spec
-from goldseam.state import incidents
-from goldseam.state.monitored import forecasts, watched_tables
+from goldseam.state import incidents, runs, schedule, tables, task_runs
+from goldseam.state.monitored import ArrivalForecast, forecasts, watched_tables
+from goldseam.state.task_runs import TaskState
 from goldseam.state.volume_anomalies import LAST_24_HOURS
 from goldseam.workspace import Workspace
 
-if TYPE_CHECKING:
-    from goldseam.monitors.check import MonitorReport
+_WINDOW_EVERY = timedelta(hours=1)
+_WINDOWS_PER_TICK = 50
+_PATIENCE = timedelta(hours=1)
+"""How long a run under way excuses a late table."""
 
-_COMMITS_JUDGED = 10
+
+@dataclass(frozen=True)
+class MonitorReport:
+    timeliness: Sequence[FreshnessCheck]
+    volumes: Sequence[VolumeCheck]
+    outlooks: Sequence[ArrivalForecast]
+    """Those that have changed."""
+    trouble: Sequence[str] = ()
+
+    @property
+    def findings(self) -> list[Finding]:
+        stale = stale_findings([each for each in self.timeliness if each.state is FreshnessState.STALE])
+        # An odd batch also tips its day, and that is the same news.
+        odd = {each.feed.table: each for each in reversed(self.volumes) if each.direction}
+        return [*stale, *map(volume_finding, reversed(odd.values()))]
+
+    def to_json(self) -> dict[str, Any]:
+        shown = ("code", "subject", "tables", "message")
+        return {
+            "findings": [{name: getattr(each, name) for name in shown} for each in self.findings],
+            "freshness": self.timeliness,
+            "volume": [_volume_json(each) for each in self.volumes],
+            "trouble": self.trouble,
+        }
+
+
+def check_all(
+    connection: Connection, config: ProjectConfig, now: datetime, *, thorough: bool, due: Collection[str] = ()
+) -> MonitorReport:
+    """`due` are tasks that the scheduler is about to start. Unless `thorough`, batches are left to the runs that
+    landed them, and only the last 24 hours of those tables are judged whose turn it is."""
+    zone, feeds, lineage = ZoneInfo(config.settings.timezone), feeds_of(config), Lineage.of(config)
+    known = _known_causes(connection, now) | dict.fromkeys(due, "is about to be run")
+    latest = task_runs.latest(connection)
+    records = tables.records(connection) | {each.name: each for each in watched_tables.find(connection)}
+    stored = {each.table_name: each for each in forecasts.find(connection)}
+    current, judged = dict[str, ArrivalForecast](), []
+    for feed in feeds:
+        forecast, record = stored.get(feed.table) or ArrivalForecast(feed.table, now), records.get(feed.landing_table)
+        current[feed.table] = staleness.learn(connection, feed, forecast, record, zone, now, eager=thorough)
+        succeeded_at = latest[feed.task].succeeded_at if feed.task in latest else None
+        judged.append(staleness.judge(feed, current[feed.table], succeeded_at, records, zone, now))
+    read = {
+        table for names in lineage.reads.values() for table in names if schema_of(table) not in ("watch", "control")
+    }
+    judged = staleness.explained(judged, lineage, known, read - set(lineage.writer) if config.errors else ())
+    volumes = [volume.judge_latest(connection, feed) for feed in feeds if thorough and feed.judges_volume]
+    for feed in _windows_to_judge(judged, known, current, now, thorough=thorough):
+        volumes.append(volume.judge_last_day(connection, feed, now, zone))
+        current[feed.table] = replace(current[feed.table], window_checked_at=now)
+    changed = [forecast for table, forecast in current.items() if forecast != stored.get(table)]
+    return MonitorReport(judged, [each for each in volumes if each], changed)
+
+
+def _windows_to_judge(
+    judged: Sequence[FreshnessCheck],
+    known: Mapping[str, str],
+    current: Mapping[str, ArrivalForecast],
+    now: datetime,
+    *,
+    thorough: bool,
+) -> list[Feed]:
+    """A table that is late or broken is short of rows too, and that is no second finding."""
+    sound = [
+        each.feed
+        for each in judged
+        if each.state in (FreshnessState.FRESH, FreshnessState.LEARNING) and each.feed.task not in known
+    ]
+    feeds = [feed for feed in sound if feed.accumulates and feed.judges_volume]
+    if thorough:
+        return feeds
+    waited = {feed: abs(now - (current[feed.table].window_checked_at or now - _WINDOW_EVERY)) for feed in feeds}
+    longest_first = sorted(feeds, key=waited.__getitem__, reverse=True)
+    return [feed for feed in longest_first[:_WINDOWS_PER_TICK] if waited[feed] >= _WINDOW_EVERY]
+
+
+def _known_causes(connection: Connection, now: datetime) -> dict[str, str]:
+    """What is going on already, by task, table or load."""
+    known: dict[str, str] = {}
+    for run in runs.unfinished(connection):
+        if now - run.started_at < _PATIENCE:
+            going = (task for task in task_runs.of_run(connection, run.run_id) if task.state == TaskState.RUNNING)
+            known |= {task.task: f"is being run by {run.run_id}" for task in going}
+    for repair in schedule.pending_repairs.find(connection):
+        failed = (task for task in task_runs.of_run(connection, repair.run_id) if not task.succeeded)
+        known |= {task.task: f"waits for the repair of run {repair.run_id}" for task in failed}
+    for incident in incidents.open_incidents(connection):
+        if incident.urgent and incident.code not in (Code.OPS_STALE, Code.OPS_NOTIFY):
+            whole = [incident.subject] if incident.code == Code.OPS_LOCK else []
+            cause = f"is under incident {incident.incident_id} ({incident.code})"
+            known |= dict.fromkeys([*incident.tasks, *incident.tables, *incident.impact, *whole], cause)
+    return known
+
+
+def _volume_json(judged: VolumeCheck) -> dict[str, Any]:
+    bounds = judged.bounds
+    return {
+        "table": judged.feed.table,
+        "batch_id": judged.batch_id,
+        "state": judged.state,
+        "rows": judged.rows,
+        "low": bounds and bounds.low,
+        "high": bounds and bounds.high,
+        "message": judged.message,
+    }
 
 
 def volume_limits(workspace: Workspace, spec: Spec, day: date) -> RowRange | None:
@@ -48,7 +159,7 @@ def volume_series(workspace: Workspace, task: str, days: int) -> list[DayVolume]
         return volume.series(connection, feed, today_in(config, workspace.clock()), days)
 
 
-def monitor(workspace: Workspace) -> "MonitorReport":
+def monitor(workspace: Workspace) -> MonitorReport:
     """Checks every table's lateness and volume, tells the owners what is new, and starts nothing."""
     config = workspace.config
     workspace.close_dead_runs(config)
@@ -60,9 +171,7 @@ def monitor(workspace: Workspace) -> "MonitorReport":
 
 def check_tables(
     workspace: Workspace, config: ProjectConfig, *, thorough: bool, due: Collection[str] = ()
-) -> "MonitorReport":
-    from goldseam.monitors.check import check_all
-
+) -> MonitorReport:
     now = workspace.clock()
     with workspace.store.reading() as connection:
         found = check_all(connection, config, now, thorough=thorough, due=due)
@@ -84,44 +193,3 @@ def check_tables(
     judged_now = {volume_subject(each.feed, each.batch_id) for each in found.volumes if not each.direction}
     keep_reported(workspace, config, Code.RAW_VOLUME, odd, gone | judged_now)
     return found
-
-
-def read_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[WatchedChanges], list[str]]:
-    """The watched tables as they are now, and why any could not be read."""
-    if not config.settings.watch:
-        return [], []
-    with workspace.store.reading() as connection:
-        before = {each.name: each for each in watched_tables.find(connection)}
-    catalog, zone, seen, trouble = workspace.catalog(config), ZoneInfo(config.settings.timezone), [], []
-    for name in catalog.watched:
-        try:
-            if table := catalog.table(name):
-                seen.append(read_changes(table, before.get(name), zone, workspace.clock()))
-            else:
-                trouble.append(f"There is no Delta table at the path of {name}.")
-        except (LoadError, OSError, ValueError) as error:
-            trouble.append(config.redact(f"{name}: {error}"))
-    return [each for each in seen if each.record != before.get(each.record.name)], trouble
-
-
-def follow_watched(workspace: Workspace, config: ProjectConfig) -> list[str]:
-    """Records the watched tables' new commits and judges their volume. Returns what could not be read."""
-    seen, trouble = read_watched(workspace, config)
-    feeds = {feed.table: feed for feed in feeds_of(config)} if seen else {}
-    for changes in seen:
-        feed = feeds[changes.record.name]
-        with workspace.store.writing() as connection:
-            is_new = watched_tables.get(connection, name=feed.table) is None
-            watched_tables.save(connection, changes.record)
-            note_commits(connection, changes.commits)
-            judged = [
-                volume.judge_batch(connection, feed, commit.day, f"version {commit.version}", commit.row_count)
-                for commit in changes.commits[-1 if is_new else -_COMMITS_JUDGED :]
-                if commit.row_count is not None
-            ]
-            for each in judged:
-                volume.keep(connection, each, workspace.clock())
-        if judged:
-            odd = [volume_finding(each) for each in judged if each.direction]
-            keep_reported(workspace, config, Code.RAW_VOLUME, odd, [feed.table])
-    return trouble

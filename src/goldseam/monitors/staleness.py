@@ -9,7 +9,9 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
+from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
 from goldseam.monitors import cadence
 from goldseam.monitors.feeds import Feed
@@ -140,3 +142,20 @@ def explained(
         return replace(each, state=FreshnessState.EXPLAINED, message=f"{each.message} {found[0]}") if found else each
 
     return [with_cause(each) if each.state is FreshnessState.STALE else each for each in judged]
+
+
+def stale_findings(stale: Sequence[FreshnessCheck]) -> list[Finding]:
+    """One for each load, in the words of its first table."""
+    by_subject: dict[str, list[FreshnessCheck]] = {}
+    for each in stale:
+        by_subject.setdefault(each.feed.subject, []).append(each)
+    return [
+        Finding(
+            Code.OPS_STALE,
+            subject,
+            [each.feed.table for each in (first, *others)],
+            f"{first.feed.table}: {first.message}" if others else first.message,
+            owner=first.feed.owner,
+        )
+        for subject, (first, *others) in by_subject.items()
+    ]

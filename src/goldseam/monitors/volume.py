@@ -10,7 +10,9 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.phrases import plural
+from goldseam.codes.registry import Code
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
@@ -133,3 +135,13 @@ def _counts(connection: Connection, feed: Feed, last: date, wanted: int) -> list
 
     recent = back_to(wanted + 7)
     return recent if len(recent) >= wanted else back_to(wanted + WINDOW_DAYS)
+
+
+def volume_subject(feed: Feed, batch_id: str | None = None) -> str:
+    return f"{feed.table}, {LAST_24_HOURS}" if batch_id == LAST_24_HOURS else feed.table
+
+
+def volume_finding(judged: VolumeCheck, run_id: str | None = None) -> Finding:
+    feed = judged.feed
+    subject = volume_subject(feed, judged.batch_id)
+    return Finding(Code.RAW_VOLUME, subject, [feed.table], judged.message, owner=feed.owner, run_id=run_id)

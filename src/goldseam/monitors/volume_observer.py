@@ -8,8 +8,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume
 from goldseam.monitors.feeds import Feed, feed_of
-from goldseam.monitors.findings import volume_finding
-from goldseam.monitors.volume import VolumeCheck
+from goldseam.monitors.volume import VolumeCheck, volume_finding
 from goldseam.monitors.volume_model import VolumeRange
 from goldseam.monitors.watching import note_commits
 from goldseam.pipeline.request import Action

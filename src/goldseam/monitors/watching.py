@@ -9,14 +9,23 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from goldseam.alerts.dispatch import keep_reported
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.project import ProjectConfig
+from goldseam.monitors import volume
 from goldseam.monitors.cadence import WINDOW_DAYS
-from goldseam.state.monitored import Commit, add_commits
+from goldseam.monitors.feeds import feeds_of
+from goldseam.monitors.volume import volume_finding
+from goldseam.state.monitored import Commit, add_commits, watched_tables
 from goldseam.state.tables import TableRecord
+from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
     from goldseam.lake.table import Table
 
 _MOST_COMMITS = 2000
+_COMMITS_JUDGED = 10
 
 
 @dataclass(frozen=True)
@@ -50,3 +59,44 @@ def read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now
 def note_commits(connection: Connection, commits: Sequence[Commit]) -> None:
     """Records one table's commits. What the models will never read again is dropped."""
     add_commits(connection, commits, WINDOW_DAYS)
+
+
+def read_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[WatchedChanges], list[str]]:
+    """The watched tables as they are now, and why any could not be read."""
+    if not config.settings.watch:
+        return [], []
+    with workspace.store.reading() as connection:
+        before = {each.name: each for each in watched_tables.find(connection)}
+    catalog, zone, seen, trouble = workspace.catalog(config), ZoneInfo(config.settings.timezone), [], []
+    for name in catalog.watched:
+        try:
+            if table := catalog.table(name):
+                seen.append(read_changes(table, before.get(name), zone, workspace.clock()))
+            else:
+                trouble.append(f"There is no Delta table at the path of {name}.")
+        except (LoadError, OSError, ValueError) as error:
+            trouble.append(config.redact(f"{name}: {error}"))
+    return [each for each in seen if each.record != before.get(each.record.name)], trouble
+
+
+def follow_watched(workspace: Workspace, config: ProjectConfig) -> list[str]:
+    """Records the watched tables' new commits and judges their volume. Returns what could not be read."""
+    seen, trouble = read_watched(workspace, config)
+    feeds = {feed.table: feed for feed in feeds_of(config)} if seen else {}
+    for changes in seen:
+        feed = feeds[changes.record.name]
+        with workspace.store.writing() as connection:
+            is_new = watched_tables.get(connection, name=feed.table) is None
+            watched_tables.save(connection, changes.record)
+            note_commits(connection, changes.commits)
+            judged = [
+                volume.judge_batch(connection, feed, commit.day, f"version {commit.version}", commit.row_count)
+                for commit in changes.commits[-1 if is_new else -_COMMITS_JUDGED :]
+                if commit.row_count is not None
+            ]
+            for each in judged:
+                volume.keep(connection, each, workspace.clock())
+        if judged:
+            odd = [volume_finding(each) for each in judged if each.direction]
+            keep_reported(workspace, config, Code.RAW_VOLUME, odd, [feed.table])
+    return trouble

@@ -13,8 +13,7 @@ from goldseam.governance.endorse import endorse
 from goldseam.observers import HOOKS
 from goldseam.onboarding import demo_shop as shop
 from goldseam.onboarding.scaffold import write_project
-from goldseam.operations.locks import unlock
-from goldseam.operations.runs import repair, start
+from goldseam.operations import repair, start, unlock
 from goldseam.reports.incidents import list_incidents
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult

@@ -11,7 +11,7 @@ from goldseam.config.specs import ModelSpec
 from goldseam.reports.ownership import owners_of
 from goldseam.reports.paging import Page, page_of
 from goldseam.reports.sql import query_engine
-from goldseam.reports.table_status import OpenIncidents, TableStatus, table_statuses
+from goldseam.reports.status import OpenIncidents, TableStatus, table_statuses
 from goldseam.runner.targets import find_entity, find_spec
 from goldseam.state import incidents, standings, task_runs
 from goldseam.state.incidents import Incident

@@ -1,22 +1,35 @@
 """Everything that decisions rest on besides the config and the time."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from pathlib import Path
 
 from sqlalchemy import Connection
 
-from goldseam.config.specs import EntitySpec
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
+from goldseam.config.specs import EntitySpec, locate
+from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
-from goldseam.scheduler.timetable import Timetable
+from goldseam.scheduler.timetable import Timetable, is_dated
 from goldseam.state import incidents, runs, schedule, standings, tables, task_runs
 from goldseam.state.monitored import watched_tables
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord
 from goldseam.state.task_runs import Latest, TaskRun, TaskState
+from goldseam.storage.base import Folder
+from goldseam.storage.folder import open_folder
+from goldseam.storage.options import options_for
+
+ABOUT_THE_DELIVERY = frozenset(
+    (Code.RAW_EMPTY, Code.RAW_REJECTS, Code.RAW_SCHEMA, Code.RAW_EXPECTATION, Code.RAW_UNREADABLE, Code.RAW_VOLUME)
+)
+"""The same files fail in the same way, so these wait for others."""
 
 
 @dataclass(frozen=True)
@@ -140,3 +153,29 @@ class TickContext:
             elif holding:
                 return Why.LOCKED, f"Run {holding.lock.holder} holds the lock of {name}."
         return None
+
+
+def look_for_files(
+    timetable: Timetable, state: SchedulerState, places: Places, now: datetime
+) -> dict[tuple[str, date], str]:
+    found = {}
+    for task, days in state.owed.items():
+        spec = timetable.config.entities.get(task)
+        if spec is None or not spec.enabled:
+            continue
+        for owed in (each for each in days if each.code in ABOUT_THE_DELIVERY):
+            day = owed.day if is_dated(spec) else timetable.present_day(spec, now)
+            # A store that does not answer leaves the load to its timed retries, which report it.
+            with suppress(OSError, LoadError):
+                if (ready := _fingerprint(spec, day, places, now)) is not None:
+                    found[task, owed.day] = ready
+    return found
+
+
+def _fingerprint(spec: EntitySpec, day: date, places: Places, now: datetime) -> str | None:
+    from goldseam.sources.base import SourceContext, source_class
+
+    def opened(location: str, options: Mapping[str, str] | None) -> Folder:
+        return open_folder(locate(places.root, location), options_for(options, places.storage_options))
+
+    return source_class(spec).fingerprint(SourceContext(spec, day, now, places.root, Path(), opened))

@@ -15,7 +15,8 @@ from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.deployed_config import config_store
 from goldseam.governance.findings import AuditKind
-from goldseam.monitors.monitor import check_tables, follow_watched
+from goldseam.monitors.monitor import check_tables
+from goldseam.monitors.watching import follow_watched
 from goldseam.scheduler import findings as abandoned
 from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.findings import file_findings

@@ -10,15 +10,10 @@ from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
 from goldseam.config.specs import EntitySpec
 from goldseam.runner.plan import RunRequest
-from goldseam.scheduler.context import TickContext
+from goldseam.scheduler.context import ABOUT_THE_DELIVERY, TickContext
 from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state.schedule import OwedDay
-
-ABOUT_THE_DELIVERY = frozenset(
-    (Code.RAW_EMPTY, Code.RAW_REJECTS, Code.RAW_SCHEMA, Code.RAW_EXPECTATION, Code.RAW_UNREADABLE, Code.RAW_VOLUME)
-)
-"""The same files fail in the same way, so these wait for others."""
 
 _FIRST_WAIT = timedelta(minutes=5)
 _LONGEST_WAIT = timedelta(hours=1)

@@ -13,16 +13,16 @@ from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
-from goldseam.monitors.monitor import read_watched
+from goldseam.monitors.watching import read_watched
 from goldseam.runner.plan import RunRequest
-from goldseam.scheduler.awaited_files import look_for_files
-from goldseam.scheduler.context import SchedulerState, read_state
-from goldseam.scheduler.decide import decide
+from goldseam.scheduler.context import SchedulerState, TickContext, look_for_files, read_state
 from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.housekeeping import Housekeeping, contained
-from goldseam.scheduler.jobs import current_bookmark
+from goldseam.scheduler.jobs import current_bookmark, decide_job
 from goldseam.scheduler.launcher import Launcher
-from goldseam.scheduler.repairs import untold
+from goldseam.scheduler.loads import decide_load
+from goldseam.scheduler.models import decide_model, in_build_order
+from goldseam.scheduler.repairs import decide_repair, untold
 from goldseam.scheduler.timetable import Timetable
 from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event
@@ -32,6 +32,20 @@ _POLL_SECONDS = 0.1
 _HOUSEKEEPING_SECONDS = 30.0
 """How often a tick that waits for a long run sees to monitors and alerts."""
 _MOST_BUILDS = 3
+
+
+def decide(timetable: Timetable, state: SchedulerState, now: datetime) -> list[Decision]:
+    """Repairs come first, then jobs, loads and models, so that no table is started twice."""
+    tick, config = TickContext(timetable, state, now), timetable.config
+    for failed in state.failed_runs:
+        tick.add(decide_repair(tick, failed))
+    for name in config.jobs:
+        tick.add(decide_job(tick, name))
+    for key in config.loads:
+        tick.add(decide_load(tick, key))
+    for spec in in_build_order(timetable):
+        tick.add(decide_model(tick, spec))
+    return tick.decisions
 
 
 class Scheduler:

@@ -1,4 +1,4 @@
-"""Starts, repairs and cancels runs."""
+"""What an operator does by hand: start, repair and cancel runs, release locks, reset cursors."""
 
 import datetime as dt
 from collections.abc import Callable, Sequence
@@ -6,11 +6,16 @@ from collections.abc import Callable, Sequence
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code, Status
+from goldseam.runner import locking
+from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
-from goldseam.state import runs
+from goldseam.runner.targets import find_entity, find_specs
+from goldseam.state import cursors, events, runs
+from goldseam.state.events import Event
+from goldseam.state.runs import run_id_of
 from goldseam.workspace import Workspace, current_user
 
 Day = dt.date | str
@@ -77,3 +82,38 @@ def _with_runner(workspace: Workspace, use: Callable[[Runner], RunResult], progr
         # The state store is out of reach, so this outcome cannot be recorded.
         run_id, message = new_run_id(workspace.clock()), config.redact(error.message)
         return result or RunResult(run_id, Status.FAILED, error.code, message, store_failed=True)
+
+
+def held_locks(workspace: Workspace) -> list[Holding]:
+    """The locks that are held, and whether each holder lives."""
+    workspace.close_dead_runs(workspace.config)
+    with workspace.store.reading() as connection:
+        return locking.holdings(connection)
+
+
+def unlock(workspace: Workspace, target: str, run_id: str, reason: str, *, force: bool, by: str | None) -> Holding:
+    """Releases a load's or a model's lock. Its holder, if it still runs, can commit nothing more."""
+    config, by, now = workspace.config, by or current_user(), workspace.clock()
+    if all(holding.lock.target != target for holding in held_locks(workspace)):
+        target = find_specs(config, target)[0].lock
+    reason = config.redact(reason)
+    with workspace.store.writing() as connection:
+        holding = locking.unlock(connection, target, run_id, reason, by, now, force=force)
+        events.log(connection, Event(now, run_id_of(run_id), target, "unlocked", f"By {by}: {reason}"))
+    return holding
+
+
+def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | None) -> None:
+    """Makes the next run read an incremental source again: from `to`, or from its start."""
+    config = workspace.config
+    spec = find_entity(config, task)
+    if spec.mode != "incremental":
+        raise UsageError(f"{spec.task} is not incremental. To load a date again, run it with --date.")
+    if to is not None and not spec.entity.cursor:
+        raise UsageError(f"{spec.task} keeps a ledger of files, not a cursor, so it can only be reset whole.")
+    with workspace.holding(config, spec.lock, "reset"), workspace.store.writing() as connection:
+        before = cursors.cursor(connection, spec.table).value
+        cursors.move(connection, spec.table, cursors.Cursor(None if to is None else str(to), was_reset=True))
+        cursors.read_files_again(connection, spec.table)
+        message = f"By {by or current_user()}: from {before or 'no cursor'} to {to or 'the start'}."
+        events.log(connection, Event(workspace.clock(), None, spec.task, "cursor_reset", message))

@@ -1,1 +1,0 @@
-"""What an operator does by hand: start, repair and cancel runs, release locks, reset cursors."""
