@@ -1,15 +1,19 @@
 """The kinds of source, by their connection's `type`: the built-in ones, and those that other packages register."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.base import Section
 from goldseam.config.entity import Entity
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "goldseam.sources"
 BUILT_IN = {
@@ -35,6 +39,13 @@ class SourceKind:
     source: type[Any] | str
     """A subclass of `Source`, or its `module:name`, which keeps its libraries from loading with every command."""
 
+    def source_class(self, name: str) -> Any:
+        """Returns the class that reads the kind called `name`, importing its libraries. Raises `UsageError`."""
+        source = self.source
+        if not isinstance(source, str):
+            return source
+        return _resolved(f"The reader of the source type '{name}', {source},", lambda: resolve_name(source))
+
 
 @cache
 def source_kind(name: str) -> SourceKind:
@@ -45,19 +56,8 @@ def source_kind(name: str) -> SourceKind:
     registered = _registered()
     if name not in registered:
         advice = "Any other type comes from a package, which must be installed beside Goldseam."
-        raise UsageError(f"{unknown('type', name, [*BUILT_IN, *registered])} {advice}")
-    entry, *others = registered[name]
-    if others:
-        packages = " and ".join(sorted(map(_package, registered[name])))
-        raise UsageError(f"The packages {packages} both register the source type '{name}'. Uninstall one of them.")
-    subject = f"The source type '{name}' of the package {_package(entry)}"
-    try:
-        kind = entry.load()
-    except Exception as error:
-        raise UsageError(f"{subject} cannot be imported ({type(error).__name__}: {error}).") from error
-    if not isinstance(kind, SourceKind):
-        raise UsageError(f"{subject} points at {entry.value}, which is not a SourceKind.")
-    return kind
+        raise UsageError(f"{unknown('type', name, {*BUILT_IN, *registered})} {advice}")
+    return _imported(name, registered[name])
 
 
 def installed_kinds() -> dict[str, SourceKind]:
@@ -65,19 +65,37 @@ def installed_kinds() -> dict[str, SourceKind]:
     return {name: source_kind(name) for name in (*BUILT_IN, *sorted(_registered()))}
 
 
-def _registered() -> dict[str, list[Any]]:
+def plugin_faults() -> Iterator[str]:
+    """Yields a message for each registered kind that cannot be used, whether or not a load names it."""
+    for name, entries in sorted(_registered().items()):
+        try:
+            _imported(name, entries).source_class(name)
+        except UsageError as error:
+            yield str(error)
+
+
+def _registered() -> dict[str, list["EntryPoint"]]:
     from importlib.metadata import entry_points
 
-    found: dict[str, list[Any]] = {}
-    for entry in entry_points(group=ENTRY_POINT_GROUP):
-        if entry.name in BUILT_IN:
-            raise UsageError(
-                f"The package {_package(entry)} registers the source type '{entry.name}', which is built in. "
-                "Uninstall it, or have it take another name."
-            )
-        found.setdefault(entry.name, []).append(entry)
-    return found
+    found = entry_points(group=ENTRY_POINT_GROUP)
+    return {name: list(found.select(name=name)) for name in found.names}
 
 
-def _package(entry: Any) -> str:
-    return str(entry.dist.name)
+def _imported(name: str, entries: list["EntryPoint"]) -> SourceKind:
+    packages = " and ".join(sorted(entry.dist.name for entry in entries if entry.dist))
+    if len(entries) > 1:
+        raise UsageError(f"The packages {packages} both register the source type '{name}'. Uninstall one of them.")
+    subject = f"The source type '{name}' of the package {packages}"
+    if name in BUILT_IN:
+        raise UsageError(f"{subject} is ignored, since that type is built in. Uninstall it, or have it renamed.")
+    kind = _resolved(subject, entries[0].load)
+    if not isinstance(kind, SourceKind):
+        raise UsageError(f"{subject} points at {entries[0].value}, which is not a SourceKind.")
+    return kind
+
+
+def _resolved(subject: str, load: Callable[[], Any]) -> Any:
+    try:
+        return load()
+    except Exception as error:
+        raise UsageError(f"{subject} cannot be imported ({type(error).__name__}: {error}).") from error

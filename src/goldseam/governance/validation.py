@@ -14,6 +14,7 @@ from goldseam.codes.errors import UsageError, missing_extra, unknown
 from goldseam.config.common import EngineConfig
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
+from goldseam.config.source_kinds import plugin_faults
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.validation import (
@@ -39,6 +40,7 @@ def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine
     with embedded_engine() as engine:
         of_sql = [*_contracts(config, engine, engine_type), *_models(config, engine, engine_type)]
     found = [*config.problems, *of_sql, *_jobs(config), *_idle_extras(config)]
+    found += [config.settings_file.problem((), fault, Level.WARNING) for fault in plugin_faults()]
     return sorted(dict.fromkeys(found), key=lambda problem: (problem.file, problem.line))
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from goldseam.batch import FileVersion, Position
@@ -154,9 +153,6 @@ def source_class(spec: EntitySpec) -> type[Source[Any, Any]]:
     """Returns the class that reads an entity, importing its libraries."""
     name = spec.connection.type
     try:
-        found = source_kind(name).source
-        return cast(type[Source[Any, Any]], resolve_name(found) if isinstance(found, str) else found)
-    except (UsageError, ImportError, AttributeError) as error:
-        raise LoadError(
-            Code.CFG_INVALID, f"The source type '{name}' cannot be loaded: {str(error).rstrip('.')}."
-        ) from error
+        return cast(type[Source[Any, Any]], source_kind(name).source_class(name))
+    except UsageError as error:
+        raise LoadError(Code.CFG_INVALID, str(error)) from error
