@@ -41,7 +41,7 @@ class FileVersion:
     size: int
     modified: str
     digest: str | None = None
-    """Set in incremental loads."""
+    """The content's hash, which only incremental loads take."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Who follows each run, in the order in which they are told. A new observer is one line here."""
+"""The observers of each run, in the order in which they are told. A new observer is one line here."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""`goldseam.open`."""
+"""`goldseam.open`: opens a project's working files, or its deployed config."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
@@ -70,7 +70,7 @@ def _open_deployed(
 
 
 def _store_settings(folder: Path) -> Settings:
-    """Only what finds the config store, so that a half-edited project can still run what it has deployed."""
+    """Reads only the settings that find the config store, so that a half-edited project can run what is deployed."""
     name = next((name for name in SETTINGS_FILES if (folder / name).is_file()), None)
     if name is None:
         return read_project(folder).settings

@@ -116,7 +116,7 @@ class Workspace:
         self.last_config = source.read()
         """The config as it was last read, without a look for changes."""
         self.control_fingerprints: dict[str, dict[str, int]] = {}
-        """Of the `control.*` tables as they were last copied, by lake."""
+        """The fingerprints of the `control.*` tables as they were last copied, by lake."""
         self._fingerprint = source.fingerprint(self.last_config)
         self._lock = threading.RLock()
         self._this_thread = threading.local()
@@ -280,7 +280,7 @@ def _store_location(config: ProjectConfig) -> str:
 
 
 def _stamps_below(folder: str) -> Iterator[tuple[str, tuple[int, int] | None]]:
-    """On plain strings, since every request of the console looks at every file."""
+    """Yields each file's time and size. Paths are plain strings, since each request of the console comes here."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             path = f"{folder}/{entry.name}"

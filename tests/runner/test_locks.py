@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import text
 
 from goldseam import UsageError
-from goldseam.pipeline.task import Task
+from goldseam.pipeline.tables import LockedTables
 from goldseam.project import workspace_of
 from tests.support.crashes import PATIENCE_SECONDS, Existing, Kill, killed, processes
 from tests.support.jobs import answer, feed, let_go, pid_in, started
@@ -117,17 +117,17 @@ def test_a_live_holder_is_busy_and_once_unlocked_cannot_commit(lakehouse):
 @contextmanager
 def paused_before_silver(monkeypatch, run):
     """Stops `run` between its last look at the lock and its commit."""
-    paused, resume, confirm = threading.Event(), threading.Event(), Task._confirm_lock
+    paused, resume, confirm = threading.Event(), threading.Event(), LockedTables.confirm
 
-    def confirm_and_pause(task):
-        confirm(task)
-        with task.store.reading() as connection:
+    def confirm_and_pause(tables):
+        confirm(tables)
+        with tables.store.reading() as connection:
             announced = connection.scalar(text("SELECT count(*) FROM batches WHERE unsettled AND stage = 'landed'"))
         if announced and not paused.is_set():
             paused.set()
             resume.wait(PATIENCE_SECONDS)
 
-    monkeypatch.setattr(Task, "_confirm_lock", confirm_and_pause)
+    monkeypatch.setattr(LockedTables, "confirm", confirm_and_pause)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run)
         try:

@@ -22,7 +22,7 @@ from sqlalchemy import text
 
 from goldseam.lake.writer import Writer
 from goldseam.pipeline.actions import perform
-from goldseam.pipeline.task import Task
+from goldseam.pipeline.tables import LockedTables
 from goldseam.project import workspace_of
 from goldseam.runner.workers.base import Signal, Signals
 from goldseam.runner.workers.threads import InProcess
@@ -75,7 +75,7 @@ def _after_each_durable_step(then, of_the_task):
     files = () if of_the_task else ((LocalFolder, "move_in"), (LocalFolder, "write"))
     for owner, name in ((Writer, "create"), (Writer, "_commit"), *files):
         setattr(owner, name, followed(getattr(owner, name)))
-    owner, name = (Task, "recording") if of_the_task else (Store, "writing")
+    owner, name = (LockedTables, "recording") if of_the_task else (Store, "writing")
     transaction = getattr(owner, name)
 
     @contextmanager

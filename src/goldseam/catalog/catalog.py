@@ -37,7 +37,7 @@ class Catalog:
         return table.relation(engine) if table else None
 
     def bind(self, engine: Engine, select: str, written_in: str) -> str:
-        """A reading statement as a query for the engine. Only tables that its text could mean are opened."""
+        """Binds a reading statement for the engine. To save time, tables that it cannot mean are not opened."""
         words = set(re.findall(r"\w+", select.lower()))
         named = [name for name in self.names() if words.issuperset(re.findall(r"\w+", name))]
         if not named and words & {"show", "information_schema", "duckdb_views", "duckdb_columns"}:
@@ -46,7 +46,7 @@ class Catalog:
         return engine.bind(select, written_in, relations)
 
     def answer(self, engine: Engine, select: str, written_in: str) -> pa.RecordBatchReader:
-        """A person's statement, answered by the embedded engine."""
+        """Answers a person's statement on the embedded engine."""
         if re.fullmatch(r"\s*show\s+tables[\s;]*", select, re.IGNORECASE):
             return pa.table({"name": self.names()}).to_reader()
         try:

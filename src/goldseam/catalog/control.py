@@ -1,4 +1,4 @@
-"""The state store's tables as Arrow, for SQL and reporting under the name `control`."""
+"""Reads the state store's tables as Arrow, for SQL and reporting under the name `control`."""
 
 import json
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def control_rows(store: Store, name: str) -> pa.RecordBatchReader:
 
 
 def _legible(text: str | None) -> str | None:
-    """The store escapes every letter beyond ASCII, which no search would find."""
+    """Unescapes the letters beyond ASCII in stored JSON, so that a search finds them."""
     if text is None or text == "null":
         return None
     return json.dumps(json.loads(text), ensure_ascii=False) if "\\u" in text else text

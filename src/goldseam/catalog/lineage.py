@@ -13,7 +13,7 @@ class ModelSqlError(ValueError):
 
 @lru_cache(maxsize=4096)
 def tables_read(sql: str, written_in: str) -> tuple[str, ...]:
-    """The `schema.table` names in a SELECT."""
+    """Returns the `schema.table` names in a SELECT."""
     from sqlglot import exp
 
     from goldseam.engines.base import EngineError
@@ -59,7 +59,7 @@ class Lineage:
         return cls(reads, {table: spec.task for table, spec in config.writers().items()})
 
     def inputs(self, task: str) -> list[str]:
-        """The tasks whose tables a model reads, and the `watch.NAME` tables that it reads."""
+        """Returns the tasks whose tables a model reads, and the `watch.NAME` tables that it reads."""
         return sorted({self.writer.get(table, table) for table in self.reads.get(task, ())})
 
     def upstream(self, task: str) -> list[str]:
@@ -72,6 +72,6 @@ class Lineage:
         return list(found)
 
     def downstream(self, tasks: Iterable[str]) -> list[str]:
-        """The models that depend on any of `tasks`, directly or not."""
+        """Returns the models that depend on any of `tasks`, directly or not."""
         changed = set(tasks)
         return [model for model in self.reads if changed.intersection(self.upstream(model))]

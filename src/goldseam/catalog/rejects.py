@@ -89,7 +89,7 @@ class Quarantine:
                 f"SELECT {self._shown(columns)} FROM {self._rows} AS q ORDER BY _batch_id, _source_file, _row_number"
             )
             for batch in self._engine.stream(query):
-                writer.writerows(map(_inert, row) for row in zip(*batch.to_pydict().values(), strict=True))
+                writer.writerows(map(_escape_formula, row) for row in zip(*batch.to_pydict().values(), strict=True))
 
     def _samples(self, reason: str) -> list[RejectedRow]:
         columns = self._columns_behind(reason)
@@ -120,18 +120,21 @@ class Quarantine:
         sql = self._engine.dialect
 
         def shown(column: str) -> str:
-            # A malformed row holds every field in one text, and a repeated column is its twin's.
-            is_hidden = {column, re.sub(r"_\d+$", "", column)} & self._sensitive or (
-                column == "_malformed" and self._sensitive
-            )
             name = sql.name(column)
-            return f"CASE WHEN {name} IS NOT NULL THEN {sql.text(MASK)} END AS {name}" if is_hidden else name
+            masked = f"CASE WHEN {name} IS NOT NULL THEN {sql.text(MASK)} END AS {name}"
+            return masked if holds_sensitive(column, self._sensitive) else name
 
         return ", ".join(map(shown, columns))
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula. An apostrophe makes it text; a plain number needs none."""
+def holds_sensitive(column: str, sensitive: set[str]) -> bool:
+    """Returns whether a column of bronze or quarantine may hold values of the `sensitive` ones."""
+    # A malformed row holds every field in one text, and a repeated column is its twin's.
+    return bool(sensitive and {column, re.sub(r"_\d+$", "", column)} & {*sensitive, "_malformed"})
+
+
+def _escape_formula(value: object) -> object:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. A plain number needs none."""
     if not isinstance(value, str) or re.fullmatch(r"-\d+([.,]\d+)?", value):
         return value
     # Where the list separator is a semicolon, Excel starts a new cell at each one, whatever the quotes.

@@ -1,6 +1,5 @@
 """Where sensitive values are: in which columns of which tables, and in which tasks' event logs."""
 
-import re
 from collections.abc import Collection
 
 from sqlglot import exp
@@ -10,11 +9,12 @@ from sqlglot.optimizer.qualify import qualify
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import Lineage
+from goldseam.catalog.rejects import holds_sensitive
 from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
-from goldseam.config.table_names import schema_of
+from goldseam.config.table_names import schema_of, without_schema
 from goldseam.engines.base import EngineError
 from goldseam.engines.translate.sql import parse
 
@@ -37,7 +37,7 @@ class Sensitivity:
         return bool(self._tasks or self._config.errors)
 
     def may_log_values(self, task: str) -> bool:
-        """Whether a task's tracebacks and output may quote a sensitive value."""
+        """Returns whether a task's tracebacks and output may quote a sensitive value."""
         return task in self._tasks or (task not in self._config.specs and bool(self._config.errors))
 
     def hidden(self, name: str) -> set[str]:
@@ -65,8 +65,7 @@ class Sensitivity:
             # A column that the contract has dropped stays until the next rebuild.
             dropped = {column for column in columns if column not in spec.contract.columns and column[0] != "_"}
             return dropped | _in_silver(spec.contract, sources)
-        # A malformed row holds every field in one text, and a repeated column is its twin's.
-        return {column for column in columns if {column, re.sub(r"_\d+$", "", column)} & {*sources, "_malformed"}}
+        return {column for column in columns if holds_sensitive(column, sources)}
 
     def _in_model(self, spec: ModelSpec, columns: list[str]) -> set[str]:
         inputs = self._lineage.reads.get(spec.task, ())
@@ -80,13 +79,12 @@ class Sensitivity:
         return {column for column in columns if column.lower() not in origins or origins[column.lower()] & hidden}
 
     def _origins(self, spec: ModelSpec, inputs: Collection[str]) -> dict[str, set[str]]:
-        """The input columns behind each of a model's own, as `schema.table.column`; none if they cannot be traced."""
+        """Traces each of a model's columns to its inputs, as `schema.table.column`. Empty if that cannot be done."""
         dialect = self._config.settings.sql_dialect
         schema: dict[str, dict[str, dict[str, str]]] = {}
         for name in inputs:
-            layer, table = name.split(".", 1)
             if columns := self._columns(name):
-                schema.setdefault(layer, {})[table] = dict.fromkeys(columns, "unknown")
+                schema.setdefault(schema_of(name), {})[without_schema(name)] = dict.fromkeys(columns, "unknown")
         tree = qualify(parse(spec.sql, dialect), dialect=dialect, schema=schema)  # type: ignore[arg-type]
         takes_whole_rows = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
         if takes_whole_rows or tree.find(exp.Columns, exp.TableColumn, exp.Pivot, exp.PositionalColumn):

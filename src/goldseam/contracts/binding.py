@@ -28,7 +28,7 @@ Headers = Sequence[Sequence[str]]
 
 
 def bind(contract: Contract, headers: Headers) -> dict[str, list[Binding]]:
-    """For each column that is read from the source, where to find it: one place for each way its files name it."""
+    """Finds each contract column in a delivery's headers: one binding for each way that its files name it."""
     named = [dict(zip(column_names(header), header, strict=True)) for header in headers]
     return {
         name: list(dict.fromkeys(filter(None, (_find(name, column, sent) for sent in named))))
@@ -38,7 +38,7 @@ def bind(contract: Contract, headers: Headers) -> dict[str, list[Binding]]:
 
 
 def require_columns(contract: Contract, headers: Headers, ever_landed: Collection[str]) -> None:
-    """Fails where the delivery lacks a column: the source's fault if bronze has had it, and ours if not."""
+    """Raises if the delivery lacks a column: the source's fault if bronze has had it, and ours if not."""
     bindings = bind(contract, headers)
     if missing := [name for name, found in bindings.items() if not found and not contract.columns[name].may_be_absent]:
         require_known_columns(contract, ever_landed)
@@ -98,7 +98,7 @@ class Located:
 
 
 def locate(engine: Engine, contract: Contract, headers: Headers, rows: Relation, schema: pa.Schema) -> Located:
-    """`bind`, with nested keys spelled as the rows spell them."""
+    """Binds the columns as `bind` does, and spells nested keys as the rows spell them."""
     bindings, lacking = bind(contract, headers), []
     for name in [name for name, found in bindings.items() if any(each.path for each in found)]:
         candidates = _candidates(contract, name, headers)
@@ -110,7 +110,7 @@ def locate(engine: Engine, contract: Contract, headers: Headers, rows: Relation,
 
 
 def _candidates(contract: Contract, name: str, headers: Headers) -> list[Binding]:
-    """Each name of `from:` that a file may have, up to the first that it surely has."""
+    """Returns each name of `from:` that a file may have, up to the first that it surely has."""
     column, candidates = contract.columns[name], []
     for header in headers:
         for source in column.sources:
@@ -122,7 +122,7 @@ def _candidates(contract: Contract, name: str, headers: Headers) -> list[Binding
 
 
 def _as_sent(engine: Engine, binding: Binding, rows: Relation, schema: pa.Schema) -> Binding | None:
-    """None if rows hold other keys in its place, and none holds it. Rows that are null on the way show nothing."""
+    """Respells a nested key as the rows do. None if they hold only other keys; nulls on the way show nothing."""
     sql = engine.dialect
     document = sql.as_text(sql.name(binding.column), schema.field(binding.column).type)
     holding = f"SELECT 1 FROM {rows} AS r WHERE {sql.json_text(document, binding.path)} IS NOT NULL LIMIT 1"
@@ -140,7 +140,7 @@ def _as_sent(engine: Engine, binding: Binding, rows: Relation, schema: pa.Schema
 
 
 def _spelling(value: object, path: Sequence[str]) -> Path | None:
-    """None where a null or a short list ends the way. Raises `LookupError` where a key is missing."""
+    """Returns a path as one value spells it. None at a null or a short list; a missing key raises `LookupError`."""
     spelled = []
     for step in path:
         if value is None or (isinstance(value, list) and step.isdecimal() and int(step) >= len(value)):
@@ -166,7 +166,7 @@ class Typed:
         return self.type == named_type(column.type) != pa.string() and not column.null_values
 
     def spelling_of(self, column: Column) -> Column:
-        """A typed value is converted through its text, which has one spelling whatever the contract declares."""
+        """Returns the column's parse settings. A typed value's text has one spelling, whatever the contract says."""
         if self.type == pa.string():
             return column
         formats = () if pa.types.is_temporal(self.type) else column.formats

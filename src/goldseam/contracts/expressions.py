@@ -1,4 +1,4 @@
-"""A derived column's or an expectation's SQL: one expression over one row."""
+"""Checks and translates a derived column's or an expectation's SQL, which is one expression over one row."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""A delivery's rows with the contract's types, and each rule that a row breaks."""
+"""Builds the SQL that gives a delivery's rows the contract's types, and names each rule that a row breaks."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import pyarrow as pa
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
 from goldseam.contracts.binding import Landed, Typed
 from goldseam.contracts.parse.numbers import decimal_point, parse_number, with_true_numbers
-from goldseam.contracts.parse.spelling import Spelling, is_odd, plain_text, plain_value, survey
+from goldseam.contracts.parse.spelling import Spelling, detect_spelling, is_odd, plain_text, plain_value
 from goldseam.contracts.parse.steps import Layers, Parsed, Steps, first_of
 from goldseam.contracts.parse.times import parse_time
 from goldseam.contracts.verdict import MALFORMED_ROW
@@ -42,9 +42,9 @@ def row_schema(contract: Contract, columns: Collection[str]) -> pa.Schema:
 def typed_rows(
     engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling | None = None
 ) -> str:
-    """The contract's columns and `ROW`, with `_reasons` to reject the row and `_kept` violations, both comma-joined."""
+    """Selects the contract's columns, `ROW`, and the broken rules: `_reasons` reject a row, and `_kept` do not."""
     sql = engine.dialect
-    reading = _read(engine, contract, landed, written_in, spelling or survey(engine, contract, landed))
+    reading = _read(engine, contract, landed, written_in, spelling or detect_spelling(engine, contract, landed))
     reasons = first_of([("_malformed IS NOT NULL", sql.text(MALFORMED_ROW))], _joined(sql, reading.rejecting))
     noted = first_of([("_malformed IS NULL", _joined(sql, reading.kept))])
     rows = reading.layers.over(landed.rows, sql.names((*ROW, "_malformed")))
@@ -54,7 +54,7 @@ def typed_rows(
 
 
 def doubtful_rows(engine: Engine, contract: Contract, landed: Landed, written_in: str, guess: Spelling) -> str:
-    """The landed rows, as they are, that break a rule or belie the `guess`. Quicker to find than their reasons."""
+    """Selects the landed rows that break a rule or do not fit the `guess`. That is quicker than naming the rules."""
     sql = engine.dialect
     reading = _read(engine, contract, landed, written_in, guess)
     aliases = {sql.name(name): f"_landed{place}" for place, name in enumerate(landed.schema.names)}
@@ -81,18 +81,20 @@ def _read(engine: Engine, contract: Contract, landed: Landed, written_in: str, s
             rules[name] = _add_column(sql, steps, name, column, source, name in spelling.commas)
     for name, column in contract.columns.items():
         if column.sql:
-            derived = own_sql(engine, contract, f"column {name}", column.sql, rules, written_in)
+            derived = bind_expression(engine, contract, f"column {name}", column.sql, rules, written_in)
             verbatim = column.model_copy(update={"null_values": ()})
             rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
     reading.rejecting.extend(rule for name in contract.columns for rule in rules[name])
     for name, expectation in contract.expectations.items():
-        condition = own_sql(engine, contract, f"expectation {name}", expectation.sql, rules, written_in, pa.bool_())
+        condition = bind_expression(
+            engine, contract, f"expectation {name}", expectation.sql, rules, written_in, pa.bool_()
+        )
         listed = reading.kept if expectation.on_violation == "keep" else reading.rejecting
         listed.append((name, f"NOT {condition.value}"))
     return reading
 
 
-def own_sql(
+def bind_expression(
     engine: Engine,
     contract: Contract,
     what: str,
@@ -101,7 +103,7 @@ def own_sql(
     written_in: str,
     expected: pa.DataType | None = None,
 ) -> Typed:
-    """The user's expression for this engine, and the type that it gives."""
+    """Returns the user's expression for this engine, and the type that it gives."""
     from goldseam.contracts.expressions import row_expression
 
     try:

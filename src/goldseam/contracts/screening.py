@@ -1,4 +1,4 @@
-"""The check of a large delivery, with the same result as `check`.
+"""Checks a large delivery quickly, with the same result as `check`.
 
 One quick pass finds the doubtful rows, and only those get the full check. The others are never staged: they are read
 from bronze again as silver is written.
@@ -9,7 +9,7 @@ from dataclasses import replace
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import Landed
 from goldseam.contracts.check import Checked, check
-from goldseam.contracts.parse.spelling import survey
+from goldseam.contracts.parse.spelling import detect_spelling
 from goldseam.contracts.rules import ROW, doubtful_rows, typed_rows
 from goldseam.engines.base import Cause, Engine, EngineError
 
@@ -20,13 +20,13 @@ _ODD_SHARE = 0.05
 
 
 def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) -> Checked | None:
-    """None where the rows are not mostly plain, or the first were a bad guide to the rest."""
+    """Checks a delivery by screening. None if its rows are not mostly plain, or the first were a bad guide."""
     if not _is_repeatable(contract, written_in):
         return None
     sql = engine.dialect
     first = replace(landed, rows=f"(SELECT * FROM {landed.rows} AS landed LIMIT {_SAMPLE_ROWS})")
-    guess = survey(engine, contract, first, _ODD_SHARE)
-    if guess.intricate:
+    guess = detect_spelling(engine, contract, first, _ODD_SHARE)
+    if guess.irregular:
         return None
     try:
         doubtful = engine.stage(doubtful_rows(engine, contract, landed, written_in, guess))
@@ -36,7 +36,7 @@ def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) 
         if error.cause in (Cause.DATA, Cause.MEMORY):
             return None
         raise
-    spelling = survey(engine, contract, replace(landed, rows=doubtful))
+    spelling = detect_spelling(engine, contract, replace(landed, rows=doubtful))
     if spelling.commas:
         engine.drop(doubtful)
         return None

@@ -9,7 +9,7 @@ from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.parse.times import Format
-from goldseam.contracts.rules import own_sql, row_schema
+from goldseam.contracts.rules import bind_expression, row_schema
 from goldseam.engines.base import Engine, EngineError
 from goldseam.engines.dialects.regex import to_java
 from goldseam.engines.translate.sql import translated
@@ -39,14 +39,14 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
             yield ("columns", name, "pattern"), f"The pattern of the column {name} is not RE2. {error.summary}"
         if column.sql:
             try:
-                own_sql(engine, contract, f"column {name}", column.sql, usable, written_in)
+                bind_expression(engine, contract, f"column {name}", column.sql, usable, written_in)
             except EngineError as error:
                 if not for_spark or is_certain_on_spark(error, written_in):
                     yield ("columns", name, "sql"), str(error)
             usable.append(name)
     for name, expectation in contract.expectations.items():
         try:
-            own_sql(engine, contract, f"expectation {name}", expectation.sql, usable, written_in, pa.bool_())
+            bind_expression(engine, contract, f"expectation {name}", expectation.sql, usable, written_in, pa.bool_())
         except EngineError as error:
             if not for_spark or is_certain_on_spark(error, written_in):
                 yield ("expectations", name, "sql"), str(error)

@@ -1,4 +1,4 @@
-"""A batch's outcome, as a pure function of its counts and its contract."""
+"""Decides a batch's outcome, as a pure function of its counts and its contract."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -74,7 +74,8 @@ def _rejects(counts: RowCounts, contract: Contract) -> str:
         (rule for rule in counts.broken if rule not in kept), key=lambda rule: (-counts.broken[rule], rule)
     )
     top = ", ".join(f"{counts.broken[rule]:,} for {rule}" for rule in reasons[:3])
-    hints = "".join([_hint(rule, contract) for rule in reasons if rule.endswith(".ambiguous")][:2])
+    ambiguous = {f"{name}.ambiguous": name for name in contract.columns}
+    hints = "".join([_hint(ambiguous[rule], contract) for rule in reasons if rule in ambiguous][:2])
     share, limit = Decimal(counts.rejected) / counts.total, (contract.max_reject_ratio * 100).normalize()
     verb = "was" if counts.rejected == 1 else "were"
     ratio = f"{share:.1%}" if share >= Decimal("0.001") else "under 0.1%"
@@ -82,8 +83,7 @@ def _rejects(counts: RowCounts, contract: Contract) -> str:
     return f"{rows} {verb} rejected ({ratio}, limit {limit:f}%); {top}.{hints}"
 
 
-def _hint(rule: str, contract: Contract) -> str:
-    name = rule.removesuffix(".ambiguous")
+def _hint(name: str, contract: Contract) -> str:
     column = contract.columns[name]
     if column.kind not in TIMES:
         return f" Values of {name} have two readings: declare its `decimal_separator` and `thousands_separator`."

@@ -14,7 +14,7 @@ from goldseam.state.endorsements import Endorsement, Level
 from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
-    from goldseam.maintenance.locked_tables import LockedTables
+    from goldseam.pipeline.tables import LockedTables
 
 
 class EndorsementRefusedError(GoldseamError):
@@ -85,7 +85,7 @@ def withdraw_endorsement(workspace: Workspace, table: str, *, by: str, reason: s
 
 @contextmanager
 def _locked_tables(workspace: Workspace, config: ProjectConfig, spec: Spec) -> Iterator["LockedTables"]:
-    from goldseam.maintenance.locked_tables import LockedTables
+    from goldseam.pipeline.tables import LockedTables
 
     with workspace.holding(config, spec.lock, "endorse") as holder:
         yield LockedTables(spec, workspace.catalog(config).lake, workspace.store, holder)

@@ -1,4 +1,4 @@
-"""Keeping a table quick and small: compaction, checkpoints, and the files that it no longer needs."""
+"""Compacts and checkpoints a table, and finds the files that it no longer needs."""
 
 import json
 import re
@@ -10,10 +10,9 @@ from datetime import datetime
 from urllib.parse import unquote
 
 from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files
-from goldseam.lake.table import DataFile, Table, storage_errors
+from goldseam.lake.table import DataFile, Table, needs_rebuild, storage_errors
 from goldseam.storage.base import Entry
 
 _SMALL_BYTES = 24_000_000
@@ -24,7 +23,7 @@ _OTHER_WRITERS = re.compile(r"part-\d{5}-")
 
 
 def small_file_groups(table: Table) -> list[list[DataFile]]:
-    """Files of one partition that should become one. Neighbouring batches go together, so a resend rewrites few."""
+    """Groups the small files of each partition. Neighbouring batches go together, so a resend rewrites few files."""
     batch_column = "_batch_id" if "_batch_id" in table.schema.names else None
     lows = [bounds.low or "" for bounds in table.bounds(batch_column)] if batch_column else [""] * len(table.files)
     partitions: dict[tuple[object, ...], list[list[DataFile]]] = defaultdict(lambda: [[]])
@@ -42,11 +41,7 @@ def merged(engine: Engine, table: Table, group: Sequence[DataFile]) -> list[Stag
     staged = stage_files(engine, query, Layout(table.schema, table.partition_by), group[0].partition)
     logged = [file.rows for file in group]
     if None not in logged and row_count(staged) != sum(filter(None, logged)):
-        raise LoadError(
-            Code.OPS_IDEMPOTENCY,
-            f"The data files of {table.name} do not hold the rows that its log counts. A rebuild restores it.",
-            next_command=f"goldseam rebuild {table.name}",
-        )
+        raise needs_rebuild(table.name, "has data files that do not hold the rows that its log counts")
     return staged
 
 
@@ -57,9 +52,9 @@ def has_checkpoint(table: Table) -> bool:
 
 
 def checkpoint(table: Table) -> str | None:
-    """Also drops the log entries before it that are past the table's `delta.logRetentionDuration`.
+    """Writes a checkpoint, and drops the log entries that are past the table's `delta.logRetentionDuration`.
 
-    Some stores refuse that, which harms nothing. It then returns a note.
+    Some stores refuse to drop them, which harms nothing. It then returns a note.
     """
     with storage_errors(table.name):
         table.delta.create_checkpoint()
@@ -96,18 +91,18 @@ def delete_files(table: Table, paths: Sequence[str]) -> None:
 
 
 def _is_data_file(path: str) -> bool:
-    """Delta hides what starts with `_` or `.`, except a partition's folder. Other subfolders are not the table's."""
+    """Returns whether a file is the table's: a Parquet file that is not hidden, in no folder but a partition's."""
     *folders, name = path.split("/")
     return name.endswith(".parquet") and not name.startswith(("_", ".")) and all("=" in each for each in folders)
 
 
 def _name(path: str) -> str:
-    """Writers differ in how they escape folders in the log, but every file's own name is unique."""
+    """Returns a file's own name, which is unique. Writers differ in how they escape folders in the log."""
     return path.rpartition("/")[2]
 
 
 def _named_since(table: Table, cutoff: datetime) -> set[str]:
-    """The files that commits since the cutoff added or removed, those after this version of the table included.
+    """Returns the files that commits since the cutoff, or after this version, added or removed.
 
     The log is read, and not the checkpoint's tombstones, which are dropped after a week whatever the cutoff.
     """
@@ -115,8 +110,6 @@ def _named_since(table: Table, cutoff: datetime) -> set[str]:
     for entry in table.folder.walk("_delta_log"):
         version = re.fullmatch(r"_delta_log/(\d{20})\.json", entry.path)
         if version and (entry.modified >= cutoff or int(version[1]) > table.version):
-            with suppress(FileNotFoundError):
-                actions = (json.loads(line) for line in table.folder.read(entry.path).splitlines() if line.strip())
-                files = (action[kind] for action in actions for kind in ("add", "remove") if action.get(kind))
-                names |= {_name(unquote(file["path"])) for file in files}
+            commit = table.log_entry(int(version[1]))
+            names |= {_name(unquote(file["path"])) for file in (commit.of_kind("add", "remove") if commit else ())}
     return names

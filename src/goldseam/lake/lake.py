@@ -33,16 +33,16 @@ class Lake:
         return self.folder.child(name.replace(".", "/", 1))
 
     def open(self, name: str, version: int | None = None) -> Table | None:
-        """The table `schema.table` as it is now, or None if there is none."""
+        """Opens the table `schema.table`. None if it does not exist."""
         return open_table(name, self.folder_of(name), self.options, version)
 
     def open_foreign(self, name: str, location: str) -> Table | None:
-        """A table outside the lake, which another tool writes."""
+        """Opens a table outside the lake, which another tool writes."""
         with storage_errors(name):
             return open_table(name, open_folder(location, self.options, self._copies), self.options)
 
     def require_conditional_writes(self, name: str) -> None:
-        """Asked before anything is written to the table `name`, in whose folder the store is tried."""
+        """Raises if the object store ignores conditional writes. It is tried once, in the table's folder."""
         place = parse(self.folder.location)
         if not isinstance(place, Address):
             return

@@ -1,4 +1,4 @@
-"""Rows named by their values, and the files that may hold them."""
+"""Selects a table's rows by their values, and finds the files that may hold them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Selection:
         return f"coalesce({' OR '.join(f'({test})' for test in tests) or 'FALSE'}, FALSE)"
 
     def files(self) -> tuple[list[DataFile], list[DataFile]]:
-        """By their statistics: the files that hold only these rows, and those that may hold some."""
+        """Returns the files whose statistics show only these rows, and those that may hold some."""
         bounds = {column: self.table.bounds(column) for column in {name for match in self.matches for name in match}}
         whole, mixed = [], []
         for index, file in enumerate(self.table.files):
@@ -45,7 +45,7 @@ class Selection:
         return f"(SELECT * FROM {rows} AS t WHERE {self.condition(engine.dialect)})" if mixed else rows
 
     def removal(self, engine: Engine) -> tuple[list[DataFile], list[StagedFile]]:
-        """The files to remove, and those that keep their other rows."""
+        """Returns the files to remove, and the staged files that keep their other rows."""
         whole, mixed = self.files()
         condition = self.condition(engine.dialect)
         if mixed:

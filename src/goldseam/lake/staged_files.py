@@ -18,6 +18,7 @@ from goldseam.storage.base import Entry, Folder, in_parallel
 MAX_PARTITIONS = 10_000
 
 _PART = "_part"
+_UNSAFE_TYPES = (float, bytes, datetime, list, dict)
 _USUAL_FOOTER_BYTES = 65_536
 
 
@@ -80,20 +81,14 @@ def require_usable_partitions(partitions: Sequence[Mapping[str, Any]]) -> None:
     if len(partitions) > MAX_PARTITIONS:
         message = f"partition_by gives more than {MAX_PARTITIONS:,} partitions. Choose columns with fewer values."
         raise LoadError(Code.CFG_PARTITION_FIX, message)
-    for name in {
-        name for values in partitions for name, value in values.items() if value in ("", "__HIVE_DEFAULT_PARTITION__")
-    }:
-        raise LoadError(
-            Code.CFG_PARTITION_FIX,
-            f"The partition column {name} holds an empty string, which Delta readers cannot tell from null. "
-            "Take it out of partition_by.",
-        )
-    for name in {name for values in partitions for name, value in values.items() if isinstance(value, _UNSAFE)}:
-        message = f"The partition column {name} has a type that readers spell differently. Take it out of partition_by."
-        raise LoadError(Code.CFG_PARTITION_FIX, message)
-
-
-_UNSAFE = (float, bytes, datetime, list, dict)
+    for name, value in (item for values in partitions for item in values.items()):
+        if value in ("", "__HIVE_DEFAULT_PARTITION__"):
+            fault = "holds an empty string, which Delta readers cannot tell from null"
+        elif isinstance(value, _UNSAFE_TYPES):
+            fault = "has a type that readers spell differently"
+        else:
+            continue
+        raise LoadError(Code.CFG_PARTITION_FIX, f"The partition column {name} {fault}. Take it out of partition_by.")
 
 
 def _files_in(folder: Folder, prefix: str, partition: Mapping[str, Any]) -> list[StagedFile]:
@@ -106,7 +101,7 @@ def _files_in(folder: Folder, prefix: str, partition: Mapping[str, Any]) -> list
 
 
 def _footer(folder: Folder, file: Entry) -> pq.FileMetaData:
-    """A Parquet file ends with its footer, the footer's length, and four letters."""
+    """Reads a Parquet file's footer. The file ends with it, its length, and four letters."""
     tail = folder.read_range(file.path, max(file.size - _USUAL_FOOTER_BYTES, 0), file.size)
     if (needed := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
         tail = folder.read_range(file.path, max(file.size - needed, 0), file.size)

@@ -1,11 +1,11 @@
-"""A Parquet footer's statistics as Delta's.
+"""Converts a Parquet footer's statistics to Delta's.
 
 A wrong bound makes other readers skip rows, so each is exact, safely wider, or left out.
 """
 
 import json
 from collections.abc import Collection
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +22,7 @@ _EARLIEST_YEAR = 1900
 
 
 def file_statistics(footer: pq.FileMetaData, schema: pa.Schema, always: Collection[str]) -> str:
-    """Statistics of the first columns, of our own, and of those in `always`."""
+    """Returns the statistics of the first columns, of our own, and of those in `always`."""
     leaves = {footer.schema.column(index).path: index for index in range(footer.num_columns)}
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
     lows, highs, nulls = {}, {}, {}
@@ -52,7 +52,7 @@ def _bounds(chunks: list[pq.Statistics], kind: pa.DataType) -> tuple[Any, Any] |
     try:
         if pa.types.is_date(kind):
             first, last = _EPOCH + timedelta(days=low), _EPOCH + timedelta(days=high)
-            return (_day(first), _day(last)) if first.year >= _EARLIEST_YEAR else None
+            return (first.date().isoformat(), last.date().isoformat()) if first.year >= _EARLIEST_YEAR else None
         if pa.types.is_timestamp(kind) and chunks[0].physical_type == "INT64":
             # The log holds milliseconds, so the maximum is rounded up.
             first, last = (_EPOCH + timedelta(milliseconds=ms) for ms in (low // 1000, -(-high // 1000)))
@@ -61,10 +61,6 @@ def _bounds(chunks: list[pq.Statistics], kind: pa.DataType) -> tuple[Any, Any] |
         return None
     # Floating point is left out: a footer's bounds do not show a NaN, which sorts above them.
     return None
-
-
-def _day(moment: datetime) -> str:
-    return date.isoformat(moment)
 
 
 def _moment(moment: datetime) -> str:

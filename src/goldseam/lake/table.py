@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -44,14 +44,44 @@ class Bounds:
 
 @dataclass(frozen=True)
 class LogEntry:
+    """One commit of a table's log."""
+
     version: int
-    time: datetime
-    operation: str
-    changes_rows: bool
-    stamp: Mapping[str, Any] | None
-    """None for another tool's commit."""
-    changes_definition: bool
-    """It holds a new schema, new properties or a new protocol."""
+    info: Mapping[str, Any]
+    actions: Sequence[tuple[str, Any]] = field(repr=False)
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(self.info.get("timestamp", 0) / 1000, UTC)
+
+    @property
+    def operation(self) -> str:
+        return str(self.info.get("operation", "unknown"))
+
+    @property
+    def stamp(self) -> Mapping[str, Any] | None:
+        """What Goldseam added to the commit. None for another tool's."""
+        return self.info.get(STAMP)
+
+    @property
+    def changes_rows(self) -> bool:
+        return any(file.get("dataChange", True) for file in self.of_kind("add", "remove"))
+
+    def of_kind(self, *kinds: str) -> list[Any]:
+        return [action for kind, action in self.actions if kind in kinds and action]
+
+    def rows_written(self) -> int | None:
+        """Counts the rows that the commit brought. None where it brings none by its nature, or does not say."""
+        if self.operation in ("DELETE", "UPDATE", "RESTORE"):
+            return None
+        if self.operation == "MERGE":
+            # Its files also hold the rows that it only copied.
+            reported = self.info.get("operationMetrics") or {}
+            metrics = {name.replace("_", "").lower(): value for name, value in reported.items()}
+            counts = [metrics.get("numtargetrowsinserted"), metrics.get("numtargetrowsupdated")]
+        else:
+            counts = [json.loads(file.get("stats") or "{}").get("numRecords") for file in self.of_kind("add")]
+        return None if None in counts else sum(int(count or 0) for count in counts)
 
 
 @contextmanager
@@ -67,8 +97,14 @@ def storage_errors(name: str) -> Iterator[None]:
         raise LoadError(Code.OPS_STORAGE, message) from (request or error)
 
 
+def needs_rebuild(name: str, damage: str) -> LoadError:
+    """Returns the error for a table whose rows are no longer those that Goldseam wrote."""
+    message = f"{name} {damage}. A rebuild restores it."
+    return LoadError(Code.OPS_IDEMPOTENCY, message, next_command=f"goldseam rebuild {name}")
+
+
 def delta_access(folder: Folder, options: Mapping[str, str]) -> tuple[str, dict[str, str] | None]:
-    """A folder's URL and options as `deltalake` takes them."""
+    """Returns a folder's URL and options as `deltalake` takes them."""
     place = parse(folder.location)
     return (place.delta_url(), delta_options(place, options)) if isinstance(place, Address) else (str(place), None)
 
@@ -101,7 +137,7 @@ class Table:
 
     @property
     def delta(self) -> DeltaTable:
-        """A handle keeps the token that it was opened with, so a new token gets a new handle."""
+        """The `deltalake` handle. It keeps the token that it was opened with, so a new token gets a new one."""
         with storage_errors(self.name):
             if (access := delta_access(self.folder, self.options)) != self._access:
                 delta = DeltaTable(access[0], self.version, access[1])
@@ -111,7 +147,7 @@ class Table:
         return self._delta
 
     def next_version(self, added_rows: int, removed: Sequence[DataFile]) -> "Table":
-        """After a commit that only added and removed files. Most are then only counted, so it is opened on demand."""
+        """Returns the table after a commit that only added and removed files. Its log is read on demand."""
         gone = {file.path for file in removed}
         following = copy.copy(self)
         for of_this_version in ("_actions", "files"):
@@ -140,7 +176,7 @@ class Table:
         return _total([file.rows for file in self.files])
 
     def bounds(self, column: str) -> list[Bounds]:
-        """What the log knows of a column's values in each of `files`."""
+        """Returns the log's statistics of a column, for each of `files`."""
         if column in self.partition_by:
             values = (file.partition[column] for file in self.files)
             return [Bounds(value, value, None if value is None else 0) for value in values]
@@ -154,12 +190,9 @@ class Table:
         struct = actions[kind].combine_chunks()
         return list(struct.flatten()[struct.type.get_field_index(column)].to_pylist())
 
-    def foreign_features(self) -> list[str]:
-        """What another tool has turned on that a plain write would break."""
-        return self._foreign_features
-
     @cached_property
-    def _foreign_features(self) -> list[str]:
+    def foreign_features(self) -> list[str]:
+        """The Delta features that another tool has turned on, and that a plain write would break."""
         protocol = self._delta.protocol()
         features = {*(protocol.reader_features or ()), *(protocol.writer_features or ())}
         if (protocol.min_reader_version, protocol.min_writer_version) > (1, 2):
@@ -172,7 +205,7 @@ class Table:
         return sorted(features)
 
     def relation(self, engine: Engine, files: Sequence[DataFile] | None = None, *, with_file: bool = False) -> Relation:
-        """The rows of `files`, or of the whole table. `with_file` adds each row's position in `files` as `_file`."""
+        """Scans `files`, or the whole table. `with_file` adds each row's position in `files` as `_file`."""
         with storage_errors(self.name):
             if files is None and (self._delta.protocol().min_reader_version > 1 or self._borrows_files()):
                 return engine.stream_in(pa.RecordBatchReader.from_stream(self.delta.scan()))
@@ -190,14 +223,14 @@ class Table:
         return [file for file in self.files if file.path in missing]
 
     def mark(self, key: str) -> int | None:
-        """The number that the newest commit with this mark gave it. Unlike the log's entries, marks never expire."""
+        """Returns the number that the newest commit gave this mark. Unlike the log's entries, marks never expire."""
         if key not in self._marks:
             with storage_errors(self.name):
                 self._marks[key] = self.delta.transaction_version(f"{STAMP}/{key}")
         return self._marks[key]
 
     def log(self, after: int = -1) -> Iterator[LogEntry]:
-        """Commits newest first, back to just after version `after` or as far as the log has been kept."""
+        """Yields commits newest first, back to just after version `after` or as far as the log has been kept."""
         for version in range(self.version, after, -1):
             if (entry := self.log_entry(version)) is None:
                 return
@@ -210,31 +243,4 @@ class Table:
             except FileNotFoundError:
                 return None
         actions = [item for line in lines if line.strip() for item in json.loads(line).items()]
-        info: dict[str, Any] = next((action for kind, action in actions if kind == "commitInfo"), {})
-        changes_rows = any(kind in ("add", "remove") and action.get("dataChange", True) for kind, action in actions)
-        time = datetime.fromtimestamp(info.get("timestamp", 0) / 1000, UTC)
-        redefines = any(kind in ("metaData", "protocol") for kind, _ in actions)
-        return LogEntry(version, time, info.get("operation", "unknown"), changes_rows, info.get(STAMP), redefines)
-
-
-_ONLY_REWRITE = ("DELETE", "UPDATE", "RESTORE")
-_MERGE_METRICS = ("numtargetrowsinserted", "numtargetrowsupdated")
-
-
-def rows_written(table: Table, entry: LogEntry) -> int | None:
-    """None where the commit brought no new rows by its nature, or does not say how many."""
-    if entry.operation in _ONLY_REWRITE:
-        return None
-    with storage_errors(table.name):
-        lines = table.folder.read(f"_delta_log/{entry.version:020}.json").splitlines()
-    actions = [json.loads(line) for line in lines if line.strip()]
-    if entry.operation == "MERGE":
-        # Its files also hold the rows that it only copied.
-        reported = next(
-            (each["commitInfo"].get("operationMetrics") or {} for each in actions if "commitInfo" in each), {}
-        )
-        metrics = {name.replace("_", "").lower(): value for name, value in reported.items()}
-        counts = [metrics.get(name) for name in _MERGE_METRICS]
-    else:
-        counts = [json.loads(each["add"].get("stats") or "{}").get("numRecords") for each in actions if "add" in each]
-    return None if None in counts else sum(int(count or 0) for count in counts)
+        return LogEntry(version, next((action for kind, action in actions if kind == "commitInfo"), {}), actions)

@@ -1,4 +1,4 @@
-"""Commits. `deltalake` checks almost nothing of what it is handed, so every guard is here."""
+"""Commits to Delta tables. `deltalake` checks almost nothing of what it is handed, so every guard is here."""
 
 import time
 import uuid
@@ -102,7 +102,7 @@ class Writer:
             AddAction(
                 path,
                 file.size,
-                _spelled(file.partition),
+                _partition_values(file.partition),
                 now,
                 change.changes_rows,
                 file_statistics(file.footer, schema, change.indexed),
@@ -110,7 +110,7 @@ class Writer:
             for path, file in zip(paths, change.add, strict=True)
         ]
         actions += [
-            RemoveAction(file.path, change.changes_rows, now, file.size, _spelled(file.partition))
+            RemoveAction(file.path, change.changes_rows, now, file.size, _partition_values(file.partition))
             for file in change.remove
         ]
         mode = "append" if change.new_schema is None else "overwrite"
@@ -184,7 +184,7 @@ class Writer:
                 commit(delta, how)
         except Exception as error:
             self._require_landed(table, commit_id, error)
-        if following and (entry := table.log_entry(following.version)) and not entry.changes_definition:
+        if following and (entry := table.log_entry(following.version)) and not entry.of_kind("metaData", "protocol"):
             return following
         # Exactly our version: a later one would hide another writer's commit from the next check.
         committed = self.lake.open(table.name, table.version + 1)
@@ -193,7 +193,7 @@ class Writer:
         return require_plain(committed)
 
     def _require_landed(self, table: Table, commit_id: str, error: Exception) -> None:
-        """After an error, only the log can say whether the commit landed."""
+        """Raises unless the log shows that the commit landed in spite of the error."""
         entry = table.log_entry(table.version + 1)
         if entry is None:
             # A request to an object store may still be on its way.
@@ -205,7 +205,7 @@ class Writer:
 
 
 def require_plain(table: Table) -> Table:
-    if features := table.foreign_features():
+    if features := table.foreign_features:
         raise LoadError(
             Code.CFG_TABLE,
             f"{table.name} has Delta features that Goldseam reads but does not write: {', '.join(features)}.",
@@ -214,7 +214,7 @@ def require_plain(table: Table) -> Table:
 
 
 def _is_newest(table: Table) -> bool:
-    """Whether the log ends with this very version. It takes two small reads, where opening replays the log."""
+    """Returns whether the log ends with this version. It takes two small reads, where opening replays the log."""
     entry = table.log_entry(table.version)
     is_same_table = entry is not None and (entry.stamp or {}).get("table_id") == table.id
     return is_same_table and table.log_entry(table.version + 1) is None
@@ -240,7 +240,7 @@ def _require_footer_fits(table: Table, file: StagedFile, schema: pa.Schema) -> N
         )
 
 
-def _spelled(partition: Mapping[str, Any]) -> dict[str, str | None]:
+def _partition_values(partition: Mapping[str, Any]) -> dict[str, str | None]:
     def spell(value: Any) -> str | None:
         if value is None:
             return None
@@ -250,9 +250,9 @@ def _spelled(partition: Mapping[str, Any]) -> dict[str, str | None]:
 
 
 def _new_path(file: StagedFile) -> str:
-    """Readers take partition values from the log, so the folders' names may be cut to fit any file system."""
+    """Names a new data file. Readers take partition values from the log, so folders' names may be cut short."""
     folders = [
         f"{quote(name, safe='')}={'__HIVE_DEFAULT_PARTITION__' if value is None else quote(value[:18], safe='')}"
-        for name, value in _spelled(file.partition).items()
+        for name, value in _partition_values(file.partition).items()
     ]
     return "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])

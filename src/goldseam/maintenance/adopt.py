@@ -16,16 +16,15 @@ from goldseam.config.specs import EntitySpec
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import require_plain
-from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.results import Adopted
 from goldseam.pipeline.bronze import landed_outcome
 from goldseam.pipeline.deliveries import record_adopted
 from goldseam.pipeline.receipts import RECEIPTS, read_receipt
-from goldseam.pipeline.tables import STORE_ID, OwnTables
+from goldseam.pipeline.tables import STORE_ID, LockedTables
 from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
 
-Holdings = Mapping[tuple[str, int], Mapping[str, int]]
+RowsByDelivery = Mapping[tuple[str, int], Mapping[str, int]]
 """A table's rows by batch and delivery, and then by `_source_file`."""
 
 PASSED_OVER = "Silver had taken later batches when the lake was adopted."
@@ -37,8 +36,8 @@ class Evidence:
     """Those whose bronze commit landed, oldest first."""
     silver_marks: Mapping[BatchId, int | None]
     """By batch: the accepted delivery, 0 where a rebuild left the batch out, None where silver never had it."""
-    bronze: Holdings
-    quarantine: Holdings
+    bronze: RowsByDelivery
+    quarantine: RowsByDelivery
 
     def is_accepted(self, delivery: Delivery) -> bool:
         return self.silver_marks.get(delivery.batch_id) == delivery.number
@@ -48,12 +47,12 @@ def key_of(delivery: Delivery) -> tuple[str, int]:
     return str(delivery.batch_id), delivery.number
 
 
-def recollect(evidence: Evidence) -> list[Delivery]:
-    """Each delivery at the stage that the ledger had it at, oldest first."""
+def reconstruct(evidence: Evidence) -> list[Delivery]:
+    """Returns each delivery at the stage that the lost store had for it, oldest first."""
     newest_accepted = max(
         (each.batch_id for each in evidence.receipts if evidence.is_accepted(each)), default=BatchId(date.min)
     )
-    staged = (_staged(each, evidence, newest_accepted) for each in _without_superseded_files(evidence))
+    staged = (_with_stage(each, evidence, newest_accepted) for each in _without_superseded_files(evidence))
     return [_with_leftovers(each, evidence) for each in staged]
 
 
@@ -63,7 +62,10 @@ def has_lost_rows(delivery: Delivery, evidence: Evidence) -> bool:
 
 
 def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
-    """A later batch takes a file from a waiting one when it lands, and from an accepted one when it is accepted."""
+    """Returns the deliveries without the files that later batches brought again.
+
+    A later batch takes a file from a waiting one when it lands, and from an accepted one when it is accepted.
+    """
     landed_again: set[str] = set()
     accepted_again: set[str] = set()
     found = []
@@ -81,7 +83,7 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
     return found[::-1]
 
 
-def _staged(delivery: Delivery, evidence: Evidence, newest_accepted: BatchId) -> Delivery:
+def _with_stage(delivery: Delivery, evidence: Evidence, newest_accepted: BatchId) -> Delivery:
     mark = evidence.silver_marks.get(delivery.batch_id)
     if delivery.parts and evidence.is_accepted(delivery):
         return replace(delivery, stage=Stage.ACCEPTED)
@@ -94,7 +96,7 @@ def _staged(delivery: Delivery, evidence: Evidence, newest_accepted: BatchId) ->
 
 
 def _with_leftovers(delivery: Delivery, evidence: Evidence) -> Delivery:
-    """Rows that no longer count, and that a killed task left behind, are for the next one to tidy."""
+    """Marks a delivery for tidying if a killed task left rows of it that no longer count."""
     held = {*evidence.bronze.get(key_of(delivery), ()), *evidence.quarantine.get(key_of(delivery), ())}
     if delivery.stage == Stage.REPLACED and held:
         return replace(delivery, stage=Stage.RETIRING, unsettled=True)
@@ -105,18 +107,18 @@ _ORIGIN = ("_batch_id", "_delivery", "_source_file")
 
 
 def adopt(locked: LockedTables, now: datetime) -> Adopted:
-    """The state is written first and the tables are claimed after, so one that is killed can simply run again."""
-    spec, own = locked.spec, locked.open_tables()
-    found = {schema: table for schema in locked.schemas if (table := own.peek(schema))}
+    """Adopts one entity's or model's tables. They are claimed last, so after a kill it can simply run again."""
+    spec = locked.spec
+    found = {schema: table for schema in locked.schemas if (table := locked.peek(schema))}
     for table in found.values():
         _require_written_by_goldseam(table)
     if not found or _is_up_to_date(locked, found):
         return Adopted(spec.task, "unchanged", "This store knows its tables." if found else "It has no table yet.")
-    deliveries = _restore_state(locked, own, found)
+    deliveries = _restore_state(locked, found)
     for table in found.values():
         if table.properties[STORE_ID] != locked.store.id:
-            own.writer.set_properties(table, {STORE_ID: locked.store.id})
-    damage = _record_sound_tables(locked, now)
+            locked.writer.set_properties(table, {STORE_ID: locked.store.id})
+    damage = _record_intact_tables(locked, now)
     summary = [f"{plural(len(found), 'table')} taken over.", *_remarks(locked, deliveries), *damage]
     return Adopted(spec.task, "damaged" if damage else "adopted", " ".join(summary), len(deliveries))
 
@@ -132,20 +134,20 @@ def _require_written_by_goldseam(table: Table) -> None:
 
 
 def _is_up_to_date(locked: LockedTables, found: Mapping[str, Table]) -> bool:
-    """The right id is not enough: a store that was restored from a backup has it too."""
+    """Returns whether the store knows each table's version. A restored backup has the right id, and does not."""
     with locked.store.reading() as connection:
         records = tables.records(connection, [table.name for table in found.values()])
     known = {(record.table_id, record.version, locked.store.id) for record in records.values()}
     return all((table.id, table.version, table.properties[STORE_ID]) in known for table in found.values())
 
 
-def _restore_state(locked: LockedTables, own: OwnTables, found: Mapping[str, Table]) -> list[Delivery]:
+def _restore_state(locked: LockedTables, found: Mapping[str, Table]) -> list[Delivery]:
     """Returns the deliveries that bronze holds."""
     spec = locked.spec
     evidence, deliveries = None, []
     if isinstance(spec, EntitySpec):
-        evidence = _gather(own, found)
-        deliveries = _with_outcomes(spec, recollect(evidence), evidence, found.get("silver"))
+        evidence = _gather(locked, found)
+        deliveries = _with_outcomes(spec, reconstruct(evidence), evidence, found.get("silver"))
     with locked.recording() as connection:
         for schema in locked.schemas:
             tables.forget(connection, f"{schema}.{spec.table}")
@@ -156,11 +158,13 @@ def _restore_state(locked: LockedTables, own: OwnTables, found: Mapping[str, Tab
     return [each for each in deliveries if each.stage in batches.IN_BRONZE]
 
 
-def _gather(own: OwnTables, found: Mapping[str, Table]) -> Evidence:
+def _gather(locked: LockedTables, found: Mapping[str, Table]) -> Evidence:
     bronze, silver = found.get("bronze"), found.get("silver")
     receipts = _landed_receipts(bronze) if bronze else []
     marks = {each.batch_id: silver.mark(str(each.batch_id)) for each in receipts} if silver else {}
-    evidence = Evidence(receipts, marks, _holdings(own, bronze), _holdings(own, found.get("quarantine")))
+    evidence = Evidence(
+        receipts, marks, _rows_by_delivery(locked, bronze), _rows_by_delivery(locked, found.get("quarantine"))
+    )
     if bronze and (strays := sorted(evidence.bronze.keys() - set(map(key_of, receipts)))):
         raise LoadError(
             Code.CFG_STATE,
@@ -182,20 +186,19 @@ def _landed_receipts(bronze: Table) -> list[Delivery]:
     return sorted((each for each in receipts if each.number <= (bronze.mark(str(each.batch_id)) or 0)), key=key_of)
 
 
-def _holdings(own: OwnTables, table: Table | None) -> Holdings:
+def _rows_by_delivery(locked: LockedTables, table: Table | None) -> RowsByDelivery:
     if table is None:
         return {}
     # What another tool did to the rows is damage for `rebuild` to undo, and no part of the record.
-    if (foreign := own.foreign_commits(table)) and foreign[-1].version:
-        table = own.writer.lake.open(table.name, foreign[-1].version - 1) or table
-    holdings: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
+    table = locked.before_foreign_changes(table)
+    found: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
     for (batch_id, delivery, source_file), rows in _rows_by_origin(table).items():
-        holdings[batch_id, delivery][source_file] = rows
-    return dict(holdings)
+        found[batch_id, delivery][source_file] = rows
+    return dict(found)
 
 
 def _rows_by_origin(table: Table) -> Counter[tuple[str, int, str]]:
-    """Only files whose statistics show rows of several origins are read."""
+    """Counts rows by batch, delivery and source file. Only files whose statistics show several are read."""
     counts: Counter[tuple[str, int, str]] = Counter()
     missing, mixed = {file.path for file in table.missing_files()}, []
     for file, *bounds in zip(table.files, *map(table.bounds, _ORIGIN), strict=True):
@@ -236,7 +239,7 @@ def _with_outcomes(
 
 
 def _with_what_is_known(connection: Connection, table: str, deliveries: list[Delivery]) -> list[Delivery]:
-    """The lake shows neither a dismissal nor the cause of a failure, so this store's own word on them stands."""
+    """Keeps this store's dismissals and causes of failure, which the lake does not show."""
     waiting = (Stage.LANDED, Stage.DISMISSED)
     known = {(key_of(each), each.run_id): each for each in batches.at_stage(connection, table, *waiting)}
     return [
@@ -247,19 +250,20 @@ def _with_what_is_known(connection: Connection, table: str, deliveries: list[Del
     ]
 
 
-def _record_sound_tables(locked: LockedTables, now: datetime) -> list[str]:
-    """A damaged table gets no record, so that runs go on refusing it. Returns what is wrong with each of those."""
-    own, damage, sound = locked.open_tables(), [], {}
+def _record_intact_tables(locked: LockedTables, now: datetime) -> list[str]:
+    """Records the intact tables, and returns what is wrong with the others, which runs go on refusing."""
+    locked.refresh()
+    damage, sound = [], {}
     for schema in locked.schemas:
         try:
-            if table := own.intact(schema):
+            if table := locked.intact(schema):
                 sound[table.name] = table
         except LoadError as error:
             if error.code is not Code.OPS_IDEMPOTENCY:
                 raise
             damage.append(error.message)
     with locked.recording() as connection:
-        own.record(connection, now)
+        locked.record(connection, now)
         for name, record in tables.records(connection, list(sound)).items():
             # Being adopted does not make a table fresh.
             changed = sound[name].log_entry(record.data_version)

@@ -1,11 +1,11 @@
-"""An endorsement in its table's properties, where catalog users see it."""
+"""Keeps an endorsement in its table's properties, where catalog users see it."""
 
 from contextlib import suppress
 from datetime import datetime
 
 from goldseam.config.table_names import schema_of
 from goldseam.lake.table import Table
-from goldseam.maintenance.locked_tables import LockedTables
+from goldseam.pipeline.tables import LockedTables
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
 
@@ -13,21 +13,19 @@ _KEYS = ("goldseam.endorsement", "goldseam.endorsed_by", "goldseam.endorsed_at")
 
 
 def grant(locked: LockedTables, endorsement: Endorsement) -> None:
-    own = locked.open_tables()
-    if table := own.intact(schema_of(endorsement.table)):
+    if table := locked.intact(schema_of(endorsement.table)):
         values = (endorsement.level.value, endorsement.endorsed_by, endorsement.endorsed_at.isoformat())
-        own.keep(own.writer.set_properties(table, dict(zip(_KEYS, values, strict=True))))
+        locked.keep(locked.writer.set_properties(table, dict(zip(_KEYS, values, strict=True))))
     with locked.recording() as connection:
-        own.record(connection, endorsement.endorsed_at)
+        locked.record(connection, endorsement.endorsed_at)
         endorsements.grant(connection, endorsement)
 
 
 def withdraw(locked: LockedTables, name: str, by: str, now: datetime, reason: str) -> None:
-    """Also from a table that is damaged or gone."""
-    own = locked.open_tables()
-    if table := own.writable(schema_of(name)):
+    """Withdraws an endorsement, also from a table that is damaged or gone."""
+    if table := locked.writable(schema_of(name)):
         # `deltalake` can set a property, but not remove one.
-        own.writer.set_properties(table, dict.fromkeys(_KEYS, ""))
+        locked.writer.set_properties(table, dict.fromkeys(_KEYS, ""))
     with locked.recording() as connection:
         endorsements.end(connection, name, by, now, reason)
 
@@ -40,7 +38,7 @@ def badge_of(table: Table) -> Endorsement | None:
 
 
 def restore_endorsement(locked: LockedTables) -> None:
-    """Takes an adopted table's badge into the store."""
+    """Records the endorsement that an adopted table's properties show."""
     table = locked.lake.open(locked.spec.target)
     if table and (badge := badge_of(table)):
         with locked.recording() as connection:

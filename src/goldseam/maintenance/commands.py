@@ -13,9 +13,9 @@ from goldseam.engines.base import EngineError
 from goldseam.maintenance.adopt import adopt
 from goldseam.maintenance.badges import restore_endorsement
 from goldseam.maintenance.control_copy import ControlCopy
-from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.maintain import Maintainer
 from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Maintenance, Refusal
+from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import failure
 from goldseam.runner.dead_runs import remove_leftover_scratch
 from goldseam.runner.targets import find_specs
@@ -94,7 +94,7 @@ def _under_each_lock(
     work: Callable[[LockedTables], None],
     refused: list[Refusal],
 ) -> None:
-    """One lock at a time. A load that is busy, or a task that fails, is noted and the rest go on."""
+    """Does `work` on each target, one lock at a time. One that is busy or fails is noted, and the rest go on."""
     specs = {spec.task: spec for name in targets for spec in find_specs(config, name)} or config.specs
     if not targets:
         refused += [Refusal(problem.file, Code.CFG_INVALID, str(problem)) for problem in config.errors]

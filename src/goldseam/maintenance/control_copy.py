@@ -1,4 +1,4 @@
-"""`control.*` as plain Delta tables at `<lake>/control/<table>`, for Power BI or Spark to report on.
+"""Copies `control.*` to plain Delta tables at `<lake>/control/<table>`, for Power BI or Spark to report on.
 
 It takes no lock. A commit is conditional on the version that was current before the rows were read, so of two
 processes one wins, and an older copy never replaces a newer one.
@@ -96,9 +96,9 @@ class ControlCopy:
             raise
 
     def _overwrite(self, table: Table, fingerprint: int) -> bool:
-        """False where another process came first."""
+        """Writes the copy anew. Returns False if another process came first."""
         with TemporaryDirectory(prefix="goldseam-") as scratch:
-            staged = self._files_in(table.name, Path(scratch) / "rows.parquet")
+            staged = self._stage(table.name, Path(scratch) / "rows.parquet")
             change = Change(staged, new_schema=control_schema(table.name), marks={_FINGERPRINT: fingerprint})
             try:
                 table = self._writer.apply(table, change)
@@ -112,7 +112,7 @@ class ControlCopy:
             compaction.delete_files(table, [entry.path for entry in expired])
         return True
 
-    def _files_in(self, name: str, path: Path) -> list[StagedFile]:
+    def _stage(self, name: str, path: Path) -> list[StagedFile]:
         rows = control_rows(self._store, name)
         with storage_errors(name):
             with pq.ParquetWriter(path, rows.schema) as writer:

@@ -10,10 +10,9 @@ from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake import compaction
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.lake.writer import Change
-from goldseam.maintenance.locked_tables import LockedTables
 from goldseam.maintenance.results import Maintained
 from goldseam.pipeline.receipts import receipt_path
-from goldseam.pipeline.tables import OwnTables
+from goldseam.pipeline.tables import LockedTables
 from goldseam.state import batches
 from goldseam.state.batches import Stage
 
@@ -29,23 +28,23 @@ class Maintainer:
     dry_run: bool
 
     def maintain(self, schema: str) -> Maintained | None:
-        """Raises for a table that is not intact: its old files are what `rebuild` restores it from."""
-        own = self.locked.open_tables()
-        table = own.intact(schema)
+        """Compacts, checkpoints and vacuums a table. Raises if it is damaged: `rebuild` needs its old files."""
+        self.locked.refresh()
+        table = self.locked.intact(schema)
         if table is None:
             return None
         groups = compaction.small_file_groups(table)
         done = Maintained(table.name, sum(map(len, groups)), len(groups))
         if not self.dry_run:
-            table, done = self._compact(own, table, groups)
+            table, done = self._compact(table, groups)
             with self.locked.recording() as connection:
-                own.record(connection, self.clock())
+                self.locked.record(connection, self.clock())
         checkpointed = bool(done.compacted_files) or not compaction.has_checkpoint(table)
         if checkpointed and not self.dry_run:
             done = replace(done, note=compaction.checkpoint(table))
         return self._remove_files(table, replace(done, checkpointed=checkpointed))
 
-    def _compact(self, own: OwnTables, table: Table, groups: list[list[DataFile]]) -> tuple[Table, Maintained]:
+    def _compact(self, table: Table, groups: list[list[DataFile]]) -> tuple[Table, Maintained]:
         spec, removed, written = self.locked.spec, 0, 0
         key = spec.contract.key if isinstance(spec, EntitySpec) and spec.contract else ()
         for start in range(0, len(groups), _GROUPS_PER_COMMIT):
@@ -57,7 +56,7 @@ class Maintainer:
                 add = [file for _, staged in gains for file in staged]
                 remove = [file for group, _ in gains for file in group]
                 if gains:
-                    table = own.apply(table, Change(add, remove, indexed=key, changes_rows=False))
+                    table = self.locked.apply(table, Change(add, remove, indexed=key, changes_rows=False))
             removed, written = removed + len(remove), written + len(add)
         return table, Maintained(table.name, removed, written)
 
@@ -78,7 +77,7 @@ class Maintainer:
         )
 
     def _spent_receipts(self, bronze: Table) -> list[str]:
-        """`adopt` needs every increment's receipt for the ledger, and each batch's last to number the next."""
+        """Returns the receipts of replaced deliveries. `adopt` needs each batch's last, to number the next."""
         with self.locked.store.reading() as connection:
             replaced = batches.at_stage(connection, self.locked.spec.table, Stage.REPLACED)
         paths = [receipt_path(each) for each in replaced if each.number < (bronze.mark(str(each.batch_id)) or 0)]

@@ -36,8 +36,6 @@ class WatchedChanges:
 
 
 def read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datetime) -> WatchedChanges:
-    from goldseam.lake.table import rows_written
-
     if before is None or before.table_id != table.id or before.version > table.version:
         before = TableRecord(table.name, table.id, -1)
     if before.version == table.version:
@@ -47,9 +45,7 @@ def read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now
         if entry.changes_rows:
             # A writer need not say when it committed, and its clock may be ahead.
             at = min(entry.time, now) if entry.time.timestamp() else now
-            commits.append(
-                Commit(table.name, at, entry.version, at.astimezone(zone).date(), rows_written(table, entry))
-            )
+            commits.append(Commit(table.name, at, entry.version, at.astimezone(zone).date(), entry.rows_written()))
     record = replace(before, version=table.version, row_count=table.row_count)
     if commits:
         record = replace(record, data_version=commits[0].version, changed_at=commits[0].committed_at)

@@ -16,14 +16,14 @@ from goldseam.state.store import Store
 def perform(
     request: TaskRequest, store: Store, report: Reporter, engines: EngineFactory = configured_engine
 ) -> list[Outcome]:
-    """An outcome for each batch that the task handled."""
+    """Runs a task, and returns an outcome for each batch that it handled."""
     return _guarded(_work, request, store, report, engines)
 
 
 def find_commit(
     request: TaskRequest, store: Store, report: Reporter, engines: EngineFactory = configured_engine
 ) -> list[Outcome]:
-    """What an attempt that was killed had published, if it got as far as its last commit; otherwise nothing."""
+    """Returns the outcomes of a killed attempt whose last commit landed, and otherwise none."""
     return _guarded(_committed, request, store, report, engines)
 
 
@@ -36,7 +36,7 @@ def _guarded(
             try:
                 outcomes = work(task)
             finally:
-                with housekeeping(task), task.recording() as connection:
+                with housekeeping(task), task.tables.recording() as connection:
                     task.tables.record(connection, request.now)
     except (Exception, SystemExit) as error:
         return [failure(error)] if outcomes is None else outcomes
@@ -76,10 +76,10 @@ def _committed(task: Task) -> list[Outcome]:
 
 
 def _finish(task: Task, last: Outcome) -> list[Outcome]:
-    """Does what follows silver's commit. Gives the outcomes of the increments that the attempt took before its last."""
+    """Does what follows silver's commit. Returns the outcomes of the attempt's earlier increments."""
     deliveries.settle(task)
     if task.request.action is Action.REBUILD_SILVER:
-        # Its quarantine is written after silver, from staged that are gone.
+        # Its quarantine is written after silver, from staged files that are gone.
         rebuild_silver(task)
         return []
     deliveries.tidy(task)

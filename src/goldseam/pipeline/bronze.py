@@ -127,7 +127,7 @@ def _write_group(
 
 
 def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
-    """The parts to read again the slow way. Raises if that cannot help."""
+    """Returns the parts to read again the slow way. Raises if that cannot help."""
     if error.cause is not Cause.DATA:
         raise error
     if quick := [part for part in parts if isinstance(part.scan, CsvScan)]:
@@ -149,9 +149,7 @@ def _rows_by_part(task: Task, rows: Relation) -> dict[str, int]:
 
 
 def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Delivery | None:
-    """A delivery of this batch with exactly these rows. Taking it for the new one makes a rerun change nothing."""
-    with task.store.reading() as connection:
-        earlier = batches.of_batch(connection, new.table_name, new.batch_id)
+    """Finds a delivery of this batch with exactly these rows. It stands for the new one, so a rerun changes nothing."""
     sql = task.engine.dialect
     # Spark cannot compare maps, but their text will do.
     values = [
@@ -159,7 +157,7 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
         for field in bronze_rows.data_fields(bronze.schema)
     ]
     compared = ", ".join([*values, "_source_file", "_row_number", "_malformed"])
-    for old in earlier:
+    for old in deliveries.of_batch(task, new.batch_id):
         if old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent):
             held = deliveries.landed_rows(task, bronze, old)
             differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {held} AS o"
@@ -194,7 +192,7 @@ def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
 
 
 def _write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
-    """Comes before the bronze commit, so that no nulled value is ever in bronze without its record."""
+    """Writes the values that the date fix nulled. It precedes bronze's commit, so none is there without its record."""
     if nulled is None and task.entity.entity.parquet_date_fix is None:
         return
     engine, sql = task.engine, task.engine.dialect

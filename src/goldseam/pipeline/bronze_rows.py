@@ -1,4 +1,4 @@
-"""A source's parts as rows of bronze, and those rows back as they were sent."""
+"""Turns a source's parts into rows of bronze, and those rows back into text as it was sent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class _Scanned:
 
 
 def data_fields(schema: pa.Schema) -> list[pa.Field]:
-    """The source's own columns. Their names never start with an underscore."""
+    """Returns the source's own columns. Their names never start with an underscore."""
     return [field for field in schema if not field.name.startswith("_")]
 
 
@@ -56,7 +56,7 @@ def constants(delivery: Delivery, now: datetime) -> dict[str, object]:
 
 
 def bronze_schema(existing: pa.Schema | None, parts: Sequence[Part], as_text: Sequence[str]) -> pa.Schema:
-    """The table's schema with the parts' new columns added."""
+    """Returns the table's schema with the parts' new columns added."""
     sent = [(name, column) for part in parts for name, column in _scanned(part).items()]
     types = {name: pa.string() for name, _ in sent}
     types |= {name: column.type for name, column in reversed(sent) if not column.untyped}
@@ -96,7 +96,7 @@ def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, o
 
 
 def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy | None:
-    """The same rows as `part_query`, for a part that needs no SQL."""
+    """Describes a copy that gives `part_query`'s rows with no SQL. None if the part needs SQL."""
     names = column_names(part.header)
     if not isinstance(part.scan, CsvScan) or part.scan.has_quotes:
         return None
@@ -105,7 +105,7 @@ def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy
 
 
 def _fits(engine: Engine, part: Part, name: str, column: _Scanned, target: pa.DataType) -> bool:
-    """Whether a column of another type has values to convert. Raises if any of them would change."""
+    """Returns whether a column of another type has values to convert. Raises if any of them would change."""
     sql, value = engine.dialect, engine.dialect.name(column.name)
     convertible = _family(column.type) is not None and _family(column.type) == _family(target)
     lost = (

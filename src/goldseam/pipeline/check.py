@@ -27,7 +27,7 @@ from goldseam.state.batches import Delivery, Stage
 class CheckedBatch:
     delivery: Delivery
     rows: Relation
-    """Those that passed the contract and the write mode's `reduce`, in the mode's `batch_schema`."""
+    """The rows that passed the contract and the write mode's `reduce`, in the mode's `batch_schema`."""
     rejects: Relation
     """`ROW` and `_reasons`."""
     counts: RowCounts

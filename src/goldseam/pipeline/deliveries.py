@@ -43,14 +43,14 @@ def record_plan(task: Task, batch_id: BatchId, number: int, plan: Position) -> D
     """Records a delivery as PLANNED, which announces its commit to bronze."""
     entity = task.entity
     planned = Delivery(entity.table, batch_id, number, entity.task, task.request.run_id, unsettled=True, plan=plan)
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.save(connection, planned)
     return planned
 
 
 def forget_plan(task: Task, planned: Delivery, state: Any = None) -> None:
     """Removes a delivery that did not land. A source's own position, `state`, can move on without any rows."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.forget(connection, planned)
         if state is not None and planned.batch_id.is_increment:
             cursor = cursors.cursor(connection, planned.table_name)
@@ -60,7 +60,7 @@ def forget_plan(task: Task, planned: Delivery, state: Any = None) -> None:
 def record_landed(task: Task, delivery: Delivery) -> Delivery:
     """Records that bronze holds a delivery, and moves an incremental entity's position past it."""
     delivery = replace(delivery, stage=Stage.LANDED, unsettled=False)
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.save(connection, *_displaced(connection, delivery, _NOT_IN_SILVER), delivery)
         if delivery.batch_id.is_increment:
             _advance(connection, [delivery])
@@ -69,14 +69,14 @@ def record_landed(task: Task, delivery: Delivery) -> Delivery:
 
 def record_repeat(task: Task, planned: Delivery, original: Delivery) -> None:
     """Records that a planned delivery brought exactly the rows of an earlier one, which takes its place."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.forget(connection, planned)
         batches.save(connection, *_displaced(connection, original, _NOT_IN_SILVER))
 
 
 def record_outcome(task: Task, delivery: Delivery, outcome: Outcome) -> None:
     """Records a check that published nothing: it failed, or the entity has no contract."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.save(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
     # A check that stops at the columns rejects no row. What an accepted delivery rejected still explains silver.
     stopped_at_columns = outcome.code in (Code.RAW_SCHEMA, Code.CFG_CONTRACT) and not outcome.rejected_rows
@@ -86,18 +86,18 @@ def record_outcome(task: Task, delivery: Delivery, outcome: Outcome) -> None:
 
 def announce(task: Task, *deliveries: Delivery) -> None:
     """Records that a commit to silver about these deliveries is under way."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.save(connection, *(replace(each, unsettled=True) for each in deliveries))
 
 
 def record_accepted(task: Task, delivery: Delivery, outcome: Outcome) -> None:
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         _accept(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
 
 
 def record_rebuilt(task: Task, verdicts: Sequence[tuple[Delivery, Outcome]], kept: Collection[BatchId]) -> None:
     """Records a rebuild of silver: the batches that it `kept` are ACCEPTED, and the others LANDED."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         for delivery, outcome in verdicts:
             judged = replace(delivery, outcome=outcome, checked_by=task.request.run_id)
             if delivery.batch_id in kept:
@@ -107,13 +107,13 @@ def record_rebuilt(task: Task, verdicts: Sequence[tuple[Delivery, Outcome]], kep
 
 
 def record_dismissed(task: Task, delivery: Delivery) -> None:
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         batches.save(connection, replace(delivery, stage=Stage.DISMISSED, dismissed_reason=task.request.reason))
 
 
 def record_lost(task: Task, lost: Sequence[Delivery]) -> None:
     """Records that bronze has lost rows of these deliveries, so that their files are read again."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         for delivery in lost:
             cursors.read_files_again(connection, delivery.table_name, delivery.batch_id)
             # An accepted one is remembered until it is delivered again, since silver still has its rows.
@@ -155,7 +155,7 @@ def tidy(task: Task) -> None:
     audited = [audit_rows_of(each) for each in dead if each.stage == Stage.RETIRING]
     for schema, matches in (("bronze", dead_rows(dead)), ("quarantine", dead_rows(dead)), ("audit", audited)):
         _remove(task, schema, matches)
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         for each in dead:
             stage = Stage.REPLACED if each.stage == Stage.RETIRING else each.stage
             batches.save(connection, replace(each, stage=stage, unsettled=False))
@@ -167,10 +167,18 @@ def displaced_by(task: Task, new: Delivery, *stages: Stage) -> list[Delivery]:
         return _displaced(connection, new, stages)
 
 
-def latest_in_bronze(task: Task, batch_id: BatchId | str) -> Delivery | None:
+def at_stage(task: Task, *stages: Stage, newest: int | None = None) -> list[Delivery]:
     with task.store.reading() as connection:
-        found = batches.of_batch(connection, task.entity.table, batch_id)
-    return next((each for each in reversed(found) if each.stage in batches.IN_BRONZE), None)
+        return batches.at_stage(connection, task.entity.table, *stages, newest=newest)
+
+
+def of_batch(task: Task, batch_id: BatchId | str) -> list[Delivery]:
+    with task.store.reading() as connection:
+        return batches.of_batch(connection, task.entity.table, batch_id)
+
+
+def latest_in_bronze(task: Task, batch_id: BatchId | str) -> Delivery | None:
+    return next((each for each in reversed(of_batch(task, batch_id)) if each.stage in batches.IN_BRONZE), None)
 
 
 def touched_by_run(task: Task) -> list[Delivery]:
@@ -268,13 +276,13 @@ def _settle_landing(task: Task, planned: Delivery) -> None:
     if bronze is not None and bronze.mark(str(planned.batch_id)) == planned.number:
         record_landed(task, read_receipt(bronze.folder, receipt_path(planned)))
     else:
-        with task.recording() as connection:
+        with task.tables.recording() as connection:
             batches.save(connection, replace(planned, unsettled=False))
 
 
 def _settle_publishing(task: Task, stale: Delivery, mark: int | None, stamp: Mapping[str, Any] | None) -> None:
     """Settles one delivery by `mark`: the batch's delivery that silver holds, or 0 where a rebuild left it out."""
-    with task.recording() as connection:
+    with task.tables.recording() as connection:
         # Settling a newer delivery may just have changed this one.
         same = batches.of_batch(connection, stale.table_name, stale.batch_id)
         [delivery] = [each for each in same if each.number == stale.number]

@@ -1,4 +1,4 @@
-"""Building one gold table."""
+"""Builds one gold table from its model's SQL."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from goldseam.contracts.verdict import broken_expectations
 from goldseam.engines.base import Cause, Engine, EngineError, Relation
 from goldseam.engines.types import plain_type
 from goldseam.lake.staged_files import Layout, row_count, stage_files, staged_relation
-from goldseam.lake.table import Table
+from goldseam.lake.table import Table, needs_rebuild
 from goldseam.lake.writer import Change
 from goldseam.pipeline.task import Task
 
@@ -53,7 +53,7 @@ def build_model(task: Task) -> list[Outcome]:
 
 
 def plain_result(engine: Engine, query: str) -> tuple[str, pa.Schema]:
-    """A query with column names that plain Delta can hold, and the plain type of each column."""
+    """Returns the query with column names that plain Delta can hold, and the plain type of each column."""
     sql, found = engine.dialect, engine.schema(query)
     made_up = column_names(found.names)
     names = [
@@ -92,17 +92,13 @@ def _open_inputs(task: Task, names: tuple[str, ...]) -> tuple[dict[str, Relation
         if table is None or _is_unwritten(table):
             raise LoadError(Code.RAW_EMPTY, f"{task.request.spec.task} reads {name}, which has not been loaded yet.")
         if name not in catalog.watched and table.missing_files():
-            raise LoadError(
-                Code.OPS_IDEMPOTENCY,
-                f"{name} has lost data files. A rebuild restores it.",
-                next_command=f"goldseam rebuild {name}",
-            )
+            raise needs_rebuild(name, "has lost data files")
         relations[name], versions[name] = table.relation(task.engine), {"id": table.id, "version": table.version}
     return relations, versions
 
 
 def _is_unwritten(table: Table) -> bool:
-    """A table is made empty and then filled, and a kill can fall in between."""
+    """Returns whether a kill fell between the table's creation and its first rows."""
     return table.version == 0 and not table.files and schema_of(table.name) in ("silver", "gold")
 
 

@@ -8,7 +8,6 @@ from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code, Status
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline import bronze, check, deliveries, planning, quarantine, silver
-from goldseam.pipeline.extract import source_of
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
 from goldseam.state.batches import Delivery
@@ -29,7 +28,7 @@ def load(task: Task) -> list[Outcome]:
 def land(task: Task) -> Delivery:
     """Takes one delivery from the source to bronze. Raises `NothingToLoad` if there is none."""
     task.report.step("reading the source")
-    source = source_of(task)
+    source = planning.open_source(task)
     plan, planned = planning.plan_delivery(task, source)  # 1. Record the plan, so that a repair takes the same batch.
     extract = planning.read(task, source, plan, planned)  # 2. Read the source.
     delivery = bronze.land(task, source, planned, extract)  # 3. Commit the rows to bronze, as they were sent.

@@ -60,7 +60,7 @@ def unseen_rows(
 
 
 def _key_as_sent(sql: Dialect, contract: Contract, schema: pa.Schema) -> list[str]:
-    """The merge key over bronze's columns. Empty where it is derived, or rows are not merged."""
+    """Returns the merge key over bronze's columns. Empty where it is derived, or rows are not merged."""
     bindings = bind(contract, [[field.name for field in data_fields(schema)]])
     if not mode_of(contract).replaces_by_key or not all(bindings.get(name) for name in contract.key):
         return []
@@ -74,8 +74,9 @@ def _key_as_sent(sql: Dialect, contract: Contract, schema: pa.Schema) -> list[st
 
 
 def _still_current(sql: Dialect, old: Relation, new: Relation, version: list[str]) -> Relation:
-    """A row that changed and changed back while its cursor stood still is new again, or silver would miss the return.
+    """Returns bronze's rows without those that a later batch replaced under the same key and cursor value.
 
+    So a row that changed and changed back while its cursor stood still is new again, and silver sees it return.
     Where the source holds several rows for one key and cursor, none has replaced another, and all count.
     """
     names = [f"_version_{number}" for number in range(len(version))]
@@ -88,7 +89,7 @@ def _still_current(sql: Dialect, old: Relation, new: Relation, version: list[str
 
 
 def _within_reach(engine: Engine, bronze: Table, new: Relation, cursor: str) -> list[DataFile]:
-    """The files whose cursor values can equal those of the new rows."""
+    """Returns the files whose cursor values can equal those of the new rows."""
     if cursor not in bronze.schema.names or pa.types.is_decimal(bronze.schema.field(cursor).type):
         return bronze.files
     name = engine.dialect.name(cursor)

@@ -6,7 +6,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code, is_transient
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.task import Task, housekeeping
-from goldseam.sources.base import Extract, Plan
+from goldseam.sources.base import Extract, Plan, SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
@@ -33,6 +33,16 @@ class NothingToLoad(Exception):
         if not task.entity.allow_empty:
             raise LoadError(Code.RAW_EMPTY, self.why) from None
         return Outcome.ok(self.why, batch_id)
+
+
+def open_source(task: Task) -> Loader:
+    """Opens the task's source. Call it once in a task."""
+    request, scratch = task.request, task.scratch / "source"
+    scratch.mkdir()
+    context = SourceContext(
+        task.entity, request.date, request.now, request.places.root, scratch, task.folder, task.report.step
+    )
+    return Loader(context, task.engine)
 
 
 def snapshot_to_repair(task: Task) -> Delivery | None:
@@ -83,9 +93,7 @@ def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract,
 
 def _own_plan(task: Task) -> Delivery | None:
     """Returns the increment that this run planned and did not land. Without one, other runs' plans are forgotten."""
-    with task.store.reading() as connection:
-        planned = batches.at_stage(connection, task.entity.table, Stage.PLANNED)
-    increments = [each for each in planned if each.batch_id.is_increment]
+    increments = [each for each in deliveries.at_stage(task, Stage.PLANNED) if each.batch_id.is_increment]
     own = next((each for each in increments if each.run_id == task.request.run_id), None)
     for each in () if own else increments:
         deliveries.forget_plan(task, each)
@@ -110,6 +118,5 @@ def _next_increment(task: Task) -> BatchId:
 
 def _next_snapshot(task: Task) -> tuple[BatchId, int]:
     batch_id = BatchId(task.request.date)
-    with task.store.reading() as connection:
-        earlier = batches.of_batch(connection, task.entity.table, batch_id)
+    earlier = deliveries.of_batch(task, batch_id)
     return batch_id, max((each.number for each in earlier if each.stage != Stage.PLANNED), default=0) + 1

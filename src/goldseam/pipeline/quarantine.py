@@ -44,7 +44,7 @@ def stage_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[Sta
 
 
 def replace_rejects(task: Task, checks: Sequence[CheckedBatch]) -> None:
-    """Puts these deliveries' rejects in the place of those that an earlier check found."""
+    """Writes these deliveries' rejects, in the place of those that an earlier check found."""
     task.tables.intact("quarantine")
     layout = quarantine_layout(task)
     quarantine = task.tables.prepare("quarantine", layout)

@@ -19,7 +19,6 @@ from goldseam.lake.staged_files import (
     stage_files,
     staged_relation,
 )
-from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, silver
 from goldseam.pipeline.bronze import require_partition_columns
@@ -41,8 +40,7 @@ def rebuild_bronze(task: Task) -> list[Outcome]:
     if bronze := task.tables.peek("bronze"):
         query = f"SELECT _batch_id, _delivery, count(*) FROM {bronze.relation(task.engine)} AS b GROUP BY 1, 2"
         counts = {(batch_id, number): count for batch_id, number, count in task.engine.rows(query)}
-    with task.store.reading() as connection:
-        landed = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
+    landed = deliveries.at_stage(task, *batches.IN_BRONZE)
     lost = [each for each in landed if counts.get((str(each.batch_id), each.number), 0) < each.rows]
     deliveries.record_lost(task, lost)
     deliveries.tidy(task)
@@ -59,10 +57,10 @@ def _losses(lost: list[Delivery]) -> str:
 def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
     engine, table = task.engine, task.tables.writable(schema)
     if table is None:
-        with task.recording() as connection:
+        with task.tables.recording() as connection:
             tables.forget(connection, task.name(schema))
         return 0
-    sound = _before_foreign_changes(task, table)
+    sound = task.tables.before_foreign_changes(table)
     missing = {file.path for file in sound.missing_files()}
     rows = sound.relation(engine, [file for file in sound.files if file.path not in missing])
     layout = Layout(sound.schema, partition_by)
@@ -74,12 +72,6 @@ def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
     stream: pa.RecordBatchReader = engine.stream(f"SELECT * FROM {rows} AS r")
     task.tables.keep(task.tables.writer.repartition(table, stream, layout, {REWRITTEN: True}))
     return task.tables.trust(schema).row_count or 0
-
-
-def _before_foreign_changes(task: Task, table: Table) -> Table:
-    """Goldseam never writes after another tool has, so the version before the first such change is all its own."""
-    foreign = task.tables.foreign_commits(table)
-    return (task.lake.open(table.name, foreign[-1].version - 1) if foreign and foreign[-1].version else None) or table
 
 
 def _require_usable_values(task: Task, rows: Relation, partition_by: tuple[str, ...]) -> None:
@@ -97,7 +89,7 @@ class _Recheck:
 
     @property
     def belongs(self) -> bool:
-        """Accepted, or landed whole at a time when the entity had no contract."""
+        """Whether silver should hold it: it was accepted, or landed while the entity had no contract."""
         earlier = self.delivery.outcome
         unjudged = self.delivery.stage == Stage.LANDED and earlier is not None and earlier.status is Status.OK
         return self.delivery.stage == Stage.ACCEPTED or unjudged
@@ -109,8 +101,7 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     require_known_keys(task, contract.columns)
     for schema in ("silver", "quarantine"):
         tables.writable(schema)
-    with task.store.reading() as connection:
-        in_bronze = batches.at_stage(connection, task.entity.table, *batches.IN_BRONZE)
+    in_bronze = deliveries.at_stage(task, *batches.IN_BRONZE)
     mode, rejects_layout = mode_of(contract), quarantine_layout(task)
     rechecks = [_recheck(task, each, mode, rejects_layout) for each in in_bronze]
     # Where a batch has two that belong, the later delivery is the one that counts.
@@ -145,14 +136,14 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
     recheck = _Recheck(delivery, judge(task, checked), [], [])
     if recheck.belongs:
         recheck.passed.extend(silver.write_rows(task, checked.rows, mode.batch_schema))
-    if recheck.belongs or _has_been_checked(delivery):
+    if recheck.belongs or _has_rejects(delivery):
         recheck.rejects.extend(stage_rejects(task, checked, rejects_layout))
     task.engine.drop(*checked.staged)
     return recheck
 
 
-def _has_been_checked(delivery: Delivery) -> bool:
-    """One that failed for its columns, or is waiting its turn, has no rejects in quarantine and gets none."""
+def _has_rejects(delivery: Delivery) -> bool:
+    """Returns whether quarantine has its rejects. One that waits, or failed for its columns, has none there."""
     return delivery.outcome is not None and delivery.outcome.rejected_rows > 0
 
 

@@ -53,4 +53,4 @@ class TaskRequest:
     reason: str | None = None
     force: bool = False
     volume: RowRange | None = None
-    """Set where a row count outside it must fail the task."""
+    """The range of row counts outside which the task fails, if there is one."""

@@ -18,7 +18,6 @@ from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
-from goldseam.state import batches
 from goldseam.state.batches import Stage
 
 _FINGERPRINT = "shape"
@@ -115,16 +114,13 @@ class _Others:
     removed: Collection[str]
 
     def newest_id(self) -> str | None:
-        with self.task.store.reading() as connection:
-            newest = batches.at_stage(connection, self.task.entity.table, Stage.ACCEPTED, newest=len(self.removed) + 1)
+        newest = deliveries.at_stage(self.task, Stage.ACCEPTED, newest=len(self.removed) + 1)
         return max({str(each.batch_id) for each in newest}.difference(self.removed), default=None)
 
     def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> list[Relation]:
         task, schema, staged = self.task, mode_of(contract_of(self.task)).batch_schema, []
         task.report.step("working out keys that the resend dropped")
-        with task.store.reading() as connection:
-            accepted = batches.at_stage(connection, task.entity.table, Stage.ACCEPTED)
-        for delivery in accepted:
+        for delivery in deliveries.at_stage(task, Stage.ACCEPTED):
             if (own_id := str(delivery.batch_id)) not in self.removed and batch_id in (None, own_id):
                 checked = check_delivery(task, delivery, keys, again=True)
                 staged += write_rows(task, checked.rows, schema) if checked.counts.total else []

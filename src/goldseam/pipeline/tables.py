@@ -1,7 +1,7 @@
 """The tables of one entity or model, and the checks that come before any write to them."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,12 +10,13 @@ from sqlalchemy import Connection
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code, Role
-from goldseam.config.specs import TableSpec, owner_of
+from goldseam.config.specs import ModelSpec, Spec, owner_of
 from goldseam.config.table_names import schema_of
+from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import Layout
-from goldseam.lake.table import LogEntry, Table
+from goldseam.lake.table import LogEntry, Table, needs_rebuild
 from goldseam.lake.writer import Change, Writer, require_plain
-from goldseam.state import tables
+from goldseam.state import locks, tables
 from goldseam.state.store import Store
 from goldseam.state.tables import TableRecord
 
@@ -32,26 +33,49 @@ _HOLDS = {
 }
 
 
-class OwnTables:
-    def __init__(self, spec: TableSpec, writer: Writer, store: Store) -> None:
-        self.writer = writer
-        self._spec = spec
-        self._store = store
+class LockedTables:
+    """An entity's or a model's tables, as the holder of their lock sees and writes them."""
+
+    def __init__(self, spec: Spec, lake: Lake, store: Store, holder: str, **ids: str) -> None:
+        """Each commit carries `ids`. Outside a run, the holder stands in for the run's id."""
+        self.spec, self.lake, self.store, self._holder = spec, lake, store, holder
+        self.writer = Writer(lake, {"run_id": holder, "task": spec.task, "store_id": store.id, **ids}, self.confirm)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Forgets what has been opened and checked so far."""
         self._open: dict[str, Table | None] = {}
         self._trusted: set[str] = set()
-        with store.reading() as connection:
+        with self.store.reading() as connection:
             self._records = tables.records(connection, [self._name(schema) for schema in _HOLDS])
 
+    @property
+    def schemas(self) -> tuple[str, ...]:
+        """The schemas that may hold its tables. Bronze is last: a run takes its word for whose the entity is."""
+        return ("gold",) if isinstance(self.spec, ModelSpec) else ("audit", "quarantine", "silver", "bronze")
+
+    def confirm(self) -> None:
+        """Raises if the lock has been taken away."""
+        with self.store.reading() as connection:
+            locks.confirm(connection, self.spec.lock, self._holder)
+
+    @contextmanager
+    def recording(self) -> Iterator[Connection]:
+        """Opens a write transaction in the state store. Raises if the lock has been taken away."""
+        with self.store.writing() as connection:
+            locks.confirm(connection, self.spec.lock, self._holder)
+            yield connection
+
     def peek(self, schema: str) -> Table | None:
-        """The table as it is, checked for nothing."""
+        """Opens a table without checking it. None if it does not exist."""
         if schema not in self._open:
-            self._open[schema] = self.writer.lake.open(self._name(schema))
+            self._open[schema] = self.lake.open(self._name(schema))
         return self._open[schema]
 
     def writable(self, schema: str) -> Table | None:
-        """The table, if it is plain and this project's. Its rows may be anything."""
+        """Opens a table. Raises unless it is plain Delta and this project's; its rows are not checked."""
         table = self.peek(schema)
-        if table is not None and require_plain(table).properties.get(STORE_ID) != self._store.id:
+        if table is not None and require_plain(table).properties.get(STORE_ID) != self.store.id:
             origin = "with another state store" if STORE_ID in table.properties else "by another tool"
             raise LoadError(
                 Code.CFG_STATE,
@@ -62,20 +86,15 @@ class OwnTables:
         return table
 
     def intact(self, schema: str) -> Table | None:
-        """The table, if it is writable and its rows are still those that Goldseam wrote."""
+        """Opens a table. Raises unless it is writable, and its rows are still those that Goldseam wrote."""
         table = self.writable(schema)
         if schema not in self._trusted and (damage := self._damage(schema, table)):
-            name = self._name(schema)
-            raise LoadError(
-                Code.OPS_IDEMPOTENCY,
-                f"{name} {damage}. A rebuild restores it.",
-                next_command=f"goldseam rebuild {name}",
-            )
+            raise needs_rebuild(self._name(schema), damage)
         self._trusted.add(schema)
         return table
 
     def catch_up(self, *schemas: str) -> None:
-        """Has `record` take note of commits that a killed task made and did not record."""
+        """Opens the tables that are ahead of their records, so that `record` notes a killed task's commits."""
         for schema in schemas:
             table, record = self.peek(schema), self._records.get(self._name(schema))
             if table and (record is None or record.version < table.version):
@@ -83,8 +102,14 @@ class OwnTables:
                 with suppress(LoadError):
                     self.intact(schema)
 
-    def foreign_commits(self, table: Table) -> list[LogEntry]:
-        """Other tools' changes to rows since Goldseam last left the table, newest first."""
+    def before_foreign_changes(self, table: Table) -> Table:
+        """Returns the last version that is all Goldseam's own. It never writes after another tool has."""
+        foreign = self._foreign_commits(table)
+        first = foreign[-1].version if foreign else 0
+        return (self.lake.open(table.name, first - 1) if first else None) or table
+
+    def _foreign_commits(self, table: Table) -> list[LogEntry]:
+        """Lists other tools' changes to rows since Goldseam last left the table, newest first."""
         record = self._records.get(table.name)
         found = []
         for entry in table.log(after=record.version if record and record.table_id == table.id else -1):
@@ -102,14 +127,14 @@ class OwnTables:
             return f"has lost commits: it is at version {table.version}, and was left at {record.version}"
         if record and record.table_id != table.id and not any((e.stamp or {}).get(REWRITTEN) for e in table.log()):
             return "has been replaced by another table"
-        if foreign := self.foreign_commits(table):
+        if foreign := self._foreign_commits(table):
             return f"was changed outside Goldseam ({foreign[-1].operation}, version {foreign[-1].version})"
         if missing := table.missing_files():
             return f"has lost {len(missing)} of its {len(table.files)} data files"
         return None
 
     def prepare(self, schema: str, layout: Layout) -> Table:
-        """The table, made or given the layout's new columns, with today's owners in its description."""
+        """Creates a table or adds the layout's new columns, and writes today's owners into its description."""
         description, properties = self._labels(schema)
         table = self.peek(schema)
         if table is None:
@@ -143,7 +168,7 @@ class OwnTables:
         return table
 
     def record(self, connection: Connection, now: datetime) -> None:
-        """Notes where each table that was found or made sound now stands."""
+        """Records the version of each table that was found intact or was rewritten."""
         for schema in self._trusted:
             if table := self._open[schema]:
                 before = self._records.get(table.name)
@@ -152,16 +177,16 @@ class OwnTables:
                     tables.save(connection, self._records[table.name])
 
     def _name(self, schema: str) -> str:
-        return f"{schema}.{self._spec.table}"
+        return f"{schema}.{self.spec.table}"
 
     def _labels(self, schema: str) -> tuple[str, Mapping[str, str]]:
-        spec = self._spec
+        spec = self.spec
         roles = (Role.GOLD, Role.PLATFORM) if schema == "gold" else (Role.SOURCE, Role.SILVER, Role.PLATFORM)
         owners = {role: owner_of(spec.roles, role) or "" for role in roles}
         listed = ", ".join(f"{owner} ({role})" for role, owner in owners.items() if owner) or "none named"
         sentences = (spec.description, _HOLDS[schema].format(spec.task), f"Owners: {listed}.")
         properties = {f"goldseam.owner.{role}": owner for role, owner in owners.items()}
-        return " ".join(filter(None, sentences)), properties | {STORE_ID: self._store.id, "goldseam.task": spec.task}
+        return " ".join(filter(None, sentences)), properties | {STORE_ID: self.store.id, "goldseam.task": spec.task}
 
 
 def _advanced(before: TableRecord | None, table: Table, now: datetime) -> TableRecord:

@@ -11,8 +11,6 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Protocol
 
-from sqlalchemy import Connection
-
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code
@@ -21,10 +19,8 @@ from goldseam.engines.base import Cause, Engine, EngineError
 from goldseam.engines.opening import open_engine
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import storage_errors
-from goldseam.lake.writer import Writer
 from goldseam.pipeline.request import TaskRequest
-from goldseam.pipeline.tables import OwnTables
-from goldseam.state import locks
+from goldseam.pipeline.tables import LockedTables
 from goldseam.state.store import Store
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import open_folder
@@ -34,13 +30,13 @@ from goldseam.storage.scratch import new_local_scratch, shared_scratch
 
 class Reporter(Protocol):
     def step(self, doing: str) -> None:
-        """What the task is doing now, for whoever is watching."""
+        """Shows what the task is doing now."""
 
     def note(self, remark: str) -> None:
-        """Something worth keeping in the event log."""
+        """Adds a remark to the event log."""
 
     def committing(self) -> None:
-        """From here on, only the log can say whether the task's table has changed."""
+        """Says that the last commit begins. From here on, only Delta's log can tell whether the table has changed."""
 
 
 @dataclass
@@ -56,17 +52,16 @@ class Task:
         return Lake(self.request.places.lake, self.request.places.storage_options, self.scratch / "copies")
 
     def folder(self, location: str, options: Mapping[str, str] | None = None) -> Folder:
-        """A folder that the config names. Its files are fetched at most once in this task."""
+        """Opens a folder that the config names. Its files are fetched at most once in this task."""
         places = self.request.places
         chosen = options_for(options, places.storage_options)
         return open_folder(locate(places.root, location), chosen, self.scratch / "copies")
 
     @cached_property
-    def tables(self) -> OwnTables:
+    def tables(self) -> LockedTables:
         request = self.request
-        stamp = {"run_id": request.run_id, "task": request.spec.task, "attempt_id": request.attempt_id}
-        writer = Writer(self.lake, stamp | {"store_id": self.store.id}, self._confirm_lock)
-        return OwnTables(request.spec, writer, self.store)
+        ids = {"run_id": request.run_id, "attempt_id": request.attempt_id}
+        return LockedTables(request.spec, self.lake, self.store, request.holder, **ids)
 
     @property
     def entity(self) -> EntitySpec:
@@ -75,17 +70,6 @@ class Task:
 
     def name(self, schema: str) -> str:
         return f"{schema}.{self.request.spec.table}"
-
-    @contextmanager
-    def recording(self) -> Iterator[Connection]:
-        """A state transaction, which only the lock's holder gets."""
-        with self.store.writing() as connection:
-            locks.confirm(connection, self.request.spec.lock, self.request.holder)
-            yield connection
-
-    def _confirm_lock(self) -> None:
-        with self.store.reading() as connection:
-            locks.confirm(connection, self.request.spec.lock, self.request.holder)
 
 
 EngineFactory = Callable[[TaskRequest, Path], Engine]
@@ -121,7 +105,7 @@ def failure(error: BaseException) -> Outcome:
     if isinstance(error, MemoryError) or (isinstance(error, EngineError) and error.cause is Cause.MEMORY):
         message = "The task ran out of memory or of space to spill. Raise `engine.memory_limit`, or free `scratch`."
         return Outcome.failed(Code.OPS_CRASH, message, trace)
-    if _is_storage_fault(error):
+    if isinstance(error, OSError) and error.errno in _STORAGE_ERRNOS:
         return Outcome.failed(Code.OPS_STORAGE, f"A file could not be written: {error}.", trace)
     # The exception's own text may quote a row, so it stays in the event log.
     return Outcome.failed(
@@ -129,13 +113,9 @@ def failure(error: BaseException) -> Outcome:
     )
 
 
-def _is_storage_fault(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in _STORAGE_ERRNOS
-
-
 @contextmanager
 def housekeeping(task: Task) -> Iterator[None]:
-    """Work that cannot change an outcome which is already decided. The next task does what this one could not."""
+    """Turns an error into a note, for work after the outcome is decided. The next task finishes that work."""
     try:
         yield
     except Exception as error:

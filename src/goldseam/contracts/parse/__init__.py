@@ -1,1 +1,1 @@
-"""Text to typed values in SQL, exactly or not at all."""
+"""Parses text to typed values in SQL, exactly or not at all."""

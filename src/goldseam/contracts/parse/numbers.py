@@ -37,7 +37,7 @@ def _grouped(separator: str, point: str) -> str:
 
 
 def shows_decimal_comma(sql: Dialect, text: str) -> str:
-    """Whether a value's comma can only be a decimal comma."""
+    """Tests whether a value's comma can only be a decimal comma."""
     comma = sql.matches(text, r"[^,]*,(?:\d{1,2}|\d{4,})\D*|(?:\D*0?|.*\d{4}|.*\d\D\d{3}),\d{3}\D*")
     grouped = sql.matches(text, r".*,.*[.,].*")
     return f"CASE WHEN {text} LIKE '%,%' THEN {comma} AND NOT {grouped} ELSE FALSE END"
@@ -73,7 +73,7 @@ def plain_number(column: Column, *, decimal_commas: bool) -> str:
 
 
 def _sign_first(sql: Dialect, text: str) -> str:
-    """Accountants' `(12.50)` and `12.50-`, and the typographic minus, as `-12.50`."""
+    """Rewrites accountants' `(12.50)` and `12.50-`, and the typographic minus, as `-12.50`."""
     return sql.substitute(text, r"^(?:\((\d.*)\)|(\d.*)-|−(.*))$", r"-\1\2\3")
 
 

@@ -1,4 +1,4 @@
-"""How a delivery spells its numbers and times.
+"""Detects how a delivery spells its numbers and times.
 
 A column that is spelled plainly throughout needs only a cast, where the full parser is long to plan and slow to run.
 """
@@ -22,12 +22,12 @@ class Spelling:
     plain: Collection[str]
     commas: Collection[str]
     """Columns with a decimal comma that the contract does not declare."""
-    intricate: Collection[str]
+    irregular: Collection[str]
     """Columns that need the full parser."""
 
 
-def survey(engine: Engine, contract: Contract, landed: Landed, odd_share: float = 0) -> Spelling:
-    """A column counts as plain if no more than `odd_share` of its values are not."""
+def detect_spelling(engine: Engine, contract: Contract, landed: Landed, odd_share: float = 0) -> Spelling:
+    """Finds the plain columns: those in which at most `odd_share` of the values need more than a cast."""
     sql, inputs = engine.dialect, landed.inputs(engine.dialect)
     parsed, odd, with_comma = set(), {}, {}
     for name, source in inputs.items():
@@ -55,7 +55,7 @@ def _count(engine: Engine, landed: Landed, conditions: Sequence[str]) -> tuple[i
 
 
 def plain_text(sql: Dialect, source: Typed, column: Column) -> str:
-    """The value's text, untrimmed, or null where it stands for null."""
+    """Returns the value's text, untrimmed, or null where it stands for null."""
     text = sql.as_text(source.value, source.type)
     # Values are trimmed before they are compared with these, so one with spaces around it matches nothing.
     # One with a comma stays odd, since it may show that the column has decimal commas.
@@ -72,7 +72,7 @@ def plain_value(sql: Dialect, text: str, column: Column) -> str:
 
 
 def _plain_pattern(source: Typed, column: Column) -> str:
-    """Empty for a column that a cast cannot read."""
+    """Returns the pattern of the values that a cast reads rightly. Empty if there are none."""
     column = source.spelling_of(column)
     if column.kind in NUMBERS:
         return plain_number(column, decimal_commas=False)

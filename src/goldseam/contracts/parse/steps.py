@@ -11,11 +11,11 @@ class Layers:
     _named: int = 0
 
     def beside(self) -> "Steps":
-        """Steps that read the source."""
+        """Starts steps that read the source."""
         return Steps(self, 0)
 
     def after(self) -> "Steps":
-        """Steps that read everything defined so far."""
+        """Starts steps that read everything defined so far."""
         return Steps(self, len(self._layers))
 
     def add(self, depth: int, expression: str, name: str | None) -> str:
@@ -27,7 +27,7 @@ class Layers:
         return name
 
     def over(self, source: Relation, carried: str) -> Relation:
-        """Only the `carried` columns of the source go on, so its other names cannot clash with ours."""
+        """Applies the layers to a source. Only its `carried` columns go on, so its other names cannot clash."""
         for depth, layer in enumerate(self._layers):
             source = f"(SELECT {'*' if depth else carried}, {', '.join(layer)} FROM {source} AS layer{depth})"
         return source

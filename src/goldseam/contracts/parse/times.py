@@ -83,7 +83,7 @@ class Format:
         return sql.matches(text, self.pattern)
 
     def iso(self, sql: Dialect, text: str) -> str:
-        """`Y-M-D H:M:S[.f]`, and the offset as it was written."""
+        """Rewrites a value as `Y-M-D H:M:S[.f]`, with the offset as it was written."""
         offset = [self._group("z")] if "z" in self.fields else []
         return self._join(sql, text, [*self._date(sql, text), " ", *self._clock(sql, text), *offset])
 
