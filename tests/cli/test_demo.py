@@ -9,6 +9,7 @@ from goldseam.onboarding.demo import play_demo
 from tests.support.console import serving
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_a_history_that_fills_the_console_and_a_failure_that_can_be_mended(tmp_path):
     command = [sys.executable, "-m", "goldseam", "demo"]
     story = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=True).stdout
