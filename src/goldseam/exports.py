@@ -44,12 +44,12 @@ _NAMES_BY_MODULE = {
     "state.endorsements": "Endorsement",
     "state.events": "Event",
     "state.incidents": "Incident",
-    "state.locks": "Lock Process",
+    "state.load_logs": "BatchCheck",
+    "state.locks": "Lock LockRelease Process",
     "state.notifications": "Notification",
     "state.runs": "Run",
     "state.silences": "Silence",
-    "state.standings": "AttemptRecord BatchCheck LockRelease RecentRun",
-    "state.task_runs": "TaskRun",
+    "state.task_runs": "AttemptRecord RecentRun TaskRun",
 }
 _HOMES = {
     **{name: (module, name) for module, names in _NAMES_BY_MODULE.items() for name in names.split()},

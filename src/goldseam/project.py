@@ -45,10 +45,10 @@ from goldseam.scheduler.health import SchedulerHealth, scheduler_health
 from goldseam.state.endorsements import Endorsement
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
+from goldseam.state.locks import LockRelease
 from goldseam.state.notifications import Notification
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
-from goldseam.state.standings import LockRelease
 from goldseam.storage.tokens import TokenProvider
 from goldseam.workspace import WorkingFiles, Workspace, utc_now
 

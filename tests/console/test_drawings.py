@@ -4,8 +4,7 @@ from itertools import combinations
 from goldseam.console.charts import timeline, volume_chart
 from goldseam.console.graph import MOST_BOXES, draw
 from goldseam.monitors.backtest import DayVolume
-from goldseam.state.standings import AttemptRecord
-from goldseam.state.task_runs import TaskRun
+from goldseam.state.task_runs import AttemptRecord, TaskRun
 
 
 def task(position, name, after=(), status="OK", load=None):

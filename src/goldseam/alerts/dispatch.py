@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.locking import active_holders, is_alive, this_process
-from goldseam.state import incidents, notifications, standings
+from goldseam.state import incidents, notifications
 from goldseam.state.incidents import Incident
 from goldseam.workspace import Workspace
 
@@ -29,7 +29,7 @@ def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
 def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
     """Does what is due by now (held alerts, escalations, digests) and sends the outbox, for seconds at most."""
     with workspace.store.reading() as connection:
-        if not standings.is_any_alert_pending(connection):
+        if not notifications.is_any_alert_pending(connection):
             return
     with _dispatcher(workspace, config or workspace.config) as dispatcher:
         dispatcher.dispatch()

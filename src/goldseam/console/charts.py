@@ -9,7 +9,8 @@ from itertools import groupby
 
 from goldseam.console.wording import duration, label, percent, short_count, standing
 from goldseam.monitors.backtest import DayVolume
-from goldseam.state.standings import AttemptRecord, BatchCheck
+from goldseam.state.load_logs import BatchCheck
+from goldseam.state.task_runs import AttemptRecord
 
 
 @dataclass(frozen=True)

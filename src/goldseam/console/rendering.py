@@ -20,7 +20,7 @@ from starlette.responses import HTMLResponse
 from goldseam.codes.phrases import plural
 from goldseam.console import wording
 from goldseam.console.request import ConsoleRequest
-from goldseam.state.standings import RecentRun
+from goldseam.state.task_runs import RecentRun
 
 ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 

@@ -16,8 +16,8 @@ from goldseam.diagnosis.symptom import Symptom
 from goldseam.state import batches, incidents, locks, runs, tables, task_runs
 from goldseam.state.batches import Delivery
 from goldseam.state.incidents import Cause, Incident
+from goldseam.state.monitors import volume_anomalies
 from goldseam.state.task_runs import AttemptRow, TaskRun
-from goldseam.state.volume_anomalies import volume_anomalies
 
 
 def changes_since_good_run(connection: Connection, symptom: Symptom) -> Changes | None:

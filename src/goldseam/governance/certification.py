@@ -15,7 +15,7 @@ from goldseam.codes.registry import Code, Role
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, owner_of
-from goldseam.state import incidents, standings
+from goldseam.state import incidents, task_runs
 
 # A lapsed endorsement is itself reported as CFG-SYNC-01, which must not keep it lapsed.
 _HARMLESS = (Code.CFG_SYNC, Code.RAW_QUARANTINE)
@@ -104,7 +104,7 @@ class Candidate:
 
     def _history_gaps(self, connection: Connection, now: datetime) -> Iterator[str]:
         needed = self.config.settings.endorsement.stable_for
-        first = standings.first_success(connection, self.spec.task)
+        first = task_runs.first_success(connection, self.spec.task)
         if first is None or now - first < needed:
             has = format_duration(now - first) if first else "no successful run"
             yield f"It needs {format_duration(needed)} of run history (`stable_for`), and has {has}."

@@ -11,7 +11,7 @@ from goldseam.config.specs import EntitySpec
 from goldseam.governance.findings import AuditFinding, AuditKind
 from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection
-from goldseam.state import batches, locks, standings
+from goldseam.state import batches, locks, task_runs
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.store import Store
 from goldseam.storage.base import in_parallel
@@ -26,7 +26,7 @@ class TableDrift:
 
     def idle_entities(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
-            ends = standings.last_ends(connection)
+            ends = task_runs.last_ends(connection)
         lately = self.now - self.config.settings.audit.ran_within
         for spec in self._entities():
             last = ends.get(spec.task)

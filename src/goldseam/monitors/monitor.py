@@ -26,9 +26,8 @@ from goldseam.monitors.watching import follow_watched
 from goldseam.runner.attempts import today_in
 from goldseam.runner.targets import find_spec
 from goldseam.state import incidents, runs, schedule, tables, task_runs
-from goldseam.state.monitored import ArrivalForecast, forecasts, watched_tables
+from goldseam.state.monitors import LAST_24_HOURS, ArrivalForecast, forecasts, watched_tables
 from goldseam.state.task_runs import TaskState
-from goldseam.state.volume_anomalies import LAST_24_HOURS
 from goldseam.workspace import Workspace
 
 _WINDOW_EVERY = timedelta(hours=1)

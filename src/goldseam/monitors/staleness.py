@@ -16,8 +16,7 @@ from goldseam.config.durations import format_duration
 from goldseam.monitors import cadence
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume import MOST_ARRIVALS
-from goldseam.state.arrivals import latest_arrivals
-from goldseam.state.monitored import ArrivalForecast
+from goldseam.state.monitors import ArrivalForecast, latest_arrivals
 from goldseam.state.tables import TableRecord
 
 _LEAST_GRACE = timedelta(minutes=10)

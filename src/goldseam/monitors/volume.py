@@ -16,8 +16,15 @@ from goldseam.codes.registry import Code
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
-from goldseam.state.arrivals import Arrival, DayCounts, day_counts, latest_arrivals
-from goldseam.state.volume_anomalies import LAST_24_HOURS, Anomaly, volume_anomalies
+from goldseam.state.monitors import (
+    LAST_24_HOURS,
+    Anomaly,
+    Arrival,
+    DayCounts,
+    day_counts,
+    latest_arrivals,
+    volume_anomalies,
+)
 
 MOST_ARRIVALS = 100_000
 

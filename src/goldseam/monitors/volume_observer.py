@@ -15,10 +15,9 @@ from goldseam.pipeline.request import Action
 from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
 from goldseam.state import batches, incidents, tables
-from goldseam.state.monitored import Commit
+from goldseam.state.monitors import Commit, volume_anomalies
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
-from goldseam.state.volume_anomalies import volume_anomalies
 
 
 @dataclass

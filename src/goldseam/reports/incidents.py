@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.reports.paging import Page, page_of
-from goldseam.state import incidents, notifications, runs, silences, standings
+from goldseam.state import incidents, notifications, runs, silences
 from goldseam.state.incidents import Incident
 from goldseam.state.notifications import Notification
 from goldseam.state.runs import Run
@@ -31,7 +31,7 @@ def list_incidents(
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
-        found = standings.newest_incidents(connection, resolved=resolved, owner=owner, limit=limit)
+        found = incidents.newest_incidents(connection, resolved=resolved, owner=owner, limit=limit)
     # A misspelt name must not read as "nothing is broken".
     if owner and not found and owner not in config.settings.owners:
         raise UsageError(unknown("owner", owner, config.settings.owners))
@@ -53,8 +53,8 @@ def active_silences(workspace: Workspace) -> list[Silence]:
 def incident_history(workspace: Workspace, *, owner: str, page: int) -> Page[Incident]:
     """The resolved ones, newest first."""
     with workspace.store.reading() as connection:
-        shown = page_of(range(standings.count_resolved(connection, owner)), page)
-        return shown.holding(standings.some_resolved(connection, owner, shown.skipped, shown.size))
+        shown = page_of(range(incidents.count_resolved(connection, owner)), page)
+        return shown.holding(incidents.some_resolved(connection, owner, shown.skipped, shown.size))
 
 
 def incident_report(workspace: Workspace, incident_id: int | str) -> IncidentReport:

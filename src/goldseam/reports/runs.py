@@ -9,12 +9,12 @@ from goldseam.codes.registry import Status
 from goldseam.config.project import ProjectConfig
 from goldseam.reports.paging import PAGE_SIZE, Page, page_of
 from goldseam.runner.results import RunResult
-from goldseam.state import events, runs, standings, task_runs
+from goldseam.state import events, incidents, locks, runs, task_runs
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
+from goldseam.state.locks import LockRelease
 from goldseam.state.runs import Run
-from goldseam.state.standings import AttemptRecord, LockRelease
-from goldseam.state.task_runs import TaskRun, TaskState
+from goldseam.state.task_runs import AttemptRecord, TaskRun, TaskState
 from goldseam.workspace import Workspace
 
 _EVENTS_A_PAGE = 100
@@ -70,11 +70,11 @@ def run_report(workspace: Workspace, run_id: str, *, page: int, event_page: int)
         run = runs.get(connection, run_id)
         tasks = task_runs.of_run(connection, run.run_id)
         shown = page_of(sorted(tasks, key=_calmness) if len(tasks) > PAGE_SIZE else tasks, page)
-        ended = standings.attempts(connection, run.run_id, [task.position for task in shown.items])
-        log = page_of(range(standings.count_events(connection, run.run_id)), event_page, _EVENTS_A_PAGE)
-        logged = standings.some_events(connection, run.run_id, log.skipped, log.size)
-        passes = standings.pass_starts(connection, run.run_id) or [run.started_at]
-        met = standings.incidents_of_run(connection, run.run_id, PAGE_SIZE)
+        ended = task_runs.attempts(connection, run.run_id, [task.position for task in shown.items])
+        log = page_of(range(events.count_events(connection, run.run_id)), event_page, _EVENTS_A_PAGE)
+        logged = events.some_events(connection, run.run_id, log.skipped, log.size)
+        passes = events.pass_starts(connection, run.run_id) or [run.started_at]
+        met = incidents.incidents_of_run(connection, run.run_id, PAGE_SIZE)
     attempts = [*ended, *_under_way(shown.items, ended)]
     return RunReport(run, tasks, shown, attempts, passes, log.holding(_masked(workspace, config, logged)), met)
 
@@ -82,7 +82,7 @@ def run_report(workspace: Workspace, run_id: str, *, page: int, event_page: int)
 def lock_releases(workspace: Workspace) -> list[LockRelease]:
     """The latest that a person made, or that followed a holder's proved death."""
     with workspace.store.reading() as connection:
-        return standings.releases_by_hand(connection, PAGE_SIZE)
+        return locks.releases_by_hand(connection, PAGE_SIZE)
 
 
 def _masked(workspace: Workspace, config: ProjectConfig, logged: list[Event]) -> list[Event]:

@@ -17,10 +17,10 @@ from goldseam.reports.paging import Page, page_of
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.scheduler.health import SchedulerHealth, health_of
-from goldseam.state import endorsements, incidents, silences, standings, tables, ticks
+from goldseam.state import endorsements, incidents, silences, tables, task_runs, ticks
 from goldseam.state.incidents import Incident
 from goldseam.state.silences import Silence
-from goldseam.state.standings import RecentRun
+from goldseam.state.task_runs import RecentRun
 from goldseam.workspace import Workspace
 
 # More names than this are not worth listing in a query.
@@ -97,7 +97,7 @@ def table_statuses(
     connection: Connection, config: ProjectConfig, specs: Sequence[Spec], open_incidents: OpenIncidents
 ) -> list[TableStatus]:
     are_few = len(specs) <= _FEW
-    outcomes = standings.last_outcomes(connection, [spec.task for spec in specs] if are_few else None)
+    outcomes = task_runs.last_outcomes(connection, [spec.task for spec in specs] if are_few else None)
     records = tables.with_inputs(connection, [spec.target for spec in specs]) if are_few else tables.records(connection)
     badges = endorsements.standing(connection)
     found = []
@@ -179,14 +179,14 @@ def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, s
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
         health = _health(connection, config, workspace.clock())
-        open_incidents, last = OpenIncidents(health.incidents), standings.last_statuses(connection)
+        open_incidents, last = OpenIncidents(health.incidents), task_runs.last_statuses(connection)
         grouped: dict[Condition, list[Spec]] = {each: [] for each in Condition}
         for task, spec in specs.items():
             grouped[open_incidents.condition(spec, last.get(task))].append(spec)
         wanted = [spec for each, group in grouped.items() if condition in ("", each) for spec in group]
         shown = page_of(_matching(wanted, owner, domain, search), page)
         tables = shown.holding(table_statuses(connection, config, shown.items, open_incidents))
-        recent = {spec.task: standings.recent_endings(connection, spec.task, _RECENT_RUNS) for spec in shown.items}
+        recent = {spec.task: task_runs.recent_endings(connection, spec.task, _RECENT_RUNS) for spec in shown.items}
     return Overview(
         **vars(health),
         counts={each: len(group) for each, group in grouped.items() if group},

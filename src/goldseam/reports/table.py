@@ -13,9 +13,9 @@ from goldseam.reports.paging import Page, page_of
 from goldseam.reports.sql import query_engine
 from goldseam.reports.status import OpenIncidents, TableStatus, table_statuses
 from goldseam.runner.targets import find_entity, find_spec
-from goldseam.state import incidents, standings, task_runs
+from goldseam.state import incidents, load_logs, task_runs
 from goldseam.state.incidents import Incident
-from goldseam.state.standings import BatchCheck
+from goldseam.state.load_logs import BatchCheck
 from goldseam.state.task_runs import TaskRun
 from goldseam.workspace import Workspace
 
@@ -50,7 +50,7 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
     with workspace.store.reading() as connection:
         open_now = incidents.open_incidents(connection)
         [status] = table_statuses(connection, config, [spec], OpenIncidents(open_now))
-        batches = standings.checked_batches(connection, spec.task, _BATCHES)
+        batches = load_logs.checked_batches(connection, spec.task, _BATCHES)
         runs = task_runs.history(connection, spec.task, _RUNS)
     model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
     contract = entity.contract if entity else None

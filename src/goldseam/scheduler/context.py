@@ -16,8 +16,8 @@ from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
 from goldseam.scheduler.timetable import Timetable, is_dated
-from goldseam.state import incidents, runs, schedule, standings, tables, task_runs
-from goldseam.state.monitored import watched_tables
+from goldseam.state import incidents, runs, schedule, tables, task_runs
+from goldseam.state.monitors import watched_tables
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord
@@ -72,7 +72,7 @@ def read_state(connection: Connection, timetable: Timetable) -> SchedulerState:
     read, or has left its outcome by the time that is. A run that they do not show yet has taken the next slot."""
     bookmarks = {bookmark.subject: bookmark for bookmark in schedule.bookmarks.find(connection)}
     going = {run.run_id: run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is not False}
-    running_tasks = {task: going[run_id] for task, run_id in standings.open_tasks(connection, going).items()}
+    running_tasks = {task: going[run_id] for task, run_id in task_runs.open_tasks(connection, going).items()}
     held = {holding.lock.target: holding for holding in locking.holdings(connection)}
     failed_runs = _failed_runs(connection)
     owed: dict[str, list[OwedDay]] = {}

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Status
-from goldseam.state.metadata import Instant, metadata
+from goldseam.state.records import Instant, metadata
 
 
 class Stage(StrEnum):

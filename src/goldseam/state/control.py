@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.types import NullType
 
-from goldseam.state.metadata import Instant
+from goldseam.state.records import Instant
 from goldseam.state.schema import all_tables
 
 Chunks = Iterator[Sequence[Sequence[Any]]]

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Connection, String, Table, Text, select
 
 from goldseam.batch import BatchId, FileVersion
-from goldseam.state.metadata import metadata
+from goldseam.state.records import metadata
 
 cursors = Table(
     "cursors",

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Boolean, Column, Connection, String, Table, select
 from sqlalchemy.exc import IntegrityError
 
-from goldseam.state.metadata import Instant, metadata
+from goldseam.state.records import Instant, metadata
 
 deployments = Table(
     "deployments",

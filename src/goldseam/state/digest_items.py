@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Connection, String, Table, Text, select
 
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata
 
 digest_items = Table(
     "digest_items",

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from sqlalchemy import Column, Connection, String, Table, Text, select
 
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata
 
 
 class Level(StrEnum):

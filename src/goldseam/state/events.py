@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Column, Connection, Integer, String, Table, Text, func, select
 
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata, query_for
 
 events = Table(
     "events",
@@ -49,3 +49,19 @@ def prune(connection: Connection, before: datetime, *, dry_run: bool) -> int:
     if dry_run:
         return connection.scalar(select(func.count()).where(is_old)) or 0
     return connection.execute(events.delete().where(is_old)).rowcount
+
+
+def pass_starts(connection: Connection, run_id: str) -> list[datetime]:
+    """When the run began, and each repair of it."""
+    starts = events.c.event.in_(("run_started", "repair_started"))
+    query = select(events.c.logged_at).where(events.c.run_id == run_id, starts).order_by(events.c.event_id)
+    return list(connection.scalars(query))
+
+
+def count_events(connection: Connection, run_id: str) -> int:
+    return connection.execute(select(func.count()).where(events.c.run_id == run_id)).scalar_one()
+
+
+def some_events(connection: Connection, run_id: str, skip: int, limit: int) -> list[Event]:
+    query = query_for(Event, events).where(events.c.run_id == run_id).order_by(events.c.event_id)
+    return [Event(*row) for row in connection.execute(query.offset(skip).limit(limit))]

@@ -10,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Connection,
     Date,
     Index,
@@ -17,12 +18,13 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
+    func,
     select,
     text,
 )
 
 from goldseam.codes.errors import UsageError
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata
 
 incidents = Table(
     "incidents",
@@ -224,3 +226,31 @@ def resolved_before(connection: Connection, incident: Incident) -> list[Incident
     column = incidents.c
     alike = (column.subject == incident.subject, column.code == incident.code, column.resolved_at.is_not(None))
     return find(connection, *alike, column.incident_id < incident.incident_id)
+
+
+def newest_incidents(connection: Connection, *, resolved: bool, owner: str | None, limit: int | None) -> list[Incident]:
+    """Returns the open incidents, newest first; with `resolved`, the others too."""
+    wanted = [] if resolved else [incidents.c.resolved_at.is_(None)]
+    return find(connection, *wanted, *_owned_by(owner), limit=limit)
+
+
+def incidents_of_run(connection: Connection, run_id: str, limit: int) -> list[Incident]:
+    """Returns the incidents that a run met, newest first."""
+    ids = select(incident_causes.c.incident_id).where(incident_causes.c.run_id == run_id)
+    return find(connection, incidents.c.incident_id.in_(ids), limit=limit)
+
+
+def count_resolved(connection: Connection, owner: str) -> int:
+    query = select(func.count()).where(incidents.c.resolved_at.is_not(None), *_owned_by(owner))
+    return connection.execute(query).scalar_one()
+
+
+def some_resolved(connection: Connection, owner: str, skip: int, limit: int) -> list[Incident]:
+    """Returns one page of the resolved incidents, newest first."""
+    ids = select(incidents.c.incident_id).where(incidents.c.resolved_at.is_not(None), *_owned_by(owner))
+    page = ids.order_by(incidents.c.incident_id.desc()).offset(skip).limit(limit).correlate(None)
+    return find(connection, incidents.c.incident_id.in_(page))
+
+
+def _owned_by(owner: str | None) -> list[ColumnElement[bool]]:
+    return [incidents.c.owner == owner] if owner else []

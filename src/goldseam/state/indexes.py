@@ -2,7 +2,6 @@
 
 from sqlalchemy import Index
 
-from goldseam.state.locks import lock_history
-from goldseam.state.standings import BY_ANOTHER
+from goldseam.state.locks import BY_ANOTHER, lock_history
 
 Index(None, lock_history.c.released_at, sqlite_where=BY_ANOTHER, postgresql_where=BY_ANOTHER)

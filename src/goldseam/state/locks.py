@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata, query_for
 
 
 @dataclass(frozen=True)
@@ -123,3 +123,22 @@ _STILL_HELD = (
     .where(*_held_by(locks, bindparam("target"), bindparam("holder")))
     .with_for_update(read=True)
 )
+
+
+BY_ANOTHER = lock_history.c.released_by != lock_history.c.run_id
+
+
+@dataclass(frozen=True)
+class LockRelease:
+    load_key: str
+    run_id: str
+    acquired_at: datetime
+    released_at: datetime
+    released_by: str
+    released_reason: str
+
+
+def releases_by_hand(connection: Connection, limit: int) -> list[LockRelease]:
+    """Those that the holder did not make itself, newest first."""
+    query = query_for(LockRelease, lock_history).where(BY_ANOTHER).order_by(lock_history.c.released_at.desc())
+    return [LockRelease(*row) for row in connection.execute(query.limit(limit))]

@@ -17,10 +17,14 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    exists,
+    or_,
     select,
 )
 
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.digest_items import digest_items
+from goldseam.state.incidents import incidents
+from goldseam.state.records import Instant, Serial, metadata
 
 
 class SendStatus(StrEnum):
@@ -108,3 +112,15 @@ def find(connection: Connection, *conditions: Any, **equal: Any) -> list[Notific
 def is_any_queued(connection: Connection) -> bool:
     query = select(notifications.c.notification_id).where(notifications.c.status == SendStatus.QUEUED).limit(1)
     return connection.scalar(query) is not None
+
+
+def is_any_alert_pending(connection: Connection) -> bool:
+    """Tells whether an incident is open, or a message or a digest waits to be sent."""
+    outbox = notifications.c
+    pending = or_(
+        exists().where(incidents.c.resolved_at.is_(None)),
+        exists().where(outbox.status == SendStatus.QUEUED),
+        exists().where(outbox.open_problem > "", outbox.status == SendStatus.SENT),
+        exists().where(digest_items.c.ready),
+    )
+    return bool(connection.scalar(select(pending)))

@@ -9,8 +9,8 @@ from sqlalchemy import Connection, Index, exists, func, select
 from goldseam.codes.registry import Status
 from goldseam.state.incidents import incident_causes, incidents
 from goldseam.state.notifications import notifications
+from goldseam.state.records import query_for
 from goldseam.state.runs import runs
-from goldseam.state.standings import query_for
 from goldseam.state.task_runs import task_attempts, task_runs
 
 # It holds all that `troubled_attempts` reads, whose rows lie scattered over the table.

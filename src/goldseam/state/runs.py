@@ -10,7 +10,7 @@ from sqlalchemy import JSON, Column, Connection, Integer, String, Table, Text, s
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.state.locks import Process, process_columns, process_of
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata
 
 runs = Table(
     "runs",

@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 from sqlalchemy import JSON, Column, Date, Integer, String, Table
 
-from goldseam.state.metadata import Instant, Records, metadata
+from goldseam.state.records import Instant, Records, metadata
 
 
 @dataclass(frozen=True)

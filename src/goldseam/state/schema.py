@@ -10,7 +10,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.state.metadata import metadata
+from goldseam.state.records import metadata
 
 if TYPE_CHECKING:
     from alembic.config import Config

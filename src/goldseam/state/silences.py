@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Column, Connection, String, Table, Text, select
 
-from goldseam.state.metadata import Instant, Serial, metadata
+from goldseam.state.records import Instant, Serial, metadata
 
 silences = Table(
     "silences",

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Column, Connection, String, Table, select
 
-from goldseam.state.metadata import Instant, metadata
+from goldseam.state.records import Instant, metadata
 
 tables = Table(
     "tables",

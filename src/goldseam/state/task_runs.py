@@ -19,6 +19,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    bindparam,
     func,
     select,
 )
@@ -26,7 +27,7 @@ from sqlalchemy.exc import IntegrityError
 
 from goldseam.codes.outcome import COUNTS
 from goldseam.codes.registry import Status
-from goldseam.state.metadata import Instant, metadata
+from goldseam.state.records import Instant, metadata, query_for
 from goldseam.state.runs import runs
 
 
@@ -244,3 +245,83 @@ def judged_attempts(connection: Connection, task: str, limit: int) -> Sequence[A
         .order_by(attempt.ended_at.desc(), run.run_number.desc(), attempt.position.desc(), attempt.attempt.desc())
     )
     return connection.execute(query.limit(limit)).all()[::-1]
+
+
+_LATEST = latest_outcomes.join(
+    task_runs, (task_runs.c.run_id == latest_outcomes.c.run_id) & (task_runs.c.position == latest_outcomes.c.position)
+)
+
+
+_SHOWN = ("status", "code", "message", "owner", "batch_id", "run_id", "ended_at")
+
+
+_RECENT = (
+    select(*(task_runs.c[name] for name in ("run_id", "state", "status", "code", "ended_at")))
+    .where(task_runs.c.task == bindparam("task"), task_runs.c.ended_at.is_not(None))
+    .order_by(task_runs.c.ended_at.desc())
+    .limit(bindparam("limit"))
+)
+
+
+@dataclass(frozen=True)
+class RecentRun:
+    run_id: str
+    state: str
+    status: str | None
+    code: str | None
+    ended_at: datetime
+
+
+@dataclass(frozen=True)
+class AttemptRecord:
+    position: int
+    attempt: int
+    task: str
+    state: str
+    status: str | None
+    code: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def last_statuses(connection: Connection) -> dict[str, str]:
+    rows = connection.execute(select(latest_outcomes.c.task, task_runs.c.status).select_from(_LATEST))
+    return dict(rows.all())
+
+
+def last_ends(connection: Connection) -> dict[str, datetime]:
+    rows = connection.execute(select(latest_outcomes.c.task, task_runs.c.ended_at).select_from(_LATEST))
+    return dict(rows.all())
+
+
+def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict[str, dict[str, Any]]:
+    times = (latest_outcomes.c.succeeded_at, latest_outcomes.c.failing_since)
+    query = select(latest_outcomes.c.task, *(task_runs.c[name] for name in _SHOWN), *times).select_from(_LATEST)
+    found = connection.execute(query if tasks is None else query.where(latest_outcomes.c.task.in_(tasks)))
+    names = list(found.keys())[1:]
+    return {task: dict(zip(names, values, strict=True)) for task, *values in found}
+
+
+def recent_endings(connection: Connection, task: str, limit: int) -> list[RecentRun]:
+    """Oldest first."""
+    return [RecentRun(*row) for row in reversed(connection.execute(_RECENT, {"task": task, "limit": limit}).all())]
+
+
+def attempts(connection: Connection, run_id: str, positions: Collection[int]) -> list[AttemptRecord]:
+    query = query_for(AttemptRecord, task_attempts).where(task_attempts.c.run_id == run_id)
+    query = query.where(task_attempts.c.position.in_(positions)).order_by(*task_attempts.primary_key)
+    return [AttemptRecord(*row) for row in connection.execute(query)]
+
+
+def first_success(connection: Connection, task: str) -> datetime | None:
+    """Returns when a task first ended OK or WARN."""
+    succeeded = (task_runs.c.task == task, task_runs.c.status.in_((Status.OK, Status.WARN)))
+    first: datetime | None = connection.scalar(select(func.min(task_runs.c.ended_at)).where(*succeeded))
+    return first
+
+
+def open_tasks(connection: Connection, run_ids: Collection[str]) -> dict[str, str]:
+    """Returns each entity and model that one of these runs has not finished, with that run's id."""
+    column = task_runs.c
+    is_open = (column.run_id.in_(run_ids), column.state == TaskState.RUNNING, column.load_key.is_not(None))
+    return dict(connection.execute(select(column.task, column.run_id).where(*is_open)).all())

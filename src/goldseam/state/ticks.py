@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Column, Connection, Float, String, Table, Text
 
-from goldseam.state.metadata import Instant, Records, metadata
+from goldseam.state.records import Instant, Records, metadata
 
 TICK = "tick"
 

@@ -6,7 +6,18 @@ from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any, Generic, TypeVar, cast
 
-from sqlalchemy import BigInteger, Connection, DateTime, Dialect, Integer, MetaData, Table, TypeDecorator, select
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    DateTime,
+    Dialect,
+    Integer,
+    MetaData,
+    Select,
+    Table,
+    TypeDecorator,
+    select,
+)
 
 metadata = MetaData(
     naming_convention={
@@ -79,3 +90,7 @@ class Records(Generic[R]):
     def _insert(self, connection: Connection) -> Any:
         # Only the dialect in use, since PostgreSQL's takes long to import.
         return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(self.table)
+
+
+def query_for(kind: type, table: Table) -> Select[*tuple[Any, ...]]:
+    return select(*(table.c[each.name] for each in fields(kind)))
