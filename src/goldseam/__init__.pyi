@@ -43,12 +43,12 @@ from goldseam.state.deployments import Deployment
 from goldseam.state.endorsements import Endorsement
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
-from goldseam.state.locks import Lock, Process
-from goldseam.state.notifications import Notification
+from goldseam.state.load_logs import BatchCheck
+from goldseam.state.locks import Lock, LockRelease, Process
+from goldseam.state.outbox import Notification
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
-from goldseam.state.standings import AttemptRecord, BatchCheck, LockRelease, RecentRun
-from goldseam.state.task_runs import TaskRun
+from goldseam.state.task_runs import AttemptRecord, RecentRun, TaskRun
 
 __version__: str
 # fmt: off

@@ -46,7 +46,7 @@ _NAMES_BY_MODULE = {
     "state.incidents": "Incident",
     "state.load_logs": "BatchCheck",
     "state.locks": "Lock LockRelease Process",
-    "state.notifications": "Notification",
+    "state.outbox": "Notification",
     "state.runs": "Run",
     "state.silences": "Silence",
     "state.task_runs": "AttemptRecord RecentRun TaskRun",

@@ -46,7 +46,7 @@ from goldseam.state.endorsements import Endorsement
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.locks import LockRelease
-from goldseam.state.notifications import Notification
+from goldseam.state.outbox import Notification
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
 from goldseam.storage.tokens import TokenProvider

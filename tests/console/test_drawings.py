@@ -9,7 +9,17 @@ from goldseam.state.task_runs import AttemptRecord, TaskRun
 
 def task(position, name, after=(), status="OK", load=None):
     state = "done" if status else "upstream_failed"
-    return TaskRun("r", position, name, "load", load, depends_on=after, state=state, status=status, code="X")
+    return TaskRun(
+        run_id="r",
+        position=position,
+        task=name,
+        action="load",
+        load_key=load,
+        depends_on=after,
+        state=state,
+        status=status,
+        code="X",
+    )
 
 
 def test_a_task_stands_after_its_inputs_and_a_failures_path_is_marked():

@@ -2,8 +2,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from goldseam.project import workspace_of
 from goldseam.reports.on_call import AlertCounts, OwnerWorkload
-from goldseam.state import notifications
-from goldseam.state.notifications import Notification
+from goldseam.state.outbox import Notification, notifications
 
 FLAKY = """\
     from pathlib import Path

@@ -88,16 +88,15 @@ def test_a_run_is_reopened_once_and_its_earlier_pass_is_shut_out(connection):
 
 
 def test_a_task_remembers_since_when_it_fails(connection):
+    task = {"run_id": "r", "task": "L.t", "action": "load"}
     statuses = enumerate(["OK", "FAILED", "FAILED"])
     tasks = [
-        task_runs.TaskRun(
-            "r", n, "L.t", "load", depends_on=[], status=status, total_rows=2**40, ended_at=NOW + timedelta(n)
-        )
+        task_runs.TaskRun(**task, position=n, status=status, total_rows=2**40, ended_at=NOW + timedelta(n))
         for n, status in statuses
     ]
     task_runs.insert(connection, tasks)
-    for task in tasks:
-        task_runs.make_latest(connection, task)
+    for each in tasks:
+        task_runs.make_latest(connection, each)
     last = tasks[2]
     assert task_runs.latest(connection) == {"L.t": task_runs.Latest(last.status, last.code, None, last.ended_at, NOW)}
     assert task_runs.last_outcomes(connection, None)["L.t"]["failing_since"] == tasks[1].ended_at

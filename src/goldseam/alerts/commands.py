@@ -50,8 +50,7 @@ def silence(
     with alert_context(workspace, workspace.config) as context:
         name, by = _silence_target(context, str(target)), context.clean(by or current_user())
         silence = Silence(name, context.clean(reason.strip()), by, context.now, context.now + length)
-        silences.end(context.connection, name, context.now)
-        silences.insert(context.connection, silence)
+        silences.begin(context.connection, silence)
     return silence
 
 

@@ -10,8 +10,9 @@ from sqlalchemy import Connection
 
 from goldseam.alerts.message import Message
 from goldseam.config.project import ProjectConfig
-from goldseam.state import incidents, notifications, silences
-from goldseam.state.notifications import Notification, SendStatus
+from goldseam.state import incidents, silences
+from goldseam.state.outbox import Notification, SendStatus, notifications
+from goldseam.state.records import storable
 from goldseam.state.store import Store
 
 
@@ -29,7 +30,7 @@ class AlertContext:
 
     def clean(self, text: str) -> str:
         """Without secrets, and without what a store refuses."""
-        return self.config.redact(text).replace("\0", "\\0").encode(errors="backslashreplace").decode()
+        return storable(self.config.redact(text))
 
     def redacted(self, message: Message) -> Message:
         texts = {name: self.clean(getattr(message, name)) for name in ("title", "message", "next_command", "runbook")}
@@ -45,8 +46,8 @@ class AlertContext:
                 self.connection, incident_id=row.incident_id, event=row.event, channel=channel, status=SendStatus.HELD
             )
             if held:
-                kept = {"notification_id": held[0].notification_id, "queued_at": held[0].queued_at}
-                notifications.update(self.connection, held[0], **vars(row) | kept)
+                row = replace(row, notification_id=held[0].notification_id, queued_at=held[0].queued_at)
+                notifications.update(self.connection, row)
             else:
                 notifications.insert(self.connection, row)
 
@@ -64,12 +65,13 @@ class AlertContext:
         )
 
     def drop_held(self, incident_id: int) -> None:
-        for row in notifications.find(self.connection, incident_id=incident_id, status=SendStatus.HELD):
-            notifications.update(self.connection, row, status=SendStatus.DROPPED)
+        notifications.change(
+            self.connection, {"status": SendStatus.DROPPED}, incident_id=incident_id, status=SendStatus.HELD
+        )
 
 
 @contextmanager
 def alert_transaction(config: ProjectConfig, store: Store, now: datetime) -> Iterator[AlertContext]:
     with store.writing() as connection:
-        incidents.take_turn(connection)
+        incidents.lock(connection)
         yield AlertContext(config, connection, now)

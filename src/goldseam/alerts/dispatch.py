@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.locking import active_holders, is_alive, this_process
-from goldseam.state import incidents, notifications
+from goldseam.state import incidents
 from goldseam.state.incidents import Incident
+from goldseam.state.outbox import is_any_alert_pending, is_any_queued
 from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
     """Sends what a dead process left in the outbox."""
     with workspace.store.reading() as connection:
-        has_mail = notifications.is_any_queued(connection)
+        has_mail = is_any_queued(connection)
     if has_mail:
         with _dispatcher(workspace, config) as dispatcher:
             dispatcher.send_queued(only_usable=True)
@@ -29,7 +30,7 @@ def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
 def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
     """Does what is due by now (held alerts, escalations, digests) and sends the outbox, for seconds at most."""
     with workspace.store.reading() as connection:
-        if not notifications.is_any_alert_pending(connection):
+        if not is_any_alert_pending(connection):
             return
     with _dispatcher(workspace, config or workspace.config) as dispatcher:
         dispatcher.dispatch()

@@ -18,8 +18,7 @@ from goldseam.codes.errors import UsageError, unknown
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Urgency
 from goldseam.config.project import ProjectConfig
-from goldseam.state import notifications
-from goldseam.state.notifications import SendStatus
+from goldseam.state.outbox import SendStatus, notifications
 from goldseam.state.store import Store
 
 # Somebody is watching, so a slow channel gets longer than in a run.

@@ -14,8 +14,8 @@ from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code, Status
 from goldseam.config.durations import format_duration
 from goldseam.config.job import Job, Notifications
-from goldseam.state import notifications, task_runs
-from goldseam.state.notifications import SendStatus
+from goldseam.state import task_runs
+from goldseam.state.outbox import SendStatus, notifications
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun, TaskState
 

@@ -15,7 +15,8 @@ from goldseam.config.project import ProjectConfig
 from goldseam.runner.journal import Clock
 from goldseam.runner.locking import active_holders
 from goldseam.runner.observers import Observer
-from goldseam.state import digest_items, incidents, notifications
+from goldseam.state import incidents
+from goldseam.state.outbox import digest_items, is_any_queued
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
@@ -49,7 +50,7 @@ class AlertObserver(Observer):
     def run_started(self, connection: Connection, run: Run) -> None:
         self._tell_job(connection, run, lambda notifier, context: notifier.run_started(context, run))
         # What an earlier process left behind does not wait for this run to end.
-        self._pass(run).has_mail = notifications.is_any_queued(connection)
+        self._pass(run).has_mail = is_any_queued(connection)
 
     def task_started(self, connection: Connection, run: Run, task: TaskRun) -> None:
         self._tell_job(connection, run, lambda notifier, context: notifier.task_started(context, run, task))
@@ -75,11 +76,11 @@ class AlertObserver(Observer):
             outcomes.task_ended(context, run, task)
             if current.has_failures:
                 outcomes.stop_grouping(context, run, task)
-            current.has_mail |= task.failed or has_causes or notifications.is_any_queued(connection)
+            current.has_mail |= task.failed or has_causes or is_any_queued(connection)
         self._tell_job(connection, run, lambda notifier, context: notifier.task_ended(context, run, task))
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
-        digest_items.make_ready(connection, run.run_id)
+        digest_items.change(connection, {"ready": True}, run_id=run.run_id)
         if any(task.failed for task in tasks):
             from goldseam.alerts.incidents import outcomes
 
@@ -117,7 +118,7 @@ class AlertObserver(Observer):
         current = self._pass(run)
         if current.notifier:
             tell(current.notifier, self._context(connection))
-            current.has_mail |= notifications.is_any_queued(connection)
+            current.has_mail |= is_any_queued(connection)
 
     def _pass(self, run: Run) -> _Pass:
         if run.holder not in self._passes:

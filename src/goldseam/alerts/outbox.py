@@ -16,9 +16,9 @@ from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import stand_ins, why_unusable
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
-from goldseam.state import incidents, notifications
+from goldseam.state import incidents
 from goldseam.state.locks import Process
-from goldseam.state.notifications import Notification, SendStatus
+from goldseam.state.outbox import Notification, SendStatus, notifications, with_open_problem
 from goldseam.state.store import Store
 
 BACKOFF_SECONDS = (0.25, 0.75, 5, 15, 45, 120, 300, 900)
@@ -44,8 +44,7 @@ def channel_works(context: AlertContext, channel: str) -> None:
     connection = context.connection
     causes = incidents.open_causes(connection, code=str(Code.OPS_NOTIFY), subject=channel, task=None)
     lifecycle.clear(context, causes, "the channel delivered a message")
-    untold = notifications.notifications.c.open_problem > ""
-    for row in notifications.find(connection, untold, channel=channel, status=SendStatus.FAILED) if causes else ():
+    for row in with_open_problem(connection, channel=channel, status=SendStatus.FAILED) if causes else ():
         if _is_still_open(context, row):
             notifications.update(connection, row, status=SendStatus.QUEUED, next_attempt_at=None)
 

@@ -17,8 +17,8 @@ from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.table_names import load_of
 from goldseam.state import task_runs
-from goldseam.state.digest_items import DigestItem
 from goldseam.state.incidents import Cause, Incident
+from goldseam.state.outbox import DigestItem
 from goldseam.state.task_runs import TaskRun
 
 _STATES: dict[str, str] = {

@@ -26,7 +26,8 @@ from goldseam.monitors.watching import follow_watched
 from goldseam.runner.attempts import today_in
 from goldseam.runner.targets import find_spec
 from goldseam.state import incidents, runs, schedule, tables, task_runs
-from goldseam.state.monitors import LAST_24_HOURS, ArrivalForecast, forecasts, watched_tables
+from goldseam.state.monitors import LAST_24_HOURS, ArrivalForecast, forecasts
+from goldseam.state.tables import watched_tables
 from goldseam.state.task_runs import TaskState
 from goldseam.workspace import Workspace
 

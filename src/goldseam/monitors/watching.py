@@ -17,8 +17,8 @@ from goldseam.monitors import volume
 from goldseam.monitors.cadence import WINDOW_DAYS
 from goldseam.monitors.feeds import feeds_of
 from goldseam.monitors.volume import volume_finding
-from goldseam.state.monitors import Commit, add_commits, watched_tables
-from goldseam.state.tables import TableRecord
+from goldseam.state.monitors import Commit, add_commits
+from goldseam.state.tables import TableRecord, watched_tables
 from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from goldseam.alerts.silences import is_silenced
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.reports.paging import Page, page_of
-from goldseam.state import incidents, notifications, runs, silences
+from goldseam.state import incidents, runs, silences
 from goldseam.state.incidents import Incident
-from goldseam.state.notifications import Notification
+from goldseam.state.outbox import Notification, notifications
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
 from goldseam.workspace import Workspace

@@ -72,7 +72,7 @@ def run_report(workspace: Workspace, run_id: str, *, page: int, event_page: int)
         shown = page_of(sorted(tasks, key=_calmness) if len(tasks) > PAGE_SIZE else tasks, page)
         ended = task_runs.attempts(connection, run.run_id, [task.position for task in shown.items])
         log = page_of(range(events.count_events(connection, run.run_id)), event_page, _EVENTS_A_PAGE)
-        logged = events.some_events(connection, run.run_id, log.skipped, log.size)
+        logged = events.of_run(connection, run.run_id, log.skipped, log.size)
         passes = events.pass_starts(connection, run.run_id) or [run.started_at]
         met = incidents.incidents_of_run(connection, run.run_id, PAGE_SIZE)
     attempts = [*ended, *_under_way(shown.items, ended)]

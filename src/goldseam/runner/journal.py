@@ -19,6 +19,7 @@ from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult, summarize
 from goldseam.state import events, load_logs, locks, runs, task_runs
 from goldseam.state.events import Event
+from goldseam.state.records import storable
 from goldseam.state.runs import Run
 from goldseam.state.store import Store, savepoint
 from goldseam.state.task_runs import TaskRun, TaskState
@@ -45,8 +46,7 @@ class Journal:
         self._unwritten.append(Event(self.clock(), self.run.run_id, task, event, self.clean(message), detail, position))
 
     def clean(self, text: str) -> str:
-        # PostgreSQL refuses a NUL, and every store a lone surrogate.
-        return self.config.redact(text).replace("\0", "\\0").encode(errors="backslashreplace").decode()
+        return storable(self.config.redact(text))
 
     @contextmanager
     def transaction(self, opening: Callable[[Connection], None] | None = None) -> Iterator[Connection]:

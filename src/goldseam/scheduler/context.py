@@ -17,10 +17,9 @@ from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
 from goldseam.scheduler.timetable import Timetable, is_dated
 from goldseam.state import incidents, runs, schedule, tables, task_runs
-from goldseam.state.monitors import watched_tables
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
-from goldseam.state.tables import TableRecord
+from goldseam.state.tables import TableRecord, watched_tables
 from goldseam.state.task_runs import Latest, TaskRun, TaskState
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import open_folder

@@ -84,12 +84,12 @@ batches = Table(
 
 @dataclass(frozen=True)
 class Delivery:
-    """One sending of a batch. Only `pipeline.deliveries` saves it."""
+    """One arrival of a batch. Only `pipeline.deliveries` saves it."""
 
     table_name: str
     batch_id: BatchId
     number: int
-    """Counts the sendings of its batch from 1."""
+    """Counts the deliveries of its batch from 1."""
     source_name: str
     run_id: str
     """The run that landed it."""

@@ -1,4 +1,4 @@
-"""The store's tables as they are, for `control.*` and its copy in the lake."""
+"""Raw reads of the store's tables, for `control.*` and its copy in the lake."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Who has vouched for which table. An endorsement stands until another replaces it or it is withdrawn."""
+"""Endorsements of tables. One stands until another replaces it or it is withdrawn."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,6 +39,7 @@ class Endorsement:
 
 
 def standing(connection: Connection) -> dict[str, Endorsement]:
+    """Returns the endorsement in force for each table that has one."""
     rows = connection.execute(select(endorsements).where(endorsements.c.ended_at.is_(None)))
     return {
         row.table_name: Endorsement(row.table_name, Level(row.level), row.endorsed_by, row.endorsed_at) for row in rows

@@ -3,22 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Integer, String, Table, Text, func, select
+from sqlalchemy import Connection
 
-from goldseam.state.records import Instant, Serial, metadata, query_for
-
-events = Table(
-    "events",
-    metadata,
-    Column("event_id", Serial, primary_key=True),
-    Column("logged_at", Instant, nullable=False, index=True),
-    Column("run_id", String, index=True),
-    Column("task", String),
-    Column("event", String, nullable=False),
-    Column("message", Text, nullable=False),
-    Column("detail", Text),
-    Column("position", Integer),
-)
+from goldseam.state.records import Records
 
 
 @dataclass(frozen=True)
@@ -33,35 +20,29 @@ class Event:
     """The task's place in its run, on the events that end an attempt."""
 
 
+events = Records(Event, "events", serial="event_id", text=["message", "detail"], indexed=["logged_at", "run_id"])
+
+
 def log(connection: Connection, *happened: Event) -> None:
-    if happened:
-        connection.execute(events.insert(), [vars(event) for event in happened])
+    events.insert(connection, *happened)
 
 
-def of_run(connection: Connection, run_id: str) -> list[Event]:
-    query = select(*list(events.c)[1:]).where(events.c.run_id == run_id).order_by(events.c.event_id)
-    return [Event(*row) for row in connection.execute(query)]
+def of_run(connection: Connection, run_id: str, skip: int | None = None, limit: int | None = None) -> list[Event]:
+    """Returns a run's events, or one page of them, oldest first."""
+    return events.read(connection, events.where(run_id=run_id).order_by(events.c.event_id).offset(skip).limit(limit))
+
+
+def count_events(connection: Connection, run_id: str) -> int:
+    return events.count(connection, events.c.run_id == run_id)
+
+
+def pass_starts(connection: Connection, run_id: str) -> list[datetime]:
+    """Returns when a run began, and when each repair of it did."""
+    starts = events.find(connection, events.c.event.in_(("run_started", "repair_started")), run_id=run_id)
+    return [each.logged_at for each in starts]
 
 
 def prune(connection: Connection, before: datetime, *, dry_run: bool) -> int:
     """Deletes the events logged before a time, and returns their number. A dry run only counts."""
     is_old = events.c.logged_at < before
-    if dry_run:
-        return connection.scalar(select(func.count()).where(is_old)) or 0
-    return connection.execute(events.delete().where(is_old)).rowcount
-
-
-def pass_starts(connection: Connection, run_id: str) -> list[datetime]:
-    """When the run began, and each repair of it."""
-    starts = events.c.event.in_(("run_started", "repair_started"))
-    query = select(events.c.logged_at).where(events.c.run_id == run_id, starts).order_by(events.c.event_id)
-    return list(connection.scalars(query))
-
-
-def count_events(connection: Connection, run_id: str) -> int:
-    return connection.execute(select(func.count()).where(events.c.run_id == run_id)).scalar_one()
-
-
-def some_events(connection: Connection, run_id: str, skip: int, limit: int) -> list[Event]:
-    query = query_for(Event, events).where(events.c.run_id == run_id).order_by(events.c.event_id)
-    return [Event(*row) for row in connection.execute(query.offset(skip).limit(limit))]
+    return events.count(connection, is_old) if dry_run else events.remove(connection, is_old)

@@ -1,14 +1,13 @@
 """The logs that users report on: a row for each batch and attempt, for each rule, and for each load in a run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, Float, Index, Integer, Row, String, Table, Text, func, select
+from sqlalchemy import BigInteger, Column, Connection, Float, Index, Integer, String, Table, Text, func, select
 
 from goldseam.codes.outcome import COUNTS, Outcome
-from goldseam.state.records import Instant, Serial, metadata, query_for
+from goldseam.state.records import Instant, Serial, metadata, select_fields
 from goldseam.state.task_runs import TaskRun, TaskState
 
 load_runs = Table(
@@ -135,14 +134,8 @@ class BatchCheck:
 
 
 def checked_batches(connection: Connection, task: str, limit: int) -> list[BatchCheck]:
-    """The last check of each batch that had rows, in the order of the batches."""
-    query = query_for(BatchCheck, load_runs).where(load_runs.c.source_name == task, load_runs.c.total_rows > 0)
+    """Returns the last check of each batch that had rows, in the order of the batches."""
+    query = select_fields(BatchCheck, load_runs).where(load_runs.c.source_name == task, load_runs.c.total_rows > 0)
     rows = connection.execute(query.order_by(load_runs.c.checked_at.desc(), load_runs.c.check_id.desc()).limit(limit))
-    return [BatchCheck(*row) for row in _first_of_each_batch(rows)]
-
-
-def _first_of_each_batch(rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Row[*tuple[Any, ...]]]:
-    first: dict[str, Row[*tuple[Any, ...]]] = {}
-    for row in rows:
-        first.setdefault(row.batch_id or "", row)
-    return [first[batch] for batch in sorted(first)]
+    last = {row.batch_id or "": BatchCheck(*row) for row in reversed(rows.all())}
+    return [last[batch] for batch in sorted(last)]

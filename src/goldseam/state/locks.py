@@ -1,20 +1,20 @@
-"""One lock for each load and each model. The primary key, not a check here, allows one holder only."""
+"""The locks of loads and models, and their history. The primary key, not a check here, allows one holder only."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Connection, Float, Integer, Row, String, Table, Text, bindparam, select, true
+from sqlalchemy import Boolean, Column, Connection, Float, Integer, String, Table, Text, bindparam, select, true
 from sqlalchemy.exc import IntegrityError
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.state.records import Instant, Serial, metadata, query_for
+from goldseam.state.records import Instant, Serial, metadata, select_fields
 
 
 @dataclass(frozen=True)
 class Process:
-    """Enough to tell later, on the same machine, whether a process still runs."""
+    """The identity of a process: enough to tell later, on the same machine, whether it still runs."""
 
     host: str
     machine: str
@@ -54,6 +54,9 @@ lock_history = Table(
 )
 
 
+BY_ANOTHER = lock_history.c.released_by != lock_history.c.run_id
+
+
 @dataclass(frozen=True)
 class Lock:
     target: str
@@ -63,6 +66,16 @@ class Lock:
     acquired_at: datetime
 
 
+@dataclass(frozen=True)
+class LockRelease:
+    load_key: str
+    run_id: str
+    acquired_at: datetime
+    released_at: datetime
+    released_by: str
+    released_reason: str
+
+
 def held(connection: Connection, target: str | None = None) -> list[Lock]:
     query = select(locks).where(locks.c.is_locked, true() if target is None else locks.c.load_key == target)
     rows = connection.execute(query.order_by(locks.c.load_key))
@@ -70,6 +83,7 @@ def held(connection: Connection, target: str | None = None) -> list[Lock]:
 
 
 def acquire(connection: Connection, lock: Lock) -> bool:
+    """Takes a lock if it is free, and returns whether it was."""
     holding = {"is_locked": True, "run_id": lock.holder, "acquired_at": lock.acquired_at, **vars(lock.process)}
     free = locks.update().where(locks.c.load_key == lock.target, ~locks.c.is_locked)
     taken = connection.execute(free.values(released_at=None, released_by=None, released_reason=None, **holding))
@@ -99,18 +113,25 @@ def confirm(connection: Connection, target: str, holder: str) -> None:
 
 
 def was_unlocked(connection: Connection, holder: str) -> bool:
-    """Whether somebody else has released one of this holder's locks."""
+    """Tells whether somebody else has released one of this holder's locks."""
     by_another = (lock_history.c.run_id == holder) & (lock_history.c.released_by != holder)
     return connection.scalar(select(lock_history.c.holding_id).where(by_another).limit(1)) is not None
 
 
+def releases_by_hand(connection: Connection, limit: int) -> list[LockRelease]:
+    """Returns the latest releases of locks that the holder did not make itself, newest first."""
+    query = select_fields(LockRelease, lock_history).where(BY_ANOTHER).order_by(lock_history.c.released_at.desc())
+    return [LockRelease(*row) for row in connection.execute(query.limit(limit))]
+
+
 def forced_release_between(
     connection: Connection, target: str | None, start: datetime, end: datetime
-) -> Row[Any] | None:
+) -> LockRelease | None:
     """Returns the last release of a lock within a period that its holder did not make itself."""
     held = lock_history.c
-    forced = (held.load_key == target, held.released_by != held.run_id, held.released_at.between(start, end))
-    return connection.execute(select(lock_history).where(*forced).order_by(held.holding_id.desc()).limit(1)).first()
+    query = select_fields(LockRelease, lock_history).where(BY_ANOTHER, held.released_at.between(start, end))
+    row = connection.execute(query.filter_by(load_key=target).order_by(held.holding_id.desc()).limit(1)).first()
+    return LockRelease(*row) if row else None
 
 
 def _held_by(table: Table, target: object, holder: object) -> list[Any]:
@@ -123,22 +144,3 @@ _STILL_HELD = (
     .where(*_held_by(locks, bindparam("target"), bindparam("holder")))
     .with_for_update(read=True)
 )
-
-
-BY_ANOTHER = lock_history.c.released_by != lock_history.c.run_id
-
-
-@dataclass(frozen=True)
-class LockRelease:
-    load_key: str
-    run_id: str
-    acquired_at: datetime
-    released_at: datetime
-    released_by: str
-    released_reason: str
-
-
-def releases_by_hand(connection: Connection, limit: int) -> list[LockRelease]:
-    """Those that the holder did not make itself, newest first."""
-    query = query_for(LockRelease, lock_history).where(BY_ANOTHER).order_by(lock_history.c.released_at.desc())
-    return [LockRelease(*row) for row in connection.execute(query.limit(limit))]

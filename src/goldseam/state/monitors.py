@@ -1,16 +1,19 @@
-"""What the monitors know of tables that have no batches, and what they have worked out for each table."""
+"""The monitors' records: when rows came to each table and how many, what is expected next, and the anomalies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any, Protocol
 
-from sqlalchemy import BigInteger, Column, Connection, Date, Index, Select, String, Table, cast, func, literal, select
+from sqlalchemy import Connection, Index, Select, String, cast, func, literal, select
 
 from goldseam.codes.registry import Status
-from goldseam.state import tables
 from goldseam.state.batches import Stage, batches
-from goldseam.state.records import Instant, Records, metadata
+from goldseam.state.records import Records
+
+LAST_24_HOURS = "last 24 hours"
+
+_GONE = (Stage.PLANNED, Stage.DISMISSED, Stage.RETIRING, Stage.REPLACED)
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class ArrivalForecast:
-    """Kept so that a tick reads no history of a table that has not changed."""
+    """When a table's next rows are expected. It is stored so that a tick reads no history of an unchanged table."""
 
     table_name: str
     since: datetime
@@ -39,54 +42,12 @@ class ArrivalForecast:
     window_checked_at: datetime | None = None
 
 
-table_commits = Records(
-    Commit,
-    Table(
-        "table_commits",
-        metadata,
-        Column("table_name", String, primary_key=True),
-        Column("committed_at", Instant, primary_key=True),
-        Column("version", BigInteger, primary_key=True),
-        Column("day", Date, nullable=False),
-        Column("row_count", BigInteger),
-        Index(None, "table_name", "day"),
-    ),
-)
-forecasts = Records(
-    ArrivalForecast,
-    Table(
-        "table_outlooks",
-        metadata,
-        Column("table_name", String, primary_key=True),
-        Column("since", Instant, nullable=False),
-        *(Column(name, Instant) for name in ("learned_from", "arrived_at", "expected_by", "window_checked_at")),
-    ),
-)
-watched_tables = Records(
-    tables.TableRecord,
-    Table(
-        "watched_tables",
-        metadata,
-        *(Column(c.name, c.type, primary_key=c.primary_key, nullable=c.nullable) for c in tables.tables.c),
-    ),
-)
-
-
-def add_commits(connection: Connection, commits: Sequence[Commit], kept_days: int) -> None:
-    """Records one table's commits, oldest first, and drops those more than `kept_days` before the last."""
-    if commits:
-        table_commits.add(connection, *commits)
-        oldest = commits[-1].day - timedelta(days=kept_days)
-        table_commits.remove(connection, table_commits.table.c.day < oldest, table_name=commits[-1].table_name)
-
-
-LAST_24_HOURS = "last 24 hours"
-
-
 @dataclass(frozen=True)
 class Anomaly:
+    """A row count that fell outside its predicted range."""
+
     table_name: str
-    """With its schema."""
+    """As `schema.table`."""
     day: date
     batch_id: str
     """A batch, a watched table's version, or `LAST_24_HOURS`. A rerun replaces its row."""
@@ -100,24 +61,21 @@ class Anomaly:
     run_id: str | None = None
 
 
+table_commits = Records(
+    Commit,
+    "table_commits",
+    Index(None, "table_name", "day"),
+    key=["table_name", "committed_at", "version"],
+    big=["version", "row_count"],
+)
+forecasts = Records(ArrivalForecast, "table_outlooks", key=["table_name"])
 volume_anomalies = Records(
     Anomaly,
-    Table(
-        "volume_anomalies",
-        metadata,
-        Column("table_name", String, primary_key=True),
-        Column("day", Date, primary_key=True),
-        Column("batch_id", String, primary_key=True),
-        Column("source_name", String, nullable=False),
-        *(Column(name, BigInteger, nullable=False) for name in ("row_count", "low", "expected", "high")),
-        Column("direction", String, nullable=False),
-        Column("detected_at", Instant, nullable=False),
-        Column("run_id", String, index=True),
-    ),
+    "volume_anomalies",
+    key=["table_name", "day", "batch_id"],
+    big=["row_count", "low", "expected", "high"],
+    indexed=["run_id"],
 )
-
-
-_GONE = (Stage.PLANNED, Stage.DISMISSED, Stage.RETIRING, Stage.REPLACED)
 
 
 class Tracked(Protocol):
@@ -149,10 +107,18 @@ class DayCounts:
     total: int
 
 
+def add_commits(connection: Connection, commits: Sequence[Commit], kept_days: int) -> None:
+    """Records one table's commits, oldest first, and drops those more than `kept_days` before the last."""
+    if commits:
+        table_commits.add(connection, *commits)
+        oldest = commits[-1].day - timedelta(days=kept_days)
+        table_commits.remove(connection, table_commits.c.day < oldest, table_name=commits[-1].table_name)
+
+
 def latest_arrivals(connection: Connection, feed: Tracked, first: date, limit: int) -> list[Arrival]:
-    """The latest from that date on, oldest first."""
+    """Returns a table's latest arrivals from a date on, oldest first."""
     query = _arrivals(feed, first, None)
-    key = batches.c.batch_id if feed.has_batches else table_commits.table.c.committed_at
+    key = batches.c.batch_id if feed.has_batches else table_commits.c.committed_at
     return [Arrival(*row) for row in connection.execute(query.order_by(key.desc()).limit(limit))][::-1]
 
 
@@ -165,7 +131,7 @@ def day_counts(connection: Connection, feed: Tracked, first: date, last: date) -
 
 
 def _arrivals(feed: Tracked, first: date, last: date | None) -> Select[Any, Any, Any, Any]:
-    """Of a batch that was delivered again, only the delivery that stands."""
+    """Returns a query for a table's batches, or else its commits. Of a resent batch, only the last delivery counts."""
     if feed.has_batches:
         column, end = batches.c, last + timedelta(days=1) if last else date.max
         return select(
@@ -179,7 +145,7 @@ def _arrivals(feed: Tracked, first: date, last: date | None) -> Select[Any, Any,
             column.status.in_((Status.OK, Status.WARN)),
             column.landed_at.is_not(None),
         )
-    column = table_commits.table.c
+    column = table_commits.c
     batch_id = literal("version ") + cast(column.version, String) if feed.accumulates else cast(column.day, String)
     return select(column.day, batch_id.label("batch_id"), column.committed_at, column.row_count).where(
         column.table_name == feed.table, column.day.between(first, last or date.max)

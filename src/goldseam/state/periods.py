@@ -1,20 +1,17 @@
-"""Reads for reports on a period. Each touches only the rows of trouble within it."""
+"""The queries of the on-call report. Each touches only the rows of trouble within its period."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, Index, exists, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from goldseam.codes.registry import Status
-from goldseam.state.incidents import incident_causes, incidents
-from goldseam.state.notifications import notifications
-from goldseam.state.records import query_for
+from goldseam.state.incidents import causes, incidents
+from goldseam.state.outbox import notifications
+from goldseam.state.records import select_fields
 from goldseam.state.runs import runs
 from goldseam.state.task_runs import task_attempts, task_runs
-
-# It holds all that `troubled_attempts` reads, whose rows lie scattered over the table.
-Index(None, *(task_attempts.c[name] for name in ("status", "ended_at", "task", "code")))
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Period:
 
 @dataclass(frozen=True)
 class Opened:
-    """As much of an incident as a report counts."""
+    """The fields of an incident that a report counts."""
 
     code: str
     subject: str
@@ -37,12 +34,12 @@ class Opened:
 
 
 def opened(connection: Connection, period: Period) -> list[Opened]:
-    query = query_for(Opened, incidents).where(incidents.c.opened_at.between(period.start, period.end))
+    query = select_fields(Opened, incidents.table).where(incidents.c.opened_at.between(period.start, period.end))
     return [Opened(*row) for row in connection.execute(query).all()]
 
 
 def troubled_attempts(connection: Connection, period: Period) -> list[tuple[str, str, str, int]]:
-    """How many attempts ended WARN or FAILED, by task, code and status."""
+    """Returns how many attempts ended WARN or FAILED, by task, code and status."""
     column = task_attempts.c
     within = (column.status.in_((Status.WARN, Status.FAILED)), column.ended_at.between(period.start, period.end))
     key = (column.task, column.code, column.status)
@@ -51,8 +48,8 @@ def troubled_attempts(connection: Connection, period: Period) -> list[tuple[str,
 
 
 def absorbed_failures(connection: Connection, period: Period) -> int:
-    """Failed attempts at tasks that then succeeded in the same run, with no incident that anybody was to hear of."""
-    attempt, task, cause = task_attempts.c, task_runs.c, incident_causes.c
+    """Counts the failed attempts at tasks that then succeeded in the same run, before an alert was due."""
+    attempt, task, cause = task_attempts.c, task_runs.c, causes.c
     announced = exists().where(
         cause.run_id == attempt.run_id,
         cause.task == attempt.task,
@@ -70,7 +67,7 @@ def absorbed_failures(connection: Connection, period: Period) -> int:
 
 
 def pages(connection: Connection, period: Period) -> list[tuple[str | None, datetime]]:
-    """Each time that an owner was interrupted. One alert sent down several channels is one page."""
+    """Returns the owner and time of each urgent alert. One that went down several channels counts once."""
     column = notifications.c
     within = (column.event.in_(("opened", "escalated")), column.sent_at.between(period.start, period.end))
     query = select(column.owner, func.min(column.sent_at)).where(*within)
@@ -78,6 +75,5 @@ def pages(connection: Connection, period: Period) -> list[tuple[str | None, date
 
 
 def count_runs(connection: Connection, period: Period) -> int:
-    return connection.execute(
-        select(func.count()).where(runs.c.started_at.between(period.start, period.end))
-    ).scalar_one()
+    is_within = runs.c.started_at.between(period.start, period.end)
+    return connection.execute(select(func.count()).where(is_within)).scalar_one()

@@ -65,7 +65,7 @@ class Run:
         return f"{self.run_id}.{self.repairs + 1}" if self.repairs else self.run_id
 
     def next_pass(self) -> "Run":
-        """The run as a repair opens it again."""
+        """Returns the run as a repair opens it again."""
         return replace(
             self, repairs=self.repairs + 1, ended_at=None, status=None, code=None, message=None, canceled_by=None
         )
@@ -81,7 +81,7 @@ def insert(connection: Connection, run: Run) -> None:
 
 
 def update(connection: Connection, run: Run, **values: Any) -> None:
-    """Raises if the run has since been closed or repaired by another process. With no values, only checks that."""
+    """Sets columns of an open run, or with none given, only checks it. Raises if another process has taken it over."""
     mine = runs.update().where(runs.c.run_id == run.run_id, runs.c.repairs == run.repairs, runs.c.ended_at.is_(None))
     if not connection.execute(mine.values(values or {"repairs": run.repairs})).rowcount:
         raise LoadError(Code.OPS_BUSY, f"Another process has taken over the run {run.run_id}, so this one stopped.")
@@ -94,14 +94,14 @@ def reopen(connection: Connection, run: Run) -> bool:
 
 
 def find(connection: Connection, *conditions: Any, limit: int | None = None) -> list[Run]:
-    """Newest first."""
+    """Returns the matching runs, newest first."""
     rows = connection.execute(select(runs).where(*conditions).order_by(runs.c.run_number.desc()).limit(limit))
     names = [each.name for each in fields(Run) if each.name != "process"]
     return [Run(process=process_of(row), **{name: getattr(row, name) for name in names}) for row in rows]
 
 
 def get(connection: Connection, run_id: str) -> Run:
-    """By its id, the id under which it holds a lock, or `last`."""
+    """Returns a run by its id, by the id under which it holds a lock, or as `last`. Raises if there is none."""
     conditions = [] if run_id == "last" else [runs.c.run_id == run_id_of(run_id)]
     if found := find(connection, *conditions, limit=1):
         return found[0]
@@ -124,7 +124,7 @@ def newest(connection: Connection, limit: int, *, status: str = "", before: str 
 
 
 def with_ids(connection: Connection, run_ids: Collection[str]) -> list[Run]:
-    """Returns those of these runs that exist, newest first."""
+    """Returns the runs with these ids, newest first."""
     return find(connection, runs.c.run_id.in_(run_ids))
 
 

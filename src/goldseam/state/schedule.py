@@ -1,12 +1,10 @@
-"""What the scheduler remembers. Each table holds the present only, so a tick costs the same after years of runs."""
+"""The scheduler's records. Each table holds the present only, so a tick costs the same after years of runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from sqlalchemy import JSON, Column, Date, Integer, String, Table
-
-from goldseam.state.records import Instant, Records, metadata
+from goldseam.state.records import Records
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Bookmark:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     failures: int = 0
-    """In a row."""
+    """The number of runs in a row that failed."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class OwedDay:
     day: date
     failures: int = 0
     late_failures: int = 0
-    """Those since a newer date was tried."""
+    """The failures since a newer date was tried."""
     code: str | None = None
     tried_at: datetime | None = None
     definition: str | None = None
@@ -61,53 +59,7 @@ class PendingRepair:
     since: datetime
 
 
-bookmarks = Records(
-    Bookmark,
-    Table(
-        "schedule_marks",
-        metadata,
-        Column("subject", String, primary_key=True),
-        Column("trigger", String, nullable=False),
-        Column("covered_until", Instant),
-        Column("seen", JSON, nullable=False),
-        Column("definition", String),
-        Column("run_id", String),
-        Column("started_at", Instant),
-        Column("ended_at", Instant),
-        Column("failures", Integer, nullable=False),
-    ),
-)
-load_bookmarks = Records(
-    LoadBookmark,
-    Table(
-        "load_marks",
-        metadata,
-        Column("task", String, primary_key=True),
-        Column("newest_day", Date, nullable=False),
-        Column("round_at", Instant),
-    ),
-)
-owed_days = Records(
-    OwedDay,
-    Table(
-        "owed_days",
-        metadata,
-        Column("task", String, primary_key=True),
-        Column("day", Date, primary_key=True),
-        Column("failures", Integer, nullable=False),
-        Column("late_failures", Integer, nullable=False),
-        Column("code", String),
-        Column("tried_at", Instant),
-        Column("definition", String),
-        Column("files", String),
-    ),
-)
-pending_repairs = Records(
-    PendingRepair,
-    Table(
-        "pending_repairs",
-        metadata,
-        Column("run_id", String, primary_key=True),
-        Column("since", Instant, nullable=False),
-    ),
-)
+bookmarks = Records(Bookmark, "schedule_marks", key=["subject"])
+load_bookmarks = Records(LoadBookmark, "load_marks", key=["task"])
+owed_days = Records(OwedDay, "owed_days", key=["task", "day"])
+pending_repairs = Records(PendingRepair, "pending_repairs", key=["run_id"])

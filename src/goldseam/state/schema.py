@@ -24,7 +24,7 @@ _version = Table("alembic_version", MetaData(), Column("version_num", String(32)
 
 
 def all_tables() -> MetaData:
-    """Each module of this package declares the tables that it queries."""
+    """Returns every table of the store. Each module of this package declares those that it queries."""
     for module in pkgutil.iter_modules([str(MIGRATIONS.parent)]):
         importlib.import_module(f"goldseam.state.{module.name}")
     return metadata

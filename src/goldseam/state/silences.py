@@ -3,20 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, String, Table, Text, select
+from sqlalchemy import Connection
 
-from goldseam.state.records import Instant, Serial, metadata
-
-silences = Table(
-    "silences",
-    metadata,
-    Column("silence_id", Serial, primary_key=True),
-    Column("target", String, nullable=False),
-    Column("reason", Text, nullable=False),
-    Column("created_by", String, nullable=False),
-    Column("created_at", Instant, nullable=False),
-    Column("expires_at", Instant, nullable=False, index=True),
-)
+from goldseam.state.records import Records
 
 
 @dataclass(frozen=True)
@@ -29,15 +18,19 @@ class Silence:
     expires_at: datetime
 
 
-def insert(connection: Connection, silence: Silence) -> None:
-    connection.execute(silences.insert(), vars(silence))
+silences = Records(Silence, "silences", serial="silence_id", text=["reason"], indexed=["expires_at"])
 
 
-def active(connection: Connection, now: datetime) -> list[Silence]:
-    query = select(*list(silences.c)[1:]).where(silences.c.expires_at > now).order_by(silences.c.silence_id)
-    return [Silence(*row) for row in connection.execute(query)]
+def begin(connection: Connection, silence: Silence) -> None:
+    """Records a silence, in the place of any that its target already has."""
+    end(connection, silence.target, silence.created_at)
+    silences.insert(connection, silence)
 
 
 def end(connection: Connection, target: str, now: datetime) -> bool:
-    running = silences.update().where(silences.c.target == target, silences.c.expires_at > now)
-    return bool(connection.execute(running.values(expires_at=now)).rowcount)
+    """Ends a target's silence, and returns whether it had one."""
+    return silences.change(connection, {"expires_at": now}, silences.c.expires_at > now, target=target)
+
+
+def active(connection: Connection, now: datetime) -> list[Silence]:
+    return silences.find(connection, silences.c.expires_at > now)

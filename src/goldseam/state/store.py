@@ -44,7 +44,7 @@ def require_local_disk(path: Path) -> None:
 
 
 def unfit_place(path: PurePath, mounts: Mapping[str, str], platform: str = sys.platform) -> str | None:
-    """What is wrong with a path, given each mount point's type of file system."""
+    """Returns why a path cannot hold a SQLite file, given each mount point's type of file system."""
     if re.match(r"\\\\(?![?.]\\)|\\\\\?\\UNC\\", str(path), re.I):
         return "a network share"
     for folder, place in _PLATFORM_FOLDERS.items():
@@ -88,7 +88,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """One transaction."""
+        """Opens a write transaction."""
         with _translated(), self._engine.begin() as connection:
             if connection.dialect.name == "sqlite":
                 # A transaction that reads first and writes later would fail at once if another wrote meanwhile.
@@ -101,7 +101,7 @@ class Store:
 
 @contextmanager
 def savepoint(connection: Connection) -> Iterator[None]:
-    """Undoes its own writes on an error. `begin_nested` compiles its statements anew each time, which a run feels."""
+    """Opens a savepoint, which an error rolls back. `begin_nested` is slower: it compiles its statements each time."""
     connection.exec_driver_sql("SAVEPOINT part")
     try:
         yield

@@ -1,25 +1,13 @@
-"""Each Delta table as Goldseam last left it. It lets `status` answer without opening the lake."""
+"""A record of each Delta table as Goldseam last saw it. It lets `status` answer without opening the lake."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, Connection, String, Table, select
+from sqlalchemy import Connection
 
-from goldseam.state.records import Instant, metadata
-
-tables = Table(
-    "tables",
-    metadata,
-    Column("name", String, primary_key=True),
-    Column("table_id", String, nullable=False),
-    Column("version", BigInteger, nullable=False),
-    Column("data_version", BigInteger, nullable=False),
-    Column("changed_at", Instant),
-    Column("row_count", BigInteger),
-    Column("inputs", JSON, nullable=False),
-)
+from goldseam.state.records import Records
 
 
 @dataclass(frozen=True)
@@ -35,7 +23,7 @@ class TableRecord:
     """For a gold table, the `id` and `version` of each table that it was built from."""
 
     def behind(self, records: Mapping[str, "TableRecord"]) -> list[str]:
-        """The inputs whose rows have changed since this table was built."""
+        """Returns the inputs whose rows have changed since this table was built."""
         return [
             name
             for name, read in self.inputs.items()
@@ -43,22 +31,27 @@ class TableRecord:
         ]
 
 
+_BIG = ("version", "data_version", "row_count")
+tables = Records(TableRecord, "tables", key=["name"], big=_BIG)
+watched_tables = Records(TableRecord, "watched_tables", key=["name"], big=_BIG)
+
+
 def records(connection: Connection, names: Collection[str] | None = None) -> dict[str, TableRecord]:
-    query = select(tables) if names is None else select(tables).where(tables.c.name.in_(names))
-    return {row[0]: TableRecord(*row) for row in connection.execute(query).all()}
+    """Returns the records of these tables, or of all, by name."""
+    query = tables.where() if names is None else tables.where(tables.c.name.in_(names))
+    return {each.name: each for each in tables.read(connection, query)}
 
 
 def with_inputs(connection: Connection, names: Collection[str]) -> dict[str, TableRecord]:
-    """These tables, and those that they were built from."""
+    """Returns the records of these tables, and of those that they were built from."""
     found = records(connection, names)
     inputs = {name for record in found.values() for name in record.inputs} - found.keys()
     return found | records(connection, inputs) if inputs else found
 
 
 def save(connection: Connection, record: TableRecord) -> None:
-    if not connection.execute(tables.update().where(tables.c.name == record.name), vars(record)).rowcount:
-        connection.execute(tables.insert(), vars(record))
+    tables.save(connection, record)
 
 
 def forget(connection: Connection, name: str) -> None:
-    connection.execute(tables.delete().where(tables.c.name == name))
+    tables.remove(connection, name=name)

@@ -1,11 +1,11 @@
-"""When the scheduler last ticked, and when it last did each chore that is too dear for every tick."""
+"""When the scheduler last ticked, and when it last did each duty that costs too much for every tick."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import Column, Connection, Float, String, Table, Text
+from sqlalchemy import Connection
 
-from goldseam.state.records import Instant, Records, metadata
+from goldseam.state.records import Records
 
 TICK = "tick"
 
@@ -15,21 +15,11 @@ class Done:
     duty: str
     done_at: datetime
     gap_seconds: float | None = None
-    """Since the time before."""
+    """The time since it was done before."""
     trouble: str | None = None
 
 
-ticks = Records(
-    Done,
-    Table(
-        "ticks",
-        metadata,
-        Column("duty", String, primary_key=True),
-        Column("done_at", Instant, nullable=False),
-        Column("gap_seconds", Float),
-        Column("trouble", Text),
-    ),
-)
+ticks = Records(Done, "ticks", key=["duty"], text=["trouble"])
 
 
 def record(connection: Connection, duty: str, now: datetime, trouble: str | None = None) -> None:
@@ -39,7 +29,7 @@ def record(connection: Connection, duty: str, now: datetime, trouble: str | None
 
 
 def take_turn(connection: Connection, duty: str, now: datetime, every: timedelta) -> bool:
-    """True for one caller in each interval."""
+    """Claims a duty that is due. Returns True for one caller in each interval."""
     before = ticks.get(connection, duty=duty)
     if before is None:
         ticks.add(connection, Done(duty, now))

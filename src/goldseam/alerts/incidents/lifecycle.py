@@ -15,9 +15,9 @@ from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Urgency, is_transient
 from goldseam.config.specs import owner_of
-from goldseam.state import incidents, notifications
+from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident
-from goldseam.state.notifications import Notification, SendStatus
+from goldseam.state.outbox import Notification, SendStatus, notifications
 from goldseam.state.runs import Run
 
 AUTO_REPAIRS = 5
@@ -67,12 +67,12 @@ class Assignment:
 
 def add_cause(context: AlertContext, cause: Cause, assignment: Assignment) -> Incident:
     connection = context.connection
-    incidents.take_turn(connection)
+    incidents.lock(connection)
     incident = _incident_for(context, cause, assignment)
     before = incidents.open_causes(connection, code=cause.code, subject=cause.subject, task=cause.task)
     own = [each for each in before if each.incident_id == incident.incident_id]
     same = next((each.cause_id for each in own if each.snapshot_date == cause.snapshot_date), 0)
-    incidents.save_cause(connection, replace(cause, cause_id=same, incident_id=incident.incident_id))
+    incidents.causes.save(connection, replace(cause, cause_id=same, incident_id=incident.incident_id))
     clear(context, [each for each in before if each not in own], f"it now belongs to {assignment.owner or 'nobody'}")
     causes = incidents.open_causes(connection, incident_id=incident.incident_id)
     summary = _summary(context, causes) | {"critical": assignment.critical}
@@ -88,7 +88,7 @@ def clear(context: AlertContext, causes: Sequence[Cause], by: str) -> None:
     """Resolves each incident that has no cause left."""
     connection = context.connection
     for cause in causes:
-        incidents.save_cause(connection, replace(cause, cleared_at=context.now))
+        incidents.causes.update(connection, replace(cause, cleared_at=context.now))
     for incident_id in dict.fromkeys(cause.incident_id for cause in causes):
         if left := incidents.open_causes(connection, incident_id=incident_id):
             incidents.update(connection, incident_id, **_summary(context, left))
@@ -148,10 +148,10 @@ def _joined(first: Finding, second: Finding) -> Finding:
 
 
 def _incident_for(context: AlertContext, cause: Cause, assignment: Assignment) -> Incident:
-    columns, due_at = incidents.incidents.c, context.now + assignment.wait
-    alike = (columns.subject == cause.subject, columns.code == cause.code, columns.owner == assignment.owner)
+    due_at = context.now + assignment.wait
+    alike = {"subject": cause.subject, "code": cause.code, "owner": assignment.owner}
     outage = outage_of(context, cause, assignment.owner, critical=assignment.critical)
-    found = [outage] if outage else incidents.open_incidents(context.connection, *alike)
+    found = [outage] if outage else incidents.open_incidents(context.connection, **alike)
     if found and (found[0].urgent or not assignment.urgent):
         return found[0]
     if found:

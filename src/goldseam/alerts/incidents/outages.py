@@ -18,8 +18,7 @@ def outage_of(context: AlertContext, cause: Cause, owner: str | None, *, critica
     """The open incident that this load has joined, or should join."""
     if cause.task is None:
         return None
-    columns = incidents.incidents.c
-    alike = incidents.open_incidents(context.connection, columns.code == cause.code, columns.owner == owner)
+    alike = incidents.open_incidents(context.connection, code=cause.code, owner=owner)
     own = {
         each.incident_id for each in incidents.open_causes(context.connection, code=cause.code, subject=cause.subject)
     }

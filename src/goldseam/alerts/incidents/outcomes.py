@@ -3,8 +3,6 @@
 from dataclasses import replace
 from datetime import date, timedelta
 
-from sqlalchemy import select
-
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import blocked_in_job, models_downstream, spec_of
 from goldseam.alerts.incidents import lifecycle, timeline
@@ -18,11 +16,11 @@ from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import inherit_roles, owner_of
-from goldseam.state import digest_items, incidents, task_runs
-from goldseam.state.digest_items import DigestItem
+from goldseam.state import incidents, task_runs
 from goldseam.state.incidents import Cause
+from goldseam.state.outbox import DigestItem, digest_items
 from goldseam.state.runs import Run
-from goldseam.state.task_runs import TaskRun, TaskState
+from goldseam.state.task_runs import TaskRun
 
 GROUPING_WAIT = timedelta(seconds=30)
 """How long a failure waits for others of its load while they still run."""
@@ -39,7 +37,7 @@ def subject_of(run: Run, task: TaskRun) -> str:
 
 def task_ended(context: AlertContext, run: Run, task: TaskRun) -> None:
     connection = context.connection
-    incidents.take_turn(connection)
+    incidents.lock(connection)
     standing = incidents.open_causes(connection, subject=subject_of(run, task), task=task.task)
     slow = [cause for cause in standing if cause.action == _SLOW and cause.run_id == run.run_id]
     failures = [cause for cause in standing if cause.action != _SLOW]
@@ -50,7 +48,7 @@ def task_ended(context: AlertContext, run: Run, task: TaskRun) -> None:
         _warn(context, run, task)
     elif task.failed and is_reported(context.config, run, task):
         for cause in failures:
-            incidents.save_cause(connection, replace(cause, overtaken=cause.code != task.code))
+            incidents.causes.update(connection, cause, overtaken=cause.code != task.code)
         assignment = Assignment(
             str(task.role), task.owner, True, _is_critical(context.config, run, task), GROUPING_WAIT
         )
@@ -67,15 +65,14 @@ def task_slow(context: AlertContext, run: Run, task: TaskRun, expected: timedelt
 
 def stop_grouping(context: AlertContext, run: Run, task: TaskRun | None = None) -> None:
     """Once a run has ended, or a load and those that share its outage, no more failures are to come."""
-    connection, columns, of_tasks = context.connection, incidents.incidents.c, task_runs.task_runs.c
-    incidents.take_turn(connection)
-    waiting = incidents.open_incidents(connection, columns.run_id == run.run_id, columns.due_at > context.now)
-    unfinished = select(of_tasks.task, of_tasks.load_key).filter_by(run_id=run.run_id, state=TaskState.RUNNING)
-    to_come = connection.execute(unfinished).all() if task and waiting else []
+    connection = context.connection
+    incidents.lock(connection)
+    waiting = [each for each in incidents.open_incidents(connection, run_id=run.run_id) if each.due_at > context.now]
+    to_come = task_runs.unfinished(connection, [run.run_id]) if task and waiting else []
     for incident in waiting:
         if any(
             (load or run.job or name) == incident.subject or may_spread(context.config, incident, name)
-            for name, load in to_come
+            for name, load, _ in to_come
         ):
             continue
         timeline.announce(context, incidents.update(connection, incident.incident_id, due_at=context.now))

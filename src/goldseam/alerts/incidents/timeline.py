@@ -11,10 +11,9 @@ from goldseam.alerts.routing import channels_for, channels_of
 from goldseam.alerts.silences import is_quiet, is_silenced
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
-from goldseam.state import digest_items, incidents, notifications
-from goldseam.state.digest_items import DigestItem
+from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident
-from goldseam.state.notifications import Notification, SendStatus
+from goldseam.state.outbox import DigestItem, Notification, SendStatus, digest_items, notifications, with_open_problem
 
 
 def advance(context: AlertContext) -> None:
@@ -78,9 +77,9 @@ def _escalate(context: AlertContext, incident: Incident) -> None:
 
 def _say_what_is_resolved(context: AlertContext) -> None:
     """Only to channels that did get the bad news, and so never before it."""
-    connection, columns = context.connection, notifications.notifications.c
+    connection = context.connection
     told = defaultdict[tuple[int, str], list[Notification]](list)
-    for row in notifications.find(connection, columns.open_problem > "", status=SendStatus.SENT):
+    for row in with_open_problem(connection, status=SendStatus.SENT):
         if row.incident_id:
             told[row.incident_id, row.channel].append(row)
     for (incident_id, name), rows in told.items():
@@ -97,7 +96,7 @@ def _say_what_is_resolved(context: AlertContext) -> None:
 
 def _send_digests(context: AlertContext) -> None:
     by_owner = defaultdict[str, list[DigestItem]](list)
-    for item in digest_items.ready(context.connection):
+    for item in digest_items.find(context.connection, ready=True):
         by_owner[item.owner].append(item)
     for name, items in by_owner.items():
         owner = context.config.settings.owners.get(name)
@@ -105,7 +104,8 @@ def _send_digests(context: AlertContext) -> None:
         is_gathering = bool(gathers_for) and context.now - items[0].noted_at < gathers_for
         if not is_gathering and not is_quiet(context.config, name, context.now):
             context.queue(wording.digest(context.config, name, items), channels_of(context.config, name, urgent=False))
-            digest_items.remove(context.connection, items)
+            for item in items:
+                digest_items.remove(context.connection, item_id=item.item_id)
 
 
 def _clear_what_is_retired(context: AlertContext) -> None:
