@@ -1,8 +1,9 @@
 """The base of every config model, and the value types that they share."""
 
 import re
+from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -21,6 +22,9 @@ from goldseam.config import yaml_tree
 from goldseam.config.durations import parse_duration
 
 TEMPLATE_VERSIONS = ("1.0", "1.1")
+
+Faults = Iterator[tuple[yaml_tree.KeyPath, str]]
+"""Messages, each with the path of its key below the section."""
 
 
 class Section(BaseModel):
@@ -44,6 +48,16 @@ class Section(BaseModel):
                 info.context.append((data.lines[key], f"Unknown key '{key}'.{hint}"))
         return {key: value for key, value in data.items() if key in valid}
 
+    @model_validator(mode="after")
+    def _refuse_faults(self) -> Self:
+        if faults := list(self._faults()):
+            raise Fault(faults)
+        return self
+
+    def _faults(self) -> Faults:
+        """Yields what is wrong between the section's keys, once each is valid by itself."""
+        yield from ()
+
 
 class Fault(ValueError):
     """Several faults found by one validator, each with the path below its section."""
@@ -53,7 +67,7 @@ class Fault(ValueError):
         self.faults = faults
 
 
-def listed(value: Any) -> Any:
+def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -89,7 +103,7 @@ _ONE_OR_MORE = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type"
 Name = Annotated[str, AfterValidator(_name)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Scalar = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
-Texts = Annotated[tuple[str, ...], BeforeValidator(listed), WithJsonSchema(_ONE_OR_MORE)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), WithJsonSchema(_ONE_OR_MORE)]
 Duration = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
 TemplateVersion = Annotated[Scalar, AfterValidator(_template_version)]
 

@@ -3,15 +3,14 @@
 import re
 from datetime import UTC, date, datetime
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from goldseam.codes.errors import suggestion, unknown
-from goldseam.config.base import Fault, Name, Scalar, Section, Texts, Zone
+from goldseam.config.base import Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.names import normalize
-from goldseam.config.yaml_tree import KeyPath
 
 TYPES = ("string", "boolean", "int", "long", "double", "decimal(p,s)", "date", "timestamp")
 WriteModeName = Literal["merge", "append", "replace"]
@@ -112,27 +111,25 @@ class Column(Spelling):
             raise ValueError(f"'{text}' is not a value of type {self.kind}{form}")
         return text
 
-    @model_validator(mode="after")
-    def _rules_fit_the_type(self) -> Self:
-        faults: list[tuple[KeyPath, str]] = [
-            ((key,), f"does not apply to a {self.kind}")
-            for key, kinds in _APPLIES_TO.items()
-            if key in self.model_fields_set and self.kind not in kinds
-        ]
+    def _faults(self) -> Faults:
+        faults = [*self._misfitting_rules()]
+        yield from faults
+        if not faults and self.min and self.max and self.value_of(self.min) > self.value_of(self.max):  # type: ignore[operator]
+            yield ("min",), "is above max, so no value could pass"
+        if self.max_length is not None and (self.min_length or 0) > self.max_length:
+            yield ("min_length",), "is above max_length, so no value could pass"
+        if self.sql and self.sources:
+            yield ("sql",), "a column is derived by `sql` or read `from` the source, not both"
+
+    def _misfitting_rules(self) -> Faults:
+        for key, kinds in _APPLIES_TO.items():
+            if key in self.model_fields_set and self.kind not in kinds:
+                yield (key,), f"does not apply to a {self.kind}"
         for key, text in [("min", self.min), ("max", self.max), *(("allowed", text) for text in self.allowed or ())]:
             try:
                 _ = text is None or self.value_of(text)
             except ValueError as error:
-                faults.append(((key,), str(error)))
-        if not faults and self.min and self.max and self.value_of(self.min) > self.value_of(self.max):  # type: ignore[operator]
-            faults.append((("min",), "is above max, so no value could pass"))
-        if self.max_length is not None and (self.min_length or 0) > self.max_length:
-            faults.append((("min_length",), "is above max_length, so no value could pass"))
-        if self.sql and self.sources:
-            faults.append((("sql",), "a column is derived by `sql` or read `from` the source, not both"))
-        if faults:
-            raise Fault(faults)
-        return self
+                yield (key,), str(error)
 
 
 class Expectation(Section):
@@ -165,33 +162,26 @@ class Contract(Spelling):
             return columns
         return {name: {"type": column} if isinstance(column, str) else column for name, column in columns.items()}
 
-    @model_validator(mode="after")
-    def _names_agree(self) -> Self:
-        faults: list[tuple[KeyPath, str]] = []
+    def _faults(self) -> Faults:
         seen: dict[str, str] = {}
         for name, column in self.columns.items():
             if not normalize(name):
-                faults.append((("columns", name), "a column's name needs a letter or a digit"))
+                yield ("columns", name), "a column's name needs a letter or a digit"
             elif (other := seen.setdefault(normalize(name), name)) != name:
-                faults.append((("columns", name), f"is the same name as '{other}'"))
+                yield ("columns", name), f"is the same name as '{other}'"
             spelled = self._with_defaults(column)
             if spelled.decimal_separator and spelled.decimal_separator == spelled.thousands_separator:
-                faults.append((("columns", name), "decimal_separator and thousands_separator are the same"))
+                yield ("columns", name), "decimal_separator and thousands_separator are the same"
         for key, names in (("key", self.key), ("order_by", self.order_by)):
-            faults += [
-                ((key,), f"'{name}' is not one of the contract's columns.{suggestion(name, self.columns)}")
-                for name in names
-                if normalize(name) not in seen
-            ]
+            for name in names:
+                if normalize(name) not in seen:
+                    yield (key,), f"'{name}' is not one of the contract's columns.{suggestion(name, self.columns)}"
             if len({*map(normalize, names)}) < len(names):
-                faults.append(((key,), "names a column twice"))
+                yield (key,), "names a column twice"
         if not self.key and (self.write == "merge" or self.order_by):
-            faults.append((("order_by" if self.order_by else "write",), "needs a `key`"))
+            yield ("order_by" if self.order_by else "write",), "needs a `key`"
         if all(column.sql for column in self.columns.values()):
-            faults.append((("columns",), "at least one column must come from the source"))
-        if faults:
-            raise Fault(faults)
-        return self
+            yield ("columns",), "at least one column must come from the source"
 
     def _with_defaults(self, column: Column) -> Column:
         inherited = {key: getattr(self, key) for key in Spelling.model_fields if getattr(column, key) is None}

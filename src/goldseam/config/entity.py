@@ -4,12 +4,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from goldseam.config.base import Duration, Name, Section, Texts
+from goldseam.config.base import Duration, Faults, Name, Section, Texts
 from goldseam.config.common import Attempts, Roles, Volume
 from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix
-from goldseam.config.templates import has_date
+from goldseam.config.templates import has_date, misspelt_date
 from goldseam.config.yaml_tree import KeyPath
 
 Mode = Literal["snapshot", "incremental"]
@@ -83,9 +83,16 @@ class Entity(Batching, Attempts):
         texts: dict[KeyPath, str] = {}
         for key in self.date_keys:
             value = getattr(self, key)
-            texts |= (
-                {(key, name): text for name, text in value.items()}
-                if isinstance(value, dict)
-                else {(key,): value or ""}
-            )
+            if isinstance(value, dict):
+                texts |= {(key, name): text for name, text in value.items()}
+            else:
+                texts[key,] = value or ""
         return texts
+
+    def warnings(self) -> Faults:
+        """Yields what is valid but probably not meant."""
+        for at, text in self.templates.items():
+            if found := misspelt_date(text):
+                yield at, f"{found} is taken as it stands. Only {{date}} and {{date:FORMAT}} are filled in."
+        if self.parquet_date_fix and self.parquet_date_fix.cutoff_date.year > 1900:
+            yield ("parquet_date_fix", "cutoff_date"), "A cutoff_date after 1900 also treats real dates."

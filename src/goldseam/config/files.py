@@ -40,7 +40,8 @@ class ConfigFile:
     secrets: set[str] = field(default_factory=set)
 
     def problem(self, at: KeyPath, message: str, level: Level = Level.ERROR) -> Problem:
-        return Problem(self.path, yaml_tree.line_of(self.tree, at), message, level)
+        _, line = yaml_tree.locate_key(self.tree, at)
+        return Problem(self.path, line, message, level)
 
     def unset_problem(self, at: KeyPath, name: str, level: Level) -> Problem:
         return self.problem(at, f"${{{name}}} is not set. Set it in the environment or in .env.", level)
@@ -67,7 +68,8 @@ class ConfigFile:
         return None if self.problems else model
 
     def _explain(self, error: ErrorDetails) -> Iterator[Problem]:
-        at, context = self._as_written(error["loc"]), error.get("ctx", {})
+        at, _ = yaml_tree.locate_key(self.tree, error["loc"])
+        context = error.get("ctx", {})
         if unset := next((name for path, name in self.unset if path == at), None):
             yield self.unset_problem(at, unset, Level.ERROR)
         elif isinstance(cause := context.get("error"), Fault):
@@ -86,15 +88,6 @@ class ConfigFile:
             yield self._named(at, f"expected {_EXPECTED[error['type']]}")
         else:
             yield self._named(at, error["msg"].replace("Input should", "should").replace(" after validation", ""))
-
-    def _as_written(self, location: KeyPath) -> KeyPath:
-        """Drops the parts of Pydantic's path that the file does not have, such as a union's tag."""
-        path, node = [], self.tree
-        for part in location:
-            if part in getattr(node, "lines", ()):
-                path.append(part)
-                node = node[part]
-        return tuple(path)
 
     def _named(self, at: KeyPath, message: str) -> Problem:
         where = ".".join(map(str, at))

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from goldseam.codes.errors import unknown
-from goldseam.config.base import Document, Duration, Fault, Name, Scalar, Section, Texts, Zone
+from goldseam.config.base import Document, Duration, Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.common import Attempts, Roles
 
 
@@ -41,11 +41,9 @@ class Trigger(Section):
     min_interval: Duration = Field(timedelta(), description="The least time between two runs.")
     continuous: bool = Field(False, description="Start again when the last run ends, backing off after failures.")
 
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
+    def _faults(self) -> Faults:
         if sum(map(bool, (self.cron, self.table_update, self.continuous))) != 1:
-            raise ValueError("needs exactly one of `cron`, `table_update` and `continuous`")
-        return self
+            yield (), "needs exactly one of `cron`, `table_update` and `continuous`"
 
 
 class Notifications(Section):
@@ -73,11 +71,9 @@ class JobTask(Attempts):
     roles: Roles = Field(default_factory=Roles, description="Who holds each role for a command.")
     notifications: Notifications = Field(default_factory=Notifications, description="Extra channels for this task.")
 
-    @model_validator(mode="after")
-    def _does_one_thing(self) -> Self:
+    def _faults(self) -> Faults:
         if sum(map(bool, (self.load, self.model, self.command))) != 1:
-            raise ValueError("needs exactly one of `load`, `model` and `command`")
-        return self
+            yield (), "needs exactly one of `load`, `model` and `command`"
 
 
 class Job(Document):
@@ -90,11 +86,8 @@ class Job(Document):
     notifications: Notifications = Field(default_factory=Notifications, description="Extra channels for the job.")
     enabled: bool = Field(True, description="`false` stops the scheduler from starting it.")
 
-    @model_validator(mode="after")
-    def _dependencies_exist(self) -> Self:
-        missing = [
-            (key, name) for key, task in self.tasks.items() for name in task.depends_on if name not in self.tasks
-        ]
-        if missing:
-            raise Fault([(("tasks", key, "depends_on"), unknown("task", name, self.tasks)) for key, name in missing])
-        return self
+    def _faults(self) -> Faults:
+        for key, task in self.tasks.items():
+            for name in task.depends_on:
+                if name not in self.tasks:
+                    yield ("tasks", key, "depends_on"), unknown("task", name, self.tasks)

@@ -3,18 +3,17 @@
 from contextlib import suppress
 from copy import copy
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AliasPath, Field, GetPydanticSchema, TypeAdapter, ValidationInfo, field_validator, model_validator
+from pydantic import AliasPath, Field, GetPydanticSchema, TypeAdapter, ValidationInfo, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from goldseam.codes.errors import UsageError
-from goldseam.config.base import Document, Duration, Fault, Name
+from goldseam.config.base import Document, Duration, Fault, Faults, Name
 from goldseam.config.common import Attempts, EngineConfig
 from goldseam.config.entity import Batching, Entity
 from goldseam.config.source_kinds import BUILT_IN, Connection, source_kind
-from goldseam.config.templates import date_format_fault, misspelt_date
-from goldseam.config.yaml_tree import KeyPath
+from goldseam.config.templates import date_format_fault
 
 # The connection's `type` chooses the model, so Pydantic is spared building one from the annotation.
 _BY_KIND = GetPydanticSchema(lambda _, handler: handler(Any))
@@ -67,48 +66,24 @@ class Load(Document, Batching, Attempts):
             raise Fault([(at, f"does not apply to a {name} connection") for at in foreign])
         return entities
 
-    @model_validator(mode="after")
-    def _entities_fit_the_connection(self) -> Self:
-        faults = [
-            (("entities", name, *path), message)
-            for name, entity in self.entities.items()
-            for path, message in self._entity_faults(entity)
-        ]
-        if faults:
-            raise Fault(faults)
-        return self
+    def _faults(self) -> Faults:
+        for name, entity in self.entities.items():
+            for path, message in self._entity_faults(entity):
+                yield ("entities", name, *path), message
 
-    def _entity_faults(self, entity: Entity) -> list[tuple[KeyPath, str]]:
-        faults: list[tuple[KeyPath, str]] = []
+    def _entity_faults(self, entity: Entity) -> Faults:
         if entity.needs_one_of and sum(bool(getattr(entity, key)) for key in entity.needs_one_of) != 1:
-            faults.append(((), f"needs {' or '.join(f'`{key}`' for key in entity.needs_one_of)}, once"))
-        faults += [(at, fault) for at, text in entity.templates.items() if (fault := date_format_fault(text))]
+            yield (), f"needs {' or '.join(f'`{key}`' for key in entity.needs_one_of)}, once"
+        yield from ((at, fault) for at, text in entity.templates.items() if (fault := date_format_fault(text)))
         incremental = (entity.mode or self.mode) == "incremental"
         if incremental and not entity.keeps_position and not entity.cursor:
-            faults.append(((), "an incremental entity needs `cursor`, the column that shows what is new"))
+            yield (), "an incremental entity needs `cursor`, the column that shows what is new"
         if entity.cursor and not incremental:
-            faults.append((("cursor",), "needs `mode: incremental`"))
+            yield ("cursor",), "needs `mode: incremental`"
         if entity.lookback is not None and not (entity.cursor and entity.contract and entity.contract.key):
-            faults.append((("lookback",), "needs a `cursor`, and a contract with a `key` to merge what is read again"))
+            yield ("lookback",), "needs a `cursor`, and a contract with a `key` to merge what is read again"
         if entity.parquet_date_fix and self.template_version == "1.0":
-            faults.append((("parquet_date_fix",), 'needs template_version "1.1"'))
-        return faults
-
-    def warnings(self) -> list[tuple[KeyPath, str]]:
-        braces: list[tuple[KeyPath, str]] = [
-            (
-                ("entities", name, *at),
-                f"{found} is taken as it stands. Only {{date}} and {{date:FORMAT}} are filled in.",
-            )
-            for name, entity in self.entities.items()
-            for at, text in entity.templates.items()
-            if (found := misspelt_date(text))
-        ]
-        return braces + [
-            (("entities", name, "parquet_date_fix", "cutoff_date"), "A cutoff_date after 1900 also treats real dates.")
-            for name, entity in self.entities.items()
-            if entity.parquet_date_fix and entity.parquet_date_fix.cutoff_date.year > 1900
-        ]
+            yield ("parquet_date_fix",), 'needs template_version "1.1"'
 
 
 @cache

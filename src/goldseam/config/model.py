@@ -1,10 +1,10 @@
 """A model: one gold table."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from goldseam.config.base import Document, Duration, Name, Section
+from goldseam.config.base import Document, Duration, Faults, Name, Section
 from goldseam.config.common import Attempts, EngineConfig, Roles, Volume
 
 
@@ -30,8 +30,6 @@ class Model(Document, Attempts):
     critical: bool = Field(False, description="Its failures pass through quiet hours.")
     enabled: bool = Field(True, description="`false` parks it.")
 
-    @model_validator(mode="after")
-    def _has_one_query(self) -> Self:
+    def _faults(self) -> Faults:
         if bool(self.sql) == bool(self.sql_file):
-            raise ValueError("A model needs `sql` or `sql_file`, once")
-        return self
+            yield (), "A model needs `sql` or `sql_file`, once"

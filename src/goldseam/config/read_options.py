@@ -2,11 +2,11 @@
 
 import codecs
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from goldseam.config.base import Scalar, Section, Texts
+from goldseam.config.base import Faults, Scalar, Section, Texts
 
 _NAMED_DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -69,8 +69,6 @@ class DateFix(Section):
         "NULL", description='`"NULL"` nulls and audits each value; `"KEEP"` lands it in today\'s calendar.'
     )
 
-    @model_validator(mode="after")
-    def _has_columns(self) -> Self:
+    def _faults(self) -> Faults:
         if self.enabled and not self.columns:
-            raise ValueError("needs `columns`, the date and timestamp columns to treat")
-        return self
+            yield (), "needs `columns`, the date and timestamp columns to treat"

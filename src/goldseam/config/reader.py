@@ -58,8 +58,8 @@ class _Reader:
 
     def read(self) -> ProjectConfig:
         config = self._config
-        settings = self._document(config.settings_file, Settings)
-        config.settings = _with_located_files(settings, config.root) if settings else config.settings
+        if settings := self._document(config.settings_file, Settings):
+            config.settings = _with_located_files(settings, config.root)
         for file, load in self._documents("loads", Load):
             self._add_load(file, load)
         for file, model in self._documents("models", Model):
@@ -130,8 +130,9 @@ class _Reader:
             config.problems.append(file.problem(("source",), f"The load key {load.key} is also that of {other}."))
             return
         config.loads[load.key] = load
-        config.problems += [file.problem(at, message, Level.WARNING) for at, message in load.warnings()]
-        for name in load.entities:
+        for name, entity in load.entities.items():
+            for at, message in entity.warnings():
+                config.problems.append(file.problem(("entities", name, *at), message, Level.WARNING))
             unset = tuple(
                 str(file.unset_problem(at, variable, Level.ERROR))
                 for at, variable in file.unset
@@ -156,11 +157,8 @@ class _Reader:
         folder = self._folder.resolve()
         for start in (folder, (folder / file.path).parent):
             path = (start / name).resolve()
-            if (
-                path.is_file()
-                and path.is_relative_to(folder)
-                and (sql := self._text(path.relative_to(folder).as_posix()))
-            ):
+            is_inside = path.is_file() and path.is_relative_to(folder)
+            if is_inside and (sql := self._text(path.relative_to(folder).as_posix())):
                 return sql
         message = f"sql_file: '{name}' is empty, or not a file inside the project's folder."
         self._config.problems.append(file.problem(("sql_file",), message))

@@ -50,12 +50,9 @@ def _declared_secrets(tree: Any) -> set[str]:
 
 
 def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tuple[KeyPath, str]]:
-    if isinstance(node, dict):
-        for key, value in node.items():
+    if isinstance(node, dict | list):
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _secrets_below(value, (*path, key), declared)
-    elif isinstance(node, list):
-        for index, value in enumerate(node):
-            yield from _secrets_below(value, (*path, index), declared)
     elif isinstance(node, str):
         own_key = path[1:2] if path[:1] == ("connection",) else path[2:3] if path[:1] == ("entities",) else ()
         if is_secret(path) or declared.intersection(own_key):

@@ -18,16 +18,16 @@ def locate(root: Path, location: str) -> str:
     return location.rstrip("/") if "://" in location else str((root / Path(location).expanduser()).resolve())
 
 
-def first_set(key: str, *sections: object) -> Any:
+def _first_set(key: str, *sections: object) -> Any:
     return next((value for section in sections if (value := getattr(section, key)) is not None), None)
 
 
 def inherit_roles(*layers: Roles) -> Roles:
-    return Roles(**{key: first_set(key, *layers) for key in Roles.model_fields})
+    return Roles(**{key: _first_set(key, *layers) for key in Roles.model_fields})
 
 
 def inherit_attempts(*layers: Attempts) -> Attempts:
-    return Attempts(**{key: first_set(key, *layers) for key in Attempts.model_fields})
+    return Attempts(**{key: _first_set(key, *layers) for key in Attempts.model_fields})
 
 
 def owner_of(roles: Roles, role: str) -> str | None:
@@ -108,8 +108,8 @@ Spec = EntitySpec | ModelSpec
 def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tuple[str, ...]) -> EntitySpec:
     entity = load.entities[name]
     mode = entity.mode or load.mode or "snapshot"
-    allow_empty = first_set("allow_empty", entity, load)
-    partition_by = first_set("partition_by", entity, load)
+    allow_empty = _first_set("allow_empty", entity, load)
+    partition_by = _first_set("partition_by", entity, load)
     return EntitySpec(
         task=f"{load.key}.{name}",
         lock=load.key,
@@ -132,7 +132,7 @@ def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tup
         mode=mode,
         allow_empty=mode == "incremental" if allow_empty is None else allow_empty,
         partition_by=("_snapshot_date",) if partition_by is None else partition_by,
-        date_offset=first_set("date_offset", entity, load) or 0,
+        date_offset=_first_set("date_offset", entity, load) or 0,
     )
 
 

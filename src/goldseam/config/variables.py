@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from goldseam.config import yaml_tree
 from goldseam.config.yaml_tree import KeyPath
 
-REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
 def environment(folder: Path) -> dict[str, str]:
@@ -36,17 +37,13 @@ class Substitution:
 
     def apply(self, node: Any, path: KeyPath = ()) -> Any:
         if isinstance(node, str):
-            return REFERENCE.sub(lambda match: self._value(match, path), node)
-        if isinstance(node, yaml_tree.Mapping):
-            mapping = yaml_tree.Mapping()
-            mapping.update({key: self.apply(value, (*path, key)) for key, value in node.items()})
-            mapping.lines = node.lines
-            return mapping
-        if isinstance(node, yaml_tree.Sequence):
-            items = yaml_tree.Sequence()
-            items.extend(self.apply(value, (*path, index)) for index, value in enumerate(node))
-            items.lines = node.lines
-            return items
+            return _REFERENCE.sub(lambda match: self._value(match, path), node)
+        if isinstance(node, yaml_tree.Mapping | yaml_tree.Sequence):
+            # An alias shares its anchor's node, which must not be filled in twice.
+            filled: Any = copy(node)
+            for key in node.lines:
+                filled[key] = self.apply(filled[key], (*path, key))
+            return filled
         return node
 
     def _value(self, match: re.Match[str], path: KeyPath) -> str:

@@ -37,14 +37,14 @@ class Sequence(list[Any]):
         self.lines: dict[str | int, int] = {}
 
 
-def line_of(tree: object, path: KeyPath) -> int:
-    """The line of the deepest part of `path` that the file has. Parts that it lacks are passed over."""
-    line = 1
-    node: Any = tree
+def locate_key(tree: Any, path: KeyPath) -> tuple[KeyPath, int]:
+    """Returns the parts of `path` that the file has, and the line of the last. A union's tag, for one, is left out."""
+    written, line = [], 1
     for part in path:
-        if isinstance(node, Mapping | Sequence) and part in node.lines:
-            line, node = node.lines[part], node[part]  # type: ignore[index]
-    return line
+        if part in getattr(tree, "lines", ()):
+            written.append(part)
+            line, tree = tree.lines[part], tree[part]
+    return tuple(written), line
 
 
 def decode(file: str, content: bytes) -> str:

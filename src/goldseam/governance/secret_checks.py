@@ -30,7 +30,7 @@ def written_secrets(path: str, content: bytes) -> list[WrittenSecret]:
     """The secrets that a YAML file spells out, also as a variable's default. Raises if it cannot be parsed."""
     tree = Substitution({}).apply(_as_written(path, content))
     return [
-        WrittenSecret(at, yaml_tree.line_of(tree, at), value)
+        WrittenSecret(at, yaml_tree.locate_key(tree, at)[1], value)
         for at, value in secrets_in(tree)
         if value.strip() and "${" not in value and not _is_public(tree, at)
     ]

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from goldseam.config.base import Duration, Fault, Scalar, Section, Texts
+from goldseam.config.base import Duration, Faults, Scalar, Section, Texts
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, SourceKind
-from goldseam.config.yaml_tree import KeyPath
 
 _AUTH_NEEDS = {
     "bearer": ("token",),
@@ -26,11 +25,12 @@ _PAGING_TAKES = {
 }
 
 
-def _foreign_keys(section: Section, kind: str, *tables: Mapping[str, tuple[str, ...]]) -> list[tuple[KeyPath, str]]:
-    """The keys that are set although only other types take them."""
+def _foreign_keys(section: Section, kind: str, *tables: Mapping[str, tuple[str, ...]]) -> Faults:
+    """Yields a fault for each key that is set although only other types take it."""
     everyones = {key for table in tables for keys in table.values() for key in keys}
     own = {key for table in tables for key in table[kind]}
-    return [((key,), f"does not apply to `type: {kind}`") for key in sorted(section.model_fields_set & everyones - own)]
+    for key in sorted(section.model_fields_set & everyones - own):
+        yield (key,), f"does not apply to `type: {kind}`"
 
 
 class Auth(Section):
@@ -49,17 +49,13 @@ class Auth(Section):
     scope: Texts = Field((), description="oauth: the scopes to ask for.")
     audience: str | None = Field(None, description="oauth: the audience to ask for, where the issuer wants one.")
 
-    @model_validator(mode="after")
-    def _keys_fit_the_type(self) -> Self:
-        faults = _foreign_keys(self, self.type, _AUTH_NEEDS, _AUTH_TAKES)
-        faults += [
-            ((), f"`type: {self.type}` needs `{key}`") for key in _AUTH_NEEDS[self.type] if getattr(self, key) is None
-        ]
+    def _faults(self) -> Faults:
+        yield from _foreign_keys(self, self.type, _AUTH_NEEDS, _AUTH_TAKES)
+        for key in _AUTH_NEEDS[self.type]:
+            if getattr(self, key) is None:
+                yield (), f"`type: {self.type}` needs `{key}`"
         if self.header and self.param:
-            faults.append(((), "takes `header` or `param`, not both"))
-        if faults:
-            raise Fault(faults)
-        return self
+            yield (), "takes `header` or `param`, not both"
 
 
 class Paginate(Section):
@@ -89,14 +85,10 @@ class Paginate(Section):
     )
     max_pages: int = Field(100_000, gt=0, description="A batch with more pages than this fails.")
 
-    @model_validator(mode="after")
-    def _keys_fit_the_type(self) -> Self:
-        faults = _foreign_keys(self, self.type, _PAGING_TAKES)
+    def _faults(self) -> Faults:
+        yield from _foreign_keys(self, self.type, _PAGING_TAKES)
         if self.size_param and not self.size:
-            faults.append((("size_param",), "needs `size`"))
-        if faults:
-            raise Fault(faults)
-        return self
+            yield ("size_param",), "needs `size`"
 
 
 class RestConnection(Connection):
