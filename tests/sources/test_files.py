@@ -189,8 +189,8 @@ def test_a_stores_failure_gets_the_platforms_code(landing, error, code):
     assert "secret" not in caught.message
 
 
-def test_the_audits_of_several_files_are_merged(landing):
+def test_the_audits_of_several_files_are_all_kept(landing):
     for name in ("a.parquet", "b.parquet"):
         pq.write_table(pa.table({"day": pa.array([-300_000, 20_000], pa.date32())}), landing.root / name)
     extract = landing.extract("*.parquet", parquet_date_fix={"columns": ["day"], "action": "NULL"})
-    assert pq.read_table(extract.audit)["column_name"].to_pylist() == ["day", "day"]
+    assert pq.read_table(list(extract.audits))["column_name"].to_pylist() == ["day", "day"]

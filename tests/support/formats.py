@@ -81,7 +81,7 @@ def land(path, **entity):
         extract = loader.read(loader.plan(Position()))
         landed = scanned(extract.parts[0], scratch) if extract.parts else Landed(None, None)
         landed.notes = "\n".join(extract.notes)
-        landed.audit = extract.audit and pq.read_table(extract.audit).to_pylist()
+        landed.audit = pq.read_table(list(extract.audits)).to_pylist() if extract.audits else None
         return landed
 
 

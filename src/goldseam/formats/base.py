@@ -23,12 +23,16 @@ T = TypeVar("T")
 END_BYTES = 2**20
 """How much of each end of a file shows its layout. A file that is no longer than the two is simply fetched."""
 
-
 MALFORMED = "_malformed"
 
 AUDIT_SCHEMA = pa.schema(
     [("column_name", pa.string()), ("original_value", pa.string()), ("calendar", pa.string()), ("row_id", pa.string())]
 )
+
+
+def unreadable(subject: str, fault: str, detail: str | None = None) -> LoadError:
+    """Returns the RAW-UNREADABLE error whose message is the sentence "`subject` `fault`."."""
+    return LoadError(Code.RAW_UNREADABLE, f"{subject} {fault}.", detail)
 
 
 @dataclass(frozen=True)

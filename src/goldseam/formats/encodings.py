@@ -1,9 +1,20 @@
-"""Works out the encoding of text, whatever its format and wherever it came from."""
+"""Turns bytes into text, for every format and for APIs: unpacks gzip, and finds the encoding."""
 
 import codecs
+import gzip
 import re
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from io import TextIOWrapper
 from itertools import islice
+from typing import Any, TextIO
+
+from goldseam.formats.base import InputFile, unreadable
+
+GZIP = b"\x1f\x8b"
+BLOCK_BYTES = 256 * 1024
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -20,6 +31,67 @@ _CODE_PAGES = (
 )
 _SAMPLE_LINES = 500
 _EXCERPT = re.compile(rb".{0,20}[\x80-\xff].{0,2000}")
+
+
+class TextFile:
+    """A delivered file as text, unpacked and decoded as it is read."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.input = file
+        self.name = file.name
+        self.notes: list[str] = []
+        with file.local.open("rb") as content:
+            self.is_gzipped = content.read(2) == GZIP
+        with self._unpacked() as content:
+            self.head: bytes = content.read(4096)
+        self.evident_encoding = evident_encoding(self.head, file.options.read.encoding)
+
+    @contextmanager
+    def opened(self, newline: str | None = None) -> Iterator[TextIO]:
+        """Opens the text, after any byte order mark. `newline` is as for `open`."""
+        encoding = self.evident_encoding or self._guessed_encoding
+        try:
+            with self._unpacked() as content, TextIOWrapper(content, encoding, newline=newline) as text:
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
+                yield text
+        except UnicodeError as cause:
+            line = self._undecodable_line(encoding) or 1
+            advice = "It is damaged, mixes encodings, or needs another `read: {encoding: …}`"
+            raise unreadable(self.name, f"has bytes on line {line:,} that are not {encoding}. {advice}") from cause
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yields the unpacked bytes. A block ends with a line, unless that is very long."""
+        with self._unpacked() as content:
+            while block := content.read(BLOCK_BYTES):
+                yield block + content.readline(BLOCK_BYTES)
+
+    @cached_property
+    def _guessed_encoding(self) -> str:
+        guess = guess_code_page(self.head, self.blocks()) if self._undecodable_line("utf-8") else None
+        if guess:
+            advice = f"To be sure, set `read: {{encoding: {guess}}}`."
+            self.notes.append(f"{self.name} is not UTF-8, and was read as {guess}. {advice}")
+        return guess or "utf-8"
+
+    def _undecodable_line(self, encoding: str) -> int | None:
+        line = 1
+        try:
+            for text in codecs.iterdecode(self.blocks(), encoding):
+                line += text.count("\n")
+        except UnicodeError as error:
+            return line + getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0))
+        return None
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[Any]:
+        try:
+            with gzip.open(self.input.local) if self.is_gzipped else self.input.local.open("rb") as content:
+                yield content
+        except EOFError as cause:
+            raise unreadable(self.name, "is cut short: its gzip data stops before the end") from cause
+        except (gzip.BadGzipFile, zlib.error) as cause:
+            raise unreadable(self.name, "is a damaged gzip file") from cause
 
 
 def evident_encoding(head: bytes, declared: str | None) -> str | None:
@@ -42,10 +114,6 @@ def guess_code_page(head: bytes, blocks: Iterable[bytes]) -> str | None:
     # With no plain text beside it, a lone currency sign looks like noise, and loses to a Cyrillic letter.
     plain = [line for line in head[:256].splitlines() if line.isascii()]
     return None if is_mixed else _likeliest(b"\n".join([*plain, *foreign]), _CODE_PAGES)
-
-
-def guess_note(name: str, encoding: str) -> str:
-    return f"{name} is not UTF-8, and was read as {encoding}. To be sure, set `read: {{encoding: {encoding}}}`."
 
 
 def is_utf8(content: bytes) -> bool:

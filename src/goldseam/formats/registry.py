@@ -20,7 +20,7 @@ class Format(NamedTuple):
 FORMATS = {
     "csv": Format((".csv", ".txt", ".psv", ".dat"), "csv.reader"),
     "tsv": Format((".tsv", ".tab"), "csv.reader"),
-    "json": Format((".json",), "json.documents"),
+    "json": Format((".json",), "json.reader"),
     "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines"),
     "parquet": Format((".parquet", ".parq", ".pq"), "parquet.reader"),
     "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbooks.reader"),

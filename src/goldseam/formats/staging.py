@@ -15,7 +15,7 @@ from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.engines.base import ROW_NUMBER, Engine, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_type, type_name
-from goldseam.formats.base import MALFORMED, Part
+from goldseam.formats.base import MALFORMED, Part, unreadable
 from goldseam.formats.values.arrow import Unfit, plain_values
 from goldseam.formats.values.text import decoded, exact_text
 
@@ -55,10 +55,14 @@ def stage_batches(
                     if pa.types.is_timestamp(columns[position].type):
                         has_zone[position].add(array.type.tz is not None)
             stage.add(batch.num_rows, columns)
-    for position in stage.kinds:
+    for position, kinds in stage.kinds.items():
         if len(has_zone[position]) > 1:
             raise unfit_column(name, header[position], "mixes timestamps with and without a zone")
-        _settle(stage, position, name, header[position])
+        try:
+            stage.unify(position, _common_type(kinds))
+        except (pa.ArrowException, Unfit):
+            fault = f"mixes {' and '.join(map(type_name, kinds))}, and no one type holds both"
+            raise unfit_column(name, header[position], fault) from None
     # Text is also what a column of unknown type is declared as, so only another type counts as known.
     known = {position for position, kind in declared.items() if kind != pa.string()}
     return Part(
@@ -80,7 +84,7 @@ def positions_of(names: Iterable[str], header: Sequence[str]) -> frozenset[int]:
 
 def check_width(name: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise LoadError(Code.RAW_UNREADABLE, f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
+        raise unreadable(name, f"has more than {MAX_COLUMNS:,} columns, which is the limit")
 
 
 def unfit_column(name: str, title: str, fault: str) -> LoadError:
@@ -112,16 +116,6 @@ def _landed(name: str, title: str, array: pa.Array, *, as_text: bool) -> pa.Arra
         return exact_text(array) if as_text else plain_values(array)
     except Unfit as fault:
         raise unfit_column(name, title, str(fault)) from None
-
-
-def _settle(stage: "StagingWriter", position: int, name: str, title: str) -> None:
-    kinds = stage.kinds[position]
-    try:
-        stage.settle(position, _common_type(kinds))
-    except (pa.ArrowException, Unfit):
-        raise unfit_column(
-            name, title, f"mixes {' and '.join(map(type_name, kinds))}, and no one type holds both"
-        ) from None
 
 
 def _common_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
@@ -176,7 +170,7 @@ class StagingWriter:
         filled = [arrays[name] if name in arrays else pa.nulls(rows, kind) for name, kind in self._current.items()]
         self._hold(pa.RecordBatch.from_arrays(filled, schema=pa.schema(self._current.items())))
 
-    def settle(self, position: int, kind: pa.DataType) -> None:
+    def unify(self, position: int, kind: pa.DataType) -> None:
         """Rewrites the files that hold a column in another type than `kind`."""
         if self.kinds[position] == [kind]:
             return

@@ -79,10 +79,10 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
         parts={parts[0].name: row_count(staged)} if len(parts) == 1 else _rows_by_part(task, rows),
     )
     if bronze and (original := _identical(task, bronze, delivery, rows)):
-        _write_audit(task, original, extract.audit)
+        _write_audit(task, original, extract.audits)
         deliveries.record_repeat(task, planned, original)
         return original
-    _write_audit(task, delivery, extract.audit)
+    _write_audit(task, delivery, extract.audits)
     _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
     return deliveries.record_landed(task, delivery)
 
@@ -191,16 +191,16 @@ def _with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     return task.tables.overwrite("bronze", layout, Change(staged))
 
 
-def _write_audit(task: Task, delivery: Delivery, nulled: Path | None) -> None:
+def _write_audit(task: Task, delivery: Delivery, nulled: Sequence[Path]) -> None:
     """Writes the values that the date fix nulled. It precedes bronze's commit, so none is there without its record."""
-    if nulled is None and task.entity.entity.parquet_date_fix is None:
+    if not nulled and task.entity.entity.parquet_date_fix is None:
         return
     engine, sql = task.engine, task.engine.dialect
     task.tables.intact("audit")
     audit = task.tables.prepare("audit", _AUDIT)
     remove, staged = Selection(audit, [deliveries.audit_rows_of(delivery)]).removal(engine)
-    if nulled is not None:
-        rows = engine.scan(ParquetScan((ParquetFile(engine.share(nulled)),), AUDIT_SCHEMA))
+    if nulled:
+        rows = engine.scan(ParquetScan(tuple(ParquetFile(engine.share(path)) for path in nulled), AUDIT_SCHEMA))
         ids = f"{sql.text(task.request.run_id)} AS run_id, {sql.text(str(delivery.batch_id))} AS batch_id"
         staged += stage_files(engine, f"SELECT *, {ids}, {delivery.number} AS delivery FROM {rows} AS a", _AUDIT)
     if staged or remove:

@@ -68,8 +68,8 @@ class Extract:
     """The files as they were read, which may be newer than the plan's."""
     cursor: str | None = None
     """The greater of the plan's cursor and the greatest value read."""
-    audit: Path | None = None
-    """A Parquet file in `AUDIT_SCHEMA` with each value that `parquet_date_fix` nulled."""
+    audits: tuple[Path, ...] = ()
+    """Parquet files in `AUDIT_SCHEMA` with each value that `parquet_date_fix` nulled."""
     notes: tuple[str, ...] = ()
     """What was guessed or passed over, such as an encoding or title rows. Shown and logged; no row's values."""
     state: Any = None

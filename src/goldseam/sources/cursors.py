@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from enum import StrEnum
 from typing import Any
@@ -233,6 +233,6 @@ def _comparable(array: pa.Array) -> pa.Array:
     """Numbers and moments as types that Python can hold; anything else as text."""
     array = decoded(array)
     kind = array.type
-    if is_moment(kind) and within_years(array, MINYEAR, MAXYEAR):
+    if is_moment(kind) and within_years(array):
         return array.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False) if pa.types.is_timestamp(kind) else array
     return array if pa.types.is_integer(kind) or pa.types.is_decimal(kind) else exact_text(array)

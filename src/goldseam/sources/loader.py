@@ -1,7 +1,7 @@
 """Runs a source of any kind: applies the cursor to what it yields, and stages that for an engine to scan."""
 
 import json
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -10,13 +10,12 @@ from tempfile import mkdtemp
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from goldseam.batch import Position
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
-from goldseam.formats.base import AUDIT_SCHEMA, InputFile, Part, ReadResult
+from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.json.records import stage_records
 from goldseam.formats.registry import read_file
 from goldseam.formats.staging import stage_batches
@@ -51,7 +50,8 @@ class Loader:
         self._files, self._state = {}, plan.state
         self._source.notes.clear()
         with closing(self._items(replace(plan, cursor=start))) as items:
-            results = [each for form, group in groupby(items, _form) for each in self._staged(form, group, cursor)]
+            groups = groupby(items, _staging_kind)
+            results = [each for kind, group in groups for each in self._staged(kind, group, cursor)]
         notes = [*(note for result in results for note in result.notes), *self._source.notes]
         return Extract(
             parts=tuple(result.part for result in results if result.part),
@@ -59,7 +59,7 @@ class Loader:
             cursor=cursor.watermark() if cursor else None,
             state=self._state,
             ends_in_total=any(result.ends_in_total for result in results),
-            audit=self._merged([result.audit for result in results if result.audit]),
+            audits=tuple(result.audit for result in results if result.audit),
             notes=(*notes, *(cursor.notes() if cursor else ())),
         )
 
@@ -110,11 +110,11 @@ class Loader:
                 "It should yield or return dicts, lists of dicts, or Arrow batches or tables.",
             )
 
-    def _staged(self, form: type | None, items: Iterator[Any], cursor: Cursor | None) -> Iterator[ReadResult]:
+    def _staged(self, kind: type | None, items: Iterator[Any], cursor: Cursor | None) -> Iterator[ReadResult]:
         name, as_text = self._name, self._context.spec.entity.as_text
-        if form is SourceFile:
+        if kind is SourceFile:
             yield from map(self._read_file, items)
-        elif form is JsonRecords:
+        elif kind is JsonRecords:
             records: Iterator[Any] = (record for item in items for record in item.records)
             records = cursor.new_records(name, records) if cursor else records
             yield ReadResult(stage_records(self._engine, self._scratch, name, records))
@@ -144,19 +144,8 @@ class Loader:
         except (TypeError, ValueError) as error:
             raise LoadError(Code.CFG_INVALID, f"{self._name} gave a position that is not JSON: {error}.") from None
 
-    def _merged(self, audits: Sequence[Path]) -> Path | None:
-        if len(audits) < 2:
-            return audits[0] if audits else None
-        merged = Path(mkdtemp(dir=self._scratch)) / "audit.parquet"
-        with pq.ParquetWriter(merged, AUDIT_SCHEMA) as writer:
-            for audit in audits:
-                with pq.ParquetFile(audit) as rows:
-                    for batch in rows.iter_batches():
-                        writer.write_batch(batch)
-        return merged
 
-
-def _form(item: Any) -> type | None:
+def _staging_kind(item: Any) -> type | None:
     """Tells the ways of staging apart. None is that of dicts and Arrow batches."""
     return type(item) if type(item) in (SourceFile, JsonRecords) else None
 

@@ -45,7 +45,14 @@ def fits(record: Record, header: Record) -> bool:
     return len(shorter) == len(longer) or is_blank(longer[len(shorter) :])
 
 
-def stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
+def starts_with_a_header(records: Sequence[Record], names: Sequence[str]) -> bool:
+    """Tells whether a table with `read.names` surely has a header. A row of data must not be taken for one."""
+    top, *rows = records
+    is_known = count_known(top, set(map(normalize, names))) * 2 >= len(names)
+    return is_known or (is_names(top) and _stands_over_values(top, rows))
+
+
+def _stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
     """Whether some column has a name at the top, and numbers or dates below."""
     for place, name in enumerate(header.fields):
         if name and not is_value(name):
@@ -85,7 +92,7 @@ def _could_head(record: Record, rows: Sequence[Record], named_share: float) -> b
 def _are_titles(above: Sequence[Record], header: Record, rows: Sequence[Record]) -> bool:
     names = len(_filled(header))
     is_set_apart = header.line > above[-1].line + 1 and rows[0].line == header.line + 1
-    is_evident = stands_over_values(header, rows) or any(map(is_value, header.fields))
+    is_evident = _stands_over_values(header, rows) or any(map(is_value, header.fields))
 
     def is_title(record: Record) -> bool:
         cells = _filled(record)

@@ -11,9 +11,9 @@ from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
-from goldseam.formats.base import FormatOptions
-from goldseam.formats.csv.headers import TOTAL, count_known, find_header, fits, is_names, is_value, stands_over_values
-from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Fields, Record, RecordSplitter, is_blank, unreadable
+from goldseam.formats.base import FormatOptions, unreadable
+from goldseam.formats.csv import headers
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Fields, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import Utf8File
 from goldseam.formats.registry import format_by_extension
 from goldseam.formats.staging import MAX_COLUMNS, check_width
@@ -22,7 +22,7 @@ _DELIMITERS = "\t;|,\x01\x1f^~"
 _LEFT_OVER = re.compile(r'[\t;|\x01\x1f]|,(?! )|^ ?"|"$')
 _RECORDS = 100
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
-_TOTAL = re.compile(rf'[\W_]*{TOTAL}"? *(?:[:,;\t|]|$)'.encode(), re.IGNORECASE)
+_TOTAL = re.compile(rf'[\W_]*{headers.TOTAL}"? *(?:[:,;\t|]|$)'.encode(), re.IGNORECASE)
 _HEAD = 32 * 1024
 _TAIL = 4 * 1024
 
@@ -58,7 +58,7 @@ class Sniffer:
             records.extend(islice((record for record in found if not is_blank(record.fields)), _RECORDS))
         except LoadError as cause:
             error = cause
-        header = find_header(records, self.expected) if records and self.may_have_titles else 0
+        header = headers.find_header(records, self.expected) if records and self.may_have_titles else 0
         return Split(delimiter, records, header, error)
 
     def best(self, usual: str) -> Split:
@@ -75,14 +75,17 @@ class Sniffer:
     def _merit(self, split: Split, usual: str) -> float:
         header = split.records[split.header]
         table = split.records[split.header :][:30]
-        regularity = sum(fits(record, header) for record in table) / len(table)
-        cells = [cell for record in table for cell in record.fields[:50] if cell]
-        tidiness = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in cells) / max(len(cells), 1)
-        names = [cell for cell in header.fields[:50] if cell]
-        tidy_names = sum(is_value(cell) or not _LEFT_OVER.search(cell) for cell in names) / max(len(names), 1)
+        regularity = sum(headers.fits(record, header) for record in table) / len(table)
+        tidiness = (_tidy_share(table) + _tidy_share([header])) / 2
         is_whole = split.header == 0 and not split.error
-        named = 2 * count_known(header, self.expected) / max(len(self.expected), 1)
-        return named + regularity + (tidiness + tidy_names) / 2 + is_whole / 4 + (split.delimiter == usual == "\t")
+        named = 2 * headers.count_known(header, self.expected) / max(len(self.expected), 1)
+        return named + regularity + tidiness + is_whole / 4 + (split.delimiter == usual == "\t")
+
+
+def _tidy_share(records: Sequence[Record]) -> float:
+    """Returns the share of cells that hold no other delimiter and no stray quote."""
+    cells = [cell for record in records for cell in record.fields[:50] if cell]
+    return sum(headers.is_value(cell) or not _LEFT_OVER.search(cell) for cell in cells) / max(len(cells), 1)
 
 
 @dataclass(frozen=True)
@@ -117,17 +120,18 @@ class CsvLayout:
 def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
     """Finds a file's table. Returns None where it holds nothing but blank lines."""
     options = wanted.read
-    lines = text.lines(text.start, text.size)
-    above, lines, stated = _opening(lines, options)
+    above, lines, stated = _opening(text.lines(), options)
     head = _first_lines(lines)
     split = _sniffed(text.name, head, len(above) + 1, options.delimiter or stated, wanted)
     if not split.records:
         if split.error:
             raise split.error
         if options.header and any(line.strip() for line in above):
-            raise unreadable(text.name, f"ends before line {options.header}, where `read.header` puts its header.")
+            raise unreadable(text.name, f"ends before line {options.header}, where `read.header` puts its header")
         return None
-    has_header = _has_header(split, options)
+    has_header = options.header is not False
+    if options.header is None and options.names:
+        has_header = headers.starts_with_a_header(split.records[split.header :], options.names)
     top = split.records[split.header if has_header else 0]
     first_line = top.line + (len(top.text.encode().splitlines()) if has_header else 0)
     offsets = list(accumulate((len(line.encode()) for line in chain(above, head)), initial=text.start))
@@ -141,7 +145,11 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
         widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
-    notes = [*_header_notes(text.name, split, has_header, options), *_footer_notes(text.name, dropped, ends_in_total)]
+    notes = list(_header_notes(text.name, split, has_header, options))
+    if dropped:
+        notes.append(f"{text.name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says.")
+    if ends_in_total:
+        notes.append(f"{text.name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`.")
     return CsvLayout(
         split.delimiter, header, _padding(len(header), rows), start, end, first_line, rows, tuple(notes), ends_in_total
     )
@@ -178,15 +186,6 @@ def _sniffed(name: str, head: list[str], first_line: int, delimiter: str | None,
     if delimiter:
         return sniffer.under(delimiter)
     return sniffer.best("\t" if (wanted.format or format_by_extension(name)) == "tsv" else ",")
-
-
-def _has_header(split: Split, options: ReadOptions) -> bool:
-    if options.header is not None or not options.names:
-        return options.header is not False
-    # `names` alone does not say whether there is a header, and a row of data must not be taken for one.
-    top, *rows = split.records[split.header :]
-    is_known = count_known(top, {normalize(name) for name in options.names}) * 2 >= len(options.names)
-    return is_known or (is_names(top) and stands_over_values(top, rows))
 
 
 def _sent_names(
@@ -233,7 +232,7 @@ def _header_notes(name: str, split: Split, has_header: bool, options: ReadOption
         yield f"{name}: passed over {titles} above the header on line {top.line}. `read.header` sets another line."
     if options.names:
         yield f"{name}: line {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
-    elif not is_names(top):
+    elif not headers.is_names(top):
         yield f"{name}: the header holds numbers or dates. If it is a row of data, set `read: {{header: false}}`."
 
 
@@ -250,13 +249,6 @@ def _end_of_rows(text: Utf8File, start: int, delimiter: str, footer: int) -> tup
             break
         end -= len(line)
     return end, footer - left, footer == left and _TOTAL.match(last) is not None
-
-
-def _footer_notes(name: str, dropped: int, ends_in_total: bool) -> Iterator[str]:
-    if dropped:
-        yield f"{name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says."
-    if ends_in_total:
-        yield f"{name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`."
 
 
 def _lines_backwards(text: Utf8File, start: int) -> Iterator[bytes]:

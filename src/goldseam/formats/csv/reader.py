@@ -19,7 +19,8 @@ from goldseam.engines.base import Cluster, CsvScan, ParquetScan
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.layout import CsvLayout, find_layout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
-from goldseam.formats.csv.text import GZIP, Utf8File, plain_text
+from goldseam.formats.csv.text import Utf8File, plain_text
+from goldseam.formats.encodings import GZIP
 from goldseam.formats.staging import StagingWriter
 
 _BATCH_CELLS = 200_000
@@ -27,10 +28,15 @@ _BATCH_CHARACTERS = 16_000_000
 
 
 def read(file: InputFile) -> ReadResult:
-    if found := file.on_executors(executors_scan):
-        scan, layout = found
-        return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes, ends_in_total=layout.ends_in_total)
-    return _read_here(file)
+    if result := file.on_executors(_read_on_executors):
+        return result
+    text = plain_text(file)
+    layout = find_layout(text, file.options)
+    if layout is None:
+        return ReadResult(None)
+    scan = _engine_scan(file, text, layout) if _is_regular(text, layout) else _staged_scan(file, text, layout)
+    part = Part(file.name, layout.header, scan)
+    return ReadResult(part, notes=text.notes + layout.notes, ends_in_total=layout.ends_in_total)
 
 
 def read_row_by_row(file: InputFile) -> Part:
@@ -38,21 +44,10 @@ def read_row_by_row(file: InputFile) -> Part:
     text = plain_text(file)
     layout = find_layout(text, file.options)
     assert layout is not None
-    return Part(file.name, layout.header, staged_scan(file, text, layout))
+    return Part(file.name, layout.header, _staged_scan(file, text, layout))
 
 
-def _read_here(file: InputFile) -> ReadResult:
-    text = plain_text(file)
-    layout = find_layout(text, file.options)
-    if layout is None:
-        return ReadResult(None)
-    part = Part(file.name, layout.header, engine_scan(file, text, layout) or staged_scan(file, text, layout))
-    return ReadResult(part, notes=text.notes + layout.notes, ends_in_total=layout.ends_in_total)
-
-
-def engine_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> CsvScan | None:
-    if not _is_regular(text, layout):
-        return None
+def _engine_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> CsvScan:
     path = text.path if _is_bare_table(text, layout) else _rows_alone(text, layout, file.scratch / "rows.csv")
     return CsvScan(
         file.engine.share(path) if path.is_relative_to(file.scratch) else file.in_place(),
@@ -120,7 +115,7 @@ def _is_bare_table(text: Utf8File, layout: CsvLayout) -> bool:
     """
     if layout.first_line > 2 or any(block.strip(b"\r\n") for block in text.blocks(layout.end, text.size)):
         return False
-    first = next(text.lines(text.start, text.size))
+    first = next(text.lines())
     mark = re.escape(layout.delimiter)
     field = f'(?:"(?:[^"]++|"")*+"|[^"{mark}]*+)'
     return re.fullmatch(f"{field}(?:{mark}{field})*+", first.rstrip("\r\n")) is not None
@@ -135,17 +130,20 @@ def _rows_alone(text: Utf8File, layout: CsvLayout, target: Path) -> Path:
     return target
 
 
-def staged_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> ParquetScan:
+def _staged_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> ParquetScan:
     file.report(f"reading {file.name} row by row")
     splitter = RecordSplitter(text.name, layout.delimiter)
     blocks = _Blocks(text, layout)
+    width = len(layout.header)
     with StagingWriter(file.engine, file.scratch) as stage:
         while block := blocks.take():
             if columns := _regular_columns(block, layout):
                 stage.add(len(columns[0]), dict(enumerate(columns)), pa.nulls(len(columns[0]), pa.string()))
-            else:
-                _add_records(stage, blocks.records_from(block, splitter), layout)
-    return stage.scan(len(layout.header))
+                continue
+            for cells, malformed in _batches(blocks.records_from(block, splitter), layout):
+                texts = {place: pa.array(cells[place::width], pa.string()) for place in range(width)}
+                stage.add(len(malformed), texts, pa.array(malformed, pa.string()))
+    return stage.scan(width)
 
 
 class _Blocks:
@@ -207,13 +205,6 @@ def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in filled.columns[:width]]
 
 
-def _add_records(stage: StagingWriter, records: Iterator[Record], layout: CsvLayout) -> None:
-    width = len(layout.header)
-    for cells, malformed in _batches(records, layout):
-        columns = {place: pa.array(cells[place::width], pa.string()) for place in range(width)}
-        stage.add(len(malformed), columns, pa.array(malformed, pa.string()))
-
-
 def _batches(records: Iterator[Record], layout: CsvLayout) -> Iterator[tuple[Fields, list[str | None]]]:
     """The cells of many rows in one flat list, which spares the garbage collector, and each row's `_malformed`."""
     nulls: Fields = [None] * len(layout.header)
@@ -234,7 +225,7 @@ def _batches(records: Iterator[Record], layout: CsvLayout) -> Iterator[tuple[Fie
         yield cells, malformed
 
 
-def executors_scan(file: InputFile, cluster: Cluster) -> tuple[CsvScan, CsvLayout] | None:
+def _read_on_executors(file: InputFile, cluster: Cluster) -> ReadResult | None:
     head, tail = file.head(), file.tail()
     head, tail = head[: head.rfind(b"\n") + 1], tail.partition(b"\n")[2]
     if head.startswith(GZIP) or not head or not tail.strip():
@@ -248,7 +239,7 @@ def executors_scan(file: InputFile, cluster: Cluster) -> tuple[CsvScan, CsvLayou
     scan = CsvScan(file.in_place(), columns, layout.delimiter, skip_lines=layout.first_line - 1)
     # This checks the encoding, while there is still time to guess another and say so.
     cluster.scan(scan)
-    return scan, layout
+    return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes, ends_in_total=layout.ends_in_total)
 
 
 def _holds_for_the_whole_file(text: Utf8File, layout: CsvLayout, head_bytes: int) -> bool:

@@ -8,17 +8,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.formats.base import unreadable
 
 MAX_RECORD_LENGTH = 16_000_000
 
 
-def unreadable(name: str, cause: str) -> LoadError:
-    return LoadError(Code.RAW_UNREADABLE, f"{name} {cause}")
-
-
 def too_long(name: str) -> LoadError:
-    return unreadable(name, f"has a record longer than the limit of {MAX_RECORD_LENGTH // 1_000_000} MB.")
+    return unreadable(name, f"has a record longer than the limit of {MAX_RECORD_LENGTH // 1_000_000} MB")
 
 
 Fields = list[str | None]
@@ -92,4 +88,4 @@ class RecordSplitter:
                 if not (end := self._field_end.match(line, closing.end())):
                     break
                 return "".join(taken[first:-1]) + closing[1], line[end.end() :]
-        raise unreadable(self._name, f"has a quote that opens on line {opened_on:,} and is never closed.")
+        raise unreadable(self._name, f"has a quote that opens on line {opened_on:,} and is never closed")

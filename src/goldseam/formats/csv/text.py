@@ -1,19 +1,15 @@
 """Brings a delivered file to plain UTF-8, so that all that follows has one kind of text to read."""
 
 import codecs
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from goldseam.formats.base import InputFile
-from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long, unreadable
-from goldseam.formats.encodings import evident_encoding, guess_code_page, guess_note, is_utf8
+from goldseam.formats.base import InputFile, unreadable
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long
+from goldseam.formats.encodings import BLOCK_BYTES, TextFile, is_utf8
 
-_BLOCK = 256 * 1024
-GZIP = b"\x1f\x8b"
 _OTHER_FORMATS = {
     rb"PK\x03\x04": "a workbook or a zip archive",
     rb"\xd0\xcf\x11\xe0": "an Excel 97 workbook",
@@ -41,7 +37,8 @@ class Utf8File:
 
     @property
     def start(self) -> int:
-        return len(codecs.BOM_UTF8) if _head(self.path).startswith(codecs.BOM_UTF8) else 0
+        with self.path.open("rb") as content:
+            return 3 if content.read(3) == codecs.BOM_UTF8 else 0
 
     @property
     def size(self) -> int:
@@ -50,81 +47,51 @@ class Utf8File:
     def blocks(self, start: int, end: int) -> Iterator[bytes]:
         return _blocks(self.name, self.path, start, end)
 
-    def lines(self, start: int, end: int) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         """With their ends, which may be any mix of LF, CRLF and CR."""
-        for block in self.blocks(start, end):
+        for block in self.blocks(self.start, self.size):
             yield from map(bytes.decode, block.splitlines(keepends=True))
 
 
 def plain_text(file: InputFile) -> Utf8File:
-    path = _unpacked(file) if _head(file.local).startswith(GZIP) else file.local
-    head = _head(path)
-    known = evident_encoding(head, file.options.read.encoding)
-    _refuse_other_formats(file.name, head, known)
-    if known and known != "utf-8":
-        return _converted(file, path, known)
-    if text := _surveyed(file.name, path):
-        return text
-    guess = (None if known else guess_code_page(head, _blocks(file.name, path, 0, path.stat().st_size))) or "utf-8"
-    return replace(_converted(file, path, guess), notes=(guess_note(file.name, guess),))
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as content:
-        return content.read(4096)
+    """Returns the file itself if it is plain UTF-8, or else a copy in scratch space that is."""
+    text = TextFile(file)
+    _refuse_other_formats(file.name, text.head, text.evident_encoding)
+    if text.evident_encoding in (None, "utf-8"):
+        # DuckDB unpacks on one core, and does not verify the checksum.
+        path = _copied(file, text.blocks()) if text.is_gzipped else file.local
+        if plain := _scanned(file.name, path):
+            return plain
+    with text.opened(newline="") as decoded:
+        path = _copied(file, iter(lambda: decoded.read(BLOCK_BYTES).encode(), b""))
+    converted = _scanned(file.name, path)
+    assert converted
+    return replace(converted, notes=tuple(text.notes))
 
 
 def _refuse_other_formats(name: str, head: bytes, encoding: str | None) -> None:
     start = head.decode(encoding, "replace").removeprefix("\ufeff").encode() if encoding else head
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, head) or re.match(signature, start):
-            raise unreadable(name, f"is not CSV: it is {kind}. If that is meant, check the entity's `format`.")
+            raise unreadable(name, f"is not CSV: it is {kind}. If that is meant, check the entity's `format`")
     controls = re.findall(rb"[\x00\x02-\x08\x0e-\x19]", start)
     if len(controls) > max(len(start) / 25, 8) and (len(set(controls)) > 2 or len(controls) > len(start) / 2):
-        raise unreadable(name, "is not CSV: it holds binary data.")
+        raise unreadable(name, "is not CSV: it holds binary data")
 
 
-def _unpacked(file: InputFile) -> Path:
-    """DuckDB unpacks on one core, and does not verify the checksum."""
-    target = file.scratch / "unpacked.csv"
+def _copied(file: InputFile, blocks: Iterable[bytes]) -> Path:
+    target = file.scratch / "utf-8.csv"
     unbroken = 0
-    try:
-        with gzip.open(file.local) as packed, target.open("wb") as unpacked:
-            while block := packed.read(_BLOCK):
-                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-                if unbroken > MAX_RECORD_LENGTH:
-                    raise too_long(file.name)
-                unpacked.write(block)
-    except EOFError as error:
-        raise unreadable(file.name, "is cut short: its gzip data stops before the end.") from error
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise unreadable(file.name, "is a damaged gzip file.") from error
+    with target.open("wb") as copy:
+        for block in blocks:
+            unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+            if unbroken > MAX_RECORD_LENGTH:
+                raise too_long(file.name)
+            copy.write(block)
     return target
 
 
-def _converted(file: InputFile, path: Path, encoding: str) -> Utf8File:
-    target = file.scratch / "utf-8.csv"
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line = 1
-    try:
-        with path.open("rb") as original, target.open("wb") as converted:
-            while block := original.read(_BLOCK):
-                text = decoder.decode(block)
-                line += text.count("\n")
-                converted.write(text.encode())
-            converted.write(decoder.decode(b"", final=True).encode())
-    except UnicodeDecodeError as error:
-        line += error.object[: error.start].count(b"\n")
-        advice = "It is damaged, mixes encodings, or needs another `read: {encoding: …}`."
-        raise unreadable(file.name, f"has bytes on line {line:,} that are not {encoding}. {advice}") from error
-    except UnicodeError as error:
-        raise unreadable(file.name, f"is not {encoding}. Check `read: {{encoding: …}}`.") from error
-    surveyed = _surveyed(file.name, target)
-    assert surveyed
-    return surveyed
-
-
-def _surveyed(name: str, path: Path) -> Utf8File | None:
+def _scanned(name: str, path: Path) -> Utf8File | None:
     """One pass at about the speed of the disk. None where the file is not UTF-8."""
     quotes = pairs = spaces = returns = False
     for block in _blocks(name, path, 0, path.stat().st_size):
@@ -140,7 +107,7 @@ def _surveyed(name: str, path: Path) -> Utf8File | None:
 
 def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:
     """Whole lines, many at a time."""
-    size = _BLOCK
+    size = BLOCK_BYTES
     with path.open("rb", buffering=0) as content:
         while start < end:
             content.seek(start)
@@ -154,4 +121,4 @@ def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:
                 raise too_long(name)
             if is_last:
                 return
-            start, size = start + whole, _BLOCK if whole else min(size * 2, MAX_RECORD_LENGTH)
+            start, size = start + whole, BLOCK_BYTES if whole else min(size * 2, MAX_RECORD_LENGTH)

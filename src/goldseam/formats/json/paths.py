@@ -6,6 +6,7 @@ from typing import Any
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
+from goldseam.formats.base import unreadable
 from goldseam.formats.json.stream import JsonStream
 from goldseam.formats.values.json import RepeatedKeys
 
@@ -37,8 +38,7 @@ def records_at(document: Any, path: str | None, name: str = "The document") -> I
                 yield from value if isinstance(value, list) else [value]
             elif value is not None:
                 where = f" under `records: {path}`" if path else ""
-                message = f"{name} holds a single value{where}, not a list of records or an object."
-                raise LoadError(Code.RAW_UNREADABLE, message)
+                raise unreadable(name, f"holds a single value{where}, not a list of records or an object")
     except _MissingKey as error:
         step, keys = error.args
         raise LoadError(
@@ -47,9 +47,7 @@ def records_at(document: Any, path: str | None, name: str = "The document") -> I
             f"The keys there are: {', '.join(keys[:50])}",
         ) from None
     except _RepeatedKey as error:
-        raise LoadError(
-            Code.RAW_UNREADABLE, f"{name} has the key '{error}' twice, on the way to its records."
-        ) from None
+        raise unreadable(name, f"has the key '{error}' twice, on the way to its records") from None
 
 
 class _MissingKey(Exception):
@@ -57,7 +55,7 @@ class _MissingKey(Exception):
 
 
 class _RepeatedKey(Exception):
-    pass
+    """A key on the path that its object names twice."""
 
 
 def _steps(path: str | None) -> list[str]:

@@ -7,12 +7,13 @@ from typing import Any
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.formats.base import ReadResult
+from goldseam.formats.base import InputFile, ReadResult, unreadable
+from goldseam.formats.encodings import TextFile
 from goldseam.formats.json.envelope import Envelope, guess_envelope
 from goldseam.formats.json.paths import records_at
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
-from goldseam.formats.json.stream import JsonFile, JsonStream, unreadable
-from goldseam.formats.values.json import TooDeep, parse_json
+from goldseam.formats.json.stream import JsonStream, fault_on_line
+from goldseam.formats.values.json import PastLimit, parse_json
 
 # RFC 7464 starts each record with 0x1E, and DOS programs end a file with 0x1A.
 BLANK = " \t\n\x1e\x1a\ufeff"
@@ -29,7 +30,16 @@ class Framing(Enum):
     """The start of the file does not tell, so its extension or `format` decides."""
 
 
-def framing_of(file: JsonFile) -> Framing:
+def read(file: InputFile) -> ReadResult:
+    """Reads a JSON document: a list of records, records under a path, one object, or several of those in a row."""
+    text = TextFile(file)
+    if framing_of(text) is not Framing.LINES:
+        return read_document(text)
+    text.notes.append(f"{file.name} was read as JSON Lines.")
+    return read_lines(text)
+
+
+def framing_of(file: TextFile) -> Framing:
     with file.opened() as text:
         sample = text.read(_SAMPLE)
     lines = list(islice(filter(None, (line.strip(BLANK) for line in sample.split("\n"))), 2))
@@ -50,7 +60,7 @@ def is_whole(line: str) -> bool:
         return False
 
 
-def _starts_with_a_long_value(file: JsonFile) -> bool:
+def _starts_with_a_long_value(file: TextFile) -> bool:
     """Whether the first value is valid, and ends on a later line than it starts."""
     with file.opened() as text:
         stream = JsonStream(file.name, text)
@@ -63,7 +73,7 @@ def _starts_with_a_long_value(file: JsonFile) -> bool:
         return stream.line() > first_line
 
 
-def read_document(file: JsonFile) -> ReadResult:
+def read_document(file: TextFile) -> ReadResult:
     path = file.input.options.records
     with file.opened() as text:
         stream = JsonStream(file.name, text)
@@ -78,7 +88,7 @@ def read_document(file: JsonFile) -> ReadResult:
     return ReadResult(part, notes=tuple(file.notes))
 
 
-def _guessed_path(file: JsonFile, envelope: Envelope) -> str | None:
+def _guessed_path(file: TextFile, envelope: Envelope) -> str | None:
     choices = " or ".join(f"`records: {path}`" for path in envelope.lists[:5])
     if not envelope.is_clear:
         raise LoadError(
@@ -99,14 +109,14 @@ def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[An
         yield from records_at(stream, path, name)
 
 
-def read_lines(file: JsonFile) -> ReadResult:
+def read_lines(file: TextFile) -> ReadResult:
     with file.opened() as text:
         lines = LineReader(file.name)
         bounded = iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), "")
         records = lines.records(bounded, file.input.options.records)
         part = stage_records(file.input.engine, file.input.scratch, file.name, records, lambda: lines.number)
     if lines.any_broken and not lines.any_whole:
-        raise LoadError(Code.RAW_UNREADABLE, f"{file.name} is not JSON Lines: none of its lines is valid JSON.")
+        raise unreadable(file.name, "is not JSON Lines: none of its lines is valid JSON")
     return ReadResult(part if lines.any_whole else None, notes=tuple(file.notes))
 
 
@@ -121,7 +131,7 @@ class LineReader:
             self.number += 1
             line = line.removesuffix("\n")
             if len(line) > MAX_RECORD_CHARACTERS:
-                raise unreadable(self._name, self.number, TOO_LONG)
+                raise fault_on_line(self._name, self.number, TOO_LONG)
             if content := line.strip(BLANK):
                 value = self._parsed(content, line)
                 if path and not isinstance(value, Broken):
@@ -132,8 +142,8 @@ class LineReader:
     def _parsed(self, content: str, line: str) -> Any:
         try:
             value = parse_json(content.removesuffix(","))
-        except TooDeep as cause:
-            raise unreadable(self._name, self.number, str(cause)) from None
+        except PastLimit as cause:
+            raise fault_on_line(self._name, self.number, str(cause)) from None
         except ValueError:
             self.any_broken = True
             return Broken(line)

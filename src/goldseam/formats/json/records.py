@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
 from goldseam.engines.base import Engine
-from goldseam.formats.base import Part
+from goldseam.formats.base import Part, unreadable
 from goldseam.formats.staging import MAX_COLUMNS, StagingWriter
 from goldseam.formats.values.decimal_hints import DecimalHints
-from goldseam.formats.values.json import Number, RepeatedKeys, TooDeep, json_text, value_text
+from goldseam.formats.values.json import Number, PastLimit, RepeatedKeys, json_text, value_text
 
 MAX_RECORD_CHARACTERS = 16_000_000
 TOO_LONG = f"a record is longer than {MAX_RECORD_CHARACTERS:,} characters, which is the limit"
@@ -52,17 +50,13 @@ def stage_records(
         for number, record in enumerate(records, 1):
             try:
                 table.add(record)
-            except (TooDeep, _PastLimit) as cause:
+            except PastLimit as cause:
                 place = f"line {line():,}" if line else f"record {number:,}"
-                raise LoadError(Code.RAW_UNREADABLE, f"{name}, {place}: {cause}.") from None
+                raise unreadable(f"{name}, {place}:", str(cause)) from None
             if table.is_full:
                 flush()
         flush()
     return Part(name, tuple(table.positions), stage.scan(len(table.positions)), decimal_hints=table.decimal_hints)
-
-
-class _PastLimit(Exception):
-    pass
 
 
 class TextBatch(NamedTuple):
@@ -106,7 +100,7 @@ class TextTable:
             position, values = self.positions[key], [row.get(key) for row in rows]
             columns[position] = texts = pa.array(values, pa.string())
             fractions = [value for value in values if type(value) is Number and "." in value]
-            self.decimal_hints[position] |= DecimalHints.seen(texts, fractions) | DecimalHints.seen_inside(texts)
+            self.decimal_hints[position] |= DecimalHints.of(texts, fractions) | DecimalHints.of_nested(texts)
         malformed = pa.array(map(self._malformed.get, range(len(rows))), pa.string()) if self._malformed else None
         self._rows, self._malformed, self._characters, self._values = [], {}, 0, 0
         return TextBatch(rows, columns, malformed)
@@ -131,12 +125,10 @@ class TextTable:
         for key in named:
             self.positions.setdefault(key, len(self.positions))
         if len(self.positions) > MAX_COLUMNS:
-            raise _PastLimit(
-                f"the records have more than {MAX_COLUMNS:,} different keys, which is the limit on columns"
-            )
+            raise PastLimit(f"the records have more than {MAX_COLUMNS:,} different keys, which is the limit on columns")
         return named
 
     def _count(self, text: str) -> None:
         if len(text) > MAX_RECORD_CHARACTERS:
-            raise _PastLimit(TOO_LONG)
+            raise PastLimit(TOO_LONG)
         self._characters += len(text)

@@ -1,18 +1,12 @@
 """Reads a JSON file's text a value at a time, so that a file of any size takes the memory of one record."""
 
-import codecs
-import gzip
 import json
 import re
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from typing import Any, TextIO
 
 from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
-from goldseam.formats.base import InputFile
-from goldseam.formats.encodings import evident_encoding, guess_code_page, guess_note
+from goldseam.formats.base import unreadable
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
 from goldseam.formats.values.json import DECODER, TOO_DEEP
 
@@ -23,64 +17,8 @@ _BLANKS = " \t\r\n\ufeff"
 _BLANK = re.compile(f"[{_BLANKS}]*")
 
 
-def unreadable(name: str, line: int, fault: str) -> LoadError:
-    return LoadError(Code.RAW_UNREADABLE, f"{name}, line {line:,}: {fault}.")
-
-
-class JsonFile:
-    """A delivered file's text: unpacked, decoded, and with every kind of line end as `\\n`."""
-
-    def __init__(self, file: InputFile) -> None:
-        self.input = file
-        self.name = file.name
-        self.notes: list[str] = []
-        with file.local.open("rb") as content:
-            self._open: Callable[..., Any] = gzip.open if content.read(2) == b"\x1f\x8b" else open
-        with self._gzip_faults():
-            self._encoding = self._find_encoding()
-
-    @contextmanager
-    def opened(self) -> Iterator[TextIO]:
-        with self._gzip_faults():
-            try:
-                with self._open(self.input.local, "rt", encoding=self._encoding) as text:
-                    if text.read(1) != "\ufeff":
-                        text.seek(0)
-                    yield text
-            except UnicodeError as cause:
-                fault = f"the text is not {self._encoding}. Set the right one, as in `read: {{encoding: cp1252}}`"
-                raise unreadable(self.name, self._undecodable_line(self._encoding) or 1, fault) from cause
-
-    def _find_encoding(self) -> str:
-        head = next(self._blocks(), b"")[:4096]
-        if evident := evident_encoding(head, self.input.options.read.encoding):
-            return evident
-        guess = guess_code_page(head, self._blocks()) if self._undecodable_line("utf-8") else None
-        if guess:
-            self.notes.append(guess_note(self.name, guess))
-        return guess or "utf-8"
-
-    def _undecodable_line(self, encoding: str) -> int | None:
-        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-        try:
-            for block in self._blocks():
-                line += decoder.decode(block).count("\n")
-        except UnicodeError as error:
-            return line + getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0))
-        return None
-
-    def _blocks(self) -> Iterator[bytes]:
-        with self._open(self.input.local, "rb") as content:
-            while block := content.read(2**16):
-                yield block
-
-    @contextmanager
-    def _gzip_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
-            message = f"{self.name} is a gzip file that is damaged or was cut short."
-            raise LoadError(Code.RAW_UNREADABLE, message) from cause
+def fault_on_line(name: str, line: int, fault: str) -> LoadError:
+    return unreadable(f"{name}, line {line:,}:", fault)
 
 
 class JsonStream:
@@ -117,7 +55,7 @@ class JsonStream:
                     self._at = end
                     return value
             except RecursionError:
-                raise self.fault(TOO_DEEP) from None
+                raise self._fault(TOO_DEEP) from None
             except json.JSONDecodeError as error:
                 is_open_string = error.msg.startswith("Unterminated string")
                 if self._ended or not (is_open_string or error.pos >= len(self._buffer) - _MARGIN):
@@ -147,8 +85,8 @@ class JsonStream:
         else:
             self.value()
 
-    def fault(self, cause: str) -> LoadError:
-        return unreadable(self._name, self.line(), cause)
+    def _fault(self, cause: str) -> LoadError:
+        return fault_on_line(self._name, self.line(), cause)
 
     def _elements(self, closer: str) -> Iterator[int]:
         self._at += 1
@@ -169,13 +107,13 @@ class JsonStream:
 
     def _broken(self, cause: str) -> LoadError:
         if not self.peek():
-            return self.fault("the JSON stops in the middle, as if the file was cut short")
-        return self.fault(f"this is not valid JSON ({cause[0].lower()}{cause[1:]})")
+            return self._fault("the JSON stops in the middle, as if the file was cut short")
+        return self._fault(f"this is not valid JSON ({cause[0].lower()}{cause[1:]})")
 
     def _read_more(self) -> None:
         held = len(self._buffer) - self._at
         if held > MAX_RECORD_CHARACTERS + _MARGIN:
-            raise self.fault(TOO_LONG)
+            raise self._fault(TOO_LONG)
         more = self._text.read(max(_CHUNK, min(held, MAX_RECORD_CHARACTERS - held)))
         self._lines_before = self.line() - 1
         self._buffer, self._at, self._ended = self._buffer[self._at :] + more, 0, not more

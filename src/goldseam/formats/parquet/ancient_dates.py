@@ -23,6 +23,8 @@ from goldseam.formats.values.arrow import is_list, is_moment, map_leaves
 from goldseam.formats.values.text import EPOCH, day_ticks, decoded, exact_text, map_entries, ticks_of, within_years
 
 GREGORIAN_START = date(1582, 10, 15)
+# Spark also treats timestamps before this day as ambiguous.
+MODERN = date(1900, 1, 1)
 
 _SPARK = b"org.apache.spark."
 _JULIAN_DAY_OF_1970 = 2_440_588
@@ -59,12 +61,8 @@ def rebased(days: int) -> int:
     return 365 * year + year // 4 - year // 100 + year // 400 + day_of_year - 305 - EPOCH
 
 
-# Spark also treats timestamps before this day as ambiguous.
-MODERN = date(1900, 1, 1)
-
-
 @dataclass
-class _Tally:
+class _Counts:
     """One column's values."""
 
     ancient: int = 0
@@ -110,8 +108,8 @@ class AncientDates:
         self._scratch = scratch
         self._writer: pq.ParquetWriter | None = None
         self._names = column_names(source.schema.names)
-        self._tallies = {
-            position: _Tally()
+        self._counts = {
+            position: _Counts()
             for position, field in enumerate(source.schema)
             if any(map(is_moment, leaf_types(field.type)))
         }
@@ -122,10 +120,10 @@ class AncientDates:
 
     @property
     def has_work(self) -> bool:
-        return any(tally.treated for tally in self._tallies.values())
+        return any(found.treated for found in self._counts.values())
 
     def treat(self, position: int, column: Column, rows_before: int) -> pa.Array:
-        if not (self._fix and position in self._tallies and self._tallies[position].treated):
+        if not (self._fix and position in self._counts and self._counts[position].treated):
             return column.values
         if self._fix.action == "KEEP":
             is_julian = self._calendar(position) == Calendar.JULIAN
@@ -142,31 +140,31 @@ class AncientDates:
     def notes(self) -> Iterator[str]:
         if not self._fix:
             return
-        file, dated = self._source.name, [self._names[position] for position in self._tallies]
+        file, dated = self._source.name, [self._names[position] for position in self._counts]
         for name in sorted(self._listed - set(dated)):
             yield f"{file} has no date or timestamp column '{name}' for parquet_date_fix.{suggestion(name, dated)}"
         if self._fix.action == "NULL":
-            if nulled := {position: tally.treated for position, tally in self._tallies.items() if tally.treated}:
-                yield f"{file}: nulled and audited the dates before {self._fix.cutoff_date}: {self._counts(nulled)}."
+            if nulled := {position: found.treated for position, found in self._counts.items() if found.treated}:
+                yield f"{file}: nulled and audited the dates before {self._fix.cutoff_date}: {self._listing(nulled)}."
         elif converted := self._ancient_in(Calendar.JULIAN):
-            yield f"{file}: converted dates from the Julian calendar: {self._counts(converted)}."
+            yield f"{file}: converted dates from the Julian calendar: {self._listing(converted)}."
 
     def _count(self) -> None:
-        for columns in self._source.read(list(self._tallies)) if self._tallies else ():
-            for (position, tally), column in zip(self._tallies.items(), columns, strict=True):
+        for columns in self._source.read(list(self._counts)) if self._counts else ():
+            for (position, found), column in zip(self._counts.items(), columns, strict=True):
                 for leaf in _moments(column.values, self._names[position], 0):
                     self.all_modern &= within_years(leaf.values, MODERN.year, date.max.year)
-                    tally.ancient += _before(leaf.values, GREGORIAN_START).true_count
+                    found.ancient += _before(leaf.values, GREGORIAN_START).true_count
                     if self._fix and self._names[position] in self._listed:
                         treated = _before(leaf.values, self._fix.cutoff_date).true_count
-                        tally.treated += treated
-                        tally.in_map_keys |= leaf.is_map_key and treated > 0
+                        found.treated += treated
+                        found.in_map_keys |= leaf.is_map_key and treated > 0
 
     def _refuse_uncovered(self) -> None:
         uncovered = {
-            position: tally.ancient - tally.treated
-            for position, tally in self._tallies.items()
-            if tally.ancient > tally.treated
+            position: found.ancient - found.treated
+            for position, found in self._counts.items()
+            if found.ancient > found.treated
         }
         if not uncovered:
             return
@@ -176,7 +174,7 @@ class AncientDates:
             advice = "To null them, with each one kept in the audit table, give the entity this block:"
         raise DateFixNeededError(
             f"{self._source.name} holds dates before {GREGORIAN_START}, which break Spark readers: "
-            f"{self._counts(uncovered)}. {advice}",
+            f"{self._listing(uncovered)}. {advice}",
             self._fix_covering([self._names[position] for position in uncovered]),
         )
 
@@ -187,13 +185,13 @@ class AncientDates:
                 raise LoadError(
                     Code.CFG_DATE_FIX,
                     f"{file} does not say whether its dates before {GREGORIAN_START} are in the Julian or the "
-                    f'Gregorian calendar, so action: "KEEP" could land them days off: {self._counts(doubtful)}. '
+                    f'Gregorian calendar, so action: "KEEP" could land them days off: {self._listing(doubtful)}. '
                     'Use action: "NULL", or have the file written by Spark 2.4.6 or later.',
                 )
-        elif keyed := {position: tally.treated for position, tally in self._tallies.items() if tally.in_map_keys}:
+        elif keyed := {position: found.treated for position, found in self._counts.items() if found.in_map_keys}:
             raise LoadError(
                 Code.CFG_DATE_FIX,
-                f"{file} holds early dates as the keys of a map, which cannot be null: {self._counts(keyed)}. "
+                f"{file} holds early dates as the keys of a map, which cannot be null: {self._listing(keyed)}. "
                 'Use action: "KEEP".',
             )
 
@@ -208,16 +206,16 @@ class AncientDates:
 
     def _ancient_in(self, calendar: Calendar) -> dict[int, int]:
         return {
-            position: tally.ancient
-            for position, tally in self._tallies.items()
-            if tally.ancient and self._calendar(position) == calendar
+            position: found.ancient
+            for position, found in self._counts.items()
+            if found.ancient and self._calendar(position) == calendar
         }
 
     def _calendar(self, position: int) -> Calendar:
         footer = self._source.metadata
         return calendar_of(footer.metadata or {}, footer.created_by or "", is_int96=self._source.is_int96(position))
 
-    def _counts(self, counts: dict[int, int]) -> str:
+    def _listing(self, counts: dict[int, int]) -> str:
         return ", ".join(f"{count:,} in {self._names[position]}" for position, count in counts.items())
 
     def _record(self, leaf: _Leaf, nulled: pa.Array, calendar: Calendar) -> None:

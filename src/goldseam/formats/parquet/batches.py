@@ -14,18 +14,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
 from goldseam.engines.types import TIMESTAMP
+from goldseam.formats.base import unreadable
 from goldseam.formats.staging import check_values
 from goldseam.formats.values.arrow import Unfit, leaves, map_leaves
 from goldseam.formats.values.text import SECONDS_PER_DAY, civil_date, clock_text, date_text
 
+_BATCH_BYTES = 16 * 2**20
+_BATCH_ROWS = 65_536
 _DAY = SECONDS_PER_DAY * 10**9
 _MAX_MILLISECONDS = 2**63 // 1000 - 1
 
 
-def joined(milliseconds: pa.Array, wrapped_nanoseconds: pa.Array) -> tuple[pa.Array, pa.Array]:
+def _exact_int96(milliseconds: pa.Array, wrapped_nanoseconds: pa.Array) -> tuple[pa.Array, pa.Array]:
     """The timestamps to the microsecond, and the nanoseconds that each has beyond it."""
     coarse = milliseconds.view(pa.int64())
     rest = pc.subtract(wrapped_nanoseconds.view(pa.int64()), pc.multiply(coarse, 10**6))
@@ -40,7 +41,7 @@ def joined(milliseconds: pa.Array, wrapped_nanoseconds: pa.Array) -> tuple[pa.Ar
     return pa.array([pair[0] for pair in pairs], TIMESTAMP), pa.array([pair[1] for pair in pairs], pa.int64())
 
 
-def full_text(timestamps: pa.Array, nanoseconds: pa.Array) -> pa.Array:
+def _int96_text(timestamps: pa.Array, nanoseconds: pa.Array) -> pa.Array:
     def spell(ticks: int) -> str:
         days, rest = divmod(ticks, _DAY)
         return f"{date_text(*civil_date(days))} {clock_text(rest, 'ns')}+00"
@@ -64,10 +65,6 @@ def _signed(nanoseconds: int) -> int:
     return nanoseconds
 
 
-_BATCH_BYTES = 16 * 2**20
-_BATCH_ROWS = 65_536
-
-
 @dataclass(frozen=True)
 class Column:
     values: pa.Array
@@ -82,7 +79,7 @@ class Column:
         ):
             return None
         rests = iter(self.nanoseconds)
-        return map_leaves(values, lambda leaf: leaf if (rest := next(rests)) is None else full_text(leaf, rest))
+        return map_leaves(values, lambda leaf: leaf if (rest := next(rests)) is None else _int96_text(leaf, rest))
 
 
 class ParquetBatches:
@@ -125,7 +122,7 @@ class ParquetBatches:
 
         def join(leaf: pa.Array) -> pa.Array:
             twin = next(fine_leaves)
-            values, rest = (leaf, None) if leaf.type == twin.type else joined(leaf, twin)
+            values, rest = (leaf, None) if leaf.type == twin.type else _exact_int96(leaf, twin)
             nanoseconds.append(rest)
             return values
 
@@ -133,7 +130,7 @@ class ParquetBatches:
             return Column(map_leaves(coarse, join), nanoseconds)
         except Unfit as fault:
             title = self.schema.field(position).name
-            raise LoadError(Code.RAW_UNREADABLE, f"{self.name}: the column '{title}' {fault}.") from None
+            raise unreadable(f"{self.name}: the column '{title}'", str(fault)) from None
 
     def _arrays(self, positions: Sequence[int], int96_unit: str) -> Iterator[list[pa.Array]]:
         # By index, since names may repeat or hold dots.
@@ -161,7 +158,7 @@ class ParquetBatches:
         except (pa.ArrowException, OSError, UnicodeDecodeError) as cause:
             if isinstance(cause, MemoryError) or getattr(cause, "errno", None):
                 raise
-            raise LoadError(Code.RAW_UNREADABLE, f"{self.name} {_fault(start, cause)}.", str(cause)) from cause
+            raise unreadable(self.name, _fault(start, cause), str(cause)) from cause
 
 
 class ParquetFooter(ParquetBatches):

@@ -21,8 +21,8 @@ _LONGEST_FOOTER = 256 * 2**20
 
 
 def read(file: InputFile) -> ReadResult:
-    if reading := file.on_executors(_verified_by):
-        return reading
+    if result := file.on_executors(_read_on_executors):
+        return result
     if not file.local.stat().st_size:
         return ReadResult(None)
     source = ParquetBatches(file.name, file.local)
@@ -34,12 +34,14 @@ def read(file: InputFile) -> ReadResult:
         source.verify()
         part = _in_place(file, source)
     else:
-        part = _staged(file, source, dates)
+        with closing(dates):
+            batches = _batches(file, source, dates)
+            part = stage_batches(file.engine, file.scratch, file.name, batches, file.options.as_text)
     return ReadResult(part, dates.audit, tuple(dates.notes()))
 
 
-def _verified_by(file: InputFile, cluster: Cluster) -> ReadResult | None:
-    """A Parquet file ends with its footer, the footer's length, and four letters."""
+def _read_on_executors(file: InputFile, cluster: Cluster) -> ReadResult | None:
+    # A Parquet file ends with its footer, the footer's length, and four letters.
     length = int.from_bytes(file.tail(8)[:4], "little") + 8
     if length > _LONGEST_FOOTER:
         return None
@@ -82,11 +84,6 @@ def _is_ordinary(source: ParquetBatches, position: int) -> bool:
 def _in_place(file: InputFile, source: ParquetBatches) -> Part:
     scan = ParquetScan((ParquetFile(file.in_place()),), plain_schema(source.schema), with_row_number=True)
     return Part(file.name, tuple(source.schema.names), scan)
-
-
-def _staged(file: InputFile, source: ParquetBatches, dates: AncientDates) -> Part:
-    with closing(dates):
-        return stage_batches(file.engine, file.scratch, file.name, _batches(file, source, dates), file.options.as_text)
 
 
 def _batches(file: InputFile, source: ParquetBatches, dates: AncientDates) -> Iterator[pa.RecordBatch]:

@@ -21,7 +21,7 @@ class Unfit(Exception):
 
 
 def plain_values(array: pa.Array) -> pa.Array:
-    if fault := nesting_fault(array.type):
+    if fault := _nesting_fault(array.type):
         raise Unfit(fault)
     return map_leaves(array, _plain_leaf)
 
@@ -57,12 +57,12 @@ def leaves(array: pa.Array) -> list[pa.Array]:
     return found
 
 
-def nesting_fault(kind: pa.DataType) -> str | None:
+def _nesting_fault(kind: pa.DataType) -> str | None:
     if types.is_struct(kind):
         names = [field.name.casefold() for field in kind]
         if not names or not all(names) or len(set(names)) < len(names):
             return "has nested fields whose names are missing or differ only in case"
-    faults = (nesting_fault(kind.field(index).type) for index in range(kind.num_fields))
+    faults = (_nesting_fault(kind.field(index).type) for index in range(kind.num_fields))
     return next(filter(None, faults), None)
 
 
@@ -80,7 +80,7 @@ def _plain_leaf(array: pa.Array) -> pa.Array:
         return exact_text(array)
     if not is_moment(target):
         return array.cast(target)
-    if not within_years(array, 1, _LAST_YEAR):
+    if not within_years(array, last=_LAST_YEAR):
         raise Unfit(f"holds dates outside the years 1 to {_LAST_YEAR}, which some readers of Delta tables cannot take")
     try:
         return array.cast(target)

@@ -30,9 +30,8 @@ class RepeatedKeys(dict[str, Any]):
         self.pairs = pairs
 
 
-class TooDeep(ValueError):
-    def __init__(self) -> None:
-        super().__init__(TOO_DEEP)
+class PastLimit(ValueError):
+    """JSON that is too deep, too long or too wide. The text says which, and holds no values."""
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -52,7 +51,7 @@ def parse_json(document: str | bytes) -> Any:
     try:
         return DECODER.decode(text.removeprefix("\ufeff"))
     except RecursionError:
-        raise TooDeep from None
+        raise PastLimit(TOO_DEEP) from None
 
 
 def json_text(value: Any, depth: int = 0) -> str:
@@ -63,7 +62,7 @@ def json_text(value: Any, depth: int = 0) -> str:
         return "null"
     if isinstance(value, _NESTED):
         if depth >= MAX_DEPTH:
-            raise TooDeep
+            raise PastLimit(TOO_DEEP)
         if isinstance(value, _LISTS):
             return "[" + ",".join([json_text(item, depth + 1) for item in value]) + "]"
         pairs = value.pairs if isinstance(value, RepeatedKeys) else value.items()

@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from goldseam.engines.types import TIMESTAMP, type_name
 from goldseam.formats.values.arrow import NANOSECONDS, Unfit
-from goldseam.formats.values.json import TooDeep, json_text, value_text
+from goldseam.formats.values.json import PastLimit, json_text, value_text
 
 # Python's decimals declare no scale. A fixed one keeps the column's type from run to run; it is also Spark's choice.
-ANY_DECIMAL = pa.decimal128(38, 18)
+_ANY_DECIMAL = pa.decimal128(38, 18)
 
 _NONE = type(None)
 _TYPES = {
@@ -28,7 +28,7 @@ _TYPES = {
     bool: pa.bool_(),
     int: pa.int64(),
     float: pa.float64(),
-    Decimal: ANY_DECIMAL,
+    Decimal: _ANY_DECIMAL,
     date: pa.date32(),
     datetime: pa.timestamp("us"),
 }
@@ -75,7 +75,7 @@ def _text(value: Any) -> str:
         value = sorted(value, key=repr)
     try:
         return json_text(value) if isinstance(value, list | tuple | Mapping) else str(value_text(value))
-    except TooDeep as cause:
+    except PastLimit as cause:
         raise Unfit(f"holds a value whose {cause}") from None
 
 

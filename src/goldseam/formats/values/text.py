@@ -1,18 +1,18 @@
 """Typed Arrow values as text that keeps every digit: ISO for times, JSON for nested values, UTF-8 or hex for bytes."""
 
-import json
 import uuid
 from collections.abc import Callable, Iterator
 from datetime import MAXYEAR, MINYEAR, date, time
 from decimal import Decimal
 from itertools import islice
+from json.encoder import encode_basestring
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 EPOCH = date(1970, 1, 1).toordinal()
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 SECONDS_PER_DAY = 86_400
 
 _DAYS_IN_400_YEARS = 146_097
@@ -75,7 +75,7 @@ def date_text(year: int, month: int, day: int) -> str:
 
 def clock_text(ticks: int, unit: str) -> str:
     """A time of day, given in ticks since midnight."""
-    seconds, fraction = divmod(ticks, TICKS_PER_SECOND[unit])
+    seconds, fraction = divmod(ticks, _TICKS_PER_SECOND[unit])
     clock = time(seconds // 3600, seconds // 60 % 60, seconds % 60).isoformat()
     return clock + _seconds(fraction, unit)[1:]
 
@@ -84,7 +84,7 @@ def day_ticks(kind: pa.DataType) -> int:
     """How many of a date or timestamp type's stored units make a day."""
     if types.is_date32(kind):
         return 1
-    return SECONDS_PER_DAY * TICKS_PER_SECOND["ms" if types.is_date64(kind) else kind.unit]
+    return SECONDS_PER_DAY * _TICKS_PER_SECOND["ms" if types.is_date64(kind) else kind.unit]
 
 
 def ticks_of(array: pa.Array) -> pa.Array:
@@ -92,13 +92,8 @@ def ticks_of(array: pa.Array) -> pa.Array:
     return array.view(pa.int32()).cast(pa.int64()) if types.is_date32(array.type) else array.view(pa.int64())
 
 
-def in_common_era(array: pa.Array) -> bool:
-    """Whether Python and Arrow can spell every date or timestamp."""
-    return within_years(array, MINYEAR, MAXYEAR)
-
-
-def within_years(array: pa.Array, first: int, last: int) -> bool:
-    """Whether every date or timestamp lies in these years."""
+def within_years(array: pa.Array, first: int = MINYEAR, last: int = MAXYEAR) -> bool:
+    """Tells whether every date or timestamp lies in these years; by default, those that Python can spell."""
     low, high = pc.min_max(ticks_of(array)).as_py().values()
     per_day = day_ticks(array.type)
     return low is None or (civil_date(low // per_day)[0] >= first and civil_date(high // per_day)[0] <= last)
@@ -107,7 +102,7 @@ def within_years(array: pa.Array, first: int, last: int) -> bool:
 def _moments(array: pa.Array) -> pa.Array:
     kind = array.type
     is_timestamp = types.is_timestamp(kind)
-    if in_common_era(array):
+    if within_years(array):
         text = _without_spare_zeros((array.view(pa.timestamp(kind.unit)) if is_timestamp else array).cast(pa.string()))
     else:
 
@@ -124,7 +119,7 @@ def _without_spare_zeros(text: pa.Array) -> pa.Array:
 
 
 def _seconds(ticks: int, unit: str) -> str:
-    return f"{Decimal(ticks) / TICKS_PER_SECOND[unit]:f}"
+    return f"{Decimal(ticks) / _TICKS_PER_SECOND[unit]:f}"
 
 
 def _each(array: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
@@ -136,19 +131,14 @@ def _is_bytes(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
 def _json_texts(array: pa.Array) -> list[str | None]:
     array = decoded(array)
     kind = array.type
     if types.is_union(kind):
         return [_json_texts(pa.array([value.value]))[0] if value.is_valid else None for value in array]
     if types.is_struct(kind):
-        members = [
-            (_quoted(field.name), _json_texts(child)) for field, child in zip(kind, array.flatten(), strict=True)
-        ]
+        names = [encode_basestring(field.name) for field in kind]
+        members = list(zip(names, map(_json_texts, array.flatten()), strict=True))
         return [
             "{" + ",".join(f"{key}:{texts[row] or 'null'}" for key, texts in members) + "}" if valid else None
             for row, valid in enumerate(array.is_valid().to_pylist())
@@ -157,12 +147,12 @@ def _json_texts(array: pa.Array) -> list[str | None]:
         entries = map_entries(array)
         keys, items = entries.flatten().flatten()
         pairs = zip(exact_text(keys).to_pylist(), _json_texts(items), strict=True)
-        return _grouped(entries, (f"{_quoted(key)}:{item or 'null'}" for key, item in pairs), "{}")
+        return _grouped(entries, (f"{encode_basestring(key)}:{item or 'null'}" for key, item in pairs), "{}")
     if types.is_nested(kind):
         return _grouped(array, (item or "null" for item in _json_texts(array.flatten())), "[]")
     bare = any(test(kind) for test in (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean))
     return [
-        None if text is None else _NOT_FINITE.get(text, text) if bare else _quoted(text)
+        None if text is None else _NOT_FINITE.get(text, text) if bare else encode_basestring(text)
         for text in exact_text(array).to_pylist()
     ]
 

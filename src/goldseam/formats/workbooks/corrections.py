@@ -15,7 +15,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
 from io import BufferedReader, StringIO
-from typing import IO, Protocol
+from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZipFile
@@ -76,15 +77,17 @@ class Corrections:
         return self._negative_numbers[index] if is_there else None
 
 
-def xls_corrections(records: bytes, position: int) -> Corrections:
-    """Returns the corrections to an xls sheet. `position` counts worksheets alone, without charts and macros."""
+def xls_corrections(records: bytes, name: str, worksheets: list[str]) -> Corrections:
+    """Returns the corrections to an xls sheet. xlrd counts only `worksheets`, so a chart or a macro sheet has none."""
     corrections = Corrections()
+    if name not in worksheets:
+        return corrections
     # Texts are calamine's to read, so any code page will do. xlrd would print its warnings.
     with xlrd.open_workbook(
         file_contents=records, on_demand=True, ragged_rows=True, encoding_override="latin-1", logfile=StringIO()
     ) as book:
         corrections.is_1904 = bool(book.datemode)
-        sheet = book.sheet_by_index(position)
+        sheet = book.sheet_by_index(worksheets.index(name))
     for row in range(sheet.nrows):
         for column, (kind, value) in enumerate(zip(sheet.row_types(row), sheet.row_values(row), strict=True)):
             if kind == xlrd.XL_CELL_ERROR:
@@ -94,17 +97,20 @@ def xls_corrections(records: bytes, position: int) -> Corrections:
     return corrections
 
 
-def archive_corrections(archive: ZipFile, sheet: str, index: int) -> Corrections:
-    """Returns the corrections to a sheet of any workbook that is a zip archive."""
-    if "content.xml" in archive.namelist():
-        return _ods(archive, sheet)
-    return _xlsb(archive, index) if _book_part(archive).endswith(".bin") else _xlsx(archive, sheet)
-
-
-def _xlsx(archive: ZipFile, sheet: str) -> Corrections:
-    """Returns the corrections to a sheet of an xlsx or xlsm workbook."""
+def archive_corrections(path: Path, sheet: str, index: int) -> Corrections:
+    """Returns the corrections to a sheet of a workbook that is a zip archive: ods, xlsb, xlsx or xlsm."""
     corrections = Corrections()
-    book = _book_part(archive)
+    with ZipFile(path) as archive:
+        if "content.xml" in archive.namelist():
+            _parse(archive, "content.xml", _OdsCells(corrections, sheet))
+        elif (book := _book_part(archive)).endswith(".bin"):
+            _scan_xlsb(archive, book, index, corrections)
+        else:
+            _scan_xlsx(archive, book, sheet, corrections)
+    return corrections
+
+
+def _scan_xlsx(archive: ZipFile, book: str, sheet: str, corrections: Corrections) -> None:
     root = ElementTree.fromstring(archive.read(book))
     corrections.is_1904 = any(tag.get("date1904") in ("1", "true") for tag in root.iterfind("{*}workbookPr"))
     entry = {tag.get("name"): tag for tag in root.iterfind("{*}sheets/{*}sheet")}[sheet]
@@ -115,7 +121,6 @@ def _xlsx(archive: ZipFile, sheet: str) -> Corrections:
     if any(tag.get("fullCalcOnLoad") in ("1", "true") for tag in root.iterfind("{*}calcPr")):
         for zero in cells.zero_results or ():
             corrections.formula(*zero)
-    return corrections
 
 
 class _XlsxCells:
@@ -172,13 +177,6 @@ class _XlsxCells:
                 corrections.number(row, column, float(value))
 
 
-def _ods(archive: ZipFile, sheet: str) -> Corrections:
-    """Returns the corrections to a sheet of an OpenDocument workbook."""
-    corrections = Corrections()
-    _parse(archive, "content.xml", _OdsCells(corrections, sheet))
-    return corrections
-
-
 class _OdsCells:
     _CELLS = ("table:table-cell", "table:covered-table-cell")
 
@@ -223,15 +221,7 @@ def _after(previous: range, repeated: str | None) -> range:
     return range(previous.stop, previous.stop + max(int(repeated or 1), 1))
 
 
-class _Handler(Protocol):
-    text: list[str]
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None: ...
-
-    def end(self, tag: str) -> None: ...
-
-
-def _parse(archive: ZipFile, member: str, handler: _Handler) -> None:
+def _parse(archive: ZipFile, member: str, handler: _XlsxCells | _OdsCells) -> None:
     parser = expat.ParserCreate()
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = handler.start, handler.end
@@ -242,10 +232,9 @@ def _parse(archive: ZipFile, member: str, handler: _Handler) -> None:
     parser.Parse(b"", True)
 
 
-def _xlsb(archive: ZipFile, index: int) -> Corrections:
-    """Returns the corrections to an xlsb sheet, whose records are specified in [MS-XLSB]."""
-    corrections, relations, row = Corrections(), [], 0
-    book = _book_part(archive)
+def _scan_xlsb(archive: ZipFile, book: str, index: int, corrections: Corrections) -> None:
+    """Reads an xlsb sheet's records, which are specified in [MS-XLSB]."""
+    relations, row = [], 0
     for kind, body in _xlsb_records(archive, book):
         if kind == _Xlsb.PROPERTIES:
             corrections.is_1904 = bool(body[0] & 1)
@@ -256,7 +245,6 @@ def _xlsb(archive: ZipFile, index: int) -> Corrections:
             row = int.from_bytes(body[:4], "little")
         elif _Xlsb.SHORT_NUMBER <= kind <= _Xlsb.FORMULA_ERROR:
             _xlsb_cell(corrections, row, kind, body)
-    return corrections
 
 
 class _Xlsb(IntEnum):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -11,9 +11,8 @@ import pyarrow as pa
 from goldseam.codes.errors import LoadError
 from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
-from goldseam.config.names import normalize
 from goldseam.formats.base import InputFile, Part, ReadResult
-from goldseam.formats.csv.headers import TOTAL, count_known, find_header, is_names, stands_over_values
+from goldseam.formats.csv.headers import TOTAL, find_header, is_names, starts_with_a_header
 from goldseam.formats.csv.records import Record
 from goldseam.formats.staging import StagingWriter, check_width
 from goldseam.formats.values.decimal_hints import DecimalHints
@@ -25,28 +24,6 @@ _BATCH_CELLS = 100_000
 _TOTAL = re.compile(rf"\W*{TOTAL}\W*", re.IGNORECASE)
 
 
-class _FirstRows:
-    """A sheet's first rows."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        columns = sorted({column for row in rows for column in row.cells})
-        self._records = [
-            Record(line=row.place + 1, fields=[row.cells.get(column) for column in columns], text="") for row in rows
-        ]
-
-    def header_position(self, expected: Set[str]) -> int:
-        return find_header(self._records, expected)
-
-    def holds_names(self, position: int) -> bool:
-        return is_names(self._records[position])
-
-    def is_surely_a_header(self, position: int, names: Sequence[str]) -> bool:
-        """`names` alone does not say whether there is a header, and a row of data must not be taken for one."""
-        top, *rows = self._records[position:]
-        is_known = count_known(top, set(map(normalize, names))) * 2 >= len(names)
-        return is_known or (is_names(top) and stands_over_values(top, rows))
-
-
 def read(file: InputFile) -> ReadResult:
     if not file.local.stat().st_size:
         return ReadResult(None)
@@ -56,9 +33,8 @@ def read(file: InputFile) -> ReadResult:
     sheet = open_sheet(file.name, file.local, wanted)
     table = _Table(file, sheet, within)
     if wanted is None and sheet.others:
-        table.note(
-            f"read the sheet '{sheet.name}' and not {', '.join(map(repr, sheet.others))}. `read.sheet` picks one"
-        )
+        others = ", ".join(map(repr, sheet.others))
+        table.note(f"read the sheet '{sheet.name}' and not {others}. `read.sheet` picks one")
     part = table.staged()
     return ReadResult(part, notes=tuple(table.notes), ends_in_total=table.ends_in_total)
 
@@ -85,12 +61,12 @@ class _Table:
         hints = defaultdict[int, DecimalHints](DecimalHints)
         with StagingWriter(self._file.engine, self._file.scratch) as stage:
             for batch in _batches(_without_footer(body, self._options.skip_footer)):
-                columns = {column: _texts(batch, column) for column in {at for row in batch for at in row.cells}}
+                columns = {}
+                for column in {at for row in batch for at in row.cells}:
+                    columns[column] = pa.array([row.cells.get(column) for row in batch], pa.string())
+                    fractions = [row.cells[column] for row in batch if column in row.fractions]
+                    hints[column] |= DecimalHints.of(columns[column], fractions)
                 stage.add(len(batch), columns)
-                for column, texts in columns.items():
-                    hints[column] |= DecimalHints.seen(
-                        texts, [row.cells[column] for row in batch if column in row.numbers]
-                    )
                 first, last = first or batch[0], batch[-1]
         if first and last:
             self._note_faulty_cells(range(first.place, last.place + 1))
@@ -102,9 +78,8 @@ class _Table:
         names = self._options.names or tuple(header.cells.get(column, "") if header else "" for column in columns_read)
         scan = stage.scan(columns_read.stop)
         scan = replace(scan, schema=pa.schema(list(scan.schema)[columns_read.start :]))
-        return Part(
-            self._file.name, names, scan, decimal_hints={at - columns_read.start: seen for at, seen in hints.items()}
-        )
+        by_position = {column - columns_read.start: found for column, found in hints.items()}
+        return Part(self._file.name, names, scan, decimal_hints=by_position)
 
     def _split(self, sample: list[Row], rest: Iterator[Row]) -> tuple[Row | None, Iterator[Row]]:
         """The header, and the rows below it."""
@@ -112,17 +87,17 @@ class _Table:
             return None, chain(sample, rest)
         if self._options.header is not None:
             return self._declared_header(self._options.header, chain(sample, rest))
-        top, names = _FirstRows(sample), self._options.names
+        records, names = _as_records(sample), self._options.names
         expected = set() if names else self._file.options.expected_fields
-        position = 0 if self._within.rows.start else top.header_position(expected)
+        position = 0 if self._within.rows.start else find_header(records, expected)
         number = sample[position].place + 1
-        if names and not top.is_surely_a_header(position, names):
+        if names and not starts_with_a_header(records[position:], names):
             self.note(f"read as having no header. If it has one, set `read: {{header: {number}}}`")
             return None, chain(sample, rest)
         if position:
             titles = plural(position, "title row")
             self.note(f"passed over {titles} above the header in row {number}. `read.header` sets another row")
-        if names or not top.holds_names(position):
+        if names or not is_names(records[position]):
             self.note(f"row {number} was taken as the header. If it is data, set `read: {{header: false}}`")
         return sample[position], chain(sample[position + 1 :], rest)
 
@@ -159,6 +134,12 @@ class _Table:
                 self.note(f"{fate}: {len(inside):,}, the first in {cell_name(*min(inside))}")
 
 
+def _as_records(rows: Sequence[Row]) -> list[Record]:
+    """Returns rows as CSV records, so that the header is found by the same rules."""
+    columns = sorted({column for row in rows for column in row.cells})
+    return [Record(row.place + 1, "", [row.cells.get(column) for column in columns]) for row in rows]
+
+
 def _without_footer(rows: Iterable[Row], footer: int) -> Iterator[Row]:
     """The footer is counted up from the last row with a value, blank rows included."""
     held: deque[Row] = deque()
@@ -178,7 +159,3 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
             batch, cells = [], 0
     if batch:
         yield batch
-
-
-def _texts(rows: list[Row], column: int) -> pa.Array:
-    return pa.array([row.cells.get(column) for row in rows], pa.string())

@@ -27,6 +27,8 @@ from xlrd import XLRDError
 
 from goldseam.codes.errors import LoadError, suggestion
 from goldseam.codes.registry import Code
+from goldseam.formats.base import unreadable
+from goldseam.formats.encodings import GZIP
 from goldseam.formats.workbooks.corrections import MAX_CELLS, Corrections, archive_corrections, xls_corrections
 from goldseam.formats.workbooks.references import CellRange
 
@@ -59,7 +61,7 @@ class Row(NamedTuple):
     """Counted from 0."""
     cells: dict[int, str]
     """By column, without the empty ones."""
-    numbers: Collection[int] = ()
+    fractions: Collection[int] = ()
     """The columns whose cells hold numbers with a fraction."""
 
 
@@ -73,15 +75,19 @@ def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
             _check_archive(file, path)
             records = None
         else:
-            raise _unreadable(file, _what_else(start))
+            raise unreadable(file, _what_else(start))
         stream.seek(0)
         # From a stream, calamine goes by the content; from a path, by the extension.
         with CalamineWorkbook.from_filelike(stream) as workbook:
-            visible = _visible(workbook)
+            worksheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            visible = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
             name = _chosen(file, workbook.sheet_names, visible, wanted)
-            corrections = _corrections(path, records, workbook, name)
+            if records is None:
+                corrections = archive_corrections(path, name, workbook.sheet_names.index(name))
+            else:
+                corrections = xls_corrections(records, name, [sheet.name for sheet in worksheets])
             if corrections.cells > MAX_CELLS:
-                raise _unreadable(
+                raise unreadable(
                     file,
                     f"has a sheet '{name}' whose values spread over {corrections.cells:,} cells; the limit is "
                     f"{MAX_CELLS:,}. Look for a stray value far below or beside the table",
@@ -114,11 +120,11 @@ def _xls_records(file: str, path: Path) -> bytes:
     _check_size(file, path.stat().st_size)
     with olefile.OleFileIO(str(path)) as container:
         if container.exists("EncryptionInfo"):
-            raise _unreadable(file, _PROTECTED)
+            raise unreadable(file, _PROTECTED)
         for name in ("Workbook", "Book"):
             if container.exists(name):
                 return bytes(container.openstream(name).read())
-    raise _unreadable(file, "is an Office file, but not a workbook")
+    raise unreadable(file, "is an Office file, but not a workbook")
 
 
 def _check_archive(file: str, path: Path) -> None:
@@ -128,30 +134,14 @@ def _check_archive(file: str, path: Path) -> None:
         if any(member.flag_bits & 1 for member in archive.infolist()) or (
             manifest in archive.namelist() and b"encryption-data" in archive.read(manifest)
         ):
-            raise _unreadable(file, _PROTECTED)
+            raise unreadable(file, _PROTECTED)
         if not any(name.lower().startswith("xl") or name == "content.xml" for name in archive.namelist()):
-            raise _unreadable(file, "is a zip archive, but not a workbook")
+            raise unreadable(file, "is a zip archive, but not a workbook")
 
 
 def _check_size(file: str, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise _unreadable(file, f"unpacks to {size // 2**20:,} MB; the limit is {MAX_UNPACKED_BYTES // 2**20:,} MB")
-
-
-def _corrections(path: Path, records: bytes | None, workbook: CalamineWorkbook, name: str) -> Corrections:
-    if records is None:
-        with ZipFile(path) as archive:
-            return archive_corrections(archive, name, workbook.sheet_names.index(name))
-    worksheets = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    return xls_corrections(records, worksheets.index(name)) if name in worksheets else Corrections()
-
-
-def _visible(workbook: CalamineWorkbook) -> list[str]:
-    return [
-        sheet.name
-        for sheet in workbook.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
+        raise unreadable(file, f"unpacks to {size // 2**20:,} MB; the limit is {MAX_UNPACKED_BYTES // 2**20:,} MB")
 
 
 def _chosen(file: str, names: list[str], visible: list[str], wanted: str | None) -> str:
@@ -168,15 +158,11 @@ def _chosen(file: str, names: list[str], visible: list[str], wanted: str | None)
 
 def _what_else(start: bytes) -> str:
     text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if start.startswith(b"\x1f\x8b"):
+    if start.startswith(GZIP):
         return "is gzipped, and a workbook has to be delivered as it is"
     if text.startswith((b"<", b"MIME-Version")):
         return "is HTML or XML under a workbook's name. It has to be saved as xlsx or CSV"
     return "is not a workbook. If it is delimited text, give the entity `format: csv`"
-
-
-def _unreadable(file: str, fault: str, detail: str | None = None) -> LoadError:
-    return LoadError(Code.RAW_UNREADABLE, f"{file} {fault}.", detail)
 
 
 @contextmanager
@@ -184,13 +170,13 @@ def _named_faults(file: str) -> Iterator[None]:
     try:
         yield
     except PasswordError as cause:
-        raise _unreadable(file, _PROTECTED) from cause
+        raise unreadable(file, _PROTECTED) from cause
     except BaseException as cause:
         # A panic in calamine arrives as a BaseException whose class cannot be imported.
         is_panic = type(cause).__name__ == "PanicException"
         is_parsers_own = isinstance(cause, OSError) and cause.errno in (None, errno.EINVAL)
         if is_panic or is_parsers_own or isinstance(cause, _DAMAGE):
-            raise _unreadable(file, "is a workbook that is damaged or was cut short", repr(cause)) from cause
+            raise unreadable(file, "is a workbook that is damaged or was cut short", repr(cause)) from cause
         raise
 
 

@@ -3,14 +3,12 @@
 import importlib.util
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from datetime import MAXYEAR, MINYEAR
 from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import exc
 
 from goldseam.engines.types import TIMESTAMP, type_name
-from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit, is_moment
 from goldseam.formats.values.python import typed_array
 from goldseam.formats.values.text import within_years
@@ -20,7 +18,7 @@ from goldseam.sources.database.reader import Batches, Reader, ResultColumn
 from goldseam.sources.database.statements import Bound, Statement, bound_values, execute, selecting
 
 # The same text on every server. The time zone stays the server's, since the user's query may count on it.
-SESSION = (
+_SESSION = (
     "SELECT set_config('DateStyle', 'ISO', true), set_config('IntervalStyle', 'iso_8601', true), "
     "set_config('extra_float_digits', '3', true), set_config('bytea_output', 'hex', true)"
 )
@@ -38,6 +36,7 @@ _TYPES = {
     "timestamptz": TIMESTAMP,
 }
 _TEXT_TYPES = ("text", "varchar", "bpchar")
+_TYPE_NAMES = "SELECT oid::int8, CASE typcategory WHEN 'A' THEN 'array' ELSE typname END FROM pg_type WHERE oid = ANY("
 _NO_SUCH_OPERATOR = "42883"
 
 
@@ -46,9 +45,10 @@ class PostgresReader(Reader):
         native = self._native_batches()
         if native is None:
             yield from super().batches()
-        else:
-            with closing(native):
-                yield from self._in_bronze_types(native)
+            return
+        with closing(native):
+            yield self._batch([()] * len(self._columns))
+            yield from (self._batch(batch.columns) for batch in native)
 
     def _describe(self) -> list[ResultColumn]:
         try:
@@ -61,18 +61,11 @@ class PostgresReader(Reader):
             begin_reading(self._connection)
             self._statement = self._source_statement(typed_dates=False)
             described = self._description()
-        execute(self._connection, (SESSION,))
-        lookup = (
-            "SELECT oid::int8, CASE typcategory WHEN 'A' THEN 'array' ELSE typname END FROM pg_type WHERE oid = ANY("
-        )
+        execute(self._connection, (_SESSION,))
         oids = Bound("{" + ",".join(str(entry[1]) for entry in described) + "}")
-        names: dict[int, str] = dict(execute(self._connection, (lookup, oids, "::oid[])")).all())
+        names: dict[int, str] = dict(execute(self._connection, (_TYPE_NAMES, oids, "::oid[])")).all())
         self._source_types = [names[entry[1]] for entry in described]
-        textual = positions_of(self._entity.as_text, [entry[0] for entry in described])
-        return [
-            ResultColumn(entry[0], pa.string() if position in textual else _natural_type(names[entry[1]], entry))
-            for position, entry in enumerate(described)
-        ]
+        return [ResultColumn(entry[0], _natural_type(names[entry[1]], entry)) for entry in described]
 
     def _reference(self, position: int) -> str:
         return f"c{position}"
@@ -82,9 +75,6 @@ class PostgresReader(Reader):
         if source_type == "numeric":
             return pa.int64()
         return pa.string() if source_type in _TEXT_TYPES else _TYPES.get(source_type, pa.null())
-
-    def _selecting_all(self) -> Statement:
-        return self._selecting("*")
 
     def _selecting(self, columns: str) -> Statement:
         """Columns go by position, since their names may repeat."""
@@ -108,6 +98,8 @@ class PostgresReader(Reader):
         return f"{name}::text" if as_text else name
 
     def _array(self, column: ResultColumn, values: Sequence[Any]) -> pa.Array:
+        if isinstance(values, pa.Array):
+            return _parsed(values, column.type)
         if pa.types.is_decimal(column.type) or is_moment(column.type):
             return _parsed(typed_array(values, pa.string()), column.type)
         return super()._array(column, values)
@@ -117,22 +109,10 @@ class PostgresReader(Reader):
             return None
         from goldseam.sources.database.postgres_arrow import arrow_batches
 
-        batches = arrow_batches(self._connection, self._final_statement(native=True), SESSION)
+        batches = arrow_batches(self._connection, self._final_statement(native=True), _SESSION)
         if batches is None:
             self.notes.append("ADBC could not connect with this URL, so rows were read the slower way.")
         return batches
-
-    def _in_bronze_types(self, batches: Batches) -> Batches:
-        schema = pa.schema([(column.name, column.type) for column in self._columns])
-        yield pa.record_batch([pa.array([], field.type) for field in schema], schema=schema)
-        for batch in batches:
-            arrays = []
-            for field, array in zip(schema, batch.columns, strict=True):
-                try:
-                    arrays.append(_parsed(array, field.type))
-                except Unfit as fault:
-                    raise unfit_column(self.name, field.name, str(fault)) from None
-            yield pa.record_batch(arrays, schema=schema)
 
 
 def _natural_type(source_type: str, entry: Sequence[Any]) -> pa.DataType:
@@ -144,7 +124,7 @@ def _parsed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         parsed = array.cast(kind)
         # ADBC hands infinity over as a date that is merely far away.
-        if not is_moment(kind) or within_years(parsed, MINYEAR, MAXYEAR):
+        if not is_moment(kind) or within_years(parsed):
             return parsed
     if is_moment(kind):
         raise Unfit("holds infinity or dates outside the years 1 to 9999")

@@ -22,7 +22,7 @@ from goldseam.sources.database.statements import (
     Rows,
     Statement,
     execute,
-    query_statement,
+    query_pieces,
     quoted,
     selecting,
     table_statement,
@@ -64,7 +64,10 @@ class Reader:
     def open(self) -> list[str]:
         """The result's column names."""
         self._columns = self._describe()
-        return [column.name for column in self._columns]
+        names = [column.name for column in self._columns]
+        for position in positions_of(self._entity.as_text, names):
+            self._columns[position] = ResultColumn(names[position], pa.string())
+        return names
 
     def narrow(self, position: int, start: CursorValue) -> None:
         """Asks only for the rows whose cursor may be at or after `start`. The loader makes the exact cut."""
@@ -79,24 +82,22 @@ class Reader:
 
     def batches(self) -> Batches:
         """At least one batch, so that an empty result still has its types."""
-        textual = positions_of(self._entity.as_text, [column.name for column in self._columns])
         with self._running or execute(self._connection, self._final_statement(), stream=True) as result:
-            for values in _chunks(result, len(self._columns)):
-                arrays = []
-                for position, column in enumerate(self._columns):
-                    try:
-                        as_text = position in textual
-                        arrays.append(
-                            text_array(values[position]) if as_text else self._array(column, values[position])
-                        )
-                    except Unfit as fault:
-                        raise unfit_column(self.name, column.name, str(fault)) from None
-                yield pa.record_batch(arrays, [column.name for column in self._columns])
+            yield from map(self._batch, _chunks(result, len(self._columns)))
+
+    def _batch(self, chunk: Sequence[Sequence[Any]]) -> pa.RecordBatch:
+        arrays = []
+        for column, values in zip(self._columns, chunk, strict=True):
+            try:
+                arrays.append(self._array(column, values))
+            except Unfit as fault:
+                raise unfit_column(self.name, column.name, str(fault)) from None
+        return pa.record_batch(arrays, [column.name for column in self._columns])
 
     def _source_statement(self, *, typed_dates: bool) -> Statement:
         query, dialect = self._entity.query, self._connection.dialect
         if query:
-            return query_statement(query, dialect.name, self._day, typed=typed_dates)
+            return tuple(query_pieces(query, dialect.name, self._day, typed=typed_dates))
         return table_statement(self.name, dialect)
 
     def _describe(self) -> list[ResultColumn]:
@@ -116,14 +117,14 @@ class Reader:
         return f"q.{quoted(self._columns[position].name, self._connection.dialect)}"
 
     def _cursor_type(self, position: int, start: CursorValue) -> pa.DataType:
-        greatest = execute(self._connection, selecting(f"MAX({self._reference(position)})", self._statement)).scalar()
+        greatest = execute(self._connection, self._selecting(f"MAX({self._reference(position)})")).scalar()
         return pa.int64() if isinstance(greatest, int | Decimal) else typed_array([greatest]).type
 
     def _where(self, column: str, test: Statement) -> None:
-        self._statement = (*self._selecting_all(), " WHERE ", *test, f" OR {column} IS NULL")
+        self._statement = (*self._selecting("*"), " WHERE ", *test, f" OR {column} IS NULL")
 
-    def _selecting_all(self) -> Statement:
-        return selecting("*", self._statement)
+    def _selecting(self, columns: str) -> Statement:
+        return selecting(columns, self._statement)
 
     def _final_statement(self) -> Statement:
         return self._statement

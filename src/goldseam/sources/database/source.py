@@ -1,7 +1,6 @@
 """A table or a query of a database."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -63,6 +62,5 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
             position = cursor_position(self.name, self.entity.cursor, header)
             if least := cursor_value(start):
                 reader.narrow(position, least)
-        with closing(reader.batches()) as batches:
-            yield from (batch.rename_columns(header) for batch in batches)
+        yield from reader.batches()
         self.notes += reader.notes

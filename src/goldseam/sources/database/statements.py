@@ -42,12 +42,8 @@ def _tokens(dialect: str) -> re.Pattern[str]:
     )
 
 
-def query_statement(query: str, dialect: str, day: date, *, typed: bool = True) -> Statement:
-    """The user's query, with its dates bound. A bare `{date}` is a date if `typed`; any other form is text."""
-    return tuple(_pieces(query, dialect, day, typed))
-
-
-def _pieces(query: str, dialect: str, day: date, typed: bool) -> Iterator[str | Bound]:
+def query_pieces(query: str, dialect: str, day: date, *, typed: bool) -> Iterator[str | Bound]:
+    """Yields the user's query with its dates bound. A bare `{date}` is a date if `typed`; any other form is text."""
     ended = False
     for token in _tokens(dialect).finditer(query):
         text = token[0]

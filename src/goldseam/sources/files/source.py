@@ -1,6 +1,8 @@
 """The `files` source: which files a batch takes."""
 
 import hashlib
+import sys
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -16,16 +18,11 @@ from goldseam.formats.base import FormatOptions
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext, SourceFile
 from goldseam.sources.files.config import FilesConnection, FilesEntity
 from goldseam.sources.files.listing import Readiness, find
-from goldseam.sources.files.versions import (
-    digest_of,
-    looks_the_same,
-    planned_entry,
-    stamps_show_every_change,
-    storage_faults,
-    version_of,
-)
+from goldseam.sources.files.versions import looks_the_same, planned_entry, storage_faults, version_of
 from goldseam.storage.addresses import Cloud, parse
 from goldseam.storage.base import Entry, Folder
+
+_CLOCK_TICK = 0.02
 
 
 class FileSource(Source[FilesConnection, FilesEntity]):
@@ -96,7 +93,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
 
     def _if_new(self, entry: Entry, loaded: FileVersion | None) -> FileVersion | None:
         version = version_of(self._folder, entry)
-        if loaded and looks_the_same(version, loaded) and stamps_show_every_change(self._folder):
+        # Windows reports no time of last change, so there a file is hashed on every run.
+        if loaded and looks_the_same(version, loaded) and not (self._folder.is_local and sys.platform == "win32"):
             return None
         digest = self._digest(entry.path)
         return None if loaded and loaded.digest == digest else replace(version, digest=digest)
@@ -112,7 +110,12 @@ class FileSource(Source[FilesConnection, FilesEntity]):
 
     def _digest(self, name: str) -> str:
         with TemporaryDirectory(dir=self.context.scratch) as scratch:
-            return digest_of(self._folder.fetch([name], Path(scratch))[0])
+            [local] = self._folder.fetch([name], Path(scratch))
+            # A second write within one tick of the file system's clock would leave the same stamp.
+            if 0 <= (age := time.time() - local.stat().st_ctime) < _CLOCK_TICK:
+                time.sleep(_CLOCK_TICK - age)
+            with local.open("rb") as content:
+                return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def dataset_at(location: str) -> DatasetName:

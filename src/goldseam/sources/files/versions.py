@@ -1,21 +1,15 @@
 """Tells whether a file is still there, and whether it has changed."""
 
 import errno
-import hashlib
 import os
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from goldseam.batch import FileVersion
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.sources.base import SourceFile
 from goldseam.storage.base import Entry, Folder
-
-_CLOCK_TICK = 0.02
 
 
 def version_of(folder: Folder, entry: Entry) -> FileVersion:
@@ -31,19 +25,6 @@ def version_of(folder: Folder, entry: Entry) -> FileVersion:
 
 def looks_the_same(one: FileVersion, other: FileVersion) -> bool:
     return (one.size, one.modified) == (other.size, other.modified)
-
-
-def stamps_show_every_change(folder: Folder) -> bool:
-    """Windows reports no time of last change, so there a file is hashed on every run."""
-    return not (folder.is_local and sys.platform == "win32")
-
-
-def digest_of(local: Path) -> str:
-    # A second write within one tick of the file system's clock would leave the same stamp.
-    if 0 <= (age := time.time() - local.stat().st_ctime) < _CLOCK_TICK:
-        time.sleep(_CLOCK_TICK - age)
-    with local.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def planned_entry(folder: Folder, name: str) -> Entry:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import httpx
@@ -14,12 +15,13 @@ import httpx
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
+from goldseam.formats.base import unreadable
 from goldseam.formats.encodings import evident_encoding, guess_code_page, is_utf8
 from goldseam.formats.values.json import parse_json
 from goldseam.http import TRANSIENT_STATUSES, retry_after
 from goldseam.sources.rest.auth import Credentials
 from goldseam.sources.rest.config import RestConnection
-from goldseam.sources.rest.transport import Reply, Transport
+from goldseam.sources.rest.transport import Reply, send
 from goldseam.sources.rest.urls import followed, may_sign, shown
 
 MAX_WAIT = timedelta(minutes=2)
@@ -41,13 +43,14 @@ class Page:
 
 
 class Client:
-    def __init__(self, connection: RestConnection, first: httpx.URL, report: Callable[[str], None]) -> None:
-        self._credentials = Credentials(connection, first, self._post, self._refusal)
-        self._transport = Transport(connection.timeout)
-        self._report = report
+    """The requests of one batch, signed with the connection's credentials."""
 
-    def close(self) -> None:
-        self._transport.close()
+    def __init__(
+        self, http: httpx.Client, connection: RestConnection, first: httpx.URL, report: Callable[[str], None]
+    ) -> None:
+        self._credentials = Credentials(connection, first, self._post, self._refusal)
+        self._send = partial(send, http, connection.timeout)
+        self._report = report
 
     def get(self, url: httpx.URL, what: str, *, may_be_missing: bool = False) -> Page | None:
         """The page that messages call `what`. None if it is not found and `may_be_missing`."""
@@ -71,14 +74,14 @@ class Client:
         raise LoadError(Code.RAW_UNREACHABLE, f"{shown(url)} redirected more than {MAX_REDIRECTS} times.")
 
     def _signed_get(self, url: httpx.URL) -> Reply:
-        return self._patiently(lambda: self._transport.send(*self._credentials.sign(url)))
+        return self._with_waits(lambda: self._send(*self._credentials.sign(url), None))
 
     def _post(self, url: httpx.URL, headers: httpx.Headers, form: dict[str, str]) -> Reply:
-        return self._patiently(lambda: self._transport.send(url, headers, form))
+        return self._with_waits(lambda: self._send(url, headers, form))
 
-    def _patiently(self, send: Callable[[], Reply]) -> Reply:
+    def _with_waits(self, request: Callable[[], Reply]) -> Reply:
         """Waits out a rate limit here, since a retry of the task would start again from the first page."""
-        reply = send()
+        reply = request()
         for waits in range(MAX_WAITS):
             delay = _asked_wait(reply)
             if delay is None and reply.status == 429:
@@ -87,7 +90,7 @@ class Client:
                 break
             self._report(f"waiting {format_duration(delay)} for {shown(reply.url)}")
             time.sleep(delay.total_seconds())
-            reply = send()
+            reply = request()
         return reply
 
     def _refusal(self, reply: Reply, who: str) -> LoadError:
@@ -108,8 +111,7 @@ class Client:
         except (ValueError, LookupError) as cause:
             is_markup = reply.body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
             fault = "is HTML or XML, not JSON; perhaps a sign-in page" if is_markup else f"is not valid JSON: {cause}"
-            message = f"The reply from {shown(reply.url)} for {what} {fault}."
-            raise LoadError(Code.RAW_UNREADABLE, message, self._excerpt(reply)) from cause
+            raise unreadable(f"The reply from {shown(reply.url)} for {what}", fault, self._excerpt(reply)) from cause
 
     def _excerpt(self, reply: Reply) -> str:
         return self._credentials.redact(reply.body[:20_000].decode(errors="replace"))[:1000]

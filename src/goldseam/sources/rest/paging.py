@@ -10,7 +10,7 @@ import httpx
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.formats.base import FormatOptions
+from goldseam.formats.base import FormatOptions, unreadable
 from goldseam.formats.json.envelope import guess_envelope
 from goldseam.formats.json.paths import ABSENT, records_at, value_at
 from goldseam.formats.json.stream import JsonStream
@@ -19,7 +19,7 @@ from goldseam.sources.rest.client import Client, Page
 from goldseam.sources.rest.config import Paginate, RestEntity
 from goldseam.sources.rest.urls import followed, with_params
 
-ERROR_KEYS = {"error", "errors"}
+_ERROR_KEYS = {"error", "errors"}
 
 _HOLDERS = ("", "meta.", "pagination.", "paging.", "meta.pagination.", "response_metadata.", "page_info.", "pageInfo.")
 
@@ -28,18 +28,18 @@ def _anywhere(*names: str) -> tuple[str, ...]:
     return tuple(holder + name for name in names for holder in _HOLDERS)
 
 
-NEXT_CURSOR = _anywhere(
+_NEXT_CURSOR = _anywhere(
     "next_cursor", "nextCursor", "next_page_token", "nextPageToken", "next_token", "nextToken", "endCursor", "next"
 )
-NEXT_LINK = (
+_NEXT_LINK = (
     *("@odata.nextLink", "links.next.href", "links.next", "_links.next.href", "_links.next", "paging.next.link"),
     *_anywhere("next_link", "nextLink", "next_url", "nextUrl", "next_page_url", "next_page", "nextPage", "next"),
 )
-HAS_MORE = _anywhere("has_more", "hasMore", "has_next", "has_next_page", "hasNextPage")
-PAGE_COUNT = _anywhere("total_pages", "totalPages")
+_HAS_MORE = _anywhere("has_more", "hasMore", "has_next", "has_next_page", "hasNextPage")
+_PAGE_COUNT = _anywhere("total_pages", "totalPages")
 
 
-def first_value(document: Any, paths: Iterable[str]) -> tuple[str, Any] | None:
+def _first_value(document: Any, paths: Iterable[str]) -> tuple[str, Any] | None:
     """The first of the paths that leads to text, a number or a flag, with that value."""
     present = (path for path in paths if isinstance(document, dict) and _may_hold(document, path))
     found = ((path, value_at(document, path)) for path in present)
@@ -50,12 +50,11 @@ def _may_hold(document: dict[str, Any], path: str) -> bool:
     return path in document or path.partition(".")[0] in document
 
 
-def check_for_error(document: Any, what: str) -> None:
+def _check_for_error(document: Any, what: str) -> None:
     """Some APIs report a failure with status 200, and it must not pass for the last page."""
-    if isinstance(document, dict) and any(
-        document.get(key) not in (None, False, "", "0", [], {}) for key in ERROR_KEYS
-    ):
-        raise LoadError(Code.RAW_UNREADABLE, f"The reply for {what} reports an error in place of records.")
+    errors = [document.get(key) for key in _ERROR_KEYS] if isinstance(document, dict) else []
+    if any(error not in (None, False, "", "0", [], {}) for error in errors):
+        raise unreadable(f"The reply for {what}", "reports an error in place of records")
 
 
 class Pages:
@@ -97,7 +96,7 @@ class Pages:
         received: set[bytes] = set()
         may_be_missing = False
         while url is not None:
-            self._turn(paging, url, asked)
+            self._start_page(paging, url, asked)
             page = self._client.get(url, self._what, may_be_missing=may_be_missing)
             if page is None:
                 self.notes.append(f"Page {self._pages:,} was not found, which was taken for the end.")
@@ -110,11 +109,11 @@ class Pages:
             url = self._after_counted(paging, page, bool(records)) if counted else self._after_linked(paging, page)
             may_be_missing = counted and not paging.total and not _sign_of_more(page) and not _page_count(page)
 
-    def _turn(self, paging: Paginate, url: httpx.URL, asked: set[bytes]) -> None:
+    def _start_page(self, paging: Paginate, url: httpx.URL, asked: set[bytes]) -> None:
         if not _is_new(str(url), asked):
             raise self._repeats(paging, "cursor" if paging.type == "cursor" else "next link")
         if self._pages >= paging.max_pages:
-            raise self._unreadable(f"has more than {paging.max_pages:,} pages, which is `paginate.max_pages`")
+            raise unreadable(self._name, f"has more than {paging.max_pages:,} pages, which is `paginate.max_pages`")
         self._pages += 1
         self._report(f"reading page {self._pages:,}")
 
@@ -127,14 +126,14 @@ class Pages:
             self._envelope = set(document) if isinstance(document, dict) else set()
             self._records_path = self._records_path or self._guessed_path(page)
         path = self._records_path
-        if not path and isinstance(document, dict) and (self._paging or document.keys() <= ERROR_KEYS):
-            check_for_error(document, self._what)
+        if not path and isinstance(document, dict) and (self._paging or document.keys() <= _ERROR_KEYS):
+            _check_for_error(document, self._what)
             if document:
                 message = f"The reply for {self._what} is an object. Name its list of records with `records:`."
                 raise LoadError(Code.CFG_INVALID if self._pages == 1 else Code.RAW_UNREADABLE, message)
             return []
         if path and ((found := value_at(document, path)) is ABSENT or not found):
-            check_for_error(document, self._what)
+            _check_for_error(document, self._what)
             # Some APIs leave an empty list out.
             if self._pages > 1 and (not document or (isinstance(document, dict) and document.keys() <= self._envelope)):
                 return []
@@ -142,8 +141,8 @@ class Pages:
 
     def _guessed_path(self, page: Page) -> str | None:
         envelope = guess_envelope(JsonStream(self._what, StringIO(page.text)), self._options)
-        lists = [path for path in envelope.lists if path in page.document and path not in ERROR_KEYS]
-        path = None if envelope.path in ERROR_KEYS else envelope.path
+        lists = [path for path in envelope.lists if path in page.document and path not in _ERROR_KEYS]
+        path = None if envelope.path in _ERROR_KEYS else envelope.path
         # A page is never itself a record.
         if path is None and self._paging and len(lists) == 1:
             path = lists[0]
@@ -174,10 +173,12 @@ class Pages:
         short = self._total is not None and self._count < self._total
         if has_more and (short or self._total is None):
             if not has_records and paging.type == "offset":
-                raise self._unreadable("says that there are more records, but sends none")
+                raise unreadable(self._name, "says that there are more records, but sends none")
             return self._counted_address(paging)
         if short:
-            raise self._unreadable(f"ended after {self._count:,} of the {self._total:,} records that it announced")
+            raise unreadable(
+                self._name, f"ended after {self._count:,} of the {self._total:,} records that it announced"
+            )
         return None
 
     def _learn_total(self, paging: Paginate, page: Page) -> None:
@@ -201,7 +202,7 @@ class Pages:
     def _pointer(self, paging: Paginate, page: Page) -> str | None:
         """The next cursor or link."""
         if paging.next is None:
-            found = first_value(page.document, NEXT_CURSOR if paging.type == "cursor" else NEXT_LINK)
+            found = _first_value(page.document, _NEXT_CURSOR if paging.type == "cursor" else _NEXT_LINK)
             in_body = found[1] if found and isinstance(found[1], str) else None
             return (in_body or page.next_link) if paging.type == "cursor" else (page.next_link or in_body)
         value = value_at(page.document, paging.next)
@@ -215,7 +216,7 @@ class Pages:
         """A pointer that is looked for in the wrong place must not make the first page pass for the only one."""
         if has_more is False:
             return
-        usual = NEXT_CURSOR + NEXT_LINK
+        usual = _NEXT_CURSOR + _NEXT_LINK
         never_seen = self._pages == 1 and all(
             value_at(page.document, path) is ABSENT for path in ((paging.next,) if paging.next else usual)
         )
@@ -231,13 +232,10 @@ class Pages:
 
     def _repeats(self, paging: Paginate, what: str) -> LoadError:
         parameter = (
-            f" Does it take the parameter '{paging.param or paging.type}'?" if paging.type != "next_link" else ""
+            "" if paging.type == "next_link" else f" Does it take the parameter '{paging.param or paging.type}'?"
         )
         message = f"The reply for {self._what} repeats the {what} of an earlier page, so paging would never end."
         return LoadError(Code.RAW_UNREADABLE, message + parameter)
-
-    def _unreadable(self, fault: str) -> LoadError:
-        return LoadError(Code.RAW_UNREADABLE, f"{self._name} {fault}.")
 
 
 def _is_new(text: str, seen: set[bytes]) -> bool:
@@ -251,18 +249,18 @@ def _has_more(paging: Paginate, page: Page) -> bool | None:
     if paging.has_more:
         flag = value_at(page.document, paging.has_more)
     else:
-        _, flag = first_value(page.document, HAS_MORE) or ("", None)
+        _, flag = _first_value(page.document, _HAS_MORE) or ("", None)
     return {"true": True, "1": True, "false": False, "0": False}.get(str(flag).lower())
 
 
 def _page_count(page: Page) -> int | None:
-    _, number = first_value(page.document, PAGE_COUNT) or ("", None)
+    _, number = _first_value(page.document, _PAGE_COUNT) or ("", None)
     return int(number) if isinstance(number, str) and number.isdecimal() else None
 
 
 def _sign_of_more(page: Page) -> str | None:
     if page.next_link:
         return "a Link header to a next page"
-    flag = first_value(page.document, HAS_MORE)
-    found = flag or first_value(page.document, NEXT_CURSOR + NEXT_LINK)
+    flag = _first_value(page.document, _HAS_MORE)
+    found = flag or _first_value(page.document, _NEXT_CURSOR + _NEXT_LINK)
     return f"'{found[0]}' set" if found and found[1] is not False else None

@@ -1,9 +1,10 @@
 """One resource of an HTTP API."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import httpx
 
 from goldseam.config.templates import fill_date
 from goldseam.sources.base import DatasetName, JsonRecords, Plan, Source
@@ -23,7 +24,8 @@ class RestSource(Source[RestConnection, RestEntity]):
     def read(self, plan: Plan) -> Iterator[JsonRecords]:
         context, entity = self.context, self.entity
         first = first_address(self.connection.url, entity.path or "", entity.params, context.date, plan.cursor)
-        with closing(Client(self.connection, first, context.report)) as client:
+        with httpx.Client() as http:
+            client = Client(http, self.connection, first, context.report)
             pages = Pages(context, entity, client, first, self.name)
             yield JsonRecords(pages.records())
         self.notes += pages.notes

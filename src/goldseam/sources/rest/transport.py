@@ -1,5 +1,6 @@
 """One HTTP exchange, bounded in time and size."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ import httpx
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
+from goldseam.formats.base import unreadable
 from goldseam.http import TimedCall
 from goldseam.sources.rest.urls import shown
 
@@ -26,53 +28,42 @@ class Reply:
     """From the `Link` header."""
 
 
-class Transport:
-    def __init__(self, timeout: timedelta) -> None:
-        self._timeout = timeout
-        self._client = httpx.Client()
+def send(
+    http: httpx.Client, timeout: timedelta, url: httpx.URL, headers: httpx.Headers, form: dict[str, str] | None
+) -> Reply:
+    """Sends a GET, or a POST of `form`, and returns the whole reply within the time limit."""
+    seconds = timeout.total_seconds()
+    merged = httpx.Headers(_HEADERS)
+    merged.update(headers)
+    # Built by hand, so that the client adds no cookies: they would pass between the ports of a host.
+    request = httpx.Request(
+        "POST" if form else "GET",
+        url.copy_with(userinfo=b""),
+        headers=merged,
+        data=form,
+        extensions={"timeout": httpx.Timeout(seconds).as_dict()},
+    )
+    try:
+        return TimedCall(lambda: _exchange(http, request), seconds).result()
+    except (TimeoutError, httpx.TimeoutException) as cause:
+        message = f"{shown(url)} did not answer within {format_duration(timeout)}."
+        raise LoadError(Code.RAW_UNREACHABLE, message) from cause
+    except httpx.DecodingError as cause:
+        raise unreadable(shown(url), "sent a reply whose compression is broken") from cause
+    except httpx.LocalProtocolError:
+        raise LoadError(Code.CFG_INVALID, "A name or value in `headers` or `auth` is not valid in HTTP.") from None
+    except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as cause:
+        reason = str(cause) if isinstance(cause, httpx.NetworkError) else "the reply broke off or was not HTTP"
+        raise LoadError(Code.RAW_UNREACHABLE, f"{shown(url)} did not answer: {reason}.") from cause
 
-    def close(self) -> None:
-        self._client.close()
 
-    def send(self, url: httpx.URL, headers: httpx.Headers, form: dict[str, str] | None = None) -> Reply:
-        """Sends a GET, or a POST of `form`, and returns the whole reply within the time limit."""
-        seconds = self._timeout.total_seconds()
-        merged = httpx.Headers(_HEADERS)
-        merged.update(headers)
-        # Built by hand, so that the client adds no cookies: they would pass between the ports of a host.
-        request = httpx.Request(
-            "POST" if form else "GET",
-            url.copy_with(userinfo=b""),
-            headers=merged,
-            data=form,
-            extensions={"timeout": httpx.Timeout(seconds).as_dict()},
-        )
-        try:
-            return TimedCall(lambda: self._exchange(request), seconds).result()
-        except (TimeoutError, httpx.TimeoutException) as cause:
-            message = f"{shown(url)} did not answer within {format_duration(self._timeout)}."
-            raise LoadError(Code.RAW_UNREACHABLE, message) from cause
-        except httpx.DecodingError as cause:
-            raise LoadError(Code.RAW_UNREADABLE, f"{shown(url)} sent a reply whose compression is broken.") from cause
-        except httpx.LocalProtocolError:
-            raise LoadError(Code.CFG_INVALID, "A name or value in `headers` or `auth` is not valid in HTTP.") from None
-        except (httpx.TransportError, httpx.InvalidURL, UnicodeError) as cause:
-            reason = str(cause) if isinstance(cause, httpx.NetworkError) else "the reply broke off or was not HTTP"
-            raise LoadError(Code.RAW_UNREACHABLE, f"{shown(url)} did not answer: {reason}.") from cause
-
-    def _exchange(self, request: httpx.Request) -> Reply:
-        response = self._client.send(request, stream=True)
-        body = bytearray()
-        try:
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise LoadError(
-                        Code.RAW_UNREADABLE,
-                        f"{shown(request.url)} sent a reply of more than {MAX_REPLY_BYTES / 2**20:g} MB, which is the "
-                        "limit. Ask for smaller pages with `paginate`.",
-                    )
-        finally:
-            response.close()
-        links = (link for link in response.links.values() if "next" in link.get("rel", "").lower().split())
-        return Reply(request.url, response.status_code, response.headers, bytes(body), next(links, {}).get("url"))
+def _exchange(http: httpx.Client, request: httpx.Request) -> Reply:
+    body = bytearray()
+    with closing(http.send(request, stream=True)) as response:
+        for chunk in response.iter_bytes():
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                limit = f"more than {MAX_REPLY_BYTES / 2**20:g} MB, which is the limit"
+                raise unreadable(shown(request.url), f"sent a reply of {limit}. Ask for smaller pages with `paginate`")
+    links = (link for link in response.links.values() if "next" in link.get("rel", "").lower().split())
+    return Reply(request.url, response.status_code, response.headers, bytes(body), next(links, {}).get("url"))

@@ -11,7 +11,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
 from goldseam.config.templates import fill_date
 
-CURSOR = "{cursor}"
+_CURSOR = "{cursor}"
 
 
 def web_address(text: str, key: str) -> httpx.URL:
@@ -27,11 +27,11 @@ def first_address(base: str, path: str, params: Mapping[str, str], day: date, cu
     path, _, path_query = path.partition("?")
     if not re.match("https?://", path):
         path = f"{base.rstrip('/')}/{path.lstrip('/')}" if path else base
-    url = web_address(fill_date(path, day).replace(CURSOR, quote(cursor or "", safe="")), "path")
+    url = web_address(fill_date(path, day).replace(_CURSOR, quote(cursor or "", safe="")), "path")
     inherited = base_query if may_sign(home, url) else ""
     written = parse_qsl(fill_date(f"{inherited}&{path_query}", day), keep_blank_values=True)
     pairs = [pair for pair in written if pair[0] not in params] + [(k, fill_date(v, day)) for k, v in params.items()]
-    filled = [(name, value.replace(CURSOR, cursor or "")) for name, value in pairs if cursor or CURSOR not in value]
+    filled = [(name, value.replace(_CURSOR, cursor or "")) for name, value in pairs if cursor or _CURSOR not in value]
     return url.copy_with(query=urlencode(filled, quote_via=quote).encode() or None)
 
 
