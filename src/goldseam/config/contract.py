@@ -42,12 +42,12 @@ def _type(text: str) -> str:
 
 
 def silver_name(name: str) -> str:
-    """A contract column keeps its spelling where plain Delta and SQL can take it as it is."""
+    """Returns a contract column's name in silver: its own spelling, where plain Delta and SQL can take that."""
     return name if re.fullmatch(r"[^\W_]\w*", name) else normalize(name)
 
 
 def holders_of(source: str) -> set[str]:
-    """Every bronze column that a `from:` name could read: any of its dots may be the header's own."""
+    """Returns every bronze column that a `from:` name could read. Any of its dots may be the header's own."""
     steps = source.split(".")
     names = {normalize(".".join(steps[:length])) for length in range(1, len(steps) + 1)}
     return names | {name.removesuffix("_1") for name in names}
@@ -85,7 +85,7 @@ class Column(Spelling):
 
     @property
     def kind(self) -> str:
-        """The type without a decimal's digits."""
+        """Returns the type without a decimal's digits."""
         return self.type.partition("(")[0]
 
     @property
@@ -93,7 +93,7 @@ class Column(Spelling):
         return int(self.type[:-1].partition(",")[2]) if self.kind == "decimal" else 0
 
     def value_of(self, text: str) -> str | bool | Decimal | date:
-        """A rule's operand as a value of this column's type."""
+        """Parses a rule's operand as a value of this column's type."""
         try:
             if self.kind in NUMBERS and Decimal(text).is_finite():
                 return Decimal(text)
@@ -188,7 +188,7 @@ class Contract(Spelling):
         return column.model_copy(update=inherited)
 
     def resolved(self) -> "Contract":
-        """The same contract with nothing left implicit: silver names, inherited spelling, sources and write mode."""
+        """Returns the contract with nothing left implicit: silver names, inherited spelling, sources, write mode."""
         names = {normalize(name): silver_name(name) for name in self.columns}
         key = tuple(names[normalize(name)] for name in self.key)
         columns = {}
@@ -202,7 +202,7 @@ class Contract(Spelling):
         return self.model_copy(update={"columns": columns, "key": key, "order_by": order_by, "write": write})
 
     def sensitive_sources(self) -> set[str]:
-        """The bronze and quarantine columns that hold, or feed, a sensitive column's values."""
+        """Returns the bronze and quarantine columns that hold, or feed, a sensitive column's values."""
         columns = self.resolved().columns
         exposed = {name for name, column in columns.items() if column.sensitive}
         for name in reversed(columns):

@@ -14,7 +14,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def format_duration(duration: timedelta) -> str:
-    """The two largest units, such as `2d 4h`."""
+    """Writes a duration in its two largest units, such as `2d 4h`."""
     seconds = max(duration.total_seconds(), 0)
     if seconds < 10:
         return f"{round(seconds, 1):g}s"

@@ -74,12 +74,12 @@ class Entity(Batching, Attempts):
 
     @property
     def is_dated(self) -> bool:
-        """Whether the source can be asked for a past date."""
+        """Tells whether the source can be asked for a past date."""
         return any(map(has_date, self.templates.values()))
 
     @property
     def templates(self) -> dict[KeyPath, str]:
-        """The texts that ask the source for a date, by their place."""
+        """Returns the texts that may hold `{date}`, by the path of their key."""
         texts: dict[KeyPath, str] = {}
         for key in self.date_keys:
             value = getattr(self, key)

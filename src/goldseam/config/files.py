@@ -1,4 +1,4 @@
-"""One YAML file to one model, with every fault placed on its line."""
+"""Reads one YAML file into its model, and places every fault on its line."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class ConfigFile:
         return self.problem(at, f"${{{name}}} is not set. Set it in the environment or in .env.", level)
 
     def read(self, kind: type[D], content: bytes, variables: Mapping[str, str]) -> D | None:
-        """The file's model, or None with the reasons in `problems`."""
+        """Parses and validates the file. Returns its model, or None with the reasons in `problems`."""
         try:
             written = yaml_tree.parse(self.path, yaml_tree.decode(self.path, content), self.problems)
         except ConfigError as error:

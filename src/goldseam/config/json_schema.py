@@ -17,7 +17,7 @@ KINDS: dict[str, type[Document]] = {"project": Settings, "load": Load, "model": 
 
 class _ForEditors(GenerateJsonSchema):
     def default_schema(self, schema: Any) -> dict[str, Any]:
-        """Defaults are left out: Pydantic would spell a duration as `PT4H`, which the YAML does not take."""
+        """Leaves defaults out: Pydantic would spell a duration as `PT4H`, which the YAML does not take."""
         return self.generate_inner(schema["schema"])
 
     def model_schema(self, schema: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from itertools import count, groupby
 
 @lru_cache(maxsize=4096)
 def normalize(name: str) -> str:
-    """NFC, lower case, and one `_` for each run of anything but letters, their marks and digits."""
+    """Returns a name in NFC and lower case, with one `_` for each run of anything but letters, marks and digits."""
     text = unicodedata.normalize("NFC", unicodedata.normalize("NFC", name).lower())
     return "_".join("".join(run) for is_word, run in groupby(text, _is_word_character) if is_word)
 
@@ -19,7 +19,7 @@ def _is_word_character(character: str) -> bool:
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """Distinct bronze names for a header. A made-up name never takes one that the source really uses."""
+    """Returns distinct bronze names for a header. A made-up name never takes one that the source really uses."""
     wanted = [normalize(name) for name in header]
     taken = set(wanted)
     given: set[str] = set()

@@ -1,4 +1,4 @@
-"""What can be wrong with a project's files, and where."""
+"""The problems found in a project's files, each with its line and level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -42,7 +42,7 @@ class ProjectConfig:
     _derived: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def derived(self, work: Callable[["ProjectConfig"], T]) -> T:
-        """What follows from the config alone, worked out once. It is shared, so nobody may change it."""
+        """Returns the cached result of a function of the config alone. It is shared, so nobody may change it."""
         if work not in self._derived:
             self._derived[work] = work(self)
         found: T = self._derived[work]
@@ -70,9 +70,9 @@ class ProjectConfig:
         return [spec for spec in self.entities.values() if spec.lock == load_key]
 
     def writers(self) -> dict[str, EntitySpec | ModelSpec]:
-        """The entity or model behind each table, by `schema.table`."""
+        """Returns the entity or model behind each table, by `schema.table`."""
         return {table: spec for spec in self.specs.values() for table in spec.tables}
 
     def unset_under(self, *path: str) -> list[str]:
-        """The variables that are not set below a key of goldseam.yml, such as `("channels", "pager")`."""
+        """Returns the unset variables below a key of goldseam.yml, such as `("channels", "pager")`."""
         return [name for at, name in self.settings_file.unset if at[: len(path)] == path]

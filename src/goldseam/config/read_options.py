@@ -1,4 +1,4 @@
-"""How files are read."""
+"""The YAML keys that say how files are read: `read` and `parquet_date_fix`."""
 
 import codecs
 from datetime import date

@@ -1,4 +1,4 @@
-"""A project's folder to a `ProjectConfig`."""
+"""Reads a project's folder into a `ProjectConfig`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -36,7 +36,7 @@ def read_project(folder: Path, root: Path | None = None) -> ProjectConfig:
 
 
 def _with_located_files(settings: Settings, root: Path) -> Settings:
-    """A channel is used without its project, so it has to know its whole path."""
+    """Makes each file channel's path absolute, since a channel is used without its project."""
     files = {
         name: channel.model_copy(update={"path": locate(root, channel.path)})
         for name, channel in settings.channels.items()

@@ -1,4 +1,4 @@
-"""Which config values are secret, and how they are kept out of everything that is shown or stored."""
+"""Finds the secrets in the config, and masks them in everything that is shown or stored."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _SHORTEST = 4
 
 
 def is_secret(path: KeyPath) -> bool:
-    """Whether the value at `path`, in any project file, is a secret as a whole."""
+    """Tells whether the value at `path`, in any project file, is a secret as a whole."""
     names = [part for part in path if isinstance(part, str)]
     if not names or "contract" in names or "paginate" in names:
         return False

@@ -1,4 +1,4 @@
-"""goldseam.yml."""
+"""The project's settings: the keys of goldseam.yml."""
 
 import re
 from datetime import timedelta

@@ -14,7 +14,7 @@ from goldseam.config.source_kinds import Connection
 
 
 def locate(root: Path, location: str) -> str:
-    """A URL as it is; a path as an absolute one that starts at the project's folder."""
+    """Returns a URL as it is, and a path as an absolute one that starts at the project's folder."""
     return location.rstrip("/") if "://" in location else str((root / Path(location).expanduser()).resolve())
 
 
@@ -31,7 +31,7 @@ def inherit_attempts(*layers: Attempts) -> Attempts:
 
 
 def owner_of(roles: Roles, role: str) -> str | None:
-    """The holder of a role; the admin where it has none."""
+    """Returns the holder of a role, or the admin where it has none."""
     owner: str | None = getattr(roles, role)
     return owner or roles.admin
 
@@ -74,12 +74,12 @@ class EntitySpec(TableSpec):
 
     @property
     def expected_names(self) -> list[tuple[str, ...]]:
-        """For each column of the contract, the names under which the source may send it."""
+        """Returns, for each column of the contract, the names under which the source may send it."""
         return [tuple(column.sources) for column in self.contract.columns.values()] if self.contract else []
 
     @property
     def target(self) -> str:
-        """The table that its consumers read."""
+        """Returns the table that its consumers read."""
         return f"{'silver' if self.contract else 'bronze'}.{self.table}"
 
     @property

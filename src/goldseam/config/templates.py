@@ -1,4 +1,4 @@
-"""`{date}` and `{date:FORMAT}` in paths, queries and parameters."""
+"""Fills in and checks `{date}` and `{date:FORMAT}` in paths, queries and parameters."""
 
 import re
 from datetime import date
@@ -20,7 +20,7 @@ def fill_date(text: str, day: date) -> str:
 
 
 def date_format_fault(text: str) -> str | None:
-    """A form that `strftime` would copy as it stands gives every date the same name."""
+    """Returns a message if a `{date:FORMAT}` has no valid `strftime` codes, and so gives every date the same name."""
     for match in DATE.finditer(text):
         codes = set(re.findall(r"%[-#]?(.?)", match[1] or "%Y"))
         if not codes or not codes <= _STRFTIME_CODES:
@@ -29,6 +29,6 @@ def date_format_fault(text: str) -> str | None:
 
 
 def misspelt_date(text: str) -> str | None:
-    """Braces that are taken as they stand, but were probably meant to be `{date}`."""
+    """Returns the first braces that are taken as they stand, but were probably meant to be `{date}`."""
     found = _LIKE_DATE.search(DATE.sub("date", text))
     return found[0] if found else None

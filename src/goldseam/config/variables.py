@@ -1,4 +1,4 @@
-"""`${NAME}` and `${NAME:-default}`, from the environment or `.env`."""
+"""Fills in `${NAME}` and `${NAME:-default}`, from the environment or `.env`."""
 
 import io
 import os
@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
 def environment(folder: Path) -> dict[str, str]:
-    """The process's variables, over those of the folder's `.env`."""
+    """Returns the process's variables, and those of the folder's `.env` that it does not set."""
     file = folder / ".env"
     if not file.is_file():
         return dict(os.environ)

@@ -59,12 +59,12 @@ def decode(file: str, content: bytes) -> str:
 
 
 def parse(file: str, text: str, problems: list[Problem]) -> Any:
-    """The file's one document. Repeated keys are added to `problems`; broken syntax raises `ConfigError`."""
+    """Parses a file's one document. Repeated keys are added to `problems`; broken syntax raises `ConfigError`."""
     return _Builder(file, _events(file, text), problems).document()
 
 
 def _events(file: str, text: str) -> Iterator[Any]:
-    """From the C parser, which is many times quicker, or else from the Python one, which knows all of YAML 1.2."""
+    """Returns the events of the quick C parser, or else of the Python one, which knows all of YAML 1.2."""
     with suppress(YAMLError):
         return _shallow(YAML(typ="safe").parse(text))
     try:
@@ -74,7 +74,7 @@ def _events(file: str, text: str) -> Iterator[Any]:
 
 
 def _shallow(stream: Iterator[Any]) -> Iterator[Any]:
-    """The events up to the first that is too deep: parsers take quadratic time over deep nesting."""
+    """Returns the events up to the first that is too deep, since parsers take quadratic time over deep nesting."""
     taken, depth = [], 0
     for event in stream:
         taken.append(event)

@@ -1,4 +1,4 @@
-"""What the reader of a format is given, and what it gives back."""
+"""The records that a format's reader takes and returns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -73,7 +73,7 @@ class FormatOptions:
 
     @property
     def expected_fields(self) -> set[str]:
-        """Every expected name, normalized; of a dotted path, only the first step."""
+        """Returns every expected name, normalized. A dotted path gives only its first step."""
         return {normalize(name.partition(".")[0]) for names in self.expected for name in names}
 
 
@@ -94,7 +94,7 @@ class InputFile:
 
     @cached_property
     def local(self) -> Path:
-        """The file on this machine, fetched if it is in an object store."""
+        """Returns the file's path on this machine, fetching it if it is in an object store."""
         return self.folder.fetch([self.path], self.scratch)[0]
 
     def in_place(self) -> str:

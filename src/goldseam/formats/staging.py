@@ -1,4 +1,4 @@
-"""Rows that an engine cannot read where they are, streamed to Parquet in scratch space."""
+"""Streams rows that an engine cannot read where they are to Parquet in scratch space."""
 
 import tempfile
 from collections import Counter, defaultdict
@@ -182,7 +182,7 @@ class StagingWriter:
                 _retype(path, schema.get_field_index(name), pa.field(name, kind))
 
     def scan(self, width: int, declared: Mapping[int, pa.DataType] | None = None) -> ParquetScan:
-        """The rows written. A column that never had a value has its declared type, or else is text."""
+        """Returns a scan of the rows written. A column that never had a value has its declared type, or is text."""
         fields = [
             (_stored_name(position), self._current.get(_stored_name(position), (declared or {}).get(position)))
             for position in range(width)

@@ -121,7 +121,7 @@ class Source(ABC, Generic[C, E]):
 
     @property
     def name(self) -> str:
-        """What messages and `_source_file` call the rows."""
+        """Returns what messages and `_source_file` call the rows."""
         return self.context.spec.name
 
     def plan(self, position: Position) -> Plan:

@@ -176,7 +176,7 @@ class Cursor:
         return self.start is not None and value.kind is self.start.kind and value.rank < self.start.rank
 
     def _latest(self) -> CursorValue | None:
-        """A stray `n/a` among timestamps does not become the watermark: the stored kind wins, or else the commonest."""
+        """Returns the greatest value of the stored kind, or else of the commonest. So a stray `n/a` never wins."""
         stored = self._watermark
         if stored and stored.kind in self._greatest:
             return max(stored, self._greatest[stored.kind], key=lambda each: each.rank)
@@ -221,7 +221,7 @@ def _find(column: str, names: Sequence[str]) -> int | None:
 
 
 def _spelled_like(model: str, moment: datetime) -> str:
-    """An API is asked in the spelling that it uses itself. Leaving digits out only ever makes the moment earlier."""
+    """Writes a moment as `model` is written, since an API takes its own spelling. Lost digits only make it earlier."""
     iso = _ISO.fullmatch(model)
     if iso is None or iso[2] is None:
         return moment.date().isoformat()
@@ -230,7 +230,7 @@ def _spelled_like(model: str, moment: datetime) -> str:
 
 
 def _comparable(array: pa.Array) -> pa.Array:
-    """Numbers and moments as types that Python can hold; anything else as text."""
+    """Returns numbers and moments in types that Python can hold, and anything else as text."""
     array = decoded(array)
     kind = array.type
     if is_moment(kind) and within_years(array):

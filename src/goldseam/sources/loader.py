@@ -81,7 +81,7 @@ class Loader:
             require_unchanged(self._files[name])
 
     def _items(self, plan: Plan) -> Generator[Any, None, None]:
-        """Only the source's code runs inside this generator, so only its errors are given the source's codes."""
+        """Yields what the source gives. Only its code runs in here, so only its errors get a source's codes."""
         with _coded(self._name):
             result = self._source.read(plan)
             try:
@@ -146,7 +146,7 @@ class Loader:
 
 
 def _staging_kind(item: Any) -> type | None:
-    """Tells the ways of staging apart. None is that of dicts and Arrow batches."""
+    """Returns the class that decides how an item is staged. It is None for dicts and Arrow batches."""
     return type(item) if type(item) in (SourceFile, JsonRecords) else None
 
 

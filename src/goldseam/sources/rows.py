@@ -1,4 +1,4 @@
-"""The dicts that a source yields, gathered into typed Arrow batches."""
+"""Gathers the dicts that a source yields into typed Arrow batches."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any

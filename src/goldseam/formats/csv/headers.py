@@ -20,12 +20,12 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def is_value(cell: str | None) -> bool:
-    """A number, date or time, which a column's name seldom is."""
+    """Tells whether a cell is a number, date or time, which a column's name seldom is."""
     return bool(cell and len(cell) < 50 and _VALUE.fullmatch(cell))
 
 
 def find_header(records: Sequence[Record], expected: Set[str]) -> int:
-    """Its place among non-blank records. `expected` are the names that the contract reads."""
+    """Returns the header's index among non-blank records. `expected` are the names that the contract reads."""
     for place, record in enumerate(records[:_MOST_TITLES] if expected else ()):
         if count_known(record, expected) * 2 > len(expected) and not _is_remark(record):
             return place
@@ -40,7 +40,7 @@ def count_known(record: Record, expected: Set[str]) -> int:
 
 
 def fits(record: Record, header: Record) -> bool:
-    """Whether two records are equally wide, trailing delimiters aside."""
+    """Tells whether two records are equally wide, trailing delimiters aside."""
     shorter, longer = sorted((record.fields, header.fields), key=len)
     return len(shorter) == len(longer) or is_blank(longer[len(shorter) :])
 
@@ -53,7 +53,7 @@ def starts_with_a_header(records: Sequence[Record], names: Sequence[str]) -> boo
 
 
 def _stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
-    """Whether some column has a name at the top, and numbers or dates below."""
+    """Tells whether some column has a name at the top, and numbers or dates below."""
     for place, name in enumerate(header.fields):
         if name and not is_value(name):
             cells = [row.fields[place] for row in rows[:_FOLLOWERS] if place < len(row.fields) and row.fields[place]]
@@ -69,7 +69,7 @@ def is_names(record: Record) -> bool:
 
 
 def _by_shape(records: Sequence[Record], named_share: float) -> int | None:
-    """The first record of names that spans the rows below it, provided that all above it are titles."""
+    """Finds the first record of names that spans the rows below it, provided that all above it are titles."""
     for place, record in enumerate(records[:_MOST_TITLES]):
         rows = records[place + 1 : place + 1 + _FOLLOWERS]
         if _could_head(record, rows, named_share):
@@ -108,7 +108,7 @@ def _are_titles(above: Sequence[Record], header: Record, rows: Sequence[Record])
 
 
 def _is_remark(record: Record) -> bool:
-    """`# exported at noon`, or `Account:,12345`. A column may be called `#`, though, or `#id`."""
+    """Tells whether a record is a comment or a label, such as `Account:,12345`. But `#id` may name a column."""
     cells = _filled(record)
     is_comment = cells[0].startswith(("# ", "//")) and (len(cells) == 1 or _is_prose(record))
     is_label = cells[0].rstrip().endswith(":") and not all(cell.rstrip().endswith(":") for cell in cells[1:2])
@@ -116,7 +116,7 @@ def _is_remark(record: Record) -> bool:
 
 
 def _is_prose(record: Record) -> bool:
-    """A sentence that its commas have split."""
+    """Tells whether a record is a sentence that its commas have split."""
     later = _filled(record)[1:]
     return bool(later) and all(cell.startswith(" ") for cell in later)
 

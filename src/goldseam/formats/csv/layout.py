@@ -62,7 +62,7 @@ class Sniffer:
         return Split(delimiter, records, header, error)
 
     def best(self, usual: str) -> Split:
-        """`usual` is the format's own delimiter, which a file of one column is taken to have."""
+        """Splits at the likeliest delimiter. A file of one column is taken to have `usual`, its format's own."""
         text = "".join(self.lines[:_RECORDS])
         splits = [self.under(delimiter) for delimiter in _DELIMITERS if delimiter in text]
         tables = [split for split in splits if split.records and len(split.records[split.header].fields) > 1]
@@ -106,11 +106,11 @@ class CsvLayout:
 
     @property
     def has_plain_delimiter(self) -> bool:
-        """Whether other CSV readers can be trusted with it."""
+        """Tells whether other CSV readers can be trusted with the delimiter."""
         return len(self.delimiter.encode()) == 1 and self.delimiter not in " \0"
 
     def values(self, fields: Fields) -> Fields | None:
-        """A record's value for each column, or None if it is malformed."""
+        """Returns a record's value for each column, or None if it is malformed."""
         width = len(self.header)
         if len(fields) == width:
             return fields
@@ -156,7 +156,7 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
 
 
 def _opening(lines: Iterator[str], options: ReadOptions) -> tuple[list[str], Iterator[str], str | None]:
-    """The lines known to lie above the table, those that remain, and the delimiter that a `sep=` line states."""
+    """Returns the lines known to lie above the table, the rest, and the delimiter that a `sep=` line states."""
     first = next(lines, "")
     stated = _SEP_LINE.fullmatch(first)
     lines = chain([first], lines)
@@ -165,7 +165,7 @@ def _opening(lines: Iterator[str], options: ReadOptions) -> tuple[list[str], Ite
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
-    """Enough to hold some rows, however many blank lines come first, and ending outside quotes if it can."""
+    """Takes enough lines to hold some rows, however many blank ones come first, and ends outside quotes if it can."""
     head: list[str] = []
     length = quotes = filled = 0
     for line in lines:
@@ -191,7 +191,7 @@ def _sniffed(name: str, head: list[str], first_line: int, delimiter: str | None,
 def _sent_names(
     name: str, header: Record, rows: Sequence[Record], unseen: Iterator[bytes], delimiter: str, options: ReadOptions
 ) -> tuple[str, ...]:
-    """A delimiter at the end of the header adds no column, unless some row has a value there."""
+    """Returns the column names. A delimiter that ends the header adds none, unless some row has a value there."""
     sent = len(header.fields)
     as_wide = [row for row in rows if len(row.fields) == sent]
     used = _used_width(header.fields)
@@ -212,7 +212,7 @@ def _used_width(fields: Fields) -> int:
 
 
 def _padding(width: int, rows: Sequence[Record]) -> int:
-    """Only a habit of the whole file counts. In a lone row, a delimiter too many may have shifted the values."""
+    """Counts the empty fields that most rows end in. In a lone row, a spare delimiter may have shifted the values."""
     extras = Counter(
         len(row.fields) - width for row in rows if len(row.fields) > width and is_blank(row.fields[width:])
     )

@@ -76,7 +76,7 @@ def _is_regular(text: Utf8File, layout: CsvLayout) -> bool:
 
 
 def _has_adjacent_quoted_texts(text: Utf8File, layout: CsvLayout) -> bool:
-    """DuckDB reads `"a" "b"` as `a b`. A field that is a quoted space is harmless, and common."""
+    """Looks for `"a" "b"`, which DuckDB reads as `a b`. A field that is a quoted space is harmless, and common."""
     edge = re.escape(layout.delimiter.encode()) + rb"\r\n"
     adjacent = re.compile(rb'"(?:(?<=[^%b]") +"| +"[^%b])' % (edge, edge))
     return any(b'" ' in block and adjacent.search(block) for block in text.blocks(layout.start, layout.end))
@@ -91,7 +91,7 @@ def _has_trailing_delimiters(text: Utf8File, layout: CsvLayout) -> bool:
 
 
 def _all_have_width(text: Utf8File, layout: CsvLayout, width: int) -> bool:
-    """While it tells null from `""`, DuckDB drops surplus empty fields, so Arrow counts them beforehand."""
+    """Has Arrow count each row's fields. While it tells null from `""`, DuckDB drops surplus empty ones."""
     names = [str(place) for place in range(width)]
     with pa.OSFile(str(text.path)) as content:
         try:
@@ -109,7 +109,7 @@ def _all_have_width(text: Utf8File, layout: CsvLayout, width: int) -> bool:
 
 
 def _is_bare_table(text: Utf8File, layout: CsvLayout) -> bool:
-    """Whether there is nothing around the rows but a header of one line.
+    """Tells whether there is nothing around the rows but a header of one line.
 
     DuckDB takes the first line break for the file's line end even inside quotes, and may then find no rows at all.
     """
@@ -158,7 +158,7 @@ class _Blocks:
         return block
 
     def records_from(self, block: bytes, splitter: RecordSplitter) -> Iterator[Record]:
-        """Those of the block just taken, and of the following ones for as long as a quoted field runs over."""
+        """Yields the records of the block just taken, and of later ones for as long as a quoted field runs over."""
         waiting = deque(block.splitlines(keepends=True))
 
         def next_line() -> str:
@@ -173,7 +173,7 @@ class _Blocks:
 
 
 def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
-    """None unless every record is as wide as the table, with its quotes as RFC 4180 has them."""
+    """Parses a block with Arrow. Returns None unless every record has the table's width and RFC 4180's quotes."""
     if not layout.has_plain_delimiter or block.startswith(codecs.BOM_UTF8):
         return None
     edge = rf"\x{ord(layout.delimiter):02x}\r\n"
@@ -206,7 +206,7 @@ def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
 
 
 def _batches(records: Iterator[Record], layout: CsvLayout) -> Iterator[tuple[Fields, list[str | None]]]:
-    """The cells of many rows in one flat list, which spares the garbage collector, and each row's `_malformed`."""
+    """Yields many rows' cells in one flat list, which spares the garbage collector, and each row's `_malformed`."""
     nulls: Fields = [None] * len(layout.header)
     cells: Fields = []
     malformed: list[str | None] = []
@@ -243,7 +243,7 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> ReadResult | None:
 
 
 def _holds_for_the_whole_file(text: Utf8File, layout: CsvLayout, head_bytes: int) -> bool:
-    """Whether a delimiter at the end of each row adds a column depends on every row, so none may have one."""
+    """Tells whether the layout of a file's ends holds for all of it. A trailing delimiter's meaning needs every row."""
     sampled = layout.start + sum(len(row.text.encode()) for row in layout.first_rows)
     return (
         layout.has_plain_delimiter

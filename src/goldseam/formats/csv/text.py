@@ -48,7 +48,7 @@ class Utf8File:
         return _blocks(self.name, self.path, start, end)
 
     def lines(self) -> Iterator[str]:
-        """With their ends, which may be any mix of LF, CRLF and CR."""
+        """Yields the lines with their ends, which may be any mix of LF, CRLF and CR."""
         for block in self.blocks(self.start, self.size):
             yield from map(bytes.decode, block.splitlines(keepends=True))
 
@@ -92,7 +92,7 @@ def _copied(file: InputFile, blocks: Iterable[bytes]) -> Path:
 
 
 def _scanned(name: str, path: Path) -> Utf8File | None:
-    """One pass at about the speed of the disk. None where the file is not UTF-8."""
+    """Checks a file's encoding and quotes at about the speed of the disk. Returns None if it is not UTF-8."""
     quotes = pairs = spaces = returns = False
     for block in _blocks(name, path, 0, path.stat().st_size):
         if not is_utf8(block):
@@ -106,7 +106,7 @@ def _scanned(name: str, path: Path) -> Utf8File | None:
 
 
 def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:
-    """Whole lines, many at a time."""
+    """Yields a range of a file's bytes, in blocks of whole lines."""
     size = BLOCK_BYTES
     with path.open("rb", buffering=0) as content:
         while start < end:

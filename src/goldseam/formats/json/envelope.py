@@ -1,4 +1,4 @@
-"""Whether a JSON object with no `records` path is one record, or a wrapper around a list of them."""
+"""Guesses whether a JSON object with no `records` path is one record, or a wrapper around a list of them."""
 
 from dataclasses import dataclass, field
 
@@ -100,7 +100,7 @@ def _outline_list(stream: JsonStream, steps: tuple[str, ...], outline: _Outline)
 
 
 def _is_wrapped(found: _FoundList, outline: _Outline, entity: str) -> bool:
-    """Whether the list has a wrapper's usual name, or nothing stands beside it but counts and paging."""
+    """Tells whether a list has a wrapper's usual name, or nothing stands beside it but counts and paging."""
     if normalize(found.steps[-1]) in {*_LIST_NAMES, normalize(entity)}:
         return True
     beside = [*outline.others, *(other.steps for other in outline.lists if other is not found)]

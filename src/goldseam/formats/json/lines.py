@@ -30,7 +30,7 @@ def read(file: InputFile) -> ReadResult:
 
 
 def parse_lines(lines: list[bytes]) -> pa.RecordBatch:
-    """Runs on an executor. Any fault raises, and the driver then reads the file and names it."""
+    """Parses JSON Lines on an executor. Any fault raises, and the driver then reads the file and names it."""
     table = TextTable()
     for record in LineReader("").records(map(bytes.decode, lines), None):
         table.add(record)
@@ -66,7 +66,7 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> Part | None:
 
 
 def _starts_with_a_record(file: InputFile) -> bool:
-    """Then it is no document, and neither packed nor in UTF-16."""
+    """Tells whether the first line is a whole object, so that the file is no document, gzip or UTF-16."""
     first, line_end, _ = file.head().decode(errors="replace").lstrip(BLANK).partition("\n")
     first = first.rstrip("\r")
     return bool(line_end) and first.startswith("{") and "\r" not in first and is_whole(first)

@@ -61,7 +61,7 @@ def is_whole(line: str) -> bool:
 
 
 def _starts_with_a_long_value(file: TextFile) -> bool:
-    """Whether the first value is valid, and ends on a later line than it starts."""
+    """Tells whether the first value is valid, and ends on a later line than it starts."""
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         stream.peek()

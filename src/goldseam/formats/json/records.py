@@ -1,4 +1,4 @@
-"""JSON records as text columns, with every number as it was written."""
+"""Stages JSON records as text columns, with every number as it was written."""
 
 import re
 from collections import defaultdict

@@ -36,7 +36,7 @@ class JsonStream:
         return self._lines_before + self._buffer.count("\n", 0, self._at) + 1
 
     def peek(self) -> str:
-        """The next character that is not blank; nothing at the end."""
+        """Returns the next character that is not blank, or nothing at the end."""
         while True:
             if self._at < len(self._buffer) and (character := self._buffer[self._at]) not in _BLANKS:
                 return character

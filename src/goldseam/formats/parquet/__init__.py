@@ -1,1 +1,1 @@
-"""Parquet."""
+"""The Parquet format, and the treatment of its ancient dates."""

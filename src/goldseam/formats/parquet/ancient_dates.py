@@ -38,7 +38,10 @@ class Calendar(StrEnum):
 
 
 def calendar_of(metadata: Mapping[bytes, bytes], writer: str, *, is_int96: bool) -> Calendar:
-    """Spark changed calendars in 3.0, and for INT96 in 3.1. It has recorded its version only since 2.4.6."""
+    """Returns a file's calendar, by its footer.
+
+    Spark changed calendars in 3.0, and for INT96 in 3.1. It has recorded its version only since 2.4.6.
+    """
     if version := re.match(rb"(\d+)\.(\d+)", metadata.get(_SPARK + b"version", b"")):
         changed_in, marker = ((3, 1), b"legacyINT96") if is_int96 else ((3, 0), b"legacyDateTime")
         is_old = (int(version[1]), int(version[2])) < changed_in or _SPARK + marker in metadata
@@ -50,7 +53,7 @@ def calendar_of(metadata: Mapping[bytes, bytes], writer: str, *, is_int96: bool)
 
 
 def rebased(days: int) -> int:
-    """The day since 1970 whose Gregorian year, month and day are those that `days` has in the Julian calendar.
+    """Converts a day since 1970 from the Julian calendar to the Gregorian, keeping its year, month and day.
 
     As in Spark, a 29 February that only the Julian calendar has becomes 1 March.
     """
@@ -63,7 +66,7 @@ def rebased(days: int) -> int:
 
 @dataclass
 class _Counts:
-    """One column's values."""
+    """The numbers of ancient and of treated dates in one column."""
 
     ancient: int = 0
     treated: int = 0
@@ -242,7 +245,7 @@ def _moments(column: pa.Array, name: str, rows_before: int) -> Iterator[_Leaf]:
 
 
 def _descend(at: _Leaf) -> Iterator[_Leaf]:
-    """The dates and timestamps inside a column, each with the number of its row."""
+    """Yields the dates and timestamps inside a column, each with the number of its row."""
     values = decoded(at.values)
     kind = values.type
     if is_moment(kind):

@@ -27,7 +27,7 @@ _MAX_MILLISECONDS = 2**63 // 1000 - 1
 
 
 def _exact_int96(milliseconds: pa.Array, wrapped_nanoseconds: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The timestamps to the microsecond, and the nanoseconds that each has beyond it."""
+    """Returns INT96 timestamps to the microsecond, and the nanoseconds that each has beyond it."""
     coarse = milliseconds.view(pa.int64())
     rest = pc.subtract(wrapped_nanoseconds.view(pa.int64()), pc.multiply(coarse, 10**6))
     if (pc.max(coarse).as_py() or 0) <= _MAX_MILLISECONDS:
@@ -72,7 +72,7 @@ class Column:
     """For each of the values' leaves that is INT96, what lies beyond the microsecond."""
 
     def with_nanoseconds(self, values: pa.Array) -> pa.Array | None:
-        """`values`, which have this column's shape, with INT96 as text; None if microseconds hold them all."""
+        """Returns `values`, shaped like this column, with INT96 as text; or None if microseconds hold them all."""
         if not self.nanoseconds or not any(
             rest is not None and pc.max(rest.filter(leaf.is_valid())).as_py()
             for leaf, rest in zip(leaves(values), self.nanoseconds, strict=True)
@@ -100,7 +100,7 @@ class ParquetBatches:
             yield from map(self.metadata.row_group(group).column, self._stored[position])
 
     def read(self, positions: Sequence[int]) -> Iterator[list[Column]]:
-        """These columns, which are in the file's order, a batch at a time."""
+        """Yields these columns, which must be in the file's order, a batch at a time."""
         twice = [position for position in positions if self.is_int96(position)]
         second_reading = self._arrays(twice, "ns")
         for arrays in self._arrays(positions, "ms"):
@@ -169,7 +169,7 @@ class ParquetFooter(ParquetBatches):
 
 
 def leaf_types(kind: pa.DataType) -> list[pa.DataType]:
-    """The types of the columns in which Parquet stores a field."""
+    """Returns the types of the columns in which Parquet stores a field."""
     if isinstance(kind, pa.BaseExtensionType):
         return leaf_types(kind.storage_type)
     if pa.types.is_dictionary(kind):

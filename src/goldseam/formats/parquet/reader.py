@@ -72,7 +72,7 @@ def _reads_in_place(file: InputFile, source: ParquetBatches) -> bool:
 
 
 def _is_ordinary(source: ParquetBatches, position: int) -> bool:
-    """Nested columns are not: readers differ on the older ways to store lists."""
+    """Tells whether every engine reads a column alike. They differ on nested ones, such as lists in older layouts."""
     kind = source.schema.field(position).type
     return (
         (kind in _STRINGS or (kind == plain_type(kind) and not pa.types.is_nested(kind)))

@@ -1,4 +1,4 @@
-"""Arrow values in the plain types of `engines.types`, unchanged or not at all."""
+"""Converts Arrow values to the plain types of `engines.types`, and refuses any that would change."""
 
 from collections.abc import Callable
 
@@ -46,7 +46,7 @@ def map_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Ar
 
 
 def leaves(array: pa.Array) -> list[pa.Array]:
-    """The values inside a column's structs, lists and maps; the column itself if it is flat."""
+    """Returns the values inside a column's structs, lists and maps, or the column itself if it is flat."""
     found = []
 
     def note(leaf: pa.Array) -> pa.Array:

@@ -1,4 +1,4 @@
-"""What a dot means in a column that lands as text.
+"""Decimal hints: whether values such as `1.234` were numbers or text, in a column that lands as text.
 
 Workbooks and JSON know a number from text, and bronze does not. Where a contract says that a dot groups thousands,
 the text `1.234` is 1234 but the number 1.234 is not, so each delivery notes which of the two its columns held.
@@ -20,7 +20,7 @@ _INSIDE = (r"[:,\[]-?\d+\.\d+[,}\]eE]", rf"[:,\[]{LOOKALIKE}[,}}\]]", f'"{_AS_TE
 
 @dataclass(frozen=True)
 class DecimalHints:
-    """What some of a column's values show."""
+    """The kinds of value with a decimal point that a column held. `SentColumn` stores the same fields."""
 
     has_fractions: bool = False
     number_lookalikes: bool = False
@@ -28,13 +28,13 @@ class DecimalHints:
 
     @classmethod
     def of(cls, values: pa.Array, numbers: Sequence[str]) -> Self:
-        """`numbers` are those of the values that were sent as numbers and have a dot."""
+        """Returns the hints of a column's texts. `numbers` are those that were sent as numbers and have a point."""
         as_numbers = _count(pa.array(numbers, pa.string()), f"^{LOOKALIKE}$") if numbers else 0
         return cls(bool(numbers), as_numbers > 0, _count(values, f"^{_AS_TEXT}$") > as_numbers)
 
     @classmethod
     def of_nested(cls, values: pa.Array) -> Self:
-        """Among the members of nested values, which are compact JSON."""
+        """Returns the hints of the members of nested values, which are compact JSON."""
         nested = values.filter(pc.match_substring_regex(values, r"^[{\[]"))
         return cls(*(_count(nested, pattern) > 0 for pattern in _INSIDE)) if len(nested) else cls()
 

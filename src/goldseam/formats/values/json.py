@@ -1,4 +1,4 @@
-"""JSON text to Python values and back, with every number as it was written."""
+"""Parses and writes JSON, with every number as it was written."""
 
 import json
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ DECODER = json.JSONDecoder(
 
 
 def parse_json(document: str | bytes) -> Any:
-    """Numbers come back as `Number`, which is text. A failure is a `ValueError` whose text holds no values."""
+    """Parses JSON, with each number as a `Number`. A failure is a `ValueError` whose text holds no values."""
     text = document.decode(json.detect_encoding(document)) if isinstance(document, bytes) else document
     try:
         return DECODER.decode(text.removeprefix("\ufeff"))
@@ -55,7 +55,7 @@ def parse_json(document: str | bytes) -> Any:
 
 
 def json_text(value: Any, depth: int = 0) -> str:
-    """Compact JSON, with numbers as they were written and repeated keys kept."""
+    """Writes compact JSON, with numbers as they were written and repeated keys kept."""
     if isinstance(value, str):
         return value if isinstance(value, Number) else encode_basestring(value)
     if value is None:
@@ -73,7 +73,7 @@ def json_text(value: Any, depth: int = 0) -> str:
 
 
 def value_text(value: Any) -> str:
-    """A record's value as it lands."""
+    """Returns the text that a record's value lands as."""
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, _NESTED):

@@ -1,4 +1,4 @@
-"""A column of Python values as an Arrow array, unchanged or not at all.
+"""Converts a column of Python values to an Arrow array, and refuses any that would change.
 
 Arrow's own inference would cut 2.5 to 2 in an integer column, turn text into bytes, and give decimals another scale in
 every chunk.
@@ -35,7 +35,7 @@ _TYPES = {
 
 
 def plain_value(value: Any) -> Any:
-    """A value that Arrow has a type for, or else its text. The result is immutable, so it can be held for later."""
+    """Returns a value that Arrow has a type for, or else its text. The result is immutable, so it can be kept."""
     if type(value) in _TYPES:
         return value
     if isinstance(value, Enum):
@@ -80,7 +80,7 @@ def _text(value: Any) -> str:
 
 
 def typed_array(values: Sequence[Any], declared: pa.DataType | None = None) -> pa.Array:
-    """The values in the type that they have in Python, or in the one that the source declares if it holds them."""
+    """Returns an array of the values' own type, or of the one that the source declares if that holds them."""
     classes = set(map(type, values)) - {_NONE}
     if not classes <= _TYPES.keys():
         values = [value if type(value) is _Nanoseconds else plain_value(value) for value in values]

@@ -1,4 +1,4 @@
-"""Typed Arrow values as text that keeps every digit: ISO for times, JSON for nested values, UTF-8 or hex for bytes."""
+"""Writes typed Arrow values as exact text: ISO for times, JSON for nested values, UTF-8 or hex for bytes."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -51,7 +51,7 @@ def decoded(array: pa.Array) -> pa.Array:
 
 
 def map_entries(array: pa.Array) -> pa.Array:
-    """A map as a list of (key, value) structs, for which Arrow has more functions."""
+    """Returns a map as a list of (key, value) structs, for which Arrow has more functions."""
     return array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
 
 
@@ -63,7 +63,7 @@ def bytes_text(raw: bytes) -> str:
 
 
 def civil_date(days: int) -> tuple[int, int, int]:
-    """The Gregorian year, month and day of a count of days since 1970, however far away."""
+    """Returns the Gregorian year, month and day of a count of days since 1970, however far away."""
     cycles, ordinal = divmod(days + EPOCH - 1, _DAYS_IN_400_YEARS)
     day = date.fromordinal(ordinal + 1)
     return day.year + 400 * cycles, day.month, day.day
@@ -74,21 +74,21 @@ def date_text(year: int, month: int, day: int) -> str:
 
 
 def clock_text(ticks: int, unit: str) -> str:
-    """A time of day, given in ticks since midnight."""
+    """Writes a time of day that is given in ticks since midnight."""
     seconds, fraction = divmod(ticks, _TICKS_PER_SECOND[unit])
     clock = time(seconds // 3600, seconds // 60 % 60, seconds % 60).isoformat()
     return clock + _seconds(fraction, unit)[1:]
 
 
 def day_ticks(kind: pa.DataType) -> int:
-    """How many of a date or timestamp type's stored units make a day."""
+    """Returns how many of a date or timestamp type's stored units make a day."""
     if types.is_date32(kind):
         return 1
     return SECONDS_PER_DAY * _TICKS_PER_SECOND["ms" if types.is_date64(kind) else kind.unit]
 
 
 def ticks_of(array: pa.Array) -> pa.Array:
-    """Dates or timestamps as the integers that store them."""
+    """Returns dates or timestamps as the integers that store them."""
     return array.view(pa.int32()).cast(pa.int64()) if types.is_date32(array.type) else array.view(pa.int64())
 
 

@@ -48,7 +48,7 @@ class Corrections:
 
     @property
     def cells(self) -> int:
-        """The size of the rectangle around every value."""
+        """Returns the size of the rectangle around every value."""
         if not self.rows or not self.columns:
             return 0
         return (max(self.rows) - min(self.rows) + 1) * (max(self.columns) - min(self.columns) + 1)

@@ -82,7 +82,7 @@ class _Table:
         return Part(self._file.name, names, scan, decimal_hints=by_position)
 
     def _split(self, sample: list[Row], rest: Iterator[Row]) -> tuple[Row | None, Iterator[Row]]:
-        """The header, and the rows below it."""
+        """Returns the header, and the rows below it."""
         if self._options.header is False:
             return None, chain(sample, rest)
         if self._options.header is not None:
@@ -111,7 +111,7 @@ class _Table:
         return header, rows
 
     def _columns(self, header: Row | None, used: set[int]) -> range:
-        """The sheet's columns that make up the table."""
+        """Returns the sheet's columns that make up the table."""
         edge, names = self._within.columns.start, self._options.names
         first, stop = min(used, default=edge), max(used, default=edge - 1) + 1
         # Without a header, a column is known by its place, which must not shift when the first one is empty.
@@ -141,7 +141,7 @@ def _as_records(rows: Sequence[Row]) -> list[Record]:
 
 
 def _without_footer(rows: Iterable[Row], footer: int) -> Iterator[Row]:
-    """The footer is counted up from the last row with a value, blank rows included."""
+    """Drops the footer, which is counted up from the last row with a value, blank rows included."""
     held: deque[Row] = deque()
     for row in rows:
         held.append(row)

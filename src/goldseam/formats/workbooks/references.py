@@ -23,7 +23,7 @@ class CellRange:
 
 
 def parse_range(text: str) -> CellRange:
-    """A lone cell is the corner at which the table starts."""
+    """Parses `read.range`. A lone cell is the corner at which the table starts."""
     if match := _RANGE.fullmatch(text.strip()):
         sheet, left, top, right, bottom = match.groups()
         rows = range(int(top or 1) - 1, int(bottom) if bottom else _ALL.stop)

@@ -47,7 +47,7 @@ def _sqlite_path(url: URL) -> Path:
 
 
 def database_name(url: URL) -> str:
-    """What messages call the database. It holds no credentials."""
+    """Returns what messages call the database. It holds no credentials."""
     if url.get_backend_name() == "sqlite":
         return f"The SQLite file {Path(url.database or '').name}"
     place = f" at {url.host}{f':{url.port}' if url.port else ''}" if url.host else ""

@@ -85,7 +85,7 @@ def _sqlstate(error: BaseException, words: str) -> str:
 
 
 def _names_only(code: Code, sqlstate: str, words: str) -> bool:
-    """Whether the error is about the statement or the server. One about data may quote a row's value."""
+    """Tells whether an error is about the statement or the server. One about data may quote a row's value."""
     if sqlstate:
         return sqlstate.startswith(("42", "0A", "25", "28", "3D", "3F", "08", "40", "53", "55", "57"))
     return code in (Code.RAW_DENIED, Code.RAW_SCHEMA) or bool(_ABOUT_STATEMENT.search(words))

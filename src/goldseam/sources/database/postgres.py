@@ -77,14 +77,14 @@ class PostgresReader(Reader):
         return pa.string() if source_type in _TEXT_TYPES else _TYPES.get(source_type, pa.null())
 
     def _selecting(self, columns: str) -> Statement:
-        """Columns go by position, since their names may repeat."""
+        """Selects from the statement, with its columns named by position, since their own names may repeat."""
         return selecting(columns, self._statement, f"q({', '.join(map(self._reference, range(len(self._columns))))})")
 
     def _final_statement(self, *, native: bool = False) -> Statement:
         return self._selecting(", ".join(self._projected(position, native) for position in range(len(self._columns))))
 
     def _projected(self, position: int, native: bool) -> str:
-        """The server spells what Arrow has no type for, so that no driver gets to round it."""
+        """Returns a column's SQL. The server spells what Arrow has no type for, so that no driver rounds it."""
         name, source_type, kind = self._reference(position), self._source_types[position], self._columns[position].type
         if source_type in _TEXT_TYPES:
             return name

@@ -14,7 +14,7 @@ _DECLARED = {"int": "int8", "date": "date", "str": "unknown"}
 
 
 def arrow_batches(connection: Connection, statement: Statement, session: str) -> Batches | None:
-    """None if ADBC cannot sign in: it has its own libpq, which may lack a method that psycopg's has.
+    """Streams a statement's result. Returns None if ADBC's own libpq cannot sign in the way that psycopg's did.
 
     COPY takes no parameters, and without COPY the driver holds the whole result in memory. So each value is bound to
     a setting of the transaction, and the query reads it from there.
@@ -33,7 +33,7 @@ def arrow_batches(connection: Connection, statement: Statement, session: str) ->
 
 
 def _parameter_types(connection: Connection, statement: Statement) -> list[str]:
-    """The types that the server gives the bound values; text takes that of whatever it is compared with."""
+    """Returns the types that the server gives the bound values. Text takes that of whatever it is compared with."""
     declared = ", ".join(map(_declared_type, bound_values(statement)))
     execute(connection, (f"PREPARE goldseam({declared}) AS ", spelled(statement, "${}".format)))
     lookup = "SELECT format_type(unnest(parameter_types), -1) FROM pg_prepared_statements WHERE name = 'goldseam'"

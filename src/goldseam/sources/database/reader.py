@@ -1,4 +1,4 @@
-"""Reading a query's result from any database. PostgreSQL and SQLite refine it."""
+"""Reads a query's result from any database. PostgreSQL and SQLite refine it."""
 
 import math
 from collections.abc import Generator, Iterator, Sequence
@@ -45,7 +45,7 @@ class ResultColumn:
 
     @property
     def decimal(self) -> pa.DataType | None:
-        """The type that holds the column's decimals, if it declares one that Delta has."""
+        """Returns the type that holds the column's decimals, if it declares one that Delta has."""
         precision, scale = self.precision or 0, -1 if self.scale is None else self.scale
         return pa.decimal128(precision, scale) if 0 <= scale <= precision and 0 < precision <= 38 else None
 
@@ -62,7 +62,7 @@ class Reader:
         self._columns: list[ResultColumn] = []
 
     def open(self) -> list[str]:
-        """The result's column names."""
+        """Describes the result, and returns its column names."""
         self._columns = self._describe()
         names = [column.name for column in self._columns]
         for position in positions_of(self._entity.as_text, names):
@@ -81,7 +81,7 @@ class Reader:
             self._where(column, (f"{column} >= ", Bound(least)))
 
     def batches(self) -> Batches:
-        """At least one batch, so that an empty result still has its types."""
+        """Yields the rows. There is at least one batch, so that an empty result still has its types."""
         with self._running or execute(self._connection, self._final_statement(), stream=True) as result:
             yield from map(self._batch, _chunks(result, len(self._columns)))
 
@@ -101,7 +101,7 @@ class Reader:
         return table_statement(self.name, dialect)
 
     def _describe(self) -> list[ResultColumn]:
-        """A snapshot's query runs as written, since SQL Server allows neither WITH nor ORDER BY in a subquery."""
+        """Returns the columns. A snapshot's query runs as written: SQL Server has no WITH or ORDER BY in a subquery."""
         if self._entity.cursor:
             return [_described(entry) for entry in self._description()]
         self._running = execute(self._connection, self._statement, stream=True)
@@ -147,7 +147,7 @@ def _described(entry: Sequence[Any]) -> ResultColumn:
 
 
 def _least_value(kind: pa.DataType, start: CursorValue) -> int | date | None:
-    """A value of the column's own kind that is not above `start`, so that an index on the column can be used."""
+    """Returns a value of the column's own type that is not above `start`, so that an index on it can be used."""
     types = pa.types
     if start.kind is CursorType.NUMBER and (
         types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
@@ -164,7 +164,7 @@ def _least_value(kind: pa.DataType, start: CursorValue) -> int | date | None:
 
 
 def _chunks(result: Rows, width: int) -> Iterator[list[Sequence[Any]]]:
-    """Columns of values. Chunks grow towards a size in memory, whether rows hold a few numbers or whole documents."""
+    """Yields chunks of rows as columns. They grow towards a size in memory, however large the rows are."""
     yield [()] * width
     size = _FIRST_CHUNK_ROWS
     while rows := result.fetchmany(size):

@@ -1,4 +1,4 @@
-"""A table or a query of a database."""
+"""The `sql` source: a table or a query of a database."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""SQLite, where a column may hold values of any type whatever it declares."""
+"""Reads SQLite, where a column may hold values of any type whatever it declares."""
 
 import re
 
@@ -34,7 +34,7 @@ class SqliteReader(Reader):
         ]
 
     def _declarations(self) -> list[str]:
-        """The driver does not tell a result's declared types, but a view does. It lives outside the file."""
+        """Returns the declared types, which the driver does not tell but a view does. That lives outside the file."""
         execute(self._connection, ("CREATE TEMP VIEW _goldseam AS ", spelled(self._statement, lambda _: "NULL")))
         columns = execute(self._connection, ("SELECT name, upper(type) FROM pragma_table_info('_goldseam')",)).all()
         # In newer versions, a view also says BLOB of a column that declares nothing.
@@ -52,6 +52,6 @@ def _type(declared: str) -> pa.DataType:
 
 
 def _as_selected(name: str, names: list[str]) -> str:
-    """A subquery renames a repeated `id` to `id:1`."""
+    """Returns a column's name as the query gave it. A subquery renames a repeated `id` to `id:1`."""
     stem = re.sub(r":\d+$", "", name)
     return stem if stem.lower() in map(str.lower, names) else name

@@ -66,14 +66,14 @@ def query_pieces(query: str, dialect: str, day: date, *, typed: bool) -> Iterato
 
 
 def _typed_literal(kind: str | None, value: Bound, dialect: str) -> Statement:
-    """`DATE '…'` takes no parameter, but a cast does."""
+    """Returns a bound value in place of a literal. `DATE '…'` takes no parameter, but a cast does."""
     if kind is None or dialect in ("sqlite", "mysql", "mariadb"):
         return (value,)
     return ("CAST(", value, f" AS {kind})")
 
 
 def _name_part(template: str, day: date) -> str:
-    """A date in a name, such as `orders_{date:%Y%m}`, cannot be bound."""
+    """Fills in a date that is part of a name, such as `orders_{date:%Y%m}`, and so cannot be bound."""
     text = fill_date(template, day)
     if not re.fullmatch(r"[\w-]+", text) or "--" in text:
         raise LoadError(Code.CFG_INVALID, f"{template} is part of a name, so it may only give letters, digits and _.")
@@ -81,7 +81,7 @@ def _name_part(template: str, day: date) -> str:
 
 
 def table_statement(source_table: str, dialect: Dialect) -> Statement:
-    """Each part of the name is quoted as needed, or always if the user quoted it."""
+    """Selects a whole table. Each part of its name is quoted as needed, or always if the user quoted it."""
     parts = [
         _unescaped(dialect.identifier_preparer.quote(bare.strip()), dialect)
         if bare
@@ -96,7 +96,7 @@ def quoted(name: str, dialect: Dialect) -> str:
 
 
 def _unescaped(name: str, dialect: Dialect) -> str:
-    """SQLAlchemy doubles percent signs for some drivers; `execute` does that itself, and only if values are bound."""
+    """Undoes SQLAlchemy's doubling of percent signs. `execute` does that itself, and only if values are bound."""
     return name.replace("%%", "%") if "%%" in dialect.identifier_preparer.quote_identifier("%") else name
 
 
@@ -110,7 +110,7 @@ def bound_values(statement: Statement) -> list[Any]:
 
 
 def spelled(statement: Statement, placeholder: Callable[[int], str]) -> str:
-    """The statement's text, given what stands for each bound value, counted from 1."""
+    """Returns the statement's text, given what stands for each bound value, counted from 1."""
     numbers = count(1)
     return "".join(placeholder(next(numbers)) if isinstance(piece, Bound) else piece for piece in statement)
 

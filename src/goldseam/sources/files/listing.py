@@ -22,7 +22,7 @@ _HOUSEKEEPING = {"thumbs.db", "desktop.ini", "__macosx", "_temporary", "_delta_l
 
 
 def find(folder: Folder, pattern: str) -> list[Entry]:
-    """In order of name. A path that exists as it is written is not taken for a glob; a folder gives all its files."""
+    """Returns the files that a path, folder or glob names, by name. A path that exists as written is no glob."""
     pattern = posixpath.normpath(pattern.replace("\\", "/"))
     found = [] if "*" in pattern or "?" in pattern else _literal(folder, pattern)
     if not found and _WILDCARD.search(pattern):
@@ -71,13 +71,13 @@ def _fits(name: str, step: str, *, is_folder: bool) -> bool:
 
 
 def _is_not_data(name: str, *, is_folder: bool) -> bool:
-    """Hidden, half-written and lock files, and markers such as `_SUCCESS`."""
+    """Tells whether a name is that of a hidden, half-written or lock file, or of a marker such as `_SUCCESS`."""
     is_marker = name.startswith("_") and not is_folder and not format_by_extension(name)
     return is_marker or name.startswith(_HIDDEN) or name.lower().endswith(_UNFINISHED) or name.lower() in _HOUSEKEEPING
 
 
 def _natural(path: str) -> tuple[list[str], str]:
-    """`part-2` comes before `part-10`."""
+    """Returns a sort key by which `part-2` comes before `part-10`."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), path).split("/"), path
 
 
@@ -92,14 +92,14 @@ class Readiness:
         self._exists = cache(lambda path: folder.entry(path) is not None)
 
     def is_marker(self, path: str) -> bool:
-        """Whether this is the marker of any date or file, which a wide glob would otherwise take for data."""
+        """Tells whether a path is the marker of any date or file, which a wide glob would otherwise take for data."""
         if not self._marker:
             return False
         pieces = _OF_FILE.split(DATE.sub("{file}", self._marker))
         return re.fullmatch("(?:.*/)?" + ".+".join(map(re.escape, pieces)), path) is not None
 
     def obstacle(self, entry: Entry) -> str | None:
-        """Why a file cannot be taken yet, as a sentence."""
+        """Returns a sentence that says why a file cannot be taken yet, or None if it is ready."""
         places = self._marker_places(entry.path)
         if places and not any(map(self._exists, places)):
             return f"{entry.path} is not ready: its marker {' or '.join(places)} is missing."

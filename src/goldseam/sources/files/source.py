@@ -63,7 +63,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
 
     @classmethod
     def dataset(cls, connection: FilesConnection, entity: FilesEntity, name: str, root: Path) -> DatasetName:
-        """A path keeps its `{date}` and globs, so that every day's delivery is one dataset."""
+        """Names the files by their path. It keeps `{date}` and globs, so that every day's delivery is one dataset."""
         base = dataset_at(locate(root, connection.root))
         return base._replace(name=f"{base.name.rstrip('/')}/{entity.path}" if base.name else entity.path or "")
 

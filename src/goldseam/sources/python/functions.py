@@ -52,7 +52,7 @@ def is_in_project(root: Path, top_module: str) -> bool:
 
 
 def _shadowing(root: Path, wanted: str) -> set[str]:
-    """Modules that the process, perhaps a notebook, has imported already and that the project should supply."""
+    """Returns the modules that the project should supply, but that the process, perhaps a notebook, has imported."""
     names = {path.stem for path in root.iterdir() if is_in_project(root, path.stem)} & sys.modules.keys()
     return {name for name in names if name == wanted or _lies_in(root, getattr(sys.modules[name], "__spec__", None))}
 
@@ -62,7 +62,7 @@ def _forget(top_modules: set[str]) -> dict[str, ModuleType]:
 
 
 def _lies_in(root: Path, spec: ModuleSpec | None) -> bool:
-    """Whether a module is where its name puts it below `root`. One in the project's `.venv` is not."""
+    """Tells whether a module is where its name puts it below `root`. One in the project's `.venv` is not."""
     if spec is None:
         return False
     places = spec.submodule_search_locations or [os.path.splitext(spec.origin or "")[0]]
@@ -85,7 +85,7 @@ class _ProjectFinder:
 
 
 class _UncachedLoader(SourceFileLoader):
-    """Cached bytecode passes for current after an edit that keeps the file's size and falls in the same second."""
+    """A loader that ignores bytecode, which passes for current after an edit of the same size in the same second."""
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
@@ -124,7 +124,7 @@ def import_function(module_name: str, name: str) -> Callable[..., Any]:
 def arguments_for(
     function: Callable[..., Any], reference: str, day: date, texts: Mapping[str, str | None]
 ) -> dict[str, Any]:
-    """Those of the date and the `texts` that the function accepts, in the types that it asks for."""
+    """Returns the date and the `texts` that the function accepts, in the types that it asks for."""
     signature = _signature(function)
     named = {name: parameter for name, parameter in signature.parameters.items() if parameter.kind in _BY_NAME}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
@@ -163,7 +163,7 @@ def _wanted_type(parameter: inspect.Parameter) -> Any:
 
 
 def _as_written(text: str) -> Any:
-    """Numbers and booleans as such, where writing them again gives the same text: `007` and `1.10` stay text."""
+    """Parses a number or a boolean, if writing it again gives the same text: `007` and `1.10` stay text."""
     if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", text):
         return int(text)
     if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text:

@@ -1,4 +1,4 @@
-"""What proves who we are to an API, and keeping it from every other host."""
+"""An API's credentials: signs requests with them, and keeps them from every other host."""
 
 import base64
 import time
@@ -46,7 +46,7 @@ class Credentials:
             place[auth.param or auth.header or "X-API-Key"] = (auth.key or "").strip()
 
     def sign(self, url: httpx.URL) -> tuple[httpx.URL, httpx.Headers]:
-        """The address and headers to send. Another origin gets no credentials, even if the API's link echoes them."""
+        """Returns the address and headers to send. Another origin gets no credentials, even if a link echoes them."""
         if not may_sign(self.home, url):
             own = set(self._params.values()) - {""} if url != self._first else set()
             echoed = [name for name, value in url.params.multi_items() if value in own]
@@ -65,7 +65,7 @@ class Credentials:
         return self._tokens is not None
 
     def redact(self, text: str) -> str:
-        """Also masks what the project's config does not hold: issued tokens and encoded passwords."""
+        """Masks credentials, also those that the config does not hold: issued tokens and encoded passwords."""
         words = [value.strip().rpartition(" ")[2] for value in self._headers.values()]
         return Redactor([*words, *self._params.values(), *(self._tokens.secrets if self._tokens else ())])(text)
 

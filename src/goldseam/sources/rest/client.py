@@ -1,4 +1,4 @@
-"""Getting one JSON document from an API: signing, redirects, waiting when told to, and naming what went wrong."""
+"""Fetches one JSON document from an API: signs, follows redirects, waits when told to, and names failures."""
 
 import codecs
 import re
@@ -53,7 +53,7 @@ class Client:
         self._report = report
 
     def get(self, url: httpx.URL, what: str, *, may_be_missing: bool = False) -> Page | None:
-        """The page that messages call `what`. None if it is not found and `may_be_missing`."""
+        """Fetches the page that messages call `what`. Returns None if it is not found and `may_be_missing`."""
         reply = self._following_redirects(url)
         if reply.status == 404 and may_be_missing:
             return None

@@ -40,7 +40,7 @@ _PAGE_COUNT = _anywhere("total_pages", "totalPages")
 
 
 def _first_value(document: Any, paths: Iterable[str]) -> tuple[str, Any] | None:
-    """The first of the paths that leads to text, a number or a flag, with that value."""
+    """Returns the first of the paths that leads to text, a number or a flag, with that value."""
     present = (path for path in paths if isinstance(document, dict) and _may_hold(document, path))
     found = ((path, value_at(document, path)) for path in present)
     return next(((path, value) for path, value in found if isinstance(value, str | bool) and value != ""), None)
@@ -51,7 +51,7 @@ def _may_hold(document: dict[str, Any], path: str) -> bool:
 
 
 def _check_for_error(document: Any, what: str) -> None:
-    """Some APIs report a failure with status 200, and it must not pass for the last page."""
+    """Raises if a reply reports an error. Some APIs do so with status 200, which must not pass for the last page."""
     errors = [document.get(key) for key in _ERROR_KEYS] if isinstance(document, dict) else []
     if any(error not in (None, False, "", "0", [], {}) for error in errors):
         raise unreadable(f"The reply for {what}", "reports an error in place of records")
@@ -153,7 +153,7 @@ class Pages:
         return path
 
     def _counted_address(self, paging: Paginate) -> httpx.URL:
-        """An offset moves by what came, not by what was asked for."""
+        """Returns the address of the next numbered page. An offset moves by what came, not by what was asked for."""
         start, passed = (1, self._pages) if paging.type == "page" else (0, self._count)
         param = paging.param or paging.type
         if paging.start is not None:
@@ -200,7 +200,7 @@ class Pages:
         return with_params(self._first, {paging.param or "cursor": pointer})
 
     def _pointer(self, paging: Paginate, page: Page) -> str | None:
-        """The next cursor or link."""
+        """Returns the next cursor or link."""
         if paging.next is None:
             found = _first_value(page.document, _NEXT_CURSOR if paging.type == "cursor" else _NEXT_LINK)
             in_body = found[1] if found and isinstance(found[1], str) else None
@@ -213,7 +213,7 @@ class Pages:
         return value if isinstance(value, str) and value else None
 
     def _check_end(self, paging: Paginate, page: Page, has_more: bool | None) -> None:
-        """A pointer that is looked for in the wrong place must not make the first page pass for the only one."""
+        """Raises if a page with no next link shows signs of more, so that a wrong `next` loses no records."""
         if has_more is False:
             return
         usual = _NEXT_CURSOR + _NEXT_LINK

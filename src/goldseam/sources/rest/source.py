@@ -1,4 +1,4 @@
-"""One resource of an HTTP API."""
+"""The `rest` source: one resource of an HTTP API."""
 
 from collections.abc import Iterator
 from pathlib import Path

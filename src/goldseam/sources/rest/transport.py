@@ -1,4 +1,4 @@
-"""One HTTP exchange, bounded in time and size."""
+"""Makes one HTTP exchange, bounded in time and size."""
 
 from contextlib import closing
 from dataclasses import dataclass

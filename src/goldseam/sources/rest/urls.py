@@ -1,4 +1,4 @@
-"""URLs: the first one of a batch, and which others belong to the same API."""
+"""Builds a batch's first URL, and tells which others belong to the same API."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def web_address(text: str, key: str) -> httpx.URL:
 
 
 def first_address(base: str, path: str, params: Mapping[str, str], day: date, cursor: str | None) -> httpx.URL:
-    """The base URL, the entity's path, and the parameters of all three. Those that need a cursor wait for one."""
+    """Joins the base URL, the entity's path and all parameters. Those that need a cursor wait for one."""
     home = web_address(base, "url")
     base, _, base_query = base.strip().partition("?")
     path, _, path_query = path.partition("?")
@@ -36,7 +36,7 @@ def first_address(base: str, path: str, params: Mapping[str, str], day: date, cu
 
 
 def followed(origin: httpx.URL, link: str) -> httpx.URL:
-    """Where a redirect or a next link leads."""
+    """Returns the address that a redirect or a next link leads to."""
     if url := _resolved(origin, link):
         return url
     raise LoadError(Code.RAW_UNREADABLE, f"{shown(origin)} points on to something that is not a web address.")
@@ -51,7 +51,7 @@ def _resolved(origin: httpx.URL, text: str) -> httpx.URL | None:
 
 
 def may_sign(home: httpx.URL, url: httpx.URL) -> bool:
-    """Whether credentials for `home` may go to `url`: the same origin, or its upgrade to HTTPS."""
+    """Tells whether credentials for `home` may go to `url`: the same origin, or its upgrade to HTTPS."""
     upgraded = (home.scheme, url.scheme) == ("http", "https") and home.port is None
     return (home.host, home.port) == (url.host, url.port) and (home.scheme == url.scheme or upgraded)
 
@@ -66,5 +66,5 @@ def with_params(url: httpx.URL, params: Mapping[str, str | None]) -> httpx.URL:
 
 
 def shown(url: httpx.URL) -> str:
-    """Only the host: a user name, a path or a query may hold a secret or a row's value."""
+    """Returns only the host, for messages: a user name, a path or a query may hold a secret or a row's value."""
     return url.netloc.decode()
