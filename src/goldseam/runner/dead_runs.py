@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from shutil import rmtree
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
@@ -109,10 +109,9 @@ def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = Fal
         scratch = open_folder(places.scratch, places.storage_options)
         names = scratch.subfolders()
     with store.reading() as connection:
-        known = set(connection.scalars(select(runs.runs.c.run_id))) if names else set()
-        in_use = {each.holder for each in runs.unfinished(connection)} | {
-            each.holder for each in locks.held(connection)
-        }
+        known = runs.all_ids(connection) if names else set()
+        in_use = {run.holder for run in runs.unfinished(connection)}
+        in_use |= {lock.holder for lock in locks.held(connection)}
     leftovers = [name for name in names if runs.run_id_of(name) in known and name not in in_use]
     for name in () if dry_run else leftovers:
         remove_folder(scratch.child(name))

@@ -131,19 +131,14 @@ class Journal:
 
     def finish(self, tasks: list[TaskRun], canceled_by: str | None = None, *, release: bool = True) -> RunResult:
         outcome, now = summarize(tasks, canceled_by), self.clock()
-        ending: dict[str, Any] = {
-            "ended_at": now,
-            "status": outcome.status,
-            "code": outcome.code,
-            "message": outcome.message,
-        }
+        ending: dict[str, Any] = {"status": outcome.status, "code": outcome.code, "message": outcome.message}
         with self.transaction() as connection:
             for lock in locks.held(connection) if release else ():
                 if lock.holder == self.run.holder:
                     locks.release(connection, lock.target, lock.holder, now, lock.holder, "the run ended")
-            runs.update(connection, self.run, canceled_by=canceled_by, **ending)
+            runs.update(connection, self.run, ended_at=now, canceled_by=canceled_by, **ending)
             load_logs.log_loads(connection, self.run.run_id, tasks)
-            self.run = replace(self.run, canceled_by=canceled_by, **ending)
+            self.run = replace(self.run, ended_at=now, canceled_by=canceled_by, **ending)
             self.log(None, "run_ended", f"{outcome.status} {outcome.code}: {outcome.message}")
             self._tell(connection, lambda observer: observer.run_ended(connection, self.run, tasks))
         return RunResult.of(self.run, tasks)

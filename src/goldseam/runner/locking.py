@@ -3,7 +3,8 @@
 import os
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -21,6 +22,16 @@ from goldseam.state.locks import Lock, Process
 
 active_holders: set[str] = set()
 """The runs under way in this process, which may outlive them: a notebook, or the scheduler."""
+
+
+@contextmanager
+def active(holder: str) -> Iterator[None]:
+    """Makes a holder count as alive in this process for the length of the block."""
+    active_holders.add(holder)
+    try:
+        yield
+    finally:
+        active_holders.discard(holder)
 
 
 @cache
@@ -63,10 +74,6 @@ class Holding:
     alive: bool | None
     """None where it cannot be proved."""
 
-    @classmethod
-    def of(cls, lock: Lock) -> "Holding":
-        return cls(lock, is_alive(lock.process, lock.holder))
-
     def is_abandoned(self, rules: Locks, now: datetime) -> bool:
         return self.alive is False or (self.alive is None and now - self.lock.acquired_at > rules.zombie_after)
 
@@ -94,7 +101,7 @@ class Holding:
 
 
 def holdings(connection: Connection, target: str | None = None) -> list[Holding]:
-    found = [Holding.of(lock) for lock in locks.held(connection, target)]
+    found = [Holding(lock, is_alive(lock.process, lock.holder)) for lock in locks.held(connection, target)]
     if all(each.alive is not False for each in found):
         return found
     # A holder that let go and exited since the first look did not die with its lock.

@@ -4,10 +4,12 @@ import os
 import secrets
 import signal
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -17,25 +19,29 @@ from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code, Status
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import EntitySpec
+from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.config.variables import environment
-from goldseam.pipeline.request import Places
-from goldseam.runner.attempts import VolumeGate, WorkFactory, outcome_of, today_in
+from goldseam.contracts.verdict import RowRange
+from goldseam.pipeline.request import Action, Places, TaskRequest
+from goldseam.runner.attempts import outcome_of, today_in
 from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run
 from goldseam.runner.execution import Execution
 from goldseam.runner.graph import Key, Node, TaskQueue, with_dependents
 from goldseam.runner.journal import Clock, Journal
-from goldseam.runner.locking import active_holders, is_alive, this_process
+from goldseam.runner.locking import active, is_alive, this_process
 from goldseam.runner.observers import Observer, Progress
 from goldseam.runner.plan import RunRequest, admit, job_of, plan, requested_days
 from goldseam.runner.results import Interrupted, RunResult
-from goldseam.runner.workers.base import Executor
+from goldseam.runner.workers.base import Command, Executor
 from goldseam.runner.workers.pool import workers_that_fit
 from goldseam.state import events, locks, runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store
 from goldseam.state.task_runs import TaskRun, TaskState
 from goldseam.storage.scratch import clear_scratch
+
+VolumeGate = Callable[[EntitySpec | ModelSpec, date], RowRange | None]
+"""The row counts that a batch of that date must keep to, for a table with `on_anomaly: fail`."""
 
 _NAMES = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "SIGHUP": "SIGHUP", "SIGBREAK": "Ctrl-Break"}
 
@@ -77,6 +83,7 @@ class Runner:
     executor: Executor
     clock: Clock
     places: Callable[[], Places]
+    """Asked for each attempt, since a storage token may have been renewed."""
     observers: Sequence[Observer]
     volume: VolumeGate
     git_commit: str | None
@@ -177,7 +184,7 @@ class Runner:
     ) -> RunResult:
         config = self.config
         journal = Journal(config, self.store, self.clock, self.observers, run)
-        make_work = WorkFactory(config, self.places, run, request, self.clock, self.volume)
+        make_work = partial(self._work, run, request)
         queue, variables, parallel = TaskQueue(nodes, tasks), environment(config.root), self._parallel(nodes)
         execution = Execution(
             queue, journal, self.executor, make_work, variables, parallel, request.retry, self.progress
@@ -188,30 +195,55 @@ class Runner:
             nonlocal interrupted
             execution.canceled_by, interrupted = by, True
 
-        active_holders.add(run.holder)
-        try:
-            with on_interrupt(cancel):
-                journal.started(opening)
-                result = execution.run()
-        except TakenError:
-            raise
-        except Exception as error:
-            result = _broken_off(journal, queue.tasks, outcome_of(error))
-        finally:
-            active_holders.discard(run.holder)
-            with journal.contained():
-                places = self.places()
-                clear_scratch(places.scratch, places.storage_options, run.holder)
+        with active(run.holder):
+            try:
+                with on_interrupt(cancel):
+                    journal.started(opening)
+                    result = execution.run()
+            except TakenError:
+                raise
+            except Exception as error:
+                result = _broken_off(journal, queue.tasks, outcome_of(error))
+            finally:
+                with journal.contained():
+                    places = self.places()
+                    clear_scratch(places.scratch, places.storage_options, run.holder)
         if interrupted:
             raise Interrupted(result)
         return result
 
+    def _work(self, run: Run, request: RunRequest, node: Node, task: TaskRun) -> TaskRequest | Command:
+        """Returns the request or the command that the executor is given for an attempt."""
+        if node.spec is None:
+            codes = frozenset(self.config.runbooks.codes)
+            return Command(node.command, self.config.root, codes, {"GOLDSEAM_RUN_ID": run.run_id})
+        now = self.clock()
+        offset = node.spec.date_offset if isinstance(node.spec, EntitySpec) else 0
+        today = today_in(self.config, now) + timedelta(days=offset)
+        is_gated = node.spec.on_anomaly == "fail" and node.action in (Action.LOAD, Action.BUILD) and not request.force
+        return TaskRequest(
+            action=node.action,
+            spec=node.spec,
+            places=self.places(),
+            run_id=run.run_id,
+            holder=run.holder,
+            attempt_id=uuid.uuid4().hex,
+            now=now,
+            today=today,
+            date=node.day or today,
+            sql_dialect=self.config.settings.sql_dialect,
+            resumed=task.attempts > 1 or run.repairs > 0,
+            batch_id=request.batch_id,
+            reason=request.reason,
+            force=request.force,
+            volume=self.volume(node.spec, node.day or today) if is_gated else None,
+        )
+
     def _parallel(self, nodes: list[Node]) -> int:
         if self.config.settings.max_parallel:
             return self.config.settings.max_parallel
-        return max(
-            1, min(max(os.cpu_count() or 1, 2), workers_that_fit(node.spec.engine for node in nodes if node.spec))
-        )
+        fitting = workers_that_fit(node.spec.engine for node in nodes if node.spec)
+        return max(1, min(max(os.cpu_count() or 1, 2), fitting))
 
 
 def _fresh_task(run: Run, request: RunRequest, node: Node, positions: dict[Key, int]) -> TaskRun:

@@ -23,6 +23,9 @@ class SendStatus(StrEnum):
     """No longer needed before it went out."""
 
 
+QUEUED_OR_SENT = (SendStatus.QUEUED, SendStatus.SENT)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Notification:
     notification_id: int = 0

@@ -128,5 +128,9 @@ def with_ids(connection: Connection, run_ids: Collection[str]) -> list[Run]:
     return find(connection, runs.c.run_id.in_(run_ids))
 
 
+def all_ids(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(runs.c.run_id)))
+
+
 def _values(run: Run) -> dict[str, Any]:
     return {name: value for name, value in vars(run).items() if name != "process"} | vars(run.process)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from goldseam.engines.base import Engine
@@ -22,8 +23,7 @@ class InProcess:
 
     def start(self, work: Work, send: Send, environment: Mapping[str, str]) -> Callable[[], None]:
         task = _TaskThread(send, self._engines)
-        thread = threading.Thread(target=task.run, args=(work, self._store(), environment), daemon=True)
-        thread.start()
+        threading.Thread(target=task.run, args=(work, self._store(), environment), daemon=True).start()
         return task.stop
 
     def close(self) -> None:
@@ -49,7 +49,7 @@ class _TaskThread:
         try:
             self._send(Signal("began"))
             if isinstance(work, Command):
-                work = Command(work.arguments, work.folder, work.known_codes, {**environment, **work.variables})
+                work = replace(work, variables={**environment, **work.variables})
                 outcomes = [run_command(work, lambda pid: self._interrupts.append(lambda: kill_tree(pid)))]
             elif isinstance(work, FindCommit):
                 outcomes = find_commit(work.request, store, Signals(self._report), self._engine)
