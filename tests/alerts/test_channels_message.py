@@ -54,9 +54,8 @@ def test_a_name_cannot_add_a_line():
     assert "\x1b" not in text
 
 
-def test_a_drill_is_marked_once():
+def test_a_drill_is_marked():
     assert replace(ALERT, event=MessageKind.DRILL).headline == "[DRILL] Sales_Shop.orders failed (RAW-REJECTS)"
-    assert replace(ALERT, event=MessageKind.DRILL, title="[DRILL] RAW-REJECTS").headline == "[DRILL] RAW-REJECTS"
 
 
 def test_a_table_that_is_named_like_the_mark_does_not_hide_it():

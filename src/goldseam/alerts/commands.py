@@ -72,11 +72,7 @@ def run_drill(workspace: Workspace, code: str | None, dry_run: bool, *, by: str 
     """Sends a marked test alert down the real routes of one code or of all, and reports who was reached."""
     from goldseam.alerts.drill import drill
 
-    config = workspace.config
-    report = drill(config, lambda: workspace.store, workspace.clock(), code, by or current_user(), dry_run=dry_run)
-    if any(probe.reached for probe in report.probes):
-        dispatch(workspace, config)
-    return report
+    return drill(workspace, code, by or current_user(), dry_run=dry_run)
 
 
 def _silence_target(context: "AlertContext", target: str) -> str:

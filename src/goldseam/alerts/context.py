@@ -53,7 +53,7 @@ class AlertContext:
 
     def addressed(self, message: Message, channel: str) -> Notification:
         return Notification(
-            incident_id=None if message.incident_id is None else int(message.incident_id),
+            incident_id=message.incident_id,
             run_id=message.run_id,
             event=str(message.event),
             code=message.code,

@@ -1,12 +1,10 @@
 """Turns findings into incidents, and sends the outbox."""
 
-import uuid
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from goldseam.config.project import ProjectConfig
-from goldseam.runner.locking import active_holders, is_alive, this_process
 from goldseam.state import incidents
 from goldseam.state.incidents import Incident
 from goldseam.state.outbox import is_any_alert_pending, is_any_queued
@@ -15,7 +13,6 @@ from goldseam.workspace import Workspace
 if TYPE_CHECKING:
     from goldseam.alerts.context import AlertContext
     from goldseam.alerts.incidents.lifecycle import Finding
-    from goldseam.alerts.outbox import Dispatcher
 
 
 def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
@@ -23,8 +20,9 @@ def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
     with workspace.store.reading() as connection:
         has_mail = is_any_queued(connection)
     if has_mail:
-        with _dispatcher(workspace, config) as dispatcher:
-            dispatcher.send_queued(only_usable=True)
+        from goldseam.alerts.outbox import Dispatcher
+
+        Dispatcher(config, workspace.store, workspace.clock).send_queued(only_usable=True)
 
 
 def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
@@ -32,8 +30,9 @@ def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
     with workspace.store.reading() as connection:
         if not is_any_alert_pending(connection):
             return
-    with _dispatcher(workspace, config or workspace.config) as dispatcher:
-        dispatcher.dispatch()
+    from goldseam.alerts.outbox import Dispatcher
+
+    Dispatcher(config or workspace.config, workspace.store, workspace.clock).dispatch()
 
 
 def report_findings(
@@ -75,21 +74,7 @@ def keep_reported(
         report_findings(workspace, config, code, findings, scope)
 
 
-@contextmanager
-def alert_context(workspace: Workspace, config: ProjectConfig) -> Iterator["AlertContext"]:
+def alert_context(workspace: Workspace, config: ProjectConfig) -> AbstractContextManager["AlertContext"]:
     from goldseam.alerts.context import alert_transaction
 
-    with alert_transaction(config, workspace.store, workspace.clock()) as context:
-        yield context
-
-
-@contextmanager
-def _dispatcher(workspace: Workspace, config: ProjectConfig) -> Iterator["Dispatcher"]:
-    from goldseam.alerts.outbox import Dispatcher
-
-    holder = f"outbox-{uuid.uuid4().hex}"
-    active_holders.add(holder)
-    try:
-        yield Dispatcher(config, workspace.store, workspace.clock, this_process(), holder, is_alive)
-    finally:
-        active_holders.discard(holder)
+    return alert_transaction(config, workspace.store, workspace.clock())

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -10,6 +10,7 @@ from datetime import datetime
 from goldseam.alerts import outbox, routing
 from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.context import alert_transaction
+from goldseam.alerts.dispatch import dispatch
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import Route, channels_of, fallbacks_of, stand_ins, why_unusable
@@ -20,6 +21,7 @@ from goldseam.codes.registry import Urgency
 from goldseam.config.project import ProjectConfig
 from goldseam.state.outbox import SendStatus, notifications
 from goldseam.state.store import Store
+from goldseam.workspace import Workspace
 
 # Somebody is watching, so a slow channel gets longer than in a run.
 _ATTEMPT_SECONDS = 10.0
@@ -49,16 +51,15 @@ class DrillReport:
     """The files whose routes could not be read."""
 
 
-def drill(
-    config: ProjectConfig, store: Callable[[], Store], now: datetime, code: str | None, by: str, *, dry_run: bool
-) -> DrillReport:
+def drill(workspace: Workspace, code: str | None, by: str, *, dry_run: bool) -> DrillReport:
+    config, now = workspace.config, workspace.clock()
     routes = routing.routes(config) if code is None else _routes_of(config, code.upper())
     ok = not any(route.problem for route in routes if route.urgent or code)
     if dry_run:
         return DrillReport(routes, [], ok, left_out(config))
     planned = [*_along(routes)]
     planned += _beyond(config, routes, {probe.channel for probe in planned}) if code is None else []
-    probes = _send_all(config, store(), now, by, planned)
+    probes = _send_all(config, workspace.store, now, by, planned)
     tried = {(probe.owner, probe.channel) for probe in probes}
     urgent = any(route.urgent for route in routes)
     instead = [
@@ -67,7 +68,9 @@ def drill(
         for name in stand_ins(config, probe.channel, probe.owner, urgent=urgent)[:1]
         if code and not probe.reached and (probe.owner, name) not in tried
     ]
-    probes += _send_all(config, store(), now, by, instead)
+    probes += _send_all(config, workspace.store, now, by, instead)
+    if any(probe.reached for probe in probes):
+        dispatch(workspace, config)
     return DrillReport(routes, probes, ok and all(probe.reached for probe in probes), left_out(config))
 
 
@@ -115,6 +118,14 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
             return error.reason
         return None
 
+    def record(channel: str, message: Message, error: str | None) -> None:
+        with alert_transaction(config, store, now) as context:
+            row = replace(context.addressed(message, channel), attempts=1, last_error=error)
+            status, sent_at = (SendStatus.FAILED, None) if error else (SendStatus.SENT, now)
+            notifications.insert(context.connection, replace(row, status=status, sent_at=sent_at))
+            if error is None:
+                outbox.channel_works(context, channel)
+
     def lane(channel: str) -> list[Probe]:
         done: list[Probe] = []
         error = why_unusable(config, channel)
@@ -124,7 +135,7 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
             if error is None:
                 time.sleep(min_interval_seconds(config.settings.channels[channel]) if done else 0)
                 error = attempt(channel, message)
-            _record(config, store, now, message, channel, error)
+            record(channel, message, error)
             done.append(replace(probe, reached=error is None, error=error))
         return done
 
@@ -144,13 +155,3 @@ def _message(config: ProjectConfig, probe: Probe, by: str) -> Message:
         runbook=runbook_of(config, probe.code).page if probe.code else "",
         link=link_to(config, ""),
     )
-
-
-def _record(
-    config: ProjectConfig, store: Store, now: datetime, message: Message, channel: str, error: str | None
-) -> None:
-    with alert_transaction(config, store, now) as context:
-        row = replace(context.addressed(message, channel), attempts=1, last_error=error, status=SendStatus.FAILED)
-        notifications.insert(context.connection, row if error else replace(row, status=SendStatus.SENT, sent_at=now))
-        if error is None:
-            outbox.channel_works(context, channel)

@@ -1,13 +1,14 @@
 """The extra channels of a job and of its tasks. A job's task is one message, however many entities it has."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import spec_of
 from goldseam.alerts.incidents.lifecycle import awaits_repair
 from goldseam.alerts.message import Message, MessageKind
+from goldseam.alerts.routing import is_pager
 from goldseam.alerts.silences import covers
 from goldseam.alerts.wording import MOST_TASKS, link_to, task_page
 from goldseam.codes.phrases import listed
@@ -15,7 +16,7 @@ from goldseam.codes.registry import Code, Status
 from goldseam.config.durations import format_duration
 from goldseam.config.job import Job, Notifications
 from goldseam.state import task_runs
-from goldseam.state.outbox import SendStatus, notifications
+from goldseam.state.outbox import QUEUED_OR_SENT, notifications
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun, TaskState
 
@@ -25,70 +26,69 @@ _PROBLEMS = (MessageKind.FAILED, MessageKind.SLOW)
 
 @dataclass
 class JobNotifier:
-    """Follows one pass of a job's run. A `step` of None stands for the job as a whole."""
+    """The messages of a job's run, within one transaction. A `step` of None stands for the job as a whole."""
 
-    job: Job
+    context: AlertContext
+    run: Run
     name: str
+    job: Job
     project_id: str
-    _said: set[tuple[MessageKind, str | None]] = field(default_factory=set)
+    said: set[tuple[MessageKind, str | None]]
+    """The messages that are sent once in a pass of the run, and have been."""
 
-    def run_started(self, context: AlertContext, run: Run) -> None:
-        if not (run.slot and run.repairs and self.job.notifications.mute_until_last_retry):
-            said = f"{'Repair' if run.repairs else 'Run'} {run.run_id} has begun."
-            self._say(context, run, None, MessageKind.STARTED, self.job.notifications.on_start, said)
+    def run_started(self) -> None:
+        self._started(None, f"{'Repair' if self.run.repairs else 'Run'} {self.run.run_id} has begun.")
 
-    def task_started(self, context: AlertContext, run: Run, task: TaskRun) -> None:
-        block = self._block(task.job_step)
-        if not (run.slot and run.repairs and block.mute_until_last_retry) and self._is_first(
-            MessageKind.STARTED, task.job_step
-        ):
-            self._say(
-                context, run, task.job_step, MessageKind.STARTED, block.on_start, f"It has begun in run {run.run_id}."
-            )
+    def task_started(self, task: TaskRun) -> None:
+        if self._is_first(MessageKind.STARTED, task.job_step):
+            self._started(task.job_step, f"It has begun in run {self.run.run_id}.")
 
-    def task_slow(self, context: AlertContext, run: Run, task: TaskRun, expected: timedelta) -> None:
+    def task_slow(self, task: TaskRun, expected: timedelta) -> None:
         said = f"{task.task} is still running after the expected {format_duration(expected)}."
         told: list[str] = []
         for step in (task.job_step, None):
             channels = [name for name in self._block(step).on_slow if name not in told]
             if self._is_first(MessageKind.SLOW, step):
-                self._say(
-                    context, run, step, MessageKind.SLOW, channels, said, [replace(task, code=str(Code.OPS_SLOW))]
-                )
+                self._say(step, MessageKind.SLOW, channels, said, [replace(task, code=str(Code.OPS_SLOW))])
                 told += channels
 
-    def attempt_failed(self, context: AlertContext, run: Run, task: TaskRun) -> None:
+    def attempt_failed(self, task: TaskRun) -> None:
         blocks = [block for block in self._blocks(task.job_step) if not block.mute_until_last_retry]
         said = f"Attempt {task.attempts} failed and will be tried again. {task.task}: {task.message}"
-        self._say(context, run, task.job_step, MessageKind.FAILED, _channels(blocks, MessageKind.FAILED), said, [task])
+        self._say(task.job_step, MessageKind.FAILED, _channels(blocks, MessageKind.FAILED), said, [task])
 
-    def task_ended(self, context: AlertContext, run: Run, task: TaskRun) -> None:
+    def task_ended(self, task: TaskRun) -> None:
         step = task.job_step
         if not any(block.on_success or block.on_failure or block.on_slow for block in self._blocks(step)):
             return
-        tasks = [each for each in task_runs.of_run(context.connection, run.run_id) if each.job_step == step]
+        tasks = [each for each in task_runs.of_run(self.context.connection, self.run.run_id) if each.job_step == step]
         if all(each.state != TaskState.RUNNING for each in tasks):
-            self._ended(context, run, step, tasks)
+            self._ended(step, tasks)
 
-    def run_ended(self, context: AlertContext, run: Run, tasks: Sequence[TaskRun]) -> None:
-        self._ended(context, run, None, tasks)
+    def run_ended(self, tasks: Sequence[TaskRun]) -> None:
+        self._ended(None, tasks)
 
-    def _ended(self, context: AlertContext, run: Run, step: str | None, tasks: Sequence[TaskRun]) -> None:
-        event, blocks, concerned = self._ending(run, step, tasks)
+    def _started(self, step: str | None, said: str) -> None:
+        block = self._block(step)
+        if not (self.run.slot and self.run.repairs and block.mute_until_last_retry):
+            self._say(step, MessageKind.STARTED, block.on_start, said)
+
+    def _ended(self, step: str | None, tasks: Sequence[TaskRun]) -> None:
+        event, blocks, concerned = self._ending(step, tasks)
         lead = concerned[0] if concerned else None
-        said = run.message if step is None or lead is None else f"{lead.task}: {lead.message}"
-        self._resolve_pages(context, run, step, MessageKind.SLOW)
-        self._say(context, run, step, event, _channels(blocks, event), said or "", concerned)
+        said = self.run.message if step is None or lead is None else f"{lead.task}: {lead.message}"
+        self._resolve_pages(step, MessageKind.SLOW)
+        self._say(step, event, _channels(blocks, event), said or "", concerned)
         if event is MessageKind.SUCCEEDED and any(task.succeeded for task in tasks):
-            self._resolve_pages(context, run, step, MessageKind.FAILED)
+            self._resolve_pages(step, MessageKind.FAILED)
 
     def _ending(
-        self, run: Run, step: str | None, tasks: Sequence[TaskRun]
+        self, step: str | None, tasks: Sequence[TaskRun]
     ) -> tuple[MessageKind, list[Notifications], list[TaskRun]]:
         """What to say, the settings of those who hear it, and the tasks that it is about."""
         own, unmuted = self._block(step), [block for block in self._blocks(step) if not block.mute_skipped]
         if failed := [task for task in tasks if task.failed and task.code != Code.OPS_BUSY]:
-            is_retried = own.mute_until_last_retry and all(awaits_repair(run, task.code or "") for task in failed)
+            is_retried = own.mute_until_last_retry and all(awaits_repair(self.run, task.code or "") for task in failed)
             return MessageKind.FAILED, [] if is_retried else [own], failed
         if canceled := [task for task in tasks if task.state == TaskState.CANCELED]:
             return MessageKind.FAILED, [] if own.mute_canceled else [own], canceled
@@ -99,22 +99,14 @@ class JobNotifier:
         return MessageKind.SUCCEEDED, [own], sorted(tasks, key=lambda task: task.status != Status.WARN)
 
     def _say(
-        self,
-        context: AlertContext,
-        run: Run,
-        step: str | None,
-        event: MessageKind,
-        channels: Iterable[str],
-        said: str,
-        tasks: Sequence[TaskRun] = (),
+        self, step: str | None, event: MessageKind, channels: Iterable[str], said: str, tasks: Sequence[TaskRun] = ()
     ) -> None:
-        config, channels = context.config, list(dict.fromkeys(channels))
+        config, channels = self.context.config, list(dict.fromkeys(channels))
         code = tasks[0].code if tasks and tasks[0].code != Code.NONE else None
         names = list(dict.fromkeys(task.task for task in tasks))
         is_problem = event in _PROBLEMS
-        if not channels or covers(
-            context.silenced, (self.name, code) if is_problem else (self.name,), names * is_problem
-        ):
+        silenced_as = (self.name, code) if is_problem else (self.name,)
+        if not channels or covers(self.context.silenced, silenced_as, names if is_problem else ()):
             return
         message = Message(
             event=event,
@@ -124,31 +116,26 @@ class JobNotifier:
             owner=tasks[0].owner if tasks else None,
             tables=tuple(spec.target for name in names if (spec := spec_of(config, name))),
             details=(("Tasks", listed(names, MOST_TASKS)),) if is_problem and len(names) > 1 else (),
-            next_command=f"goldseam {'diagnose' if event is MessageKind.FAILED else 'show'} {run.run_id}",
+            next_command=f"goldseam {'diagnose' if event is MessageKind.FAILED else 'show'} {self.run.run_id}",
             runbook=task_page(config, tasks[0], code) if code and tasks else "",
-            run_id=run.run_id,
-            link=link_to(config, f"runs/{run.run_id}"),
+            run_id=self.run.run_id,
+            link=link_to(config, f"runs/{self.run.run_id}"),
             dedup_key=self._key(step, event),
         )
         for name in channels:
-            channel = config.settings.channels.get(name)
-            context.queue(
-                message, [name], to_resolve=is_problem and channel is not None and channel.type == "pagerduty"
-            )
+            self.context.queue(message, [name], to_resolve=is_problem and is_pager(config, name))
 
-    def _resolve_pages(self, context: AlertContext, run: Run, step: str | None, event: MessageKind) -> None:
-        pages = notifications.find(context.connection, open_problem=self._key(step, event))
+    def _resolve_pages(self, step: str | None, event: MessageKind) -> None:
+        key = self._key(step, event)
+        pages = notifications.find(self.context.connection, open_problem=key)
         for page in pages:
-            notifications.update(context.connection, page, open_problem=None)
-        if channels := [page.channel for page in pages if page.status in (SendStatus.QUEUED, SendStatus.SENT)]:
-            key = self._key(step, event)
-            context.queue(
-                Message(event=MessageKind.RESOLVED, title=self._title(step), run_id=run.run_id, dedup_key=key), channels
-            )
+            notifications.update(self.context.connection, page, open_problem=None)
+        message = Message(event=MessageKind.RESOLVED, title=self._title(step), run_id=self.run.run_id, dedup_key=key)
+        self.context.queue(message, [page.channel for page in pages if page.status in QUEUED_OR_SENT])
 
     def _is_first(self, event: MessageKind, step: str | None) -> bool:
-        is_first = (event, step) not in self._said
-        self._said.add((event, step))
+        is_first = (event, step) not in self.said
+        self.said.add((event, step))
         return is_first
 
     def _block(self, step: str | None) -> Notifications:

@@ -62,7 +62,7 @@ class Message:
     title: str
     """What broke, in a few words. `headline` adds the code, and marks a drill, an escalation or a recovery."""
     message: str = ""
-    incident_id: int | str | None = None
+    incident_id: int | None = None
     code: str | None = None
     owner: str | None = None
     tables: tuple[str, ...] = ()
@@ -100,12 +100,13 @@ class Message:
     @property
     def headline(self) -> str:
         title = clip(one_line(self.title), _TITLE_WIDTH)
-        mark = self.event.upper()
-        if self.event in _MARKED_EVENTS and not re.match(rf"\[?{mark}\b", title):
-            title = f"[{mark}] {title}"
-        if self.code and self.code not in title:
-            title = f"{title} ({clip(one_line(self.code), 60)})"
-        return title
+        if self.event in _MARKED_EVENTS:
+            title = f"[{self.event.upper()}] {title}"
+        return f"{title} ({clip(one_line(self.code), 60)})" if self.code else title
+
+    @property
+    def is_good_news(self) -> bool:
+        return self.event in (MessageKind.RESOLVED, MessageKind.SUCCEEDED)
 
     @property
     def steps(self) -> list[tuple[str, str]]:
@@ -151,7 +152,7 @@ class Message:
 
     def _whose(self) -> list[str]:
         names = {"Owner": self.owner, "Incident": self.incident_id, "Run": self.run_id}
-        lines = [" | ".join(f"{label}: {value}" for label, value in names.items() if value not in (None, ""))]
+        lines = [" | ".join(f"{label}: {value}" for label, value in names.items() if value)]
         if self.tables:
             lines.append(f"Tables: {listed(self.tables, _TABLES_NAMED)}")
         return [one_line(line) for line in lines if line]

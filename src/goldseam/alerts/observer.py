@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Status
+from goldseam.config.job import Job
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.journal import Clock
 from goldseam.runner.locking import active_holders
@@ -23,6 +24,7 @@ from goldseam.state.task_runs import TaskRun
 if TYPE_CHECKING:
     from goldseam.alerts.context import AlertContext
     from goldseam.alerts.jobs import JobNotifier
+    from goldseam.alerts.message import MessageKind
 
 _POLL_SECONDS = 2.0
 
@@ -31,7 +33,9 @@ _POLL_SECONDS = 2.0
 class _Pass:
     """One pass of one run."""
 
-    notifier: "JobNotifier | None"
+    job: Job | None
+    """The run's job, if it has notifications of its own."""
+    said: set[tuple["MessageKind", str | None]] = field(default_factory=set)
     has_failures: bool = False
     has_mail: bool = False
     ended: bool = False
@@ -48,22 +52,22 @@ class AlertObserver(Observer):
     _passes: dict[str, _Pass] = field(default_factory=dict)
 
     def run_started(self, connection: Connection, run: Run) -> None:
-        self._tell_job(connection, run, lambda notifier, context: notifier.run_started(context, run))
+        self._tell_job(connection, run, lambda job: job.run_started())
         # What an earlier process left behind does not wait for this run to end.
         self._pass(run).has_mail = is_any_queued(connection)
 
     def task_started(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        self._tell_job(connection, run, lambda notifier, context: notifier.task_started(context, run, task))
+        self._tell_job(connection, run, lambda job: job.task_started(task))
 
     def task_slow(self, connection: Connection, run: Run, task: TaskRun, expected: timedelta) -> None:
         from goldseam.alerts.incidents import outcomes
 
         outcomes.task_slow(self._context(connection), run, task, expected)
-        self._tell_job(connection, run, lambda notifier, context: notifier.task_slow(context, run, task, expected))
+        self._tell_job(connection, run, lambda job: job.task_slow(task, expected))
         self._pass(run).has_mail = True
 
     def attempt_failed(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        self._tell_job(connection, run, lambda notifier, context: notifier.attempt_failed(context, run, task))
+        self._tell_job(connection, run, lambda job: job.attempt_failed(task))
 
     def task_ended(self, connection: Connection, run: Run, task: TaskRun) -> None:
         current = self._pass(run)
@@ -77,7 +81,7 @@ class AlertObserver(Observer):
             if current.has_failures:
                 outcomes.stop_grouping(context, run, task)
             current.has_mail |= task.failed or has_causes or is_any_queued(connection)
-        self._tell_job(connection, run, lambda notifier, context: notifier.task_ended(context, run, task))
+        self._tell_job(connection, run, lambda job: job.task_ended(task))
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         digest_items.change(connection, {"ready": True}, run_id=run.run_id)
@@ -85,7 +89,7 @@ class AlertObserver(Observer):
             from goldseam.alerts.incidents import outcomes
 
             outcomes.stop_grouping(self._context(connection), run)
-        self._tell_job(connection, run, lambda notifier, context: notifier.run_ended(context, run, tasks))
+        self._tell_job(connection, run, lambda job: job.run_ended(tasks))
 
     def after_commit(self, run: Run) -> None:
         current = self._pass(run)
@@ -112,27 +116,20 @@ class AlertObserver(Observer):
             if not current.ended:
                 current.wake.wait(_POLL_SECONDS)
 
-    def _tell_job(
-        self, connection: Connection, run: Run, tell: Callable[["JobNotifier", "AlertContext"], None]
-    ) -> None:
+    def _tell_job(self, connection: Connection, run: Run, tell: Callable[["JobNotifier"], None]) -> None:
         current = self._pass(run)
-        if current.notifier:
-            tell(current.notifier, self._context(connection))
+        if run.job and current.job:
+            from goldseam.alerts.jobs import JobNotifier
+
+            tell(JobNotifier(self._context(connection), run, run.job, current.job, self.project_id(), current.said))
             current.has_mail |= is_any_queued(connection)
 
     def _pass(self, run: Run) -> _Pass:
         if run.holder not in self._passes:
-            self._passes[run.holder] = _Pass(self._notifier_of(run.job or ""))
+            job = self.config.jobs.get(run.job or "")
+            blocks = [job.notifications, *(task.notifications for task in job.tasks.values())] if job else []
+            self._passes[run.holder] = _Pass(job if any(block.model_fields_set for block in blocks) else None)
         return self._passes[run.holder]
-
-    def _notifier_of(self, name: str) -> "JobNotifier | None":
-        job = self.config.jobs.get(name)
-        blocks = [job.notifications, *(task.notifications for task in job.tasks.values())] if job else []
-        if job is None or not any(block.model_fields_set for block in blocks):
-            return None
-        from goldseam.alerts.jobs import JobNotifier
-
-        return JobNotifier(job, name, self.project_id())
 
     def _context(self, connection: Connection) -> "AlertContext":
         from goldseam.alerts.context import AlertContext

@@ -1,6 +1,7 @@
 """Sends what is in the outbox, each channel in order on its own thread, with backoff and fallbacks."""
 
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -13,17 +14,25 @@ from goldseam.alerts.context import AlertContext, alert_transaction
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.message import Message, MessageKind
-from goldseam.alerts.routing import stand_ins, why_unusable
+from goldseam.alerts.routing import is_pager, stand_ins, why_unusable
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
+from goldseam.runner.locking import active, is_alive, this_process
 from goldseam.state import incidents
 from goldseam.state.locks import Process
-from goldseam.state.outbox import Notification, SendStatus, notifications, with_open_problem
+from goldseam.state.outbox import QUEUED_OR_SENT, Notification, SendStatus, notifications, with_open_problem
 from goldseam.state.store import Store
 
 BACKOFF_SECONDS = (0.25, 0.75, 5, 15, 45, 120, 300, 900)
 """The wait after each failed attempt; the last repeats."""
 
+ATTEMPT_SECONDS = 5.0
+ROUND_SECONDS = 7.0
+"""How long after the start of a round an attempt may still begin."""
+
+_LONGEST_PAUSE_SECONDS = 3.0
+# Far longer than sending one message can take. Only a claim from another host has to run out.
+_CLAIM_SECONDS = 60.0
 _LONGEST_RATE_LIMIT = timedelta(minutes=5)
 _STALE_AFTER = timedelta(minutes=15)
 _GIVE_UP_AFTER = timedelta(days=1)
@@ -84,7 +93,7 @@ def _readdress(context: AlertContext, row: Notification) -> None:
     """Its channel was removed or renamed. An incident that nobody else has heard of is announced anew."""
     notifications.update(context.connection, row, status=SendStatus.DROPPED, open_problem=None)
     copies = notifications.find(context.connection, message_id=row.message_id)
-    is_untold = not any(each.status in (SendStatus.QUEUED, SendStatus.SENT) for each in copies)
+    is_untold = not any(each.status in QUEUED_OR_SENT for each in copies)
     if row.incident_id and row.event == MessageKind.OPENED and is_untold:
         incidents.update(context.connection, row.incident_id, announced_at=None)
 
@@ -103,24 +112,14 @@ def _hand_over(context: AlertContext, row: Notification) -> str | None:
     for name in stand_ins(context.config, row.channel, row.owner, urgent=row.event != MessageKind.DIGEST):
         if name not in copies:
             fresh = replace(row, attempts=0, last_error=None, next_attempt_at=None, rate_limited=False, claim=None)
-            is_page = context.config.settings.channels[name].type == "pagerduty"
-            problem = row.open_problem if row.incident_id or is_page else None
+            problem = row.open_problem if row.incident_id or is_pager(context.config, name) else None
             stand_in = replace(
                 fresh, channel=name, fallback_for=row.channel, queued_at=context.now, open_problem=problem
             )
             notifications.insert(context.connection, stand_in)
-        if name not in copies or copies[name].status in (SendStatus.QUEUED, SendStatus.SENT):
+        if name not in copies or copies[name].status in QUEUED_OR_SENT:
             return name
     return None
-
-
-ATTEMPT_SECONDS = 5.0
-ROUND_SECONDS = 7.0
-"""No attempt begins later than this."""
-
-_LONGEST_PAUSE_SECONDS = 3.0
-# Far longer than sending one message can take. Only a claim from another host has to run out.
-_CLAIM_SECONDS = 60.0
 
 
 @dataclass
@@ -130,9 +129,7 @@ class Dispatcher:
     config: ProjectConfig
     store: Store
     clock: Callable[[], datetime]
-    process: Process
-    holder: str
-    is_alive: Callable[[Process, str], bool | None]
+    _holder: str = field(default_factory=lambda: f"outbox-{uuid.uuid4().hex}")
     _deadline: float = field(default_factory=lambda: time.monotonic() + ROUND_SECONDS)
     _broken: dict[str, SendError] = field(default_factory=dict)
     _free_at: dict[str, float] = field(default_factory=dict)
@@ -152,7 +149,7 @@ class Dispatcher:
         channels = [name for name in names if not (only_usable and why_unusable(self.config, name))]
         if not channels:
             return False
-        with ThreadPoolExecutor(len(channels), "goldseam-outbox") as lanes:
+        with active(self._holder), ThreadPoolExecutor(len(channels), "goldseam-outbox") as lanes:
             return any(list(lanes.map(self._empty, channels)))
 
     def _context(self) -> AbstractContextManager[AlertContext]:
@@ -190,14 +187,14 @@ class Dispatcher:
             rows = [row for row in rows if not (channel in self._broken and row.attempts)]
             if not rows or not (is_working or _is_due(rows, context.now)):
                 return None
-            claim = {"process": vars(self.process), "holder": self.holder, "until": time.time() + _CLAIM_SECONDS}
+            claim = {"process": vars(this_process()), "holder": self._holder, "until": time.time() + _CLAIM_SECONDS}
             notifications.update(context.connection, rows[0], claim=claim)
             return rows[0]
 
     def _is_claimed(self, claim: dict[str, Any] | None) -> bool:
         if claim is None or time.time() > claim["until"]:
             return False
-        return self.is_alive(Process(**claim["process"]), claim["holder"]) is not False
+        return is_alive(Process(**claim["process"]), claim["holder"]) is not False
 
     def _deliver(self, row: Notification) -> tuple[Notification, SendError | None]:
         """Tries again at once where the wait is short, since the next command may be hours away."""

@@ -71,6 +71,12 @@ def stand_ins(config: ProjectConfig, channel: str, owner: str | None, *, urgent:
     return [name for name in fallbacks_of(config, channel) if name not in barred]
 
 
+def is_pager(config: ProjectConfig, channel: str) -> bool:
+    """Tells whether a channel keeps an alert open until it is told that the problem has ended."""
+    known = config.settings.channels.get(channel)
+    return known is not None and known.type == "pagerduty"
+
+
 def why_unusable(config: ProjectConfig, channel: str) -> str | None:
     if channel not in config.settings.channels:
         return "goldseam.yml no longer has this channel"

@@ -40,16 +40,6 @@ def runbook_of(config: ProjectConfig, code: str | None) -> Runbook:
         return Runbook(code or "", "")
 
 
-def incident_page(context: AlertContext, incident: Incident, causes: Sequence[Cause]) -> str:
-    """For the cause in whose words the incident speaks."""
-    cause = next((each for each in causes if each.run_id == incident.run_id), causes[0])
-    of_run = task_runs.of_run(context.connection, cause.run_id) if cause.run_id and cause.task else []
-    own = (task for task in of_run if task.task == cause.task and cause.snapshot_date in (None, task.snapshot_date))
-    batch = next((task.batch_id for task in own), None)
-    known = {"run": cause.run_id, "task": cause.task, "batch": batch, "holder": cause.lock_holder}
-    return _page(context.config, cause.code, cause.tables, known)
-
-
 def digest_page(config: ProjectConfig, item: DigestItem) -> str:
     task = None if item.incident_id else item.subject
     return _page(config, item.code, item.tables, {"run": item.run_id, "task": task, "batch": item.batch_id})
@@ -73,6 +63,29 @@ def link_to(config: ProjectConfig, page: str) -> str | None:
     return f"{console.rstrip('/')}/{page}" if console and not config.unset_under("console_url") else None
 
 
+def _about(
+    context: AlertContext, incident: Incident, causes: Sequence[Cause], event: MessageKind, title: str
+) -> Message:
+    """Returns what every message about an incident has, with the runbook of the cause that gave it its message."""
+    cause = next((each for each in causes if each.run_id == incident.run_id), causes[0])
+    of_run = task_runs.of_run(context.connection, cause.run_id) if cause.run_id and cause.task else []
+    own = (task for task in of_run if task.task == cause.task and cause.snapshot_date in (None, task.snapshot_date))
+    batch = next((task.batch_id for task in own), None)
+    known = {"run": cause.run_id, "task": cause.task, "batch": batch, "holder": cause.lock_holder}
+    return Message(
+        event=event,
+        title=title,
+        incident_id=incident.incident_id,
+        code=incident.code,
+        owner=incident.owner,
+        tables=tuple(incident.tables),
+        runbook=_page(context.config, cause.code, cause.tables, known),
+        run_id=incident.run_id,
+        link=link_to(context.config, f"incidents/{incident.incident_id}"),
+        dedup_key=incident.dedup_key,
+    )
+
+
 def opened(context: AlertContext, incident: Incident, causes: Sequence[Cause]) -> Message:
     config = context.config
     failed = list(dict.fromkeys(cause.task for cause in causes if cause.task))
@@ -84,22 +97,13 @@ def opened(context: AlertContext, incident: Incident, causes: Sequence[Cause]) -
         "Meaning": runbook_of(config, incident.code).meaning,
         "Since": _local(config, incident.opened_at) + (f" | Batch: {listed(dates, 5)}" if dates else ""),
     }
-    return Message(
-        event=MessageKind.OPENED,
-        title=_title(incident, failed),
+    return replace(
+        _about(context, incident, causes, MessageKind.OPENED, _title(incident, failed)),
         # The command has a line of its own.
         message=incident.message.removesuffix(run_hint(incident.next_command)),
-        incident_id=incident.incident_id,
-        code=incident.code,
-        owner=incident.owner,
-        tables=tuple(incident.tables),
         details=tuple((label, text) for label, text in details.items() if text),
         next_command=incident.next_command,
-        runbook=incident_page(context, incident, causes),
-        run_id=incident.run_id,
-        link=link_to(config, f"incidents/{incident.incident_id}"),
         severity=Severity.CRITICAL if incident.critical else Severity.ERROR,
-        dedup_key=incident.dedup_key,
     )
 
 
@@ -117,20 +121,13 @@ def resolved(context: AlertContext, incident: Incident, causes: Sequence[Cause],
     loaded = {(cause.task, cause.snapshot_date) for cause in causes if not cause.passed_over}
     gaps = [cause for cause in causes if (cause.task, cause.snapshot_date) not in loaded]
     dates = sorted({str(cause.snapshot_date) for cause in gaps})
-    return Message(
-        event=MessageKind.RESOLVED,
-        title=incident.tasks[0] if len(incident.tasks) == 1 else incident.subject,
+    title = incident.tasks[0] if len(incident.tasks) == 1 else incident.subject
+    return replace(
+        _about(context, incident, causes, MessageKind.RESOLVED, title),
         message=f"Ended after {lasted}: {incident.resolved_by}.",
-        incident_id=incident.incident_id,
-        code=incident.code,
         owner=owner,
-        tables=tuple(incident.tables),
         details=(("Still not loaded", listed(dates, 10)),) if gaps else (),
         next_command=f"goldseam repair {gaps[0].run_id}" if gaps else "",
-        runbook=incident_page(context, incident, causes),
-        run_id=incident.run_id,
-        link=link_to(context.config, f"incidents/{incident.incident_id}"),
-        dedup_key=incident.dedup_key,
     )
 
 

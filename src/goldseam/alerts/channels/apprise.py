@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
-from goldseam.alerts.message import Message, MessageKind, Severity, clip
+from goldseam.alerts.message import Message, Severity, clip
 from goldseam.codes.errors import missing_extra
 from goldseam.config.owners import AppriseChannel
 
@@ -33,12 +33,11 @@ def send(channel: AppriseChannel, message: Message, sending: Sending) -> None:
     message = _without_mentions(message)
     # The body opens with the headline, so a service that has no titles loses nothing.
     title = clip(message.headline, service.title_maxlen)
-    good_news = message.event in (MessageKind.RESOLVED, MessageKind.SUCCEEDED)
     sent = apprise.Apprise(service, asset=asset).notify(
         title=title,
         body=message.text(service.body_maxlen - (len(title) if service.overflow_amalgamate_title else 0)),
         body_format="text",
-        notify_type="success" if good_news else _KINDS.get(message.severity, "failure"),
+        notify_type="success" if message.is_good_news else _KINDS.get(message.severity, "failure"),
     )
     if not sent:
         logged = _LOGGED_STATUS.search(" ".join(record.getMessage() for record in sending.withheld_logs))

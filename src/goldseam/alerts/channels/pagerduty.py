@@ -7,8 +7,6 @@ from goldseam.alerts.channels.posting import Json, post
 from goldseam.alerts.message import Message, MessageKind, Severity, clip, one_line
 from goldseam.config.owners import PagerDutyChannel
 
-MIN_INTERVAL_SECONDS = 0.5
-
 _SUMMARY_LIMIT = 1024
 _KEY_LIMIT = 255
 _DETAIL_LIMIT = 20_000

@@ -18,11 +18,7 @@ _SENDERS: dict[str, Callable[[Any, Message, Sending], None]] = {
     "teams": teams.send,
     "webhook": webhook.send,
 }
-_INTERVALS = {
-    "pagerduty": pagerduty.MIN_INTERVAL_SECONDS,
-    "slack": slack.MIN_INTERVAL_SECONDS,
-    "teams": teams.MIN_INTERVAL_SECONDS,
-}
+_INTERVALS = {"pagerduty": 0.5, "slack": 1.0, "teams": 0.25}
 
 
 def send(channel_config: Channel, message: Message, timeout_seconds: float) -> None:

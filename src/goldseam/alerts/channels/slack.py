@@ -8,8 +8,6 @@ from goldseam.alerts.channels.posting import Json, post
 from goldseam.alerts.message import Message, clip
 from goldseam.config.owners import SlackChannel
 
-MIN_INTERVAL_SECONDS = 1.0
-
 _HEADER_LIMIT = 150
 _SECTION_LIMIT = 3000
 

@@ -4,10 +4,8 @@ import re
 
 from goldseam.alerts.channels.base import Sending
 from goldseam.alerts.channels.posting import Json, encode, post
-from goldseam.alerts.message import Message, MessageKind, Severity
+from goldseam.alerts.message import Message, Severity
 from goldseam.config.owners import TeamsChannel
-
-MIN_INTERVAL_SECONDS = 0.25
 
 # Teams takes 28 KB, and may count them in UTF-16, which doubles most text.
 _LIMIT_BYTES = 13_500
@@ -21,8 +19,7 @@ def send(channel: TeamsChannel, message: Message, sending: Sending) -> None:
 
 
 def _payload(message: Message, facts: list[str]) -> Json:
-    good_news = message.event in (MessageKind.RESOLVED, MessageKind.SUCCEEDED)
-    colour = "Good" if good_news else _COLOURS.get(message.severity, "Attention")
+    colour = "Good" if message.is_good_news else _COLOURS.get(message.severity, "Attention")
     body = [_line(_run(message.headline, weight="Bolder", size="Medium", color=colour))]
     body += [_line(_run(fact)) for fact in facts]
     for label, command in message.steps:

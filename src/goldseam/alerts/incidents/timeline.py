@@ -7,7 +7,7 @@ from goldseam.alerts import wording
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import spec_of
 from goldseam.alerts.incidents import lifecycle
-from goldseam.alerts.routing import channels_for, channels_of
+from goldseam.alerts.routing import channels_for, channels_of, is_pager
 from goldseam.alerts.silences import is_quiet, is_silenced
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
@@ -85,7 +85,7 @@ def _say_what_is_resolved(context: AlertContext) -> None:
     for (incident_id, name), rows in told.items():
         incident, channel = incidents.get(connection, incident_id), context.config.settings.channels.get(name)
         # Resolving a page wakes nobody, and stops the pager's own escalation.
-        may_wake = channel is not None and channel.type != "pagerduty"
+        may_wake = channel is not None and not is_pager(context.config, name)
         if incident.resolved_at is None or (may_wake and _sleeps(context, incident, rows[0].owner)):
             continue
         message = wording.resolved(context, incident, incidents.causes_of(connection, incident_id), rows[0].owner)
