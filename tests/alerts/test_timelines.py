@@ -95,6 +95,20 @@ def test_a_silence_covers_only_its_target(lakehouse, on_call):
     assert on_call.heard() == [("ops", "opened", "RAW-EMPTY")]
 
 
+@pytest.mark.parametrize("named_gold", ["job", "channel"])
+def test_silencing_a_job_or_a_channel_named_gold_does_not_silence_models(lakehouse, on_call, named_gold):
+    if named_gold == "job":
+        lakehouse.write("jobs/gold.yml", {"tasks": {"shop": {"load": "Sales_Shop"}}})
+    else:
+        on_call.configure(channels={"gold": {"type": "file", "path": "gold.jsonl"}})
+    lakehouse.write("models/total.yml", {"sql": "select no_such_column from silver.t"})
+    assert lakehouse.project.silence("gold", "4h", "known").target == "gold"
+    lakehouse.deliver(1, GOOD)
+    lakehouse.run(1)
+    assert [event for _, event, _ in on_call.heard()] == ["opened"]
+    assert on_call.last[0]["tables"] == ["gold.total"]
+
+
 def test_a_silenced_incident_is_not_escalated_until_the_silence_is_ended(lakehouse, on_call):
     on_call.configure(owners={"shop": {"escalate_to": "lead"}})
     on_call.send(1, BAD)
