@@ -1,4 +1,4 @@
-"""`ack`, `silence`, `unsilence` and `drill`."""
+"""The commands `ack`, `silence`, `unsilence` and `drill`."""
 
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ _LONGEST_SILENCE = timedelta(days=366)
 
 
 def ack(workspace: Workspace, incident_id: int | str, *, by: str | None) -> Incident:
-    """Says that somebody is on it, which stops its escalation. It stays open until it recovers."""
+    """Acknowledges an incident, which stops its escalation. It stays open until it recovers."""
     with alert_context(workspace, workspace.config) as context:
         incident, by = incidents.get(context.connection, incident_id), context.clean(by or current_user())
         if incident.resolved_at:
@@ -38,7 +38,7 @@ def ack(workspace: Workspace, incident_id: int | str, *, by: str | None) -> Inci
 def silence(
     workspace: Workspace, target: str | int, duration: timedelta | str, reason: str, *, by: str | None
 ) -> Silence:
-    """Tells nobody of a load, entity, model, job, code or incident for a while. What is still open then is told."""
+    """Silences a load, entity, model, job, code or incident for a while. What is still open afterwards is announced."""
     try:
         length = parse_duration(duration.strip()) if isinstance(duration, str) else duration
     except ValueError as error:

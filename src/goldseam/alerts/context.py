@@ -1,4 +1,4 @@
-"""What every decision about alerts works with: the config, one transaction, and the time."""
+"""The transaction in which alerts are decided and queued."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ class AlertContext:
         return {silence.target for silence in silences.active(self.connection, self.now)}
 
     def clean(self, text: str) -> str:
-        """Without secrets, and without what a store refuses."""
+        """Returns text without secrets, and without what a store refuses."""
         return storable(self.config.redact(text))
 
     def redacted(self, message: Message) -> Message:
@@ -38,7 +38,7 @@ class AlertContext:
         return replace(message, details=details, link=message.link and self.clean(message.link), **texts)  # type: ignore[arg-type]
 
     def queue(self, message: Message, channels: Iterable[str], *, to_resolve: bool = False) -> None:
-        """With `to_resolve`, each channel that gets it is later told that the problem has ended."""
+        """Queues a message for channels. With `to_resolve`, each is later told that the problem has ended."""
         for channel in dict.fromkeys(channels):
             row = self.addressed(message, channel)
             row = replace(row, open_problem=message.dedup_key if to_resolve else None)

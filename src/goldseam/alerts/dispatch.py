@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
     """Sends what a dead process left in the outbox."""
     with workspace.store.reading() as connection:
-        has_mail = is_any_queued(connection)
-    if has_mail:
+        has_queued = is_any_queued(connection)
+    if has_queued:
         from goldseam.alerts.outbox import Dispatcher
 
         Dispatcher(config, workspace.store, workspace.clock).send_queued(only_usable=True)

@@ -1,4 +1,4 @@
-"""Sending a marked test alert down the real routes. Quiet hours and silences do not stop it."""
+"""Sends a marked test alert down the real routes. Quiet hours and silences do not stop it."""
 
 import time
 from collections import defaultdict
@@ -13,7 +13,7 @@ from goldseam.alerts.context import alert_transaction
 from goldseam.alerts.dispatch import dispatch
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.message import Message, MessageKind
-from goldseam.alerts.routing import Route, channels_of, fallbacks_of, stand_ins, why_unusable
+from goldseam.alerts.routing import Route, allowed_fallbacks, channels_of, fallbacks_of, why_unusable
 from goldseam.alerts.wording import link_to, runbook_of
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.codes.phrases import listed
@@ -34,7 +34,7 @@ class Probe:
     owner: str | None
     channel: str
     purpose: str
-    """What really comes this way."""
+    """What this channel carries outside a drill."""
     code: str | None = None
     reached: bool = False
     error: str | None = None
@@ -44,7 +44,7 @@ class Probe:
 class DrillReport:
     routes: list[Route]
     probes: list[Probe]
-    """Empty in a dry run."""
+    """The test alerts. A dry run has none."""
     ok: bool
     """Every alert arrived and every route has a channel. Digests may lack one, unless their code was asked for."""
     trouble: list[str] = field(default_factory=list)
@@ -57,15 +57,15 @@ def drill(workspace: Workspace, code: str | None, by: str, *, dry_run: bool) -> 
     ok = not any(route.problem for route in routes if route.urgent or code)
     if dry_run:
         return DrillReport(routes, [], ok, left_out(config))
-    planned = [*_along(routes)]
-    planned += _beyond(config, routes, {probe.channel for probe in planned}) if code is None else []
+    planned = [*_route_probes(routes)]
+    planned += _other_probes(config, routes, {probe.channel for probe in planned}) if code is None else []
     probes = _send_all(config, workspace.store, now, by, planned)
     tried = {(probe.owner, probe.channel) for probe in probes}
     urgent = any(route.urgent for route in routes)
     instead = [
         replace(probe, channel=name, purpose=f"the fallback of {probe.channel}", error=None)
         for probe in probes
-        for name in stand_ins(config, probe.channel, probe.owner, urgent=urgent)[:1]
+        for name in allowed_fallbacks(config, probe.channel, probe.owner, urgent=urgent)[:1]
         if code and not probe.reached and (probe.owner, name) not in tried
     ]
     probes += _send_all(config, workspace.store, now, by, instead)
@@ -82,8 +82,8 @@ def _routes_of(config: ProjectConfig, code: str) -> list[Route]:
     return [route for route in routing.routes(config) if route.code == code] or [routing.default_route(config, code)]
 
 
-def _along(routes: Sequence[Route]) -> Iterator[Probe]:
-    """One alert for each owner and channel, however many routes they share."""
+def _route_probes(routes: Sequence[Route]) -> Iterator[Probe]:
+    """Yields one probe for each owner and channel, however many routes they share."""
     codes = defaultdict[tuple[str | None, str], dict[str, None]](dict)
     for route in routes:
         for channel in route.channels:
@@ -92,8 +92,8 @@ def _along(routes: Sequence[Route]) -> Iterator[Probe]:
         yield Probe(owner, channel, listed([*names], 4), next(iter(names)))
 
 
-def _beyond(config: ProjectConfig, routes: Sequence[Route], covered: set[str]) -> list[Probe]:
-    """Channels that only an escalation, a job or a broken channel would use."""
+def _other_probes(config: ProjectConfig, routes: Sequence[Route], covered: set[str]) -> list[Probe]:
+    """Returns a probe for each channel that only an escalation, a job or a broken channel would use."""
     probes, owners = [], list(dict.fromkeys(route.owner for route in routes if route.urgent))
     for name in owners:
         above = config.settings.owners[name].escalate_to if name in config.settings.owners else None
@@ -126,7 +126,7 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
             if error is None:
                 outbox.channel_works(context, channel)
 
-    def lane(channel: str) -> list[Probe]:
+    def send_through(channel: str) -> list[Probe]:
         done: list[Probe] = []
         error = why_unusable(config, channel)
         for probe in (probe for probe in probes if probe.channel == channel):
@@ -140,8 +140,8 @@ def _send_all(config: ProjectConfig, store: Store, now: datetime, by: str, probe
         return done
 
     channels = list(dict.fromkeys(probe.channel for probe in probes))
-    with ThreadPoolExecutor(max(len(channels), 1), "goldseam-drill") as lanes:
-        return [probe for done in lanes.map(lane, channels) for probe in done]
+    with ThreadPoolExecutor(max(len(channels), 1), "goldseam-drill") as pool:
+        return [probe for done in pool.map(send_through, channels) for probe in done]
 
 
 def _message(config: ProjectConfig, probe: Probe, by: str) -> Message:

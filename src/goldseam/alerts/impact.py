@@ -1,4 +1,4 @@
-"""From the name of something that broke to its tables, and to what waits downstream."""
+"""The impact of a failure: its tables, and what waits for them downstream."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ def spec_of(config: ProjectConfig, task: str) -> Spec | None:
 
 
 def specs_behind(config: ProjectConfig, names: Iterable[str]) -> list[Spec]:
-    """The entities and models that tasks, tables or loads' keys stand for."""
+    """Returns the entities and models that tasks, tables or loads' keys stand for."""
     writers, found = config.writers(), dict[str, Spec]()
     for name in names:
         spec = spec_of(config, name) or writers.get(name)
@@ -24,7 +24,7 @@ def specs_behind(config: ProjectConfig, names: Iterable[str]) -> list[Spec]:
 
 
 def left_out(config: ProjectConfig) -> list[str]:
-    """A sentence for each broken file, so that a check which passes is not taken to cover it."""
+    """Returns a sentence for each broken file, so that a check which passes is not taken to cover it."""
     files = dict.fromkeys(problem.file for problem in config.errors)
     return [f"{file} has an error, so what it defines may be left out. See: goldseam validate" for file in files]
 
@@ -38,7 +38,7 @@ def models_downstream(config: ProjectConfig, tasks: Iterable[str]) -> list[str]:
 
 
 def blocked_in_job(config: ProjectConfig, job: Job, step: str) -> list[str]:
-    """The tables and commands of the steps that do not run once `step` has failed."""
+    """Returns the tables and commands of the steps that do not run once `step` has failed."""
     stopped = [step]
     for failed in stopped:
         stopped += [

@@ -85,7 +85,7 @@ class JobNotifier:
     def _ending(
         self, step: str | None, tasks: Sequence[TaskRun]
     ) -> tuple[MessageKind, list[Notifications], list[TaskRun]]:
-        """What to say, the settings of those who hear it, and the tasks that it is about."""
+        """Returns the kind of message for an ending, the settings of those who get it, and the tasks that it is about."""
         own, unmuted = self._block(step), [block for block in self._blocks(step) if not block.mute_skipped]
         if failed := [task for task in tasks if task.failed and task.code != Code.OPS_BUSY]:
             is_retried = own.mute_until_last_retry and all(awaits_repair(self.run, task.code or "") for task in failed)
@@ -139,7 +139,7 @@ class JobNotifier:
         return is_first
 
     def _block(self, step: str | None) -> Notifications:
-        """A task takes the job's mute settings unless it has its own."""
+        """Returns a step's `notifications` block. It takes the job's mute settings unless it has its own."""
         if step is None:
             return self.job.notifications
         own = self.job.tasks[step].notifications if step in self.job.tasks else Notifications.model_validate({})

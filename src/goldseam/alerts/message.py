@@ -1,4 +1,4 @@
-"""What an owner is told, as it is stored in the outbox and as plain text."""
+"""The message of an alert, as it is stored in the outbox and as plain text."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from goldseam.codes.phrases import listed
 
 MAX_LINES = 10
 MAX_DIGEST_LINES = 50
-"""A digest wakes nobody, and lists many batches."""
+"""A digest may be longer, since it wakes nobody and lists many batches."""
 
 _LINE_WIDTH = 1000
 _READABLE_WIDTH = 150
@@ -74,11 +74,11 @@ class Message:
     run_id: str | None = None
     link: str | None = None
     severity: Severity = Severity.ERROR
-    """Lowered to what the event allows: good news and digests are never critical."""
+    """The severity, lowered to what the event allows: good news and digests are never critical."""
     dedup_key: str | None = None
-    """The same in every message about one problem, so that a pager can join and resolve them."""
+    """A key that all messages about one problem share, so that a pager can join and resolve them."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """The same in every attempt at this message, so that a receiver can drop repeats."""
+    """An id that every attempt at this message shares, so that a receiver can drop repeats."""
 
     def __post_init__(self) -> None:
         event = MessageKind(self.event)
@@ -93,7 +93,7 @@ class Message:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """Skips fields that it does not know: a newer version may share the outbox."""
+        """Reads a stored message. It skips unknown fields, since a newer version may share the outbox."""
         known = {each.name for each in fields(cls)}
         return cls(**{name: value for name, value in json.loads(text).items() if name in known})
 
@@ -123,12 +123,12 @@ class Message:
         return link if len(link) <= _LONGEST_LINK and re.fullmatch(r"https?://[!-~]+", link) else None
 
     def facts(self, fits: Callable[[list[str]], bool] = lambda lines: True) -> list[str]:
-        """The lines between the headline and the commands, shortened until `fits` accepts them."""
+        """Returns the lines between the headline and the commands, shortened until `fits` accepts them."""
         most = MAX_DIGEST_LINES if self.event is MessageKind.DIGEST else MAX_LINES
         said = _lines(self.message)
         details = [one_line(f"{label}: {text}") for label, text in self.details]
-        whose = self._whose()
-        for room, width in _ever_smaller(most - 1 - len(self.steps) - bool(self.web_link)):
+        whose = self._owner_lines()
+        for room, width in _shrinking_sizes(most - 1 - len(self.steps) - bool(self.web_link)):
             free = room - len(whose)
             for_said = min(len(said), max(free - len(details), free // 2))
             lines = [*_fold(said, for_said), *whose, *_fold(details, free - for_said)]
@@ -138,7 +138,7 @@ class Message:
         return []
 
     def text(self, limit: int | None = None) -> str:
-        """What broke, whose it is and what to type. Under a `limit` of characters, the commands go last."""
+        """Returns what broke, whose it is and what to type. Under a `limit` of characters, the commands are cut last."""
         steps = [f"{label}: {command}" for label, command in self.steps]
         ending = [*steps, self.web_link] if self.web_link else steps
 
@@ -150,7 +150,7 @@ class Message:
         headline = clip(self.headline, limit - len("\n".join(steps)) - 1)
         return clip("\n".join(filter(None, [headline, *steps])), limit)
 
-    def _whose(self) -> list[str]:
+    def _owner_lines(self) -> list[str]:
         names = {"Owner": self.owner, "Incident": self.incident_id, "Run": self.run_id}
         lines = [" | ".join(f"{label}: {value}" for label, value in names.items() if value)]
         if self.tables:
@@ -163,7 +163,7 @@ def one_line(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` characters, ending in an ellipsis if any were cut."""
+    """Cuts text to `limit` characters, with an ellipsis if any were cut."""
     if len(text) <= limit:
         return text
     return f"{text[: limit - 1]}…" if limit > 0 else ""
@@ -174,14 +174,14 @@ def _lines(text: str) -> list[str]:
 
 
 def _fold(lines: list[str], room: int) -> list[str]:
-    """At most `room` lines, the last of which takes those left over."""
+    """Returns at most `room` lines, the last of which takes those left over."""
     if len(lines) <= room:
         return lines
     return [*lines[: room - 1], " | ".join(lines[room - 1 :])]
 
 
-def _ever_smaller(room: int) -> Iterator[tuple[int, int]]:
-    """Counts and widths of lines: long lines give way first, then their number, then the rest."""
+def _shrinking_sizes(room: int) -> Iterator[tuple[int, int]]:
+    """Yields ever smaller counts and widths of lines: long lines give way first, then their number, then the rest."""
     width = _LINE_WIDTH
     while width >= 16:
         yield room, width

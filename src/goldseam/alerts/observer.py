@@ -1,4 +1,4 @@
-"""Alerting's view of a run. What a run with nothing to report does not need is loaded on first use."""
+"""The observer that turns a run's events into alerts. A run with nothing to report imports little of alerting."""
 
 import threading
 from collections.abc import Callable
@@ -37,7 +37,7 @@ class _Pass:
     """The run's job, if it has notifications of its own."""
     said: set[tuple["MessageKind", str | None]] = field(default_factory=set)
     has_failures: bool = False
-    has_mail: bool = False
+    has_queued: bool = False
     ended: bool = False
     sender: threading.Thread | None = None
     wake: threading.Event = field(default_factory=threading.Event)
@@ -54,7 +54,7 @@ class AlertObserver(Observer):
     def run_started(self, connection: Connection, run: Run) -> None:
         self._tell_job(connection, run, lambda job: job.run_started())
         # What an earlier process left behind does not wait for this run to end.
-        self._pass(run).has_mail = is_any_queued(connection)
+        self._pass(run).has_queued = is_any_queued(connection)
 
     def task_started(self, connection: Connection, run: Run, task: TaskRun) -> None:
         self._tell_job(connection, run, lambda job: job.task_started(task))
@@ -64,7 +64,7 @@ class AlertObserver(Observer):
 
         outcomes.task_slow(self._context(connection), run, task, expected)
         self._tell_job(connection, run, lambda job: job.task_slow(task, expected))
-        self._pass(run).has_mail = True
+        self._pass(run).has_queued = True
 
     def attempt_failed(self, connection: Connection, run: Run, task: TaskRun) -> None:
         self._tell_job(connection, run, lambda job: job.attempt_failed(task))
@@ -80,7 +80,7 @@ class AlertObserver(Observer):
             outcomes.task_ended(context, run, task)
             if current.has_failures:
                 outcomes.stop_grouping(context, run, task)
-            current.has_mail |= task.failed or has_causes or is_any_queued(connection)
+            current.has_queued |= task.failed or has_causes or is_any_queued(connection)
         self._tell_job(connection, run, lambda job: job.task_ended(task))
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
@@ -100,8 +100,8 @@ class AlertObserver(Observer):
             if current.sender:
                 current.sender.join()
             self.dispatch()
-        elif current.has_mail:
-            current.has_mail = False
+        elif current.has_queued:
+            current.has_queued = False
             current.wake.set()
             if current.sender is None:
                 current.sender = threading.Thread(target=self._send_meanwhile, args=(run, current), daemon=True)
@@ -122,7 +122,7 @@ class AlertObserver(Observer):
             from goldseam.alerts.jobs import JobNotifier
 
             tell(JobNotifier(self._context(connection), run, run.job, current.job, self.project_id(), current.said))
-            current.has_mail |= is_any_queued(connection)
+            current.has_queued |= is_any_queued(connection)
 
     def _pass(self, run: Run) -> _Pass:
         if run.holder not in self._passes:

@@ -14,7 +14,7 @@ from goldseam.alerts.context import AlertContext, alert_transaction
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.message import Message, MessageKind
-from goldseam.alerts.routing import is_pager, stand_ins, why_unusable
+from goldseam.alerts.routing import allowed_fallbacks, is_pager, why_unusable
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.locking import active, is_alive, this_process
@@ -38,18 +38,18 @@ _STALE_AFTER = timedelta(minutes=15)
 _GIVE_UP_AFTER = timedelta(days=1)
 
 
-def wait_after(attempts: int, error: SendError) -> float:
+def _wait_after(attempts: int, error: SendError) -> float:
     return max(BACKOFF_SECONDS[min(attempts, len(BACKOFF_SECONDS)) - 1], error.retry_after or 0)
 
 
-def delivered(context: AlertContext, row: Notification) -> None:
+def _record_sent(context: AlertContext, row: Notification) -> None:
     sent = {"status": SendStatus.SENT, "sent_at": context.now, "attempts": row.attempts, "last_error": row.last_error}
     notifications.update(context.connection, row, claim=None, next_attempt_at=None, rate_limited=False, **sent)
     channel_works(context, row.channel)
 
 
 def channel_works(context: AlertContext, channel: str) -> None:
-    """Ends its OPS-NOTIFY-01, and tries again the alerts of open incidents that reached nobody through it."""
+    """Ends a channel's OPS-NOTIFY-01, and queues again the alerts of open incidents that reached nobody through it."""
     connection = context.connection
     causes = incidents.open_causes(connection, code=str(Code.OPS_NOTIFY), subject=channel, task=None)
     lifecycle.clear(context, causes, "the channel delivered a message")
@@ -58,39 +58,39 @@ def channel_works(context: AlertContext, channel: str) -> None:
             notifications.update(connection, row, status=SendStatus.QUEUED, next_attempt_at=None)
 
 
-def not_delivered(context: AlertContext, row: Notification, error: SendError) -> None:
-    """For a message that this command will not try again. `row.attempts` counts the one that failed."""
+def _record_failure(context: AlertContext, row: Notification, error: SendError) -> None:
+    """Records a failed send that this round will not repeat, and falls back or gives up. `row.attempts` includes it."""
     connection, reason = context.connection, context.clean(error.reason)
-    next_at = context.now + timedelta(seconds=wait_after(row.attempts, error))
+    next_at = context.now + timedelta(seconds=_wait_after(row.attempts, error))
     failure = {"attempts": row.attempts, "last_error": reason, "rate_limited": error.retry_after is not None}
     notifications.update(connection, row, claim=None, next_attempt_at=next_at, **failure)
     if row.channel not in context.config.settings.channels:
-        _readdress(context, row)
+        _drop_for_removed_channel(context, row)
         return
     if error.retry_after is not None and not error.permanent and next_at - row.queued_at <= _LONGEST_RATE_LIMIT:
         return
-    taken_by = _hand_over(context, row)
+    taken_by = _pass_to_fallback(context, row)
     is_too_old = context.now - row.queued_at > _GIVE_UP_AFTER and not _is_still_open(context, row)
     if taken_by or error.permanent or is_too_old:
         open_problem = None if taken_by else row.open_problem
         notifications.update(connection, row, status=SendStatus.FAILED, next_attempt_at=None, open_problem=open_problem)
     is_hopeless = bool(taken_by or error.permanent or why_unusable(context.config, row.channel))
     lost = f"The news of incident {row.incident_id} ({row.code}, for {row.owner})" if row.incident_id else "The message"
-    stand_in = f"{taken_by} took its place." if taken_by else f"{lost} has reached nobody through it."
-    finding = Finding(Code.OPS_NOTIFY, row.channel, (), f"A delivery failed: {reason}. {stand_in}")
+    result = f"{taken_by} took its place." if taken_by else f"{lost} has reached nobody through it."
+    finding = Finding(Code.OPS_NOTIFY, row.channel, (), f"A delivery failed: {reason}. {result}")
     lifecycle.add_finding(
         context, replace(finding, next_command="goldseam drill"), timedelta() if is_hopeless else BLIP
     )
 
 
-def is_stale(context: AlertContext, row: Notification) -> bool:
-    """Bad news that has long waited for a broken channel, and has healed meanwhile."""
+def _is_stale(context: AlertContext, row: Notification) -> bool:
+    """Tells whether an alert has long waited for a broken channel, and its incident was resolved meanwhile."""
     has_waited = bool(row.attempts) and context.now - row.queued_at > _STALE_AFTER
     return has_waited and bool(row.incident_id and row.open_problem) and not _is_still_open(context, row)
 
 
-def _readdress(context: AlertContext, row: Notification) -> None:
-    """Its channel was removed or renamed. An incident that nobody else has heard of is announced anew."""
+def _drop_for_removed_channel(context: AlertContext, row: Notification) -> None:
+    """Drops a message whose channel is gone. An incident that nobody else has heard of is announced anew."""
     notifications.update(context.connection, row, status=SendStatus.DROPPED, open_problem=None)
     copies = notifications.find(context.connection, message_id=row.message_id)
     is_untold = not any(each.status in QUEUED_OR_SENT for each in copies)
@@ -104,19 +104,19 @@ def _is_still_open(context: AlertContext, row: Notification) -> bool:
     return incidents.get(context.connection, row.incident_id).resolved_at is None
 
 
-def _hand_over(context: AlertContext, row: Notification) -> str | None:
-    """The fallback that now has the message. A recovery is news only where the failure was told."""
+def _pass_to_fallback(context: AlertContext, row: Notification) -> str | None:
+    """Queues a message for a fallback, and returns its name. A recovery goes only where the failure was told."""
     if row.event == MessageKind.RESOLVED:
         return None
     copies = {each.channel: each for each in notifications.find(context.connection, message_id=row.message_id)}
-    for name in stand_ins(context.config, row.channel, row.owner, urgent=row.event != MessageKind.DIGEST):
+    for name in allowed_fallbacks(context.config, row.channel, row.owner, urgent=row.event != MessageKind.DIGEST):
         if name not in copies:
             fresh = replace(row, attempts=0, last_error=None, next_attempt_at=None, rate_limited=False, claim=None)
             problem = row.open_problem if row.incident_id or is_pager(context.config, name) else None
-            stand_in = replace(
+            fallback = replace(
                 fresh, channel=name, fallback_for=row.channel, queued_at=context.now, open_problem=problem
             )
-            notifications.insert(context.connection, stand_in)
+            notifications.insert(context.connection, fallback)
         if name not in copies or copies[name].status in QUEUED_OR_SENT:
             return name
     return None
@@ -124,7 +124,7 @@ def _hand_over(context: AlertContext, row: Notification) -> str | None:
 
 @dataclass
 class Dispatcher:
-    """Sends the outbox's messages, for one round."""
+    """One round of sending the outbox's messages."""
 
     config: ProjectConfig
     store: Store
@@ -135,7 +135,7 @@ class Dispatcher:
     _free_at: dict[str, float] = field(default_factory=dict)
 
     def dispatch(self) -> None:
-        """A delivery can give more to say: a recovery that waited for it, a fallback, OPS-NOTIFY-01."""
+        """Queues what is due and sends it, until nothing is left: a send can queue a recovery or a fallback."""
         while True:
             with self._context() as context:
                 timeline.advance(context)
@@ -143,29 +143,29 @@ class Dispatcher:
                 return
 
     def send_queued(self, *, only_usable: bool = False) -> bool:
-        """Whether anything was tried. `only_usable` leaves a channel whose secret is not set here to others."""
+        """Sends the queue, and returns whether anything was tried. `only_usable` skips channels with an unset secret."""
         with self.store.reading() as connection:
             names = dict.fromkeys(row.channel for row in notifications.find(connection, status=SendStatus.QUEUED))
         channels = [name for name in names if not (only_usable and why_unusable(self.config, name))]
         if not channels:
             return False
-        with active(self._holder), ThreadPoolExecutor(len(channels), "goldseam-outbox") as lanes:
-            return any(list(lanes.map(self._empty, channels)))
+        with active(self._holder), ThreadPoolExecutor(len(channels), "goldseam-outbox") as pool:
+            return any(list(pool.map(self._drain, channels)))
 
     def _context(self) -> AbstractContextManager[AlertContext]:
         return alert_transaction(self.config, self.store, self.clock())
 
-    def _empty(self, channel: str) -> bool:
-        """Whether anything was tried."""
+    def _drain(self, channel: str) -> bool:
+        """Sends one channel's messages, and returns whether anything was tried."""
         tried = False
         while time.monotonic() < self._deadline and (row := self._claim(channel, is_working=tried)):
             tried = True
-            row, error = self._deliver(row)
+            row, error = self._send_with_retries(row)
             with self._context() as context:
                 if error is None:
-                    delivered(context, row)
+                    _record_sent(context, row)
                     continue
-                not_delivered(context, row, error)
+                _record_failure(context, row, error)
                 if not error.permanent:
                     self._broken[channel] = error
                     self._fail_the_rest(context, row, error)
@@ -173,13 +173,13 @@ class Dispatcher:
         return tried
 
     def _claim(self, channel: str, *, is_working: bool) -> Notification | None:
-        """The oldest message, so that a channel gets them in order and from one process at a time."""
+        """Claims a channel's oldest message, so that it gets them in order and from one process at a time."""
         with self._context() as context:
             rows = []
             for row in notifications.find(context.connection, status=SendStatus.QUEUED, channel=channel):
                 if self._is_claimed(row.claim):
                     return None
-                if is_stale(context, row):
+                if _is_stale(context, row):
                     notifications.update(context.connection, row, status=SendStatus.DROPPED, open_problem=None)
                 else:
                     rows.append(row)
@@ -196,8 +196,8 @@ class Dispatcher:
             return False
         return is_alive(Process(**claim["process"]), claim["holder"]) is not False
 
-    def _deliver(self, row: Notification) -> tuple[Notification, SendError | None]:
-        """Tries again at once where the wait is short, since the next command may be hours away."""
+    def _send_with_retries(self, row: Notification) -> tuple[Notification, SendError | None]:
+        """Sends a message, and retries at once where the wait is short, since the next command may be hours away."""
         unusable = why_unusable(self.config, row.channel)
         if known := SendError(unusable) if unusable else self._broken.get(row.channel):
             return replace(row, attempts=row.attempts + 1), known
@@ -206,7 +206,7 @@ class Dispatcher:
             try:
                 self._send(row)
             except SendError as error:
-                row, pause = replace(row, last_error=error.reason), wait_after(row.attempts, error)
+                row, pause = replace(row, last_error=error.reason), _wait_after(row.attempts, error)
                 is_slow = time.monotonic() - began + pause > _LONGEST_PAUSE_SECONDS
                 if error.permanent or is_slow or time.monotonic() + pause > self._deadline:
                     return row, error
@@ -225,13 +225,13 @@ class Dispatcher:
             self._free_at[row.channel] = time.monotonic() + min_interval_seconds(channel)
 
     def _fail_the_rest(self, context: AlertContext, failed: Notification, error: SendError) -> None:
-        """Those behind it would fare no better, and must not wait their turn to reach the fallback."""
+        """Fails the messages behind a failed one, so that they reach the fallback without each waiting its turn."""
         for row in notifications.find(context.connection, status=SendStatus.QUEUED, channel=failed.channel):
             if row.notification_id > failed.notification_id:
-                not_delivered(context, replace(row, attempts=row.attempts + 1), error)
+                _record_failure(context, replace(row, attempts=row.attempts + 1), error)
 
 
 def _is_due(rows: Sequence[Notification], now: datetime) -> bool:
-    """A new message is worth a try at once, unless the service has said when to come back."""
+    """Tells whether to try a channel now. A new message is tried at once, unless the service has set a time."""
     waiting = [row for row in rows if row.next_attempt_at and row.next_attempt_at > now]
     return len(waiting) < len(rows) and not any(row.rate_limited for row in waiting)

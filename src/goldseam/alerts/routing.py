@@ -1,4 +1,4 @@
-"""Who hears of each code, and through which channels."""
+"""The routes of alerts: who hears of each code, and through which channels."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class Route:
     role: str
     owner: str | None
     urgent: bool
-    """Otherwise it goes to the owner's digest channels."""
+    """Whether it goes to the owner's urgent channels, and not to those for digests."""
     channels: tuple[str, ...]
     problem: str | None
     """Why it reaches nobody; None if it reaches somebody."""
@@ -47,7 +47,7 @@ def channels_of(config: ProjectConfig, owner: str | None, *, urgent: bool = True
 
 
 def channels_for(config: ProjectConfig, incident: Incident, owner: str | None) -> tuple[str, ...]:
-    """Word of a broken channel goes round it: to its fallback, or else to the admin."""
+    """Returns an owner's channels for an incident. One about a broken channel goes to its fallback, or else the admin."""
     channels = channels_of(config, owner)
     if incident.code != Code.OPS_NOTIFY or incident.subject not in channels:
         return channels
@@ -57,15 +57,15 @@ def channels_for(config: ProjectConfig, incident: Incident, owner: str | None) -
 
 
 def fallbacks_of(config: ProjectConfig, channel: str) -> list[str]:
-    """In the order in which they take over."""
+    """Returns a channel's fallbacks, in the order in which they take over."""
     chain = [channel]
     while (known := config.settings.channels.get(chain[-1])) and known.fallback and known.fallback not in chain:
         chain.append(known.fallback)
     return chain[1:]
 
 
-def stand_ins(config: ProjectConfig, channel: str, owner: str | None, *, urgent: bool) -> list[str]:
-    """The fallbacks that may carry a message. A digest passes over those that would interrupt somebody."""
+def allowed_fallbacks(config: ProjectConfig, channel: str, owner: str | None, *, urgent: bool) -> list[str]:
+    """Returns the fallbacks that may carry a message. A digest passes over those that would interrupt somebody."""
     interrupting = {name for each in config.settings.owners.values() for name in each.urgent}
     barred = () if urgent else interrupting.difference(channels_of(config, owner, urgent=False))
     return [name for name in fallbacks_of(config, channel) if name not in barred]
@@ -85,7 +85,7 @@ def why_unusable(config: ProjectConfig, channel: str) -> str | None:
 
 
 def routes(config: ProjectConfig) -> list[Route]:
-    """Each code that something enabled can raise. A load has a route for each of its entities' owners."""
+    """Returns a route for each code that something enabled can raise. A load has one for each of its entities' owners."""
     tasks = defaultdict[tuple[str, str, Role, str | None, bool], list[str]](list)
     for load, names, roles, code, urgent in _raisable(config):
         role = config.runbooks.spec(code).role_for(in_model=load in config.models)
@@ -120,7 +120,7 @@ def _raisable(config: ProjectConfig) -> Iterator[tuple[str, list[str], Roles, st
 
 
 def _routed_by(spec: Spec) -> object:
-    """A load's entities mostly agree in this, and then share their routes."""
+    """Returns what decides a spec's routes. A load's entities mostly agree in it, and then share them."""
     return spec.lock, spec.roles, spec.on_anomaly, isinstance(spec, EntitySpec) and spec.contract is not None
 
 
@@ -140,7 +140,7 @@ def _route(
     config: ProjectConfig, load: str, code: str, role: Role, owner: str | None, urgent: bool, tasks: tuple[str, ...]
 ) -> Route:
     channels = channels_of(config, owner, urgent=urgent)
-    tried = (name for each in channels for name in (each, *stand_ins(config, each, owner, urgent=urgent)))
+    tried = (name for each in channels for name in (each, *allowed_fallbacks(config, each, owner, urgent=urgent)))
     usable = [name for name in tried if not why_unusable(config, name)]
     problem = None
     if owner is None:

@@ -22,7 +22,7 @@ def is_quiet(config: ProjectConfig, owner: str | None, now: datetime) -> bool:
 
 
 def covers(silenced: Collection[str], names: Sequence[str | None], tasks: Sequence[str]) -> bool:
-    """Whether any of `names` is silenced, or every one of `tasks`, itself or through its load."""
+    """Tells whether any of `names` is silenced, or every one of `tasks`, itself or through its load."""
     each_task = all(task in silenced or load_of(task) in silenced for task in tasks)
     return any(name in silenced for name in names) or (bool(tasks) and each_task)
 
@@ -32,7 +32,7 @@ def is_silenced(silenced: Collection[str], incident: Incident) -> bool:
 
 
 def silence_target(config: ProjectConfig, target: str) -> str:
-    """The name under which a load, an entity, a model, a table, a job, a channel or a code is silenced."""
+    """Returns the name under which a load, an entity, a model, a table, a job, a channel or a code is silenced."""
     watched = [f"watch.{name}" for name in config.settings.watch]
     names = [*config.loads, *config.specs, *config.jobs, *watched, *config.settings.channels, *config.runbooks.codes]
     for spelling in (target, target.upper()):

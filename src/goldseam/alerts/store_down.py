@@ -1,4 +1,4 @@
-"""Word that the state store is down. It cannot wait in the outbox, so two empty files remember it instead."""
+"""The alert that the state store is down. It cannot wait in the outbox, so two empty files remember it instead."""
 
 import hashlib
 import os
@@ -32,19 +32,19 @@ _unwritten: dict[Path, datetime] = {}
 def watching_the_store(
     config: ProjectConfig, clock: Callable[[], datetime], patience: timedelta = timedelta(), *, writes: bool = True
 ) -> Iterator[None]:
-    """Around work that needs the store. Only work that `writes` shows that it is back: a full disk can be read."""
+    """Alerts if the store fails in this block, or is back. Only work that `writes` proves it: a full disk can be read."""
     try:
         yield
     except LoadError as error:
         if error.code == Code.OPS_STORAGE:
-            _Watch(config, clock()).failed(error.message, patience)
+            _StoreAlert(config, clock()).failed(error.message, patience)
         raise
     if writes:
-        _Watch(config, clock()).works()
+        _StoreAlert(config, clock()).works()
 
 
 @dataclass(frozen=True)
-class _Watch:
+class _StoreAlert:
     config: ProjectConfig
     now: datetime
 
@@ -52,12 +52,12 @@ class _Watch:
         """Tells `platform` once the store has been down for `patience`."""
         since, told = self._time("since"), self._time("told")
         # What the next process cannot know of must be told by this one.
-        can_wait = since is not None or self._note("since")
+        can_wait = since is not None or self._mark_time("since")
         if (told and self.now - told < _REMIND_AFTER) or (can_wait and self.now - (since or self.now) < patience):
             return
         said = f"{self.config.redact(cause)} Nothing can run, and no other alert can be sent, until it is back."
         if self._send(replace(self._message(MessageKind.OPENED, said), next_command="goldseam status")):
-            self._note("told")
+            self._mark_time("told")
 
     def works(self) -> None:
         if (since := self._time("since")) is None:
@@ -85,7 +85,7 @@ class _Watch:
         )
 
     def _send(self, message: Message) -> bool:
-        """Whether it reached anybody, or had nobody to reach."""
+        """Sends a message past the outbox. Returns whether it reached anybody, or had nobody to reach."""
         from goldseam.alerts.channels.registry import send
 
         def reaches(channel: str) -> bool:
@@ -97,8 +97,8 @@ class _Watch:
             return False
 
         channels = default_route(self.config, Code.OPS_STORAGE).channels
-        with ThreadPoolExecutor(len(channels) or 1) as lanes:
-            return any(list(lanes.map(reaches, channels))) or not channels
+        with ThreadPoolExecutor(len(channels) or 1) as pool:
+            return any(list(pool.map(reaches, channels))) or not channels
 
     def _path(self, name: str) -> Path:
         return self.config.root / ".goldseam" / f"state-down.{name}"
@@ -109,7 +109,7 @@ class _Watch:
         except OSError:
             return _unwritten.get(self._path(name))
 
-    def _note(self, name: str) -> bool:
+    def _mark_time(self, name: str) -> bool:
         path = self._path(name)
         try:
             path.parent.mkdir(exist_ok=True)

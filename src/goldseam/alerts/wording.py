@@ -33,7 +33,7 @@ _DIGEST_ITEMS = MAX_DIGEST_LINES - 6
 
 
 def runbook_of(config: ProjectConfig, code: str | None) -> Runbook:
-    """Blank where the page has gone: the alert matters more."""
+    """Returns a code's runbook, or a blank one if its page has gone: the alert matters more."""
     try:
         return config.runbooks.get(code or "")
     except (UsageError, OSError):

@@ -66,7 +66,7 @@ def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[A
 
 def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterator[AuditFinding]:
     with workspace.store.reading() as connection:
-        certified = [each for each in endorsements.standing(connection).values() if each.level != Level.PROMOTED]
+        certified = [each for each in endorsements.in_force(connection).values() if each.level != Level.PROMOTED]
         all_routes, writers = (routes(config), config.writers()) if certified else ([], {})
         for each in certified:
             spec = writers.get(each.table)

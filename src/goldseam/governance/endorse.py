@@ -30,7 +30,7 @@ class EndorsementRefusedError(GoldseamError):
 def standing_endorsements(workspace: Workspace) -> dict[str, Endorsement]:
     """Those that stand, by `schema.table`. It reads the state store alone."""
     with workspace.store.reading() as connection:
-        return endorsements.standing(connection)
+        return endorsements.in_force(connection)
 
 
 def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsement:

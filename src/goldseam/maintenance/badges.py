@@ -42,5 +42,5 @@ def restore_endorsement(locked: LockedTables) -> None:
     table = locked.lake.open(locked.spec.target)
     if table and (badge := badge_of(table)):
         with locked.recording() as connection:
-            if endorsements.standing(connection).get(table.name) != badge:
+            if endorsements.in_force(connection).get(table.name) != badge:
                 endorsements.grant(connection, badge)

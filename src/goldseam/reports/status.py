@@ -99,7 +99,7 @@ def table_statuses(
     are_few = len(specs) <= _FEW
     outcomes = task_runs.last_outcomes(connection, [spec.task for spec in specs] if are_few else None)
     records = tables.with_inputs(connection, [spec.target for spec in specs]) if are_few else tables.records(connection)
-    badges = endorsements.standing(connection)
+    badges = endorsements.in_force(connection)
     found = []
     for spec in specs:
         outcome, record, badge = outcomes.get(spec.task, {}), records.get(spec.target), badges.get(spec.target)

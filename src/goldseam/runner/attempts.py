@@ -1,4 +1,4 @@
-"""One attempt at a task: the work that an executor is given, its outcomes, and whether it is tried again."""
+"""One attempt at a task: its timeout, its outcomes, and whether it is tried again."""
 
 import random
 import time
@@ -28,7 +28,7 @@ def today_in(config: ProjectConfig, now: datetime) -> date:
 
 
 def outcome_of(error: Exception) -> Outcome:
-    """For a fault in the runner itself, which otherwise has no need of the lake's libraries."""
+    """Returns the outcome of a fault in the runner itself. Only this needs the lake's libraries, so they load late."""
     from goldseam.pipeline.task import failure
 
     return failure(error)
@@ -41,7 +41,7 @@ class Attempt:
     timeout: timedelta | None
     stopper: Callable[[], None] | None = None
     began: float | None = None
-    """On the monotonic clock. A worker's own start does not count against the task."""
+    """When the work began, on the monotonic clock. A worker's own start does not count against the task."""
     timed_out: bool = False
     may_have_committed: bool = False
     unconfirmed: list[Outcome] = field(default_factory=list)
@@ -62,18 +62,18 @@ class Attempt:
             self.stop()
 
     def conclude(self, last_signal: Signal) -> list[Outcome] | FindCommit:
-        """The attempt's outcomes, or the question that has to be answered first."""
+        """Returns the attempt's outcomes, or a `FindCommit` if it failed after it may have committed."""
         if self.unconfirmed:
             published = [each for each in last_signal.outcomes if each.status is not Status.FAILED]
             return published or self.unconfirmed
-        outcomes = list(last_signal.outcomes) or [self._death(last_signal.text)]
+        outcomes = list(last_signal.outcomes) or [self._crash_outcome(last_signal.text)]
         if self.may_have_committed and outcomes[-1].status is Status.FAILED and isinstance(self.work, TaskRequest):
             self.unconfirmed, self.began = outcomes, None
             self.timed_out, self.timeout = False, timedelta(minutes=5)
             return FindCommit(self.work)
         return outcomes
 
-    def _death(self, cause: str) -> Outcome:
+    def _crash_outcome(self, cause: str) -> Outcome:
         if self.timed_out and self.timeout is not None:
             return Outcome.failed(
                 Code.OPS_TIMEOUT, f"It was stopped at its timeout of {format_duration(self.timeout)}."
@@ -87,7 +87,7 @@ LONGEST_DELAY = timedelta(minutes=15)
 
 
 def retry_delay(rules: Attempts, outcome: Outcome, failures: int, *, is_command: bool) -> timedelta | None:
-    """The wait after the `failures`-th failed attempt, or None if that was the last."""
+    """Returns the wait after the `failures`-th failed attempt, or None if that was the last."""
     default = 0 if is_command else DEFAULT_RETRIES
     allowed = default if rules.retries is None else rules.retries
     if outcome.status is not Status.FAILED or failures > allowed or not (is_command or is_transient(outcome.code)):

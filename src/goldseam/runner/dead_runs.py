@@ -28,7 +28,7 @@ from goldseam.storage.scratch import local_scratch
 def close_dead_runs(
     config: ProjectConfig, store: Store, clock: Clock, observers: Sequence[Observer]
 ) -> list[RunResult]:
-    """Only where death is proved. Locks stay held unless the project has opted in to their release."""
+    """Ends the runs whose process is proved dead. Their locks stay held unless the project opts in to their release."""
     with store.reading() as connection:
         dead = [run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is False]
     closed = []
@@ -46,7 +46,9 @@ def close_run(journal: Journal) -> RunResult:
         rules, now = config.settings.locks, journal.clock()
         own = [each for each in locking.holdings(connection) if each.lock.holder == run.holder]
         held = {each.lock.target: each for each in own if not locking.release_if_dead(connection, each, rules, now)}
-        tasks = _end_open_tasks(journal, connection, held, lambda task: _death(run, held.get(task.load_key or "")))
+        tasks = _end_open_tasks(
+            journal, connection, held, lambda task: _crash_outcome(run, held.get(task.load_key or ""))
+        )
     with suppress(OSError):
         rmtree(local_scratch(config.locate(config.settings.scratch), run.holder), ignore_errors=True)
     return journal.finish(tasks, run.canceled_by, release=False)
@@ -59,7 +61,7 @@ def abandon_run(journal: Journal, cause: Outcome) -> RunResult:
     return journal.finish(tasks)
 
 
-def _death(run: Run, holding: locking.Holding | None) -> Outcome:
+def _crash_outcome(run: Run, holding: locking.Holding | None) -> Outcome:
     died = f"The run's process ({run.process.pid} on {run.process.host}) died"
     if holding is None:
         return Outcome.of(LoadError(Code.OPS_CRASH, f"{died}.", next_command=f"goldseam repair {run.run_id}"))
@@ -69,12 +71,12 @@ def _death(run: Run, holding: locking.Holding | None) -> Outcome:
 def _end_open_tasks(
     journal: Journal, connection: Connection, held: Collection[str], cause: Callable[[TaskRun], Outcome]
 ) -> list[TaskRun]:
-    """All the run's tasks, as they then stand."""
+    """Fails or skips each task that has not ended, and returns all the run's tasks."""
     tasks = task_runs.of_run(connection, journal.run.run_id)
     open_tasks = [task for task in tasks if task.state == TaskState.RUNNING]
-    struck = _struck(open_tasks, held)
+    failing = _failing_positions(open_tasks, held)
     for task in open_tasks:
-        if task.position in struck:
+        if task.position in failing:
             tasks[task.position] = _fail(journal, connection, task, cause(task))
         else:
             message = "Not run, because the run broke off before its turn."
@@ -82,13 +84,13 @@ def _end_open_tasks(
     return tasks
 
 
-def _struck(open_tasks: Sequence[TaskRun], held: Collection[str]) -> set[int]:
-    """The tasks that carry the failure: those under way, one for each lock left held, and at least one."""
-    struck = [task for task in open_tasks if task.started_at]
+def _failing_positions(open_tasks: Sequence[TaskRun], held: Collection[str]) -> set[int]:
+    """Returns the positions of the tasks that fail: those under way, one for each lock left held, and at least one."""
+    failing = [task for task in open_tasks if task.started_at]
     for task in open_tasks:
-        if task.load_key in held and all(other.load_key != task.load_key for other in struck):
-            struck.append(task)
-    return {task.position for task in struck or open_tasks[:1]}
+        if task.load_key in held and all(other.load_key != task.load_key for other in failing):
+            failing.append(task)
+    return {task.position for task in failing or open_tasks[:1]}
 
 
 def _fail(journal: Journal, connection: Connection, task: TaskRun, outcome: Outcome) -> TaskRun:
@@ -102,7 +104,7 @@ def _fail(journal: Journal, connection: Connection, task: TaskRun, outcome: Outc
 
 
 def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = False) -> int:
-    """Only folders named for this store's runs, since `scratch` may be shared. Returns their number."""
+    """Removes and counts the scratch folders of this store's ended runs. Others stay, since `scratch` may be shared."""
     from goldseam.lake.table import storage_errors
 
     with storage_errors("The scratch folder"):

@@ -40,7 +40,7 @@ class Execution:
     retry: bool
     progress: Callable[[Progress], None]
     canceled_by: str | None = None
-    """May be set from a signal handler, at any instant."""
+    """Who canceled the run. A signal handler may set it at any instant."""
     _running: dict[QueuedTask, Attempt] = field(default_factory=dict)
     _signals: SimpleQueue[tuple[QueuedTask, Attempt, Signal]] = field(default_factory=SimpleQueue)
     _unshown: list[Progress] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Execution:
     def run(self) -> RunResult:
         try:
             while self.queue.ready or self._running:
-                while queued := self._next_to_go():
+                while queued := self._next_to_start():
                     self._start(queued)
                 self._wait_for_a_signal()
                 self._poll_the_store()
@@ -61,7 +61,7 @@ class Execution:
                 attempt.stop()
         return self.journal.finish(self.queue.tasks, self.canceled_by)
 
-    def _next_to_go(self) -> QueuedTask | None:
+    def _next_to_start(self) -> QueuedTask | None:
         if self.canceled_by is not None:
             return next(iter(self.queue.ready), None)
         commands, now = sum(queued.node.is_command for queued in self._running), time.monotonic()
@@ -78,7 +78,7 @@ class Execution:
             if skip := self._cancellation() or self.queue.reason_to_skip(node):
                 return self._end(connection, queued, journal.skipped(connection, queued.task, *skip))
             queued.task = journal.attempt_started(connection, queued.task)
-            if refusal := self._refusal(connection, node):
+            if refusal := self._lock_or_refuse(connection, node):
                 return self._attempt_ended(connection, queued, [refusal], journal.clock())
         try:
             attempt = Attempt(self.make_work(node, queued.task), journal.clock(), node.attempts.timeout)
@@ -92,8 +92,8 @@ class Execution:
     def _cancellation(self) -> tuple[TaskState, str] | None:
         return (TaskState.CANCELED, f"Canceled by {self.canceled_by}.") if self.canceled_by else None
 
-    def _refusal(self, connection: Connection, node: Node) -> Outcome | None:
-        """Takes the node's lock, unless something stands in the way of running it."""
+    def _lock_or_refuse(self, connection: Connection, node: Node) -> Outcome | None:
+        """Takes the node's lock, or returns the failure that keeps the node from running."""
         if node.unset:
             return Outcome.failed(Code.CFG_INVALID, " ".join(node.unset))
         if node.lock is None or node.lock in self._held:
@@ -171,7 +171,7 @@ class Execution:
             self._report(queued, note=f"{outcomes[-1].code}; trying again in {format_duration(delay)}.")
 
     def _end(self, connection: Connection, queued: QueuedTask, task: TaskRun) -> None:
-        """A lock goes in the transaction that ends its last task, so a held lock always has an open task."""
+        """Ends a task. A lock is released with its last task, in one transaction, so a held lock has an open task."""
         self.queue.end(queued, task)
         lock, holder = queued.node.lock, self.journal.run.holder
         if lock is not None and lock in self._held and not self.queue.needs(lock):
@@ -207,7 +207,7 @@ class Execution:
         self._unshown.append(Progress(queued.task, self.queue.ended, self.queue.total, doing, note))
 
     def _show_progress(self) -> None:
-        """Never inside a transaction: a watcher may be slow, fail, or use the store itself."""
+        """Passes progress on, never inside a transaction: a watcher may be slow, fail, or use the store itself."""
         while self._unshown:
             # Rich answers a closed pipe by exiting.
             with self.journal.contained(), suppress(SystemExit):

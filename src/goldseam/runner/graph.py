@@ -23,7 +23,7 @@ class Node:
     roles: Roles
     attempts: Attempts
     spec: EntitySpec | ModelSpec | None = None
-    """None for a command."""
+    """The entity or the model. A command has none."""
     command: tuple[str, ...] = ()
     unset: tuple[str, ...] = ()
     """Why the config does not let it run: a missing variable, or an unknown table."""
@@ -56,7 +56,7 @@ class Node:
         return list(dict.fromkeys([*(key for group in self.dependencies for key in group), *self.inputs, *self.after]))
 
     def within(self, keys: set[Key]) -> "Node":
-        """The same node, waiting only for `keys`."""
+        """Returns the same node, waiting only for `keys`."""
         groups = (group for group in self.dependencies if not group or keys.intersection(group))
         return replace(
             self,
@@ -67,7 +67,7 @@ class Node:
 
 
 def cycle_in(nodes: Sequence[Node]) -> list[str]:
-    """Tasks that wait for each other, in order; empty if there are none."""
+    """Returns tasks that wait for each other, in order, or an empty list."""
     try:
         TopologicalSorter({node.key: node.waits_for for node in nodes}).prepare()
     except CycleError as error:
@@ -76,7 +76,7 @@ def cycle_in(nodes: Sequence[Node]) -> list[str]:
 
 
 def with_dependents(nodes: Sequence[Node], keys: set[Key]) -> set[Key]:
-    """`keys` and all that depends on them. An entity's later dates do not."""
+    """Returns `keys` and all that depends on them. An entity's later dates do not count."""
     by_key, found = {node.key: node for node in nodes}, set(keys)
     for key in TopologicalSorter({node.key: node.waits_for for node in nodes}).static_order():
         if found.intersection(by_key[key].waits_for).difference(by_key[key].after):
@@ -93,7 +93,7 @@ class UpstreamResult(Enum):
 
 
 def upstream_result(tasks: Iterable[TaskRun]) -> UpstreamResult:
-    """A dependency with several tasks, such as a load, has failed if any of them has."""
+    """Returns how a dependency ended. One with several tasks, such as a load, has failed if any of them has."""
     ran = [task for task in tasks if task.state != TaskState.EXCLUDED]
     if not ran:
         return UpstreamResult.EXCLUDED
@@ -101,7 +101,7 @@ def upstream_result(tasks: Iterable[TaskRun]) -> UpstreamResult:
 
 
 def reason_to_skip(run_if: RunIf, dependencies: Sequence[UpstreamResult]) -> TaskState | None:
-    """The state of a task that does not run; None for one that does."""
+    """Returns the state of a task that `run_if` keeps from running, or None if it runs."""
     if not dependencies:
         return TaskState.EXCLUDED if run_if in (RunIf.AT_LEAST_ONE_FAILED, RunIf.ALL_FAILED) else None
     if all(result is UpstreamResult.EXCLUDED for result in dependencies):
@@ -129,7 +129,7 @@ class QueuedTask:
     blockers: int = 0
     failures: int = 0
     not_before: float = 0
-    """On the monotonic clock, as is `first_began`."""
+    """The earliest time for its next attempt, on the monotonic clock, as is `first_began`."""
     first_began: float | None = None
     reported_slow: bool = False
 
@@ -142,7 +142,7 @@ class TaskQueue:
     """A run's tasks, each of which becomes `ready` when those that it waits for have ended."""
 
     def __init__(self, nodes: Sequence[Node], tasks: Sequence[TaskRun]) -> None:
-        """Tasks that have ended, and those without a node, are only reported."""
+        """Queues the open tasks. Those that have ended, and those without a node, are only reported."""
         self._given = {(task.task, task.snapshot_date): task for task in tasks}
         self._queued = {node.key: QueuedTask(node, self._given[node.key]) for node in nodes}
         self._dependents: dict[Key, list[QueuedTask]] = defaultdict(list)

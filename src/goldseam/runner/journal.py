@@ -41,7 +41,7 @@ class Journal:
     def log(
         self, task: str | None, event: str, message: str, detail: str | None = None, position: int | None = None
     ) -> None:
-        """Kept until the next transaction."""
+        """Logs an event, which the next transaction writes."""
         detail = detail and self.clean(detail)[-_LONGEST_DETAIL:]
         self._unwritten.append(Event(self.clock(), self.run.run_id, task, event, self.clean(message), detail, position))
 
@@ -50,7 +50,7 @@ class Journal:
 
     @contextmanager
     def transaction(self, opening: Callable[[Connection], None] | None = None) -> Iterator[Connection]:
-        """Only the run's current pass gets one."""
+        """Opens a write transaction. Raises if a newer repair has taken over the run."""
         with self.store.writing() as connection:
             if opening:
                 opening(connection)
@@ -72,13 +72,13 @@ class Journal:
         with self.transaction(opening) as connection:
             event = "repair_started" if self.run.repairs else "run_started"
             self.log(None, event, f"{self.run.action} {self.run.targets}, as {self.run.holder}")
-            self._tell(connection, lambda observer: observer.run_started(connection, self.run))
+            self._notify(connection, lambda observer: observer.run_started(connection, self.run))
 
     def attempt_started(self, connection: Connection, task: TaskRun) -> TaskRun:
         task = replace(task, attempts=task.attempts + 1, started_at=task.started_at or self.clock())
         task_runs.update(connection, task)
         self.log(task.task, "attempt_started", f"Attempt {task.attempts}.")
-        self._tell(connection, lambda observer: observer.task_started(connection, self.run, task))
+        self._notify(connection, lambda observer: observer.task_started(connection, self.run, task))
         return task
 
     def slow(self, task: TaskRun, expected: timedelta) -> None:
@@ -86,7 +86,7 @@ class Journal:
             self.log(
                 task.task, "slow", f"{Code.OPS_SLOW}: still running after the expected {format_duration(expected)}."
             )
-            self._tell(connection, lambda observer: observer.task_slow(connection, self.run, task, expected))
+            self._notify(connection, lambda observer: observer.task_slow(connection, self.run, task, expected))
 
     def attempt_ended(
         self,
@@ -107,7 +107,7 @@ class Journal:
                 task.task, "attempt_ended", f"{each.status} {each.code}: {each.message}", each.detail, task.position
             )
         if not is_final:
-            self._tell(connection, lambda observer: observer.attempt_failed(connection, self.run, ended))
+            self._notify(connection, lambda observer: observer.attempt_failed(connection, self.run, ended))
             return task
         # Finding the lock taken says nothing about the table.
         if ended.code != Code.OPS_BUSY and ended.load_key:
@@ -140,7 +140,7 @@ class Journal:
             load_logs.log_loads(connection, self.run.run_id, tasks)
             self.run = replace(self.run, ended_at=now, canceled_by=canceled_by, **ending)
             self.log(None, "run_ended", f"{outcome.status} {outcome.code}: {outcome.message}")
-            self._tell(connection, lambda observer: observer.run_ended(connection, self.run, tasks))
+            self._notify(connection, lambda observer: observer.run_ended(connection, self.run, tasks))
         return RunResult.of(self.run, tasks)
 
     def _with_outcome(self, task: TaskRun, roles: Roles, outcome: Outcome) -> TaskRun:
@@ -169,17 +169,17 @@ class Journal:
 
     def _ended(self, connection: Connection, task: TaskRun) -> TaskRun:
         task_runs.update(connection, task)
-        self._tell(connection, lambda observer: observer.task_ended(connection, self.run, task))
+        self._notify(connection, lambda observer: observer.task_ended(connection, self.run, task))
         return task
 
-    def _tell(self, connection: Connection, call: Callable[[Observer], None]) -> None:
+    def _notify(self, connection: Connection, call: Callable[[Observer], None]) -> None:
         for observer in self.observers:
             with self.contained(), savepoint(connection):
                 call(observer)
 
     @contextmanager
     def contained(self) -> Iterator[None]:
-        """A fault in alerting, monitoring or display never changes a load's own outcome."""
+        """Logs and swallows an error, so that a fault in alerting, monitoring or display never changes an outcome."""
         try:
             yield
         except Exception as error:

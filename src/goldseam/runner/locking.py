@@ -36,7 +36,7 @@ def active(holder: str) -> Iterator[None]:
 
 @cache
 def _machine() -> str:
-    """Containers can share a host name and still not see each other's processes."""
+    """Returns an id of this machine or container. Containers can share a host name and not their processes."""
     parts = []
     with suppress(OSError):
         parts.append(os.readlink("/proc/self/ns/pid"))
@@ -54,7 +54,7 @@ def this_process() -> Process:
 
 
 def is_alive(process: Process, holder: str) -> bool | None:
-    """None where nothing can be proved, as on another machine."""
+    """Tells whether a holder's process still runs. Returns None where nothing can be proved, as on another machine."""
     if (process.host, process.machine) != (socket.gethostname(), _machine()):
         return None
     try:
@@ -72,7 +72,7 @@ def is_alive(process: Process, holder: str) -> bool | None:
 class Holding:
     lock: Lock
     alive: bool | None
-    """None where it cannot be proved."""
+    """Whether the holder's process still runs; None where that cannot be proved."""
 
     def is_abandoned(self, rules: Locks, now: datetime) -> bool:
         return self.alive is False or (self.alive is None and now - self.lock.acquired_at > rules.zombie_after)
@@ -110,7 +110,7 @@ def holdings(connection: Connection, target: str | None = None) -> list[Holding]
 
 
 def take(connection: Connection, target: str, holder: str, rules: Locks, now: datetime) -> LoadError | None:
-    """Takes the lock, or says why not."""
+    """Takes a lock, or returns the error that says who holds it."""
     while not locks.acquire(connection, Lock(target, holder, this_process(), now)):
         for holding in holdings(connection, target):
             if not release_if_dead(connection, holding, rules, now):

@@ -1,4 +1,4 @@
-"""How other parts follow a run."""
+"""The interface through which other parts follow a run."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,35 +11,35 @@ from goldseam.state.task_runs import TaskRun
 
 
 class Observer:
-    """A call with a connection is made in the transaction that records the same fact: both are kept, or neither."""
+    """A follower of runs. A call with a connection is in the transaction that records the fact: both or neither last."""
 
     def run_started(self, connection: Connection, run: Run) -> None:
-        """Also when a repair begins."""
+        """Called when a run or a repair begins."""
 
     def task_started(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        """Once for each attempt."""
+        """Called when an attempt begins."""
 
     def task_slow(self, connection: Connection, run: Run, task: TaskRun, expected: timedelta) -> None:
-        """The task is still running after its `expected_duration`."""
+        """Called when a task is still running after its `expected_duration`."""
 
     def attempt_failed(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        """The task will be tried again."""
+        """Called when an attempt has failed and the task will be tried again."""
 
     def task_ended(self, connection: Connection, run: Run, task: TaskRun) -> None:
-        """Also for a task that did not run."""
+        """Called when a task has ended or was skipped."""
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
-        """Also for a run that is closed because its process died."""
+        """Called when a run has ended, or is closed because its process died."""
 
     def after_commit(self, run: Run) -> None:
-        """Follows each of the above, outside any transaction. While the run goes on it must return at once."""
+        """Called after each of the above, outside any transaction. While the run goes on it must return at once."""
 
 
 T = TypeVar("T")
 
 
 class AfterCommitObserver(Observer, Generic[T]):
-    """An observer that speaks to the outside, and so only of what was committed."""
+    """An observer that reports to the outside, and so only what was committed."""
 
     def __init__(self) -> None:
         self._held: dict[str, list[T]] = {}
@@ -59,7 +59,7 @@ class AfterCommitObserver(Observer, Generic[T]):
 
 @dataclass(frozen=True)
 class Progress:
-    """For whoever watches a run."""
+    """One update on a task, for whoever watches a run."""
 
     task: TaskRun
     ended: int

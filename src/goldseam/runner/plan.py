@@ -34,7 +34,7 @@ class RunRequest:
     retry: bool = True
     force: bool = False
     with_models: bool = False
-    """Also builds the models downstream of the targets."""
+    """Whether to also build the models downstream of the targets."""
 
     def to_json(self) -> dict[str, Any]:
         return {name: value.isoformat() if isinstance(value, date) else value for name, value in asdict(self).items()}
@@ -72,7 +72,7 @@ def requested_days(request: RunRequest, today: date) -> Days:
 
 
 def plan(config: ProjectConfig, request: RunRequest, days: Days) -> list[Node]:
-    """In the order of the config; the graph, not this order, decides what runs when."""
+    """Returns a run's nodes, in the order of the config. The graph, not this order, decides what runs when."""
     if not request.targets and config.errors:
         raise ConfigError(config.errors)
     job = job_of(config, request)
@@ -200,14 +200,15 @@ def _linked(config: ProjectConfig, nodes: list[Node]) -> list[Node]:
 
 
 def _unknown_tables(config: ProjectConfig, lineage: Lineage, task: str) -> list[str]:
-    """A misspelt table is the model's own fault, unlike one that has not been loaded yet."""
+    """Returns a message if a model reads a table that nothing defines. One that is not loaded yet is no fault."""
     known = {*lineage.writer, *(f"watch.{name.lower()}" for name in config.settings.watch)}
-    strangers = [name for name in lineage.reads.get(task, ()) if name not in known and schema_of(name) != "control"]
+    undefined = [name for name in lineage.reads.get(task, ()) if name not in known and schema_of(name) != "control"]
     # A table may be missing only because its own file is broken.
-    return [] if config.errors else [unknown("table", name, known) for name in strangers[:1]]
+    return [] if config.errors else [unknown("table", name, known) for name in undefined[:1]]
 
 
-def admit(connection: Connection, request: RunRequest, nodes: Sequence[Node], today: date) -> None:
+def check_request(connection: Connection, request: RunRequest, nodes: Sequence[Node], today: date) -> None:
+    """Raises if the request would overwrite a past snapshot, or names a batch that it cannot act on."""
     for node in nodes:
         if not isinstance(node.spec, EntitySpec):
             continue

@@ -1,4 +1,4 @@
-"""How a run ended, as programs and people see it."""
+"""The result of a run, and the exceptions that carry one."""
 
 import json
 from collections import Counter
@@ -33,7 +33,7 @@ class RunResult:
         return self.status == Status.FAILED
 
     def exit_value(self) -> str:
-        """A JSON string for a notebook's exit, which a pipeline can switch on."""
+        """Returns a JSON string for a notebook's exit, which a pipeline can switch on."""
         return json.dumps({"status": self.status, "code": self.code, "message": self.message})
 
     def raise_if_failed(self) -> None:
@@ -64,7 +64,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def summarize(tasks: Sequence[TaskRun], canceled_by: str | None) -> Outcome:
-    """The run takes the code of its first worst task."""
+    """Returns a run's outcome, which has the code of its first worst task."""
     if not tasks:
         return Outcome.ok("There is nothing to run.")
     counts = Counter(task.status or task.state for task in tasks)

@@ -1,4 +1,4 @@
-"""Each start and end as a record of the logger `goldseam.runs`, with its facts in the attribute `fields`."""
+"""Logs each start and end to the logger `goldseam.runs`, with its facts in the record's attribute `fields`."""
 
 import logging
 from datetime import timedelta

@@ -30,7 +30,7 @@ from goldseam.runner.graph import Key, Node, TaskQueue, with_dependents
 from goldseam.runner.journal import Clock, Journal
 from goldseam.runner.locking import active, is_alive, this_process
 from goldseam.runner.observers import Observer, Progress
-from goldseam.runner.plan import RunRequest, admit, job_of, plan, requested_days
+from goldseam.runner.plan import RunRequest, check_request, job_of, plan, requested_days
 from goldseam.runner.results import Interrupted, RunResult
 from goldseam.runner.workers.base import Command, Executor
 from goldseam.runner.workers.pool import workers_that_fit
@@ -43,20 +43,20 @@ from goldseam.storage.scratch import clear_scratch
 VolumeGate = Callable[[EntitySpec | ModelSpec, date], RowRange | None]
 """The row counts that a batch of that date must keep to, for a table with `on_anomaly: fail`."""
 
-_NAMES = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "SIGHUP": "SIGHUP", "SIGBREAK": "Ctrl-Break"}
+_SIGNAL_NAMES = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "SIGHUP": "SIGHUP", "SIGBREAK": "Ctrl-Break"}
 
 
 @contextmanager
 def on_interrupt(cancel: Callable[[str], None]) -> Iterator[None]:
-    """Leaves alone the signals that the program handles itself. A second of the same kind is not caught."""
+    """Calls `cancel` on the first Ctrl-C, SIGTERM or the like. A signal that the program handles itself is left alone."""
     defaults = (signal.SIG_DFL, signal.default_int_handler)
     in_main = threading.current_thread() is threading.main_thread()
-    known = [each for each in signal.Signals if in_main and each.name in _NAMES]
+    known = [each for each in signal.Signals if in_main and each.name in _SIGNAL_NAMES]
     replaced = {each: signal.getsignal(each) for each in known if signal.getsignal(each) in defaults}
 
     def handle(number: int, frame: object) -> None:
         received = signal.Signals(number)
-        cancel(_NAMES[received.name])
+        cancel(_SIGNAL_NAMES[received.name])
         signal.signal(received, replaced[received])
 
     for each in replaced:
@@ -90,13 +90,13 @@ class Runner:
     progress: Callable[[Progress], None] = lambda progress: None
 
     def start(self, request: RunRequest, started_by: str, slot: str | None = None) -> RunResult:
-        """Runs to the end. Only one run is ever started for a `slot`; a second raises `TakenError`."""
+        """Runs a request to its end. Raises `TakenError` if a run was already started for the `slot`."""
         config, now = self.config, self.clock()
         today = today_in(config, now)
         nodes = plan(config, request, requested_days(request, today))
         close_dead_runs(config, self.store, self.clock, self.observers)
         with self.store.reading() as connection:
-            admit(connection, request, nodes, today)
+            check_request(connection, request, nodes, today)
         run = Run(
             run_id=new_run_id(now),
             action=request.verb,
@@ -203,7 +203,7 @@ class Runner:
             except TakenError:
                 raise
             except Exception as error:
-                result = _broken_off(journal, queue.tasks, outcome_of(error))
+                result = _end_after_fault(journal, queue.tasks, outcome_of(error))
             finally:
                 with journal.contained():
                     places = self.places()
@@ -273,7 +273,7 @@ def _reopened(stored: TaskRun, fresh: TaskRun | None) -> TaskRun:
 
 
 def _is_given_up(connection: Connection, run: Run) -> bool:
-    """On another host death cannot be proved, so it takes a person's word: an `unlock` or a `cancel`."""
+    """Tells whether an open run is dead. On another host that takes a person's word: an `unlock` or a `cancel`."""
     alive = is_alive(run.process, run.holder)
     if alive is not None:
         return not alive
@@ -281,7 +281,7 @@ def _is_given_up(connection: Connection, run: Run) -> bool:
     return not holds_locks and (run.canceled_by is not None or locks.was_unlocked(connection, run.holder))
 
 
-def _broken_off(journal: Journal, tasks: list[TaskRun], cause: Outcome) -> RunResult:
+def _end_after_fault(journal: Journal, tasks: list[TaskRun], cause: Outcome) -> RunResult:
     try:
         return abandon_run(journal, cause)
     except LoadError as error:

@@ -10,7 +10,7 @@ from goldseam.config.table_names import load_of
 
 
 def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) -> list[Spec]:
-    """By a load's key, a task's name, or a table's name with or without its schema."""
+    """Returns the specs for a load's key, a task's name, or a table's name with or without its schema."""
     if name in config.loads:
         return [*config.entities_of(name)]
     if name in config.specs:
@@ -52,7 +52,7 @@ def enabled_specs(config: ProjectConfig, name: str) -> list[Spec]:
 
 
 def chosen_entities(specs: Sequence[Spec], names: Sequence[str]) -> set[str]:
-    """The tasks among `specs` that an entity filter keeps."""
+    """Returns the tasks among `specs` that an entity filter keeps."""
     entities = [spec for spec in specs if isinstance(spec, EntitySpec)]
     if not names:
         raise UsageError("The entity filter is empty. Leave it out to run every entity.")

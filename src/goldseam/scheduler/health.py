@@ -9,7 +9,7 @@ from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.http import is_loopback
 from goldseam.state import ticks
-from goldseam.state.ticks import Done
+from goldseam.state.ticks import DutyRecord
 from goldseam.workspace import Workspace
 
 _LEAST_SILENCE = timedelta(minutes=10)
@@ -35,7 +35,7 @@ def scheduler_health(workspace: Workspace, config: ProjectConfig | None = None) 
     return health_of(config or workspace.config, last, workspace.clock())
 
 
-def health_of(config: ProjectConfig, last: Done | None, now: datetime) -> SchedulerHealth:
+def health_of(config: ProjectConfig, last: DutyRecord | None, now: datetime) -> SchedulerHealth:
     is_needed = (
         any(load.freshness for load in config.loads.values())
         or any(job.trigger and job.enabled for job in config.jobs.values())

@@ -123,7 +123,7 @@ class Housekeeping:
 
     def _is_due(self, duty: str, every: timedelta) -> bool:
         with self.workspace.store.writing() as connection:
-            return ticks.take_turn(connection, duty, self.workspace.clock(), every)
+            return ticks.claim(connection, duty, self.workspace.clock(), every)
 
     def _drift(self, decisions: Sequence[Decision]) -> list[Finding]:
         """One finding for each kind, without what has an alert of its own or is only waiting for its first run."""

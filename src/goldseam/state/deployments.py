@@ -16,7 +16,7 @@ class Deployment:
     config_hash: str
     git_commit: str | None
     dirty: bool
-    """It holds changes that its commit does not."""
+    """Whether it holds changes that its commit does not."""
     deployed_by: str
     deployed_at: datetime
 

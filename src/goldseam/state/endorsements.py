@@ -38,7 +38,7 @@ class Endorsement:
     endorsed_at: datetime
 
 
-def standing(connection: Connection) -> dict[str, Endorsement]:
+def in_force(connection: Connection) -> dict[str, Endorsement]:
     """Returns the endorsement in force for each table that has one."""
     rows = connection.execute(select(endorsements).where(endorsements.c.ended_at.is_(None)))
     return {

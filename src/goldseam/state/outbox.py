@@ -44,7 +44,7 @@ class Notification:
     last_error: str | None = None
     next_attempt_at: datetime | None = None
     rate_limited: bool = False
-    """The service itself named `next_attempt_at`, so no other message goes to it before then."""
+    """Whether the service itself named `next_attempt_at`, so no other message goes to it before then."""
     claim: dict[str, Any] | None = None
     """Who is sending it at this moment."""
     message_id: str | None = None

@@ -11,7 +11,7 @@ TICK = "tick"
 
 
 @dataclass(frozen=True)
-class Done:
+class DutyRecord:
     duty: str
     done_at: datetime
     gap_seconds: float | None = None
@@ -19,20 +19,20 @@ class Done:
     trouble: str | None = None
 
 
-ticks = Records(Done, "ticks", key=["duty"], text=["trouble"])
+ticks = Records(DutyRecord, "ticks", key=["duty"], text=["trouble"])
 
 
 def record(connection: Connection, duty: str, now: datetime, trouble: str | None = None) -> None:
     before = ticks.get(connection, duty=duty)
     gap = abs(now - before.done_at).total_seconds() if before else None
-    ticks.save(connection, Done(duty, now, gap, trouble))
+    ticks.save(connection, DutyRecord(duty, now, gap, trouble))
 
 
-def take_turn(connection: Connection, duty: str, now: datetime, every: timedelta) -> bool:
+def claim(connection: Connection, duty: str, now: datetime, every: timedelta) -> bool:
     """Claims a duty that is due. Returns True for one caller in each interval."""
     before = ticks.get(connection, duty=duty)
     if before is None:
-        ticks.add(connection, Done(duty, now))
+        ticks.add(connection, DutyRecord(duty, now))
         return True
     is_due = abs(now - before.done_at) >= every
     return is_due and ticks.change(connection, {"done_at": now}, duty=duty, done_at=before.done_at)

@@ -1,4 +1,4 @@
-"""Every other service, through Apprise."""
+"""The channel for every other service, through Apprise."""
 
 import re
 from dataclasses import replace

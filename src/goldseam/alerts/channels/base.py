@@ -1,4 +1,4 @@
-"""Sending a message once: bounded in time, and silent about the channel's secrets."""
+"""One try at sending a message: bounded in time, and silent about the channel's secrets."""
 
 import socket
 import ssl

@@ -1,4 +1,4 @@
-"""A line of JSON at the end of a file: for trying a project out, or for a log shipper to pick up."""
+"""The file channel, which appends a line of JSON: for trying a project out, or for a log shipper to pick up."""
 
 import json
 from pathlib import Path

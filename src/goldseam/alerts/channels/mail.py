@@ -145,7 +145,7 @@ def _addresses(key: str, text: str) -> tuple[Address, ...]:
 
 
 def _body(message: Message) -> str:
-    """The short form, then whatever it had to leave out, then the runbook."""
+    """Returns the short form of a message, then whatever that had to leave out, then the runbook."""
     short = message.text()
     parts = [short]
     whole = {

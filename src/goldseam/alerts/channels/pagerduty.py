@@ -59,6 +59,6 @@ def _problem_key(message: Message) -> str:
 
 
 def _short(key: str) -> str:
-    """Hashed rather than cut, so that two long keys stay apart."""
+    """Returns a key that PagerDuty takes. A long one is hashed rather than cut, so that two stay apart."""
     encoded = key.encode("utf-8", "backslashreplace")
     return key if len(encoded) <= _KEY_LIMIT else hashlib.sha256(encoded).hexdigest()

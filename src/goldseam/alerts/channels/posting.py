@@ -1,4 +1,4 @@
-"""Posting JSON, and what each HTTP answer means for the message."""
+"""Posts JSON, and turns an HTTP refusal into a `SendError`."""
 
 import json
 from collections.abc import Mapping

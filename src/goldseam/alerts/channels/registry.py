@@ -1,4 +1,4 @@
-"""Sending one message down one channel."""
+"""Sends one message down one channel, of any type."""
 
 from collections.abc import Callable
 from functools import partial

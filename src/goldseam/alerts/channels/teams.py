@@ -42,5 +42,5 @@ def _line(*runs: Json) -> Json:
 
 
 def _run(text: str, **style: str) -> Json:
-    """A TextRun, unlike a TextBlock or a fact, is not read as Markdown. It does expand {{DATE(…)}}."""
+    """Returns a TextRun. Unlike a TextBlock or a fact, it is not read as Markdown, but it does expand {{DATE(…)}}."""
     return {"type": "TextRun", "text": _DATE_FUNCTION.sub("{ {", text), **style}

@@ -1,1 +1,1 @@
-"""What failures and findings mean for incidents, and how those move with time."""
+"""Incidents: how failures and findings open them, and how they move with time."""

@@ -1,4 +1,4 @@
-"""An incident opens with its first cause, takes in others like it, and is resolved when the last is cleared."""
+"""The life of an incident: its first cause opens it, like causes join it, and clearing the last resolves it."""
 
 import uuid
 from collections.abc import Collection, Iterable, Sequence
@@ -34,13 +34,13 @@ class Finding:
     tables: Sequence[str] = ()
     message: str = ""
     role: str | None = None
-    """The code's own by default."""
+    """The role that is told. By default, the code's own."""
     owner: str | None = None
-    """By default, who holds the role for the subject or its first table, or else for the project."""
+    """Its owner. By default, who holds the role for the subject or its first table, or else for the project."""
     critical: bool = False
     """It passes through quiet hours, as it also does when its table is `critical`."""
     next_command: str = ""
-    """By default, the one that shows the runbook."""
+    """What to type next. By default, the command that shows the runbook."""
     run_id: str | None = None
     lock_holder: str | None = None
 
@@ -56,7 +56,7 @@ def awaits_repair(run: Run, code: str) -> bool:
 
 @dataclass(frozen=True)
 class Assignment:
-    """Whose a cause is, and how soon they must hear of it."""
+    """The owner of a cause, and how soon they must hear of it."""
 
     role: str
     owner: str | None
@@ -85,7 +85,7 @@ def add_cause(context: AlertContext, cause: Cause, assignment: Assignment) -> In
 
 
 def clear(context: AlertContext, causes: Sequence[Cause], by: str) -> None:
-    """Resolves each incident that has no cause left."""
+    """Clears causes, and resolves each incident that has none left."""
     connection = context.connection
     for cause in causes:
         incidents.causes.update(connection, replace(cause, cleared_at=context.now))
@@ -183,7 +183,7 @@ def _incident_for(context: AlertContext, cause: Cause, assignment: Assignment) -
 
 
 def _summary(context: AlertContext, causes: Sequence[Cause]) -> dict[str, Any]:
-    """An incident speaks in the words of the first cause of its latest run."""
+    """Returns an incident's fields that sum up its causes. Its message is that of the latest run's first cause."""
     of_tasks = [cause for cause in causes if cause.task]
     latest = max(reversed(of_tasks or causes), key=lambda cause: cause.seen_at)
     lead = next(cause for cause in of_tasks or causes if cause.run_id == latest.run_id)

@@ -1,4 +1,4 @@
-"""Failures of several loads that have one cause, because the loads share a lake or a server."""
+"""Outages: failures of several loads that have one cause, because the loads share a lake or a server."""
 
 from collections.abc import Hashable
 from datetime import timedelta
@@ -11,11 +11,11 @@ from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident
 
 JOINS_WITHIN = timedelta(minutes=15)
-"""A load that only fails later is news again: the outage has spread, or this is another one."""
+"""How long an outage takes in more loads. One that fails later is news: it has spread, or this is another."""
 
 
 def outage_of(context: AlertContext, cause: Cause, owner: str | None, *, critical: bool) -> Incident | None:
-    """The open incident that this load has joined, or should join."""
+    """Returns the open incident that this cause's load has joined, or should join."""
     if cause.task is None:
         return None
     alike = incidents.open_incidents(context.connection, code=cause.code, owner=owner)
@@ -35,7 +35,7 @@ def may_spread(config: ProjectConfig, incident: Incident, to_task: str) -> bool:
 
 
 def shared_by(config: ProjectConfig, code: str, task: str | None) -> Hashable:
-    """What the task needs, and the code says is broken. None where that is the task's alone."""
+    """Returns the lake or server that a task needs and the code says is broken, or None if nothing is shared."""
     if code in (Code.OPS_STORAGE, Code.CFG_STATE):
         return "the lake" if task in config.entities or task in config.models else None
     spec = config.entities.get(task or "")

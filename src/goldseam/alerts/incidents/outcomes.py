@@ -1,4 +1,4 @@
-"""What a task's outcome means for incidents and digests."""
+"""Turns the outcomes of tasks into incidents and digests."""
 
 from dataclasses import replace
 from datetime import date, timedelta
@@ -64,7 +64,7 @@ def task_slow(context: AlertContext, run: Run, task: TaskRun, expected: timedelt
 
 
 def stop_grouping(context: AlertContext, run: Run, task: TaskRun | None = None) -> None:
-    """Once a run has ended, or a load and those that share its outage, no more failures are to come."""
+    """Announces the incidents that expect no more failures: the run has ended, or all that shares their outage."""
     connection = context.connection
     incidents.lock(connection)
     waiting = [each for each in incidents.open_incidents(connection, run_id=run.run_id) if each.due_at > context.now]
@@ -157,7 +157,7 @@ def _cause(context: AlertContext, run: Run, task: TaskRun, code: str, message: s
 
 
 def _snapshot_date(config: ProjectConfig, task: TaskRun) -> date | None:
-    """None for whatever has no dates that succeed or fail on their own."""
+    """Returns the date of a task's snapshot, or None if it has no dates that succeed or fail on their own."""
     spec = config.entities.get(task.task)
     if spec is None or spec.mode != "snapshot" or task.action in _REBUILDS:
         return None

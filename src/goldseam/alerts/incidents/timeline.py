@@ -1,4 +1,4 @@
-"""All that depends on time, as one function of the state and the clock. It only fills the outbox."""
+"""Queues what has become due by now: announcements, escalations, recoveries and digests. It sends nothing."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -17,22 +17,22 @@ from goldseam.state.outbox import DigestItem, Notification, SendStatus, digest_i
 
 
 def advance(context: AlertContext) -> None:
-    _clear_what_is_retired(context)
+    _clear_retired_causes(context)
     for incident in incidents.open_incidents(context.connection):
         announce(context, incident)
         _escalate(context, incident)
-    _say_what_is_resolved(context)
-    _send_digests(context)
+    _queue_recoveries(context)
+    _queue_digests(context)
 
 
 def announce(context: AlertContext, incident: Incident) -> None:
     """Tells the owner, unless that has been done or must wait."""
     config, connection = context.config, context.connection
-    if incident.announced_at or incident.due_at > context.now or _is_looked_after(context, incident):
+    if incident.announced_at or incident.due_at > context.now or _is_acked_or_silenced(context, incident):
         return
     if incident.urgent:
         channels = channels_for(config, incident, incident.owner)
-        if not channels or _sleeps(context, incident, incident.owner):
+        if not channels or _waits_for_quiet_hours(context, incident, incident.owner):
             return
         causes = incidents.open_causes(connection, incident_id=incident.incident_id)
         context.queue(wording.opened(context, incident, causes), channels, to_resolve=True)
@@ -46,16 +46,16 @@ def announce(context: AlertContext, incident: Incident) -> None:
     incidents.update(connection, incident.incident_id, announced_at=context.now)
 
 
-def _is_looked_after(context: AlertContext, incident: Incident) -> bool:
+def _is_acked_or_silenced(context: AlertContext, incident: Incident) -> bool:
     return incident.acknowledged_at is not None or is_silenced(context.silenced, incident)
 
 
-def _sleeps(context: AlertContext, incident: Incident, owner: str | None) -> bool:
+def _waits_for_quiet_hours(context: AlertContext, incident: Incident, owner: str | None) -> bool:
     return not incident.critical and is_quiet(context.config, owner, context.now)
 
 
 def _escalate(context: AlertContext, incident: Incident) -> None:
-    """Each owner who was asked has their `escalate_after` to answer; then their `escalate_to` is asked."""
+    """Alerts the last owner's `escalate_to`, once that owner's `escalate_after` has passed without an answer."""
     config, asked = context.config, [incident.owner, *incident.escalated_to]
     last = config.settings.owners.get(asked[-1] or "")
     if not incident.urgent or last is None or last.escalate_to is None or last.escalate_to in asked:
@@ -64,7 +64,7 @@ def _escalate(context: AlertContext, incident: Incident) -> None:
     since = incident.escalated_at or incident.announced_at or (incident.opened_at if is_unreachable else None)
     if since is None or context.now - since < last.escalate_after:
         return
-    if _is_looked_after(context, incident) or _sleeps(context, incident, last.escalate_to):
+    if _is_acked_or_silenced(context, incident) or _waits_for_quiet_hours(context, incident, last.escalate_to):
         return
     causes = incidents.open_causes(context.connection, incident_id=incident.incident_id)
     if all(cause.overtaken for cause in causes):
@@ -75,8 +75,8 @@ def _escalate(context: AlertContext, incident: Incident) -> None:
     incidents.update(context.connection, incident.incident_id, escalated_at=context.now, escalated_to=chain)
 
 
-def _say_what_is_resolved(context: AlertContext) -> None:
-    """Only to channels that did get the bad news, and so never before it."""
+def _queue_recoveries(context: AlertContext) -> None:
+    """Queues each recovery, only for the channels that got the alert, and so never before it."""
     connection = context.connection
     told = defaultdict[tuple[int, str], list[Notification]](list)
     for row in with_open_problem(connection, status=SendStatus.SENT):
@@ -86,7 +86,7 @@ def _say_what_is_resolved(context: AlertContext) -> None:
         incident, channel = incidents.get(connection, incident_id), context.config.settings.channels.get(name)
         # Resolving a page wakes nobody, and stops the pager's own escalation.
         may_wake = channel is not None and not is_pager(context.config, name)
-        if incident.resolved_at is None or (may_wake and _sleeps(context, incident, rows[0].owner)):
+        if incident.resolved_at is None or (may_wake and _waits_for_quiet_hours(context, incident, rows[0].owner)):
             continue
         message = wording.resolved(context, incident, incidents.causes_of(connection, incident_id), rows[0].owner)
         context.queue(message, [name] if channel else [])
@@ -94,7 +94,7 @@ def _say_what_is_resolved(context: AlertContext) -> None:
             notifications.update(connection, row, open_problem=None)
 
 
-def _send_digests(context: AlertContext) -> None:
+def _queue_digests(context: AlertContext) -> None:
     by_owner = defaultdict[str, list[DigestItem]](list)
     for item in digest_items.find(context.connection, ready=True):
         by_owner[item.owner].append(item)
@@ -108,8 +108,8 @@ def _send_digests(context: AlertContext) -> None:
                 digest_items.remove(context.connection, item_id=item.item_id)
 
 
-def _clear_what_is_retired(context: AlertContext) -> None:
-    """What will never run again can never recover."""
+def _clear_retired_causes(context: AlertContext) -> None:
+    """Clears the causes of tasks and channels that were parked or removed, since those can never recover."""
     for cause in incidents.open_causes(context.connection):
         if why := _why_retired(context.config, cause):
             lifecycle.clear(context, [cause], why)

@@ -1,1 +1,1 @@
-"""What executes tasks: worker processes, or threads for a borrowed Spark session."""
+"""The executors of tasks: worker processes, or threads for a borrowed Spark session."""

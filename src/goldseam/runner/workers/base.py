@@ -1,4 +1,4 @@
-"""What passes between the runner and whatever executes its tasks."""
+"""The work and the signals that pass between the runner and an executor."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Command:
 
 @dataclass(frozen=True)
 class FindCommit:
-    """Asks whether an attempt that was stopped had already published."""
+    """A request to find out whether an attempt that was stopped had already published."""
 
     request: "TaskRequest"
 
@@ -48,7 +48,7 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class Signals:
-    """A task's `Reporter`."""
+    """A task's `Reporter`, which sends each report as a signal."""
 
     send: Send
 

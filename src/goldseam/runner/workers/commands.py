@@ -31,7 +31,7 @@ def kill_tree(pid: int) -> None:
 
 
 def kill_group(leader: int) -> None:
-    """What has lost its parent is nobody's child any more, but is still in the group."""
+    """Kills a process group, which still holds the processes that have lost their parent."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(leader, signal.SIGKILL)

@@ -51,7 +51,7 @@ def main() -> None:
 
 @cache
 def _import_the_loaders() -> None:
-    """Modules are never garbage, so the collector is spared going through them, now and after each task."""
+    """Imports the pipeline, and spares the garbage collector going through its modules, now and after each task."""
     gc.disable()
     try:
         import goldseam.pipeline.actions  # noqa: F401

@@ -23,7 +23,7 @@ _WORKER_BYTES = 400_000_000
 
 
 def workers_that_fit(engines: Iterable[EngineConfig]) -> int:
-    """If each had the largest of these engines."""
+    """Returns how many workers fit in the free memory, if each had the largest of these engines."""
     limit = max((size_in_bytes(engine.memory_limit) for engine in engines), default=0)
     return _free_memory() // (limit + _WORKER_BYTES)
 

@@ -13,7 +13,7 @@ from goldseam.runner.workers.base import Command, FindCommit, Send, Signal, Sign
 from goldseam.runner.workers.commands import kill_tree, run_command
 from goldseam.state.store import Store
 
-_PATIENCE_SECONDS = 10
+_ABANDON_AFTER_SECONDS = 10
 
 
 class InProcess:
@@ -27,15 +27,15 @@ class InProcess:
         return task.stop
 
     def close(self) -> None:
-        """Threads end by themselves."""
+        """Does nothing, since threads end by themselves."""
 
 
 class _Stopped(BaseException):
-    """Not an `Exception`, so that nothing on the way up takes it for the task's own failure."""
+    """The stop of a task. It is no `Exception`, so that nothing on the way up takes it for the task's own failure."""
 
 
 class _TaskThread:
-    """A thread cannot be killed. So a stop interrupts its engine, and it goes no further than its next report."""
+    """One task's thread. It cannot be killed, so a stop interrupts its engine and ends it at its next report."""
 
     def __init__(self, send: Send, engines: EngineFactory) -> None:
         self._send = send
@@ -66,7 +66,7 @@ class _TaskThread:
         for interrupt in self._interrupts:
             interrupt()
         # One that hangs in a driver is left behind. Its run releases the lock, and then it can write nothing.
-        timer = threading.Timer(_PATIENCE_SECONDS, self._answer, [Signal("died", "was abandoned")])
+        timer = threading.Timer(_ABANDON_AFTER_SECONDS, self._answer, [Signal("died", "was abandoned")])
         timer.daemon = True
         timer.start()
 
