@@ -5,7 +5,7 @@ from functools import partial
 from goldseam.alerts.dispatch import dispatch, send_leftovers
 from goldseam.alerts.observer import AlertObserver
 from goldseam.config.project import ProjectConfig
-from goldseam.integrations.openlineage.connect import lineage_observers
+from goldseam.integrations.openlineage.observer import lineage_observers
 from goldseam.monitors.monitor import volume_limits
 from goldseam.monitors.volume_observer import VolumeObserver
 from goldseam.runner.observers import Observer

@@ -8,9 +8,9 @@ from collections import Counter
 import attrs
 import pytest
 
-from goldseam.integrations.openlineage import naming
 from goldseam.project import workspace_of
 from goldseam.runner.observers import AfterCommitObserver
+from goldseam.sources.base import source_class
 from tests.support import jobs
 from tests.support.lakehouse import KEYED
 from tests.support.receivers import DRIP, HANG, HOST, HttpReceiver, Reply, dead_port
@@ -211,7 +211,8 @@ def test_sources_have_the_conventional_names_without_credentials(lakehouse):
     def named(connection, **entity):
         lakehouse.load({"t": entity}, connection=connection)
         config = workspace_of(lakehouse.project).config
-        return " ".join(naming.of_source(config, config.entities["Sales_Shop.t"]))
+        spec = config.entities["Sales_Shop.t"]
+        return " ".join(source_class(spec).dataset(spec.connection, spec.entity, spec.name, config.root))
 
     postgres, mysql = ({"type": "sql", "url": f"{kind}://u:hidden@db/shop"} for kind in ("postgresql", "mysql+pymysql"))
     assert named(postgres, source_table="orders") == "postgres://db:5432 shop.public.orders"

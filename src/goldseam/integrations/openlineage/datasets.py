@@ -1,4 +1,7 @@
-"""What a task read and wrote, with schemas, row counts and the rules' results. No facet holds a row's value."""
+"""A task's inputs and outputs as OpenLineage datasets, with schemas, row counts and the rules' results.
+
+They are named by OpenLineage's conventions, so that other tools' graphs join ours. No facet holds a row's value.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -22,9 +25,10 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec
 from goldseam.config.table_names import schema_of
 from goldseam.engines.types import type_name
-from goldseam.integrations.openlineage import naming
 from goldseam.integrations.openlineage.observer import Transition
 from goldseam.pipeline.request import Action
+from goldseam.sources.base import DatasetName, source_class
+from goldseam.sources.files.source import dataset_at
 from goldseam.state.task_runs import TaskRun
 
 _COLUMN_RULES = ("allowed", "min", "max", "pattern", "min_length", "max_length")
@@ -53,7 +57,7 @@ class Datasets:
             return [self._input(f"bronze.{spec.table}", self._quality())]
         # A connection that is not written right has failed the task, and has no name.
         with suppress(LoadError, OSError, ValueError):
-            return [InputDataset(*self._shown(naming.of_source(self.config, spec)), inputFacets=self._quality())]
+            return [InputDataset(*self._shown(of_source(self.config, spec)), inputFacets=self._quality())]
         return []
 
     def outputs(self) -> list[OutputDataset]:
@@ -69,7 +73,7 @@ class Datasets:
         return [self._output(table, rows.get(table)) for table in written]
 
     def _input(self, table: str, checked: dict[str, Any] | None = None) -> InputDataset:
-        name = self._shown(naming.of_table(self.config, table))
+        name = self._shown(of_table(self.config, table))
         return InputDataset(*name, inputFacets=checked or {}, facets=self._table_facets(table))
 
     def _output(self, table: str, rows: int | None) -> OutputDataset:
@@ -81,10 +85,10 @@ class Datasets:
             facets |= self._assertions()
         statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rows, producer=self.producer)
         is_counted = self.task.succeeded and rows is not None and self.task.action in _CHECKS_ROWS
-        name = self._shown(naming.of_table(self.config, table))
+        name = self._shown(of_table(self.config, table))
         return OutputDataset(*name, outputFacets={"outputStatistics": statistics} if is_counted else {}, facets=facets)
 
-    def _shown(self, name: naming.DatasetName) -> tuple[str, str]:
+    def _shown(self, name: DatasetName) -> tuple[str, str]:
         return self.config.redact(name.namespace), self.config.redact(name.name)
 
     def _table_facets(self, name: str) -> dict[str, Any]:
@@ -146,3 +150,12 @@ def _declared_rules(spec: Spec) -> Iterator[str]:
             yield from [f"{name}.type"] * (column.kind != "string") + [f"{name}.required"] * bool(column.required)
             yield from (f"{name}.{rule}" for rule in _COLUMN_RULES if getattr(column, rule) is not None)
         yield from spec.contract.expectations
+
+
+def of_table(config: ProjectConfig, table: str) -> DatasetName:
+    watched = {f"watch.{name.lower()}": watch.path for name, watch in config.settings.watch.items()}
+    return dataset_at(config.locate(watched.get(table) or f"{config.settings.lake}/{table.replace('.', '/', 1)}"))
+
+
+def of_source(config: ProjectConfig, spec: EntitySpec) -> DatasetName:
+    return source_class(spec).dataset(spec.connection, spec.entity, spec.name, config.root)

@@ -11,7 +11,7 @@ from openlineage.client.event_v2 import RunEvent
 from openlineage.client.transport.http import HttpConfig, HttpTransport
 
 from goldseam.config.settings import OpenLineage
-from goldseam.integrations.openlineage.sender import NotSentError
+from goldseam.integrations.openlineage.observer import NotSentError
 
 # Once more at once mends a dropped keep-alive. With a pause, a server that is down would hold up the run's end.
 _RETRY = {"total": 1, "backoff_factor": 0, "respect_retry_after_header": False, "raise_on_status": False}
