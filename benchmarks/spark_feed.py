@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from goldseam.engines.spark.sessions import stop_kept_session
+from goldseam.engines.spark.sessions import kept_session
 from tests.loading.test_real_feed import every_row, expected_days, jhu_project
 from tests.support.spark import LOCAL
 
@@ -32,7 +32,7 @@ def main() -> None:
             if (found := {name: str(getattr(task, name)) for name in expected}) != expected:
                 raise SystemExit(f"Expected {expected}, found {found}. {task.message}")
             on_duckdb.run(day)
-        stop_kept_session()
+        kept_session.stop()
         if every_row(on_spark) != every_row(on_duckdb):
             raise SystemExit("The tables differ from DuckDB's.")
         print(f"{len(days)} days gave their expected counts, and DuckDB's rows in bronze, quarantine and silver.")

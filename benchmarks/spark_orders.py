@@ -20,7 +20,7 @@ from deltalake import DeltaTable
 
 import goldseam
 from benchmarks.workload import DAYS, generate
-from goldseam.engines.spark.sessions import stop_kept_session
+from goldseam.engines.spark.sessions import kept_session
 from goldseam.project import workspace_of
 from goldseam.runner.workers.commands import kill_tree
 from goldseam.runner.workers.threads import InProcess
@@ -88,7 +88,7 @@ def cost(folder: Path, rows: int) -> None:
             f"{few / len(DAYS):.2f} s a small batch, {per_row * 1e6:.1f} µs a further row",
             flush=True,
         )
-    stop_kept_session()
+    kept_session.stop()
     require_equal_tables(folder / "duckdb-many", folder / "spark-many")
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.opening import open_engine
-from goldseam.engines.spark.sessions import configured, stop_kept_session
+from goldseam.engines.spark.sessions import borrowed, kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK
 
@@ -31,9 +31,9 @@ def spark(tmp_path_factory):
         patch.setenv("SPARK_DIST_CLASSPATH", str(tmp_path_factory.mktemp("classes")))
         for name, value in LOOPBACK.items():
             patch.setenv(name, value)
-        with configured(LOCAL) as task_session:
+        with borrowed(kept_session.get(LOCAL)) as task_session:
             yield task_session.session.newSession()
-        stop_kept_session()
+        kept_session.stop()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What every caller of a remote service needs: a time limit, logs without secrets, and `Retry-After`."""
+"""Helpers for every caller of a remote service: a time limit, logs without secrets, and `Retry-After`."""
 
 import ipaddress
 import logging
@@ -19,7 +19,7 @@ TRANSIENT_STATUSES = (408, 425, 429)
 
 _LONGEST_SECONDS = 1e12  # A timedelta cannot hold much more.
 # These log URLs, hosts or replies. A filter sees only its own logger's records, so each is named.
-_TELLING_LOGGERS = (
+_REVEALING_LOGGERS = (
     "httpx",
     "httpcore.connection",
     "httpcore.http11",
@@ -51,7 +51,7 @@ class TimedCall(threading.Thread, Generic[T]):
 
     def result(self) -> T:
         """Makes the call, and returns or raises what it does. Raises `TimeoutError` if it takes too long."""
-        for name in _TELLING_LOGGERS:
+        for name in _REVEALING_LOGGERS:
             logging.getLogger(name).addFilter(_withhold)
         self.start()
         try:

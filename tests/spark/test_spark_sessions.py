@@ -211,7 +211,7 @@ def test_a_file_that_is_gone_is_a_fault_of_storage(kind, request, tmp_path):
 
 def test_without_pyspark_the_failure_names_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    monkeypatch.setattr(sessions, "_kept", sessions._KeptSession())
+    monkeypatch.setattr(sessions, "kept_session", sessions.KeptSession())
     with pytest.raises(LoadError, match=r"pip install .*\[spark\]"):
         open_engine(LOCAL, tmp_path).rows("SELECT 1")
 

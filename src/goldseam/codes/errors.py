@@ -14,7 +14,7 @@ class GoldseamError(Exception):
 
 
 class UsageError(GoldseamError, ValueError):
-    """The call was wrong, and nothing was done."""
+    """An error for a wrong call, after which nothing was done."""
 
 
 class LoadError(GoldseamError):
@@ -45,21 +45,21 @@ class LoadError(GoldseamError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the choice that `word` was probably meant to be, or nothing."""
+    """Returns a "Did you mean" sentence for the choice closest to `word`, or an empty string."""
     by_folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
     return f" Did you mean '{by_folded[close[0]]}'?" if close else ""
 
 
 def unknown(kind: str, word: str, choices: Iterable[str]) -> str:
-    """The message for a name that is not among `choices`."""
+    """Returns the message for a name that is not among `choices`."""
     names = sorted(choices)
     valid = f"Valid: {', '.join(names)}." if names else "There are none."
     return f"Unknown {kind} '{word}'.{suggestion(word, names)} {valid}"
 
 
 def missing_extra(extra: str, purpose: str) -> LoadError:
-    """Its command names this very Python, whose Goldseam already satisfies it, so only the extra is fetched."""
+    """Returns the error for an extra that is not installed, with the command that adds it to this very Python."""
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
     message = f"{purpose} needs the '{extra}' extra. Install it with: {install} \"goldseam[{extra}]\""

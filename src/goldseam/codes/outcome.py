@@ -1,4 +1,4 @@
-"""How one piece of work ended."""
+"""The outcome of a task or a batch: its status, code, message and row counts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -52,7 +52,7 @@ class Outcome:
         return {name: getattr(self, name) for name in COUNTS}
 
     def withholding(self) -> "Outcome":
-        """The same counts for a batch that was not published."""
+        """Returns the outcome with its loaded rows counted as withheld, for a batch that was not published."""
         return replace(self, withheld_rows=self.withheld_rows + self.loaded_rows)
 
     def ended_by(self, cause: "Outcome") -> "Outcome":
@@ -69,7 +69,7 @@ class Outcome:
 
 
 def combined(outcomes: Sequence[Outcome]) -> Outcome:
-    """One task's batches as one outcome: the last of the worst, with the rows of all."""
+    """Combines the outcomes of one task's batches: the last of the worst, with the rows of all."""
     worst = max(reversed(outcomes), key=lambda outcome: outcome.status.severity)
     if len(outcomes) == 1:
         return worst

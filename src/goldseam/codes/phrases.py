@@ -1,4 +1,4 @@
-"""Counts, lists and commands as every message words them."""
+"""The wording of counts, lists and commands that all messages share."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
 
 
 def listed(names: Iterable[object], most: int) -> str:
-    """The first `most`, and how many more there are."""
+    """Joins the first `most` names with commas, and says how many more there are."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more

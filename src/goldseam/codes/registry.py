@@ -55,7 +55,7 @@ class Code(StrEnum):
 
 
 class Urgency(StrEnum):
-    """Which of an owner's channels hear of a code. A FAILED task is urgent even where its code is `DIGEST`."""
+    """The choice of an owner's channels for a code. A FAILED task is urgent even where its code is `DIGEST`."""
 
     URGENT = "urgent"
     DIGEST = "digest"

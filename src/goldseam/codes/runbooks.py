@@ -44,7 +44,7 @@ class Runbook:
         return f"{self.markdown.rstrip()}\n\n## In this project\n\n{self.notes.strip()}\n"
 
     def page_for(self, values: Mapping[str, str | None]) -> str:
-        """To copy commands from. A placeholder stays where its value is missing or would need quoting."""
+        """Returns the page with its placeholders filled in. One stays if its value is missing or needs quoting."""
         plain = {name: value for name, value in values.items() if value and PLAIN_VALUE.fullmatch(value)}
         return PLACEHOLDER.sub(lambda found: plain.get(found[1], found[0]), self.page)
 
@@ -73,19 +73,19 @@ class Runbook:
 
     @property
     def recovery(self) -> str:
-        """The commands that end the page."""
+        """Returns the commands that end the page."""
         blocks = _BLOCK.findall(self.part("Escalation"))
         return _dedent(blocks[-1][1]) if blocks else ""
 
     @property
     def advice(self) -> str:
-        """What the page says under Escalation, without the commands that end it."""
+        """Returns the text under Escalation, without the commands that end it."""
         text = self.part("Escalation")
         blocks = list(_BLOCK.finditer(text))
         return (text[: blocks[-1].start()] + text[blocks[-1].end() :] if blocks else text).strip()
 
     def gaps(self) -> list[str]:
-        """What the page lacks to be followed at night."""
+        """Returns a phrase for each part that the page lacks."""
         gaps = [f"has no '{name}' part" for name in PARTS if not self.part(name)]
         if self.role is None:
             gaps.append(f"names no role under 'Owner' (one of {', '.join(Role)})")
@@ -100,7 +100,7 @@ def _dedent(block: str) -> str:
 
 @dataclass(frozen=True)
 class Runbooks:
-    """Every code that a project knows."""
+    """The runbooks of every code that a project knows."""
 
     project_pages: Mapping[str, str]
 

@@ -1,4 +1,4 @@
-"""What the rest of Goldseam asks of an engine, and the scans that it hands one."""
+"""The protocol of an engine, the scans that it reads, and its errors."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -50,7 +50,7 @@ class ParquetFile:
 
 @dataclass(frozen=True)
 class ParquetScan:
-    """Files read as exactly `schema`: columns are matched by name, and one that a file lacks is null."""
+    """Parquet files read as exactly `schema`: columns are matched by name, and one that a file lacks is null."""
 
     files: tuple[ParquetFile, ...]
     schema: pa.Schema
@@ -59,9 +59,14 @@ class ParquetScan:
     with_row_number: bool = False
     """Adds `_row_number`, each row's place in its file, counted from 1."""
 
+    @property
+    def fields(self) -> list[pa.Field]:
+        """Returns the schema's columns, followed by the added ones."""
+        added = [name for name, wanted in ((FILE, self.with_file), (ROW_NUMBER, self.with_row_number)) if wanted]
+        return [*self.schema, *(pa.field(name, pa.int64()) for name in added)]
+
 
 Scan = CsvScan | ParquetScan
-
 
 Relation = str
 """SQL that can follow FROM and take an alias: a name, or a query in brackets."""
@@ -91,19 +96,19 @@ class EngineError(GoldseamError):
 
     @property
     def summary(self) -> str:
-        """The message on one line, without the query that engines quote below it."""
+        """Returns the message on one line, without the query that engines quote below it."""
         return " ".join(str(self).partition("\nLINE ")[0].split())[:400]
 
 
 class UntranslatableError(EngineError):
-    """SQL that may be right in its own dialect, and that another engine cannot be trusted to run the same."""
+    """An error for SQL that may be right in its own dialect, but could give other results on another engine."""
 
     def __init__(self, message: str) -> None:
         super().__init__(Cause.SQL, message, is_engine_specific=True)
 
 
 class MissingTableError(EngineError):
-    """A query names a table that the engine was not given."""
+    """An error for a query that names a table which the engine was not given."""
 
     def __init__(self, table: str, message: str) -> None:
         super().__init__(Cause.SQL, message, is_engine_specific=True)
@@ -111,23 +116,23 @@ class MissingTableError(EngineError):
 
 
 class Engine(Protocol):
-    """One task's session. Its time zone is UTC, and a failure is an `EngineError`."""
+    """One task's SQL session. Its time zone is UTC, and a failure is an `EngineError`."""
 
     dialect: Dialect
 
     def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
-        """Locations at which this engine can read a folder's files."""
+        """Returns the locations at which this engine can read a folder's files."""
 
     def share(self, local: Path) -> str:
-        """A location at which this engine can read a file of this machine."""
+        """Returns a location at which this engine can read a file of this machine."""
 
     def scan(self, scan: Scan) -> Relation: ...
 
     def stream_in(self, batches: pa.RecordBatchReader) -> Relation:
-        """Rows from elsewhere, kept in scratch space so that they can be read more than once."""
+        """Stores Arrow batches in scratch space, so that they can be read more than once."""
 
     def bind(self, select: str, written_in: str, tables: Mapping[str, Relation]) -> str:
-        """A SELECT of the project's own as a query for this engine, reading `tables` by their `schema.table`."""
+        """Returns a project's own SELECT as a query for this engine, reading `tables` by their `schema.table`."""
 
     def stage(self, query: str) -> Relation:
         """Runs a query once and keeps its rows, spilling where needed, until `drop` or `close`."""
@@ -135,7 +140,7 @@ class Engine(Protocol):
     def drop(self, *staged: Relation) -> None: ...
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        """The answer to a query that has few rows."""
+        """Runs a query that has few rows, and returns them."""
 
     def stream(self, query: str) -> pa.RecordBatchReader: ...
 
@@ -160,6 +165,8 @@ LineParser = Callable[[list[bytes]], pa.RecordBatch]
 
 @runtime_checkable
 class Cluster(Engine, Protocol):
+    """An engine whose executors can also parse and verify source files."""
+
     def parse_lines(self, location: str, parse: LineParser, schema: pa.Schema) -> Relation:
         """Has the executors parse a file's lines, and adds `_row_number`. A line ends at LF, CRLF or CR.
 

@@ -56,7 +56,7 @@ def copied_batches(copy: CsvCopy, schema: pa.Schema) -> Iterator[pa.RecordBatch]
 
 
 def _text(value: str) -> pa.Scalar:
-    """`pa.scalar` would import pandas wherever that is installed."""
+    """Returns a string scalar. `pa.scalar` would import pandas wherever that is installed."""
     data = value.encode()
     return pa.StringArray.from_buffers(1, pa.py_buffer(struct.pack("=2i", 0, len(data))), pa.py_buffer(data))[0]
 
@@ -104,14 +104,18 @@ _DICTIONARY_BYTES = 16_384
 
 
 def write_parquet(batches: Iterable[pa.RecordBatch], folder: Path, file_bytes: int) -> None:
-    with closing(_Files(folder, file_bytes)) as files, ThreadPoolExecutor(1) as writer:
-        writing: Future[None] | None = None
-        for group in _row_groups(batches):
+    """Writes Parquet files of about `file_bytes`. Each row group is written while the next one is read."""
+    try:
+        with closing(_Files(folder, file_bytes)) as files, ThreadPoolExecutor(1) as writer:
+            writing: Future[None] | None = None
+            for group in _row_groups(batches):
+                if writing:
+                    writing.result()
+                writing = writer.submit(files.write, group)
             if writing:
                 writing.result()
-            writing = writer.submit(files.write, group)
-        if writing:
-            writing.result()
+    except OSError as error:
+        raise EngineError(Cause.STORAGE, str(error)) from error
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -133,28 +137,21 @@ class _Files:
         self._open: pq.ParquetWriter | None = None
 
     def write(self, group: pa.Table) -> None:
-        try:
-            if self._open is None:
-                self._paths.append(self._folder / f"data_{len(self._paths)}.parquet")
-                self._open = pq.ParquetWriter(
-                    self._paths[-1],
-                    group.schema,
-                    dictionary_pagesize_limit=_DICTIONARY_BYTES,
-                    # The least and greatest of a source's raw text cost a fifth of the time, and help no reader.
-                    write_statistics=[name for name in group.schema.names if name.startswith("_")],
-                    store_schema=False,
-                )
-            self._open.write_table(group)
-            is_full = self._paths[-1].stat().st_size >= self._file_bytes
-        except OSError as error:
-            raise EngineError(Cause.STORAGE, str(error)) from error
-        if is_full:
+        if self._open is None:
+            self._paths.append(self._folder / f"data_{len(self._paths)}.parquet")
+            self._open = pq.ParquetWriter(
+                self._paths[-1],
+                group.schema,
+                dictionary_pagesize_limit=_DICTIONARY_BYTES,
+                # The least and greatest of a source's raw text cost a fifth of the time, and help no reader.
+                write_statistics=[name for name in group.schema.names if name.startswith("_")],
+                store_schema=False,
+            )
+        self._open.write_table(group)
+        if self._paths[-1].stat().st_size >= self._file_bytes:
             self.close()
 
     def close(self) -> None:
         writer, self._open = self._open, None
-        try:
-            if writer:
-                writer.close()
-        except OSError as error:
-            raise EngineError(Cause.STORAGE, str(error)) from error
+        if writer:
+            writer.close()

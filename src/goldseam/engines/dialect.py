@@ -29,7 +29,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def matches(self, text: str, pattern: str) -> str:
-        """Whether the whole text matches."""
+        """Tests whether the whole text matches a pattern."""
 
     @abstractmethod
     def substitute(self, text: str, pattern: str, replacement: str) -> str:
@@ -37,27 +37,27 @@ class Dialect(ABC):
 
     @abstractmethod
     def trimmed(self, text: str) -> str:
-        """Without white space at its ends, no-break spaces included."""
+        """Strips white space from a text's ends, no-break spaces included."""
 
     @abstractmethod
     def as_text(self, value: str, arrow_type: pa.DataType) -> str:
-        """Exact text: ISO for dates and timestamps (`…+00`), JSON for nested values, bytes as UTF-8 or hex."""
+        """Casts to exact text: ISO for times (`…+00`), JSON for nested values, and UTF-8 or hex for bytes."""
 
     @abstractmethod
     def json_text(self, document: str, path: Sequence[str]) -> str:
-        """The value under a path of keys in a JSON text, with a number's digits as written."""
+        """Extracts the value under a path of keys from a JSON text, with a number's digits as written."""
 
     @abstractmethod
     def instant(self, local_text: str, zone: str) -> str:
-        """An ISO date and time, read as wall-clock time in `zone`; null where there is no such date or time."""
+        """Parses an ISO date and time as wall-clock time in `zone`. An invalid one gives null."""
 
     @abstractmethod
     def instant_with_offset(self, text: str) -> str:
-        """An ISO date and time that ends in its offset from UTC; null where there is no such date or time."""
+        """Parses an ISO date and time that ends in its offset from UTC. An invalid one gives null."""
 
     @abstractmethod
     def wall_clock(self, instant: str, zone: str) -> str:
-        """`YYYY-MM-DD HH:MM:SS[.ffffff]`, as a clock in `zone` showed it."""
+        """Formats an instant as `YYYY-MM-DD HH:MM:SS[.ffffff]`, as a clock in `zone` showed it."""
 
     def literal(self, value: object) -> str:
         if value is None:
@@ -86,7 +86,7 @@ class Dialect(ABC):
         return f"{value} IN ({listed})" if listed else "FALSE"
 
     def same(self, identifiers: Iterable[str], left: str, right: str) -> str:
-        """Whether two rows agree on these columns, where null matches null."""
+        """Tests whether two rows agree on these columns, where null matches null."""
         return " AND ".join(
             f"({left}.{name} IS NOT DISTINCT FROM {right}.{name})" for name in map(self.name, identifiers)
         )

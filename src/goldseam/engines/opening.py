@@ -1,4 +1,4 @@
-"""The engine that a task's config asks for."""
+"""Opens the engine that a task's config asks for."""
 
 from pathlib import Path
 
@@ -9,10 +9,10 @@ from goldseam.storage.base import Folder
 
 
 def open_engine(config: EngineConfig, scratch: Path, shared: Folder | None = None, session: object = None) -> Engine:
-    """`shared` is scratch space in an object store, for a cluster. A Spark `session` takes the place of `config`'s."""
+    """Opens an engine. `shared` is a cluster's scratch in an object store. A Spark `session` overrides `config`."""
     if config.type == "duckdb" and session is None:
         return DuckDbEngine(config, scratch, reusable=True)
     from goldseam.engines.spark.engine import SparkEngine
-    from goldseam.engines.spark.sessions import borrowed, configured
+    from goldseam.engines.spark.sessions import borrowed, kept_session
 
-    return SparkEngine(lambda: configured(config) if session is None else borrowed(session), scratch, shared)
+    return SparkEngine(lambda: borrowed(kept_session.get(config) if session is None else session), scratch, shared)

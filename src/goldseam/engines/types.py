@@ -18,7 +18,7 @@ _WIDER = {
 
 
 def plain_type(arrow_type: pa.DataType) -> pa.DataType:
-    """Widened where Delta lacks the type, and text where nothing else holds it. Timestamps are UTC microseconds."""
+    """Returns the Delta type that holds an Arrow type: the same, a wider one, or text. Timestamps are UTC."""
     types = pa.types
     if isinstance(arrow_type, pa.BaseExtensionType):
         return pa.string()
@@ -47,7 +47,7 @@ def plain_schema(schema: pa.Schema) -> pa.Schema:
 
 
 def type_name(arrow_type: pa.DataType) -> str:
-    """A plain type as users write it in a contract."""
+    """Returns a plain type's name as users write it in a contract."""
     if pa.types.is_decimal(arrow_type):
         return f"decimal({arrow_type.precision},{arrow_type.scale})"
     return next((name for name, known in _NAMED.items() if known == arrow_type), str(arrow_type))

@@ -1,4 +1,4 @@
-"""What a location names: a path on this machine, or a place in a bucket."""
+"""Parses a location into a path on this machine, or a place in a bucket."""
 
 import errno
 import posixpath
@@ -20,7 +20,7 @@ _AZURE_HOST = re.compile(r"([^.]+)\.(?:dfs|blob)\.(core\.windows\.net|fabric\.mi
 
 @dataclass(frozen=True)
 class Address:
-    """`scheme://bucket[@host]/key`. The key is taken as written: `%20` is three characters, as it is to Spark."""
+    """A URL `scheme://bucket[@host]/key`. The key is taken as written: `%20` is three characters, as to Spark."""
 
     scheme: str
     bucket: str

@@ -1,27 +1,11 @@
-"""A folder of files, wherever it is. Paths inside it are relative and use `/`."""
+"""The protocol of a folder of files, wherever it is. Paths inside it are relative and use `/`."""
 
-import errno
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol, TypeVar
-
-# The state store is often on the same disk, and must still be able to record the failure.
-_RESERVE_BYTES = 256_000_000
-
-
-def require_space(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free - _RESERVE_BYTES:
-        raise OSError(
-            errno.ENOSPC,
-            f"{needed / 1e6:,.0f} MB must be copied to scratch space, whose disk has {free / 1e6:,.0f} MB free "
-            f"and keeps {_RESERVE_BYTES / 1e6:.0f} MB in reserve; free some, or point `scratch` at a larger disk",
-        )
-
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -57,7 +41,7 @@ class Entry:
 
 
 class Folder(Protocol):
-    """Failures are `OSError`s: `FileNotFoundError`, `PermissionError`, or any other where the store did not answer."""
+    """A folder. It fails with `FileNotFoundError`, `PermissionError`, or another `OSError` if a store is silent."""
 
     location: str
     is_local: bool
@@ -87,9 +71,14 @@ class Folder(Protocol):
         """Writes a file. Readers see the old content or the new, never a part."""
 
     def move_in(self, files: Mapping[str, str]) -> None:
-        """Takes each file, given by its own location, to its path here."""
+        """Moves each file, given by its own location, to its path here."""
 
     def fetch(self, paths: Sequence[str], scratch: Path) -> list[Path]:
         """Returns the files on this machine: where they are, or as copies below `scratch`."""
 
     def delete(self, paths: Sequence[str]) -> None: ...
+
+
+def clear(folder: Folder) -> None:
+    """Deletes every file below a folder."""
+    folder.delete([entry.path for entry in folder.walk()])

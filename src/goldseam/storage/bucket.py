@@ -54,8 +54,8 @@ class Bucket:
 
     def delete(self, file: Address) -> None:
         def remove(settled: Mapping[str, str]) -> None:
-            if can_delete_directly(settled):
-                delete_blob(file, settled)
+            if _can_delete_directly(settled):
+                _delete_blob(file, settled)
             else:
                 self._ask(lambda client: client.delete(file.key), settled)
 
@@ -92,13 +92,13 @@ def failed_request(error: Exception) -> OSError | None:
         message = "no credentials could be had; set them in `storage_options` or the environment"
         return PermissionError(errno.EACCES, message)
     if status := _STATUS.search(text):
-        return refusal(int(status[1]), _error_code(text))
+        return _refusal(int(status[1]), _error_code(text))
     words = re.sub(r"\S*/\S*", "", text)
     causes = (cause for pattern, cause in _SILENCES.items() if re.search(pattern, words, re.I))
     return OSError(errno.EIO, next(causes, "the store did not answer"))
 
 
-def refusal(status: int, code: str) -> OSError:
+def _refusal(status: int, code: str) -> OSError:
     """Returns the `OSError` for an HTTP status and the store's own error code."""
     answer = f"HTTP {status} {code}".rstrip()
     if status in (401, 403) or code in _BAD_TOKEN:
@@ -110,12 +110,12 @@ def refusal(status: int, code: str) -> OSError:
     return OSError(errno.ENOTSUP if status == 501 else errno.EIO, f"the store answered {answer}")
 
 
-def can_delete_directly(settled: Mapping[str, str]) -> bool:
+def _can_delete_directly(settled: Mapping[str, str]) -> bool:
     # Only `obstore` knows how to apply the other options.
     return bool(settled.keys() & {"token", "sas_key"}) and not settled.keys() & {"use_emulator", "proxy_url"}
 
 
-def delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
+def _delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
     domain = "fabric.microsoft.com" if settled.get("use_fabric_endpoint", "").lower() == "true" else "core.windows.net"
     endpoint = settled.get("endpoint", f"https://{settled['account_name']}.blob.{domain}").rstrip("/")
     url, headers = f"{endpoint}/{quote(blob.bucket)}/{quote(blob.key)}", {"x-ms-version": "2023-11-03"}
@@ -123,31 +123,28 @@ def delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
         headers["Authorization"] = f"Bearer {settled['token']}"
     else:
         url += f"?{settled['sas_key'].lstrip('?')}"
-    timeout = parse_duration(settled["read_timeout"]).total_seconds()
+    timeout = httpx.Timeout(parse_duration(settled["read_timeout"]).total_seconds())
+    request = httpx.Request("DELETE", url, headers=headers, extensions={"timeout": timeout.as_dict()})
     for attempt in range(_TRIES):
         time.sleep(attempt)
         try:
-            reply = _transport().handle_request(_request(url, headers, timeout))
+            reply = _transport().handle_request(request)
             reply.read()
         except httpx.HTTPError:
             raise OSError(errno.EIO, "the store did not answer") from None
         if not reply.is_server_error:
             break
     if not reply.is_success:
-        raise refusal(reply.status_code, reply.headers.get("x-ms-error-code", "")[:60])
+        raise _refusal(reply.status_code, reply.headers.get("x-ms-error-code", "")[:60])
 
 
 def _error_code(text: str) -> str:
     return code[1] if (code := _CODE.search(text)) else ""
 
 
-def _request(url: str, headers: Mapping[str, str], timeout: float) -> httpx.Request:
-    return httpx.Request("DELETE", url, headers=headers, extensions={"timeout": httpx.Timeout(timeout).as_dict()})
-
-
 @cache
 def _transport() -> httpx.HTTPTransport:
-    """Not a client, which would log each URL with its signature."""
+    """Returns the shared HTTP transport. A client would log each URL with its signature."""
     return httpx.HTTPTransport(retries=2)
 
 
@@ -157,7 +154,7 @@ def _as_os_error(error: Exception) -> OSError:
     if isinstance(error, exceptions.PreconditionError):
         return OSError(errno.EIO, "the file was replaced while it was being read")
     if isinstance(error, exceptions.UnauthenticatedError | exceptions.PermissionDeniedError):
-        return refusal(401 if isinstance(error, exceptions.UnauthenticatedError) else 403, _error_code(str(error)))
+        return _refusal(401 if isinstance(error, exceptions.UnauthenticatedError) else 403, _error_code(str(error)))
     # The rest are one class, with the status and the cause only in its text.
     if failure := failed_request(error):
         return failure
@@ -170,7 +167,7 @@ def _as_os_error(error: Exception) -> OSError:
 
 @lru_cache(maxsize=16)
 def _client(cloud: Cloud, bucket: str, settled: frozenset[tuple[str, str]]) -> Client:
-    """Kept, since a client holds the open connections."""
+    """Returns obstore's client, which is kept because it holds the open connections."""
     options = dict(settled)
     try:
         arguments: dict[str, Any] = {

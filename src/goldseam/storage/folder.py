@@ -1,4 +1,4 @@
-"""Opens a folder by its location, and holds the one on this machine's disk."""
+"""The folder on this machine's disk, and the opening of any folder by its location."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ from goldseam.storage.base import Entry, Folder
 
 
 def open_folder(location: str, options: Mapping[str, str], copies: Path | None = None) -> Folder:
-    """With `copies`, an object store's files are fetched into that folder, and each content only once."""
+    """Opens a path or a URL. With `copies`, an object store's files are fetched there, each content only once."""
     place = parse(location)
     if isinstance(place, Path):
         return LocalFolder(place, options)
@@ -28,7 +28,7 @@ class LocalFolder:
     is_local = True
 
     def __init__(self, root: Path, options: Mapping[str, str] | None = None) -> None:
-        """`options` serve only to take files in from an object store."""
+        """Takes `options` only to move files in from an object store."""
         self._root = root
         self._options = {} if options is None else options
         self.location = str(root)
@@ -93,8 +93,8 @@ class LocalFolder:
             if isinstance(place, Path):
                 _move(place, target)
             else:
-                holder, _, name = source.rpartition("/")
-                origin = open_folder(holder, self._options)
+                parent, _, name = source.rpartition("/")
+                origin = open_folder(parent, self._options)
                 _move(origin.fetch([name], target.parent)[0], target)
                 origin.delete([name])
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from goldseam.storage.addresses import Address, parse
-from goldseam.storage.base import Entry, in_parallel, require_space
+from goldseam.storage.base import Entry, in_parallel
 from goldseam.storage.bucket import Bucket
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ _DOWNLOADS_AT_ONCE = 8
 _UPLOADS_AT_ONCE = 4
 _PARTS_OF_AN_UPLOAD = 2
 _FEW = 8
+# The state store is often on the same disk, and must still be able to record the failure.
+_RESERVE_BYTES = 256_000_000
 
 
 class ObjectFolder:
@@ -35,28 +37,30 @@ class ObjectFolder:
 
     def __init__(self, address: Address, options: Mapping[str, str], copies: Path | None = None) -> None:
         self.location = str(address)
-        self._address = address
+        self.address = address
         self.options = options
         self._copies = copies
-        self._bucket = Bucket(address, options)
+        self.bucket = Bucket(address, options)
 
     def child(self, path: str) -> "ObjectFolder":
-        return ObjectFolder(self._address.child(path), self.options, self._copies)
+        return ObjectFolder(self.address.child(path), self.options, self._copies)
 
     def uri(self, path: str) -> str:
-        return str(self._address.child(path))
+        return str(self.address.child(path))
 
     def walk(self, prefix: str = "") -> Iterator[Entry]:
-        key = self._address.key_of(prefix)
-        return self._entries(prefix, self._bucket.ask(lambda client: client.list(key or None).collect()))
+        return self._entries(prefix, self._list(self.address.key_of(prefix), recursive=True))
 
     def files(self) -> Iterator[Entry]:
-        return self._entries(
-            "", self._bucket.ask(lambda client: client.list_with_delimiter(self._address.key or None))["objects"]
-        )
+        return self._entries("", self._list(self.address.key, recursive=False))
+
+    def _list(self, key: str, *, recursive: bool) -> Sequence["ObjectMeta"]:
+        if recursive:
+            return self.bucket.ask(lambda client: client.list(key or None).collect())
+        return self.bucket.ask(lambda client: client.list_with_delimiter(key or None))["objects"]
 
     def _entries(self, prefix: str, listed: Sequence["ObjectMeta"]) -> Iterator[Entry]:
-        key = self._address.key_of(prefix)
+        key = self.address.key_of(prefix)
         for found in listed:
             entry = _entry(posixpath.join(prefix, found["path"][len(key) :].lstrip("/")), found)
             # A console marks a folder with an empty object `name/`, which a listing shows as `name`.
@@ -64,26 +68,22 @@ class ObjectFolder:
                 yield entry
 
     def subfolders(self) -> list[str]:
-        listing = self._bucket.ask(lambda client: client.list_with_delimiter(self._address.key or None))
+        listing = self.bucket.ask(lambda client: client.list_with_delimiter(self.address.key or None))
         return sorted(posixpath.basename(prefix) for prefix in listing["common_prefixes"])
 
     def entry(self, path: str) -> Entry | None:
         try:
-            return _entry(path, self._head(path)) if self._address.key_of(path) else None
+            return _entry(path, self._head(path)) if self.address.key_of(path) else None
         except FileNotFoundError:
             return None
 
     def missing(self, paths: Sequence[str]) -> list[str]:
-        """A listing takes one request for a thousand files."""
+        """Returns the paths that do not exist. Many are checked by a listing, at a thousand files a request."""
         if len(paths) <= _FEW:
             return [path for path, entry in zip(paths, in_parallel(self.entry, paths), strict=True) if entry is None]
-        keys = [self._address.key_of(path) for path in paths]
+        keys = [self.address.key_of(path) for path in paths]
         folders = {posixpath.dirname(key) for key in keys}
-        common = posixpath.commonpath(folders) or None
-        if len(folders) == 1:
-            listed = self._bucket.ask(lambda client: client.list_with_delimiter(common))["objects"]
-        else:
-            listed = self._bucket.ask(lambda client: client.list(common).collect())
+        listed = self._list(posixpath.commonpath(folders), recursive=len(folders) > 1)
         present = {found["path"] for found in listed}
         return [path for path, key in zip(paths, keys, strict=True) if key not in present]
 
@@ -94,11 +94,7 @@ class ObjectFolder:
         return self._get(path, {"range": (start, end)})
 
     def write(self, path: str, content: bytes) -> None:
-        self._bucket.ask(lambda client: client.put(self._address.key_of(path), content))
-
-    def write_new(self, path: str, content: bytes) -> None:
-        """Raises `FileExistsError` if the file is there, provided that the store honours conditional writes."""
-        self._bucket.ask(lambda client: client.put(self._address.key_of(path), content, mode="create"))
+        self.bucket.ask(lambda client: client.put(self.address.key_of(path), content))
 
     def move_in(self, files: Mapping[str, str]) -> None:
         in_parallel(lambda source: self._take(parse(source), files[source]), files, _UPLOADS_AT_ONCE)
@@ -110,21 +106,21 @@ class ObjectFolder:
         copies = {path: folder / self._copy_name(path, meta["e_tag"]) for path, meta in found.items()}
         if wanted := [path for path in distinct if not copies[path].exists()]:
             folder.mkdir(parents=True, exist_ok=True)
-            require_space(folder, sum(found[path]["size"] for path in wanted))
+            _require_space(folder, sum(found[path]["size"] for path in wanted))
             self._download({path: found[path] for path in wanted}, copies)
         return [copies[path] for path in paths]
 
     def delete(self, paths: Sequence[str]) -> None:
-        in_parallel(self._bucket.delete, map(self._address.child, paths))
+        in_parallel(self.bucket.delete, map(self.address.child, paths))
 
     def _head(self, path: str) -> "ObjectMeta":
-        return self._bucket.ask(lambda client: client.head(self._address.key_of(path)))
+        return self.bucket.ask(lambda client: client.head(self.address.key_of(path)))
 
     def _get(self, path: str, options: "GetOptions") -> bytes:
-        return self._bucket.ask(lambda client: bytes(client.get(self._address.key_of(path), options=options).bytes()))
+        return self.bucket.ask(lambda client: bytes(client.get(self.address.key_of(path), options=options).bytes()))
 
     def _part(self, path: str, found: "ObjectMeta", start: int) -> bytes:
-        """Fails if the file has been replaced, so that no copy is made of two contents."""
+        """Reads one part of a file. It fails if the file was replaced, so that no copy is made of two contents."""
         return self._get(path, {"range": (start, min(start + _PART_BYTES, found["size"])), "if_match": found["e_tag"]})
 
     def _download(self, files: Mapping[str, "ObjectMeta"], copies: Mapping[str, Path]) -> None:
@@ -151,9 +147,9 @@ class ObjectFolder:
         if isinstance(source, Path):
             self._upload(source, path)
             return
-        key, origin = self._address.key_of(path), ObjectFolder(source, self.options)
-        if source.shares_bucket_with(self._address):
-            self._bucket.ask(lambda client: client.copy(source.key, key))
+        key, origin = self.address.key_of(path), ObjectFolder(source, self.options)
+        if source.shares_bucket_with(self.address):
+            self.bucket.ask(lambda client: client.copy(source.key, key))
         else:
             with TemporaryDirectory(prefix="goldseam-") as passage:
                 self._upload(origin.fetch([""], Path(passage))[0], path)
@@ -162,8 +158,8 @@ class ObjectFolder:
     def _upload(self, source: Path, path: str) -> None:
         if not source.is_file():
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(source))
-        key = self._address.key_of(path)
-        stored = self._bucket.ask(lambda client: client.put(key, source, max_concurrency=_PARTS_OF_AN_UPLOAD))
+        key = self.address.key_of(path)
+        stored = self.bucket.ask(lambda client: client.put(key, source, max_concurrency=_PARTS_OF_AN_UPLOAD))
         if self._copies is None:
             source.unlink()
             return
@@ -172,10 +168,20 @@ class ObjectFolder:
         shutil.move(source, self._copies / self._copy_name(path, stored["e_tag"]))
 
     def _copy_name(self, path: str, tag: str | None) -> str:
-        """The same for the same content, and valid on any disk. Some readers go by the extension."""
+        """Names a file's local copy, alike for the same content. It keeps the extension, which some readers go by."""
         identity = f"{self.uri(path)}\n{_bare(tag) or uuid.uuid4().hex}"
         extension = re.search(r"(\.[A-Za-z0-9]{1,10}){0,2}$", path)
         return hashlib.sha256(identity.encode()).hexdigest()[:32] + (extension[0] if extension else "")
+
+
+def _require_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free - _RESERVE_BYTES:
+        raise OSError(
+            errno.ENOSPC,
+            f"{needed / 1e6:,.0f} MB must be copied to scratch space, whose disk has {free / 1e6:,.0f} MB free "
+            f"and keeps {_RESERVE_BYTES / 1e6:.0f} MB in reserve; free some, or point `scratch` at a larger disk",
+        )
 
 
 def _entry(path: str, found: "ObjectMeta") -> Entry:
@@ -188,20 +194,18 @@ def _bare(tag: str | None) -> str:
 
 
 def honours_conditional_writes(address: Address, options: Mapping[str, str]) -> bool:
-    """Creates one small file twice, and removes it."""
+    """Tells whether the store refuses to create a file that exists. It tries that with a small one."""
     folder = ObjectFolder(address, options)
     path = f"_goldseam/probe-{uuid.uuid4().hex}"
+    is_honoured = False
     try:
-        folder.write_new(path, b"first")
-        folder.write_new(path, b"second")
+        folder.bucket.ask(lambda client: client.put(address.key_of(path), b"first", mode="create"))
+        folder.bucket.ask(lambda client: client.put(address.key_of(path), b"second", mode="create"))
     except FileExistsError:
         is_honoured = True
     except OSError as error:
         if error.errno != errno.ENOTSUP:
             raise
-        is_honoured = False
-    else:
-        is_honoured = False
     # Loading needs no right to delete.
     with suppress(OSError):
         folder.delete([path])

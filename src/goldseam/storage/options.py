@@ -55,7 +55,7 @@ _ALIASES = {
     },
 }
 # The libraries would try for minutes. A task is itself retried, so it should fail soon and say why.
-_PATIENCE = {
+_TIME_LIMITS = {
     "connect_timeout": "5s",
     "read_timeout": "15s",
     "timeout": "10m",
@@ -96,7 +96,7 @@ def options_for(own: Mapping[str, str] | None, of_project: Mapping[str, str]) ->
     """Returns a connection's own options, or the project's. Unless its own sign in, `.env` and the provider do."""
     if own is None or not isinstance(of_project, StorageOptions):
         return of_project if own is None else own
-    signs_in = any(plain_name(cloud, spelling) in CREDENTIALS[cloud] for spelling in own for cloud in Cloud)
+    signs_in = any(_plain_name(cloud, spelling) in CREDENTIALS[cloud] for spelling in own for cloud in Cloud)
     return StorageOptions(own, of_project.variables, None if signs_in else of_project.tokens)
 
 
@@ -113,10 +113,10 @@ def settle(address: Address, options: Mapping[str, str]) -> dict[str, str]:
     inherited = {
         name: value
         for spelling, value in sorted(options.variables.items())
-        if value and (name := plain_name(cloud, spelling)) and name not in (UNSAFE_RENAME, "conditional_put")
+        if value and (name := _plain_name(cloud, spelling)) and name not in (UNSAFE_RENAME, "conditional_put")
     }
     provided = options.tokens.current() if options.tokens else {}
-    settled = dict(_PATIENCE)
+    settled = dict(_TIME_LIMITS)
     for layer in (inherited, _named(cloud, options.given), _named(cloud, provided)):
         # A key must not be joined by another identity's session token, nor be outranked by its bearer token.
         if layer.keys() & _WHOLE_CREDENTIALS:
@@ -147,8 +147,8 @@ def delta_options(address: Address, options: Mapping[str, str]) -> dict[str, str
     return spelled | {"backoff_config.init_backoff": "200ms", "backoff_config.max_backoff": "3s"}
 
 
-def plain_name(cloud: Cloud, spelling: str) -> str | None:
-    """Returns an option's one name, such as `sas_key` for `AZURE_STORAGE_SAS_TOKEN`. None if the cloud lacks it."""
+def _plain_name(cloud: Cloud, spelling: str) -> str | None:
+    """Returns an option's one name, such as `sas_key` for `AZURE_STORAGE_SAS_TOKEN`, or None if it is unknown."""
     name = spelling.lower().removeprefix(f"{cloud}_").removeprefix("storage_")
     name = _ALIASES[cloud].get(name, name)
     return name if name in _usual_names(cloud) or _is_known_to_obstore(cloud, name) else None
@@ -183,19 +183,19 @@ def _is_known_to_obstore(cloud: Cloud, name: str) -> bool:
 
 
 def _emulator_url(settled: Mapping[str, str]) -> str | None:
-    """Only an emulator has the account in its endpoint's path."""
+    """Returns an emulator's address. Only an emulator has the account in its endpoint's path."""
     server, _, account = settled.get("endpoint", "").rstrip("/").rpartition("/")
     return server if "://" in server and account == settled.get("account_name") else None
 
 
 def _named(cloud: Cloud, options: Mapping[str, str]) -> dict[str, str]:
-    """The other cloud's options are passed over, so that a lake and its landing files may be in different ones."""
+    """Returns the options by plain name. The other cloud's are left out, so that a project may use both."""
     for spelling in options:
-        if not any(plain_name(each, spelling) for each in Cloud):
+        if not any(_plain_name(each, spelling) for each in Cloud):
             hint = suggestion(spelling.lower().removeprefix(f"{cloud}_"), sorted(_usual_names(cloud)))
             raise OSError(errno.EINVAL, f"`storage_options` has the unknown key {spelling}.{hint}".rstrip("."))
     texts = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}
-    return {name: value for spelling, value in texts.items() if value and (name := plain_name(cloud, spelling))}
+    return {name: value for spelling, value in texts.items() if value and (name := _plain_name(cloud, spelling))}
 
 
 def _unpacked(layer: Mapping[str, str]) -> dict[str, str]:

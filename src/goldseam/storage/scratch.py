@@ -7,7 +7,7 @@ from pathlib import Path
 from shutil import rmtree
 
 from goldseam.storage.addresses import Address, parse
-from goldseam.storage.base import Folder
+from goldseam.storage.base import Folder, clear
 from goldseam.storage.folder import open_folder
 
 
@@ -33,4 +33,4 @@ def clear_scratch(scratch: str, options: Mapping[str, str], holder: str) -> None
     with suppress(OSError):
         rmtree(local_scratch(scratch, holder), ignore_errors=True)
         if remote := shared_scratch(scratch, options, holder):
-            remote.delete([entry.path for entry in remote.walk()])
+            clear(remote)

@@ -1,4 +1,4 @@
-"""Regular expressions between RE2, which DuckDB runs, and Java's, which Spark runs.
+"""Translates regular expressions between RE2, which DuckDB runs, and Java's, which Spark runs.
 
 The two share most of their syntax and differ quietly in `$`, `.`, `\\s`, `\\b`, classes and case folding.
 """
@@ -45,7 +45,7 @@ _JAVA_ESCAPES = {r"\s": "[:space:]", r"\S": "[:^space:]"} | {rf"\p{{{name.title(
 _JAVA_LINE_ENDS = r"\n\r\x{85}\x{2028}\x{2029}"
 
 
-def re2_fault(pattern: str) -> str | None:
+def _re2_fault(pattern: str) -> str | None:
     try:
         pc.match_substring_regex(pa.array([""]), pattern)
     except pa.ArrowInvalid as error:
@@ -54,13 +54,13 @@ def re2_fault(pattern: str) -> str | None:
 
 
 def to_java(pattern: str) -> str:
-    if fault := re2_fault(pattern):
+    if fault := _re2_fault(pattern):
         raise EngineError(Cause.SQL, fault)
     return _rewritten(pattern, _java_token)
 
 
 def to_re2(pattern: str, *, only_tests: bool) -> str:
-    """`only_tests` says that nothing uses the matched text, so `$` may take in the line end that Java lets it pass."""
+    """Translates Java's pattern. With `only_tests` nothing uses the match, so `$` may take in a last line end."""
 
     def token(text: str, flags: set[str]) -> str:
         if text == "$" and only_tests and "m" not in flags:
@@ -68,13 +68,13 @@ def to_re2(pattern: str, *, only_tests: bool) -> str:
         return _re2_token(text, flags)
 
     written = _rewritten(pattern, token)
-    if fault := re2_fault(written):
+    if fault := _re2_fault(written):
         raise UntranslatableError(f"DuckDB cannot run the regular expression '{pattern}'. {fault}")
     return written
 
 
 def java_template(replacement: str) -> str:
-    r"""`\1` as `$1`. A digit is escaped, or Java would take it for part of the group's number."""
+    r"""Rewrites `\1` as `$1`. A digit after it is escaped, or Java would take it for part of the group's number."""
 
     def piece(match: re.Match[str]) -> str:
         return f"${match[1]}" if match[1] else "\\" + match[0][-1]
@@ -90,7 +90,7 @@ def re2_template(replacement: str) -> str:
 
 
 def _rewritten(pattern: str, rewrite: Callable[[str, set[str]], str]) -> str:
-    """Each token rewritten in the light of the flags that hold at its place."""
+    """Rewrites each token of a pattern, given the flags that hold at its place."""
     scopes: list[set[str]] = [set()]
     pieces = []
     for token in _TOKEN.findall(pattern):

@@ -87,7 +87,7 @@ class SparkDialect(Dialect):
         return f"concat({text}, '+00')" if arrow_type == TIMESTAMP else text
 
     def _shortest_digits(self, value: str, kind: pa.DataType) -> str:
-        """As Python and DuckDB print it. Java turns to `1.0E7` sooner, and at times gives a digit too many."""
+        """Prints a float as Python and DuckDB do. Java turns to `1.0E7` sooner, and may give a digit too many."""
         *shorter, longest = (
             f"format_string('%.{places}e', {value})"
             for places in (range(14, 17) if kind == pa.float64() else range(5, 9))
@@ -105,7 +105,7 @@ class SparkDialect(Dialect):
         )
 
     def _json(self, value: str, kind: pa.DataType, depth: int) -> str:
-        """Built piece by piece, since `to_json` has its own spelling of times, numbers and bytes."""
+        """Builds JSON piece by piece, since `to_json` has its own spelling of times, numbers and bytes."""
         item = f"_item{depth}"
 
         def member(text: str, of_kind: pa.DataType) -> str:

@@ -27,42 +27,16 @@ from goldseam.storage.folder import LocalFolder
 _BYTES_A_THREAD = 125_000_000
 
 _idle: dict[int, duckdb.DuckDBPyConnection] = {}
-"""By memory limit. Taking one is a single `pop`, so no two tasks ever share it."""
+"""The database that the last task left, by memory limit. Taking it is one `pop`, so no two tasks share it."""
 
 
-class Database:
-    """One engine's use of a database, through a connection whose temporary tables and views end with it."""
-
-    def __init__(self, memory: int, spill: Path, *, reusable: bool) -> None:
-        self._memory = memory
-        self._spill = spill
-        self.reusable = reusable
-        """To be cleared by whoever makes something that outlives the connection."""
-        database = (self._take_idle() if reusable else None) or _open(memory, spill)
-        self._database: duckdb.DuckDBPyConnection | None = database
-        self.connection = database.cursor()
-        self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-
-    def _take_idle(self) -> duckdb.DuckDBPyConnection | None:
-        database = _idle.pop(self._memory, None)
-        # One that a fatal error has broken refuses.
-        with suppress(duckdb.Error):
-            if database is not None:
-                database.execute(f"SET temp_directory = {DuckDbDialect().text(str(self._spill))}")
-                return database
-        return None
-
-    def close(self) -> None:
-        database, self._database = self._database, None
-        if database is None:
-            return
-        self.connection.close()
-        # A database that has spilled is tied to that folder.
-        if self.reusable and not self._spill.exists():
-            _idle.clear()
-            _idle[self._memory] = database
-        else:
-            database.close()
+def _take_idle(memory: int, spill: Path) -> duckdb.DuckDBPyConnection | None:
+    # One that a fatal error has broken refuses.
+    with suppress(KeyError, duckdb.Error):
+        database = _idle.pop(memory)
+        database.execute(f"SET temp_directory = {DuckDbDialect().text(str(spill))}")
+        return database
+    return None
 
 
 def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
@@ -97,8 +71,14 @@ class DuckDbEngine:
         self._scratch = scratch
         self._numbers = count(1)
         self._interrupted = False
-        self._database = Database(size_in_bytes(config.memory_limit), scratch / "spill", reusable=reusable)
-        self._connection = self._database.connection
+        self._is_reusable, self._is_closed = reusable, False
+        self._memory, self._spill = size_in_bytes(config.memory_limit), scratch / "spill"
+        self._database = (_take_idle(self._memory, self._spill) if reusable else None) or _open(
+            self._memory, self._spill
+        )
+        # A connection's temporary tables and views end with it.
+        self._connection = self._database.cursor()
+        self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
         return [str(path) for path in folder.fetch(paths, self._scratch / "copies")]
@@ -127,7 +107,8 @@ class DuckDbEngine:
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise EngineError(Cause.SQL, "Only one statement that reads, such as a SELECT, can be run here.")
         for name, relation in tables.items():
-            self._database.reusable = False
+            # These outlive the connection.
+            self._is_reusable = False
             schema, table = map(self.dialect.name, name.split(".", 1))
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
             self.execute(f"CREATE OR REPLACE VIEW {schema}.{table} AS SELECT * FROM {relation}")
@@ -195,7 +176,16 @@ class DuckDbEngine:
             self._connection.interrupt()
 
     def close(self) -> None:
-        self._database.close()
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._connection.close()
+        # A database that has spilled is tied to that folder.
+        if self._is_reusable and not self._spill.exists():
+            _idle.clear()
+            _idle[self._memory] = self._database
+        else:
+            self._database.close()
 
     def _new_folder(self) -> Path:
         folder = self._scratch / f"out-{next(self._numbers)}"
@@ -211,7 +201,7 @@ def _is_quicker_streamed(scans: Sequence[CsvScan]) -> bool:
 
 @contextmanager
 def embedded_engine(config: EngineConfig | None = None) -> Iterator[Engine]:
-    """DuckDB with scratch space of its own, for reads outside a task."""
+    """Opens DuckDB with scratch space of its own, for reads outside a task."""
     with (
         TemporaryDirectory(prefix="goldseam-") as scratch,
         closing(DuckDbEngine(config or EngineConfig(), Path(scratch))) as engine,

@@ -1,4 +1,4 @@
-"""Scans as DuckDB's table functions."""
+"""CSV and Parquet scans as calls of DuckDB's table functions."""
 
 import re
 
@@ -32,7 +32,7 @@ def csv_relation(scan: CsvScan) -> Relation:
 
 
 def _regular_row(path: str, values: list[str], padding: list[str]) -> str:
-    """True, or else an error. The first value alone settles it for nearly every row."""
+    """Returns a condition that raises for a blank or overlong row. The first value nearly always settles it."""
     refuse = f"error({sql.text(f'CSV Error in {path}: a row is blank, or has a value after its last column')})"
     overflow = f"WHEN concat({', '.join(padding)}) <> '' THEN {refuse} " if padding else ""
     is_filled = f"trim(concat({', '.join(values)}), ' \t') <> ''"
@@ -41,9 +41,7 @@ def _regular_row(path: str, values: list[str], padding: list[str]) -> str:
 
 def parquet_relation(scan: ParquetScan) -> Relation:
     if not scan.files:
-        added = [name for name, wanted in ((FILE, scan.with_file), (ROW_NUMBER, scan.with_row_number)) if wanted]
-        fields = [*scan.schema, *(pa.field(name, pa.int64()) for name in added)]
-        nulls = ", ".join(f"{sql.cast('NULL', field.type)} AS {sql.name(field.name)}" for field in fields)
+        nulls = ", ".join(f"{sql.cast('NULL', field.type)} AS {sql.name(field.name)}" for field in scan.fields)
         return f"(SELECT {nulls} WHERE false)"
     constants, is_as_stored = scan.files[0].constants, _is_stored_as_asked(scan)
     stored, selected = [], []
@@ -62,7 +60,7 @@ def parquet_relation(scan: ParquetScan) -> Relation:
 
 
 def _is_stored_as_asked(scan: ParquetScan) -> bool:
-    """Whether a few files need no mapping, which takes longer to plan than a small table takes to read."""
+    """Tells whether a few files need no mapping, which takes longer to plan than a small table takes to read."""
     # Numbered rows are a source's, whose writer may mean something else by a type.
     if len(scan.files) > _FEW_FILES or scan.with_row_number:
         return False
@@ -86,5 +84,5 @@ def _constant(scan: ParquetScan, field: pa.Field) -> str:
 
 
 def _path(path: str) -> str:
-    """DuckDB takes every path as a glob, so a real `[`, `*` or `?` goes in brackets."""
+    """Quotes a path. DuckDB takes every path as a glob, so a real `[`, `*` or `?` goes in brackets."""
     return sql.text(re.sub(r"[\[*?]", r"[\g<0>]", path))

@@ -1,4 +1,4 @@
-"""A CSV file read on the executors, strictly, with each record's true number.
+"""Reads a CSV file on the executors, strictly, with each record's true number.
 
 Spark's own reader is lenient, cannot split a file whose fields hold line breaks, and does not count records. So the
 file is read as lines, block by block, and SQL does the rest. The driver sees one row of counts for each block.
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from goldseam.engines.base import ROW_NUMBER, Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.engines.dialects.spark import SparkDialect
-from goldseam.engines.spark.lines import before, gapless_shifts, is_utf8, with_shifts
+from goldseam.engines.spark.lines import gapless_shifts, is_utf8, totals_before, with_shifts
 
 sql = SparkDialect()
 
@@ -33,7 +33,7 @@ def csv_relation(engine: Engine, scan: CsvScan, lines: Relation) -> Relation:
         )
     )
     if not blocks or blocks[0][1] != scan.skip_lines or any(block[2] for block in blocks):
-        raise EngineError(Cause.DATA, _complaint(scan))
+        raise EngineError(Cause.DATA, _fault(scan))
     body = f"(SELECT * FROM {lines} WHERE NOT {is_header})"
     starts, _, _, counts, odd_lines, firsts, lasts = zip(*blocks, strict=True)
     if any(odd_lines) or (shifts := gapless_shifts(counts, firsts, lasts)) is None:
@@ -46,16 +46,18 @@ def csv_relation(engine: Engine, scan: CsvScan, lines: Relation) -> Relation:
 def _joined_lines(
     engine: Engine, scan: CsvScan, body: Relation, blocks: Sequence[int], odd_lines: Sequence[int]
 ) -> Relation:
-    """Where lines are empty or records span them: a record starts at a line with an even number of quotes before it."""
+    """Joins lines into records. A record starts at a line that has an even number of quotes before it."""
     so_far = "OVER (PARTITION BY block ORDER BY place ROWS UNBOUNDED PRECEDING)"
     quoted = f"SELECT *, (shift + sum(odd) {so_far} - odd) % 2 = 1 AS inside"
-    quoted += f" FROM {with_shifts(body, blocks, before(odd_lines))}"
+    quoted += f" FROM {with_shifts(body, blocks, totals_before(odd_lines))}"
     marked = engine.stage(
         f"SELECT block, place, line, count_if(NOT inside) {so_far} AS record "
         f"FROM ({quoted}) AS q WHERE filled OR inside"
     )
     blocks, counts = zip(*sorted(engine.rows(f"SELECT block, max(record) FROM {marked} GROUP BY block")), strict=True)
-    numbered = f"SELECT block, place, line, record + shift AS number FROM {with_shifts(marked, blocks, before(counts))}"
+    numbered = (
+        f"SELECT block, place, line, record + shift AS number FROM {with_shifts(marked, blocks, totals_before(counts))}"
+    )
     # After a stray quote, the rest of the file would be gathered as one record.
     sized = f"SELECT *, sum(octet_length(line)) OVER (PARTITION BY number) AS size FROM ({numbered}) AS n"
     line = f"CASE WHEN size <= {scan.max_record_bytes} THEN line ELSE {_refusal(scan)} END AS line"
@@ -64,7 +66,7 @@ def _joined_lines(
 
 
 def _fields(scan: CsvScan, records: Relation) -> Relation:
-    """Quotes must stand as RFC 4180 has them, which also proves that the lines were joined rightly."""
+    """Splits records into fields. Quotes must follow RFC 4180, which also proves that lines were joined rightly."""
     mark, width = rf"\x{{{ord(scan.delimiter):x}}}", len(scan.columns) + scan.padding
     field = rf'"(?:[^"]++|"")*+"|[^"\r\n{mark}]*+'
     bare = "CASE WHEN endswith(line, '\\r') THEN substr(line, 1, length(line) - 1) ELSE line END"
@@ -87,7 +89,7 @@ def _fields(scan: CsvScan, records: Relation) -> Relation:
 
 
 def _plain(delimiter: str) -> str:
-    """The one spelling that Java splits at without compiling a pattern for each line."""
+    """Spells a delimiter in the one way that Java splits at without compiling a pattern for each line."""
     return delimiter if delimiter.isalnum() else "\\" + delimiter
 
 
@@ -96,9 +98,9 @@ def _unquoted(field: str) -> str:
     return f"CASE WHEN startswith({field}, '\"') THEN {inside} WHEN {field} <> '' THEN {field} END"
 
 
-def _complaint(scan: CsvScan) -> str:
+def _fault(scan: CsvScan) -> str:
     return f"CSV Error in {scan.path}: a row is blank, has another width, or has a stray quote or byte"
 
 
 def _refusal(scan: CsvScan) -> str:
-    return f"raise_error({sql.text(_complaint(scan))})"
+    return f"raise_error({sql.text(_fault(scan))})"

@@ -26,9 +26,9 @@ from goldseam.engines.spark.errors import translated
 from goldseam.engines.spark.lines import LINES, numbered, parsed_blocks
 from goldseam.engines.spark.parquet import Frame, arrow_type, parquet_relation, read_parquet, sound_rows_query
 from goldseam.engines.spark.sessions import Session, TaskSession
-from goldseam.engines.spark.storage import Stores, hadoop_glob, is_awkward
+from goldseam.engines.spark.storage import Stores, hadoop_glob, is_unreadable_name
 from goldseam.engines.types import TIMESTAMP, plain_schema
-from goldseam.storage.base import Folder
+from goldseam.storage.base import Folder, clear
 from goldseam.storage.folder import LocalFolder
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -43,7 +43,7 @@ class SparkEngine:
         scratch: Path,
         shared: Folder | None = None,
     ) -> None:
-        """`task_session` is called at first need. `shared` is scratch space for executors that cannot see `scratch`."""
+        """Calls `task_session` at first need. `shared` is scratch space for executors that cannot see `scratch`."""
         self.dialect: Dialect = SparkDialect()
         self._opening = task_session
         self._task_session: TaskSession | None = None
@@ -63,14 +63,14 @@ class SparkEngine:
 
     def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
         self._stores.add(folder)
-        is_hidden = isinstance(folder, LocalFolder) and not self._shares_this_disk()
+        is_hidden = folder.is_local and not self._shares_this_disk()
         for path in paths:
-            if (is_hidden or is_awkward(path)) and folder.uri(path) not in self._copies:
+            if (is_hidden or is_unreadable_name(path)) and folder.uri(path) not in self._copies:
                 self._copies[folder.uri(path)] = self._copied(folder.fetch([path], self._scratch / "copies")[0])
         return [self._copies.get(uri, uri) for uri in map(folder.uri, paths)]
 
     def share(self, local: Path) -> str:
-        return str(local) if self._shares_this_disk() and not is_awkward(local.name) else self._copied(local)
+        return str(local) if self._shares_this_disk() and not is_unreadable_name(local.name) else self._copied(local)
 
     def scan(self, scan: Scan) -> Relation:
         with self._spark():
@@ -116,7 +116,7 @@ class SparkEngine:
 
     def drop(self, *staged: Relation) -> None:
         for name in staged:
-            _empty(self._staged.pop(name))
+            clear(self._staged.pop(name))
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self._spark() as session:
@@ -166,10 +166,10 @@ class SparkEngine:
             while self._task_session and self._views:
                 self._task_session.session.catalog.dropTempView(self._views.pop())
         with suppress(OSError):
-            _empty(self._shared)
+            clear(self._shared)
 
     def _cancel_until_closed(self) -> None:
-        """A query that is still being planned has no job to cancel yet."""
+        """Keeps cancelling the task's jobs, since a query that is still being planned has none yet."""
         while not self._closed.is_set():
             with suppress(Exception):
                 _ = self._task_session and self._task_session.cancel()
@@ -190,20 +190,20 @@ class SparkEngine:
 
     def _session(self) -> Session:
         self._task_session = self._task_session or self._closing.enter_context(self._opening())
-        if not (self._is_ready or self._task_session.runs_here) and isinstance(self._shared, LocalFolder):
+        if not (self._is_ready or self._task_session.runs_here) and self._shared.is_local:
             self._require_shared_scratch(self._task_session.session)
         self._is_ready = True
         return self._task_session.session
 
     def _shares_this_disk(self) -> bool:
-        """A cluster whose `scratch` is a folder has mounted it. One that needs a URL is sent this machine's files."""
-        if isinstance(self._shared, LocalFolder):
+        """Tells whether the executors see this machine's files. A cluster whose `scratch` is a folder does."""
+        if self._shared.is_local:
             return True
         with self._spark():
             return bool(self._task_session and self._task_session.runs_here)
 
     def _require_shared_scratch(self, session: Session) -> None:
-        """Executors that write to their own disks report success, and their rows are simply not there."""
+        """Refuses executors that write to their own disks: they report success, and their rows are not there."""
         folder = self._write(session.range(0, _PROBES, 1, _PROBES).write)
         if len(_data_files(folder)) != _PROBES:
             raise LoadError(
@@ -217,7 +217,7 @@ class SparkEngine:
         return self._session().read.options(recursiveFileLookup="true", **settings), urls
 
     def _lines(self, location: str, line_end: str | None) -> Relation:
-        """With no `line_end`, a line ends at LF, CRLF or CR."""
+        """Returns a text file's lines. With no `line_end`, a line ends at LF, CRLF or CR."""
         reader, [url] = self._opener([location])
         return self._view(reader.text(hadoop_glob(url), lineSep=line_end).selectExpr(*LINES))
 
@@ -239,7 +239,7 @@ class SparkEngine:
         [url], settings = self._stores.locate([folder.location])
         writer.options(**settings).parquet(url, compression="snappy")
         # An executor that was given up for lost may still be writing here.
-        _empty(folder.child("_temporary"))
+        clear(folder.child("_temporary"))
         return folder
 
     def _new_file(self) -> Path:
@@ -257,10 +257,6 @@ class SparkEngine:
 def _data_files(folder: Folder) -> list[str]:
     paths = (entry.path for entry in folder.walk() if entry.path.endswith(".parquet"))
     return sorted(paths, key=lambda path: (int(path.split("-")[1]), path))
-
-
-def _empty(folder: Folder) -> None:
-    folder.delete([entry.path for entry in folder.walk()])
 
 
 def _python_value(value: Any, kind: pa.DataType) -> Any:

@@ -13,11 +13,11 @@ LINES = ("_metadata.file_block_start AS block", "monotonically_increasing_id() A
 
 
 def is_utf8(text: str) -> str:
-    """Spark takes any bytes for text. Decoding replaces those that are not UTF-8."""
+    """Tests that a text is valid UTF-8. Spark takes any bytes for text, and decoding replaces the invalid ones."""
     return f"encode({text}, 'UTF-8') = CAST({text} AS BINARY)"
 
 
-def before(counts: Sequence[int]) -> list[int]:
+def totals_before(counts: Sequence[int]) -> list[int]:
     return [0, *accumulate(counts)][:-1]
 
 
@@ -27,10 +27,10 @@ def with_shifts(lines: Relation, blocks: Sequence[int], shifts: Sequence[int]) -
 
 
 def gapless_shifts(counts: Sequence[int], firsts: Sequence[int], lasts: Sequence[int]) -> list[int] | None:
-    """What turns each block's places into the file's numbers, unless some block has a gap between counted lines."""
+    """Returns what turns each block's places into row numbers, or None if a block has a gap in its counted lines."""
     if any(count and last - first + 1 != count for count, first, last in zip(counts, firsts, lasts, strict=True)):
         return None
-    return [earlier + 1 - (first or 0) for earlier, first in zip(before(counts), firsts, strict=True)]
+    return [earlier + 1 - (first or 0) for earlier, first in zip(totals_before(counts), firsts, strict=True)]
 
 
 def parsed_blocks(parse: LineParser, release: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""A model's SELECT for Spark, reading temporary views in the place of the lake's tables."""
+"""Binds a model's SELECT for Spark, to read temporary views in the place of the lake's tables."""
 
 from collections.abc import Mapping
 
@@ -14,10 +14,10 @@ from goldseam.engines.types import plain_schema
 def bound_query(engine: Engine, select: str, written_in: str, views: Mapping[str, Relation]) -> str:
     sql = engine.dialect
     if written_in == sql.sqlglot:
-        return _reading(select, views)
+        return _with_views(select, views)
     schemas = {name: engine.schema(f"SELECT * FROM {view}") for name, view in views.items()}
     wanted = _embedded_schema(select, written_in, schemas)
-    query = _reading(translated(select, written_in, sql.sqlglot, schemas), views)
+    query = _with_views(translated(select, written_in, sql.sqlglot, schemas), views)
     places = [f"c{index}" for index in range(len(wanted))]
     values = (
         f"{sql.cast(place, field.type)} AS {sql.name(field.name)}" for place, field in zip(places, wanted, strict=True)
@@ -26,14 +26,14 @@ def bound_query(engine: Engine, select: str, written_in: str, views: Mapping[str
 
 
 def _embedded_schema(select: str, written_in: str, schemas: Mapping[str, pa.Schema]) -> pa.Schema:
-    """DuckDB names and types the result of its own SQL, so that a table's schema does not depend on its engine."""
+    """Returns the schema that DuckDB gives its own SQL, so that a table's schema does not depend on its engine."""
     with embedded_engine() as engine:
         empty = {name: engine.scan(ParquetScan((), schema)) for name, schema in schemas.items()}
         return plain_schema(engine.schema(engine.bind(select, written_in, empty)))
 
 
-def _reading(select: str, views: Mapping[str, Relation]) -> str:
-    """Only the tables' names change, so the rest reaches Spark exactly as it was written."""
+def _with_views(select: str, views: Mapping[str, Relation]) -> str:
+    """Replaces the tables' names with their views'. The rest reaches Spark exactly as it was written."""
     tree = parse(select, "spark")
     if not isinstance(tree, exp.Query):
         raise EngineError(Cause.SQL, "Only one statement that reads, such as a SELECT, can be run here.")

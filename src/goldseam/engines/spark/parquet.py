@@ -30,7 +30,7 @@ _ARROW_TYPES = {name.lower(): kind for kind, name in TYPES.items()} | {"timestam
 
 
 def arrow_type(spark_type: Any) -> pa.DataType:
-    """The plain type that holds its values."""
+    """Returns the plain Arrow type that holds a Spark type's values."""
     match spark_type.typeName():
         case "decimal":
             return pa.decimal128(spark_type.precision, spark_type.scale)
@@ -50,12 +50,9 @@ def read_parquet(opener: Opener, locations: Sequence[str], fields: Sequence[pa.F
 
 
 def parquet_relation(opener: Opener, scan: ParquetScan, view: Callable[[Frame], Relation]) -> Relation:
-    added = [name for name, wanted in ((FILE, scan.with_file), (ROW_NUMBER, scan.with_row_number)) if wanted]
-    fields = [*scan.schema, *(pa.field(name, pa.int64()) for name in added)]
     if not scan.files:
-        return (
-            f"(SELECT {', '.join(f'{_typed(None, field)} AS {sql.name(field.name)}' for field in fields)} WHERE false)"
-        )
+        nulls = ", ".join(f"{_typed(None, field)} AS {sql.name(field.name)}" for field in scan.fields)
+        return f"(SELECT {nulls} WHERE false)"
     known = {
         field.name: [_typed(file.constants[field.name], field) for file in scan.files]
         for field in scan.schema
@@ -69,7 +66,8 @@ def parquet_relation(opener: Opener, scan: ParquetScan, view: Callable[[Frame], 
     extras = [f"_metadata.row_index + 1 AS {ROW_NUMBER}"] if scan.with_row_number else []
     extras += [f"substring_index(_metadata.file_path, '/', -{depth}) AS _ending"] if varying else []
     source = f"{view(frame.selectExpr('*', *extras))} AS p"
-    values = {field.name: f"p.{sql.name(field.name)}" for field in fields} | {n: each[0] for n, each in known.items()}
+    values = {field.name: f"p.{sql.name(field.name)}" for field in scan.fields}
+    values |= {name: each[0] for name, each in known.items()}
     if varying:
         listed = ", ".join(f"({', '.join(row)})" for row in zip(map(sql.text, endings), *varying.values(), strict=True))
         source += f" LEFT JOIN (VALUES {listed}) AS f(_ending, {sql.names(varying)}) ON p._ending = f._ending"
@@ -79,7 +77,7 @@ def parquet_relation(opener: Opener, scan: ParquetScan, view: Callable[[Frame], 
 
 
 def sound_rows_query(rows: Relation, schema: pa.Schema, earliest: date) -> str:
-    """The hash is there to have every value decoded."""
+    """Returns a query that counts the rows whose values fit their types. The hash has every value decoded."""
     fitting = ", ".join(f"coalesce({_fits(sql.name(field.name), field.type, earliest)}, true)" for field in schema)
     counted = f"count_if(array_min(array({fitting})))"
     return f"SELECT {counted}, max(hash({sql.names(schema.names)})) FROM {rows} AS r"
@@ -103,7 +101,7 @@ def _typed(value: object, field: pa.Field) -> str:
 
 
 def _endings(paths: Sequence[str], listed: Sequence[str]) -> tuple[int, list[str]]:
-    """How many steps at the end of a path tell the files apart, and each file's, as Spark escapes them."""
+    """Returns how many steps at a path's end tell the files apart, and each file's ending as Spark escapes it."""
     depth = 1
     while len({_ending(path, depth) for path in paths}) < len(set(paths)):
         depth += 1

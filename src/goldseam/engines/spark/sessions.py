@@ -92,7 +92,7 @@ class TaskSession:
 
 @contextmanager
 def borrowed(session: Session) -> Iterator[TaskSession]:
-    """The session's settings, views and job group are afterwards as they were."""
+    """Lends a session to one task. Its settings, views and job group are afterwards as they were."""
     tag = f"goldseam-{uuid.uuid4().hex}"
     is_connect = any(".connect." in kind.__module__ for kind in type(session).__mro__)
     with _through_connect(session, tag) if is_connect else _beside(session, tag) as task_session:
@@ -100,19 +100,8 @@ def borrowed(session: Session) -> Iterator[TaskSession]:
 
 
 @contextmanager
-def configured(config: EngineConfig) -> Iterator[TaskSession]:
-    """The session that this process keeps for `config`, started at first need."""
-    with borrowed(_kept.session(config)) as task_session:
-        yield task_session
-
-
-def stop_kept_session() -> None:
-    _kept.stop()
-
-
-@contextmanager
 def _beside(session: Session, tag: str) -> Iterator[TaskSession]:
-    """A session of the task's own on the same executors, so that the caller's is never changed at all."""
+    """Opens a session of the task's own on the same executors, so that the caller's is never changed."""
     own, context = session.newSession(), session.sparkContext
     # Credentials are often set on the session, and a new one starts without them.
     for key, _ in session.sql("SET").collect():
@@ -140,7 +129,7 @@ def _through_connect(session: Session, tag: str) -> Iterator[TaskSession]:
 
 
 class _SharedSettings:
-    """Spark Connect 3.5 cannot copy a session. So the first task changes its settings, and the last restores them."""
+    """The settings of Connect sessions, which 3.5 cannot copy. The first task sets them, and the last restores."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -163,7 +152,7 @@ class _SharedSettings:
 
 
 def _unmet_settings(session: Session) -> dict[str, str]:
-    """Spark warns whenever an old switch is set, even to its default, and some platforms refuse it."""
+    """Returns only the settings to change: Spark warns of an old switch even at its default, or refuses it."""
     unmet = {key: value for key, value in REQUIRED_SETTINGS.items() if session.conf.get(key) != value}
     for key, ours in _REDACTIONS.items():
         if ours not in (theirs := session.conf.get(key) or ""):
@@ -183,8 +172,8 @@ def _change_settings(session: Session) -> ExitStack:
         return undo.pop_all()
 
 
-class _KeptSession:
-    """Starting Spark takes seconds, so a worker keeps its session from one task to the next."""
+class KeptSession:
+    """The session that a worker keeps from one task to the next, since starting Spark takes seconds."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -192,10 +181,10 @@ class _KeptSession:
         self._session: Session = None
         self._ending = ExitStack()
 
-    def session(self, config: EngineConfig) -> Session:
+    def get(self, config: EngineConfig) -> Session:
         key = (config.master, config.remote, config.options)
         with self._lock:
-            if key != self._key or not _answers(self._session):
+            if key != self._key or not is_alive(self._session):
                 self.stop()
                 self._session, self._key = _start(config, self._ending), key
             return self._session
@@ -206,8 +195,8 @@ class _KeptSession:
             self._ending.close()
 
 
-def _answers(session: Session) -> bool:
-    """A server ends an idle session, and a driver stops when it has lost its master."""
+def is_alive(session: Session) -> bool:
+    """Tells whether a session still runs queries. A server ends an idle one, and a driver may lose its master."""
     try:
         session.range(0).collect()
     except Exception:
@@ -254,7 +243,7 @@ def _launch(master: str | None, options: Mapping[str, str], ending: ExitStack) -
 
 
 def _end_jvm() -> None:
-    """PySpark would keep it for the next session, and with it this one's memory, jars and settings."""
+    """Ends the JVM, which PySpark would keep for the next session with this one's memory, jars and settings."""
     from pyspark import SparkContext
 
     if gateway := SparkContext._gateway:
@@ -283,7 +272,7 @@ def _connect(remote: str, options: Mapping[str, str], ending: ExitStack) -> Sess
 
 
 def _shorten_retries(client: Any) -> None:
-    """PySpark tries a dead server for ten minutes. The task has retries of its own."""
+    """Limits retries, since PySpark tries a dead server for ten minutes and the task has retries of its own."""
     if hasattr(client, "get_retry_policies"):
         for policy in client.get_retry_policies():
             policy.max_retries = 5
@@ -292,4 +281,4 @@ def _shorten_retries(client: Any) -> None:
 
 
 _shared_settings = _SharedSettings()
-_kept = _KeptSession()
+kept_session = KeptSession()

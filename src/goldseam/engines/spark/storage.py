@@ -8,14 +8,13 @@ from urllib.parse import urlsplit
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.storage.addresses import Address, Cloud, is_url, parse
+from goldseam.storage.addresses import Address, Cloud, is_url
 from goldseam.storage.base import Folder
-from goldseam.storage.folder import LocalFolder
 from goldseam.storage.object_folder import ObjectFolder
 from goldseam.storage.options import settle
 
 # Spark passes over these without a word, unpacks them by their ending, or cannot parse their names.
-_AWKWARD_NAME = re.compile(r"^[_.]|:|\.(?:_COPYING_|gz|gzip|bz2|deflate|lz4|snappy|zst|zstd)$", re.I)
+_UNREADABLE_NAME = re.compile(r"^[_.]|:|\.(?:_COPYING_|gz|gzip|bz2|deflate|lz4|snappy|zst|zstd)$", re.I)
 
 
 def hadoop_path(location: str) -> str:
@@ -26,40 +25,36 @@ def hadoop_path(location: str) -> str:
 
 
 def hadoop_glob(path: str) -> str:
-    """Spark takes every path that it reads as a glob."""
+    """Escapes a path, since Spark takes every path that it reads as a glob."""
     return re.sub(r"[\\\[\]{}*?]", r"\\\g<0>", path)
 
 
-def is_awkward(path: str) -> bool:
-    return bool(_AWKWARD_NAME.search(path.rpartition("/")[2])) or ":" in path
+def is_unreadable_name(path: str) -> bool:
+    return bool(_UNREADABLE_NAME.search(path.rpartition("/")[2])) or ":" in path
 
 
 class Stores:
+    """The folders in object stores that one task has given Spark."""
+
     def __init__(self) -> None:
-        self._folders: dict[str, Folder] = {}
+        self._folders: dict[str, ObjectFolder] = {}
 
     def add(self, folder: Folder) -> None:
-        if not isinstance(folder, LocalFolder):
+        if isinstance(folder, ObjectFolder):
             self._folders[f"{folder.location}/"] = folder
 
     def locate(self, locations: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-        """The settings are for one read or write, so a session never keeps them, and each gets a current token."""
-        holders = [self._holder(location) for location in locations]
-        views = {holder: self._view(holder) for holder in set(holders) if holder}
+        """Returns Hadoop's URLs, and settings for one read or write: no session keeps them, and a token is current."""
+        prefixes = [self._prefix_of(location) for location in locations]
+        views = {prefix: _hadoop_view(self._folders[prefix]) for prefix in set(prefixes) if prefix}
         urls = [
-            views[holder][0] + location[len(holder) - 1 :] if holder else hadoop_path(location)
-            for holder, location in zip(holders, locations, strict=True)
+            views[prefix][0] + location[len(prefix) - 1 :] if prefix else hadoop_path(location)
+            for prefix, location in zip(prefixes, locations, strict=True)
         ]
         return urls, {name: value for _, settings in views.values() for name, value in settings.items()}
 
-    def _holder(self, location: str) -> str:
+    def _prefix_of(self, location: str) -> str:
         return max((prefix for prefix in self._folders if f"{location}/".startswith(prefix)), key=len, default="")
-
-    def _view(self, holder: str) -> tuple[str, dict[str, str]]:
-        try:
-            return hadoop_view(self._folders[holder])
-        except OSError as error:
-            raise LoadError(Code.OPS_STORAGE, f"Spark cannot be given {holder}: {error.strerror}.") from error
 
 
 _S3A = {
@@ -74,11 +69,13 @@ _S3A = {
 _S3A_ENCRYPTION = {"AES256": "AES256", "aws:kms": "SSE-KMS", "aws:kms:dsse": "DSSE-KMS", "sse-c": "SSE-C"}
 
 
-def hadoop_view(folder: Folder) -> tuple[str, dict[str, str]]:
-    """The folder's URL, and the settings that reach it. What they leave out is the cluster's own."""
-    address = parse(folder.location)
-    assert isinstance(folder, ObjectFolder) and isinstance(address, Address)
-    settled = settle(address, folder.options)
+def _hadoop_view(folder: ObjectFolder) -> tuple[str, dict[str, str]]:
+    """Returns the folder's URL, and the settings that reach it. What they leave out is the cluster's own."""
+    address = folder.address
+    try:
+        settled = settle(address, folder.options)
+    except OSError as error:
+        raise LoadError(Code.OPS_STORAGE, f"Spark cannot be given {folder.location}/: {error.strerror}.") from error
     if address.cloud is Cloud.S3:
         address = replace(address, scheme="s3a")
         settings = {f"fs.s3a.bucket.{address.bucket}.{name}": value for name, value in _s3a(settled).items()}
@@ -111,7 +108,7 @@ def _s3a(settled: Mapping[str, str]) -> dict[str, str]:
 
 
 def _abfs(settled: Mapping[str, str]) -> dict[str, str]:
-    """ABFS takes a bearer token only from a Java class, so with one the cluster signs in by itself."""
+    """Returns ABFS's sign-in settings. It takes a bearer token only from a Java class, so none is passed on."""
     if "account_key" in settled:
         return {"account.auth.type": "SharedKey", "account.key": settled["account_key"]}
     if "sas_key" in settled:

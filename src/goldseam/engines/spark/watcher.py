@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _CALL = "import sys; sys.path[:] = {path!r}; from goldseam.engines.spark.watcher import {name}; {name}()"
 
 
@@ -36,7 +36,7 @@ def end_session() -> None:
     with suppress(Exception):
         from pyspark.sql.connect.session import SparkSession
 
-        threading.Timer(_PATIENCE_SECONDS, os._exit, [1]).start()
+        threading.Timer(_TIMEOUT_SECONDS, os._exit, [1]).start()
         session = SparkSession(url)
         session.interruptAll()
         session.stop()

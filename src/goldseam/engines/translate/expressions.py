@@ -1,4 +1,4 @@
-"""What the translations in both directions share."""
+"""The portable functions, date formats and type tests that both directions of translation share."""
 
 from sqlglot import exp
 

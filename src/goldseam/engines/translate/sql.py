@@ -1,4 +1,4 @@
-"""The project's own SQL: parsed in the dialect that it is written in, and written in an engine's."""
+"""Parses a project's own SQL in the dialect that it is written in, and writes it in an engine's."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -13,6 +13,8 @@ from sqlglot.optimizer.qualify import qualify
 from goldseam.engines.base import Cause, EngineError, UntranslatableError
 from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.types import plain_type
+
+_DUCKDB = DuckDbDialect()
 
 
 def parse(text: str, written_in: str) -> exp.Expr:
@@ -30,7 +32,7 @@ def parse(text: str, written_in: str) -> exp.Expr:
 
 
 def translated(select: str, written_in: str, dialect: str, tables: Mapping[str, pa.Schema]) -> str:
-    """A query in another dialect. `tables` are the schemas, by `schema.table`, of those that are known."""
+    """Returns a query in another dialect. `tables` holds the known schemas, by `schema.table`."""
     tree = parse(select, written_in)
     # DuckDB's results need no more than types, and qualifying would change the case of their names.
     qualifies = dialect == "spark" and tables
@@ -70,7 +72,7 @@ def _verbatim(text: str, kind: exp.DataType | None) -> exp.Expr:
 
 
 def _require_portable(call: exp.Func, portable: Collection[str], written_in: str) -> None:
-    """sqlglot passes on a function that it does not know, and the other engine may lack it or mean something else."""
+    """Refuses a function that the other engine may lack, or mean something else by. sqlglot would pass it on."""
     name = call.name.lower() if isinstance(call, exp.Anonymous) else type(call).__name__
     if name not in portable:
         written = call.sql(dialect=written_in).partition("(")[0].lower()
@@ -78,11 +80,11 @@ def _require_portable(call: exp.Func, portable: Collection[str], written_in: str
 
 
 def _qualified(tree: exp.Expr, written_in: str, tables: Mapping[str, pa.Schema]) -> exp.Expr:
-    """With stars and references to aliases spelled out, which Spark takes in fewer places."""
+    """Spells out stars and references to aliases, which Spark takes in fewer places."""
     known: dict[str, Any] = {}
     for name, schema in tables.items():
         group, table = name.split(".", 1)
-        known.setdefault(group, {})[table] = {_name(field): _sql_type(field.type) for field in schema}
+        known.setdefault(group, {})[table] = {_DUCKDB.name(field.name): _sql_type(field.type) for field in schema}
     try:
         tree = qualify(tree, dialect=written_in, schema=known, validate_qualify_columns=False)
         return annotate_types(tree, schema=known, dialect=written_in)
@@ -97,9 +99,5 @@ def _typed(tree: exp.Expr, written_in: str, schemas: Iterable[pa.Schema]) -> exp
     return annotate_types(tree, dialect=written_in, overwrite_types=False)
 
 
-def _name(field: pa.Field) -> str:
-    return DuckDbDialect().name(field.name)
-
-
 def _sql_type(kind: pa.DataType) -> exp.DataType:
-    return exp.DataType.build(DuckDbDialect().type(plain_type(kind)), dialect="duckdb")
+    return exp.DataType.build(_DUCKDB.type(plain_type(kind)), dialect="duckdb")

@@ -1,4 +1,4 @@
-"""Spark's SQL, in ANSI mode, where sqlglot's DuckDB would compute something else."""
+"""Rewrites Spark's SQL, in ANSI mode, where sqlglot's translation to DuckDB would compute something else."""
 
 from sqlglot import ErrorLevel, exp
 
@@ -28,7 +28,7 @@ _SAME_FIELDS = {"year", "quarter", "month", "week", "day", "doy", "hour", "minut
 
 
 def rewrite(node: exp.Expr) -> str | None:
-    """The node as DuckDB's SQL, or None where sqlglot's own will do."""
+    """Returns the node as DuckDB's SQL, or None where sqlglot's own will do."""
     return _casts(node) or _patterns(node) or _times(node)
 
 
@@ -104,7 +104,7 @@ def _times(node: exp.Expr) -> str | None:
 
 
 def _unquoted_format(written: exp.Expr) -> str:
-    """sqlglot maps the letters that it knows, and leaves Java's quotes and its other letters as text."""
+    """Finishes a date format: sqlglot maps the letters that it knows, and leaves Java's quotes and the rest."""
     text = constant(written, "A date format").replace("'T'", "T")
     rest = "".join(piece.lstrip("-")[1:].removeprefix("strict") for piece in f"%%{text}"[1:].split("%"))
     if any(character == "'" or (character.isalpha() and character != "T") for character in rest):

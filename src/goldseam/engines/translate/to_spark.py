@@ -1,4 +1,4 @@
-"""DuckDB's SQL where sqlglot's Spark would compute something else: casts, division, patterns and times."""
+"""Rewrites DuckDB's casts, division, patterns and times where sqlglot's Spark would compute something else."""
 
 import re
 
@@ -27,12 +27,13 @@ _INTEGERS = tuple(exp.DataType.INTEGER_TYPES)
 _ZONED = (exp.DType.TIMESTAMPTZ, exp.DType.TIMESTAMPLTZ)
 _ZONELESS = (exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ, exp.DType.DATE)
 _CALENDAR_FIELDS = {"year", "quarter", "month", "week", "day", "doy", "hour", "minute", "second"}
+_FIELD_OF_FUNCTION = {exp.DayOfWeek: "dow", exp.DayOfWeekIso: "isodow", exp.TimeToUnix: "epoch"}
 # DuckDB reads a number with or without its leading zero.
 _READ_FIELDS = {field: java[0] if field[-1] in "mdHIMS" else java for field, java in TIME_FIELDS.items()}
 
 
 def rewrite(node: exp.Expr) -> str | None:
-    """The node as Spark SQL, or None where sqlglot's own will do."""
+    """Returns the node as Spark SQL, or None where sqlglot's own will do."""
     if isinstance(node, exp.Paren):
         node.type = node.this.type
     return _casts(node) or _arithmetic(node) or _texts(node) or _times(node)
@@ -143,14 +144,10 @@ def _times(node: exp.Expr) -> str | None:
             return f"CAST(try_to_timestamp({_sql(text)}, {_java_format(written, reads=True)}) AS TIMESTAMP_NTZ)"
         case exp.AtTimeZone():
             return _in_zone(node)
-        case exp.DayOfWeek():
-            return f"dayofweek({_sql(node.this)}) - 1"
-        case exp.DayOfWeekIso():
-            return f"weekday({_sql(node.this)}) + 1"
+        case exp.DayOfWeek() | exp.DayOfWeekIso() | exp.TimeToUnix():
+            return _field(_FIELD_OF_FUNCTION[type(node)], _sql(node.this))
         case exp.Week():
             return f"weekofyear({_sql(node.this)})"
-        case exp.TimeToUnix():
-            return f"unix_micros(CAST({_sql(node.this)} AS TIMESTAMP)) / 1e6"
         case exp.Extract():
             return _field(node.name.lower(), _sql(node.expression))
         case exp.DateDiff():
@@ -209,7 +206,7 @@ def _field(name: str, value: str) -> str:
 
 
 def _boundaries_between(node: exp.DateDiff) -> str:
-    """DuckDB counts the boundaries crossed, and Spark whole units."""
+    """Counts the boundaries crossed between two times, as DuckDB does. Spark would count whole units."""
     if (unit := _unit(node)) == "week":
         return f"datediff({_sql(node.this)}, {_sql(node.expression)}) DIV 7"
     start, end = (f"date_trunc('{unit}', {_sql(side)})" for side in (node.expression, node.this))
