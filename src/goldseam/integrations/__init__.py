@@ -1,1 +1,1 @@
-"""Other tools' standards."""
+"""Support for other tools' standards: ODCS and OpenLineage."""

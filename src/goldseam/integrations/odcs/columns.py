@@ -1,4 +1,4 @@
-"""A data contract's properties and quality rules as columns, rules and expectations."""
+"""Reads a data contract's properties and quality rules as columns, rules and expectations."""
 
 import re
 from collections.abc import Collection
@@ -51,7 +51,7 @@ _OPEN = ("public", "internal")
 
 
 def column_of(source: Element) -> tuple[dict[str, Any], dict[str, str]]:
-    """The column's keys, and conditions on it by name, in which `{}` stands for the column."""
+    """Returns a property's column keys, and its conditions by name, in which `{}` stands for the column."""
     logical, physical = source.text("logicalType") or "", (source.text("physicalType") or "").lower()
     column: dict[str, Any] = {"type": _type(source, logical, physical)}
     classification = source.text("classification")
@@ -89,12 +89,14 @@ def _read_options(options: Element, column: dict[str, Any]) -> dict[str, str]:
     kind = column["type"].partition("(")[0]
     for theirs, ours in {**_RULES, "defaultTimezone": "timezone"}.items():
         if (value := options.text(theirs)) is not None:
-            add_rule(options, column, ours, int(value) if value.isdecimal() and kind not in TIMES else value)
+            _add_rule(options, column, ours, int(value) if value.isdecimal() and kind not in TIMES else value)
     if (pattern := options.text("pattern")) is not None:
-        add_pattern(options, column, pattern)
+        _add_pattern(options, column, pattern)
     if kind in TIMES and (java := options.text("format")):
-        strftime = _strftime(java)
-        column.update({"formats": [strftime]}) if strftime else options.cannot(f"the format {java}")
+        if strftime := _strftime(java):
+            column["formats"] = [strftime]
+        else:
+            options.cannot(f"the format {java}")
     conditions = {}
     for key, name, operator in (("exclusiveMinimum", "above_min", ">"), ("exclusiveMaximum", "below_max", "<")):
         bound = options.text(key) if kind in NUMBERS + TIMES else None
@@ -108,15 +110,15 @@ def _read_options(options: Element, column: dict[str, Any]) -> dict[str, str]:
     return conditions
 
 
-def add_rule(source: Element, column: dict[str, Any], key: str, value: Any) -> None:
+def _add_rule(source: Element, column: dict[str, Any], key: str, value: Any) -> None:
     if _fits(column | {key: value}):
         column[key] = value
     else:
         source.cannot(f"{key} {value} does not fit a {column['type']}")
 
 
-def add_pattern(source: Element, column: dict[str, Any], pattern: str) -> None:
-    """The standard's patterns match anywhere in a value, and ours the whole of it."""
+def _add_pattern(source: Element, column: dict[str, Any], pattern: str) -> None:
+    """Adds a pattern to a column. The standard's patterns match anywhere in a value, and ours the whole of it."""
     whole = re.fullmatch(r"\^\(\?:(.*)\)\$", pattern, re.S)
     if _NOT_RE2.search(pattern) or "pattern" in column:
         source.cannot(f"the pattern {pattern}, since a column has one, in RE2 syntax")
@@ -177,12 +179,12 @@ def _read_metric(rule: Element, metric: str | None, column: dict[str, Any], is_k
     if metric in ("nullValues", "missingValues"):
         column["required"] = True
         if markers := [value for value in arguments.items("missingValues") if value]:
-            add_rule(rule, column, "null_values", markers)
+            _add_rule(rule, column, "null_values", markers)
     elif metric in ("invalidValues", "validValues"):
         if allowed := [value for value in (*arguments.items("validValues"), *rule.items("validValues")) if value]:
-            add_rule(rule, column, "allowed", allowed)
+            _add_rule(rule, column, "allowed", allowed)
         if pattern := arguments.text("pattern"):
-            add_pattern(rule, column, pattern)
+            _add_pattern(rule, column, pattern)
     elif not (metric == "duplicateValues" and is_key):
         return False
     arguments.finish()

@@ -1,4 +1,4 @@
-"""A part of a data contract, which remembers what was not taken from it, so that nothing is dropped unsaid."""
+"""An element of a data contract, which remembers what was not taken from it, so that the import can list that."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

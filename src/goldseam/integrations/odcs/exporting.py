@@ -1,4 +1,4 @@
-"""A load's contracts as a data contract."""
+"""Exports a load's contracts as a data contract."""
 
 import uuid
 from collections.abc import Sequence
@@ -24,18 +24,18 @@ _VIOLATIONS = "SELECT COUNT(*) FROM {object} WHERE NOT "
 
 
 def contract_export(config: ProjectConfig, target: str) -> str:
-    """A load's or an entity's contracts as the YAML of a data contract."""
+    """Returns a load's or an entity's contracts as the YAML of a data contract."""
     specs = [spec for spec in find_specs(config, target) if isinstance(spec, EntitySpec) and spec.contract]
     if not specs:
         raise UsageError(f"{target} has no contract to export.")
     try:
-        return to_yaml(export_contract(config.loads[specs[0].lock], specs, config.settings.sql_dialect))
+        return to_yaml(_document(config.loads[specs[0].lock], specs, config.settings.sql_dialect))
     except EngineError as error:
         raise UsageError(f"An expectation of {target} is wrong. {error.summary} See: goldseam validate") from error
 
 
-def export_contract(load: Load, specs: Sequence[EntitySpec], written_in: str) -> dict[str, Any]:
-    """It describes the silver tables, and names no connection."""
+def _document(load: Load, specs: Sequence[EntitySpec], written_in: str) -> dict[str, Any]:
+    """Returns the data contract, which describes the silver tables and names no connection."""
     owners = {(owner, role) for spec in specs for role, owner in dict(spec.roles).items() if owner and role != "gold"}
     freshness = load.freshness and {"property": "frequency", "value": format_duration(load.freshness)}
     return _given(
@@ -87,7 +87,8 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
         pattern = None if column.pattern is None else f"^(?:{column.pattern})$"
         options |= _given(minLength=column.min_length, maxLength=column.max_length, pattern=pattern)
     allowed = [_bound(column, text) for text in column.allowed or ()]
-    reading = column.model_dump(mode="json", include={"null_values", "timezone", "round", "sql", "formats"})
+    zone = {"timezone"} if column.kind in ("date", "timestamp") else set()
+    reading = column.model_dump(mode="json", include={"null_values", "round", "sql", "formats", *zone})
     return _given(
         name=name,
         logicalType=_LOGICAL.get(column.kind, column.kind),
@@ -101,11 +102,7 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
         quality=[{"metric": "invalidValues", "arguments": {"validValues": allowed}, "mustBe": 0}] if allowed else [],
         customProperties=_own(
             **{"from": list(column.sources) if column.sources != (name,) else None},
-            **{
-                key: value
-                for key, value in reading.items()
-                if key != "timezone" or column.kind in ("date", "timestamp")
-            },
+            **reading,
             **({} if is_text else text_rules),
             decimal_separator=column.decimal_separator if column.kind in NUMBERS else None,
             thousands_separator=column.thousands_separator if column.kind in NUMBERS else None,

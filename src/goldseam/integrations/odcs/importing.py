@@ -1,4 +1,4 @@
-"""A data contract as a load."""
+"""Imports a data contract as a load."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,9 +94,8 @@ def _contract(table: Element) -> dict[str, Any] | None:
         for rule in holder.children("quality"):
             named = normalize(rule.text("name") or "")
             if expectation := read_rule(rule, columns, subject, key):
-                expectations[named if named and named not in expectations else f"rule_{len(expectations) + 1}"] = (
-                    expectation
-                )
+                name = named if named and named not in expectations else f"rule_{len(expectations) + 1}"
+                expectations[name] = expectation
     for name, source in properties.items():
         if source.flag("unique") and key != [name]:
             source.cannot("unique, which only a whole key can be")
@@ -106,7 +105,7 @@ def _contract(table: Element) -> dict[str, Any] | None:
 
 
 def _plain(value: Any) -> Any:
-    """Ordinary containers, with text that would be read as a variable kept as text."""
+    """Copies a tree into ordinary containers, and escapes text that would be read as a variable."""
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):

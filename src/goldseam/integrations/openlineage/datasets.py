@@ -3,6 +3,7 @@
 They are named by OpenLineage's conventions, so that other tools' graphs join ours. No facet holds a row's value.
 """
 
+import importlib.metadata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ from goldseam.sources.base import DatasetName, source_class
 from goldseam.sources.files.source import dataset_at
 from goldseam.state.task_runs import TaskRun
 
+PRODUCER = f"urn:goldseam:{importlib.metadata.version('goldseam')}"
+
 _COLUMN_RULES = ("allowed", "min", "max", "pattern", "min_length", "max_length")
 _CHECKS_ROWS = (Action.LOAD, Action.REPLAY, Action.BUILD)
 
@@ -39,7 +42,6 @@ _CHECKS_ROWS = (Action.LOAD, Action.REPLAY, Action.BUILD)
 class Datasets:
     config: ProjectConfig
     catalog: Catalog
-    producer: str
     spec: Spec
     task: TaskRun
     transition: Transition
@@ -57,7 +59,8 @@ class Datasets:
             return [self._input(f"bronze.{spec.table}", self._quality())]
         # A connection that is not written right has failed the task, and has no name.
         with suppress(LoadError, OSError, ValueError):
-            return [InputDataset(*self._shown(of_source(self.config, spec)), inputFacets=self._quality())]
+            name = source_class(spec).dataset(spec.connection, spec.entity, spec.name, self.config.root)
+            return [InputDataset(*self._redacted(name), inputFacets=self._quality())]
         return []
 
     def outputs(self) -> list[OutputDataset]:
@@ -73,28 +76,31 @@ class Datasets:
         return [self._output(table, rows.get(table)) for table in written]
 
     def _input(self, table: str, checked: dict[str, Any] | None = None) -> InputDataset:
-        name = self._shown(of_table(self.config, table))
-        return InputDataset(*name, inputFacets=checked or {}, facets=self._table_facets(table))
+        return InputDataset(*self._name(table), inputFacets=checked or {}, facets=self._table_facets(table))
 
     def _output(self, table: str, rows: int | None) -> OutputDataset:
         facets = self._table_facets(table)
         if (version := self.transition.versions.get(table)) is not None:
-            facets["version"] = dataset_version_dataset.DatasetVersionDatasetFacet(str(version), producer=self.producer)
+            facets["version"] = dataset_version_dataset.DatasetVersionDatasetFacet(str(version), producer=PRODUCER)
         # A model's expectations are about its result, where an entity's are about what came.
         if isinstance(self.spec, ModelSpec):
             facets |= self._assertions()
-        statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rows, producer=self.producer)
+        statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rows, producer=PRODUCER)
         is_counted = self.task.succeeded and rows is not None and self.task.action in _CHECKS_ROWS
-        name = self._shown(of_table(self.config, table))
-        return OutputDataset(*name, outputFacets={"outputStatistics": statistics} if is_counted else {}, facets=facets)
+        counts: dict[str, Any] = {"outputStatistics": statistics} if is_counted else {}
+        return OutputDataset(*self._name(table), outputFacets=counts, facets=facets)
 
-    def _shown(self, name: DatasetName) -> tuple[str, str]:
+    def _name(self, table: str) -> tuple[str, str]:
+        settings = self.config.settings
+        watched = {f"watch.{name.lower()}": watch.path for name, watch in settings.watch.items()}
+        location = watched.get(table) or f"{settings.lake}/{table.replace('.', '/', 1)}"
+        return self._redacted(dataset_at(self.config.locate(location)))
+
+    def _redacted(self, name: DatasetName) -> tuple[str, str]:
         return self.config.redact(name.namespace), self.config.redact(name.name)
 
     def _table_facets(self, name: str) -> dict[str, Any]:
-        facets: dict[str, Any] = {
-            "storage": storage_dataset.StorageDatasetFacet("delta", "parquet", producer=self.producer)
-        }
+        facets: dict[str, Any] = {"storage": storage_dataset.StorageDatasetFacet("delta", "parquet", producer=PRODUCER)}
         if not self.task.status:
             return facets
         # A lake that is out of reach costs the schema, and not the event.
@@ -108,25 +114,25 @@ class Datasets:
                     schema_dataset.SchemaDatasetFacetFields(each.name, type_name(each.type), about.get(each.name), at)
                     for at, each in enumerate(table.schema, 1)
                 ]
-                facets["schema"] = schema_dataset.SchemaDatasetFacet(fields, producer=self.producer)
+                facets["schema"] = schema_dataset.SchemaDatasetFacet(fields, producer=PRODUCER)
         return facets
 
     def _quality(self) -> dict[str, Any]:
         if self.task.action not in _CHECKS_ROWS or not (self.task.succeeded or self.task.total_rows):
             return {}
         metrics = data_quality_metrics_input_dataset.DataQualityMetricsInputDatasetFacet(
-            {}, rowCount=self.task.total_rows, producer=self.producer
+            {}, rowCount=self.task.total_rows, producer=PRODUCER
         )
         return {"dataQualityMetrics": metrics, **self._assertions()}
 
     def _assertions(self) -> dict[str, Any]:
-        """None unless rows were really checked: a rule that never ran has not passed."""
+        """Returns the facet of the rules' results, but only if rows were checked: a rule never run has not passed."""
         task, broken = self.task, self.transition.broken
         if not task.total_rows or not (task.succeeded or broken):
             return {}
         columns = self.spec.contract.columns if isinstance(self.spec, EntitySpec) and self.spec.contract else {}
         found = [self._assertion(rule, columns) for rule in dict.fromkeys([*_declared_rules(self.spec), *broken])]
-        facet = data_quality_assertions_dataset.DataQualityAssertionsDatasetFacet(found, producer=self.producer)
+        facet = data_quality_assertions_dataset.DataQualityAssertionsDatasetFacet(found, producer=PRODUCER)
         return {"dataQualityAssertions": facet} if found else {}
 
     def _assertion(self, rule: str, columns: Mapping[str, object]) -> data_quality_assertions_dataset.Assertion:
@@ -150,12 +156,3 @@ def _declared_rules(spec: Spec) -> Iterator[str]:
             yield from [f"{name}.type"] * (column.kind != "string") + [f"{name}.required"] * bool(column.required)
             yield from (f"{name}.{rule}" for rule in _COLUMN_RULES if getattr(column, rule) is not None)
         yield from spec.contract.expectations
-
-
-def of_table(config: ProjectConfig, table: str) -> DatasetName:
-    watched = {f"watch.{name.lower()}": watch.path for name, watch in config.settings.watch.items()}
-    return dataset_at(config.locate(watched.get(table) or f"{config.settings.lake}/{table.replace('.', '/', 1)}"))
-
-
-def of_source(config: ProjectConfig, spec: EntitySpec) -> DatasetName:
-    return source_class(spec).dataset(spec.connection, spec.entity, spec.name, config.root)

@@ -1,10 +1,6 @@
-"""A start or an end as an OpenLineage run event. Each pass of a run is a parent, and each attempt its child."""
+"""Builds OpenLineage's run event for a start or an end. Each pass of a run is a parent, each attempt its child."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from functools import cached_property
-from importlib.metadata import version
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -20,21 +16,21 @@ from openlineage.client.facet_v2 import (
 )
 from openlineage.client.uuid import generate_static_uuid
 
-from goldseam.catalog.catalog import Catalog
 from goldseam.codes.outcome import COUNTS
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
 from goldseam.config.specs import ModelSpec
-from goldseam.integrations.openlineage.datasets import Datasets
+from goldseam.integrations.openlineage.datasets import PRODUCER, Datasets
 from goldseam.integrations.openlineage.observer import Transition
 from goldseam.pipeline.request import Action
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
+from goldseam.workspace import Workspace
 
 
 @attrs.define
 class GoldseamRunFacet(RunFacet):
-    """What leads from an event back to `goldseam diagnose`."""
+    """The facet that leads from an event back to `goldseam diagnose`."""
 
     run_id: str
     status: str | None
@@ -50,77 +46,68 @@ class _Identity(NamedTuple):
     run_id: str
 
 
-@dataclass
-class Events:
-    config: ProjectConfig
-    settings: OpenLineage
-    catalog: Callable[[], Catalog]
+def run_event(
+    workspace: Workspace, config: ProjectConfig, settings: OpenLineage, transition: Transition
+) -> event_v2.RunEvent:
+    run, task = transition.run, transition.task
+    ancestors = [_Identity(*settings.parent.rsplit("/", 2))] if settings.parent else []
+    own = _Identity(settings.namespace, run.job or run.action, _uuid(run))
+    spec = config.specs.get(task.task) if task else None
+    if task:
+        ancestors.append(own)
+        own = own._replace(job=_job_name(run, task), run_id=_uuid(run, task.position, task.attempts))
+    kind = "JOB" if not task else "COMMAND" if not spec else "MODEL" if isinstance(spec, ModelSpec) else "TASK"
+    about: dict[str, Any] = {"jobType": job_type_job.JobTypeJobFacet("BATCH", "GOLDSEAM", kind, producer=PRODUCER)}
+    if spec and (owners := [ownership_job.Owner(name, role.upper()) for role, name in spec.roles if name]):
+        about["ownership"] = ownership_job.OwnershipJobFacet(owners, producer=PRODUCER)
+    datasets = task and spec and Datasets(config, workspace.catalog(config), spec, task, transition)
+    return event_v2.RunEvent(
+        eventType=event_v2.RunState(transition.kind),
+        eventTime=transition.at.isoformat(),
+        producer=PRODUCER,
+        run=event_v2.Run(own.run_id, _run_facets(config, transition, ancestors)),
+        job=event_v2.Job(own.namespace, own.job, about),
+        inputs=datasets.inputs() if datasets else [],
+        outputs=datasets.outputs() if datasets else [],
+    )
 
-    @cached_property
-    def _producer(self) -> str:
-        return f"urn:goldseam:{version('goldseam')}"
 
-    def of(self, transition: Transition) -> event_v2.RunEvent:
-        run, task = transition.run, transition.task
-        ancestors = [_Identity(*self.settings.parent.rsplit("/", 2))] if self.settings.parent else []
-        own = _Identity(self.settings.namespace, run.job or run.action, _uuid(run))
-        spec = self.config.specs.get(task.task) if task else None
-        if task:
-            ancestors.append(own)
-            own = own._replace(job=_job_name(run, task), run_id=_uuid(run, task.position, task.attempts))
-        kind = "JOB" if not task else "COMMAND" if not spec else "MODEL" if isinstance(spec, ModelSpec) else "TASK"
-        about: dict[str, Any] = {
-            "jobType": job_type_job.JobTypeJobFacet("BATCH", "GOLDSEAM", kind, producer=self._producer)
-        }
-        if spec and (owners := [ownership_job.Owner(name, role.upper()) for role, name in spec.roles if name]):
-            about["ownership"] = ownership_job.OwnershipJobFacet(owners, producer=self._producer)
-        datasets = task and spec and Datasets(self.config, self.catalog(), self._producer, spec, task, transition)
-        return event_v2.RunEvent(
-            eventType=event_v2.RunState(transition.kind),
-            eventTime=transition.at.isoformat(),
-            producer=self._producer,
-            run=event_v2.Run(own.run_id, self._run_facets(transition, ancestors)),
-            job=event_v2.Job(own.namespace, own.job, about),
-            inputs=datasets.inputs() if datasets else [],
-            outputs=datasets.outputs() if datasets else [],
+def _run_facets(config: ProjectConfig, transition: Transition, ancestors: list[_Identity]) -> dict[str, Any]:
+    run, task = transition.run, transition.task
+    subject = task or run
+    own = GoldseamRunFacet(run.run_id, subject.status, subject.code, producer=PRODUCER)
+    facets: dict[str, Any] = {"goldseam_outcome": own}
+    if task:
+        own.owner, own.batch_id = task.owner, task.batch_id
+        own.rows = {name.removesuffix("_rows"): getattr(task, name) for name in COUNTS} if task.status else None
+    if ancestors:
+        root, parent = ancestors[0], ancestors[-1]
+        facets["parent"] = parent_run.ParentRunFacet(
+            parent_run.Run(parent.run_id),
+            parent_run.Job(parent.namespace, parent.job),
+            parent_run.Root(parent_run.RootRun(root.run_id), parent_run.RootJob(root.namespace, root.job)),
+            producer=PRODUCER,
         )
-
-    def _run_facets(self, transition: Transition, ancestors: list[_Identity]) -> dict[str, Any]:
-        run, task, producer = transition.run, transition.task, self._producer
-        subject = task or run
-        own = GoldseamRunFacet(run.run_id, subject.status, subject.code, producer=producer)
-        facets: dict[str, Any] = {"goldseam_outcome": own}
-        if task:
-            own.owner, own.batch_id = task.owner, task.batch_id
-            own.rows = {name.removesuffix("_rows"): getattr(task, name) for name in COUNTS} if task.status else None
-        if ancestors:
-            root, parent = ancestors[0], ancestors[-1]
-            facets["parent"] = parent_run.ParentRunFacet(
-                parent_run.Run(parent.run_id),
-                parent_run.Job(parent.namespace, parent.job),
-                parent_run.Root(parent_run.RootRun(root.run_id), parent_run.RootJob(root.namespace, root.job)),
-                producer=producer,
-            )
-        if task and task.snapshot_date:
-            start = datetime.combine(task.snapshot_date, time(), ZoneInfo(self.config.settings.timezone))
-            end = start + timedelta(days=1)
-            facets["nominalTime"] = nominal_time_run.NominalTimeRunFacet(
-                start.isoformat(), end.isoformat(), producer=producer
-            )
-        if transition.kind == "FAIL":
-            # The message is the one that alerts carry. A traceback may quote a row, so there is none.
-            message = f"{subject.code}: {subject.message}"
-            facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(message, "PYTHON", producer=producer)
-        return facets
+    if task and task.snapshot_date:
+        start = datetime.combine(task.snapshot_date, time(), ZoneInfo(config.settings.timezone))
+        end = start + timedelta(days=1)
+        facets["nominalTime"] = nominal_time_run.NominalTimeRunFacet(
+            start.isoformat(), end.isoformat(), producer=PRODUCER
+        )
+    if transition.kind == "FAIL":
+        # The message is the one that alerts carry. A traceback may quote a row, so there is none.
+        message = f"{subject.code}: {subject.message}"
+        facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(message, "PYTHON", producer=PRODUCER)
+    return facets
 
 
 def _job_name(run: Run, task: TaskRun) -> str:
-    """Work with other inputs and outputs is another job."""
+    """Returns a task's job name. Work with other inputs and outputs is another job."""
     if task.action == Action.COMMAND:
         return f"{run.job}.{task.task}"
     return task.task if task.action in (Action.LOAD, Action.BUILD) else f"{task.task}.{task.action}"
 
 
 def _uuid(run: Run, *attempt: int) -> str:
-    """Derived, so that the process which closes a dead run ends what the dead one started."""
+    """Derives a run's UUID, so that the process which closes a dead run ends what the dead one started."""
     return str(generate_static_uuid(run.started_at, "/".join([run.holder, *map(str, attempt)]).encode()))

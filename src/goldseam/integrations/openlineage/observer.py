@@ -4,12 +4,11 @@ import logging
 import queue
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from sqlalchemy import Connection
 
@@ -17,7 +16,6 @@ from goldseam.codes.errors import LoadError, missing_extra
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
-from goldseam.runner.journal import Clock
 from goldseam.runner.observers import AfterCommitObserver, Observer
 from goldseam.state import events, tables
 from goldseam.state.load_logs import broken_rules
@@ -25,66 +23,16 @@ from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 from goldseam.workspace import Workspace
 
-T = TypeVar("T")
-
-
-class NotSentError(Exception):
-    """Its text holds neither the server's address nor its reply."""
-
-
-class Sender(Generic[T]):
-    def __init__(
-        self,
-        connect: Callable[[], AbstractContextManager[Callable[[T], None]]],
-        patience_seconds: float,
-        on_loss: Callable[[str, str | None], None],
-    ) -> None:
-        self._connect, self._patience, self._on_loss = connect, patience_seconds, on_loss
-        self._waiting: queue.SimpleQueue[T | None] = queue.SimpleQueue()
-        self._given = self._sent = 0
-        self._trouble: str | None = None
-        self._traceback: str | None = None
-        self._is_left = False
-        self._thread = threading.Thread(target=self._work, name="goldseam-openlineage", daemon=True)
-        self._thread.start()
-
-    def put(self, item: T) -> None:
-        self._given += 1
-        self._waiting.put(item)
-
-    def finish(self) -> None:
-        """Waits no longer than its patience, whatever the server does."""
-        self._waiting.put(None)
-        self._thread.join(self._patience)
-        self._is_left = True
-        if lost := self._given - self._sent:
-            cause = self._trouble or f"They were still waiting {self._patience:g} s after the run ended."
-            self._on_loss(f"{lost:,} of {self._given:,} OpenLineage events were not sent. {cause}", self._traceback)
-
-    def _work(self) -> None:
-        try:
-            with self._connect() as send:
-                while (item := self._waiting.get()) is not None and not self._is_left:
-                    try:
-                        send(item)
-                        self._sent += 1
-                    except Exception as error:
-                        self._note(error)
-        except Exception as error:
-            self._note(error)
-
-    def _note(self, error: Exception) -> None:
-        if isinstance(error, NotSentError | LoadError):
-            self._trouble = str(error)
-        else:
-            self._trouble, self._traceback = f"Preparing one raised {type(error).__name__}.", traceback.format_exc()
-
+_logger = logging.getLogger("goldseam.openlineage")
+_logger.addHandler(logging.NullHandler())
 
 Kind = Literal["START", "COMPLETE", "FAIL", "ABORT"]
 
 
 @dataclass(frozen=True)
 class Transition:
+    """The start or the end of a run or of a task, as it was noted in the runner's transaction."""
+
     kind: Kind
     at: datetime
     run: Run
@@ -93,14 +41,81 @@ class Transition:
     broken: Mapping[str, int] = field(default_factory=dict)
     """Rows by each rule that they broke."""
     versions: Mapping[str, int] = field(default_factory=dict)
-    """Of the task's own tables, as it left them."""
+    """The versions of the task's own tables, as it left them."""
+
+
+class NotSentError(Exception):
+    """An error for an event that did not arrive. Its text holds neither the server's address nor its reply."""
+
+
+class _Sender:
+    """A thread that sends one run's events in order, and that the run can leave behind."""
+
+    def __init__(self, workspace: Workspace, config: ProjectConfig, settings: OpenLineage) -> None:
+        self._workspace, self._config, self._settings = workspace, config, settings
+        self._waiting: queue.SimpleQueue[Transition | None] = queue.SimpleQueue()
+        self._given = self._sent = 0
+        self._cause: str | None = None
+        self._traceback: str | None = None
+        self._is_abandoned = False
+        self._thread = threading.Thread(target=self._work, name="goldseam-openlineage", daemon=True)
+        self._thread.start()
+
+    def put(self, transition: Transition) -> None:
+        self._given += 1
+        self._waiting.put(transition)
+
+    def finish(self, run: Run) -> None:
+        """Waits no longer than the timeout, whatever the server does, and logs how many events were lost."""
+        seconds = self._settings.timeout.total_seconds()
+        self._waiting.put(None)
+        self._thread.join(seconds)
+        self._is_abandoned = True
+        if lost := self._given - self._sent:
+            cause = self._cause or f"They were still waiting {seconds:g} s after the run ended."
+            message = f"{lost:,} of {self._given:,} OpenLineage events were not sent. {cause}"
+            _logger.warning("%s", message, extra={"fields": {"event": "lineage_lost", "run_id": run.run_id}})
+            now, detail = self._workspace.clock(), self._traceback and self._config.redact(self._traceback)
+            with self._workspace.store.writing() as connection:
+                events.log(connection, events.Event(now, run.run_id, None, "lineage_lost", message, detail))
+
+    def _work(self) -> None:
+        try:
+            self._send_all()
+        except Exception as error:
+            self._note(error)
+
+    def _send_all(self) -> None:
+        if unset := self._config.unset_under("openlineage"):
+            raise LoadError(Code.CFG_INVALID, f"${{{unset[0]}}} is not set. Set it in the environment or in .env.")
+        try:
+            from goldseam.integrations.openlineage.events import run_event
+            from goldseam.integrations.openlineage.server import connected
+        except ImportError as error:
+            raise missing_extra("openlineage", "Sending them") from error
+        with connected(self._settings) as emit:
+            while (transition := self._waiting.get()) is not None and not self._is_abandoned:
+                try:
+                    emit(run_event(self._workspace, self._config, self._settings, transition))
+                    self._sent += 1
+                except Exception as error:
+                    self._note(error)
+
+    def _note(self, error: Exception) -> None:
+        if isinstance(error, NotSentError | LoadError):
+            self._cause = str(error)
+        else:
+            self._cause, self._traceback = f"Preparing one raised {type(error).__name__}.", traceback.format_exc()
 
 
 class LineageObserver(AfterCommitObserver[Transition]):
-    def __init__(self, config: ProjectConfig, clock: Clock, new_sender: Callable[[Run], "Sender[Transition]"]) -> None:
+    """The observer that notes each start and end in the runner's transaction, and leaves the rest to a sender."""
+
+    def __init__(self, workspace: Workspace, config: ProjectConfig, settings: OpenLineage) -> None:
         super().__init__()
-        self._config, self._clock, self._new_sender = config, clock, new_sender
-        self._senders: dict[str, Sender[Transition]] = {}
+        self._config, self._clock = config, workspace.clock
+        self._new_sender = partial(_Sender, workspace, config, settings)
+        self._senders: dict[str, _Sender] = {}
         self._under_way: set[tuple[str, int]] = set()
 
     def run_started(self, connection: Connection, run: Run) -> None:
@@ -132,48 +147,14 @@ class LineageObserver(AfterCommitObserver[Transition]):
 
     def report(self, run: Run, news: list[Transition]) -> None:
         if run.holder not in self._senders:
-            self._senders[run.holder] = self._new_sender(run)
+            self._senders[run.holder] = self._new_sender()
         for transition in news:
             self._senders[run.holder].put(transition)
         if run.ended_at is not None:
-            self._senders.pop(run.holder).finish()
-
-
-_logger = logging.getLogger("goldseam.openlineage")
-_logger.addHandler(logging.NullHandler())
+            self._senders.pop(run.holder).finish(run)
 
 
 def lineage_observers(workspace: Workspace, config: ProjectConfig) -> list[Observer]:
     """Returns the observer that sends lineage events, or none where the config names no server."""
     settings = config.settings.openlineage
-    if not (settings and settings.url):
-        return []
-    return [LineageObserver(config, workspace.clock, partial(_lineage_sender, workspace, config, settings))]
-
-
-def _lineage_sender(
-    workspace: Workspace, config: ProjectConfig, settings: OpenLineage, run: Run
-) -> "Sender[Transition]":
-    def on_loss(message: str, traceback: str | None) -> None:
-        _logger.warning("%s", message, extra={"fields": {"event": "lineage_lost", "run_id": run.run_id}})
-        detail = traceback and config.redact(traceback)
-        with workspace.store.writing() as connection:
-            events.log(connection, events.Event(workspace.clock(), run.run_id, None, "lineage_lost", message, detail))
-
-    return Sender(partial(_lineage_server, workspace, config, settings), settings.timeout.total_seconds(), on_loss)
-
-
-@contextmanager
-def _lineage_server(
-    workspace: Workspace, config: ProjectConfig, settings: OpenLineage
-) -> Iterator[Callable[["Transition"], None]]:
-    if unset := config.unset_under("openlineage"):
-        raise LoadError(Code.CFG_INVALID, f"${{{unset[0]}}} is not set. Set it in the environment or in .env.")
-    try:
-        from goldseam.integrations.openlineage.events import Events
-        from goldseam.integrations.openlineage.server import connected
-    except ImportError as error:
-        raise missing_extra("openlineage", "Sending them") from error
-    described = Events(config, settings, partial(workspace.catalog, config))
-    with connected(settings) as emit:
-        yield lambda transition: emit(described.of(transition))
+    return [LineageObserver(workspace, config, settings)] if settings and settings.url else []

@@ -1,4 +1,4 @@
-"""The official client's HTTP transport.
+"""Sends events through the official client's HTTP transport.
 
 `OpenLineageClient` itself is passed over: it takes more settings from files and variables that the YAML does not name.
 """
