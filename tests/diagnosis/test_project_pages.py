@@ -78,7 +78,7 @@ def test_a_check_never_changes_anything(stage, tmp_path):
 
 
 def test_an_endless_check_is_stopped(stage, monkeypatch):
-    monkeypatch.setattr(checks, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(checks, "TIMEOUT_SECONDS", 1)
     endless, *_ = answers(stage, "select sum(hash(range)) from range(1000000000000000)").checks
     assert (endless.answered, endless.note) == (False, "It was stopped after 1 seconds.")
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -21,6 +21,7 @@ from goldseam.codes.runbooks import Check
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
 from goldseam.config.table_names import without_schema
+from goldseam.diagnosis.command_checks import answer_command
 from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fill_sql, fill_text
 from goldseam.diagnosis.report import Answer, Evidence
 from goldseam.diagnosis.symptom import Symptom
@@ -28,13 +29,13 @@ from goldseam.engines.base import Engine, EngineError, Relation
 from goldseam.engines.translate.sql import parse
 from goldseam.state import control
 from goldseam.state.control import Match
-from goldseam.state.store import Store
+from goldseam.workspace import Workspace
 
 _PLAIN_JOINS = ("", "INNER", "OUTER", "CROSS")
 
 
 def matches_in(tree: exp.Expr, name: str) -> tuple[Match, ...]:
-    """One for each use of a control table in a query. Nothing if some use may read any of its rows."""
+    """Returns the filter of each use of a control table in a query, or none if a use may read any row."""
     texts = {column for column, kind in control.column_types(without_schema(name)).items() if kind == "string"}
     uses = [table for table in tree.find_all(exp.Table) if f"{table.db}.{table.name}".lower() == name]
     found = tuple(dict.fromkeys(_match(table, texts) for table in uses))
@@ -58,22 +59,18 @@ def _match(table: exp.Table, texts: set[str]) -> Match:
     )
 
 
-def matching_rows(store: Store, name: str, matches: Sequence[Match]) -> pa.RecordBatchReader:
-    with store.reading() as connection:
-        rows = control.matching_rows(connection, without_schema(name), matches)
-    return pa.Table.from_pylist(rows, control_schema(name)).to_reader()
-
-
 _ROW_MAKERS = {"range", "generate_series", "unnest", "explode", "json_each", "json_tree"}
 
 
 class MaskedTables:
+    """The tables that checks read, with their sensitive columns masked."""
+
     def __init__(self, catalog: Catalog, engine: Engine, sensitivity: Sensitivity) -> None:
         self._catalog, self._engine, self.sensitivity = catalog, engine, sensitivity
         self._relations: dict[tuple[str, tuple[Match, ...]], Relation] = {}
 
     def bind(self, query: str, dialect: str) -> tuple[str, list[str]]:
-        """The query for the engine, and the masked columns that it names."""
+        """Returns the query for the engine, and the masked columns that it names."""
         tree = parse(query, dialect)
         if self.sensitivity.matters:
             _refuse_files(tree)
@@ -89,12 +86,16 @@ class MaskedTables:
         if (name, matches) not in self._relations:
             if not is_control and name not in self._catalog.names():
                 raise UnanswerableError(f"The table {name} does not exist.")
-            narrowed = matches and self._engine.stream_in(matching_rows(self._catalog.store, name, matches))
-            rows = narrowed or self._catalog.relation(self._engine, name)
+            rows = self._matching_rows(name, matches) if matches else self._catalog.relation(self._engine, name)
             if not rows:
                 raise UnanswerableError(f"There is no Delta table at the place of {name}.")
             self._relations[name, matches] = self._masked(name, rows)
         return self._relations[name, matches]
+
+    def _matching_rows(self, name: str, matches: Sequence[Match]) -> Relation:
+        with self._catalog.store.reading() as connection:
+            rows = control.matching_rows(connection, without_schema(name), matches)
+        return self._engine.stream_in(pa.Table.from_pylist(rows, control_schema(name)).to_reader())
 
     def _masked(self, name: str, rows: Relation) -> Relation:
         engine = self._engine
@@ -114,7 +115,7 @@ class MaskedTables:
 
 
 def _refuse_files(tree: exp.Expr) -> None:
-    """Masks are laid over tables, so a query that opens a table's files itself would get past them."""
+    """Refuses a query that opens files itself, since that would get past the tables' masks."""
     own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
     for table in tree.find_all(exp.Table):
         source = table.this
@@ -127,23 +128,20 @@ def _refuse_files(tree: exp.Expr) -> None:
 
 
 MOST_ROWS = 5
-PATIENCE_SECONDS = 30.0
-
-CommandAnswers = Callable[[Sequence[str], Symptom], Evidence]
-"""What a `goldseam` command with these arguments would show. Raises `UnanswerableError` for any that does more."""
+TIMEOUT_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
 class CheckRunner:
-    """Runs a runbook's checks, reading only."""
+    """The runner of a runbook's checks, which only reads."""
 
+    workspace: Workspace
     config: ProjectConfig
     tables: MaskedTables
     engine: Engine
-    commands: CommandAnswers
 
     def answer(self, check: Check, symptom: Symptom, dialect: str) -> Answer:
-        """Never raises: a check that cannot run says why."""
+        """Runs a check. It never raises: the answer to a check that cannot run says why."""
         values, is_sql = symptom.values, check.language.lower() == "sql"
         question, text = fill_text(check.question, values), fill_text(check.text, values)
         language = "sql" if is_sql else "console" if check.text else ""
@@ -167,17 +165,16 @@ class CheckRunner:
             raise UnanswerableError("A diagnosis runs no shell, so this one is yours to run.")
         if len(arguments) == 2 and arguments[0] == "sql":
             return self._query(arguments[1], self.config.settings.sql_dialect)
-        return self.commands(arguments, symptom)
+        return answer_command(self.workspace, self.tables.sensitivity, arguments, symptom)
 
     def _query(self, query: str, dialect: str) -> Evidence:
         bound, masked = self.tables.bind(query, dialect)
-        with _limited(self.engine):
+        with _time_limit(self.engine):
             answer = self.engine.stream(f"{bound} LIMIT {MOST_ROWS + 1}").read_all()
         rows = list(zip(*map(_values, answer.columns), strict=True))
         # A count or a comparison over a masked column is not that of the real values, and must not pass for it.
-        return Evidence(
-            answer.column_names, rows, f"Masked before the query ran: {', '.join(masked)}." if masked else ""
-        )
+        note = f"Masked before the query ran: {', '.join(masked)}." if masked else ""
+        return Evidence(answer.column_names, rows, note)
 
     def _plain(self, value: Any) -> Any:
         if value is None or isinstance(value, int | float | Decimal | date):
@@ -188,26 +185,26 @@ class CheckRunner:
 def why_not(error: Exception) -> str:
     if isinstance(error, EngineError):
         return error.summary
-    # The text of a stranger's exception may quote a row.
+    # The text of another library's exception may quote a row.
     return str(error) if isinstance(error, GoldseamError) else f"It raised {type(error).__name__}."
 
 
 @contextmanager
-def _limited(engine: Engine) -> Iterator[None]:
+def _time_limit(engine: Engine) -> Iterator[None]:
     overdue = threading.Event()
 
     def stop() -> None:
         overdue.set()
         engine.interrupt()
 
-    timer = threading.Timer(PATIENCE_SECONDS, stop)
+    timer = threading.Timer(TIMEOUT_SECONDS, stop)
     timer.daemon = True
     timer.start()
     try:
         yield
     except (KeyboardInterrupt, EngineError):
         if overdue.is_set():
-            raise UnanswerableError(f"It was stopped after {PATIENCE_SECONDS:g} seconds.") from None
+            raise UnanswerableError(f"It was stopped after {TIMEOUT_SECONDS:g} seconds.") from None
         raise
     finally:
         timer.cancel()

@@ -1,22 +1,24 @@
-"""What went wrong in a run, with its runbook already answered."""
+"""The `diagnose` command: explains a run's failures, or an incident, with the runbook's checks answered."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
+from goldseam.alerts.incidents.outages import shared_by
 from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes.registry import SPECS, Code, Status
 from goldseam.config.project import ProjectConfig
-from goldseam.diagnosis.diagnoser import Diagnoser, causes_in
+from goldseam.config.specs import owner_of
 from goldseam.diagnosis.history import earlier_incidents, symptoms_of
 from goldseam.diagnosis.report import Diagnosis, Failure
+from goldseam.diagnosis.symptom import Symptom
 from goldseam.state import incidents, runs, task_runs
 from goldseam.state.incidents import Incident
+from goldseam.state.task_runs import TaskRun, TaskState
 from goldseam.workspace import Workspace
 
 
 def diagnose(workspace: Workspace, run_id: str, *, task: str | None) -> Diagnosis:
-    """Each cause of a run's FAILED and WARN tasks, with its runbook's checks answered; with `task`, its alone."""
+    """Diagnoses each cause of a run's FAILED and WARN tasks, or only that of `task`."""
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
@@ -24,32 +26,48 @@ def diagnose(workspace: Workspace, run_id: str, *, task: str | None) -> Diagnosi
         tasks = task_runs.of_run(connection, run.run_id)
     if task is not None and task not in (names := {each.task for each in tasks}):
         raise UsageError(unknown("task", task, names))
-    failures = []
-    if causes := causes_in(config, [each for each in tasks if task in (None, each.task)]):
-        with _diagnoser(workspace, config) as diagnoser:
-            failures = [diagnoser.explain(symptoms, tasks) for symptoms in causes]
+    causes = _causes_in(config, [each for each in tasks if task in (None, each.task)])
+    failures = _explained(workspace, config, causes, tasks) if causes else []
     message = run.message or "Still running."
     return Diagnosis(run.run_id, run.status, run.code, message, run.config_hash, run.git_commit, failures)
 
 
 def diagnose_incident(workspace: Workspace, incident: Incident | int | str) -> Failure:
-    """The same for an incident, which may be a monitor's finding with no failed task behind it."""
+    """Diagnoses an incident, which may be a monitor's finding with no failed task behind it."""
     config = workspace.config
     with workspace.store.reading() as connection:
         found = incidents.get(connection, incident.incident_id if isinstance(incident, Incident) else incident)
         symptoms, history = symptoms_of(connection, config, found), earlier_incidents(connection, found)
         first = symptoms[0].task_run
         tasks = task_runs.of_run(connection, first.run_id) if first else []
-    with _diagnoser(workspace, config) as diagnoser:
-        failure = diagnoser.explain(symptoms, tasks)
+    [failure] = _explained(workspace, config, [symptoms], tasks)
     return failure if first else replace(failure, precedent=history)
 
 
-@contextmanager
-def _diagnoser(workspace: Workspace, config: ProjectConfig) -> Iterator[Diagnoser]:
+def _causes_in(config: ProjectConfig, tasks: Sequence[TaskRun]) -> list[list[Symptom]]:
+    """Groups the tasks that share a cause: one code, for one owner, in one load or one outage."""
+    specs = config.specs
+    groups: dict[object, list[Symptom]] = {}
+    for task in tasks:
+        if task.status in (Status.FAILED, Status.WARN):
+            where = shared_by(config, task.code or "", task.task) or task.load_key or task.task
+            cause = (where, task.code, task.status, task.owner)
+            groups.setdefault(cause, []).append(Symptom.of(task, specs.get(task.task)))
+    if canceled := [task for task in tasks if task.state == TaskState.CANCELED]:
+        role = SPECS[Code.OPS_CANCELED].role
+        code, owner = Code.OPS_CANCELED, owner_of(config.settings.roles, role)
+        symptoms = [Symptom.of(task, specs.get(task.task)) for task in canceled]
+        groups[code] = [replace(each, status=Status.FAILED, code=code, role=role, owner=owner) for each in symptoms]
+    return sorted(groups.values(), key=lambda group: group[0].status != Status.FAILED)
+
+
+def _explained(
+    workspace: Workspace, config: ProjectConfig, causes: Sequence[list[Symptom]], tasks: Sequence[TaskRun]
+) -> list[Failure]:
     # A run with nothing to explain needs neither.
-    from goldseam.diagnosis.command_checks import CommandChecks
+    from goldseam.diagnosis.diagnoser import Diagnoser
     from goldseam.engines.duckdb.engine import embedded_engine
 
     with embedded_engine(config.settings.engine) as engine:
-        yield Diagnoser(config, workspace.catalog(config), engine, partial(CommandChecks, workspace))
+        diagnoser = Diagnoser(workspace, config, engine)
+        return [diagnoser.explain(symptoms, tasks) for symptoms in causes]

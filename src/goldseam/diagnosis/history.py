@@ -21,7 +21,7 @@ from goldseam.state.task_runs import AttemptRow, TaskRun
 
 
 def changes_since_good_run(connection: Connection, symptom: Symptom) -> Changes | None:
-    """None for a task that has never succeeded."""
+    """Returns what changed since the task's last good run, or None if it has never succeeded."""
     this = symptom.task_run
     if this is None or (good := task_runs.last_good(connection, this)) is None:
         return None
@@ -44,15 +44,14 @@ def changes_since_good_run(connection: Connection, symptom: Symptom) -> Changes 
 
 
 def _deliveries(connection: Connection, this: TaskRun) -> tuple[Delivery | None, Delivery | None]:
-    """The last delivery that was good before the one that this task checked, and that one."""
+    """Returns the last good delivery before the one that this task checked, and that one."""
     if this.table_name is None or this.task == this.load_key:
         return None, None
     landed = [each for each in batches.of_batch(connection, this.table_name, this.batch_id or "") if each.landed_at]
     own = [each for each in landed if this.run_id in (each.run_id, each.checked_by)]
     # A later run may have checked the same delivery again.
-    delivered = next(
-        reversed(own or [each for each in landed if each.outcome and each.outcome.code == this.code]), None
-    )
+    alike = [each for each in landed if each.outcome and each.outcome.code == this.code]
+    delivered = next(reversed(own or alike), None)
     return batches.last_good(connection, this.table_name, this.batch_id, before=delivered), delivered
 
 
@@ -71,14 +70,14 @@ _ACTIONS = {"replay": "a replay", "dismiss": "dismissing the batch", "rebuild": 
 
 @dataclass
 class _Stretch:
-    """Places in the task's attempts, oldest first."""
+    """An episode, as places in the task's attempts, oldest first."""
 
     attempts: list[int]
     ending: int | None = None
 
 
 def precedent_of(connection: Connection, symptom: Symptom) -> Precedent:
-    """From attempts, since a repair writes over the outcome of the task that it mends."""
+    """Returns the failure's episodes. It reads attempts, since a repair writes over the task's outcome."""
     this = symptom.task_run
     if this is None or this.code != symptom.code:
         return Precedent()
@@ -98,12 +97,14 @@ def precedent_of(connection: Connection, symptom: Symptom) -> Precedent:
 
 
 def _stretches(attempts: Sequence[AttemptRow], code: str) -> list[_Stretch]:
-    """One lasts until the task does better. Failing in another way is not better."""
+    """Splits the attempts into episodes. One lasts until the task does better, which another failure is not."""
     found: list[_Stretch] = []
     for at, attempt in enumerate(attempts):
         ongoing = found[-1] if found and found[-1].ending is None else None
-        if attempt.code == code:
-            ongoing.attempts.append(at) if ongoing else found.append(_Stretch([at]))
+        if attempt.code == code and ongoing:
+            ongoing.attempts.append(at)
+        elif attempt.code == code:
+            found.append(_Stretch([at]))
         elif ongoing and Status(attempt.status).severity < Status(attempts[ongoing.attempts[-1]].status).severity:
             ongoing.ending = at
     return found
@@ -146,11 +147,11 @@ def _was_sent_again(connection: Connection, table: str, last_bad: AttemptRow, go
 
 
 OPEN, RESOLVED = "OPEN", "RESOLVED"
-"""In the place of a status, for what no task ended with."""
+"""The status of an incident's symptom that no task ended with."""
 
 
 def symptoms_of(connection: Connection, config: ProjectConfig, incident: Incident) -> list[Symptom]:
-    """What keeps it open, newest first; or once it is resolved, what did."""
+    """Returns what keeps an incident open, newest first; or, once it is resolved, what did."""
     causes = incidents.causes_of(connection, incident.incident_id)[::-1]
     standing = [cause for cause in causes if cause.cleared_at is None] or causes
     return [_symptom(connection, incident, cause, spec) for cause in standing for spec in _specs(config, cause)]
@@ -178,7 +179,7 @@ def _symptom(connection: Connection, incident: Incident, cause: Cause, spec: Spe
 
 
 def _task_run(connection: Connection, cause: Cause, name: str) -> TaskRun | None:
-    """A run of several dates has the task once for each."""
+    """Returns the task behind a cause. A run of several dates has the task once for each."""
     days = [cause.snapshot_date] if cause.snapshot_date else []
     if cause.code == Code.RAW_VOLUME and not days:
         days = [each.day for each in volume_anomalies.find(connection, run_id=cause.run_id, source_name=name)]

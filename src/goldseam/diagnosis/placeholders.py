@@ -20,11 +20,11 @@ Values = Mapping[str, str | None]
 
 
 class UnanswerableError(GoldseamError):
-    """A check cannot be run here. The message says why."""
+    """An error for a check that cannot be run here. The message says why."""
 
 
 def fill_text(text: str, values: Values) -> str:
-    """For reading only. A placeholder without a value stays."""
+    """Fills in text that is only to be read. A placeholder without a value stays."""
     return PLACEHOLDER.sub(lambda found: values.get(found[1]) or found[0], text)
 
 
@@ -41,7 +41,7 @@ def fill_command(command: str, values: Values) -> str:
 
 
 def fill_sql(query: str, values: Values, dialect: str) -> str:
-    """Outside quotes, `<table>` and `<target>` are names and the others are text. A comment is left as it is."""
+    """Fills in a query, but not its comments. Unquoted, `<table>` and `<target>` are names and the rest text."""
     try:
         tokens = sqlglot.tokenize(query, read=dialect)
     except SqlglotError:
@@ -82,7 +82,7 @@ _REBUILT = {"rebuild_bronze": "bronze", "rebuild_silver": "silver"}
 
 
 def recovery_of(runbook: Runbook, symptoms: Sequence[Symptom], held: Sequence[Lock]) -> list[str]:
-    """For tasks that share a cause: what each needs, and then, once, what they all need."""
+    """Returns the commands that recover tasks with one cause: what each needs, then, once, what all need."""
     plans = [_plan(runbook, symptom, held) for symptom in symptoms]
     steps = [(len(plan) - place, command) for plan in plans for place, command in enumerate(plan)]
     return list(dict.fromkeys(command for _, command in sorted(steps, key=lambda step: -step[0])))
@@ -103,7 +103,7 @@ def _plan(runbook: Runbook, symptom: Symptom, held: Sequence[Lock]) -> list[str]
 
 
 def _after(command: str, symptom: Symptom) -> list[str]:
-    """A failure's own command removes the cause, which leaves the run to be finished."""
+    """Returns the steps that finish the run, after the failure's own command has removed the cause."""
     match command.split():
         case ["goldseam", "reset-cursor", *_]:
             return ["goldseam run <task>"]
@@ -120,7 +120,7 @@ def _rebuilt_by(symptom: Symptom) -> str | None:
 
 
 def _filled(steps: Sequence[str], symptom: Symptom) -> list[str]:
-    """A step about something that this failure does not have, such as a run, is left out."""
+    """Fills in the steps. One about something that this failure lacks, such as a run, is left out."""
     spec = symptom.spec
     can_go_back = isinstance(spec, EntitySpec) and spec.entity.is_dated and symptom.day is not None
     commands = []

@@ -1,4 +1,4 @@
-"""What a diagnosis says. It holds no secret and no sensitive value, so it can be shown as it is."""
+"""The results of a diagnosis. They hold no secret and no sensitive value, so they can be shown as they are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a check found: a few rows, a remark, or both."""
+    """A check's findings: a few rows, a remark, or both."""
 
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[Any]] = ()
@@ -80,7 +80,7 @@ class Precedent:
 
 @dataclass(frozen=True)
 class Failure:
-    """One cause. Where several tasks share it, the evidence is that of the first."""
+    """One cause of failure. Where several tasks share it, the evidence is that of the first."""
 
     status: str
     """FAILED or WARN. For an incident that no task stands failed with, OPEN or RESOLVED."""

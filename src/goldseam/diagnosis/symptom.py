@@ -1,4 +1,4 @@
-"""The thing that is being diagnosed, and what it gives a runbook's placeholders."""
+"""The symptom that is being diagnosed, and the values that it gives a runbook's placeholders."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -20,7 +20,7 @@ class Symptom:
     task: str | None = None
     load: str | None = None
     table: str | None = None
-    """Without a schema."""
+    """The table's name without its schema."""
     target: str | None = None
     """The table that consumers read, with its schema."""
     batch_id: str | None = None
@@ -29,7 +29,7 @@ class Symptom:
     """None for a command, and for a task that the config no longer has."""
     task_run: TaskRun | None = None
     name: str | None = None
-    """Of what is no task, such as a channel or a watched table."""
+    """The name of a subject that is no task, such as a channel or a watched table."""
     next_command: str | None = None
     lock_holder: str | None = None
 
