@@ -20,7 +20,7 @@ def draft(tmp_path):
     def drafted(name, content=None):
         if content is not None:
             (tmp_path / name).write_text(content, encoding="utf-8")
-        text = draft_load(tmp_path / name, ".", name, tmp_path)
+        text = draft_load(tmp_path / name, ".")
         (tmp_path / "goldseam.yml").touch()
         (tmp_path / "loads").mkdir(exist_ok=True)
         (tmp_path / "loads" / "draft.yml").write_text(text, encoding="utf-8")

@@ -1,1 +1,1 @@
-"""Deployment, drift and endorsement, and the copy of `control.*` for reporting."""
+"""Validation, deployment and audit of a project's config, and endorsement of its tables."""

@@ -13,11 +13,11 @@ from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code
 from goldseam.config import yaml_tree
 from goldseam.config.durations import format_duration
-from goldseam.config.problems import ConfigError
+from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import Redactor
 from goldseam.config.specs import EntitySpec
-from goldseam.governance.certification import Candidate, dead_ends
+from goldseam.governance.certification import Candidate, unreachable_owners
 from goldseam.governance.config_store import plain_line_ends
 from goldseam.governance.deployed_config import config_store, working_config
 from goldseam.governance.findings import AuditFinding, AuditKind
@@ -35,9 +35,9 @@ from goldseam.workspace import Workspace
 
 
 def audit(workspace: Workspace) -> list[AuditFinding]:
-    """Everything that has drifted. A check that cannot be made is a finding too, and the others go on."""
+    """Returns everything that has drifted. A check that cannot be made is a finding too, and the others go on."""
     config = workspace.config
-    tables = TableDrift(config, workspace.catalog(config).lake, workspace.store, workspace.clock())
+    tables = _TableDrift(config, workspace.catalog(config).lake, workspace.store, workspace.clock())
     checks: dict[str, Callable[[], Iterable[AuditFinding]]] = {
         "the deployed config": partial(_deployment_drift, workspace, config),
         "recent runs": tables.idle_entities,
@@ -48,20 +48,23 @@ def audit(workspace: Workspace) -> list[AuditFinding]:
         "routes": partial(config.derived, _dead_routes),
         "endorsements": partial(_lapsed_endorsements, workspace, config),
     }
-    findings = [AuditFinding(AuditKind.INVALID_CONFIG, problem.file, str(problem)) for problem in config.errors]
+    findings = _invalid(config.errors)
     for subject, check in checks.items():
         try:
             with storage_errors("The lake"):
                 findings += check()
         except ConfigError as error:
-            findings += [
-                AuditFinding(AuditKind.INVALID_CONFIG, problem.file, str(problem)) for problem in error.problems
-            ]
-        except (LoadError, UsageError) as error:
-            kind = AuditKind.BAD_DEPLOYMENT if getattr(error, "code", None) is Code.CFG_SYNC else AuditKind.NOT_CHECKED
-            command = getattr(error, "next_command", None)
-            findings.append(AuditFinding(kind, subject, config.redact(str(error)), next_command=command))
+            findings += _invalid(error.problems)
+        except LoadError as error:
+            kind = AuditKind.BAD_DEPLOYMENT if error.code is Code.CFG_SYNC else AuditKind.NOT_CHECKED
+            findings.append(AuditFinding(kind, subject, config.redact(str(error)), next_command=error.next_command))
+        except UsageError as error:
+            findings.append(AuditFinding(AuditKind.NOT_CHECKED, subject, config.redact(str(error))))
     return findings
+
+
+def _invalid(problems: Iterable[Problem]) -> list[AuditFinding]:
+    return [AuditFinding(AuditKind.INVALID_CONFIG, problem.file, str(problem)) for problem in problems]
 
 
 def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[AuditFinding]:
@@ -69,7 +72,7 @@ def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[A
     if releases := source.releases():
         deployed = source.read(releases[0])
         if working := working_config(workspace, config):
-            yield from config_drift(workspace.source.folder, working, deployed)
+            yield from _file_drift(workspace.source.folder, working, deployed)
         return
     with workspace.store.reading() as connection:
         is_expected = "config_store" in config.settings.model_fields_set or deployments.history(connection, 1)
@@ -84,12 +87,8 @@ def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterato
         certified = [each for each in endorsements.in_force(connection).values() if each.level != Level.PROMOTED]
         all_routes, writers = (routes(config), config.writers()) if certified else ([], {})
         for each in certified:
-            spec = writers.get(each.table)
-            gaps = (
-                Candidate(config, spec).gaps(connection, all_routes, workspace.clock())
-                if spec
-                else ["Nothing writes it."]
-            )
+            spec, now = writers.get(each.table), workspace.clock()
+            gaps = Candidate(config, spec).gaps(connection, all_routes, now) if spec else ["Nothing writes it."]
             if gaps:
                 message = f"{each.table} is marked {each.level}, but no longer qualifies. {' '.join(gaps)}"
                 yield AuditFinding(AuditKind.ENDORSEMENT_LAPSED, each.table, message)
@@ -98,11 +97,13 @@ def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterato
 def _dead_routes(config: ProjectConfig) -> list[AuditFinding]:
     # A prototype needs no owners, and `validate` already warns that it has none.
     found = config.derived(routes) if config.settings.owners else []
-    return [AuditFinding(AuditKind.NO_ROUTE, subject, message) for subject, message in dead_ends(config, found)]
+    return [
+        AuditFinding(AuditKind.NO_ROUTE, subject, message) for subject, message in unreachable_owners(config, found)
+    ]
 
 
-def config_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, bytes]) -> Iterator[AuditFinding]:
-    """`working` is the config in `folder`. Outside a repository, its files stand for those in Git."""
+def _file_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, bytes]) -> Iterator[AuditFinding]:
+    """Compares the deployed files with Git's and with those of `working`, the config in `folder`."""
     checkout = Checkout.of(folder)
     paths = sorted({*working.contents, *deployed})
     committed = {path: checkout.committed(path) for path in checkout.uncommitted(paths)} if checkout else {}
@@ -131,7 +132,7 @@ def _difference(live: bytes | None, here: bytes | None) -> str:
 
 
 def _diff(path: str, before: bytes | None, after: bytes | None, redact: Redactor) -> str | None:
-    """None for a file too broken to tell where its secrets are."""
+    """Returns a diff with secrets masked, or None for a file too broken to tell where its secrets are."""
     try:
         written = Redactor(each.value for each in written_secrets(path, after)) if after and is_yaml(path) else str
         old, new = (redact(written(yaml_tree.decode(path, side or b""))).splitlines() for side in (before, after))
@@ -141,7 +142,9 @@ def _diff(path: str, before: bytes | None, after: bytes | None, redact: Redactor
 
 
 @dataclass(frozen=True)
-class TableDrift:
+class _TableDrift:
+    """The checks for where the config, the runs and the tables disagree."""
+
     config: ProjectConfig
     lake: Lake
     store: Store
@@ -150,21 +153,20 @@ class TableDrift:
     def idle_entities(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
             ends = task_runs.last_ends(connection)
-        lately = self.now - self.config.settings.audit.ran_within
         for spec in self._entities():
             last = ends.get(spec.task)
-            if last is None or (last < lately and self.now - last > self._lately(spec)):
+            if last is None or self.now - last > self._window(spec):
                 since = f"has not run for {format_duration(self.now - last)}" if last else "has never run"
                 message = f"{spec.task} is enabled, but {since}. Schedule it, or park it with `enabled: false`."
                 yield AuditFinding(AuditKind.NEVER_RAN, spec.task, message)
 
     def missing_tables(self) -> Iterator[AuditFinding]:
         specs = [spec for spec in self.config.specs.values() if spec.enabled]
-        for spec, exists in zip(specs, self._exist([spec.target for spec in specs]), strict=True):
-            if not exists:
-                yield AuditFinding(
-                    AuditKind.NO_TABLE, spec.task, f"{spec.task} is enabled, but the lake has no {spec.target}."
-                )
+        absent = self._absent([spec.target for spec in specs])
+        for spec in specs:
+            if spec.target in absent:
+                message = f"{spec.task} is enabled, but the lake has no {spec.target}."
+                yield AuditFinding(AuditKind.NO_TABLE, spec.task, message)
 
     def stray_tables(self) -> Iterator[AuditFinding]:
         # A table's config may be in a file that could not be read.
@@ -182,14 +184,10 @@ class TableDrift:
             held = {lock.target for lock in locks.held(connection)}
             contracted = [spec for spec in self._entities() if spec.contract]
             waiting = batches.tables_at_stage(connection, Stage.LANDED, [spec.table for spec in contracted])
-            landed = [
-                (spec, batches.at_stage(connection, spec.table, Stage.LANDED))
-                for spec in contracted
-                if spec.table in waiting
-            ]
-        for spec, deliveries in landed:
+            landed = {table: batches.at_stage(connection, table, Stage.LANDED) for table in waiting}
+        for spec in contracted:
             # One that is not judged yet may be in the hands of the lock's holder.
-            if stranded := [each for each in deliveries if each.outcome or spec.lock not in held]:
+            if stranded := [each for each in landed.get(spec.table, ()) if each.outcome or spec.lock not in held]:
                 yield _stranded(spec, stranded)
 
     def unused_date_fixes(self) -> Iterator[AuditFinding]:
@@ -197,12 +195,12 @@ class TableDrift:
             fix = spec.entity.parquet_date_fix
             # Values that are kept leave no record.
             if fix and fix.enabled and fix.action == "NULL":
-                lately = self._lately(spec)
+                window = self._window(spec)
                 with self.store.reading() as connection:
-                    recent = batches.landed_since(connection, spec.table, self.now - lately)
+                    recent = batches.landed_since(connection, spec.table, self.now - window)
                 if recent and not self._has_nulled(spec, recent):
                     message = (
-                        f"The parquet_date_fix of {spec.task} has had nothing to fix for {format_duration(lately)}. "
+                        f"The parquet_date_fix of {spec.task} has had nothing to fix for {format_duration(window)}. "
                         f"If the source has been mended, take it out of {spec.file}."
                     )
                     yield AuditFinding(AuditKind.UNUSED_DATE_FIX, spec.task, message)
@@ -223,33 +221,32 @@ class TableDrift:
     def _entities(self) -> list[EntitySpec]:
         return [spec for spec in self.config.entities.values() if spec.enabled]
 
-    def _lately(self, spec: EntitySpec) -> timedelta:
+    def _window(self, spec: EntitySpec) -> timedelta:
         return max(self.config.settings.audit.ran_within, self.config.loads[spec.lock].freshness or timedelta(0))
 
-    def _exist(self, names: Sequence[str]) -> list[bool]:
+    def _absent(self, names: Sequence[str]) -> set[str]:
         if not self.lake.folder.is_local:
-            return in_parallel(self._exists, names)
+            return {name for name, exists in zip(names, in_parallel(self._exists, names), strict=True) if not exists}
         # A listing grows with a table's age. A young table still has its first commit, and an old one a checkpoint.
         unseen = {f"{name.replace('.', '/', 1)}/_delta_log": name for name in names}
         for sign in (f"{0:020}.json", "_last_checkpoint"):
             logs = (path.rpartition("/")[0] for path in self.lake.folder.missing([f"{log}/{sign}" for log in unseen]))
             unseen = {log: unseen[log] for log in logs}
-        absent = {name for name in unseen.values() if not self._exists(name)}
-        return [name not in absent for name in names]
+        return {name for name in unseen.values() if not self._exists(name)}
 
     def _exists(self, name: str) -> bool:
         return any(entry.path.endswith(".json") for entry in self.lake.folder_of(name).walk("_delta_log"))
 
 
 def _accounted_for(config: ProjectConfig) -> set[str]:
-    """The audit table stays as evidence after its date fix has been taken out."""
+    """Returns the tables that the config explains. An audit table stays after its date fix is taken out."""
     return {*config.writers(), *(f"audit.{spec.table}" for spec in config.entities.values())}
 
 
 def _stranded(spec: EntitySpec, deliveries: Sequence[Delivery]) -> AuditFinding:
     def named(delivery: Delivery) -> str:
         facts = ["resent"] * (delivery.number > 1)
-        facts += [delivery.outcome.code] if delivery.outcome and delivery.outcome.code != "NONE" else []
+        facts += [delivery.outcome.code] if delivery.outcome and delivery.outcome.code != Code.NONE else []
         return str(delivery.batch_id) + (f" ({', '.join(facts)})" if facts else "")
 
     command = f"goldseam replay {spec.task} --batch {deliveries[0].batch_id}"

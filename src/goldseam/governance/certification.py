@@ -1,4 +1,4 @@
-"""Who may endorse a table, and what it must have to be certified. Each answer is a list of what is missing."""
+"""The rules for who may endorse a table, and for what it needs to be certified. Each returns what is missing."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,15 +14,15 @@ from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code, Role
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import EntitySpec, ModelSpec, owner_of
+from goldseam.config.specs import ModelSpec, Spec, owner_of
 from goldseam.state import incidents, task_runs
 
 # A lapsed endorsement is itself reported as CFG-SYNC-01, which must not keep it lapsed.
 _HARMLESS = (Code.CFG_SYNC, Code.RAW_QUARANTINE)
 
 
-def dead_ends(config: ProjectConfig, routes: Iterable[Route]) -> Iterator[tuple[str, str]]:
-    """An owner or a role, and a sentence on what does not reach it; one for each cause."""
+def unreachable_owners(config: ProjectConfig, routes: Iterable[Route]) -> Iterator[tuple[str, str]]:
+    """Yields an owner or a role, and a sentence on which alerts do not reach it, once for each cause."""
     by_cause = defaultdict[tuple[str, str], list[Route]](list)
     for route in routes:
         # An owner who can be paged, and has asked for no digest, has chosen not to hear of warnings.
@@ -38,7 +38,7 @@ def dead_ends(config: ProjectConfig, routes: Iterable[Route]) -> Iterator[tuple[
 @dataclass(frozen=True)
 class Candidate:
     config: ProjectConfig
-    spec: EntitySpec | ModelSpec
+    spec: Spec
 
     @property
     def role(self) -> Role:
@@ -46,14 +46,18 @@ class Candidate:
 
     @cached_property
     def tasks(self) -> list[str]:
-        """Its own, and all that it is built from."""
+        """Returns the table's own task, and all that it is built from."""
         return [self.spec.task, *Lineage.of(self.config).upstream(self.spec.task)]
 
     @cached_property
+    def specs(self) -> list[Spec]:
+        return [self.config.specs[task] for task in self.tasks if task in self.config.specs]
+
+    @cached_property
     def reviewers(self) -> list[str]:
-        """A model with no domain has those of its inputs, and a delegate must review each of them."""
-        rules, specs = self.config.settings.endorsement, self.config.specs
-        inherited = {specs[task].domain for task in self.tasks if task in specs} - {None}
+        """Returns who may certify the table. A model with no domain needs a reviewer of all its inputs' domains."""
+        rules = self.config.settings.endorsement
+        inherited = {spec.domain for spec in self.specs} - {None}
         delegates = [{*rules.domain_reviewers.get(each or "", ())} for each in {self.spec.domain} - {None} or inherited]
         return sorted({*rules.reviewers, *(set.intersection(*delegates) if delegates else ())})
 
@@ -77,24 +81,20 @@ class Candidate:
         own = [route for route in routes if self._concerns(route)]
         return [
             *([] if getattr(self.spec.roles, self.role) else [self._no_owner()]),
-            *(f"{task} is parked." for task in self.tasks if task in self.config.specs and not self._is_enabled(task)),
+            *(f"{spec.task} is parked." for spec in self.specs if not spec.enabled),
             *self._runbook_gaps(own),
-            *(sentence for _, sentence in dead_ends(self.config, own)),
+            *(sentence for _, sentence in unreachable_owners(self.config, own)),
             *self._history_gaps(connection, now),
             *self._open_incidents(connection),
         ]
-
-    def _is_enabled(self, task: str) -> bool:
-        return self.config.specs[task].enabled
 
     def _no_owner(self) -> str:
         return f"It has no named owner. Set `roles: {{{self.role}: …}}` in {self.spec.file} or goldseam.yml."
 
     def _concerns(self, route: Route) -> bool:
-        """A job's commands count too where the job runs one of these tasks, since they can hold it up."""
+        """Tells whether a route is for one of the table's tasks, or for a job whose commands can hold one up."""
         if job := self.config.jobs.get(route.load):
-            specs = [self.config.specs[task] for task in self.tasks if task in self.config.specs]
-            names = {name for spec in specs for name in (spec.lock, spec.task, spec.name)}
+            names = {name for spec in self.specs for name in (spec.lock, spec.task, spec.name)}
             return any((task.load or task.model) in names for task in job.tasks.values())
         return not {task.lower() for task in route.tasks}.isdisjoint(task.lower() for task in self.tasks)
 
@@ -110,7 +110,7 @@ class Candidate:
             yield f"It needs {format_duration(needed)} of run history (`stable_for`), and has {has}."
 
     def _open_incidents(self, connection: Connection) -> Iterator[str]:
-        tables = {table for task in self.tasks if task in self.config.specs for table in self.config.specs[task].tables}
+        tables = {table for spec in self.specs for table in spec.tables}
         for incident in incidents.open_incidents(connection):
             touched = {incident.subject, *incident.tasks, *incident.tables}
             if incident.code not in _HARMLESS and not touched.isdisjoint({*self.tasks, *tables}):

@@ -1,4 +1,4 @@
-"""Where deployed configs are kept.
+"""The store of deployed configs.
 
 Each config's files lie under `versions/<content hash>/`. `current.json` names the one that runs and those before it.
 It is written last and in one step, so a reader finds the old deployment or the new one.
@@ -16,6 +16,7 @@ from pathlib import PurePosixPath
 from goldseam.codes.errors import LoadError, UsageError
 from goldseam.codes.registry import Code
 from goldseam.state.deployments import Deployment
+from goldseam.storage.base import clear
 from goldseam.storage.folder import open_folder
 
 POINTER = "current.json"
@@ -28,7 +29,7 @@ _FORMAT = 1
 class Release:
     deployment: Deployment
     digests: Mapping[str, str]
-    """Of each file, by its path from the project's folder."""
+    """The SHA-256 of each file, by its path from the project's folder."""
     root: str
     """The folder that it was deployed from: relative to the store if that lies inside it, and absolute otherwise."""
 
@@ -42,7 +43,7 @@ def plain_line_ends(content: bytes) -> bytes:
 
 
 def digests_of(contents: Mapping[str, bytes]) -> dict[str, str]:
-    """As the content hash does, they take a checkout on Windows for the same files."""
+    """Returns each file's digest. Like the content hash, it is the same for a checkout on Windows."""
     return {path: sha256(plain_line_ends(content)).hexdigest() for path, content in sorted(contents.items())}
 
 
@@ -53,12 +54,12 @@ def new_deployment_id() -> str:
 class ConfigStore:
     def __init__(self, location: str, options: Mapping[str, str]) -> None:
         self.location = location
-        with _translated():
+        with _store_errors():
             self._folder = open_folder(location, options)
 
     def releases(self) -> list[Release]:
-        """The current one first, then those that a rollback goes back to."""
-        with _translated():
+        """Returns the current release, and then those that a rollback goes back to."""
+        with _store_errors():
             try:
                 pointer = self._folder.read(POINTER)
             except (FileNotFoundError, NotADirectoryError):
@@ -79,10 +80,10 @@ class ConfigStore:
         raise UsageError(f"Nothing is deployed at {self.location}. To publish a project there, run: goldseam deploy")
 
     def read(self, release: Release) -> dict[str, bytes]:
-        """Its files, as they were published."""
+        """Returns a release's files, and raises if one has changed since it was published."""
         contents = {}
         for path in release.digests:
-            with _translated(), suppress(FileNotFoundError):
+            with _store_errors(), suppress(FileNotFoundError):
                 contents[path] = self._folder.read(f"{release.prefix}/{path}")
         found = digests_of(contents)
         if changed := [path for path, digest in release.digests.items() if found.get(path) != digest]:
@@ -90,7 +91,7 @@ class ConfigStore:
         return contents
 
     def publish(self, release: Release, contents: Mapping[str, bytes]) -> None:
-        with _translated():
+        with _store_errors():
             for path, content in contents.items():
                 self._folder.write(f"{release.prefix}/{path}", content)
         self.read(release)
@@ -101,20 +102,20 @@ class ConfigStore:
         self._point_at(kept)
         for prefix in {each.prefix for each in earlier} - {each.prefix for each in kept}:
             with suppress(OSError):
-                self._folder.delete([entry.path for entry in self._folder.walk(prefix)])
+                clear(self._folder.child(prefix))
 
     def roll_back(self, by: str, now: datetime) -> Release:
         releases = self.releases()
         if len(releases) < 2:
             raise UsageError(f"{self.location} has no earlier deployment to go back to.")
         self.read(releases[1])
-        act = {"deployment_id": new_deployment_id(), "action": "rollback", "deployed_by": by}
-        restored = replace(releases[1], deployment=replace(releases[1].deployment, deployed_at=now, **act))  # type: ignore[arg-type]
+        stamp = replace(releases[1].deployment, deployment_id=new_deployment_id(), action="rollback")
+        restored = replace(releases[1], deployment=replace(stamp, deployed_by=by, deployed_at=now))
         self._point_at([restored, *releases[2:]])
         return restored
 
     def _earlier_releases(self) -> list[Release]:
-        """Deploying again is the cure for a damaged pointer, so that must not stop it."""
+        """Returns the releases, or none if the pointer is damaged, since deploying again is the cure for that."""
         try:
             return self.releases()
         except LoadError as error:
@@ -124,7 +125,7 @@ class ConfigStore:
 
     def _point_at(self, releases: Sequence[Release]) -> None:
         document = {"format": _FORMAT, "releases": [asdict(release) for release in releases]}
-        with _translated():
+        with _store_errors():
             self._folder.write(POINTER, json.dumps(document, indent=1, default=datetime.isoformat).encode())
 
 
@@ -141,7 +142,7 @@ def _damaged(how: str) -> LoadError:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _store_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Publishing the config, and going back to an earlier one."""
+"""The `deploy` command: publishes the config, or rolls back to an earlier one."""
 
 import os
 import uuid
@@ -96,7 +96,7 @@ def _recorded(workspace: Workspace, config: ProjectConfig, target: ConfigStore, 
 def _smoke_test(
     workspace: Workspace, config: ProjectConfig, names: Sequence[str], date: Day | None, progress: OnProgress
 ) -> RunResult:
-    """Reads the real sources, into a lake and a store of its own. With no observers, nobody is told of it."""
+    """Runs tasks from the real sources into a lake and a state store of their own, and alerts nobody."""
     lineage = Lineage.of(config)
     named = [spec.task for name in names for spec in enabled_specs(config, name)]
     tasks = dict.fromkeys(each for task in named for each in (*lineage.upstream(task), task) if each in config.specs)
@@ -116,7 +116,7 @@ def _smoke_test(
 
 
 def _stamp(folder: Path, config: ProjectConfig, allow_dirty: bool) -> tuple[str | None, bool]:
-    """The commit, and whether the files differ from it."""
+    """Returns the Git commit, and whether the files differ from it."""
     try:
         checkout = Checkout.of(folder)
         changed = checkout.uncommitted(config.contents) if checkout else []
@@ -133,7 +133,7 @@ def _stamp(folder: Path, config: ProjectConfig, allow_dirty: bool) -> tuple[str 
 
 
 def _root_as_seen_from(location: str, root: Path) -> str:
-    """Relative where the store lies inside the project, so that the two can be moved or copied together."""
+    """Returns the project's folder: relative if the store lies inside it, so that both can be moved together."""
     is_inside = not is_url(location) and Path(location).is_relative_to(root.resolve())
     return Path(os.path.relpath(root.resolve(), location)).as_posix() if is_inside else str(root)
 

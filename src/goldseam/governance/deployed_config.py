@@ -21,7 +21,7 @@ from goldseam.workspace import Workspace
 
 class DeployedConfig:
     def __init__(self, location: str, options: StorageOptions, root: Path | None = None) -> None:
-        """`options` are the config store's; once it is open, a token comes from the workspace's own provider."""
+        """Opens the config store with `options`. Later, a token comes from the workspace's own provider."""
         self._location, self._options = location, options
         store = ConfigStore(location, options)
         self.release = store.current()
@@ -79,6 +79,6 @@ def working_config(workspace: Workspace, config: ProjectConfig) -> ProjectConfig
 
 
 def _root_of(location: str, deployed_from: str) -> Path:
-    """The folder that the config was deployed from, where this machine has it; otherwise the working folder."""
+    """Returns the folder that the config was deployed from if this machine has it, or else the working folder."""
     root = Path(deployed_from) if is_url(location) else Path(location) / deployed_from
     return root.resolve() if root.is_absolute() and root.is_dir() else Path.cwd()

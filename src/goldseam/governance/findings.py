@@ -1,4 +1,4 @@
-"""What `audit` reports."""
+"""The findings that `audit` reports."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -26,6 +26,6 @@ class AuditFinding:
     """A file, a task, a table or an owner."""
     message: str
     diff: str | None = None
-    """From the deployed file to the one in Git, with secrets masked."""
+    """The diff from the deployed file to the one in Git, with secrets masked."""
     next_command: str | None = None
     """The command that `message` ends in, if any."""

@@ -1,4 +1,4 @@
-"""What Git says of a project's files."""
+"""Asks Git about a project's files."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ _SUFFIXES = {**dict.fromkeys(("loads", "models", "jobs"), (".yml", ".yaml")), "r
 
 
 class GitError(UsageError):
-    """The folder is in a repository that Git cannot be asked about."""
+    """An error for a folder in a repository that Git cannot be asked about."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Checkout:
 
     @classmethod
     def of(cls, folder: Path) -> "Checkout | None":
-        """None for a folder that no repository keeps: there is none around it, or that one ignores it."""
+        """Returns a folder's checkout, or None if no repository is around it, or that one ignores it."""
         top = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
         if top is None or (top != folder and _git(folder, "check-ignore", str(folder), may_fail=True)):
             return None
         return cls(folder, _git(folder, "rev-parse", "--verify", "-q", "HEAD", may_fail=True).decode().strip() or None)
 
     def uncommitted(self, read: Collection[str]) -> list[str]:
-        """Config files that are changed, new, ignored or deleted. `read` are those that the config was read from."""
+        """Returns the changed, new, ignored or deleted config files. `read` are those the config came from."""
         prefix = os.fsdecode(_git(self.folder, "rev-parse", "--show-prefix")).removesuffix("\n")
         places = sorted(
             {*SETTINGS_FILES, *_SUFFIXES, *(path for path in read if path.partition("/")[0] not in _SUFFIXES)}
@@ -42,7 +42,7 @@ class Checkout:
         return sorted(path for path in paths if path in read or _is_config(path))
 
     def committed(self, path: str) -> bytes | None:
-        """A file's content in the current commit."""
+        """Returns a file's content in the current commit."""
         name = f"HEAD:./{path}"
         if not _git(self.folder, "rev-parse", "--verify", "-q", name, may_fail=True):
             return None
@@ -56,7 +56,7 @@ def _is_config(name: str) -> bool:
 
 
 def _git(folder: Path, *arguments: str, may_fail: bool = False) -> bytes:
-    """`may_fail` allows status 1, by which Git answers no."""
+    """Runs Git and returns its output. `may_fail` allows status 1, by which Git answers no."""
     command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)

@@ -1,4 +1,4 @@
-"""Secrets at deployment: none may be written in the files, and each channel's must resolve."""
+"""Checks secrets at deployment: none may be written in the files, and each channel's must resolve."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from goldseam.config.variables import Substitution, environment
 from goldseam.config.yaml_tree import KeyPath
 
 # A shorter secret may well be a word that a file has for other reasons.
-_TELLING_LENGTH = 12
+_SHORTEST_SOUGHT = 12
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def is_yaml(path: str) -> bool:
 
 
 def written_secrets(path: str, content: bytes) -> list[WrittenSecret]:
-    """The secrets that a YAML file spells out, also as a variable's default. Raises if it cannot be parsed."""
+    """Returns the secrets that a YAML file spells out, also as a variable's default. Raises if it is not YAML."""
     tree = Substitution({}).apply(_as_written(path, content))
     return [
         WrittenSecret(at, yaml_tree.locate_key(tree, at)[1], value)
@@ -50,7 +50,7 @@ def _written_out(config: ProjectConfig) -> Iterator[Problem]:
     tree = config.settings_file.tree
     spared = {each.value for _, each in named} | {value for at, value in secrets_in(tree) if _is_public(tree, at)}
     values = {value for file in config.files.values() for _, value in secrets_in(file.tree) if "${" not in value}
-    values = {value for value in values - spared if len(value) >= _TELLING_LENGTH}
+    values = {value for value in values - spared if len(value) >= _SHORTEST_SOUGHT}
     for path, content in config.contents.items():
         for number, line in enumerate(yaml_tree.decode(path, content).split("\n"), start=1):
             if any(value in line for value in values):
@@ -72,7 +72,7 @@ def _as_written(path: str, content: bytes) -> Any:
 
 
 def _is_public(tree: Any, at: KeyPath) -> bool:
-    """PagerDuty's `url` only names the endpoint; its secret is the routing key."""
+    """Tells whether a key is PagerDuty's `url`, which only names the endpoint. Its secret is the routing key."""
     if len(at) != 3 or (at[0], at[2]) != ("channels", "url"):
         return False
     channel = tree["channels"][at[1]]

@@ -1,4 +1,4 @@
-"""Everything that can be known to be wrong without touching data."""
+"""The `validate` command: finds everything that can be known to be wrong without touching data."""
 
 from collections.abc import Callable, Iterator
 from datetime import date
@@ -36,20 +36,20 @@ EngineType = Callable[[EngineConfig], str]
 
 
 def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine: engine.type) -> list[Problem]:
-    """All SQL is tried on DuckDB, so that no cluster is needed. `engine_type` says what will really run it."""
+    """Returns the problems. SQL is tried on DuckDB, with no cluster; `engine_type` says what will really run it."""
     with embedded_engine() as engine:
         of_sql = [*_contracts(config, engine, engine_type), *_models(config, engine, engine_type)]
-    found = [*config.problems, *of_sql, *_jobs(config), *_idle_extras(config)]
+    found = [*config.problems, *of_sql, *_jobs(config), *_missing_extras(config)]
     found += [config.settings_file.problem((), fault, Level.WARNING) for fault in plugin_faults()]
     return sorted(dict.fromkeys(found), key=lambda problem: (problem.file, problem.line))
 
 
-def table_names(config: ProjectConfig) -> list[str]:
+def _table_names(config: ProjectConfig) -> list[str]:
     return [*config.writers(), *places_of(config).watched]
 
 
-def _idle_extras(config: ProjectConfig) -> Iterator[Problem]:
-    """No task fails for the lack of these, so it could go unseen. It is a note, since CI may well lack them."""
+def _missing_extras(config: ProjectConfig) -> Iterator[Problem]:
+    """Yields a note for each missing extra that fails no task, and so could go unseen. CI may well lack them."""
     settings = config.settings
     needs: list[tuple[KeyPath, str, str]] = [
         (("channels", name), "apprise", "An apprise channel")
@@ -83,7 +83,7 @@ def _models(config: ProjectConfig, engine: Engine, engine_type: EngineType) -> I
         order = list(config.models)
     schemas = {spec.target: mode_of(spec.contract).schema for spec in config.entities.values() if spec.contract}
     schemas |= {name: control_schema(name) for name in control_names()}
-    known = {*table_names(config), *control_names()}
+    known = {*_table_names(config), *control_names()}
     for spec in (config.models[task] for task in order if task in config.models):
         dialect, on_spark = config.settings.sql_dialect, engine_type(spec.engine) == "spark"
         try:
@@ -105,8 +105,8 @@ def _check_model(
     dialect = config.settings.sql_dialect
     names = tables_read(spec.sql, dialect)
     # A table may be missing only because its own file is broken, which is reported already.
-    if (strangers := [name for name in names if name not in known]) and not config.errors:
-        raise ModelSqlError(unknown("table", strangers[0], known - {*control_names()}))
+    if (missing := [name for name in names if name not in known]) and not config.errors:
+        raise ModelSqlError(unknown("table", missing[0], known - {*control_names()}))
     # Only the data says which columns bronze, quarantine and watched tables have.
     if any(name not in schemas for name in names):
         if dialect != engine.dialect.sqlglot:
@@ -124,8 +124,8 @@ def _jobs(config: ProjectConfig) -> Iterator[Problem]:
     for name, job in config.jobs.items():
         file = config.job_files[name]
         for table in job.trigger.table_update if job.trigger else ():
-            if table.lower() not in table_names(config) and table not in config.settings.watch:
-                yield file.problem(("trigger", "table_update"), unknown("table", table, table_names(config)))
+            if table.lower() not in _table_names(config) and table not in config.settings.watch:
+                yield file.problem(("trigger", "table_update"), unknown("table", table, _table_names(config)))
         try:
             plan(config, RunRequest(targets=(name,)), lambda spec: [date.min])
         except ConfigError as error:

@@ -1,8 +1,8 @@
-"""The types that a column of text might have, going by examples. The contract's own parsers then decide."""
+"""Guesses the types of a text column from examples. The contract's own parsers then decide."""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _NULL_WORDS = {"na", "n/a", "#n/a", "null", "(null)", "none", "\\n", "-", "--", ".", "?"}
 _CODE = re.compile(r"0\d[\d ]*|\+\d[\d ]{7,}|\d{19,}|\d+[eE]\d+")
@@ -30,24 +30,22 @@ class Guess:
 
 
 def is_code(examples: Sequence[str]) -> bool:
-    """Digits that a number would not keep as they are."""
+    """Tells whether some example has digits that a number would not keep as they are."""
     return any(map(_CODE.fullmatch, examples))
 
 
 def guesses(examples: Sequence[str], *, european: bool) -> list[Guess]:
-    """The likeliest first. `european` puts the decimal comma before the decimal point."""
+    """Returns the possible types, likeliest first. `european` puts the decimal comma before the decimal point."""
     nulls = sorted(example for example in examples if example.lower() in _NULL_WORDS)
     values = [example for example in examples if example not in nulls]
     if not values or is_code(values):
         return []
     found = [*_booleans(values), *_numbers(values, european), *_times(values)]
-    return [
-        Guess(guess.keys | ({"null_values": nulls} if nulls else {}), guess.comment, guess.reading) for guess in found
-    ]
+    return [replace(guess, keys=guess.keys | {"null_values": nulls}) for guess in found] if nulls else found
 
 
 def with_unit(examples: Sequence[str], *, european: bool) -> Guess | None:
-    """Amounts such as `$1,200.50` stay text, since no number holds the sign."""
+    """Returns a guess for amounts such as `$1,200.50`, which stay text, since no number holds the sign."""
     unit = next((sign for sign in "$€£¥%" if examples and all(sign in example for example in examples)), "")
     bare = [example.replace(unit, "").strip() for example in examples]
     number = next(_numbers(bare, european), None) if unit and all(map(_NUMBER.fullmatch, bare)) else None

@@ -1,4 +1,4 @@
-"""`demo`: three weeks of a small shop's nights, as real runs on a moved clock."""
+"""The `demo` command: plays three weeks of a small shop's nights, as real runs on a moved clock."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -23,7 +23,7 @@ NIGHTS = 21
 
 _MARKER = ".goldseam/demo"
 _NEGATIVE_AMOUNTS = {3: 6, 9: 2, 10: 3, 18: 4}
-"""By night."""
+"""How many orders have a negative amount, by night."""
 _LATE_FILE, _RENAMED_COLUMN, _MORE_SOURCES, _OUTAGE, _MISTYPED_ADDRESS, _NEW_CURRENCY = 7, 12, 16, 17, 18, NIGHTS - 1
 _HUNG_UPKEEP = 14
 _CAPTIONS = {
@@ -47,7 +47,7 @@ class DemoRun:
 
 
 class _MovedClock:
-    """Keeps running from wherever it is set, so that runs take the time that they do."""
+    """A clock that keeps running from wherever it is set, so that runs take the time that they do."""
 
     def __init__(self) -> None:
         self._behind = timedelta()
@@ -101,9 +101,11 @@ def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date)
 
 def _prepare(folder: Path, night: int, day: date) -> None:
     if night == _MORE_SOURCES:
-        _rewrite(folder, shop.LATER_FILES)
+        for name in shop.LATER_FILES:
+            (folder / name).unlink(missing_ok=True)
+        write_project(folder, shop.LATER_FILES)
     if night == _OUTAGE:
-        shop.take_the_bank_down(folder)
+        (folder / "bank.down").touch()
     shop.deliver_orders(
         folder,
         day,
@@ -135,9 +137,3 @@ def _clear(folder: Path) -> None:
             rmtree(folder / name, ignore_errors=True)
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not empty. Name a new folder for the demo.")
-
-
-def _rewrite(folder: Path, files: dict[str, str]) -> None:
-    for name in files:
-        (folder / name).unlink(missing_ok=True)
-    write_project(folder, files)

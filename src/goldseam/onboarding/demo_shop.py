@@ -159,10 +159,6 @@ def deliver_shipments(folder: Path, day: date) -> None:
     pq.write_table(pa.table(rows), _landing(folder, "shipments", f"{day}.parquet"))
 
 
-def take_the_bank_down(folder: Path) -> None:
-    (folder / "bank.down").touch()
-
-
 def _landing(folder: Path, entity: str, name: str) -> Path:
     (folder / "landing" / entity).mkdir(parents=True, exist_ok=True)
     return folder / "landing" / entity / name

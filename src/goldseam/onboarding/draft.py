@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
@@ -24,22 +25,22 @@ _NEARLY = 0.1
 
 
 def entity_name(sample: Path) -> str:
-    """The file's name without its extensions, dates and serial numbers."""
+    """Returns the file's name without its extensions, dates and serial numbers."""
     words = normalize(Path(sample.name.removesuffix(".gz")).stem).split("_")
     return "_".join(word for word in words if not re.fullmatch(r"[\dtz]*\d[\dtz]*", word))[:60].strip("_") or "data"
 
 
-def draft_load(sample: Path, root: str, path: str, scratch: Path) -> str:
-    """The YAML of a load that reads `path` below `root`, with a contract that the sample's rows pass."""
-    with embedded_engine() as engine:
-        entity, rows = _settled(engine, sample.absolute(), scratch)
+def draft_load(sample: Path, root: str) -> str:
+    """Returns the YAML of a load that reads the sample's name below `root`, with a contract that its rows pass."""
+    with TemporaryDirectory(prefix="goldseam-") as scratch, embedded_engine() as engine:
+        entity, rows = _read_with_guessed_keys(engine, sample.absolute(), Path(scratch))
         columns = _stored_types(rows) if format_by_extension(sample.name) == "parquet" else _guessed_types(rows)
         name = entity_name(sample)
-        return "\n".join([*_load(name, sample, root, path, entity, rows), *_contract(name, rows, columns), ""])
+        return "\n".join([*_load(name, sample, root, entity, rows), *_contract(name, rows, columns), ""])
 
 
-def _settled(engine: Engine, file: Path, scratch: Path) -> tuple[dict[str, object], Sample]:
-    """The entity's keys that the file needs, and its rows as read with them."""
+def _read_with_guessed_keys(engine: Engine, file: Path, scratch: Path) -> tuple[dict[str, object], Sample]:
+    """Returns the entity's keys that the file needs, and its rows as read with them."""
     file_format = format_by_extension(file.name)
     entity: dict[str, object] = {} if file_format else {"format": "csv"}
     options: dict[str, object] = {}
@@ -62,7 +63,7 @@ def _settled(engine: Engine, file: Path, scratch: Path) -> tuple[dict[str, objec
 
 
 def _header_is_data(sample: Sample) -> bool:
-    """Whether the header's cells are numbers and dates just where the rows' are, and are not a run of years."""
+    """Tells whether the header has numbers and dates just where the rows do, and is not a run of years."""
     values = [cell.strip() for cell in sample.header if is_value(cell)]
     if not values or all(re.fullmatch(r"(?:19|20)\d\d", value) for value in values):
         return False
@@ -110,7 +111,7 @@ def _chosen(tried: Sequence[tuple[Guess, int]], examples: Sequence[str], rows: i
     return Guess()
 
 
-def _load(name: str, file: Path, root: str, path: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
+def _load(name: str, file: Path, root: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
     yield _comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
     yield from map(_comment, sample.notes)
     if sample.malformed:
@@ -120,7 +121,7 @@ def _load(name: str, file: Path, root: str, path: str, entity: dict[str, object]
     yield f"connection: {_flow({'type': 'files', 'root': root})}"
     yield "entities:"
     yield f"  {_flow(name)}:"
-    dated = _with_date(path)
+    path, dated = file.name, _with_date(file.name)
     yield f"    path: {_flow(path)}" + (f"  {_comment(f'for a file a day: {_flow(dated)}')}" if dated != path else "")
     for key, value in entity.items():
         yield f"    {key}: {_flow(value)}  # guessed"
@@ -152,7 +153,7 @@ def _contract(entity: str, sample: Sample, columns: Sequence[Guess]) -> Iterator
 
 
 def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Guess]) -> str | None:
-    """Only a column that is named as this table's own key, since a wrong one would merge distinct rows."""
+    """Returns a unique column that is named as this table's own key. A wrong key would merge distinct rows."""
     own = ("id", "uuid", f"{entity.removesuffix('s')}_id")
     for place, (name, guess) in enumerate(zip(names, columns, strict=True)):
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|#", sample.header[place]) or [""]
@@ -164,7 +165,7 @@ def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Gu
 
 
 def _flow(value: object) -> str:
-    """YAML on one line."""
+    """Returns a value as YAML on one line."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):

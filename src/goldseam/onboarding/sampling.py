@@ -1,4 +1,4 @@
-"""A sample file's rows in an engine, and what can be asked about them."""
+"""A sample file's rows in an engine, and the queries that drafting asks of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ class Sample:
     header: tuple[str, ...]
     notes: tuple[str, ...]
     rows: Relation
-    """The well-formed ones. The header's columns are `c0`, `c1` and so on."""
+    """The well-formed rows. The header's columns are `c0`, `c1` and so on."""
     malformed: int
     ends_in_total: bool
     lookalikes: Mapping[str, SentAs]
@@ -49,7 +49,7 @@ class Sample:
         return int(self.engine.rows(f"SELECT count(*) FROM {self.rows} AS sample")[0][0])
 
     def examples(self, place: int) -> list[str]:
-        """The least and the greatest value of each shape, such as `99.9`, so that rare spellings are among them."""
+        """Returns the least and greatest value of each shape, such as `99.9`, so that rare spellings are seen."""
         shape = self.engine.dialect.substitute("value", r"\d", "9")
         query = f"SELECT min(value), max(value) FROM {self._values(place)} GROUP BY {shape}"
         found = self.engine.rows(f"{query} ORDER BY count(*) DESC, 1 LIMIT {_SHAPES}")
@@ -59,7 +59,7 @@ class Sample:
         return bool(self.engine.rows(f"SELECT count(DISTINCT value) FROM {self._values(place)}") == [(self.count,)])
 
     def rejects(self, trials: Sequence[tuple[int, dict[str, object]]]) -> list[int]:
-        """For each column's place and contract keys, how many rows a load would reject."""
+        """Counts the rows that a load would reject, for each trial of a column's place and contract keys."""
         counts: list[int] = []
         for first in range(0, len(trials), _TRIALS_PER_QUERY):
             group = {f"t{number}": trial for number, trial in enumerate(trials[first : first + _TRIALS_PER_QUERY])}
@@ -125,7 +125,7 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
 
 
 def sheet_with_the_table(workbook: Path) -> str | None:
-    """The tallest sheet, if the first is no table but a cover or a note."""
+    """Returns the tallest sheet's name, if the first sheet is no table but a cover or a note."""
     from goldseam.formats.workbooks.sheets import open_sheet
 
     first = open_sheet(workbook.name, workbook, None)

@@ -1,10 +1,9 @@
-"""`init`: a new project that runs as it is."""
+"""The `init` command: writes a new project that runs as it is."""
 
 import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.json_schema import json_schema
@@ -41,9 +40,14 @@ entities:
         amount: {type: "decimal(12,2)", min: 0}
 """
 
-_SAMPLE = (
-    "order_id,order_date,currency,amount\n1,2026-01-05,EUR,19.90\n2,2026-01-05,USD,250.00\n3,2026-01-06,GBP,7.25\n"
-)
+_ORDERS = """\
+order_id,order_date,currency,amount
+1,2026-01-05,EUR,19.90
+2,2026-01-05,USD,250.00
+3,2026-01-06,GBP,7.25
+"""
+
+_EXAMPLE = {"loads/Sales_Shop.yml": _LOAD, "landing/orders.csv": _ORDERS}
 
 
 def init(folder: str | Path = ".", sample: str | Path | None = None) -> list[Path]:
@@ -52,14 +56,8 @@ def init(folder: str | Path = ".", sample: str | Path | None = None) -> list[Pat
     is_project = any((folder / name).exists() for name in SETTINGS_FILES)
     if is_project and sample is None:
         raise UsageError(f"{folder} is a project already. To add a load to it, run: goldseam init --from FILE")
-    files = (
-        {"loads/Sales_Shop.yml": _LOAD, "landing/orders.csv": _SAMPLE}
-        if sample is None
-        else _drafted(folder, Path(sample))
-    )
-    if not is_project:
-        files = {"goldseam.yml": _SETTINGS, **files}
-    return write_project(folder, files)
+    files = _EXAMPLE if sample is None else _drafted(folder, Path(sample))
+    return write_project(folder, files if is_project else {"goldseam.yml": _SETTINGS, **files})
 
 
 def write_project(folder: Path, files: Mapping[str, str]) -> list[Path]:
@@ -89,6 +87,4 @@ def _drafted(folder: Path, sample: Path) -> dict[str, str]:
     if not sample.is_file():
         raise UsageError(f"There is no file {sample}.")
     root = Path(os.path.relpath(sample.parent, folder)) if sample.is_relative_to(folder) else sample.parent
-    with TemporaryDirectory(prefix="goldseam-") as scratch:
-        text = draft_load(sample, root.as_posix(), sample.name, Path(scratch))
-    return {f"loads/{normalize(sample.name.partition('.')[0]) or 'sample'}.yml": text}
+    return {f"loads/{normalize(sample.name.partition('.')[0]) or 'sample'}.yml": draft_load(sample, root.as_posix())}
