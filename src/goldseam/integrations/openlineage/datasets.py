@@ -26,7 +26,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec
 from goldseam.config.table_names import schema_of
 from goldseam.engines.types import type_name
-from goldseam.integrations.openlineage.observer import Transition
+from goldseam.integrations.openlineage.transition import Transition
 from goldseam.pipeline.request import Action
 from goldseam.sources.base import DatasetName, source_class
 from goldseam.sources.files.source import dataset_at

@@ -21,7 +21,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
 from goldseam.config.specs import ModelSpec
 from goldseam.integrations.openlineage.datasets import PRODUCER, Datasets
-from goldseam.integrations.openlineage.observer import Transition
+from goldseam.integrations.openlineage.transition import Transition
 from goldseam.pipeline.request import Action
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun

@@ -4,11 +4,7 @@ import logging
 import queue
 import threading
 import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
-from typing import Literal
 
 from sqlalchemy import Connection
 
@@ -16,6 +12,7 @@ from goldseam.codes.errors import LoadError, missing_extra
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
+from goldseam.integrations.openlineage.transition import Kind, Transition
 from goldseam.runner.observers import AfterCommitObserver, Observer
 from goldseam.state import events, tables
 from goldseam.state.load_logs import broken_rules
@@ -25,27 +22,6 @@ from goldseam.workspace import Workspace
 
 _logger = logging.getLogger("goldseam.openlineage")
 _logger.addHandler(logging.NullHandler())
-
-Kind = Literal["START", "COMPLETE", "FAIL", "ABORT"]
-
-
-@dataclass(frozen=True)
-class Transition:
-    """The start or the end of a run or of a task, as it was noted in the runner's transaction."""
-
-    kind: Kind
-    at: datetime
-    run: Run
-    task: TaskRun | None = None
-    """None for the run itself."""
-    broken: Mapping[str, int] = field(default_factory=dict)
-    """Rows by each rule that they broke."""
-    versions: Mapping[str, int] = field(default_factory=dict)
-    """The versions of the task's own tables, as it left them."""
-
-
-class NotSentError(Exception):
-    """An error for an event that did not arrive. Its text holds neither the server's address nor its reply."""
 
 
 class _Sender:
@@ -102,7 +78,7 @@ class _Sender:
                     self._note(error)
 
     def _note(self, error: Exception) -> None:
-        if isinstance(error, NotSentError | LoadError):
+        if isinstance(error, LoadError):
             self._cause = str(error)
         else:
             self._cause, self._traceback = f"Preparing one raised {type(error).__name__}.", traceback.format_exc()

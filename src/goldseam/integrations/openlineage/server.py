@@ -10,8 +10,9 @@ import requests
 from openlineage.client.event_v2 import RunEvent
 from openlineage.client.transport.http import HttpConfig, HttpTransport
 
+from goldseam.codes.errors import LoadError
+from goldseam.codes.registry import Code
 from goldseam.config.settings import OpenLineage
-from goldseam.integrations.openlineage.observer import NotSentError
 
 # Once more at once mends a dropped keep-alive. With a pause, a server that is down would hold up the run's end.
 _RETRY = {"total": 1, "backoff_factor": 0, "respect_retry_after_header": False, "raise_on_status": False}
@@ -35,11 +36,16 @@ def connected(settings: OpenLineage) -> Iterator[Callable[[RunEvent], None]]:
         try:
             transport.emit(event)
         except requests.RequestException as error:
-            if error.response is not None:
-                raise NotSentError(f"The server answered HTTP {error.response.status_code}.") from None
-            if isinstance(error, requests.exceptions.SSLError):
-                raise NotSentError("The TLS connection failed; check the server's certificate.") from None
-            raise NotSentError(f"The server could not be reached, or gave no answer within {seconds:g} s.") from None
+            raise LoadError(Code.OPS_NOTIFY, _why_not_sent(error, seconds)) from None
 
     with closing(transport):
         yield emit
+
+
+def _why_not_sent(error: requests.RequestException, seconds: float) -> str:
+    """Describes a failed request, with neither the server's address nor its reply."""
+    if error.response is not None:
+        return f"The server answered HTTP {error.response.status_code}."
+    if isinstance(error, requests.exceptions.SSLError):
+        return "The TLS connection failed; check the server's certificate."
+    return f"The server could not be reached, or gave no answer within {seconds:g} s."
