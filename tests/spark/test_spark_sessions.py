@@ -16,7 +16,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.engines.base import Cause, EngineError, ParquetFile, ParquetScan
 from goldseam.engines.opening import open_engine
 from goldseam.engines.spark import engine as spark_engine
-from goldseam.engines.spark import sessions, storage
+from goldseam.engines.spark import parquet, sessions, storage
 from goldseam.runner.attempts import Attempt
 from tests.support.lakehouse import KEYED, Lakehouse
 from tests.support.misleading import MISLEADING, failure_of_cast, land_misleading_values
@@ -207,6 +207,18 @@ def test_a_file_that_is_gone_is_a_fault_of_storage(kind, request, tmp_path):
             with pytest.raises(EngineError, match=r"t\.parquet") as caught:
                 read()
             assert caught.value.cause is Cause.STORAGE
+
+
+@pytest.mark.parametrize("kind", ["spark", "connected"])
+def test_a_file_that_spark_names_in_two_ways_is_a_fault_of_storage(kind, request, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_endings", lambda *_: (1, ["other", "names"]))
+    rows, files = pa.table({"n": [1]}), tuple(ParquetFile(str(tmp_path / f"{name}.parquet")) for name in "ab")
+    for file in files:
+        pq.write_table(rows, file.path)
+    with closing(open_engine(LOCAL, tmp_path / "scratch", session=request.getfixturevalue(kind))) as engine:
+        with pytest.raises(EngineError, match="another name") as caught:
+            engine.rows(f"SELECT * FROM {engine.scan(ParquetScan(files, rows.schema, with_file=True))} AS t")
+        assert caught.value.cause is Cause.STORAGE
 
 
 def test_without_pyspark_the_failure_names_the_install_command(monkeypatch, tmp_path):

@@ -2,14 +2,19 @@
 
 import random
 import shutil
+from html import escape
 from types import SimpleNamespace
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from goldseam.codes.errors import LoadError
+from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import _footer
 from goldseam.storage.folder import open_folder
+from goldseam.storage.options import StorageOptions
 from tests.support.object_stores import SECRET, proxy
 
 pytestmark = pytest.mark.xdist_group("object_stores")
@@ -108,3 +113,50 @@ def test_a_missing_container_is_not_taken_for_an_empty_folder(object_stores):
     server = object_stores("azure")
     with pytest.raises(OSError, match="container does not exist"):
         list(open_folder(server.new_location("misspelt"), server.options).walk())
+
+
+MISLEADING_NAMES = [
+    "token request",
+    "latest/api/token",
+    "oauth2/token",
+    "status code 403",
+    "<Code>NoSuchBucket</Code>",
+    "Error performing GET x - Server returned non-2xx status code: 403",
+]
+
+
+@pytest.mark.parametrize(("status", "kind"), [(404, FileNotFoundError), (403, PermissionError), (503, OSError)])
+def test_a_files_name_does_not_decide_why_a_request_failed(server, status, kind):
+    def reply(request):
+        return status, [], f"<Error><Code>Some</Code><Key>{escape(unquote(request.path))}</Key></Error>".encode()
+
+    def failures(folder):
+        for request in (lambda: folder.read("f"), lambda: folder.fetch(["f"], None), lambda: list(folder.walk())):
+            with pytest.raises(kind) as raised:
+                request()
+            yield type(raised.value), str(raised.value)
+        with pytest.raises(LoadError) as raised:
+            Lake(folder.location, options).open("bronze.t")
+        yield str(raised.value)
+
+    with proxy(server, reply) as relay:
+        options = relay.options | {"max_retries": "0"}
+        home = open_folder(server.new_location(), options)
+        plain = list(failures(home.child("plain")))
+        for name in MISLEADING_NAMES:
+            assert list(failures(home.child(name))) == plain, name
+
+
+@pytest.mark.parametrize(
+    ("location", "signing_in"),
+    [("s3://b", {"metadata_endpoint": "{}"}), ("az://c", {"account_name": "a", "msi_endpoint": "{}"})],
+)
+def test_a_refused_request_for_a_token_says_that_there_are_no_credentials(
+    object_stores, location, signing_in, tmp_path
+):
+    no_files = dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), str(tmp_path / "none"))
+    with proxy(object_stores("s3"), lambda request: (400, [], b"")) as relay:
+        url = f"http://127.0.0.1:{relay.server_port}"
+        options = {"endpoint": url} | {name: value.format(url) for name, value in signing_in.items()}
+        with pytest.raises(PermissionError, match="no credentials could be had"):
+            open_folder(location, StorageOptions(options, no_files)).read("f")

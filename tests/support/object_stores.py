@@ -15,7 +15,7 @@ import subprocess
 import threading
 import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from email.utils import formatdate
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,9 +39,9 @@ def free_ports(count):
     """Below the ports that the system hands out, so that they are still free when a stopped server comes back."""
     ports = []
     while len(ports) < count:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port := random.SystemRandom().randrange(20_000, 30_000))):
-                ports = list({*ports, port})
+        port = random.SystemRandom().randrange(20_000, 30_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports = list({*ports, port})
     return ports
 
 

@@ -1,4 +1,4 @@
-"""Vouching for a table."""
+"""The `endorse` command: marks a table as promoted or certified, or withdraws that."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,13 +28,13 @@ class EndorsementRefusedError(GoldseamError):
 
 
 def standing_endorsements(workspace: Workspace) -> dict[str, Endorsement]:
-    """Those that stand, by `schema.table`. It reads the state store alone."""
+    """Returns the endorsements in force, by `schema.table`. It reads the state store alone."""
     with workspace.store.reading() as connection:
         return endorsements.in_force(connection)
 
 
 def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsement:
-    """Raises `EndorsementRefusedError`, with all that is missing, unless `by` may and the table qualifies."""
+    """Endorses a table. Raises `EndorsementRefusedError` unless `by` may do so and the table qualifies."""
     from goldseam.alerts.routing import routes
     from goldseam.governance.certification import Candidate
     from goldseam.maintenance import badges
@@ -60,7 +60,7 @@ def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsemen
 
 
 def withdraw_endorsement(workspace: Workspace, table: str, *, by: str, reason: str) -> Endorsement:
-    """Returns the one that was withdrawn."""
+    """Withdraws a table's endorsement, and returns it."""
     from goldseam.governance.certification import Candidate
     from goldseam.maintenance import badges
 

@@ -1,6 +1,7 @@
 """Requests to one bucket or container: retried, with a current token, and failing as `OSError`s that are safe to show.
 
 A store's reply can quote a session token, and a request's URL a signature. So only known parts of the text are kept.
+An error's class decides where there is one. Otherwise its text must, and is read without the file's name and the URL.
 """
 
 import errno
@@ -21,15 +22,16 @@ from goldseam.config.durations import parse_duration
 from goldseam.storage.addresses import Address, Cloud
 from goldseam.storage.options import CLIENT, RETRY, renewed, settle, spelled_out
 
+# The name is quoted as it is, and runs up to the request. No name holds `//`, so none can pass for the request.
+_FILE_NAME = re.compile(r"(?:at location|for path|for key|Path) .*?(?=Error performing [A-Z]+ https?://|\Z)", re.S)
 _REQUEST = re.compile(r"Error performing|Server returned|error sending request|HTTP error|https?://", re.I)
 _STATUS = re.compile(r"status code\W+(\d{3})")
 _CODE = re.compile(r"<Code>(\w{1,60})</Code>")
 _NO_BUCKET = ("NoSuchBucket", "ContainerNotFound", "FilesystemNotFound")
 _BAD_TOKEN = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
-_NO_CREDENTIALS = re.compile(
-    r"token request|latest/api/token|/oauth2/(v2\.0/)?token\b|credentials? provider|load\w* credentials", re.I
-)
-_SILENCES = {
+_NO_CREDENTIALS = re.compile(r"token request|credentials? provider|load\w* credentials", re.I)
+_INSTANCE_TOKEN = re.compile(r"Error performing PUT https?://[^/\s]+/latest/api/token ")
+_CONNECTION_FAULTS = {
     r"(?<!_)time(d )?out": "the store did not answer in time",
     "refused": "the store refused the connection",
     "dns error|lookup address": "the store's host name is not known",
@@ -37,6 +39,7 @@ _SILENCES = {
     "redirect": "the bucket is in another region; set `region` in `storage_options`",
     "BadScheme|scheme is not allowed": "the endpoint must start with https://, unless `allow_http` is true",
 }
+_STATUS_OF_CLASS = {exceptions.UnauthenticatedError: 401, exceptions.PermissionDeniedError: 403, FileNotFoundError: 404}
 _TRIES = 3
 T = TypeVar("T")
 Client = S3Store | AzureStore
@@ -84,17 +87,18 @@ class Bucket:
 
 def failed_request(error: Exception) -> OSError | None:
     """Returns the `OSError` for a request that failed, or None if the error is not about a request."""
-    # `deltalake` colours its errors.
-    text = re.sub(r"\x1b\[\d+m", "", str(error))
+    text = _without_file_name(error)
     if not _REQUEST.search(text):
         return None
-    if _NO_CREDENTIALS.search(text):
+    words = re.sub(r"https?://\S+", "", text)
+    status = _STATUS.search(words)
+    # The store's reply follows the status, and may quote the file's name.
+    if _INSTANCE_TOKEN.search(text) or _NO_CREDENTIALS.search(words[: status.start()] if status else words):
         message = "no credentials could be had; set them in `storage_options` or the environment"
         return PermissionError(errno.EACCES, message)
-    if status := _STATUS.search(text):
-        return _refusal(int(status[1]), _error_code(text))
-    words = re.sub(r"\S*/\S*", "", text)
-    causes = (cause for pattern, cause in _SILENCES.items() if re.search(pattern, words, re.I))
+    if status:
+        return _refusal(int(status[1]), _error_code(error))
+    causes = (cause for pattern, cause in _CONNECTION_FAULTS.items() if re.search(pattern, words, re.I))
     return OSError(errno.EIO, next(causes, "the store did not answer"))
 
 
@@ -138,8 +142,15 @@ def _delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
         raise _refusal(reply.status_code, reply.headers.get("x-ms-error-code", "")[:60])
 
 
-def _error_code(text: str) -> str:
-    return code[1] if (code := _CODE.search(text)) else ""
+def _without_file_name(error: Exception) -> str:
+    # `deltalake` colours its errors.
+    return _FILE_NAME.sub("", re.sub(r"\x1b\[\d+m", "", str(error)), count=1)
+
+
+def _error_code(error: Exception) -> str:
+    """Returns the code in the store's reply. What `obstore` adds below the reply has the file's name again."""
+    code = _CODE.search(_without_file_name(error).partition("\n\nDebug source:")[0])
+    return code[1] if code else ""
 
 
 @cache
@@ -153,16 +164,13 @@ def _as_os_error(error: Exception) -> OSError:
         return FileExistsError(errno.EEXIST, "the file already exists")
     if isinstance(error, exceptions.PreconditionError):
         return OSError(errno.EIO, "the file was replaced while it was being read")
-    if isinstance(error, exceptions.UnauthenticatedError | exceptions.PermissionDeniedError):
-        return _refusal(401 if isinstance(error, exceptions.UnauthenticatedError) else 403, _error_code(str(error)))
-    # The rest are one class, with the status and the cause only in its text.
-    if failure := failed_request(error):
-        return failure
-    if isinstance(error, FileNotFoundError):
-        return FileNotFoundError(errno.ENOENT, "the store has no such file")
     if isinstance(error, exceptions.InvalidPathError | ValueError):
         return OSError(errno.EINVAL, "a file's name has an empty part or a control character")
-    return OSError(errno.EIO, f"the store's answer could not be read ({type(error).__name__})")
+    if status := _STATUS_OF_CLASS.get(type(error)):
+        return _refusal(status, _error_code(error))
+    # The rest are one class, with the status and the cause only in its text.
+    unread = OSError(errno.EIO, f"the store's answer could not be read ({type(error).__name__})")
+    return failed_request(error) or unread
 
 
 @lru_cache(maxsize=16)

@@ -25,7 +25,7 @@ from goldseam.engines.spark.csv import csv_relation
 from goldseam.engines.spark.errors import translated
 from goldseam.engines.spark.lines import LINES, numbered, parsed_blocks
 from goldseam.engines.spark.parquet import Frame, arrow_type, parquet_relation, read_parquet, sound_rows_query
-from goldseam.engines.spark.sessions import Session, TaskSession
+from goldseam.engines.spark.sessions import Session, TaskSession, is_alive
 from goldseam.engines.spark.storage import Stores, hadoop_glob, is_unreadable_name
 from goldseam.engines.types import TIMESTAMP, plain_schema
 from goldseam.storage.base import Folder, clear
@@ -186,7 +186,8 @@ class SparkEngine:
         except Exception as error:
             if self._interrupted.is_set():
                 raise KeyboardInterrupt from None
-            raise translated(error) from error
+            opened = self._task_session
+            raise translated(error, lambda: opened is not None and is_alive(opened.session)) from error
 
     def _session(self) -> Session:
         self._task_session = self._task_session or self._closing.enter_context(self._opening())

@@ -1,13 +1,17 @@
 """Translates Spark's exceptions into Goldseam's, by the class and error condition of each of their causes."""
 
 import re
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from goldseam.codes.errors import GoldseamError, LoadError
 from goldseam.codes.registry import Code
 from goldseam.engines.base import Cause, EngineError
+
+MISNAMED_FILE = f"Spark gave a file another name than it had listed ({uuid.uuid4().hex[:8]})"
+"""What a scan raises from SQL, which can raise only a text. No row's value can hold its random part."""
 
 # Each holds the endings of class names, and the beginnings of error conditions.
 _MEMORY = ("OutOfMemoryError", "UNABLE_TO_ACQUIRE_MEMORY")
@@ -29,7 +33,11 @@ _LOST_CLUSTER = re.compile(
     "|masters are unresponsive"
 )
 # Spark Connect gives the causes of an exception only as its stack trace.
-_CAUSED_BY = re.compile(r"^Caused by: ([\w.$]+): (?:\[([A-Z_.]+)\] )?(.*)", re.M)
+_CAUSED_BY = re.compile(r"^Caused by: ([\w.$]+)(?:: |$)(?:\[([A-Z_.]+)\] )?(.*)", re.M)
+# A server that sends none, as 3.5, opens its message with the class and condition: its own, or the failed task's.
+_OPENING = re.compile(
+    r"(?:\(([\w.$]+)\) )?(?:Job aborted due to stage failure: .*? executor \w+\): ([\w.$]+):? ?)?(?:\[([A-Z_.]+)\])?"
+)
 
 
 @dataclass(frozen=True)
@@ -46,11 +54,11 @@ class _Thrown:
 
     @property
     def is_about_a_value(self) -> bool:
-        """SQL's data exceptions, and `raise_error`."""
+        """Tells whether it is one of SQL's data exceptions, or comes from `raise_error`."""
         return (self.sqlstate or "").startswith(("22", "P0"))
 
 
-def translated(error: Exception) -> GoldseamError:
+def translated(error: Exception, is_session_alive: Callable[[], bool]) -> GoldseamError:
     try:
         chain, text = list(_chain(error)), _without_frames(str(error))
     except Exception:
@@ -61,6 +69,8 @@ def translated(error: Exception) -> GoldseamError:
         return next((each for each in reversed(chain) if each.is_one_of(names)), None)
 
     is_analysis = any(kind.__name__ == "AnalysisException" for kind in type(error).__mro__)
+    if not is_analysis and MISNAMED_FILE in chain[-1].message.partition("\n")[0]:
+        return EngineError(Cause.STORAGE, f"{MISNAMED_FILE}.")
     if not is_analysis and any(each.is_about_a_value for each in chain):
         return EngineError(Cause.DATA, text)
     if (thrown := innermost(_NO_CLASS)) and (missing := _NO_CONNECTOR.search(thrown.message)):
@@ -80,7 +90,8 @@ def translated(error: Exception) -> GoldseamError:
     root = chain[-1]
     if innermost(_LOST) or (root.is_one_of(_SCHEDULER) and _LOST_CLUSTER.search(root.message)):
         return _lost(text)
-    return EngineError(Cause.DATA, text)
+    # A context that has stopped fails in any way, often with a bare NullPointerException.
+    return EngineError(Cause.DATA, text) if is_session_alive() else _lost(text)
 
 
 def _lost(detail: str) -> LoadError:
@@ -99,8 +110,9 @@ def _chain(error: Any) -> Iterator[_Thrown]:
     # Which fields there are depends on PySpark's version. A server's stack trace starts with the name of the class.
     getters = ("getStackTrace", "getCondition", "getSqlState", "getGrpcStatusCode")
     trace, condition, sqlstate, status = (getattr(error, name, lambda: None)() for name in getters)
-    kind = trace.partition("\n")[0] if trace else type(error).__name__
-    yield _Thrown(kind, str(error), condition or (status and status.name), sqlstate)
+    own, of_task, stated = opening.groups() if (opening := _OPENING.match(str(error))) else ("", "", "")
+    kind = trace.partition("\n")[0] if trace else of_task or own or type(error).__name__
+    yield _Thrown(kind, str(error), condition or stated or (status and status.name), sqlstate)
     yield from (_Thrown(kind, message, condition) for kind, condition, message in _CAUSED_BY.findall(trace or ""))
 
 

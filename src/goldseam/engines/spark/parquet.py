@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from goldseam.engines.base import FILE, ROW_NUMBER, Cause, EngineError, ParquetScan, Relation
 from goldseam.engines.dialects.spark import TYPES, SparkDialect
+from goldseam.engines.spark.errors import MISNAMED_FILE
 from goldseam.engines.spark.lines import is_utf8
 from goldseam.engines.spark.storage import hadoop_glob
 from goldseam.engines.types import TIMESTAMP
@@ -71,7 +72,7 @@ def parquet_relation(opener: Opener, scan: ParquetScan, view: Callable[[Frame], 
     if varying:
         listed = ", ".join(f"({', '.join(row)})" for row in zip(map(sql.text, endings), *varying.values(), strict=True))
         source += f" LEFT JOIN (VALUES {listed}) AS f(_ending, {sql.names(varying)}) ON p._ending = f._ending"
-        lost = "raise_error('IOException: Spark gave a file another name than it had listed')"
+        lost = f"raise_error({sql.text(MISNAMED_FILE)})"
         values |= {name: f"CASE WHEN f._ending IS NULL THEN {lost} ELSE f.{sql.name(name)} END" for name in varying}
     return f"(SELECT {', '.join(f'{value} AS {sql.name(name)}' for name, value in values.items())} FROM {source})"
 
