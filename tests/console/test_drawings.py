@@ -33,7 +33,7 @@ def test_a_task_stands_after_its_inputs_and_a_failures_path_is_marked():
 def test_a_large_run_is_drawn_by_load_and_keeps_its_failure():
     graph = draw([task(n, f"L{n // 10}.e{n}", [], "FAILED" if n == 987 else "OK", f"L{n // 10}") for n in range(1000)])
     assert (len(graph.boxes), graph.left_out) == (MOST_BOXES, 1000 - 10 * MOST_BOXES)
-    assert [(box.name, box.note) for box in graph.boxes if box.standing == "failed"] == [("L98", "1 failed, 9 ok")]
+    assert [(box.name, box.note) for box in graph.boxes if box.state == "failed"] == [("L98", "1 failed, 9 ok")]
 
 
 def test_loads_whose_tasks_wait_for_each_other_are_still_drawn():

@@ -11,20 +11,7 @@ from typing import Annotated
 import typer
 
 import goldseam
-from goldseam.cli import (
-    contract,
-    deploy,
-    diagnose,
-    incidents,
-    init,
-    logs,
-    maintain,
-    run,
-    serve,
-    show,
-    status,
-    tick,
-)
+from goldseam.cli import contract, deploy, diagnose, incidents, init, logs, maintain, run, serve, show, status, tick
 from goldseam.cli.context import Commands
 from goldseam.cli.output import say, say_json
 from goldseam.codes.errors import LoadError, UsageError
@@ -39,19 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (
-    init,
-    contract,
-    status,
-    diagnose,
-    show,
-    run,
-    maintain,
-    incidents,
-    tick,
-    serve,
-    deploy,
-):
+for group in (init, contract, status, diagnose, show, run, maintain, incidents, tick, serve, deploy):
     app.add_typer(group.commands)
 
 
@@ -82,6 +57,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Runs one command line, and exits with its status."""
     if arguments is None:
         arguments = sys.argv[1:]
         # Imports make objects that live to the end. Searching them for garbage takes a fifth of a short command.
@@ -92,10 +68,10 @@ def main(arguments: list[str] | None = None) -> None:
             # Piped output is UTF-8 everywhere, and a terminal that lacks a character shows its number.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     with logs.logging_to_stderr():
-        _carry_out(arguments)
+        _run_command(arguments)
 
 
-def _carry_out(arguments: list[str]) -> None:
+def _run_command(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="goldseam")
     except ConfigError as error:
@@ -114,5 +90,6 @@ def _carry_out(arguments: list[str]) -> None:
 def _fail(exit_status: int, code: Code | None, message: str, arguments: list[str], **more: object) -> None:
     if "--json" in arguments:
         say_json({"status": "FAILED", "code": code, "message": message, **more})
-    logs.log(logging.ERROR, f"{code or 'Error'}:{chr(10) if more else ' '}{message}", event="error", code=code)
+    gap = "\n" if more else " "
+    logs.log(logging.ERROR, f"{code or 'Error'}:{gap}{message}", event="error", code=code)
     sys.exit(exit_status)

@@ -1,4 +1,4 @@
-"""The project's own names, for the shell's Tab key. Only YAML is read, and a fault offers nothing."""
+"""Shell completion of the project's own names. Only YAML is read, and a fault offers nothing."""
 
 import os
 import re
@@ -21,36 +21,36 @@ Completer = Callable[[typer.Context, str], list[str]]
 _PLAIN = re.compile(r"[\w.-]+")
 
 
-def _offering(names: Callable[["ProjectConfig"], Iterable[str]], anywhere: Iterable[str] = ()) -> Completer:
+def _completer(names: Callable[["ProjectConfig"], Iterable[str]], built_in: Iterable[str] = ()) -> Completer:
     def complete(context: typer.Context, incomplete: str) -> list[str]:
         from goldseam.config.reader import read_project
 
         folder = context.find_root().params.get("project") or os.environ.get("GOLDSEAM_PROJECT") or "."
         try:
-            found = {*anywhere, *names(read_project(Path(folder).expanduser()))}
+            found = {*built_in, *names(read_project(Path(folder).expanduser()))}
         except (GoldseamError, OSError):
-            found = {*anywhere}
+            found = {*built_in}
         return sorted(name for name in found if name.startswith(incomplete) and _PLAIN.fullmatch(name))
 
     return complete
 
 
 def _tables_in(*schemas: str) -> Completer:
-    return _offering(lambda config: [table for table in config.writers() if schema_of(table) in schemas])
+    return _completer(lambda config: [table for table in config.writers() if schema_of(table) in schemas])
 
 
-runnable = _offering(lambda config: [*config.loads, *config.specs, *config.jobs])
-writers = _offering(lambda config: [*config.loads, *config.specs])
-tasks = _offering(lambda config: config.specs)
-entities = _offering(lambda config: config.entities)
-loads_and_entities = _offering(lambda config: [*config.loads, *config.entities])
-locks = _offering(lambda config: [*config.loads, *config.models])
-contracted = _offering(lambda config: [spec.table for spec in config.entities.values() if spec.contract])
+runnable = _completer(lambda config: [*config.loads, *config.specs, *config.jobs])
+writers = _completer(lambda config: [*config.loads, *config.specs])
+tasks = _completer(lambda config: config.specs)
+entities = _completer(lambda config: config.entities)
+loads_and_entities = _completer(lambda config: [*config.loads, *config.entities])
+locks = _completer(lambda config: [*config.loads, *config.models])
+contracted = _completer(lambda config: [spec.table for spec in config.entities.values() if spec.contract])
 rebuildable = _tables_in("bronze", "silver", "gold")
 curated = _tables_in("silver", "gold")
-owners = _offering(lambda config: config.settings.owners)
-codes = _offering(lambda config: config.runbooks.codes, [*map(str, SPECS)])
-silenceable = _offering(lambda config: [*config.loads, *config.specs, *config.jobs, *config.runbooks.codes])
+owners = _completer(lambda config: config.settings.owners)
+codes = _completer(lambda config: config.runbooks.codes, [*map(str, SPECS)])
+silenceable = _completer(lambda config: [*config.loads, *config.specs, *config.jobs, *config.runbooks.codes])
 
 
 def words(*choices: str) -> Callable[[], list[str]]:

@@ -1,14 +1,12 @@
-"""What every command shares: the project that was named, and the common options."""
+"""The options and helpers that every command shares: opening the project, and suggesting a next command."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+import goldseam
 from goldseam.cli import completion
-
-if TYPE_CHECKING:
-    from goldseam.project import Project
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 RunId = Annotated[
@@ -17,11 +15,11 @@ RunId = Annotated[
 Deployed = Annotated[bool, typer.Option("--deployed", help="Use the deployed config, not the files here.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why; it is kept on record.")]
 
-_RUN_THE_CONFIG = ("run ", "repair ", "replay ", "dismiss ", "rebuild ")
+_TAKE_DEPLOYED = ("run ", "repair ", "replay ", "dismiss ", "rebuild ")
 
 
 class Commands(TyperGroup):
-    """Typer's help puts `<bool>` beside a flag, which takes no value."""
+    """A group of commands whose help shows a flag bare, where Typer would put `<bool>` beside it."""
 
     def get_params(self, ctx: Any) -> Any:
         return _with_bare_flags(super().get_params(ctx))
@@ -39,10 +37,9 @@ def _with_bare_flags(parameters: list[Any]) -> list[Any]:
     return parameters
 
 
-def project_of(context: typer.Context, *, deployed: bool = False) -> "Project":
-    from goldseam.opening import open_project
-
-    project = open_project(context.obj, deployed=deployed)
+def project_of(context: typer.Context, *, deployed: bool = False) -> "goldseam.Project":
+    """Opens the project that `--project` names, and closes it when the command ends."""
+    project = goldseam.open(context.obj, deployed=deployed)
     context.call_on_close(project.close)
     return project
 
@@ -50,12 +47,12 @@ def project_of(context: typer.Context, *, deployed: bool = False) -> "Project":
 def command_line(context: typer.Context, command: str) -> str:
     """Returns a command to suggest, so that it works from the folder that this one was typed in.
 
-    One of another program, as a job's command may report, stays as it is.
+    Another program's command, as a job may report, stays as it is.
     """
     program, _, arguments = command.partition(" ")
     if program != "goldseam":
         return command
-    from_files = not context.params.get("deployed") or not arguments.startswith(_RUN_THE_CONFIG)
+    from_files = not context.params.get("deployed") or not arguments.startswith(_TAKE_DEPLOYED)
     return goldseam_in(context.obj, arguments if from_files else f"{arguments} --deployed")
 
 

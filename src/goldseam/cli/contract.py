@@ -1,10 +1,11 @@
-"""`contract import` and `contract export`."""
+"""The commands `contract import` and `contract export`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Commands, project_of
 from goldseam.cli.output import complain, say
@@ -22,12 +23,9 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="A new file 
 @contract.command("import")
 def import_(file: Annotated[Path, typer.Argument(help="A data contract.")], output: Output = None) -> None:
     """Draft a load from a data contract, and list what it cannot express."""
-    from goldseam.project import Project
-
-    imported = Project.contract_import(file)
+    imported = goldseam.Project.contract_import(file)
     _write(imported.yaml, output)
-    for each in imported.unexpressed:
-        complain(f"Not expressed: {each}")
+    complain(*(f"Not expressed: {each}" for each in imported.unexpressed))
 
 
 @contract.command("export")

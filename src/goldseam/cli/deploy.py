@@ -1,21 +1,20 @@
-"""Commands for deployment, drift and endorsement."""
+"""The commands `deploy`, `audit` and `endorse`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
-from goldseam.cli.output import badge, jsonable, say, say_json
+from goldseam.cli.output import badge, say, say_json, say_result
 from goldseam.codes.errors import UsageError
 from goldseam.codes.registry import Code
-
-if TYPE_CHECKING:
-    from goldseam.governance.deploy import DeployResult
-    from goldseam.runner.results import RunResult
+from goldseam.reports.json_form import jsonable
 
 commands = typer.Typer()
 
+_LEVELS = completion.words("promoted", "certified", "master-data")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
@@ -37,8 +36,6 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Validate the config, and publish it to the config store with its Git commit and content hash."""
-    from goldseam.runner.results import RunFailedError
-
     if (tasks or date) and not smoke:
         raise UsageError("A deployment is always of the whole project. Tasks and --date belong to --smoke.")
     if rollback and (smoke or allow_dirty):
@@ -46,7 +43,7 @@ def deploy(
     project, tried = project_of(context), [*(smoke or ()), *(tasks or ())]
     try:
         published = project.rollback() if rollback else project.deploy(smoke=tried, date=date, allow_dirty=allow_dirty)
-    except RunFailedError as error:
+    except goldseam.RunFailedError as error:
         message = "The smoke test failed, so nothing was deployed."
         if as_json:
             say_json({"status": "FAILED", "code": error.code, "message": message, "smoke": error.result})
@@ -61,13 +58,13 @@ def deploy(
         _say_published(published)
 
 
-def _say_smoke(result: "RunResult") -> None:
+def _say_smoke(result: "goldseam.RunResult") -> None:
     for task in result.tasks:
         code = "" if task.code in (None, Code.NONE) else f"{task.code}  "
         say(badge(task.status or task.state, 7), f" {task.task}  {code}{task.message}")
 
 
-def _say_published(published: "DeployResult") -> None:
+def _say_published(published: "goldseam.DeployResult") -> None:
     deployment = published.deployment
     if published.smoke:
         _say_smoke(published.smoke)
@@ -108,12 +105,7 @@ def endorse(
         ),
     ],
     level: Annotated[
-        str | None,
-        typer.Option(
-            "--as",
-            help="promoted, certified or master-data.",
-            autocompletion=completion.words("promoted", "certified", "master-data"),
-        ),
+        str | None, typer.Option("--as", help="promoted, certified or master-data.", autocompletion=_LEVELS)
     ] = None,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take the endorsement away; needs --reason.")] = False,
     reason: Annotated[str, typer.Option(help="Why it is withdrawn; it is kept on record.")] = "",
@@ -121,8 +113,6 @@ def endorse(
     as_json: Json = False,
 ) -> None:
     """Mark a table as promoted, certified or master data, if it qualifies."""
-    from goldseam.governance.endorse import EndorsementRefusedError
-
     if withdraw == (level is not None):
         raise UsageError("Give one of --as promoted, --as certified, --as master-data and --withdraw.")
     project = project_of(context, deployed=deployed)
@@ -131,11 +121,9 @@ def endorse(
             endorsement = project.withdraw_endorsement(table, by=by, reason=reason)
         else:
             endorsement = project.endorse(table, level, by=by)
-    except EndorsementRefusedError as refusal:
+    except goldseam.EndorsementRefusedError as refusal:
         document = {"status": "FAILED", "table": refusal.table, "message": str(refusal), "missing": refusal.missing}
-        say_json(document) if as_json else say(str(refusal))
+        say_result(as_json, document, str(refusal))
         raise typer.Exit(1) from None
-    if as_json:
-        say_json({"status": "OK", **jsonable(endorsement), "withdrawn": withdraw})
-    else:
-        say(f"{endorsement.table} is {'no longer' if withdraw else 'now'} marked {endorsement.level}.")
+    sentence = f"{endorsement.table} is {'no longer' if withdraw else 'now'} marked {endorsement.level}."
+    say_result(as_json, {"status": "OK", **jsonable(endorsement), "withdrawn": withdraw}, sentence)

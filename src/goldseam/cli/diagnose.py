@@ -1,25 +1,23 @@
-"""`diagnose`: about one screen for a failure, with the command to type at its end."""
+"""The command `diagnose`: about one screen for a failure, with the command to type at its end."""
 
 import re
 import shutil
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Json, command_line, project_of
-from goldseam.cli.output import badge, printable, say, say_json
+from goldseam.cli.output import aligned, badge, printable, say, say_json
 from goldseam.codes.errors import UsageError
 from goldseam.codes.phrases import listed
 from goldseam.diagnosis.report import Answer, Changes, Diagnosis, Failure, Precedent
 
-if TYPE_CHECKING:
-    from goldseam.catalog.rejects import RejectReason
-
+commands = typer.Typer()
 
 _LABEL = 11
 _WIDEST = 110
@@ -27,8 +25,36 @@ _CELL = 40
 _LISTED = 5
 
 
-def say_diagnosis(context: typer.Context, diagnosis: Diagnosis, *, with_queries: bool, is_brief: bool) -> None:
-    """`is_brief` says of a WARN only what it is, and how to see the rest."""
+@commands.command(rich_help_panel="Look")
+def diagnose(
+    context: typer.Context,
+    run_id: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="A run's id, `last`, or an incident's number.", autocompletion=completion.words("last")
+        ),
+    ],
+    task: Annotated[
+        str | None,
+        typer.Option(help="Only this task of the run, in full even if it is a WARN.", autocompletion=completion.tasks),
+    ] = None,
+    queries: Annotated[bool, typer.Option("--queries", help="Also print each check's query or command.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Explain each failure of a run: whose it is, its runbook's checks answered, and the command that recovers."""
+    project = project_of(context)
+    if not run_id.removeprefix("#").isdecimal():
+        found = project.diagnose(run_id, task=task)
+        say_json(found) if as_json else _say_diagnosis(context, found, with_queries=queries, is_brief=task is None)
+    elif task is None:
+        failure = project.diagnose_incident(run_id)
+        say_json(failure) if as_json else _say_failure(context, failure, queries)
+    else:
+        raise UsageError("--task chooses among a run's tasks, so it needs a run's id, not an incident's number.")
+
+
+def _say_diagnosis(context: typer.Context, diagnosis: Diagnosis, *, with_queries: bool, is_brief: bool) -> None:
+    """Prints each failure of a run. With `is_brief`, a WARN gets only what it is and how to see the rest."""
     commit = f", commit {diagnosis.git_commit[:8]}" if diagnosis.git_commit else ""
     config = f"  config {diagnosis.config_hash[:8]}{commit}"
     say(f"Run {diagnosis.run_id}: ", badge(diagnosis.status or "running"), (config, "dim"))
@@ -37,17 +63,12 @@ def say_diagnosis(context: typer.Context, diagnosis: Diagnosis, *, with_queries:
     for failure in diagnosis.failures:
         say()
         if failure.status == "FAILED" or not is_brief or with_queries:
-            say_failure(context, failure, with_queries=with_queries)
+            _say_failure(context, failure, with_queries)
         else:
             _say_head(failure)
             _say_part("Rejects", _rejects(failure.rejects))
             _say_part("Notes", failure.notes.splitlines())
             _say_commands(context, "More", [f"goldseam diagnose {diagnosis.run_id} --task {failure.task}"])
-
-
-def say_failure(context: typer.Context, failure: Failure, *, with_queries: bool) -> None:
-    _say_head(failure)
-    _say_evidence(context, failure, with_queries)
 
 
 def _say_head(failure: Failure) -> None:
@@ -63,7 +84,8 @@ def _say_head(failure: Failure) -> None:
         _say_part("Also", [lead, *(_cut(line, _width() - _LABEL) for line in others[:3])])
 
 
-def _say_evidence(context: typer.Context, failure: Failure, with_queries: bool) -> None:
+def _say_failure(context: typer.Context, failure: Failure, with_queries: bool) -> None:
+    _say_head(failure)
     _say_part("Affects", _impact(failure))
     _say_part("Rejects", _rejects(failure.rejects))
     _say_part("Changed", _changes(failure.changes))
@@ -103,7 +125,7 @@ def _impact(failure: Failure) -> list[str]:
     return ["; ".join(parts)]
 
 
-def _rejects(reason: "RejectReason | None") -> Iterator[str]:
+def _rejects(reason: "goldseam.RejectReason | None") -> Iterator[str]:
     if reason is not None:
         yield f"{reason.rows:,} for {reason.reason}, such as:"
         places: dict[str, str] = {}
@@ -122,7 +144,8 @@ def _changes(changes: Changes | None) -> Iterator[str]:
     if changes.columns_added:
         parts.append(f"new columns: {listed(changes.columns_added, _LISTED)}")
     if changes.rows_before is not None and changes.rows_now is not None:
-        parts.append(_change("rows", f"{changes.rows_before:,}", f"{changes.rows_now:,}"))
+        is_same = changes.rows_before == changes.rows_now
+        parts.append("same row count" if is_same else f"rows {changes.rows_before:,} -> {changes.rows_now:,}")
     parts.append(_change("config", changes.config_before[:8], changes.config_now[:8]))
     if changes.commit_before != changes.commit_now:
         parts.append(_change("commit", (changes.commit_before or "none")[:8], (changes.commit_now or "none")[:8]))
@@ -132,7 +155,7 @@ def _changes(changes: Changes | None) -> Iterator[str]:
 
 
 def _change(what: str, before: str, now: str) -> str:
-    return f"same {what.replace('rows', 'row count')}" if before == now else f"{what} {before} -> {now}"
+    return f"same {what}" if before == now else f"{what} {before} -> {now}"
 
 
 def _history(precedent: Precedent) -> Iterator[str]:
@@ -153,15 +176,7 @@ def _table(answer: Answer) -> list[str]:
     # The last column has the rest of the line.
     limits = [*[_CELL] * (len(answer.columns) - 1), _WIDEST * 2]
     cells = [[_cut(_cell(v), limit) for v, limit in zip(row, limits, strict=True)] for row in answer.rows]
-    cells.insert(0, list(answer.columns))
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(isinstance(v, int | float | Decimal) for v in column) for column in zip(*answer.rows, strict=True)]
-    return [
-        "  ".join(
-            t.rjust(w) if right else t.ljust(w) for t, w, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
-    ]
+    return ["".join(row).rstrip() for row in aligned([answer.columns, *cells], answer.rows)]
 
 
 def _cell(value: Any) -> str:
@@ -175,51 +190,23 @@ def _cut(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
-def _say_part(label: str, paragraphs: Iterator[str] | Sequence[str], style: str = "") -> None:
+def _say_part(label: str, paragraphs: Iterable[str], style: str = "") -> None:
     options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
     # A command in backticks stays on one line, so that it can be copied. No printable text holds a NUL.
     joined = (re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), printable(text)) for text in paragraphs)
     lines = [line.replace("\0", " ") for text in joined for line in textwrap.wrap(text, _width() - _LABEL, **options)]
+    _say_labelled(label, lines, style)
+
+
+def _say_commands(context: typer.Context, label: str, commands: Iterable[str]) -> None:
+    """Prints commands under a label, unwrapped so that each can be copied."""
+    _say_labelled(label, (command_line(context, command) for command in commands), "bold")
+
+
+def _say_labelled(label: str, lines: Iterable[str], style: str) -> None:
     for place, line in enumerate(lines):
         say((f"  {'' if place else label}".ljust(_LABEL), "cyan"), (line, style))
 
 
-def _say_commands(context: typer.Context, label: str, commands: Sequence[str]) -> None:
-    """Never wrapped, so that each can be copied."""
-    for place, command in enumerate(commands):
-        say((f"  {'' if place else label}".ljust(_LABEL), "cyan"), (command_line(context, command), "bold"))
-
-
 def _width() -> int:
     return max(min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST), 40)
-
-
-commands = typer.Typer()
-
-
-@commands.command(rich_help_panel="Look")
-def diagnose(
-    context: typer.Context,
-    run_id: Annotated[
-        str,
-        typer.Argument(
-            metavar="RUN", help="A run's id, `last`, or an incident's number.", autocompletion=completion.words("last")
-        ),
-    ],
-    task: Annotated[
-        str | None,
-        typer.Option(help="Only this task of the run, in full even if it is a WARN.", autocompletion=completion.tasks),
-    ] = None,
-    queries: Annotated[bool, typer.Option("--queries", help="Also print each check's query or command.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Explain each failure of a run: whose it is, its runbook's checks answered, and the command that recovers."""
-    project = project_of(context)
-    if not run_id.removeprefix("#").isdecimal():
-        found = project.diagnose(run_id, task=task)
-        say_json(found) if as_json else say_diagnosis(context, found, with_queries=queries, is_brief=task is None)
-    elif task is None:
-        failure = project.diagnose_incident(run_id)
-        say_json(failure) if as_json else say_failure(context, failure, with_queries=queries)
-    else:
-        raise UsageError("--task chooses among a run's tasks, so it needs a run's id, not an incident's number.")

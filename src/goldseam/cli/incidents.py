@@ -1,20 +1,17 @@
-"""Commands for incidents and alerts."""
+"""The commands `incidents`, `ack`, `silence`, `unsilence` and `drill`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, Reason, command_line, project_of
-from goldseam.cli.output import ago, complain, say, say_json, say_table
+from goldseam.cli.output import ago, complain, say, say_json, say_result, say_table
 from goldseam.codes.phrases import listed
 from goldseam.config.durations import format_duration
-
-if TYPE_CHECKING:
-    from goldseam.alerts.drill import DrillReport
-    from goldseam.state.incidents import Incident
-    from goldseam.state.silences import Silence
+from goldseam.reports.wording import silence_subject
 
 commands = typer.Typer()
 
@@ -40,21 +37,9 @@ def incidents(
         say_json(found)
         return
     silences = project.silences()
-    if found:
-        rows = [
-            (
-                each.incident_id,
-                each.code,
-                each.subject,
-                each.owner or "nobody",
-                ago(each.opened_at),
-                _state(each, silences),
-            )
-            for each in found
-        ]
-        say_table(("id", "code", "subject", "owner", "opened", "state"), rows)
-    else:
-        say("There has been no incident." if resolved else "No incident is open.")
+    rows = (_incident_row(each, silences) for each in found)
+    if_empty = "There has been no incident." if resolved else "No incident is open."
+    say_table(("id", "code", "subject", "owner", "opened", "state"), rows, if_empty=if_empty)
     for each in (each for each in found if each.resolved_at is None):
         say()
         say((f"{each.incident_id}: ", "bold"), each.message)
@@ -77,7 +62,7 @@ def ack(
     """Take an incident, so that it is not escalated."""
     taken = project_of(context).ack(incident_id, by=by)
     said = f"Incident {taken.incident_id} ({taken.code}, {taken.subject}) is acknowledged by {taken.acknowledged_by}."
-    say_json(taken) if as_json else say(said)
+    say_result(as_json, taken, said)
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -91,14 +76,14 @@ def silence(
     """Send no alerts about something for a while. What is still broken then is told."""
     made = project_of(context).silence(target, duration, reason)
     length = format_duration(made.expires_at - made.created_at)
-    say_json(made) if as_json else say(f"{_silenced(made)} ({length}).")
+    say_result(as_json, made, f"{_silenced(made)} ({length}).")
 
 
 @commands.command(rich_help_panel=_PANEL)
 def unsilence(context: typer.Context, target: Target, as_json: Json = False) -> None:
     """End a silence early, and send what it held back."""
     project_of(context).unsilence(target)
-    say_json({"target": target}) if as_json else say(f"{target} is no longer silenced.")
+    say_result(as_json, {"target": target}, f"{target} is no longer silenced.")
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -118,12 +103,16 @@ def drill(
     else:
         _say_routes(report) if dry_run else _say_probes(report)
         _say_gaps(report)
-    for trouble in report.trouble:
-        complain(trouble)
+    complain(*report.trouble)
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _state(incident: "Incident", silences: Sequence["Silence"]) -> str:
+def _incident_row(each: "goldseam.Incident", silences: Sequence["goldseam.Silence"]) -> tuple[object, ...]:
+    state = _state(each, silences)
+    return each.incident_id, each.code, each.subject, each.owner or "nobody", ago(each.opened_at), state
+
+
+def _state(incident: "goldseam.Incident", silences: Sequence["goldseam.Silence"]) -> str:
     from goldseam.alerts.silences import is_silenced
 
     if incident.resolved_at:
@@ -137,41 +126,28 @@ def _state(incident: "Incident", silences: Sequence["Silence"]) -> str:
     return "open" if incident.announced_at else "open, nobody told yet"
 
 
-def _silenced(silence: "Silence") -> str:
-    name = f"Incident {silence.target}" if silence.target.isdecimal() else silence.target
-    return f"{name} is silenced until {silence.expires_at:%Y-%m-%d %H:%M %Z}"
+def _silenced(silence: "goldseam.Silence") -> str:
+    return f"{silence_subject(silence.target)} is silenced until {silence.expires_at:%Y-%m-%d %H:%M %Z}"
 
 
-def _say_routes(report: "DrillReport") -> None:
-    rows = [
-        (
-            each.load,
-            each.code,
-            each.owner,
-            "urgent" if each.urgent else "digest",
-            _destination(each.channels, each.problem),
-        )
-        for each in report.routes
-    ]
+def _say_routes(report: "goldseam.DrillReport") -> None:
+    rows = []
+    for route in report.routes:
+        destination = "NOBODY" if route.problem else ", ".join(route.channels)
+        rows.append((route.load, route.code, route.owner, "urgent" if route.urgent else "digest", destination))
     say_table(("load", "code", "owner", "as", "channel"), rows)
 
 
-def _destination(channels: Sequence[str], problem: str | None) -> str:
-    return "NOBODY" if problem else ", ".join(channels)
-
-
-def _say_probes(report: "DrillReport") -> None:
-    if not report.probes:
-        say("No alert was sent, because no route has a channel.")
-        return
+def _say_probes(report: "goldseam.DrillReport") -> None:
     rows = [
         ("OK" if each.reached else "FAILED", each.owner, each.channel, each.error or each.purpose)
         for each in report.probes
     ]
-    say_table(("result", "owner", "channel", "route of, or error"), rows)
+    header = ("result", "owner", "channel", "route of, or error")
+    say_table(header, rows, if_empty="No alert was sent, because no route has a channel.")
 
 
-def _say_gaps(report: "DrillReport") -> None:
+def _say_gaps(report: "goldseam.DrillReport") -> None:
     for problem in dict.fromkeys(route.problem for route in report.routes if route.problem):
         routes = [route for route in report.routes if route.problem == problem]
         named = listed(dict.fromkeys(route.code for route in routes), 3)

@@ -1,4 +1,4 @@
-"""Commands that set a project up and check its files."""
+"""The commands `demo`, `init`, `validate` and `schema`."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Json, goldseam_in, project_of
 from goldseam.cli.output import badge, say, say_json
@@ -54,10 +55,8 @@ def init(
     sample: Annotated[Path | None, typer.Option("--from", help="Draft a load and its contract from this file.")] = None,
 ) -> None:
     """Scaffold a project, or draft a load from a sample file."""
-    from goldseam.onboarding import scaffold
-
     folder = folder or Path(context.obj)
-    for path in scaffold.init(folder, sample):
+    for path in goldseam.init(folder, sample):
         say(("wrote ", "dim"), str(path))
     say("\nNext: ", (goldseam_in(str(folder), "run"), "bold"))
 
@@ -96,6 +95,4 @@ def schema(
     ] = None,
 ) -> None:
     """Print the JSON Schema of the YAML files, for editors."""
-    from goldseam.config.json_schema import json_schema
-
-    say_json(json_schema(kind))
+    say_json(goldseam.schema(kind))

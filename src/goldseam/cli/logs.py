@@ -1,4 +1,4 @@
-"""What goes to standard error: sentences, or with `--log-format json` one object on each line."""
+"""The log on standard error: sentences, or with `--log-format json` one object on each line."""
 
 import json
 import logging
@@ -16,13 +16,13 @@ class LogFormat(StrEnum):
     JSON = "json"
 
 
-class _Lines(logging.Handler):
+class _StderrHandler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.form = LogFormat.TEXT
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno < logging.WARNING and record.name.partition(".")[0] != _own.name:
+        if record.levelno < logging.WARNING and record.name.partition(".")[0] != _logger.name:
             return
         try:
             if self.form is LogFormat.JSON:
@@ -39,39 +39,39 @@ class _Lines(logging.Handler):
         return {**general, **getattr(record, "fields", {})}
 
 
-_lines = _Lines()
-_own = logging.getLogger("goldseam")
+_handler = _StderrHandler()
+_logger = logging.getLogger("goldseam")
 
 
 @contextmanager
 def logging_to_stderr() -> Iterator[None]:
-    level, last_resort, propagates = _own.level, logging.lastResort, _own.propagate
-    _own.addHandler(_lines)
-    _own.propagate = False
+    level, last_resort, propagates = _logger.level, logging.lastResort, _logger.propagate
+    _logger.addHandler(_handler)
+    _logger.propagate = False
     try:
         yield
     finally:
         if is_json():
             logging.captureWarnings(False)
-        for logger in (_own, logging.getLogger("py.warnings")):
-            logger.removeHandler(_lines)
-        _own.setLevel(level)
-        _own.propagate, logging.lastResort, _lines.form = propagates, last_resort, LogFormat.TEXT
+        for logger in (_logger, logging.getLogger("py.warnings")):
+            logger.removeHandler(_handler)
+        _logger.setLevel(level)
+        _logger.propagate, logging.lastResort, _handler.form = propagates, last_resort, LogFormat.TEXT
 
 
 def choose(form: LogFormat) -> None:
-    _lines.form = form
+    _handler.form = form
     if is_json():
-        _own.setLevel(logging.INFO)
+        _logger.setLevel(logging.INFO)
         # Of the libraries' records, just those that would have been printed: the rest may hold URLs.
-        logging.lastResort = _lines
+        logging.lastResort = _handler
         logging.captureWarnings(True)
-        logging.getLogger("py.warnings").addHandler(_lines)
+        logging.getLogger("py.warnings").addHandler(_handler)
 
 
 def is_json() -> bool:
-    return _lines.form is LogFormat.JSON
+    return _handler.form is LogFormat.JSON
 
 
 def log(level: int, message: str, **fields: object) -> None:
-    _own.log(level, "%s", message, extra={"fields": fields})
+    _logger.log(level, "%s", message, extra={"fields": fields})

@@ -1,4 +1,4 @@
-"""Commands that look after the lake."""
+"""The commands `maintain` and `adopt`."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -7,9 +7,10 @@ import typer
 
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
-from goldseam.cli.output import Count, badge, jsonable, say, say_json, say_table
+from goldseam.cli.output import Count, badge, say, say_json, say_table
 from goldseam.config.durations import format_duration
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance, Refusal
+from goldseam.reports.json_form import jsonable
 
 commands = typer.Typer()
 

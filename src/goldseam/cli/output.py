@@ -1,17 +1,17 @@
-"""Printing: colour on a terminal, plain when piped, and data always as text."""
+"""Terminal output: colour on a terminal, plain when piped, and data always as text."""
 
 import json
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 
 from goldseam.config.durations import format_duration
-from goldseam.reports.json_form import jsonable as jsonable
+from goldseam.reports.json_form import jsonable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -46,31 +46,39 @@ def say(*pieces: Piece) -> None:
     console().print(Text.assemble(*styled))
 
 
-def complain(message: str) -> None:
-    """On standard error, in the form that `--log-format` chose."""
-    logging.getLogger("goldseam").warning("%s", message)
+def complain(*messages: str) -> None:
+    """Prints warnings on standard error, in the form that `--log-format` chose."""
+    for message in messages:
+        logging.getLogger("goldseam").warning("%s", message)
 
 
 def badge(status: str | None, width: int = 0) -> Piece:
     return (status or "").ljust(width), _COLOURS.get(status or "", "dim")
 
 
-def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers stand to the right, and statuses have their colour."""
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, if_empty: str = "") -> None:
+    """Prints a table with its statuses in colour, or `if_empty` in place of one with no rows."""
     body = list(rows)
+    if if_empty and not body:
+        say(if_empty)
+        return
     cells = [["" if cell is None else printable(_LINE_END.sub(" ", str(cell))) for cell in row] for row in body]
-    widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-    numeric = [any(isinstance(row[at], Count | int | float | Decimal) for row in body) for at in range(len(header))]
+    head, *lines = aligned([header, *cells], body)
+    say(("".join(head), "bold"))
+    for line in lines:
+        say(*((text, _COLOURS.get(text.strip(), "")) for text in line))
 
-    def aligned(row: Sequence[str]) -> list[str]:
-        padded = [
-            text.rjust(w) if right else text.ljust(w) for text, w, right in zip(row, widths, numeric, strict=True)
-        ]
-        return [*(text + "  " for text in padded[:-1]), padded[-1].rstrip()]
 
-    say(("".join(aligned(header)), "bold"))
+def aligned(cells: Sequence[Sequence[str]], values: Sequence[Sequence[object]]) -> Iterator[list[str]]:
+    """Pads each row's cells into columns. A column with a number among its `values` stands to the right."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [
+        str.rjust if any(isinstance(row[at], int | float | Decimal) for row in values) else str.ljust
+        for at in range(len(widths))
+    ]
     for row in cells:
-        say(*((text, _COLOURS.get(text.strip(), "")) for text in aligned(row)))
+        *first, last = (pad(text, width) for pad, text, width in zip(pads, row, widths, strict=True))
+        yield [*(text + "  " for text in first), last.rstrip()]
 
 
 class Count(int):
@@ -84,3 +92,11 @@ def ago(moment: datetime | None, now: datetime | None = None) -> str:
 
 def say_json(document: object) -> None:
     print(json.dumps(jsonable(document), indent=2))
+
+
+def say_result(as_json: bool, document: object, sentence: str) -> None:
+    """Prints what a command did: the document with `--json`, and else the sentence."""
+    if as_json:
+        say_json(document)
+    else:
+        say(sentence)

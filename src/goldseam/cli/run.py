@@ -1,26 +1,23 @@
-"""Commands that start, repair and stop runs."""
+"""The commands that start, repair and stop runs, and how a run is shown as it goes."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Annotated
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, Reason, RunId, command_line, project_of
-from goldseam.cli.output import ago, badge, console, printable, say, say_json, say_table
+from goldseam.cli.output import ago, badge, console, printable, say, say_json, say_result, say_table
 from goldseam.codes.errors import LoadError
-
-if TYPE_CHECKING:
-    from goldseam.project import Project
-    from goldseam.runner.observers import Progress
-    from goldseam.runner.results import RunResult
-    from goldseam.state.task_runs import TaskRun
+from goldseam.reports.wording import is_run
 
 commands = typer.Typer()
 
-OnProgress = Callable[["Progress"], None]
+OnProgress = Callable[["goldseam.Progress"], None]
 Task = Annotated[
     str, typer.Argument(metavar="TASK", help="An entity, as LOAD.entity.", autocompletion=completion.entities)
 ]
@@ -28,8 +25,8 @@ Batch = Annotated[str, typer.Option("--batch", help="The batch's id, which for a
 NoRetry = Annotated[bool, typer.Option("--no-retry", help="Show the first error at once.")]
 
 
-def _project_to_run(context: typer.Context, *, deployed: bool = False) -> "Project":
-    """Imports are most of a small run, so the first worker does its own while this process opens the project."""
+def _project_to_run(context: typer.Context, *, deployed: bool = False) -> "goldseam.Project":
+    """Opens the project while the first worker starts, since imports are most of a small run."""
     from goldseam.runner.workers.pool import WorkerPool
 
     workers = WorkerPool()
@@ -66,19 +63,8 @@ def run(
 ) -> None:
     """Run loads, entities, models or a job; everything by default."""
     project = _project_to_run(context, deployed=deployed)
-    follow(
-        context,
-        as_json,
-        lambda progress: project.run(
-            *targets or (),
-            date=date,
-            through=through,
-            entities_filter=entities,
-            no_retry=no_retry,
-            force=force,
-            progress=progress,
-        ),
-    )
+    start = partial(project.run, *targets or (), date=date, through=through, entities_filter=entities)
+    _follow(context, as_json, lambda progress: start(no_retry=no_retry, force=force, progress=progress))
 
 
 @commands.command(rich_help_panel="Recover")
@@ -88,15 +74,15 @@ def repair(
     """Rerun only what did not succeed and what depends on it: same run, same dates, current config."""
     project = _project_to_run(context, deployed=deployed)
 
-    def start(progress: OnProgress | None) -> "RunResult":
-        if progress and _is_whole(project, run_id):
+    def start(progress: OnProgress | None) -> "goldseam.RunResult":
+        if progress and _has_no_failure(project, run_id):
             say("No task failed, so nothing is left to repair.")
         return project.repair(run_id, no_retry=no_retry, progress=progress)
 
-    follow(context, as_json, start)
+    _follow(context, as_json, start)
 
 
-def _is_whole(project: "Project", run_id: str) -> bool:
+def _has_no_failure(project: "goldseam.Project", run_id: str) -> bool:
     # A store that is out of reach is the repair's own result.
     with suppress(LoadError):
         result = project.show(run_id)
@@ -108,14 +94,14 @@ def _is_whole(project: "Project", run_id: str) -> bool:
 def cancel(context: typer.Context, run_id: RunId, as_json: Json = False) -> None:
     """Stop a run cleanly, wherever it runs."""
     stopping = project_of(context).cancel(run_id)
-    say_json({"run_id": stopping}) if as_json else say(f"The run {stopping} has been asked to stop.")
+    say_result(as_json, {"run_id": stopping}, f"The run {stopping} has been asked to stop.")
 
 
 @commands.command(rich_help_panel="Recover")
 def replay(context: typer.Context, task: Task, batch: Batch, deployed: Deployed = False, as_json: Json = False) -> None:
     """Check a batch again from bronze, and refresh the models downstream."""
     project = _project_to_run(context, deployed=deployed)
-    follow(context, as_json, lambda progress: project.replay(task, batch, progress=progress))
+    _follow(context, as_json, lambda progress: project.replay(task, batch, progress=progress))
 
 
 @commands.command(rich_help_panel="Recover")
@@ -124,7 +110,7 @@ def dismiss(
 ) -> None:
     """Give up a failed batch, and take those that waited behind it."""
     project = _project_to_run(context, deployed=deployed)
-    follow(context, as_json, lambda progress: project.dismiss(task, batch, reason, progress=progress))
+    _follow(context, as_json, lambda progress: project.dismiss(task, batch, reason, progress=progress))
 
 
 @commands.command(rich_help_panel="Recover")
@@ -137,7 +123,7 @@ def rebuild(
 ) -> None:
     """Rewrite bronze in the declared layout, or silver from the accepted deliveries; models follow."""
     project = _project_to_run(context, deployed=deployed)
-    follow(context, as_json, lambda progress: project.rebuild(table, force=force, progress=progress))
+    _follow(context, as_json, lambda progress: project.rebuild(table, force=force, progress=progress))
 
 
 @commands.command("reset-cursor", rich_help_panel="Recover")
@@ -149,10 +135,7 @@ def reset_cursor(
 ) -> None:
     """Make the next run read an incremental source again."""
     project_of(context).reset_cursor(task, to)
-    if as_json:
-        say_json({"task": task, "cursor": to})
-    else:
-        say(f"The next run of {task} reads from {to or 'the start'}.")
+    say_result(as_json, {"task": task, "cursor": to}, f"The next run of {task} reads from {to or 'the start'}.")
 
 
 @commands.command(rich_help_panel="Recover")
@@ -161,18 +144,16 @@ def locks(context: typer.Context, as_json: Json = False) -> None:
     held = project_of(context).locks()
     if as_json:
         say_json(held)
-    elif not held:
-        say("No lock is held.")
-    else:
-        lives = {True: "alive", False: "dead", None: "unknown"}
-        rows = [(each.lock, each.lock.process, lives[each.alive]) for each in held]
-        say_table(
-            ("target", "run", "host", "pid", "taken", "holder"),
-            [(lock.target, lock.holder, on.host, on.pid, ago(lock.acquired_at), alive) for lock, on, alive in rows],
-        )
-        for each in held:
-            if each.alive is False:
-                say("To release it: ", command_line(context, each.unlock_command))
+        return
+    lives = {True: "alive", False: "dead", None: "unknown"}
+    rows = [
+        (lock.target, lock.holder, lock.process.host, lock.process.pid, ago(lock.acquired_at), lives[alive])
+        for lock, alive in ((each.lock, each.alive) for each in held)
+    ]
+    say_table(("target", "run", "host", "pid", "taken", "holder"), rows, if_empty="No lock is held.")
+    for each in held:
+        if each.alive is False:
+            say("To release it: ", command_line(context, each.unlock_command))
 
 
 @commands.command(rich_help_panel="Recover")
@@ -186,17 +167,14 @@ def unlock(
 ) -> None:
     """Release a load's or a model's lock."""
     released = project_of(context).unlock(target, run_id, reason, force=force)
-    if as_json:
-        say_json(released)
-    else:
-        say(f"The lock of {released.lock.target} is released.")
-        if run_id[0].isdigit():
-            from goldseam.state.runs import run_id_of
+    say_result(as_json, released, f"The lock of {released.lock.target} is released.")
+    if is_run(run_id) and not as_json:
+        from goldseam.state.runs import run_id_of
 
-            say("Next: ", command_line(context, f"goldseam repair {run_id_of(run_id)}"))
+        say("Next: ", command_line(context, f"goldseam repair {run_id_of(run_id)}"))
 
 
-def say_task(task: "TaskRun") -> None:
+def say_task(task: "goldseam.TaskRun") -> None:
     is_notable = task.status in ("WARN", "FAILED")
     details = [task.batch_id, task.code if is_notable else None, f"owner: {task.owner}" if task.owner else None]
     details.append(f"{task.attempts} attempts" if task.attempts > 1 else None)
@@ -208,7 +186,7 @@ def say_task(task: "TaskRun") -> None:
         say(*head, (f"  {task.message}", "dim"))
 
 
-def say_verdict(context: typer.Context, result: "RunResult") -> None:
+def say_verdict(context: typer.Context, result: "goldseam.RunResult") -> None:
     code = "" if result.code in (None, "NONE") else f"  {result.code}"
     say(f"\nRun {result.run_id}: ", badge(result.status or "running"), code)
     if not any(task.failed or task.status == "WARN" for task in result.tasks) and (code or not result.tasks):
@@ -219,16 +197,13 @@ def say_verdict(context: typer.Context, result: "RunResult") -> None:
         say("Rejects: ", command_line(context, f"goldseam quarantine {warned.table_name} --batch {warned.batch_id}"))
 
 
-def follow(context: typer.Context, as_json: bool, start: Callable[[OnProgress | None], "RunResult"]) -> None:
+def _follow(context: typer.Context, as_json: bool, start: Callable[[OnProgress | None], "goldseam.RunResult"]) -> None:
     """Shows a run to its end, and exits 1 if it failed."""
     from goldseam.runner.results import Interrupted
 
     try:
-        if as_json:
-            result = start(None)
-        else:
-            with _live() as show:
-                result = start(show)
+        with nullcontext() if as_json else _live_progress() as show:
+            result = start(show)
     except Interrupted as interrupt:
         result = interrupt.result
     say_json(result) if as_json else say_verdict(context, result)
@@ -236,7 +211,7 @@ def follow(context: typer.Context, as_json: bool, start: Callable[[OnProgress | 
 
 
 @contextmanager
-def _live() -> Iterator[OnProgress]:
+def _live_progress() -> Iterator[OnProgress]:
     if not sys.stdout.isatty():
         yield _say_progress
         return
@@ -247,7 +222,7 @@ def _live() -> Iterator[OnProgress]:
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
     with Bars(*columns, console=console(), transient=True, redirect_stdout=False) as bars:
 
-        def show(progress: "Progress") -> None:
+        def show(progress: "goldseam.Progress") -> None:
             task = progress.task
             if progress.doing:
                 label = f"[{progress.ended}/{progress.total}] {task.task} {task.batch_id or ''}: {progress.doing}"
@@ -261,7 +236,7 @@ def _live() -> Iterator[OnProgress]:
         yield show
 
 
-def _say_progress(progress: "Progress") -> None:
+def _say_progress(progress: "goldseam.Progress") -> None:
     if progress.note:
         say(badge("note", 6), f"  {progress.task.task}  {progress.note}")
     elif not progress.doing:

@@ -1,18 +1,17 @@
-"""`serve`."""
+"""The command `serve`."""
 
 import logging
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import logs
 from goldseam.cli.context import Deployed, project_of
 from goldseam.cli.output import badge, complain, say
-
-if TYPE_CHECKING:
-    from goldseam.scheduler.decisions import TickReport
 
 commands = typer.Typer()
 
@@ -46,31 +45,21 @@ def serve(
     else:
         say("The console is at ", (server.url, "bold"), f" and the scheduler is {scheduler}. Ctrl-C stops it.")
     sys.stdout.flush()
-    server.serve(scheduler=not no_scheduler, on_tick=_TickLog())
+    server.serve(scheduler=not no_scheduler, on_tick=partial(_log_tick, set()))
 
 
-def _say_runs(report: "TickReport") -> None:
-    at = (f"{report.at:%Y-%m-%d %H:%M:%S %Z}  ", "dim")
-    for decision in report.started:
-        say(at, "Started ", (decision.target, "bold"), f": {decision.reason}")
-    for run in report.runs:
-        say(at, badge(run.status), f"  {run.run_id}  {run.message}")
-
-
-class _TickLog:
-    """A line for each run, and for each trouble when it begins."""
-
-    def __init__(self) -> None:
-        self._troubles: list[str] = []
-
-    def __call__(self, report: "TickReport") -> None:
-        if logs.is_json():
-            for decision in report.started:
-                logs.log(logging.INFO, decision.reason, event="scheduled", target=decision.target)
-        else:
-            _say_runs(report)
-        for trouble in report.trouble:
-            if trouble not in self._troubles:
-                complain(trouble)
-        self._troubles = list(report.trouble)
-        sys.stdout.flush()
+def _log_tick(known_trouble: set[str], report: "goldseam.TickReport") -> None:
+    """Prints a line for each run, and for each trouble that the tick before did not have."""
+    if logs.is_json():
+        for decision in report.started:
+            logs.log(logging.INFO, decision.reason, event="scheduled", target=decision.target)
+    else:
+        at = (f"{report.at:%Y-%m-%d %H:%M:%S %Z}  ", "dim")
+        for decision in report.started:
+            say(at, "Started ", (decision.target, "bold"), f": {decision.reason}")
+        for run in report.runs:
+            say(at, badge(run.status), f"  {run.run_id}  {run.message}")
+    complain(*(trouble for trouble in report.trouble if trouble not in known_trouble))
+    known_trouble.clear()
+    known_trouble.update(report.trouble)
+    sys.stdout.flush()

@@ -1,27 +1,26 @@
-"""Commands that only look."""
+"""The commands `runs`, `show`, `sql`, `quarantine` and `runbook`."""
 
 import csv
 import json
 import sys
-from collections.abc import Iterator
-from decimal import Decimal
 from enum import StrEnum
 from itertools import islice
+from numbers import Number
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Json, RunId, project_of
-from goldseam.cli.output import Count, complain, console, jsonable, printable, say, say_json, say_table
+from goldseam.cli.output import Count, complain, console, printable, say, say_json, say_table
 from goldseam.cli.run import say_task, say_verdict
 from goldseam.codes.errors import UsageError
+from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config.durations import format_duration
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from goldseam.reports.json_form import jsonable, python_rows
 
 commands = typer.Typer()
 
@@ -47,20 +46,15 @@ def runs(
     if as_json:
         say_json([{name: getattr(run, name) for name in (*_RUN_FIELDS, "config_hash", "git_commit")} for run in found])
         return
-    rows = [
-        (
-            run.run_id,
-            run.status or "running",
-            "" if run.code == "NONE" else run.code,
-            f"{run.started_at:%Y-%m-%d %H:%M}",
-            run.ended_at and format_duration(run.ended_at - run.started_at),
-            f"{run.action} {run.targets}" + (", repaired" if run.repairs else ""),
-        )
-        for run in found
-    ]
-    say_table(("run", "status", "code", "started (UTC)", "took", "what"), rows) if rows else say(
-        "There is no such run yet."
-    )
+    header = ("run", "status", "code", "started (UTC)", "took", "what")
+    say_table(header, map(_run_row, found), if_empty="There is no such run yet.")
+
+
+def _run_row(run: "goldseam.Run") -> tuple[object, ...]:
+    code = "" if run.code == Code.NONE else run.code
+    took = run.ended_at and format_duration(run.ended_at - run.started_at)
+    what = f"{run.action} {run.targets}" + (", repaired" if run.repairs else "")
+    return run.run_id, run.status or "running", code, f"{run.started_at:%Y-%m-%d %H:%M}", took, what
 
 
 @commands.command(rich_help_panel="Look")
@@ -95,7 +89,7 @@ def sql(
 ) -> None:
     """Query bronze, silver, quarantine, audit, gold and control, read-only."""
     with project_of(context).sql_batches(sys.stdin.read() if query == "-" else query) as batches:
-        names, rows = batches.schema.names, _rows(batches)
+        names, rows = batches.schema.names, python_rows(batches)
         if as_json or form is Format.JSON:
             # Nothing is printed until the query has ended, so that an error never follows half a document.
             lines = [json.dumps(dict(zip(names, jsonable(row), strict=True))) for row in rows]
@@ -105,43 +99,10 @@ def sql(
             writer.writerow(names)
             writer.writerows([_cell(value) for value in jsonable(row)] for row in rows)
         else:
-            say_table(
-                names,
-                ([v if hasattr(v, "real") else _cell(jsonable(v)) for v in row] for row in islice(rows, _TABLE_ROWS)),
-            )
+            shown = islice(rows, _TABLE_ROWS)
+            say_table(names, ([v if isinstance(v, Number) else _cell(jsonable(v)) for v in row] for row in shown))
             if next(rows, None) is not None:
                 complain(f"Only the first {_TABLE_ROWS:,} rows are shown. For all of them, use --format csv or json.")
-
-
-def _rows(batches: "pa.RecordBatchReader") -> Iterator[tuple[Any, ...]]:
-    for batch in batches:
-        yield from zip(*map(_values, batch.columns, batches.schema), strict=True)
-
-
-def _values(column: "pa.Array", field: "pa.Field") -> list[Any]:
-    import pyarrow as pa
-
-    from goldseam.catalog.catalog import WHOLE
-
-    if field.metadata == WHOLE:
-        return [None if value is None else int(value) for value in column.to_pylist()]
-    if field.type == pa.float32():
-        # Widened as it is, 0.1 would be shown as 0.10000000149011612.
-        column = column.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_interval(field.type):
-        return [span and _iso_duration(*span) for span in column.to_pylist()]
-    try:
-        return list(column.to_pylist())
-    except (OverflowError, ValueError):
-        # Python's dates end at the year 9999, and its times at microseconds.
-        from goldseam.formats.values.text import exact_text
-
-        return list(exact_text(column).to_pylist())
-
-
-def _iso_duration(months: int, days: int, nanoseconds: int) -> str:
-    seconds = Decimal(nanoseconds).scaleb(-9).normalize()
-    return f"P{f'{months}M' if months else ''}{days}D{f'T{seconds:f}S' if nanoseconds else ''}"
 
 
 def _cell(value: object) -> object:
@@ -189,15 +150,12 @@ def runbook(
     """Show a code's runbook: what it means, whose it is, what to check and how to recover."""
     runbooks = _runbooks(context)
     pages = [runbooks.get(each) for each in ([code] if code else runbooks.codes)]
+    rows = [(page.code, runbooks.spec(page.code).role, page.meaning, page.page) for page in pages]
     if as_json:
-        entries = [
-            {"code": p.code, "role": runbooks.spec(p.code).role, "meaning": p.meaning, "page": p.page} for p in pages
-        ]
+        entries = [dict(zip(("code", "role", "meaning", "page"), row, strict=True)) for row in rows]
         say_json(entries[0] if code else entries)
     elif not code:
-        say_table(
-            ("code", "role", "meaning"), [(page.code, runbooks.spec(page.code).role, page.meaning) for page in pages]
-        )
+        say_table(("code", "role", "meaning"), [row[:3] for row in rows])
     elif sys.stdout.isatty():
         from rich.markdown import Markdown
 
@@ -207,7 +165,7 @@ def runbook(
 
 
 def _runbooks(context: typer.Context) -> Runbooks:
-    """The built-in pages can be read anywhere, also beside a broken config."""
+    """Returns the project's runbooks, or the built-in ones where there is no project or its config is broken."""
     from goldseam.project import workspace_of
 
     try:

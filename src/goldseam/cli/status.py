@@ -1,16 +1,11 @@
-"""`status`: what is broken now, since when, and whose it is."""
-
-from typing import TYPE_CHECKING
+"""The command `status`: what is broken now, since when, and whose it is."""
 
 import typer
 
+import goldseam
 from goldseam.cli.context import Json, command_line, project_of
 from goldseam.cli.output import Count, ago, badge, say, say_json, say_table
 from goldseam.codes.phrases import listed
-
-if TYPE_CHECKING:
-    from goldseam.reports.status import ProjectStatus, TableStatus
-    from goldseam.state.incidents import Incident
 
 commands = typer.Typer()
 
@@ -41,7 +36,7 @@ def status(context: typer.Context, as_json: Json = False) -> None:
         say_table(("table", "status", "batch", "rows", "last success", ""), rows)
 
 
-def _say_what_is_broken(context: typer.Context, found: "ProjectStatus") -> None:
+def _say_what_is_broken(context: typer.Context, found: "goldseam.ProjectStatus") -> None:
     for incident in found.incidents:
         _say_incident(context, incident, found)
     covered = {task for incident in found.incidents for task in incident.tasks}
@@ -66,7 +61,7 @@ def _say_what_is_broken(context: typer.Context, found: "ProjectStatus") -> None:
         say((found.scheduler.message, "dim"))
 
 
-def _say_incident(context: typer.Context, incident: "Incident", found: "ProjectStatus") -> None:
+def _say_incident(context: typer.Context, incident: "goldseam.Incident", found: "goldseam.ProjectStatus") -> None:
     has_failed = any(table.task in incident.tasks and table.code == incident.code for table in found.broken)
     details = [
         incident.code,
@@ -86,7 +81,7 @@ def _say_incident(context: typer.Context, incident: "Incident", found: "ProjectS
         say("  Next: ", command_line(context, incident.next_command))
 
 
-def _remarks(table: "TableStatus") -> list[str]:
+def _remarks(table: "goldseam.TableStatus") -> list[str]:
     remarks = [
         f"[{table.endorsement}]" if table.endorsement else None,
         table.code if table.code != "NONE" else None,

@@ -1,20 +1,16 @@
-"""Commands for unattended operation."""
+"""The commands `tick`, `monitor` and `backtest`."""
 
 import signal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import goldseam
 from goldseam.cli.context import Deployed, Json, command_line, project_of
 from goldseam.cli.output import Count, badge, complain, say, say_json, say_table
 from goldseam.cli.run import say_task
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from goldseam.alerts.incidents.lifecycle import Finding
-    from goldseam.scheduler.decisions import TickReport
 
 commands = typer.Typer()
 
@@ -49,8 +45,7 @@ def tick(
         _say_decisions(report)
     else:
         _say_tick(context, report)
-    for trouble in report.trouble:
-        complain(trouble)
+    complain(*report.trouble)
     raise typer.Exit(1 if report.failed else 0)
 
 
@@ -61,13 +56,12 @@ def monitor(context: typer.Context, at: At = None, deployed: Deployed = False, a
     if as_json:
         say_json(found)
     else:
-        rows = [(each.feed.table, "time", each.state, each.message) for each in found.timeliness]
-        rows += [(each.feed.table, "volume", each.state, each.message) for each in found.volumes]  # type: ignore[misc]
+        rows = [(each.feed.table, "time", str(each.state), each.message) for each in found.timeliness]
+        rows += [(each.feed.table, "volume", each.state, each.message) for each in found.volumes]
         say_table(("table", "check", "state", ""), sorted(rows, key=lambda row: row[0]))
         say()
         _say_findings(found.findings) if found.findings else say("Nothing new is late or unusual.")
-    for trouble in found.trouble:
-        complain(trouble)
+    complain(*found.trouble)
     raise typer.Exit(1 if found.findings else 0)
 
 
@@ -76,9 +70,7 @@ def backtest(
     file: Annotated[Path, typer.Argument(help="A CSV file with the columns date and rows.")], as_json: Json = False
 ) -> None:
     """Show which days of a series the volume monitor would have flagged, each judged from earlier days only."""
-    from goldseam.monitors.backtest import backtest_file
-
-    days = backtest_file(file)
+    days = goldseam.backtest(file)
     if as_json:
         say_json(days)
         return
@@ -95,13 +87,13 @@ def backtest(
     say(f"{judged:,} of {len(days):,} days were judged: {shares}.")
 
 
-def _say_decisions(report: "TickReport") -> None:
+def _say_decisions(report: "goldseam.TickReport") -> None:
     ordered = sorted(report.decisions, key=lambda each: not each.runs)
     rows = [("run" if each.runs else "-", each.kind, each.target, each.reason) for each in ordered]
-    say_table(("", "kind", "target", "why"), rows) if rows else say("The project has no loads, models or jobs.")
+    say_table(("", "kind", "target", "why"), rows, if_empty="The project has no loads, models or jobs.")
 
 
-def _say_tick(context: typer.Context, report: "TickReport") -> None:
+def _say_tick(context: typer.Context, report: "goldseam.TickReport") -> None:
     for decision in report.started:
         say("Started ", (decision.target, "bold"), f": {decision.reason}")
     for run in report.runs:
@@ -115,6 +107,6 @@ def _say_tick(context: typer.Context, report: "TickReport") -> None:
     _say_findings(report.findings)
 
 
-def _say_findings(findings: "Sequence[Finding]") -> None:
+def _say_findings(findings: Sequence["goldseam.Finding"]) -> None:
     for finding in findings:
         say((finding.code, "yellow"), "  ", (finding.subject, "bold"), f"\n  {finding.message}")

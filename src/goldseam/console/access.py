@@ -1,4 +1,4 @@
-"""Who may use the console: its host names, tokens and their rate limit, sessions, and proof that a form is its own."""
+"""The console's access control: host names, tokens and their rate limit, sessions, and forgery checks."""
 
 import hashlib
 import hmac
@@ -8,6 +8,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -22,6 +23,8 @@ from goldseam.workspace import current_user
 T = TypeVar("T")
 V = TypeVar("V")
 
+SESSION_COOKIE = "goldseam_session"
+SESSION_LIFE = timedelta(days=30)
 MOST_GUESSES = 10
 WINDOW = timedelta(minutes=10)
 
@@ -34,8 +37,8 @@ class TooManyGuessesError(Exception):
         super().__init__(f"No token from your address is checked for the next {math.ceil(self.seconds / 60)}m.")
 
 
-class Guesses:
-    """Only different tokens count, so a program that keeps sending an old one shuts nobody out."""
+class GuessLimit:
+    """A limit on wrong tokens for each address. Only different ones count, so resending an old one is harmless."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -45,26 +48,26 @@ class Guesses:
     def check(
         self, address: str, offered: str, now: datetime, verify: Callable[[], T | None], *, is_session: bool = False
     ) -> T | None:
-        """What `verify` finds. Past the limit it is not asked, since an answer is all that a guesser needs.
+        """Returns what `verify` finds, and raises `TooManyGuessesError` instead of asking it once past the limit.
 
         A session is signed with its token, so forging one is a guess too. One that has been let in before goes on
         working: a stranger behind the same proxy must not be able to sign anybody out.
         """
-        place, digest = _network_of(address), hashlib.sha256(offered.encode(errors="backslashreplace")).digest()
+        place, digest = _network_of(address), hashlib.sha256(_bytes(offered)).digest()
         with self._lock:
             wrong = {each: at for each, at in self._wrong.get(place, {}).items() if abs(now - at) < WINDOW}
             if len(wrong) >= MOST_GUESSES and not (is_session and digest in self._sessions):
                 raise TooManyGuessesError(min(wrong.values()) + WINDOW - now)
             found = verify()
             if found is None:
-                _keep(self._wrong, place, {digest: now} | wrong)
+                _remember(self._wrong, place, {digest: now} | wrong)
             elif is_session:
-                _keep(self._sessions, digest, None)
+                _remember(self._sessions, digest, None)
             return found
 
 
-def _keep(kept: dict[T, V], key: T, value: V) -> None:
-    """The one that was used longest ago makes room."""
+def _remember(kept: dict[T, V], key: T, value: V) -> None:
+    """Stores a value in a bounded dict, from which the least recently used goes first."""
     kept.pop(key, None)
     kept[key] = value
     if len(kept) > _MOST_KEPT:
@@ -72,16 +75,12 @@ def _keep(kept: dict[T, V], key: T, value: V) -> None:
 
 
 def _network_of(address: str) -> str:
-    """One IPv6 subscriber has a whole /64 to choose from."""
+    """Returns an IPv4 address as it is, and an IPv6 address's /64, all of which one subscriber has."""
     try:
         parsed = ipaddress.IPv6Address(address)
     except ValueError:
         return address
     return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
-
-
-SESSION_COOKIE = "goldseam_session"
-SESSION_LIFE = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -94,13 +93,13 @@ class User:
 
 
 class AccessControl:
-    """Without tokens the console is for this machine's own user, on loopback. With them, everybody needs one."""
+    """The rules for who may use the console. Without tokens it is open, on loopback only; with them, all need one."""
 
     def __init__(self, config: ProjectConfig, bound_to: str, before: "AccessControl | None" = None) -> None:
         declared = config.settings.console_tokens
-        self._bound_to = bound_to
+        self.bound_to = bound_to
         self._secret: bytes = before._secret if before else secrets.token_bytes(32)
-        self._guesses: Guesses = before._guesses if before else Guesses()
+        self._guesses: GuessLimit = before._guesses if before else GuessLimit()
         self._public = urlsplit(config.settings.console_url or "")
         self._unset = config.unset_under("console_tokens")
         # A variable that is not set stays in the config as written, where anybody could read it.
@@ -111,42 +110,38 @@ class AccessControl:
         }
         self.is_open = not declared and is_loopback(bound_to)
 
-    def updated(self, config: ProjectConfig) -> "AccessControl":
-        return AccessControl(config, self._bound_to, self)
-
-    def require_a_way_in(self) -> None:
+    def require_usable_token(self) -> None:
         if self.is_open or self.tokens:
             return
         if self._unset:
             raise UsageError(f"No console token can be used: set {', '.join(self._unset)} in the environment or .env.")
         raise UsageError(
-            f"The console needs a token that is not blank to listen on {self._bound_to or 'every address'}. "
+            f"The console needs a token that is not blank to listen on {self.bound_to or 'every address'}. "
             'Add to goldseam.yml: console_tokens: {on-call: {token: "${ON_CALL_TOKEN}", access: operate}}'
         )
 
     def answers_to(self, host_header: str) -> bool:
-        """A name that is not ours may be another site's, pointed at this address to read the console."""
+        """Tells whether a host name is the console's. Another site could point its own here to read the pages."""
         name = _host_name(host_header)
         if self.is_open or not name:
             return is_loopback(name)
-        own = {self._bound_to.lower(), socket.gethostname().lower(), self._public.hostname}
-        return is_loopback(name) or name in own or _address(name) is not None
+        own = {self.bound_to.lower(), socket.gethostname().lower(), self._public.hostname}
+        return is_loopback(name) or name in own or _is_ip_address(name)
 
     def is_https(self, host_header: str) -> bool:
-        """Behind a proxy that ends TLS, only `console_url` tells."""
+        """Tells whether `console_url` says that this host is HTTPS, as it is behind a proxy that ends TLS."""
         return self._public.scheme == "https" and self._public.hostname == _host_name(host_header)
 
-    def comes_from_here(self, headers: Mapping[str, str]) -> bool:
+    def is_same_origin(self, headers: Mapping[str, str]) -> bool:
         if (site := headers.get("sec-fetch-site")) is not None:
             return site in ("same-origin", "none")
         if (origin := headers.get("origin")) is None:
             return True
-        return origin.partition("://")[2].lower() in {headers.get("host", "").lower(), self._public.netloc.lower()} - {
-            ""
-        }
+        hosts = [host.lower() for host in (headers.get("host"), self._public.netloc) if host]
+        return any(origin.lower() in (f"http://{host}", f"https://{host}") for host in hosts)
 
     def user(self, address: str, authorization: str | None, session: str | None, now: datetime) -> User | None:
-        """Like `holder_of`, it raises `TooManyGuessesError`."""
+        """Returns the user of a bearer token or a session, if it is valid. Raises `TooManyGuessesError`."""
         if self.is_open:
             return User(current_user(), True, self.anonymous_form_token)
         scheme, _, offered = (authorization or "").partition(" ")
@@ -166,7 +161,7 @@ class AccessControl:
         return self._guesses.check(address, offered, now, lambda: next(holders, None))
 
     def new_session(self, name: str, now: datetime) -> str:
-        """Signed with the token itself, so it outlives a restart and ends when the token is changed or removed."""
+        """Returns a session signed with the token, so that it outlives a restart and ends when the token changes."""
         claim = f"{int((now + SESSION_LIFE).timestamp())}.{secrets.token_hex(16)}"
         return f"{claim}.{self._signed(name, f'session {claim}')}"
 
@@ -187,15 +182,14 @@ class AccessControl:
 
 
 def is_same(offered: str, secret: str) -> bool:
-    """Digests are compared, so the time taken tells neither the secret's content nor its length."""
+    """Compares by digests, so that the time taken tells neither the secret's content nor its length."""
     return hmac.compare_digest(hashlib.sha256(_bytes(offered)).digest(), hashlib.sha256(_bytes(secret)).digest())
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
+def _is_ip_address(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) is not None
+    return False
 
 
 def _host_name(header: str) -> str:

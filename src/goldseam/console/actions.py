@@ -1,11 +1,9 @@
-"""What an operator can do. Each calls the project as the command line does, and returns the page to go to."""
+"""The console's actions. Each calls the project as the command line does, and returns the page to go to."""
 
-from collections.abc import Callable
-
+from goldseam.console.background import StartRun
 from goldseam.console.request import ConsoleRequest
 from goldseam.console.wording import address
-from goldseam.runner.observers import Progress
-from goldseam.runner.results import RunResult
+from goldseam.reports.wording import is_incident
 
 
 def run(request: ConsoleRequest) -> str:
@@ -35,12 +33,12 @@ def silence(request: ConsoleRequest) -> str:
     made = request.project.silence(
         request.required("target"), request.required("for"), request.text("reason"), by=request.by
     )
-    return address("incidents", made.target) if made.target.isdecimal() else "/incidents#silences"
+    return address("incidents", made.target) if is_incident(made.target) else "/incidents#silences"
 
 
 def unsilence(request: ConsoleRequest) -> str:
     request.project.unsilence(target := request.required("target"), by=request.by)
-    return address("incidents", target) if target.isdecimal() else "/incidents"
+    return address("incidents", target) if is_incident(target) else "/incidents"
 
 
 def unlock(request: ConsoleRequest) -> str:
@@ -49,7 +47,7 @@ def unlock(request: ConsoleRequest) -> str:
     return "/locks"
 
 
-def _follow(request: ConsoleRequest, start: Callable[[Callable[[Progress], None]], RunResult]) -> str:
+def _follow(request: ConsoleRequest, start: StartRun) -> str:
     run_id = request.background.start(start)
     return address("runs", run_id) if run_id else "/runs"
 

@@ -1,15 +1,13 @@
-"""A request's path and query as a call of the project. Pages and the JSON API share these."""
+"""The console's JSON API. Its functions turn a query string into a call of the project, for the pages too."""
 
 from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
 from goldseam.console.request import ConsoleRequest
-from goldseam.reports.incidents import IncidentReport
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.paging import Page
 from goldseam.reports.runs import RunReport
 from goldseam.reports.status import Overview
-from goldseam.reports.table import TableReport
 from goldseam.state.incidents import Incident
 from goldseam.state.runs import Run
 
@@ -27,20 +25,12 @@ def run(request: ConsoleRequest) -> RunReport:
     return request.project.run_report(request.named, page=request.page(), event_page=request.page("events"))
 
 
-def table(request: ConsoleRequest) -> TableReport:
-    return request.project.table_report(request.named)
-
-
 def open_incidents(request: ConsoleRequest) -> list[Incident]:
     return request.project.incidents(owner=request.text("owner") or None)
 
 
 def resolved(request: ConsoleRequest) -> Page[Incident]:
     return request.project.incident_history(owner=request.text("owner"), page=request.page())
-
-
-def incident(request: ConsoleRequest) -> IncidentReport:
-    return request.project.incident_report(request.named)
 
 
 def runbooks(request: ConsoleRequest) -> list[Runbook]:
@@ -51,7 +41,7 @@ def on_call(request: ConsoleRequest) -> OnCallReport:
     return request.project.on_call_report(request.day("from"), request.day("to"))
 
 
-def _page(runbook: Runbook) -> dict[str, object]:
+def _runbook_json(runbook: Runbook) -> dict[str, object]:
     return {"code": runbook.code, "meaning": runbook.meaning, "role": runbook.role, "markdown": runbook.page}
 
 
@@ -62,17 +52,17 @@ API: dict[str, Callable[[ConsoleRequest], object]] = {
     "runs/{name}": lambda request: request.project.show(request.named),
     "runs/{name}/report": run,
     "runs/{name}/diagnosis": lambda request: request.project.diagnose(request.named),
-    "tables/{name}": table,
+    "tables/{name}": lambda request: request.project.table_report(request.named),
     "tables/{name}/volume": lambda request: request.project.volume_series(request.named),
     "tables/{name}/rejects": lambda request: request.project.quarantine(request.named, request.text("batch") or None),
     "tables/{name}/date-fixes": lambda request: request.project.date_fixes(request.named, request.page()),
     "incidents": open_incidents,
     "incidents/resolved": resolved,
-    "incidents/{name}": incident,
+    "incidents/{name}": lambda request: request.project.incident_report(request.named),
     "incidents/{name}/diagnosis": lambda request: request.project.diagnose_incident(request.named),
     "silences": lambda request: request.project.silences(),
-    "runbooks": lambda request: list(map(_page, runbooks(request))),
-    "runbooks/{name}": lambda request: _page(request.project.runbook(request.named)),
+    "runbooks": lambda request: list(map(_runbook_json, runbooks(request))),
+    "runbooks/{name}": lambda request: _runbook_json(request.project.runbook(request.named)),
     "owners": lambda request: request.project.ownership(),
     "locks": lambda request: request.project.locks(),
     "schedule": lambda request: request.project.schedule(),

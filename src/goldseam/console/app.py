@@ -3,7 +3,7 @@
 import json
 import logging
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from enum import Enum, auto
@@ -22,7 +22,7 @@ from goldseam.console import metrics, sign_in
 from goldseam.console.access import SESSION_COOKIE, AccessControl, TooManyGuessesError, is_same
 from goldseam.console.actions import ACTIONS
 from goldseam.console.api import API
-from goldseam.console.background import Background, Caches
+from goldseam.console.background import Background
 from goldseam.console.pages import PAGES
 from goldseam.console.rendering import ASSETS, asset, render
 from goldseam.console.request import BadFieldError, ConsoleRequest
@@ -53,35 +53,29 @@ class Needs(Enum):
 
 class Console:
     def __init__(self, project: Project, host: str = "127.0.0.1") -> None:
-        """`host` is the address that it will listen on. Anywhere but on loopback, it needs tokens."""
+        """Builds the application for the address that it will listen on. Anywhere but loopback needs tokens."""
         self._project, self._config = project, workspace_of(project).config
         self.access = AccessControl(self._config, host)
-        self.access.require_a_way_in()
+        self.access.require_usable_token()
         self.background = Background(project)
-        self.caches = Caches(project)
         self.app = Starlette(routes=self._routes())
 
     def _routes(self) -> list[Route]:
-        gets: dict[str, tuple[View, Needs]] = {
-            **{path: (page, Needs.READ) for path, page in PAGES.items()},
-            **{f"/api/{path}": (partial(_as_json, read), Needs.READ) for path, read in API.items()},
-            **{f"/static/{name}": (partial(_asset, name), Needs.NOTHING) for name in ASSETS},
-            "/metrics": (_metrics, Needs.READ),
-            "/healthz": (_health, Needs.NOTHING),
-            "/sign-in": (sign_in.form, Needs.NOTHING),
-        }
-        posts: dict[str, tuple[View, Needs]] = {
-            **{f"/actions/{name}": (partial(_act, action), Needs.OPERATE) for name, action in ACTIONS.items()},
-            "/sign-in": (sign_in.sign_in, Needs.NOTHING),
-            "/sign-out": (sign_in.sign_out, Needs.READ),
-        }
+        route = self._route
         return [
-            *(Route(path, self._endpoint(*how), methods=["GET"]) for path, how in gets.items()),
-            *(Route(path, self._endpoint(*how), methods=["POST"]) for path, how in posts.items()),
-            Route("/{rest:path}", self._endpoint(_not_found, Needs.READ), methods=["GET", "POST"]),
+            *(route(path, page, Needs.READ) for path, page in PAGES.items()),
+            *(route(f"/api/{path}", partial(_as_json, read), Needs.READ) for path, read in API.items()),
+            *(route(f"/static/{name}", partial(_asset, name), Needs.NOTHING) for name in ASSETS),
+            *(route(f"/actions/{name}", partial(_act, act), Needs.OPERATE, "POST") for name, act in ACTIONS.items()),
+            route("/metrics", _metrics, Needs.READ),
+            route("/healthz", _health, Needs.NOTHING),
+            route("/sign-in", sign_in.form, Needs.NOTHING),
+            route("/sign-in", sign_in.sign_in, Needs.NOTHING, "POST"),
+            route("/sign-out", sign_in.sign_out, Needs.READ, "POST"),
+            route("/{rest:path}", _not_found, Needs.READ, "GET", "POST"),
         ]
 
-    def _endpoint(self, view: View, needs: Needs) -> Callable[[Request], Awaitable[Response]]:
+    def _route(self, path: str, view: View, needs: Needs, *methods: str) -> Route:
         async def endpoint(http: Request) -> Response:
             body = await _small_body(http)
             if body is None:
@@ -91,7 +85,7 @@ class Console:
             response.headers.update({name: value for name, value in _HEADERS.items() if name not in response.headers})
             return response
 
-        return endpoint
+        return Route(path, endpoint, methods=list(methods) or ["GET"])
 
     def _answer(self, http: Request, body: bytes, view: View, needs: Needs) -> Response:
         with ExitStack() as stack:
@@ -101,26 +95,24 @@ class Console:
             except GoldseamError as error:
                 # The tokens last read stay in force, so that only their holders see what is wrong.
                 config, unreadable = self._config, error
-            access = self.access if config is self._config else self.access.updated(config)
+            access = self.access if config is self._config else AccessControl(config, self.access.bound_to, self.access)
             self.access, self._config = access, config
             if not access.answers_to(http.headers.get("host", "")):
                 return PlainTextResponse("Unknown host name. Another one needs console_url and console_tokens.", 400)
             now = self._project.clock()
             fields = dict(parse_qsl(body.decode(errors="replace")) if http.method == "POST" else http.query_params)
-            request = ConsoleRequest(
-                http, fields, self._project, config, access, self.background, self.caches, now, None
-            )
+            request = ConsoleRequest(http, fields, self._project, config, access, self.background, now)
             try:
                 credentials = http.headers.get("authorization"), http.cookies.get(SESSION_COOKIE)
                 request = replace(request, user=access.user(request.address, *credentials, now))
             except TooManyGuessesError as error:
                 if needs is not Needs.NOTHING:
-                    return _slow_down(request, error)
+                    return _too_many_guesses(request, error)
             if refusal := _refusal(request, needs):
                 return refusal
             if unreadable and needs is not Needs.NOTHING:
                 return _problem(request, 503, "The project cannot be read", str(unreadable))
-            return _contained(view, request)
+            return _call_view(view, request)
 
 
 async def _small_body(http: Request) -> bytes | None:
@@ -134,19 +126,17 @@ async def _small_body(http: Request) -> bytes | None:
 def _refusal(request: ConsoleRequest, needs: Needs) -> Response | None:
     http, user = request.http, request.user
     if user is None and needs is not Needs.NOTHING:
-        if _is_a_program(request):
-            refusal = _problem(
-                request, 401, "Not signed in", "Send a token in the header `Authorization: Bearer TOKEN`."
-            )
+        if _wants_json(request):
+            how = "Send a token in the header `Authorization: Bearer TOKEN`."
+            refusal = _problem(request, 401, "Not signed in", how)
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
         wanted = f"{quote(http.scope['path'])}?{http.url.query}".rstrip("?") if http.method == "GET" else "/"
         return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
     if http.method == "POST":
         expected = user.form_token if user else request.access.anonymous_form_token
-        if not request.access.comes_from_here(http.headers) or (
-            expected and not is_same(request.text("csrf"), expected)
-        ):
+        has_form_token = not expected or is_same(request.text("csrf"), expected)
+        if not (request.access.is_same_origin(http.headers) and has_form_token):
             why = "The form came from another site, or is out of date. Go back, reload the page and try again."
             return _problem(request, 403, "Nothing was done", why)
     if user and needs is Needs.OPERATE and not user.may_operate:
@@ -156,12 +146,12 @@ def _refusal(request: ConsoleRequest, needs: Needs) -> Response | None:
     return None
 
 
-def _contained(view: View, request: ConsoleRequest) -> Response:
+def _call_view(view: View, request: ConsoleRequest) -> Response:
     is_action = request.http.method == "POST"
     try:
         return view(request)
     except TooManyGuessesError as error:
-        return _slow_down(request, error)
+        return _too_many_guesses(request, error)
     except (UsageError, ConfigError) as error:
         if request.http.path_params and not isinstance(error, BadFieldError):
             return _problem(request, 404, "Not found", str(error))
@@ -170,25 +160,24 @@ def _contained(view: View, request: ConsoleRequest) -> Response:
         return _problem(request, 503, str(error.code), error.message)
     except Exception as error:
         logging.getLogger(__name__).error("%s", request.config.redact(traceback.format_exc()))
-        return _problem(
-            request, 500, "UNEXPECTED", f"Goldseam raised {type(error).__name__}; the server's log has more."
-        )
+        message = f"Goldseam raised {type(error).__name__}; the server's log has more."
+        return _problem(request, 500, "UNEXPECTED", message)
 
 
 def _problem(request: ConsoleRequest, status: int, title: str, message: str) -> Response:
     message = request.config.redact(message)
-    if _is_a_program(request):
+    if _wants_json(request):
         return JSONResponse({"error": title, "message": message}, status)
     return render(request, "problem", status, title=title, message=message)
 
 
-def _slow_down(request: ConsoleRequest, error: TooManyGuessesError) -> Response:
+def _too_many_guesses(request: ConsoleRequest, error: TooManyGuessesError) -> Response:
     refusal = _problem(request, 429, "Too many wrong tokens", str(error))
     refusal.headers["Retry-After"] = str(error.seconds)
     return refusal
 
 
-def _is_a_program(request: ConsoleRequest) -> bool:
+def _wants_json(request: ConsoleRequest) -> bool:
     return "text/html" not in request.http.headers.get("accept", "") or request.http.url.path.startswith("/api/")
 
 
@@ -213,7 +202,7 @@ def _metrics(request: ConsoleRequest) -> Response:
 
 
 def _health(request: ConsoleRequest) -> Response:
-    """It needs no token, so it says only whether the config and the state store can be read."""
+    """Answers `/healthz`. It needs no token, so it says only whether the config and the state store can be read."""
     try:
         health = request.project.scheduler_health()
     except GoldseamError:

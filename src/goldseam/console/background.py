@@ -16,18 +16,25 @@ from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
 from goldseam.scheduler.decisions import Decision
 
-Start = Callable[[Callable[[Progress], None]], RunResult]
+StartRun = Callable[[Callable[[Progress], None]], RunResult]
+Found = TypeVar("Found")
 
 _LONGEST_WAIT_SECONDS = 15
+_PATIENCE_SECONDS = 1.0
+"""How long a page waits for a fresh report, when it has an older one to show."""
 
 
 class Background:
+    """The console's threads: one for each run that a user starts, and one for each report being renewed."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._going: dict[threading.Thread, Future[str]] = {}
+        self._running: dict[threading.Thread, Future[str]] = {}
+        self.schedule = Cache(project, lambda: _soonest_first(project.schedule()), good_for=timedelta(seconds=15))
+        self.drift = Cache(project, project.audit, good_for=timedelta(minutes=1))
 
-    def start(self, start: Start) -> str | None:
-        """The run's id as soon as it has one, or None if that takes long. A refusal is raised here."""
+    def start(self, start: StartRun) -> str | None:
+        """Starts a run and returns its id, or None if it is slow to get one. A refusal is raised here."""
         run_id = Future[str]()
 
         def announce(found: str) -> None:
@@ -45,10 +52,10 @@ class Background:
                 else:
                     run_id.set_exception(error)
             finally:
-                del self._going[thread]
+                del self._running[thread]
 
         thread = threading.Thread(target=work, daemon=True)
-        self._going[thread] = run_id
+        self._running[thread] = run_id
         thread.start()
         with suppress(TimeoutError):
             return run_id.result(_LONGEST_WAIT_SECONDS)
@@ -56,17 +63,14 @@ class Background:
 
     def stop(self) -> None:
         """Cancels what still runs and waits for it, so that no lock is left behind."""
-        going = dict(self._going)
-        for run_id in going.values():
+        running = dict(self._running)
+        for run_id in running.values():
             with suppress(GoldseamError, TimeoutError):
                 self._project.cancel(run_id.result(_LONGEST_WAIT_SECONDS), by="the console's shutdown")
-        for thread in going:
+        for thread in running:
             thread.join(_LONGEST_WAIT_SECONDS)
-
-
-Found = TypeVar("Found")
-
-_PATIENCE_SECONDS = 1.0
+        self.schedule.finish()
+        self.drift.finish()
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class CachedValue(Generic[Found]):
 
 
 class Cache(Generic[Found]):
-    """The work is done only when somebody looks, and once however many do."""
+    """A slow report's last result. It is renewed only when somebody looks, and once however many do."""
 
     def __init__(self, project: Project, work: Callable[[], Found], good_for: timedelta) -> None:
         self._project, self._work, self._good_for = project, work, good_for
@@ -88,7 +92,7 @@ class Cache(Generic[Found]):
         self._renewal: Future[CachedValue[Found]] | None = None
 
     def latest(self, config: ProjectConfig, now: datetime) -> CachedValue[Found]:
-        """An outdated result is renewed, and is itself the answer if that is slow. With none yet, this waits."""
+        """Returns the result, renewed if outdated. If renewing is slow and there is an old one, that is returned."""
         with self._lock:
             last = self._last
             if last and last.config is config and abs(now - last.at) < self._good_for:
@@ -122,16 +126,6 @@ class Cache(Generic[Found]):
     def _keep(self, result: CachedValue[Found] | None) -> None:
         with self._lock:
             self._last, self._renewal = result, None
-
-
-class Caches:
-    def __init__(self, project: Project) -> None:
-        self.schedule = Cache(project, lambda: _soonest_first(project.schedule()), good_for=timedelta(seconds=15))
-        self.drift = Cache(project, project.audit, good_for=timedelta(minutes=1))
-
-    def finish(self) -> None:
-        self.schedule.finish()
-        self.drift.finish()
 
 
 def _soonest_first(decisions: list[Decision]) -> list[Decision]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from goldseam.console.wording import duration, label, percent, short_count, standing
+from goldseam.console.wording import display_state, duration, label, percent, short_count
 from goldseam.monitors.backtest import DayVolume
 from goldseam.state.load_logs import BatchCheck
 from goldseam.state.task_runs import AttemptRecord
@@ -46,7 +46,7 @@ class Chart:
 
 
 def chart(measurements: Sequence[Measurement], unit: Callable[[float], str], limit: float | None = None) -> Chart:
-    """The axis starts at zero."""
+    """Lays out measurements from left to right, on an axis that starts at zero."""
     highest = max((max(each.value, each.high or 0) for each in measurements), default=0)
     # A range far above every measurement would flatten them all.
     highest = min(highest, 3 * max((each.value for each in measurements), default=0) or highest)
@@ -96,42 +96,39 @@ class Pass:
 
 
 def volume_chart(days: Sequence[DayVolume]) -> Chart:
-    def measurement(day: DayVolume) -> Measurement:
+    measurements = []
+    for day in days:
         predicted = "" if day.low is None else f", predicted {day.low:,} to {day.high:,}"
-        tone = "failed" if day.is_low or day.is_high else "running"
-        return Measurement(
-            str(day.date), day.rows, tone, f"{day.date}: {day.rows:,} rows{predicted}", day.low, day.high
-        )
-
-    return chart(list(map(measurement, days)), short_count)
+        title, tone = f"{day.date}: {day.rows:,} rows{predicted}", "failed" if day.is_low or day.is_high else "running"
+        measurements.append(Measurement(str(day.date), day.rows, tone, title, day.low, day.high))
+    return chart(measurements, short_count)
 
 
 def reject_chart(batches: Sequence[BatchCheck], limit: float) -> Chart:
-    def measurement(batch: BatchCheck) -> Measurement:
+    measurements = []
+    for batch in batches:
         title = f"{batch.batch_id}: {batch.rejected_rows:,} of {batch.total_rows:,} ({percent(batch.reject_ratio)})"
-        return Measurement(batch.batch_id, batch.reject_ratio, batch.status.lower(), title)
-
-    return chart(list(map(measurement, batches)), percent, limit)
+        measurements.append(Measurement(batch.batch_id, batch.reject_ratio, batch.status.lower(), title))
+    return chart(measurements, percent, limit)
 
 
 def timeline(attempts: Sequence[AttemptRecord], starts: Sequence[datetime], now: datetime) -> list[Pass]:
-    by_pass: dict[int, list[tuple[AttemptRecord, datetime, datetime]]] = {}
+    """Lays out a run's attempts in time, each in the pass that it ended in. `starts` says when each pass began."""
+    by_pass: dict[int, list[AttemptRecord]] = {}
     for attempt in attempts:
-        end = attempt.ended_at or now
-        begin = min(attempt.started_at or end, end)
-        by_pass.setdefault(max(bisect_right(starts, attempt.ended_at or now) - 1, 0), []).append((attempt, begin, end))
-    return [_pass(number, starts[number], by_pass[number]) for number in sorted(by_pass)]
+        by_pass.setdefault(max(bisect_right(starts, attempt.ended_at or now) - 1, 0), []).append(attempt)
+    return [_pass(number, starts[number], by_pass[number], now) for number in sorted(by_pass)]
 
 
-def _pass(number: int, began: datetime, timed: Sequence[tuple[AttemptRecord, datetime, datetime]]) -> Pass:
-    length = max(*(end - began for _, _, end in timed), timedelta(milliseconds=1))
+def _pass(number: int, began: datetime, attempts: Sequence[AttemptRecord], now: datetime) -> Pass:
+    length = max(*((each.ended_at or now) - began for each in attempts), timedelta(milliseconds=1))
     lanes: dict[int, tuple[str, list[Span]]] = {}
-    for attempt, begin, end in timed:
-        begin, word = max(begin, began), standing(attempt)
+    for attempt in attempts:
+        end, state = attempt.ended_at or now, display_state(attempt)
+        begin = max(min(attempt.started_at or end, end), began)
         code = "" if attempt.code in (None, "NONE") else f" {attempt.code}"
-        title = f"Attempt {attempt.attempt}: {label(word)}{code}, {duration(end - begin)}"
-        span = Span(
-            round(100 * ((begin - began) / length), 2), round(max(100 * ((end - begin) / length), 0.4), 2), word, title
-        )
-        lanes.setdefault(attempt.position, (attempt.task, []))[1].append(span)
+        title = f"Attempt {attempt.attempt}: {label(state)}{code}, {duration(end - begin)}"
+        x, width = 100 * ((begin - began) / length), max(100 * ((end - begin) / length), 0.4)
+        _, spans = lanes.setdefault(attempt.position, (attempt.task, []))
+        spans.append(Span(round(x, 2), round(width, 2), state, title))
     return Pass(number, began, length, list(lanes.values()))

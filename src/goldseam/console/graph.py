@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from statistics import fmean
 
 from goldseam.codes.phrases import plural
-from goldseam.console.wording import SEVERITY, label, standing
+from goldseam.console.wording import SEVERITY, display_state, label
 from goldseam.state.task_runs import TaskRun
 
 MOST_BOXES = 24
@@ -21,7 +21,7 @@ _LETTER = 7.8
 class Box:
     name: str
     note: str
-    standing: str
+    state: str
     x: int
     y: int
     width: int
@@ -44,8 +44,8 @@ class Graph:
 
 
 def draw(tasks: Sequence[TaskRun]) -> Graph:
-    """In a large run a box stands for a task's dates or a load's entities, and the worst boxes are kept."""
-    groups = dict(sorted(_grouped(tasks).items(), key=lambda group: -SEVERITY[_worst(group[1])])[:MOST_BOXES])
+    """Lays out a run's tasks. In a large run a box is a task's dates or a load's entities, and the worst are kept."""
+    groups = dict(sorted(_grouped(tasks).items(), key=lambda group: -SEVERITY.index(_worst(group[1])))[:MOST_BOXES])
     groups = dict(sorted(groups.items(), key=lambda group: group[1][0].position))
     group_of = {task.position: key for key, members in groups.items() for task in members}
     inputs = {
@@ -58,7 +58,7 @@ def draw(tasks: Sequence[TaskRun]) -> Graph:
     places = _places(_without_cycles(inputs), wide)
     boxes = {key: Box(key[0], notes[key], _worst(members), *places[key], wide) for key, members in groups.items()}
     edges = [
-        (_curve(boxes[source], box), box.standing == "blocked" and boxes[source].standing in ("failed", "blocked"))
+        (_curve(boxes[source], box), box.state == "blocked" and boxes[source].state in ("failed", "blocked"))
         for key, box in boxes.items()
         for source in sorted(inputs[key])
     ]
@@ -84,21 +84,21 @@ def _grouped(tasks: Sequence[TaskRun]) -> dict[_Key, list[TaskRun]]:
 
 
 def _worst(members: Sequence[TaskRun]) -> str:
-    return max(map(standing, members), key=SEVERITY.__getitem__)
+    return max(map(display_state, members), key=SEVERITY.index)
 
 
 def _note(members: Sequence[TaskRun]) -> str:
     if len(members) > 1:
-        counts = Counter(map(standing, members))
-        return ", ".join(f"{counts[name]:,} {name}" for name in sorted(counts, key=SEVERITY.__getitem__)[:-3:-1])
+        counts = Counter(map(display_state, members))
+        return ", ".join(f"{counts[name]:,} {name}" for name in sorted(counts, key=SEVERITY.index)[:-3:-1])
     [task] = members
     if task.status in ("WARN", "FAILED"):
         return f"{task.status} · {task.code}"
-    return f"OK · {plural(task.loaded_rows, 'row')}" if task.status and task.load_key else label(standing(task))
+    return f"OK · {plural(task.loaded_rows, 'row')}" if task.status and task.load_key else label(display_state(task))
 
 
 def _without_cycles(inputs: dict[_Key, set[_Key]]) -> dict[_Key, set[_Key]]:
-    """Tasks never wait in a circle, but two groups of them can wait for each other."""
+    """Drops the edges that close a cycle. Tasks never wait in a circle, but two groups of them can."""
     kept: dict[_Key, set[_Key]] = {key: set() for key in inputs}
 
     def reaches(start: _Key, goal: _Key) -> bool:

@@ -38,7 +38,7 @@ def run(request: ConsoleRequest) -> Response:
 
 
 def table(request: ConsoleRequest) -> Response:
-    project, report = request.project, api.table(request)
+    project, report = request.project, request.project.table_report(request.named)
     task, contract = report.status.task, report.contract
     with_rejects = [each.batch_id for each in reversed(report.batches) if each.rejected_rows]
     batch = request.text("batch") or next(iter(with_rejects), None)
@@ -76,17 +76,15 @@ def rejects_file(request: ConsoleRequest) -> Response:
 
 def incidents(request: ConsoleRequest) -> Response:
     open_now = page_of(api.open_incidents(request), request.page("open_page"))
-    return render(
-        request, "incidents", open=open_now, resolved=api.resolved(request), silences=request.project.silences()
-    )
+    silences = request.project.silences()
+    return render(request, "incidents", open=open_now, resolved=api.resolved(request), silences=silences)
 
 
 def incident(request: ConsoleRequest) -> Response:
-    report = api.incident(request)
+    report = request.project.incident_report(request.named)
     held = [each for each in request.project.locks() if each.lock.target == report.incident.subject and not each.alive]
-    return render(
-        request, "incident", report=report, failure=request.project.diagnose_incident(report.incident), held=held
-    )
+    failure = request.project.diagnose_incident(report.incident)
+    return render(request, "incident", report=report, failure=failure, held=held)
 
 
 def runbooks(request: ConsoleRequest) -> Response:
@@ -108,12 +106,12 @@ def locks(request: ConsoleRequest) -> Response:
 
 
 def schedule(request: ConsoleRequest) -> Response:
-    cached, health = request.caches.schedule.latest(request.config, request.now), request.project.scheduler_health()
+    cached, health = request.background.schedule.latest(request.config, request.now), request.project.scheduler_health()
     return render(request, "schedule", cached=cached, decisions=page_of(cached.found, request.page()), health=health)
 
 
 def drift(request: ConsoleRequest) -> Response:
-    cached = request.caches.drift.latest(request.config, request.now)
+    cached = request.background.drift.latest(request.config, request.now)
     return render(request, "drift", cached=cached, findings=page_of(cached.found, request.page()))
 
 

@@ -1,4 +1,4 @@
-"""Templates to responses. Everything that a template prints is escaped, unless it was built here as markup."""
+"""The console's templates and their filters. All that is printed is escaped, unless it is built here as markup."""
 
 import hashlib
 import html
@@ -20,6 +20,7 @@ from starlette.responses import HTMLResponse
 from goldseam.codes.phrases import plural
 from goldseam.console import wording
 from goldseam.console.request import ConsoleRequest
+from goldseam.reports.wording import is_run, silence_subject
 from goldseam.state.task_runs import RecentRun
 
 ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -36,7 +37,7 @@ def asset(name: str) -> bytes:
 
 @cache
 def _asset_address(name: str) -> str:
-    """It changes with the file, so a browser may keep that for good."""
+    """Returns a static file's address, which changes with its content so that a browser may cache it for good."""
     return f"/static/{name}?v={hashlib.sha256(asset(name)).hexdigest()[:10]}"
 
 
@@ -50,12 +51,13 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    words = (wording.standing, wording.label, wording.tone, wording.count, wording.percent, plural)
-    templates.filters |= {each.__name__: each for each in (*words, wording.duration)}
+    words = (wording.display_state, wording.label, wording.tone, wording.count, wording.percent, plural)
+    templates.filters |= {each.__name__: each for each in (*words, wording.duration, silence_subject)}
     templates.filters |= {"markdown": _markdown, "inline_markdown": _inline_markdown}
-    templates.filters |= {"ago": _ago, "when": _when, "cell": _cell, "strip": _strip, "pill": _pill}
+    templates.filters |= {"ago": _ago, "when": _when, "cell": _cell, "recent_runs": _recent_runs, "pill": _pill}
     templates.filters["with_commands"] = _with_commands
     templates.tests["numeric"] = lambda value: isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    templates.tests["run_id"] = is_run
     templates.globals |= {"asset": _asset_address, "address": wording.address}
     return templates
 
@@ -90,7 +92,7 @@ def _cell(context: Context, value: object) -> str:
 
 
 def _with_commands(message: str, command: str | None) -> Markup:
-    """A message as text, with what it has in backticks, and the `command` that it ends in, set as code."""
+    """Returns a message with its backticked parts, and the `command` that it ends in, set as code."""
     parts = re.split(r"(`[^`]+`)", message.removesuffix(command or "")) + ([command] if command else [])
     return Markup().join(
         Markup("<code>{}</code>").format(part.strip("`")) if at % 2 else part for at, part in enumerate(parts)
@@ -102,10 +104,10 @@ def _pill(word: str) -> Markup:
 
 
 @pass_context
-def _strip(context: Context, endings: Sequence[RecentRun]) -> Markup:
-    """Built here because a page has hundreds of bars. The table's own page lists the same runs for the keyboard."""
-    zone, bars, words = context["request"].zone, [], list(map(wording.standing, endings))
-    for each, word in zip(endings, words, strict=True):
+def _recent_runs(context: Context, runs: Sequence[RecentRun]) -> Markup:
+    """Draws a table's recent runs as bars: here, for speed. Its own page lists the same runs for the keyboard."""
+    zone, bars, words = context["request"].zone, [], list(map(wording.display_state, runs))
+    for each, word in zip(runs, words, strict=True):
         said = each.code if word in ("warn", "failed") else wording.label(word)
         title = f"{each.ended_at.astimezone(zone).isoformat(' ', 'minutes')[:16]} {html.escape(said or '')}"
         bars.append(
@@ -117,7 +119,9 @@ def _strip(context: Context, endings: Sequence[RecentRun]) -> Markup:
     )
 
 
-class _Inert(MarkdownIt):
+class _SafeMarkdown(MarkdownIt):
+    """A Markdown parser whose HTML can neither run nor fetch anything."""
+
     def validateLink(self, url: str) -> bool:
         try:
             return urlsplit(url.strip()).scheme in ("", "http", "https", "mailto")
@@ -125,12 +129,12 @@ class _Inert(MarkdownIt):
             return False
 
 
-_PARSER = _Inert("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+_PARSER = _SafeMarkdown("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 
 
 @lru_cache(maxsize=256)
 def _markdown(text: str, below: int = 0) -> Markup:
-    """Headings go `below` levels down, to fit under those of the page."""
+    """Renders Markdown with its headings `below` levels down, to fit under those of the page."""
     tokens = _PARSER.parse(text)
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):

@@ -1,4 +1,4 @@
-"""One request, once it is known whose it is."""
+"""A request to the console, with its fields, its user and the project that it is about."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from starlette.requests import Request
 from goldseam.codes.errors import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.console.access import AccessControl, User
-from goldseam.console.background import Background, Caches
+from goldseam.console.background import Background
 from goldseam.operations import as_date
 from goldseam.project import Project
 
 
 class BadFieldError(UsageError):
-    pass
+    """A field of the form or the query string that is missing or cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,8 @@ class ConsoleRequest:
     config: ProjectConfig
     access: AccessControl
     background: Background
-    caches: Caches
     now: datetime
-    user: User | None
+    user: User | None = None
 
     @property
     def by(self) -> str:
@@ -41,12 +40,12 @@ class ConsoleRequest:
 
     @property
     def address(self) -> str:
-        """Behind a proxy that uvicorn trusts, the one that the proxy reports."""
+        """The client's address, or behind a proxy that uvicorn trusts, the one that the proxy reports."""
         return self.http.client.host if self.http.client else ""
 
     @property
     def named(self) -> str:
-        """What the path names: a run, a table, an incident or a code."""
+        """The run, table, incident or code that the path names."""
         return str(self.http.path_params["name"])
 
     @cached_property
@@ -78,6 +77,6 @@ class ConsoleRequest:
         return {spec.target for spec in self.config.entities.values()}
 
     def link_with(self, **changes: object) -> str:
-        """This page's address with other values in its query string."""
+        """Returns this page's address with other values in its query string."""
         kept = {name: value for name, value in {**self.http.query_params, **changes}.items() if value}
         return f"?{urlencode(kept)}"

@@ -1,4 +1,4 @@
-"""Listening, with the scheduler beside the console."""
+"""The console's HTTP server, which also runs the scheduler."""
 
 import socket
 import threading
@@ -42,7 +42,7 @@ class Server:
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     def serve(self, *, scheduler: bool = False, on_tick: Callable[[TickReport], None] | None = None) -> None:
-        """Until Ctrl-C or `stop`. The runs that it started are then canceled, which releases their locks."""
+        """Serves until Ctrl-C or `stop`, then cancels the runs that it started, which releases their locks."""
         stopping, faults = threading.Event(), list[Exception]()
 
         def schedule() -> None:
@@ -62,7 +62,6 @@ class Server:
         finally:
             stopping.set()
             self.console.background.stop()
-            self.console.caches.finish()
             if scheduler:
                 ticking.join()
             self._socket.close()

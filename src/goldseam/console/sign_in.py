@@ -1,4 +1,4 @@
-"""A token typed into a form becomes a session cookie, since a phone's browser cannot send a header."""
+"""The sign-in page, which turns a token into a session cookie, since a phone's browser cannot send a header."""
 
 import re
 
@@ -34,6 +34,6 @@ def sign_out(request: ConsoleRequest) -> Response:
 
 
 def _next(request: ConsoleRequest) -> str:
-    """Only a path of this console. Browsers read `//name` and `/\\name` as another host."""
+    """Returns the path to go to next, if it is this console's. Browsers read `//name` and `/\\name` as a host."""
     path = request.text("next")
     return path if re.fullmatch(r"/(?!/)[\w\-./%?=&+~]*", path) else "/"

@@ -1,31 +1,19 @@
 """The console's words for states, numbers, times and addresses."""
 
 from datetime import datetime, timedelta
-from typing import Protocol
 from urllib.parse import quote
 
 from goldseam.config.durations import format_duration
-from goldseam.state.task_runs import TaskState
+from goldseam.state.task_runs import AttemptRecord, RecentRun, TaskRun, TaskState
 
-SEVERITY = {
-    name: rank
-    for rank, name in enumerate(("excluded", "ok", "waiting", "warn", "canceled", "running", "blocked", "failed"))
-}
+SEVERITY = ("excluded", "ok", "waiting", "warn", "canceled", "running", "blocked", "failed")
+"""The display states, mildest first."""
 
 _LABELS = {"ok": "OK", "warn": "WARN", "failed": "FAILED", "new": "Never run"}
-_TONES = {"stale": "warn"}
 
 
-class _Ending(Protocol):
-    @property
-    def state(self) -> str: ...
-
-    @property
-    def status(self) -> str | None: ...
-
-
-def standing(task: _Ending) -> str:
-    """One word for a task or an attempt: a key of `SEVERITY`."""
+def display_state(task: TaskRun | AttemptRecord | RecentRun) -> str:
+    """Returns the one word of `SEVERITY` that a task or an attempt is shown with."""
     if task.status:
         return task.status.lower()
     if task.state == TaskState.RUNNING:
@@ -38,8 +26,8 @@ def label(word: str) -> str:
 
 
 def tone(word: str) -> str:
-    """The stylesheet's class."""
-    return _TONES.get(word, word).lower()
+    """Returns the stylesheet's class for a state."""
+    return "warn" if word == "stale" else word.lower()
 
 
 def count(number: float | None) -> str:
@@ -65,7 +53,7 @@ def duration(length: timedelta | None) -> str:
 
 
 def age(moment: datetime, now: datetime) -> str:
-    """To the minute, since a page is read for longer than a second."""
+    """Says how long ago a time is, or how far off. Minutes will do, since a page is read for longer than a second."""
     minutes = abs(now - moment) // timedelta(minutes=1)
     if not minutes:
         return "just now" if moment <= now else "within a minute"
