@@ -1,4 +1,4 @@
-"""What an operator does by hand: start, repair and cancel runs, release locks, reset cursors."""
+"""The operations on runs: starting, repairing and canceling them, releasing locks, and resetting cursors."""
 
 import datetime as dt
 from collections.abc import Callable, Sequence
@@ -53,14 +53,11 @@ def start(workspace: Workspace, request: RunRequest, by: str | None, progress: O
 
 
 def repair(workspace: Workspace, run_id: str, *, no_retry: bool, by: str | None, progress: OnProgress) -> RunResult:
-    """Runs again, under the same id, what did not succeed and what depends on it."""
-    return _with_runner(
-        workspace, lambda runner: runner.repair(run_id, by or current_user(), retry=not no_retry), progress
-    )
+    user = by or current_user()
+    return _with_runner(workspace, lambda runner: runner.repair(run_id, user, retry=not no_retry), progress)
 
 
 def cancel(workspace: Workspace, run_id: str, *, by: str | None) -> str:
-    """Asks a run to stop, wherever it runs, and returns its id."""
     workspace.close_dead_runs(workspace.config)
     with workspace.store.writing() as connection:
         run = runs.get(connection, run_id)
@@ -71,6 +68,7 @@ def cancel(workspace: Workspace, run_id: str, *, by: str | None) -> str:
 
 
 def _with_runner(workspace: Workspace, use: Callable[[Runner], RunResult], progress: OnProgress) -> RunResult:
+    """Calls `use` with a runner. If the state store is out of reach, that is returned as a FAILED result."""
     config, result = workspace.config, None
     try:
         with watching_the_store(config, workspace.clock):
@@ -85,14 +83,13 @@ def _with_runner(workspace: Workspace, use: Callable[[Runner], RunResult], progr
 
 
 def held_locks(workspace: Workspace) -> list[Holding]:
-    """The locks that are held, and whether each holder lives."""
     workspace.close_dead_runs(workspace.config)
     with workspace.store.reading() as connection:
         return locking.holdings(connection)
 
 
 def unlock(workspace: Workspace, target: str, run_id: str, reason: str, *, force: bool, by: str | None) -> Holding:
-    """Releases a load's or a model's lock. Its holder, if it still runs, can commit nothing more."""
+    """Releases the lock of a load or a model, which `target` may name by one of its tasks or tables."""
     config, by, now = workspace.config, by or current_user(), workspace.clock()
     if all(holding.lock.target != target for holding in held_locks(workspace)):
         target = find_specs(config, target)[0].lock
@@ -104,7 +101,6 @@ def unlock(workspace: Workspace, target: str, run_id: str, reason: str, *, force
 
 
 def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | None) -> None:
-    """Makes the next run read an incremental source again: from `to`, or from its start."""
     config = workspace.config
     spec = find_entity(config, task)
     if spec.mode != "incremental":

@@ -228,7 +228,7 @@ class Project:
 
     def runs(self, limit: int = 20, *, failed: bool = False) -> list[Run]:
         """Returns the latest runs, newest first."""
-        return runs.latest_runs(self._workspace, limit, failed=failed)
+        return runs.latest_runs(self._workspace, limit, status="FAILED" if failed else "")
 
     def show(self, run_id: str = "last") -> RunResult:
         """Returns a run's result, with each of its tasks."""
@@ -439,7 +439,7 @@ class Project:
 
     def run_history(self, *, status: str = "", before: str = "") -> list[Run]:
         """Returns a page of runs, newest first, from the one before the run `before`."""
-        return runs.run_history(self._workspace, status=status, before=before)
+        return runs.latest_runs(self._workspace, status=status, before=before)
 
     def run_report(self, run_id: str = "last", *, page: int = 1, event_page: int = 1) -> RunReport:
         """Returns one run in full: a page of its tasks with their attempts, a page of events, and its incidents."""

@@ -32,11 +32,9 @@ def serve(
     from goldseam.console.server import Server
 
     server = Server(project_of(context, deployed=deployed), host, port)
-    for name, each in server.console.access.tokens.items():
-        if len(each.token) < _SHORT_TOKEN:
-            complain(
-                f"The token of {name} is short enough to be guessed. Use {_SHORT_TOKEN} random characters or more."
-            )
+    short = [name for name, each in server.console.access.tokens.items() if len(each.token) < _SHORT_TOKEN]
+    for name in short:
+        complain(f"The token of {name} is short enough to be guessed. Use {_SHORT_TOKEN} random characters or more.")
     # Ended like Ctrl-C, it cancels its runs and releases their locks.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scheduler = "off" if no_scheduler else "running"

@@ -1,4 +1,4 @@
-"""What the volume model would have said of each day in a `date,rows` file."""
+"""The backtest, which says what the volume model would have made of each day in a `date,rows` file."""
 
 import codecs
 import csv
@@ -53,7 +53,7 @@ def backtest(counts: Sequence[tuple[date, int]]) -> list[DayVolume]:
 
 
 def read_counts(path: str | Path) -> list[tuple[date, int]]:
-    """The file's counts in order of date. Columns other than `date` and `rows` are ignored."""
+    """Returns a file's counts in order of date. Columns other than `date` and `rows` are ignored."""
     counts: dict[date, int] = {}
     lines: dict[date, int] = {}
     for line, day_text, rows_text in _records(Path(path)):
@@ -79,7 +79,7 @@ def _date(text: str, where: str) -> date:
 
 
 def _records(path: Path) -> Iterator[tuple[int, str, str]]:
-    """Each line's number, date and count, as text."""
+    """Yields each line's number, date and count, as text."""
     text = _text(path)
     first_line = text.lstrip().partition("\n")[0]
     delimiter = max(_DELIMITERS, key=first_line.count)

@@ -1,4 +1,4 @@
-"""When a table's next commit is overdue, learned from its earlier ones.
+"""The model of when a table's next commit is overdue, learned from its earlier ones.
 
 The question put to the history is: at this point of earlier weeks, how long was it until the next commit?
 Nights, weekends and uneven timetables then need no rules of their own.
@@ -28,7 +28,7 @@ _DAILY_GRACE = timedelta(hours=3)
 
 
 def expected_by(commits: Sequence[datetime], zone: ZoneInfo) -> datetime | None:
-    """The time, in UTC, after which a table with these commits is late; None while learning."""
+    """Returns the time, in UTC, after which a table with these commits is late; None while learning."""
     if any(commit.tzinfo is None for commit in commits):
         raise ValueError("Commit times need a time zone.")
     moments = _recent(sorted({commit.astimezone(UTC) for commit in commits}))
@@ -55,7 +55,7 @@ def _recent(moments: list[datetime]) -> list[datetime]:
 
 
 def _arrivals(moments: list[datetime]) -> list[datetime]:
-    """A short burst of commits is one arrival. A long one is a stream, and is only thinned out."""
+    """Groups commits into arrivals. A short burst is one; a long one is a stream, and is only thinned out."""
     bursts: list[list[datetime]] = []
     for moment in moments:
         if bursts and moment - bursts[-1][-1] <= _BURST_GAP:
@@ -73,7 +73,7 @@ def _arrivals(moments: list[datetime]) -> list[datetime]:
 
 
 def _typical(spans: Iterable[tuple[datetime, timedelta]]) -> timedelta:
-    """A median in which each day has one vote, so that a backfill cannot outvote the routine."""
+    """Returns a median in which each day has one vote, so that a backfill cannot outvote the routine."""
     by_day: dict[date, list[timedelta]] = defaultdict(list)
     for moment, span in spans:
         by_day[moment.date()].append(span)
@@ -110,7 +110,7 @@ def _distance(times: list[datetime], moment: datetime) -> timedelta:
 
 
 def _next_in_earlier_cycles(times: list[datetime], after: datetime, cycle: timedelta) -> datetime | None:
-    """The median answer of the earlier cycles, so that neither an outage nor a rerun decides it."""
+    """Returns when the next commit came in earlier cycles: the median, so that no outage or rerun decides it."""
     answers = []
     for back in range(1, _CYCLES_COMPARED + 1):
         then = after - back * cycle
@@ -120,7 +120,7 @@ def _next_in_earlier_cycles(times: list[datetime], after: datetime, cycle: timed
 
 
 def _past_unseen_weekend(due: datetime, times: list[datetime]) -> datetime:
-    """In its first week, a feed is not yet known to work at weekends."""
+    """Moves a deadline from a weekend to Monday while the feed is not yet known to work at weekends."""
     seen = {time.weekday() for time in times}
     if due.weekday() < 5 or due.weekday() in seen:
         return due

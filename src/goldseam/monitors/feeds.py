@@ -20,7 +20,7 @@ class Feed:
     freshness: timedelta | None
     judges_volume: bool = True
     owner: str | None = None
-    """Of a watched table. The others have roles."""
+    """The owner of a watched table. The others have roles."""
 
     @property
     def has_batches(self) -> bool:
@@ -28,7 +28,7 @@ class Feed:
 
     @property
     def accumulates(self) -> bool:
-        """A day's arrivals add up, rather than replace each other."""
+        """Whether a day's arrivals add up, rather than replace each other."""
         return self.kind in ("incremental", "watch")
 
     @property
@@ -41,7 +41,7 @@ class Feed:
 
 
 def feeds_of(config: ProjectConfig) -> list[Feed]:
-    """Parked tables are left out."""
+    """Returns the project's feeds, without its parked tables."""
     own = [feed_of(config, spec) for spec in config.specs.values() if spec.enabled]
     watched = {f"watch.{name.lower()}": watch for name, watch in config.settings.watch.items()}
     return own + [Feed(name, name, "watch", name, each.freshness, owner=each.owner) for name, each in watched.items()]

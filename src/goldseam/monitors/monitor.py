@@ -1,4 +1,4 @@
-"""Checks the tables for staleness and volume, and reports what is found."""
+"""The monitor: checks every table for lateness and volume, and reports what it finds."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ class MonitorReport:
     timeliness: Sequence[FreshnessCheck]
     volumes: Sequence[VolumeCheck]
     outlooks: Sequence[ArrivalForecast]
-    """Those that have changed."""
+    """The forecasts of arrival that have changed."""
     trouble: Sequence[str] = ()
 
     @property
@@ -53,20 +53,17 @@ class MonitorReport:
         return [*stale, *map(volume_finding, reversed(odd.values()))]
 
     def to_json(self) -> dict[str, Any]:
-        shown = ("code", "subject", "tables", "message")
-        return {
-            "findings": [{name: getattr(each, name) for name in shown} for each in self.findings],
-            "freshness": self.timeliness,
-            "volume": [_volume_json(each) for each in self.volumes],
-            "trouble": self.trouble,
-        }
+        findings = list(map(finding_json, self.findings))
+        return {"findings": findings, "freshness": self.timeliness, "volume": self.volumes, "trouble": self.trouble}
 
 
-def check_all(
+def _check_all(
     connection: Connection, config: ProjectConfig, now: datetime, *, thorough: bool, due: Collection[str] = ()
 ) -> MonitorReport:
-    """`due` are tasks that the scheduler is about to start. Unless `thorough`, batches are left to the runs that
-    landed them, and only the last 24 hours of those tables are judged whose turn it is."""
+    """Judges every table's lateness and volume. `due` are the tasks that the scheduler is about to start.
+
+    Unless `thorough`, batches are left to the runs that landed them, and only some tables' last 24 hours are judged.
+    """
     zone, feeds, lineage = ZoneInfo(config.settings.timezone), feeds_of(config), Lineage.of(config)
     known = _known_causes(connection, now) | dict.fromkeys(due, "is about to be run")
     latest = task_runs.latest(connection)
@@ -98,7 +95,7 @@ def _windows_to_judge(
     *,
     thorough: bool,
 ) -> list[Feed]:
-    """A table that is late or broken is short of rows too, and that is no second finding."""
+    """Picks the tables whose last 24 hours are judged now. A late or broken one is short of rows anyway."""
     sound = [
         each.feed
         for each in judged
@@ -113,7 +110,7 @@ def _windows_to_judge(
 
 
 def _known_causes(connection: Connection, now: datetime) -> dict[str, str]:
-    """What is going on already, by task, table or load."""
+    """Returns what already explains a late task, table or load: a run, a repair or an incident."""
     known: dict[str, str] = {}
     for run in runs.unfinished(connection):
         if now - run.started_at < _PATIENCE:
@@ -130,17 +127,8 @@ def _known_causes(connection: Connection, now: datetime) -> dict[str, str]:
     return known
 
 
-def _volume_json(judged: VolumeCheck) -> dict[str, Any]:
-    bounds = judged.bounds
-    return {
-        "table": judged.feed.table,
-        "batch_id": judged.batch_id,
-        "state": judged.state,
-        "rows": judged.rows,
-        "low": bounds and bounds.low,
-        "high": bounds and bounds.high,
-        "message": judged.message,
-    }
+def finding_json(finding: Finding) -> dict[str, Any]:
+    return {"code": finding.code, "subject": finding.subject, "tables": finding.tables, "message": finding.message}
 
 
 def volume_limits(workspace: Workspace, spec: Spec, day: date) -> RowRange | None:
@@ -151,7 +139,6 @@ def volume_limits(workspace: Workspace, spec: Spec, day: date) -> RowRange | Non
 
 
 def volume_series(workspace: Workspace, task: str, days: int) -> list[DayVolume]:
-    """A table's rows on its latest days, each with the range predicted for it; no range while learning."""
     config = workspace.config
     watched = {feed.task: feed for feed in feeds_of(config) if feed.kind == "watch"}
     feed = watched.get(task.lower()) or feed_of(config, find_spec(config, task))
@@ -160,7 +147,6 @@ def volume_series(workspace: Workspace, task: str, days: int) -> list[DayVolume]
 
 
 def monitor(workspace: Workspace) -> MonitorReport:
-    """Checks every table's lateness and volume, tells the owners what is new, and starts nothing."""
     config = workspace.config
     workspace.close_dead_runs(config)
     trouble = follow_watched(workspace, config)
@@ -172,15 +158,16 @@ def monitor(workspace: Workspace) -> MonitorReport:
 def check_tables(
     workspace: Workspace, config: ProjectConfig, *, thorough: bool, due: Collection[str] = ()
 ) -> MonitorReport:
+    """Judges the tables, records the forecasts and anomalies, and opens or resolves their incidents."""
     now = workspace.clock()
     with workspace.store.reading() as connection:
-        found = check_all(connection, config, now, thorough=thorough, due=due)
+        found = _check_all(connection, config, now, thorough=thorough, due=due)
         reported = {cause.subject for cause in incidents.open_causes(connection, task=None)}
     if found.outlooks or found.volumes:
         with workspace.store.writing() as connection:
             forecasts.save(connection, *found.outlooks)
             for judged in found.volumes:
-                volume.keep(connection, judged, now)
+                volume.record(connection, judged, now)
     feeds = [each.feed for each in found.timeliness]
     # What is gone or parked can never recover. A file with an error only hides its tables for a while.
     gone = set() if config.errors else set(reported)

@@ -1,4 +1,4 @@
-"""Whether each table is later than promised or predicted, and whether that is news."""
+"""The freshness monitor: whether each table is later than promised or predicted, and whether the cause is known."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -56,6 +56,7 @@ def learn(
     *,
     eager: bool,
 ) -> ArrivalForecast:
+    """Returns a table's forecast, worked out again from its arrivals if the table has changed since."""
     changed_at = record.changed_at if record else None
     if changed_at is None or changed_at == forecast.learned_from or (now - changed_at < _SETTLED and not eager):
         return forecast
@@ -68,8 +69,8 @@ def learn(
     return replace(forecast, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)
 
 
-def grace(freshness: timedelta) -> timedelta:
-    """The scheduler only starts a load when its freshness is used up, so the run needs time on top."""
+def _grace(freshness: timedelta) -> timedelta:
+    """Returns the time that a run gets on top of a freshness, since it only starts when that is used up."""
     return min(max(freshness / 4, min(freshness, _LEAST_GRACE)), _MOST_GRACE)
 
 
@@ -87,27 +88,22 @@ def judge(
     record = records.get(feed.landing_table)
     if feed.kind == "watch" and record is None:
         deadline = forecast.since + _FOR_A_FIRST_SIGHT
-        return FreshnessCheck(
-            feed,
-            FreshnessState.STALE if now > deadline else FreshnessState.LEARNING,
-            "No Delta table can be read at its path.",
-            deadline,
-        )
+        state = FreshnessState.STALE if now > deadline else FreshnessState.LEARNING
+        return FreshnessCheck(feed, state, "No Delta table can be read at its path.", deadline)
     changed_at = record.changed_at if record else None
     last = changed_at if feed.kind == "watch" else succeeded_at or changed_at
     promised = None
     if feed.freshness:
-        promised = (last or forecast.since) + feed.freshness + grace(feed.freshness)
+        promised = (last or forecast.since) + feed.freshness + _grace(feed.freshness)
         if now > promised:
             age = f"It was last brought up to date at {shown(last)}" if last else "It has never been loaded"
-            return FreshnessCheck(
-                feed, FreshnessState.STALE, f"{age}, and its freshness is {format_duration(feed.freshness)}.", promised
-            )
+            late = f"{age}, and its freshness is {format_duration(feed.freshness)}."
+            return FreshnessCheck(feed, FreshnessState.STALE, late, promised)
     is_current = forecast.learned_from == changed_at
     predicted = forecast.expected_by if is_current and _may_go_quiet(feed, record, records) else None
     if predicted and forecast.arrived_at:
         if feed.freshness:
-            predicted = max(predicted, forecast.arrived_at + feed.freshness + grace(feed.freshness))
+            predicted = max(predicted, forecast.arrived_at + feed.freshness + _grace(feed.freshness))
         if now > predicted:
             late = f"No rows have come since {shown(forecast.arrived_at)}; more were expected by {shown(predicted)}."
             return FreshnessCheck(feed, FreshnessState.STALE, late, predicted)
@@ -115,13 +111,12 @@ def judge(
         return FreshnessCheck(feed, FreshnessState.FRESH, f"It is late after {shown(next_deadline)}.", next_deadline)
     if feed.kind == "model" and record and not record.behind(records):
         return FreshnessCheck(feed, FreshnessState.FRESH, "It is up to date with its inputs.")
-    return FreshnessCheck(
-        feed, FreshnessState.LEARNING, "It has no `freshness`, and too few arrivals yet to learn when it is late."
-    )
+    unknown = "It has no `freshness`, and too few arrivals yet to learn when it is late."
+    return FreshnessCheck(feed, FreshnessState.LEARNING, unknown)
 
 
 def _may_go_quiet(feed: Feed, record: TableRecord | None, records: Mapping[str, TableRecord]) -> bool:
-    """A load can succeed for ever with nothing new, so its rows are watched even under a declared freshness."""
+    """Tells whether a table's arrivals are watched. A load's always are: it can succeed for ever with nothing new."""
     if feed.kind == "model":
         return feed.freshness is None and record is not None and bool(record.behind(records))
     return feed.has_batches or feed.freshness is None
@@ -130,7 +125,7 @@ def _may_go_quiet(feed: Feed, record: TableRecord | None, records: Mapping[str, 
 def explained(
     judged: Sequence[FreshnessCheck], lineage: Lineage, known: Mapping[str, str], broken: Collection[str]
 ) -> list[FreshnessCheck]:
-    """`known` says what is already going on with a task or table. `broken` are inputs whose file cannot be read."""
+    """Marks the late tables whose cause is `known`, or is an input that is late or in a `broken` file."""
     causes = {each.feed.task: "is late itself" for each in judged if each.state is FreshnessState.STALE}
     causes |= dict.fromkeys(broken, "is in no file that can be read") | dict(known)
 
@@ -144,17 +139,13 @@ def explained(
 
 
 def stale_findings(stale: Sequence[FreshnessCheck]) -> list[Finding]:
-    """One for each load, in the words of its first table."""
+    """Returns one finding for each late load, in the words of its first table."""
     by_subject: dict[str, list[FreshnessCheck]] = {}
     for each in stale:
         by_subject.setdefault(each.feed.subject, []).append(each)
-    return [
-        Finding(
-            Code.OPS_STALE,
-            subject,
-            [each.feed.table for each in (first, *others)],
-            f"{first.feed.table}: {first.message}" if others else first.message,
-            owner=first.feed.owner,
-        )
-        for subject, (first, *others) in by_subject.items()
-    ]
+    findings = []
+    for subject, checks in by_subject.items():
+        first, tables = checks[0], [each.feed.table for each in checks]
+        message = f"{first.feed.table}: {first.message}" if len(checks) > 1 else first.message
+        findings.append(Finding(Code.OPS_STALE, subject, tables, message, owner=first.feed.owner))
+    return findings

@@ -1,11 +1,11 @@
-"""Judging a feed's row counts: each batch, and its last 24 hours."""
+"""The volume monitor, which judges a feed's row counts: each batch, and its last 24 hours."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import accumulate, pairwise
 from statistics import median
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
@@ -42,7 +42,7 @@ class VolumeCheck:
     batch_id: str
     rows: int
     bounds: VolumeRange | None
-    """None while the model is learning."""
+    """The predicted range; None while the model is learning."""
 
     @property
     def direction(self) -> str | None:
@@ -63,9 +63,14 @@ class VolumeCheck:
             return f"{came}. Its volume is still being learned, which takes up to two weeks."
         return f"{came}, where {self.bounds.low:,} to {self.bounds.high:,} were predicted."
 
+    def to_json(self) -> dict[str, Any]:
+        judged = {"table": self.feed.table, "batch_id": self.batch_id, "state": self.state, "rows": self.rows}
+        low, high = (self.bounds.low, self.bounds.high) if self.bounds else (None, None)
+        return {**judged, "low": low, "high": high, "message": self.message}
+
 
 def batch_range(connection: Connection, feed: Feed, day: date) -> VolumeRange | None:
-    """Where a day has several batches, one is odd if it is below the day's usual least or above its usual most."""
+    """Returns the normal row counts of a day's batch: with several a day, from the usual least to the usual most."""
     counts = _counts(connection, feed, day - _DAY, WINDOW_COUNTS)
     least = predict([(each.day, each.least) for each in counts], day)
     if all(each.least == each.most for each in counts):
@@ -87,12 +92,9 @@ def judge_latest(connection: Connection, feed: Feed) -> VolumeCheck | None:
 
 
 def judge_last_day(connection: Connection, feed: Feed, now: datetime, zone: ZoneInfo) -> VolumeCheck | None:
-    first = now.date() - _DAYS_OF_WINDOWS * _DAY
-    return judge_window(feed, latest_arrivals(connection, feed, first, MOST_ARRIVALS), now.astimezone(zone))
-
-
-def judge_window(feed: Feed, arrivals: Sequence[Arrival], now: datetime) -> VolumeCheck | None:
-    """The 24 hours up to `now`, against those up to the same time of earlier days."""
+    """Judges the 24 hours up to `now` against those up to the same time of earlier days."""
+    arrivals = latest_arrivals(connection, feed, now.date() - _DAYS_OF_WINDOWS * _DAY, MOST_ARRIVALS)
+    now = now.astimezone(zone)
     counted = sorted((each.at, each.rows) for each in arrivals if each.rows is not None and each.at <= now)
     times, sums = [at for at, _ in counted], [0, *accumulate(rows for _, rows in counted)]
     gaps = [after - before for before, after in pairwise(times) if after - before > timedelta(minutes=1)]
@@ -111,7 +113,7 @@ def judge_window(feed: Feed, arrivals: Sequence[Arrival], now: datetime) -> Volu
     return VolumeCheck(feed, now.date(), LAST_24_HOURS, rows, bounds)
 
 
-def keep(connection: Connection, judged: VolumeCheck, now: datetime, run_id: str | None = None) -> None:
+def record(connection: Connection, judged: VolumeCheck, now: datetime, run_id: str | None = None) -> None:
     """Records an anomaly, or removes that of a batch which has been sent again and is right now."""
     feed, bounds = judged.feed, judged.bounds
     if bounds and judged.direction:
@@ -123,7 +125,7 @@ def keep(connection: Connection, judged: VolumeCheck, now: datetime, run_id: str
 
 
 def series(connection: Connection, feed: Feed, today: date, days: int) -> list[DayVolume]:
-    """The last days that have a count, each with the range that the days before it gave."""
+    """Returns the last days that have a count, each with the range that the days before it gave."""
     found = _counts(connection, feed, today, days + WINDOW_COUNTS)
     counts = [(each.day, each.total if feed.accumulates else each.most) for each in found]
     plotted = []
@@ -135,7 +137,7 @@ def series(connection: Connection, feed: Feed, today: date, days: int) -> list[D
 
 
 def _counts(connection: Connection, feed: Feed, last: date, wanted: int) -> list[DayCounts]:
-    """Looks further back only for a feed that does not come every day."""
+    """Returns at least `wanted` days' counts, if there are. It looks far back only for a feed that is not daily."""
 
     def back_to(days: int) -> list[DayCounts]:
         return day_counts(connection, feed, date.fromordinal(max(last.toordinal() - days, 1)), last)

@@ -1,4 +1,4 @@
-"""How many rows a day should bring, judged from earlier days.
+"""The volume model: how many rows a day should bring, judged from earlier days.
 
 Everything is a median on a logarithmic scale, so errors are relative and a few odd days teach nothing.
 """
@@ -35,7 +35,7 @@ _LARGEST_SIZE = math.log(10**18)
 
 @dataclass(frozen=True)
 class VolumeRange:
-    """Both bounds are ordinary counts: a day is odd below `low` or above `high`."""
+    """A day's normal row counts. Both bounds are normal: a day is odd below `low` or above `high`."""
 
     low: int
     expected: int
@@ -47,7 +47,7 @@ _Point = tuple[int, float]
 
 
 def predict(history: Sequence[tuple[date, int]], day: date) -> VolumeRange | None:
-    """The range for `day` from the days before it, or None while learning.
+    """Returns the range for `day` from the days before it, or None while learning.
 
     A day that is not in `history` is unknown, not zero. Counts of the same date are added up.
     """
@@ -94,7 +94,7 @@ def _is_learning(counts: dict[int, int], today: int) -> bool:
 
 
 def _idle_weekdays(counts: dict[int, int]) -> set[int]:
-    """Weekdays that are mostly empty while the days around them are not."""
+    """Returns the weekdays that are mostly empty while the days around them are not."""
     if all(counts.values()):
         return set()
     empty: dict[int, list[bool]] = defaultdict(list)
@@ -106,25 +106,25 @@ def _idle_weekdays(counts: dict[int, int]) -> set[int]:
 
 
 def _is_seldom_filled(counts: dict[int, int]) -> bool:
-    """Whether days with rows are more than a week apart, with empty ones between."""
+    """Tells whether days with rows are more than a week apart, with empty ones between."""
     filled = [when for when, rows in counts.items() if rows]
     return 1 < len(filled) < len(counts) / 7 and median(after - before for before, after in pairwise(filled)) > 7
 
 
 def _mostly_empty(counts: list[int]) -> VolumeRange:
-    """Nothing is expected, but a size that has come twice may come again."""
+    """Returns the range of a day on which nothing is expected. A size that has come twice may come again."""
     second_largest = max(sorted(counts)[:-1], default=0)
     return VolumeRange(0, 0, math.ceil(second_largest * (1 + _TOLERANCE)) + _SPARE_ROWS)
 
 
 def _is_often_empty(counts: list[int]) -> bool:
-    """An outage counts once, however long it was."""
+    """Tells whether empty days are usual. An outage counts once, however long it was."""
     spells = sum(1 for before, rows in pairwise(counts) if before and not rows)
     return spells >= max(3, len(counts) / 10)
 
 
 def _forecast(points: list[_Point], today: int) -> tuple[float, float, float]:
-    """The low, expected and high size."""
+    """Returns the low, expected and high size, as logarithms."""
     slope = _slope(points)
     points = [(when, size - slope * when) for when, size in points]
     effects = _weekday_effects(points)
@@ -146,7 +146,7 @@ def _forecast(points: list[_Point], today: int) -> tuple[float, float, float]:
 
 
 def _slope(points: list[_Point]) -> float:
-    """Growth per day, if it is clear. A level shift spoils only one week of the comparisons."""
+    """Returns the growth per day, if it is clear. A level shift spoils only one week of the comparisons."""
     recent = points[-_NOISE_COUNTS:]
     sizes = dict(recent)
     slopes = [(size - sizes[when - 7]) / 7 for when, size in recent if when - 7 in sizes]
@@ -160,7 +160,7 @@ def _slope(points: list[_Point]) -> float:
 
 
 def _weekday_effects(points: list[_Point]) -> dict[int, float]:
-    """How far each weekday lies from the days around it, where that is more than chance."""
+    """Returns how far each weekday lies from the days around it, where that is more than chance."""
     recent = points[-7 * _PATTERN_WEEKS :]
     sizes = [size for _, size in recent]
     offsets: dict[int, list[float]] = defaultdict(list)
@@ -189,12 +189,12 @@ def _noise(errors: list[_Point], today: int, effects_fitted: int) -> float:
 
 
 def _deviation(errors: list[float]) -> float:
-    """The standard deviation of normal errors, from their 70th percentile, which outliers do not reach."""
+    """Estimates the standard deviation of normal errors from their 70th percentile, which outliers do not reach."""
     return sorted(map(abs, errors))[len(errors) * 7 // 10] / 1.036
 
 
 def _monthly_effect(errors: list[_Point], today: int, margin: float) -> float:
-    """The spike or dip that this day of the month had in at least two earlier months."""
+    """Returns the spike or dip that this day of the month had in at least two earlier months."""
     odd = [(when, error) for when, error in errors if abs(error) > margin]
     if len(odd) < 2:
         return 0

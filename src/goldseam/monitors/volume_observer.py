@@ -1,16 +1,18 @@
-"""Judges each batch as its task ends, whoever started the run."""
+"""The observer that judges each batch's volume as its task ends, whoever started the run."""
 
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from goldseam.alerts.context import AlertContext
+from goldseam.alerts.incidents import lifecycle
 from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume
+from goldseam.monitors.cadence import WINDOW_DAYS
 from goldseam.monitors.feeds import Feed, feed_of
 from goldseam.monitors.volume import VolumeCheck, volume_finding
 from goldseam.monitors.volume_model import VolumeRange
-from goldseam.monitors.watching import note_commits
 from goldseam.pipeline.request import Action
 from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
@@ -39,31 +41,23 @@ class VolumeObserver(Observer):
             day = today_in(self.config, task.ended_at)
             counts = [(day, day.isoformat(), task.total_rows)]
             if task.succeeded and (record := tables.records(connection, [feed.table]).get(feed.table)):
-                note_commits(connection, [Commit(feed.table, task.ended_at, record.version, day, task.total_rows)])
+                commit = Commit(feed.table, task.ended_at, record.version, day, task.total_rows)
+                add_commits(connection, [commit], WINDOW_DAYS)
         if counts and feed.judges_volume:
-            volume.keep(connection, volume.judge_batch(connection, feed, *counts[-1]), task.ended_at, run.run_id)
+            volume.record(connection, volume.judge_batch(connection, feed, *counts[-1]), task.ended_at, run.run_id)
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
-        """A batch that was kept out has failed its task, and that is told already."""
+        """Reports the run's odd batches, except those kept out: they failed their task, which is told already."""
         loaded = [task for task in tasks if task.succeeded and (task.batch_id or task.action == Action.BUILD)]
         feeds = {feed.table: feed for task in loaded if (feed := self._feed_of(task))}
         held = {(task.task, task.batch_id) for task in tasks if task.code == Code.RAW_VOLUME}
-        odd = [
-            VolumeCheck(
-                feeds[each.table_name],
-                each.day,
-                each.batch_id,
-                each.row_count,
-                VolumeRange(each.low, each.expected, each.high),
-            )
-            for each in volume_anomalies.find(connection, run_id=run.run_id)
-            if each.table_name in feeds and (each.source_name, each.batch_id) not in held
-        ]
-        if feeds and run.ended_at and (odd or incidents.open_causes(connection, code=Code.RAW_VOLUME, task=None)):
-            from goldseam.alerts.context import AlertContext
-            from goldseam.alerts.incidents import lifecycle
-
-            findings = [volume_finding(each, run.run_id) for each in odd]
+        findings = []
+        for odd in volume_anomalies.find(connection, run_id=run.run_id):
+            if odd.table_name in feeds and (odd.source_name, odd.batch_id) not in held:
+                bounds = VolumeRange(odd.low, odd.expected, odd.high)
+                check = VolumeCheck(feeds[odd.table_name], odd.day, odd.batch_id, odd.row_count, bounds)
+                findings.append(volume_finding(check, run.run_id))
+        if feeds and run.ended_at and (findings or incidents.open_causes(connection, code=Code.RAW_VOLUME, task=None)):
             lifecycle.report(AlertContext(self.config, connection, run.ended_at), Code.RAW_VOLUME, findings, feeds)
 
     def _feed_of(self, task: TaskRun) -> Feed | None:

@@ -1,4 +1,4 @@
-"""Following the commits of tables that other tools write."""
+"""The monitor of watched tables, which follows the commits that other tools write."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,8 +6,6 @@ from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
-
-from sqlalchemy import Connection
 
 from goldseam.alerts.dispatch import keep_reported
 from goldseam.codes.errors import LoadError
@@ -32,10 +30,10 @@ _COMMITS_JUDGED = 10
 class WatchedChanges:
     record: TableRecord
     commits: Sequence[Commit]
-    """Those that changed rows since the last look, oldest first."""
+    """The commits that changed rows since the last look, oldest first."""
 
 
-def read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datetime) -> WatchedChanges:
+def _read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now: datetime) -> WatchedChanges:
     if before is None or before.table_id != table.id or before.version > table.version:
         before = TableRecord(table.name, table.id, -1)
     if before.version == table.version:
@@ -52,13 +50,8 @@ def read_changes(table: "Table", before: TableRecord | None, zone: ZoneInfo, now
     return WatchedChanges(record, commits[::-1])
 
 
-def note_commits(connection: Connection, commits: Sequence[Commit]) -> None:
-    """Records one table's commits. What the models will never read again is dropped."""
-    add_commits(connection, commits, WINDOW_DAYS)
-
-
 def read_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[WatchedChanges], list[str]]:
-    """The watched tables as they are now, and why any could not be read."""
+    """Returns the changes of the watched tables since they were last recorded, and why any could not be read."""
     if not config.settings.watch:
         return [], []
     with workspace.store.reading() as connection:
@@ -67,7 +60,7 @@ def read_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[Watc
     for name in catalog.watched:
         try:
             if table := catalog.table(name):
-                seen.append(read_changes(table, before.get(name), zone, workspace.clock()))
+                seen.append(_read_changes(table, before.get(name), zone, workspace.clock()))
             else:
                 trouble.append(f"There is no Delta table at the path of {name}.")
         except (LoadError, OSError, ValueError) as error:
@@ -84,14 +77,14 @@ def follow_watched(workspace: Workspace, config: ProjectConfig) -> list[str]:
         with workspace.store.writing() as connection:
             is_new = watched_tables.get(connection, name=feed.table) is None
             watched_tables.save(connection, changes.record)
-            note_commits(connection, changes.commits)
+            add_commits(connection, changes.commits, WINDOW_DAYS)
             judged = [
                 volume.judge_batch(connection, feed, commit.day, f"version {commit.version}", commit.row_count)
                 for commit in changes.commits[-1 if is_new else -_COMMITS_JUDGED :]
                 if commit.row_count is not None
             ]
             for each in judged:
-                volume.keep(connection, each, workspace.clock())
+                volume.record(connection, each, workspace.clock())
         if judged:
             odd = [volume_finding(each) for each in judged if each.direction]
             keep_reported(workspace, config, Code.RAW_VOLUME, odd, [feed.table])

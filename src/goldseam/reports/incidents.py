@@ -1,4 +1,4 @@
-"""Incidents, who was told of them, and the silences in force."""
+"""Reports on incidents, their notifications, and the silences in force."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class IncidentReport:
     incident: Incident
     notifications: Sequence[Notification]
     silences: Sequence[Silence]
-    """Those in force that cover it."""
+    """The silences in force that cover it."""
     run: Run | None
     """The last run that met it."""
 
@@ -27,7 +27,7 @@ class IncidentReport:
 def list_incidents(
     workspace: Workspace, *, resolved: bool = False, owner: str | None = None, limit: int | None = None
 ) -> list[Incident]:
-    """The open ones, newest first; with `resolved`, the others too."""
+    """Returns the open incidents, newest first; with `resolved`, the others too."""
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
@@ -39,19 +39,16 @@ def list_incidents(
 
 
 def notifications_of(workspace: Workspace, incident_id: int | str) -> list[Notification]:
-    """Who was told of an incident and when, and who is still to be."""
     with workspace.store.reading() as connection:
         return notifications.find(connection, incident_id=incidents.get(connection, incident_id).incident_id)
 
 
 def active_silences(workspace: Workspace) -> list[Silence]:
-    """Those in force."""
     with workspace.store.reading() as connection:
         return silences.active(connection, workspace.clock())
 
 
 def incident_history(workspace: Workspace, *, owner: str, page: int) -> Page[Incident]:
-    """The resolved ones, newest first."""
     with workspace.store.reading() as connection:
         shown = page_of(range(incidents.count_resolved(connection, owner)), page)
         return shown.holding(incidents.some_resolved(connection, owner, shown.skipped, shown.size))

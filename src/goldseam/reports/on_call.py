@@ -1,10 +1,9 @@
-"""What a period cost the people on call, and what it spared them."""
+"""The on-call report: what a period cost the people on call, and what retries spared them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from heapq import nlargest
 from statistics import median
 from zoneinfo import ZoneInfo
 
@@ -32,7 +31,7 @@ class AlertCounts:
     name: str
     incidents: int = 0
     failures: int = 0
-    """Attempts, retried ones too."""
+    """Failed attempts, retried ones too."""
     warnings: int = 0
 
 
@@ -42,7 +41,7 @@ class OnCallReport:
     last_day: date
     runs: int
     incidents: int
-    """Opened in the period. The times to acknowledge and to recover are theirs."""
+    """The incidents opened in the period. The times to acknowledge and to recover are theirs."""
     still_open: int
     pages: int
     night_pages: int
@@ -57,7 +56,6 @@ class OnCallReport:
 
 
 def on_call_report(workspace: Workspace, first_day: date | None, last_day: date | None) -> OnCallReport:
-    """Days and nights are those of the project's time zone. By default, the four weeks up to today."""
     zone = ZoneInfo(workspace.config.settings.timezone)
     last_day = last_day or workspace.clock().astimezone(zone).date()
     if not all(1970 <= day.year < 9999 for day in (first_day or last_day, last_day)):
@@ -73,8 +71,8 @@ def on_call_report(workspace: Workspace, first_day: date | None, last_day: date 
         absorbed, runs = periods.absorbed_failures(connection, period), periods.count_runs(connection, period)
     pages = Counter(owner for owner, _ in sent)
     at_night = Counter(owner for owner, at in sent if not NIGHT_ENDS <= at.astimezone(zone).time() < NIGHT_BEGINS)
-    by_table, by_code = _noise(opened, attempts)
-    recoveries = _times_until(opened, "resolved_at")
+    tasks = [task for incident in opened for task in incident.tasks or [incident.subject]]
+    recoveries = _times_to_recover(opened)
     return OnCallReport(
         first_day=first_day,
         last_day=last_day,
@@ -88,8 +86,8 @@ def on_call_report(workspace: Workspace, first_day: date | None, last_day: date 
         median_to_recover=_median(recoveries),
         longest_to_recover=max(recoveries, default=None),
         owners=_workloads(opened, pages, at_night),
-        noisiest_tables=by_table,
-        noisiest_codes=by_code,
+        noisiest_tables=_noisiest(tasks, [(task, status, count) for task, _, status, count in attempts]),
+        noisiest_codes=_noisiest((incident.code for incident in opened), [each[1:] for each in attempts]),
     )
 
 
@@ -99,42 +97,25 @@ def _workloads(
     owned: dict[str | None, list[Opened]] = {owner: [] for owner in pages}
     for incident in opened:
         owned.setdefault(incident.owner, []).append(incident)
-    workloads = [
-        OwnerWorkload(
-            owner,
-            len(own),
-            pages[owner],
-            at_night[owner],
-            _median(_times_until(own, "acknowledged_at")),
-            _median(_times_until(own, "resolved_at")),
-        )
-        for owner, own in owned.items()
-    ]
+    workloads = []
+    for owner, own in owned.items():
+        to_acknowledge = _median([each.acknowledged_at - each.opened_at for each in own if each.acknowledged_at])
+        to_recover = _median(_times_to_recover(own))
+        workloads.append(OwnerWorkload(owner, len(own), pages[owner], at_night[owner], to_acknowledge, to_recover))
     return sorted(workloads, key=lambda each: (-each.pages, -each.incidents, each.owner or ""))
 
 
-def _noise(
-    opened: Sequence[Opened], attempts: Iterable[tuple[str, str, str, int]]
-) -> tuple[list[AlertCounts], list[AlertCounts]]:
-    """Each tally is in the order of `AlertCounts`: incidents, failures, warnings."""
-    by_table, by_code = (defaultdict[str, list[int]](lambda: [0, 0, 0]) for _ in range(2))
-    for incident in opened:
-        by_code[incident.code][0] += 1
-        for task in incident.tasks or [incident.subject]:
-            by_table[task][0] += 1
-    for task, code, status, count in attempts:
-        place = 1 if status == "FAILED" else 2
-        by_table[task][place] += count
-        by_code[code][place] += count
-    return _noisiest(by_table), _noisiest(by_code)
+def _noisiest(incidents: Iterable[str], attempts: Iterable[tuple[str, str, int]]) -> list[AlertCounts]:
+    """Ranks tasks or codes by incidents, then by failures and warnings. An attempt is a name, a status and a count."""
+    opened, failures, warnings = Counter(incidents), Counter[str](), Counter[str]()
+    for name, status, count in attempts:
+        (failures if status == "FAILED" else warnings)[name] += count
+    counts = [AlertCounts(name, opened[name], failures[name], warnings[name]) for name in opened + failures + warnings]
+    return sorted(counts, key=lambda each: (-each.incidents, -each.failures, -each.warnings, each.name))[:_NOISIEST]
 
 
-def _noisiest(tallies: Mapping[str, list[int]]) -> list[AlertCounts]:
-    return [AlertCounts(name, *tallies[name]) for name in nlargest(_NOISIEST, sorted(tallies), key=tallies.__getitem__)]
-
-
-def _times_until(opened: Sequence[Opened], moment: str) -> list[timedelta]:
-    return [then - incident.opened_at for incident in opened if (then := getattr(incident, moment))]
+def _times_to_recover(opened: Iterable[Opened]) -> list[timedelta]:
+    return [each.resolved_at - each.opened_at for each in opened if each.resolved_at]
 
 
 def _median(times: Sequence[timedelta]) -> timedelta | None:

@@ -1,15 +1,13 @@
-"""Who answers for what, and whether they can be reached."""
+"""The owners report: who answers for each table, and which alerts reach nobody."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from goldseam.alerts.routing import routes
 from goldseam.config.owners import Owner
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import ModelSpec, Spec
-
-_OF_AN_ENTITY = ("source", "platform", "silver")
-_OF_A_MODEL = ("platform", "gold")
+from goldseam.config.specs import ModelSpec, Spec, owner_of
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,12 @@ class Ownership:
 
 
 def owners_of(spec: Spec) -> dict[str, str | None]:
-    """The owner of each role that a table's codes can have."""
-    roles = spec.roles
-    return {
-        role: getattr(roles, role) or roles.admin
-        for role in (_OF_A_MODEL if isinstance(spec, ModelSpec) else _OF_AN_ENTITY)
-    }
+    """Returns the owner of each role that a table's codes can have."""
+    roles = ("platform", "gold") if isinstance(spec, ModelSpec) else ("source", "platform", "silver")
+    return {role: owner_of(spec.roles, role) for role in roles}
 
 
 def ownership_of(config: ProjectConfig) -> Ownership:
-    from goldseam.alerts.routing import routes
-
     tables = [TableOwners(spec.task, spec.target, owners_of(spec)) for spec in config.specs.values()]
     dead_ends = Counter(route.problem for route in config.derived(routes) if route.problem)
     return Ownership(config.settings.owners, tables, dict(dead_ends.most_common()))

@@ -30,6 +30,6 @@ class Page(Generic[Item]):
 
 
 def page_of(items: Sequence[Item], number: int, size: int = PAGE_SIZE) -> Page[Item]:
-    """A number past either end gives the page at that end, since a list may have shrunk since it was linked to."""
+    """Returns one page of a list. A number past either end gives that end's page, since the list may have shrunk."""
     number = max(1, min(number, -(-len(items) // size)))
     return Page(items[(number - 1) * size : number * size], number, size, len(items))

@@ -1,9 +1,10 @@
-"""Runs as they went: lists of them, and one in full."""
+"""Reports on runs: lists of them, and one in full."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from goldseam.catalog.lineage import Lineage
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.codes.registry import Status
 from goldseam.config.project import ProjectConfig
@@ -26,20 +27,22 @@ class RunReport:
     run: Run
     tasks: Sequence[TaskRun]
     shown: Page[TaskRun]
-    """Those in trouble first."""
+    """One page of the tasks. Where there are several pages, those in trouble come first."""
     attempts: Sequence[AttemptRecord]
-    """At the shown tasks, with those under way."""
+    """The attempts at the shown tasks, with those under way."""
     passes: Sequence[datetime]
     """When the run began, and each repair of it."""
     events: Page[Event]
     incidents: Sequence[Incident]
 
 
-def latest_runs(workspace: Workspace, limit: int = 20, *, failed: bool = False) -> list[Run]:
-    """Newest first."""
+def latest_runs(workspace: Workspace, limit: int = PAGE_SIZE, *, status: str = "", before: str = "") -> list[Run]:
+    """Returns the latest runs, newest first: with a `status` only those, and with `before` only older ones than it."""
+    if status and status not in list(Status):
+        raise UsageError(unknown("status", status, Status))
     workspace.close_dead_runs(workspace.config)
     with workspace.store.reading() as connection:
-        return runs.newest(connection, limit, status="FAILED" if failed else "")
+        return runs.newest(connection, limit, status=status, before=before)
 
 
 def run_result(workspace: Workspace, run_id: str) -> RunResult:
@@ -54,22 +57,13 @@ def run_events(workspace: Workspace, run_id: str) -> list[Event]:
         return events.of_run(connection, runs.get(connection, run_id).run_id)
 
 
-def run_history(workspace: Workspace, *, status: str, before: str) -> list[Run]:
-    """A page of runs, newest first, from the one before the run `before`."""
-    if status and status not in list(Status):
-        raise UsageError(unknown("status", status, Status))
-    workspace.close_dead_runs(workspace.config)
-    with workspace.store.reading() as connection:
-        return runs.newest(connection, PAGE_SIZE, status=status, before=before)
-
-
 def run_report(workspace: Workspace, run_id: str, *, page: int, event_page: int) -> RunReport:
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
         run = runs.get(connection, run_id)
         tasks = task_runs.of_run(connection, run.run_id)
-        shown = page_of(sorted(tasks, key=_calmness) if len(tasks) > PAGE_SIZE else tasks, page)
+        shown = page_of(sorted(tasks, key=_trouble_first) if len(tasks) > PAGE_SIZE else tasks, page)
         ended = task_runs.attempts(connection, run.run_id, [task.position for task in shown.items])
         log = page_of(range(events.count_events(connection, run.run_id)), event_page, _EVENTS_A_PAGE)
         logged = events.of_run(connection, run.run_id, log.skipped, log.size)
@@ -80,15 +74,14 @@ def run_report(workspace: Workspace, run_id: str, *, page: int, event_page: int)
 
 
 def lock_releases(workspace: Workspace) -> list[LockRelease]:
-    """The latest that a person made, or that followed a holder's proved death."""
     with workspace.store.reading() as connection:
         return locks.releases_by_hand(connection, PAGE_SIZE)
 
 
 def _masked(workspace: Workspace, config: ProjectConfig, logged: list[Event]) -> list[Event]:
+    """Withholds the details of events that may quote sensitive values."""
     if not any(event.detail for event in logged):
         return logged
-    from goldseam.catalog.lineage import Lineage
     from goldseam.catalog.sensitivity import Sensitivity
 
     sensitivity = Sensitivity(config, workspace.catalog(config), Lineage.of(config))
@@ -99,11 +92,10 @@ def _masked(workspace: Workspace, config: ProjectConfig, logged: list[Event]) ->
     return [replace(each, detail=_WITHHELD) if each.detail and may_quote_values(each) else each for each in logged]
 
 
-def _calmness(task: TaskRun) -> int:
+def _trouble_first(task: TaskRun) -> tuple[bool, ...]:
+    """Returns the key that sorts tasks: failed, under way, blocked, warned, and then the rest."""
     is_going = task.state == TaskState.RUNNING and task.started_at is not None
-    return [task.failed, is_going, task.state == TaskState.UPSTREAM_FAILED, task.status == Status.WARN, True].index(
-        True
-    )
+    return not task.failed, not is_going, task.state != TaskState.UPSTREAM_FAILED, task.status != Status.WARN
 
 
 def _under_way(tasks: Sequence[TaskRun], ended: Sequence[AttemptRecord]) -> Iterator[AttemptRecord]:

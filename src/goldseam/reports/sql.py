@@ -1,4 +1,4 @@
-"""Answers from the lake: a person's SQL, and a table's rejects."""
+"""Reports that query the lake: a person's SQL, and a table's rejects."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 @contextmanager
 def sql_batches(workspace: Workspace, query: str) -> Iterator["pa.RecordBatchReader"]:
-    """Streams the answer to one reading statement over the lake's schemas and `control`."""
     config = workspace.config
     with query_engine(workspace) as engine:
         yield workspace.catalog(config).answer(engine, query, config.settings.sql_dialect)
@@ -28,7 +27,6 @@ def sql_batches(workspace: Workspace, query: str) -> Iterator["pa.RecordBatchRea
 def quarantine(
     workspace: Workspace, table: str, batch: str | None = None, export: str | Path | None = None
 ) -> "Rejects":
-    """A table's rejects by reason, with samples. `export` also writes them all to a CSV file."""
     from goldseam.catalog.rejects import Quarantine
 
     config = workspace.config
@@ -44,6 +42,7 @@ def quarantine(
 
 @contextmanager
 def query_engine(workspace: Workspace) -> Iterator["Engine"]:
+    """Opens an engine for reading the lake, and raises its errors as Goldseam's own, without secrets."""
     from goldseam.engines.base import Cause, EngineError
     from goldseam.engines.duckdb.engine import embedded_engine
 

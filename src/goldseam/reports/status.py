@@ -1,4 +1,4 @@
-"""What is broken now, and where every table stands. It is read from the state store alone, so it is quick."""
+"""The status report: what is broken, and where every table stands. It reads only the state store, so it is quick."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _FEW = 200
 
 
 class Condition(StrEnum):
-    """Worst first."""
+    """The one word that sums up a table. The worst comes first."""
 
     FAILED = "failed"
     STALE = "stale"
@@ -56,12 +56,12 @@ class TableStatus:
     """How old it may get, where that is declared."""
     endorsement: str | None
     incidents: Sequence[int]
-    """The open ones that are about it or hold it up."""
+    """The open incidents that are about it or hold it up."""
     rows: int | None
     behind: Sequence[str]
     """For a model, the inputs that have changed since it was built."""
     status: str | None = None
-    """Of its last task; None if it has never run."""
+    """The status of its last task; None if it has never run."""
     code: str | None = None
     message: str | None = None
     owner: str | None = None
@@ -130,7 +130,7 @@ _RECENT_RUNS = 14
 class ProjectHealth:
     at: datetime
     incidents: list[Incident]
-    """The open ones, monitors' findings too: urgent first, then oldest first."""
+    """The open incidents, monitors' findings too: urgent first, then oldest first."""
     silences: list[Silence]
     silenced: list[int]
     """The incidents that those silences cover."""
@@ -151,17 +151,16 @@ class ProjectStatus(ProjectHealth):
 @dataclass(frozen=True)
 class Overview(ProjectHealth):
     counts: Mapping[Condition, int]
-    """Of all tables, whatever the filter."""
+    """The number of tables in each condition, whatever the filter."""
     domains: Sequence[str]
     owners: Sequence[str]
     tables: Page[TableStatus]
-    """Worst first."""
+    """One page of the tables that match, worst first."""
     recent: Mapping[str, Sequence[RecentRun]]
-    """The last runs of each of those, by task, oldest first."""
+    """The last runs of each table on the page, by task, oldest first."""
 
 
 def project_status(workspace: Workspace) -> ProjectStatus:
-    """What is broken, since when and whose it is; then every table."""
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
@@ -171,7 +170,6 @@ def project_status(workspace: Workspace) -> ProjectStatus:
 
 
 def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, search: str, page: int) -> Overview:
-    """As `status`, for one page of the tables that match, each with its recent runs."""
     if condition and condition not in list(Condition):
         raise UsageError(unknown("status", condition, Condition))
     config = workspace.config
@@ -206,7 +204,7 @@ def _health(connection: Connection, config: ProjectConfig, now: datetime) -> Pro
         incidents=found,
         silences=in_force,
         silenced=[incident.incident_id for incident in found if is_silenced(targets, incident)],
-        scheduler=health_of(config, ticks.ticks.get(connection, duty=ticks.TICK), now),
+        scheduler=health_of(connection, config, now),
         abandoned_locks=[
             each for each in locking.holdings(connection) if each.is_abandoned(config.settings.locks, now)
         ],

@@ -1,4 +1,4 @@
-"""One table in full: what it promises, what it is made from, and how its batches went."""
+"""The table report: what a table promises, what it is made from, and how its batches went."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,17 +30,17 @@ class TableReport:
     owners: Mapping[str, str | None]
     contract: Contract | None
     sql: str | None
-    """A model's."""
+    """A model's query."""
     expectations: Mapping[str, Any]
     fixes_dates: bool
     upstream: Sequence[str]
-    """Tables, nearest first; so too `downstream`."""
+    """The tables that it is made from, nearest first. `downstream` has the same order."""
     downstream: Sequence[str]
     incidents: Sequence[Incident]
     batches: Sequence[BatchCheck]
-    """Oldest first."""
+    """The latest checked batches, oldest first."""
     runs: Sequence[TaskRun]
-    """Newest first."""
+    """Its latest tasks, newest first."""
 
 
 def table_report(workspace: Workspace, table: str) -> TableReport:
@@ -73,7 +73,6 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
 
 
 def date_fixes(workspace: Workspace, table: str, page: int) -> Page[dict[str, Any]]:
-    """The values that `parquet_date_fix` nulled, newest batch first. Sensitive ones are masked."""
     config = workspace.config
     spec = find_entity(config, table)
     audit = workspace.catalog(config).table(f"audit.{spec.table}")

@@ -1,1 +1,1 @@
-"""What is due and why, as a function of the config, the state and the time; and starting it."""
+"""The scheduler: pure decisions on what is due and why, and the loop that starts it."""

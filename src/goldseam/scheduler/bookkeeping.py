@@ -1,4 +1,4 @@
-"""Keeps what the scheduler remembers, in the same transactions as the runs, whoever starts them."""
+"""The observer that keeps the scheduler's bookmarks and owed days in each run's transactions, whoever starts it."""
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -10,22 +10,14 @@ from goldseam.codes.registry import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.pipeline.request import Action
-from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
 from goldseam.scheduler.context import unfinished_tasks
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
-from goldseam.scheduler.timetable import days_between, definition_of, is_dated
+from goldseam.scheduler.timetable import days_between, definition_of, is_dated, present_day
+from goldseam.state import schedule
 from goldseam.state.runs import Run
-from goldseam.state.schedule import (
-    LoadBookmark,
-    OwedDay,
-    PendingRepair,
-    bookmarks,
-    load_bookmarks,
-    owed_days,
-    pending_repairs,
-)
+from goldseam.state.schedule import LoadBookmark, OwedDay, PendingRepair
 from goldseam.state.task_runs import TaskRun, TaskState
 
 
@@ -41,39 +33,37 @@ class Bookkeeper(Observer):
             self._loaded(connection, run, task, spec, task.snapshot_date, task.ended_at)
         elif task.action in (Action.REPLAY, Action.DISMISS) and task.succeeded:
             day = {"day": BatchId.parse(run.request["batch_id"]).day} if is_dated(spec) else {}
-            owed_days.remove(connection, task=task.task, **day)
+            schedule.owed_days.remove(connection, task=task.task, **day)
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         if run.slot is None or run.ended_at is None:
             return
         if unfinished_tasks(tasks) and wants_repair(run, tasks):
-            pending_repairs.add(connection, PendingRepair(run.run_id, run.ended_at))
+            schedule.pending_repairs.add(connection, PendingRepair(run.run_id, run.ended_at))
         else:
-            pending_repairs.remove(connection, run_id=run.run_id)
-        if bookmark := bookmarks.get(connection, subject=subject_of(run.slot), run_id=run.run_id):
+            schedule.pending_repairs.remove(connection, run_id=run.run_id)
+        if bookmark := schedule.bookmarks.get(connection, subject=subject_of(run.slot), run_id=run.run_id):
             failures = bookmark.failures + (run.canceled_by != BY_STOP) if run.status == Status.FAILED else 0
-            bookmarks.save(connection, replace(bookmark, ended_at=run.ended_at, failures=failures))
+            schedule.bookmarks.save(connection, replace(bookmark, ended_at=run.ended_at, failures=failures))
 
     def _loaded(
         self, connection: Connection, run: Run, task: TaskRun, spec: EntitySpec, day: date, now: datetime
     ) -> None:
         freshness, limit = self.config.loads[spec.lock].freshness, timedelta(days=self.config.settings.catch_up_days)
-        present = today_in(self.config, now) + timedelta(days=spec.date_offset)
+        present = present_day(self.config, spec, now)
         if is_dated(spec) and day > present:
             return
-        bookmark = load_bookmarks.get(connection, task=task.task) or LoadBookmark(task.task, day)
+        bookmark = schedule.load_bookmarks.get(connection, task=task.task) or LoadBookmark(task.task, day)
         if freshness and is_dated(spec):
-            skipped = days_between(bookmark.newest_day, day, freshness)
-            owed_days.add(connection, *(OwedDay(task.task, each) for each in skipped if each >= present - limit))
-        load_bookmarks.save(
-            connection,
-            LoadBookmark(task.task, max(bookmark.newest_day, day), self._round_at(run, task, spec, bookmark)),
-        )
+            skipped = [each for each in days_between(bookmark.newest_day, day, freshness) if each >= present - limit]
+            schedule.owed_days.add(connection, *(OwedDay(task.task, each) for each in skipped))
+        round_at = self._round_at(run, task, spec, bookmark)
+        schedule.load_bookmarks.save(connection, LoadBookmark(task.task, max(bookmark.newest_day, day), round_at))
         before = OwedDay(task.task, day)
-        for each in owed_days.find(connection, task=task.task):
+        for each in schedule.owed_days.find(connection, task=task.task):
             is_same = each.day == day or not is_dated(spec)
             if is_same or each.day < present - limit:
-                owed_days.remove(connection, task=task.task, day=each.day)
+                schedule.owed_days.remove(connection, task=task.task, day=each.day)
             before = each if is_same else before
         if not task.succeeded and (freshness or (is_dated(spec) and (run.slot or before.tried_at))):
             code = Code.OPS_CANCELED if task.state == TaskState.CANCELED else task.code
@@ -81,12 +71,12 @@ class Bookkeeper(Observer):
             definition = definition_of(self.config, spec)
             # With nothing delivered, whatever is there later is new.
             files = before.files or ("" if code == Code.RAW_EMPTY else None)
-            owed_days.save(connection, OwedDay(task.task, day, before.failures + 1, late, code, now, definition, files))
+            owed = OwedDay(task.task, day, before.failures + 1, late, code, now, definition, files)
+            schedule.owed_days.save(connection, owed)
 
     def _round_at(self, run: Run, task: TaskRun, spec: EntitySpec, bookmark: LoadBookmark) -> datetime | None:
         began, freshness = run.started_at, self.config.loads[spec.lock].freshness
-        present = today_in(self.config, began) + timedelta(days=spec.date_offset)
-        if is_dated(spec) and task.snapshot_date and task.snapshot_date < present:
+        if is_dated(spec) and task.snapshot_date and task.snapshot_date < present_day(self.config, spec, began):
             return bookmark.round_at
         if bookmark.round_at is None:
             return began

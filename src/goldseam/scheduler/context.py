@@ -1,8 +1,8 @@
-"""Everything that decisions rest on besides the config and the time."""
+"""The state that the scheduler's decisions rest on, besides the config and the time."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
-from goldseam.scheduler.timetable import Timetable, is_dated
+from goldseam.scheduler.timetable import Timetable, is_dated, present_day
 from goldseam.state import incidents, runs, schedule, tables, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
@@ -24,11 +24,12 @@ from goldseam.state.task_runs import Latest, TaskRun, TaskState
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import open_folder
 from goldseam.storage.options import options_for
+from goldseam.workspace import Workspace
 
 ABOUT_THE_DELIVERY = frozenset(
     (Code.RAW_EMPTY, Code.RAW_REJECTS, Code.RAW_SCHEMA, Code.RAW_EXPECTATION, Code.RAW_UNREADABLE, Code.RAW_VOLUME)
 )
-"""The same files fail in the same way, so these wait for others."""
+"""The codes with which the same files fail again, so that a retry waits for new files."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class FailedRun:
 
 @dataclass(frozen=True)
 class SchedulerState:
-    """What the state store says at the start of a round of decisions."""
+    """The state store's records, and the awaited files, at the start of a round of decisions."""
 
     bookmarks: Mapping[str, Bookmark] = field(default_factory=dict)
     running_jobs: Mapping[str, Run] = field(default_factory=dict)
@@ -50,25 +51,36 @@ class SchedulerState:
     """Entities and models that a run has not finished, begun or not."""
     held: Mapping[str, Holding] = field(default_factory=dict)
     failed_runs: Sequence[FailedRun] = ()
-    """Oldest first."""
+    """The runs that wait for a repair, oldest first."""
     load_bookmarks: Mapping[str, LoadBookmark] = field(default_factory=dict)
     owed: Mapping[str, Sequence[OwedDay]] = field(default_factory=dict)
     latest: Mapping[str, Latest] = field(default_factory=dict)
-    """Of the timetable's `followed_tasks`, and of those that owe a day or wait for a repair."""
+    """The last outcome of the timetable's `followed_tasks`, and of tasks that owe a day or wait for a repair."""
     tables: Mapping[str, TableRecord] = field(default_factory=dict)
     """The timetable's `followed_tables`, and the watched ones."""
     files: Mapping[tuple[str, date], str] = field(default_factory=dict)
     """For an owed day, a hash of the files that are there now; empty where there are none."""
-    told: Collection[tuple[str, str]] = ()
+    alerted: Collection[tuple[str, str]] = ()
     """The task and code of each failure that has an open incident."""
 
     def bookmark(self, subject: str) -> Bookmark:
         return self.bookmarks.get(subject) or Bookmark(subject)
 
 
-def read_state(connection: Connection, timetable: Timetable) -> SchedulerState:
-    """The order matters beside another scheduler: a run that the bookmarks show is either still running when that is
-    read, or has left its outcome by the time that is. A run that they do not show yet has taken the next slot."""
+def read_state(workspace: Workspace, timetable: Timetable, now: datetime) -> SchedulerState:
+    with workspace.store.reading() as connection:
+        state = _stored_state(connection, timetable)
+    if not state.owed:
+        return state
+    return replace(state, files=_look_for_files(timetable, state, workspace.places(timetable.config), now))
+
+
+def _stored_state(connection: Connection, timetable: Timetable) -> SchedulerState:
+    """Reads the state store, in an order that is safe beside another scheduler.
+
+    A run that the bookmarks show is either still running when that is read, or has left its outcome by the time
+    that is. A run that they do not show yet has taken the next slot.
+    """
     bookmarks = {bookmark.subject: bookmark for bookmark in schedule.bookmarks.find(connection)}
     going = {run.run_id: run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is not False}
     running_tasks = {task: going[run_id] for task, run_id in task_runs.open_tasks(connection, going).items()}
@@ -89,7 +101,7 @@ def read_state(connection: Connection, timetable: Timetable) -> SchedulerState:
         latest=task_runs.latest(connection, timetable.followed_tasks | troubled),
         tables=tables.with_inputs(connection, timetable.followed_tables)
         | {each.name: each for each in watched_tables.find(connection)},
-        told={(cause.task, cause.code) for cause in incidents.open_causes(connection) if cause.task},
+        alerted={(cause.task, cause.code) for cause in incidents.open_causes(connection) if cause.task},
     )
 
 
@@ -103,6 +115,33 @@ def _failed_runs(connection: Connection) -> list[FailedRun]:
         FailedRun(run, since[run.run_id], unfinished_tasks(task_runs.of_run(connection, run.run_id)))
         for run in reversed(runs.with_ids(connection, since))
     ]
+
+
+def _look_for_files(
+    timetable: Timetable, state: SchedulerState, places: Places, now: datetime
+) -> dict[tuple[str, date], str]:
+    """Hashes the files that failed loads wait for. A listing is far cheaper than a run, and leaves no failure."""
+    found = {}
+    for task, days in state.owed.items():
+        spec = timetable.config.entities.get(task)
+        if spec is None or not spec.enabled:
+            continue
+        for owed in (each for each in days if each.code in ABOUT_THE_DELIVERY):
+            day = owed.day if is_dated(spec) else present_day(timetable.config, spec, now)
+            # A store that does not answer leaves the load to its timed retries, which report it.
+            with suppress(OSError, LoadError):
+                if (ready := _fingerprint(spec, day, places, now)) is not None:
+                    found[task, owed.day] = ready
+    return found
+
+
+def _fingerprint(spec: EntitySpec, day: date, places: Places, now: datetime) -> str | None:
+    from goldseam.sources.base import SourceContext, source_class
+
+    def opened(location: str, options: Mapping[str, str] | None) -> Folder:
+        return open_folder(locate(places.root, location), options_for(options, places.storage_options))
+
+    return source_class(spec).fingerprint(SourceContext(spec, day, now, places.root, Path(), opened))
 
 
 @dataclass
@@ -130,7 +169,7 @@ class TickContext:
 
     def present_day(self, spec: EntitySpec) -> date:
         if spec.date_offset not in self._present_days:
-            self._present_days[spec.date_offset] = self.timetable.present_day(spec, self.now)
+            self._present_days[spec.date_offset] = present_day(self.timetable.config, spec, self.now)
         return self._present_days[spec.date_offset]
 
     def add(self, decision: Decision) -> None:
@@ -141,7 +180,7 @@ class TickContext:
             self._taken |= dict.fromkeys((decision.target, *decision.locks), reason)
 
     def obstacle(self, names: Iterable[str], *, past_dead_holders: bool = False) -> tuple[Why, str] | None:
-        """What keeps a run from these locks or jobs."""
+        """Returns what keeps a run from these locks or jobs, if anything does."""
         for name in sorted(names):
             holding = self.state.held.get(name)
             if holding and holding.is_abandoned(self.timetable.config.settings.locks, self.now):
@@ -152,29 +191,3 @@ class TickContext:
             elif holding:
                 return Why.LOCKED, f"Run {holding.lock.holder} holds the lock of {name}."
         return None
-
-
-def look_for_files(
-    timetable: Timetable, state: SchedulerState, places: Places, now: datetime
-) -> dict[tuple[str, date], str]:
-    found = {}
-    for task, days in state.owed.items():
-        spec = timetable.config.entities.get(task)
-        if spec is None or not spec.enabled:
-            continue
-        for owed in (each for each in days if each.code in ABOUT_THE_DELIVERY):
-            day = owed.day if is_dated(spec) else timetable.present_day(spec, now)
-            # A store that does not answer leaves the load to its timed retries, which report it.
-            with suppress(OSError, LoadError):
-                if (ready := _fingerprint(spec, day, places, now)) is not None:
-                    found[task, owed.day] = ready
-    return found
-
-
-def _fingerprint(spec: EntitySpec, day: date, places: Places, now: datetime) -> str | None:
-    from goldseam.sources.base import SourceContext, source_class
-
-    def opened(location: str, options: Mapping[str, str] | None) -> Folder:
-        return open_folder(locate(places.root, location), options_for(options, places.storage_options))
-
-    return source_class(spec).fingerprint(SourceContext(spec, day, now, places.root, Path(), opened))

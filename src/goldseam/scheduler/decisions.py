@@ -1,4 +1,4 @@
-"""What the scheduler decides about one load, model or job, and what one tick did."""
+"""The scheduler's decision about one load, model or job, and the report of one tick."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,11 +8,14 @@ from typing import Any, Literal
 
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.phrases import listed
+from goldseam.monitors.monitor import finding_json
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.state.schedule import Bookmark, OwedDay
 
 Kind = Literal["load", "model", "job"]
+
+PARKED = "It is parked by `enabled: false`."
 
 
 class Why(StrEnum):
@@ -71,19 +74,27 @@ class Decision:
 
 
 def slot_after(bookmark: Bookmark) -> str:
-    """Named for the run before it, so that two schedulers agree on it whatever their clocks say."""
+    """Names a run's slot for the run before it, so that two schedulers agree on it whatever their clocks say."""
     return f"{bookmark.subject}@{f'after-{bookmark.run_id}' if bookmark.run_id else 'first'}"
 
 
+def cron_slot(job: str, at: datetime) -> str:
+    return f"{job}@{at:%Y-%m-%dT%H:%M:%SZ}"
+
+
 def subject_of(slot: str) -> str:
+    """Returns the load, model or job that a slot belongs to."""
     return slot.rpartition("@")[0]
 
 
-def backoff(failures: int, first: timedelta, longest: timedelta) -> timedelta:
+def backoff(
+    failures: int, first: timedelta = timedelta(minutes=5), longest: timedelta = timedelta(hours=1)
+) -> timedelta:
     return min(first * (1 << min(max(failures - 1, 0), 20)), longest)
 
 
-def some(names: Sequence[object]) -> str:
+def few(names: Sequence[object]) -> str:
+    """Lists the first three names, and how many more there are."""
     return listed(names, 3)
 
 
@@ -92,11 +103,11 @@ class TickReport:
     at: datetime
     dry_run: bool = False
     decisions: list[Decision] = field(default_factory=list)
-    """As they stood when the tick began."""
+    """The decisions as they stood when the tick began."""
     started: list[Decision] = field(default_factory=list)
-    """With what became due as runs ended, such as models."""
+    """The decisions that began a run, with those that became due as runs ended, such as models."""
     runs: list[RunResult] = field(default_factory=list)
-    """Those that have ended since the tick before."""
+    """The runs that have ended since the tick before."""
     findings: list[Finding] = field(default_factory=list)
     trouble: list[str] = field(default_factory=list)
     """What the tick itself could not do."""
@@ -106,7 +117,4 @@ class TickReport:
         return any(run.failed for run in self.runs) or bool(self.findings)
 
     def to_json(self) -> dict[str, Any]:
-        findings = [
-            {name: getattr(each, name) for name in ("code", "subject", "tables", "message")} for each in self.findings
-        ]
-        return {**vars(self), "findings": findings}
+        return {**vars(self), "findings": list(map(finding_json, self.findings))}

@@ -1,7 +1,9 @@
-"""Whether ticks still come, and the heartbeat by which a service outside notices when they stop."""
+"""The scheduler's health, and the heartbeat by which an outside service notices when ticks stop."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
 
 from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
@@ -12,7 +14,9 @@ from goldseam.state import ticks
 from goldseam.state.ticks import DutyRecord
 from goldseam.workspace import Workspace
 
-_LEAST_SILENCE = timedelta(minutes=10)
+TIMEOUT_SECONDS = 5.0
+
+_LEAST_GAP = timedelta(minutes=10)
 _AFTER_ONE_TICK = timedelta(minutes=90)
 
 
@@ -29,13 +33,14 @@ class SchedulerHealth:
 
 
 def scheduler_health(workspace: Workspace, config: ProjectConfig | None = None) -> SchedulerHealth:
-    """Returns when the last tick was, and whether ticks have stopped."""
+    config = config or workspace.config
     with workspace.store.reading() as connection:
-        last = ticks.ticks.get(connection, duty=ticks.TICK)
-    return health_of(config or workspace.config, last, workspace.clock())
+        return health_of(connection, config, workspace.clock())
 
 
-def health_of(config: ProjectConfig, last: DutyRecord | None, now: datetime) -> SchedulerHealth:
+def health_of(connection: Connection, config: ProjectConfig, now: datetime) -> SchedulerHealth:
+    """Returns when the last tick was, and whether ticks have stopped."""
+    last = ticks.ticks.get(connection, duty=ticks.TICK)
     is_needed = (
         any(load.freshness for load in config.loads.values())
         or any(job.trigger and job.enabled for job in config.jobs.values())
@@ -44,21 +49,18 @@ def health_of(config: ProjectConfig, last: DutyRecord | None, now: datetime) -> 
     remedy = " Run `goldseam serve` with its scheduler, or call `goldseam tick` every few minutes."
     if last is None:
         return SchedulerHealth(None, False, is_needed, "The scheduler has never ticked." + remedy * is_needed)
-    silence = now - last.done_at
+    gap = now - last.done_at
     pace = _AFTER_ONE_TICK if last.gap_seconds is None else timedelta(seconds=2.5 * last.gap_seconds)
-    has_stopped = is_needed and silence > max(pace, _LEAST_SILENCE)
-    ago = f"{format_duration(silence)} ago."
+    has_stopped = is_needed and gap > max(pace, _LEAST_GAP)
+    ago = f"{format_duration(gap)} ago."
     message = (
         f"The scheduler has stopped: its last tick was {ago}{remedy}" if has_stopped else f"The last tick was {ago}"
     )
     return SchedulerHealth(last.done_at, has_stopped, is_needed, message, last.trouble)
 
 
-TIMEOUT_SECONDS = 5.0
-
-
-def beat(config: ProjectConfig) -> str | None:
-    """Why the call failed, if it did. The reason never holds the URL."""
+def send_heartbeat(config: ProjectConfig) -> str | None:
+    """Calls `heartbeat_url`, and returns why that failed, if it did. The reason never holds the URL."""
     url = config.settings.heartbeat_url
     if unset := config.unset_under("heartbeat_url"):
         return f"heartbeat_url was not called: {', '.join(unset)} is not set."

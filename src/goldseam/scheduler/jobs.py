@@ -1,4 +1,4 @@
-"""A job's three triggers: cron, table updates, and continuous."""
+"""The decisions for a job's three triggers: cron, table updates, and continuous."""
 
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from goldseam.config.durations import format_duration
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import SchedulerState, TickContext
-from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
+from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, cron_slot, few, slot_after
 from goldseam.scheduler.timetable import Cron, TimedJob, Timetable, is_dated
 from goldseam.state.schedule import Bookmark, OwedDay
 from goldseam.state.tables import TableRecord
@@ -16,7 +16,6 @@ JUST_DUE = timedelta(minutes=30, seconds=1)
 
 _PAUSE = timedelta(seconds=1)
 _FIRST_WAIT = timedelta(seconds=30)
-_LONGEST_WAIT = timedelta(hours=1)
 
 
 def decide_job(tick: TickContext, name: str) -> Decision:
@@ -24,7 +23,7 @@ def decide_job(tick: TickContext, name: str) -> Decision:
     if name in timetable.broken_jobs:
         return Decision("job", name, Why.BROKEN, "Its file, or one that it needs, has an error. See: goldseam validate")
     if name not in timetable.jobs:
-        reason = "It has no trigger." if timetable.config.jobs[name].enabled else "It is parked by `enabled: false`."
+        reason = "It has no trigger." if timetable.config.jobs[name].enabled else PARKED
         return Decision("job", name, Why.NOT_SCHEDULED, reason)
     job, bookmark = timetable.jobs[name], current_bookmark(timetable, tick.state, name, tick.now)
     if job.cron:
@@ -40,7 +39,7 @@ def decide_job(tick: TickContext, name: str) -> Decision:
 
 
 def current_bookmark(timetable: Timetable, state: SchedulerState, name: str, now: datetime) -> Bookmark:
-    """A cron schedule that is new, changed or no longer parked owes nothing for the time before."""
+    """Returns a job's bookmark. A cron schedule that is new, changed or unparked owes nothing for the time before."""
     job, bookmark = timetable.jobs.get(name), state.bookmark(name)
     trigger = f"{job.cron.expression} {job.cron.zone.key}" if job and job.cron else ""
     if bookmark.trigger == trigger or name in timetable.broken_jobs:
@@ -53,10 +52,12 @@ def _by_cron(tick: TickContext, job: TimedJob, cron: Cron, bookmark: Bookmark) -
     slot = cron.latest(covered, tick.now)
     if slot is None:
         at = tick.next_slots[job.name] = cron.after(max(tick.now, covered))
-        return Decision("job", job.name, Why.NOT_YET, f"`{cron.expression}` next comes at {timetable.shown(at)}.", at)
-    reason = f"`{cron.expression}` came at {timetable.shown(slot)}."
+        return Decision(
+            "job", job.name, Why.NOT_YET, f"`{cron.expression}` next comes at {timetable.local_time(at)}.", at
+        )
+    reason = f"`{cron.expression}` came at {timetable.local_time(slot)}."
     if (first := cron.after(covered)) < slot:
-        reason += f" One run stands for every slot since {timetable.shown(first)}."
+        reason += f" One run stands for every slot since {timetable.local_time(first)}."
     today, day = tick.now.astimezone(timetable.zone).date(), slot.astimezone(timetable.zone).date()
     limit = timedelta(days=timetable.config.settings.catch_up_days)
     pinned = _snapshot_date(job, day) if today - limit <= day < today else None
@@ -68,57 +69,50 @@ def _by_cron(tick: TickContext, job: TimedJob, cron: Cron, bookmark: Bookmark) -
         for spec in filter(is_dated, job.entities)
     ]
     request = RunRequest(targets=(job.name,), first=pinned)
-    start = Start(request, f"{job.name}@{slot:%Y-%m-%dT%H:%M:%SZ}", replace(bookmark, covered_until=slot), owed)
+    start = Start(request, cron_slot(job.name, slot), replace(bookmark, covered_until=slot), owed)
     return Decision("job", job.name, Why.DUE, reason, slot, start)
 
 
 def _snapshot_date(job: TimedJob, day: date) -> date | None:
-    """The date that a late run should load, where one date suits all its entities."""
+    """Returns the date that a late run should load, where one date suits all its entities."""
     offsets = {spec.date_offset for spec in job.entities}
     return day + timedelta(days=offsets.pop()) if len(offsets) == 1 and all(map(is_dated, job.entities)) else None
 
 
 def _ran_on(tick: TickContext, bookmark: Bookmark, day: date) -> bool:
-    return bool(
-        bookmark.run_id
-        and bookmark.covered_until
-        and bookmark.covered_until.astimezone(tick.timetable.zone).date() == day
-    )
+    last = bookmark.covered_until if bookmark.run_id else None
+    return last is not None and last.astimezone(tick.timetable.zone).date() == day
 
 
 def _by_tables(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision:
     trigger, tables = job.trigger, tick.state.tables
     present = [tables[name] for name in job.tables if name in tables and tables[name].changed_at]
-    changed = {table.name: table for table in present if _is_news(tick, job, bookmark, table)}
+    changed = {table.name: table for table in present if _has_changed(tick, job, bookmark, table)}
     unchanged = [name for name in job.tables if name not in changed]
     if not changed or (unchanged and trigger.condition == "all"):
-        return Decision("job", job.name, Why.UNCHANGED, f"It waits for a change in {some(unchanged)}.")
-    reason, last_change = f"{some(list(changed))} changed.", max(_changed_at(tick, each) for each in changed.values())
+        return Decision("job", job.name, Why.UNCHANGED, f"It waits for a change in {few(unchanged)}.")
+    reason, last_change = f"{few(list(changed))} changed.", max(_changed_at(tick, each) for each in changed.values())
     for key, since in (("wait_after_last_change", last_change), ("min_interval", bookmark.started_at)):
         delay: timedelta = getattr(trigger, key)
         if delay and since and tick.now < (at := since + delay):
-            wait = f"`{key}: {format_duration(delay)}` ends at {tick.timetable.shown(at)}."
+            wait = f"`{key}: {format_duration(delay)}` ends at {tick.timetable.local_time(at)}."
             return Decision("job", job.name, Why.WAITING, f"{reason} {wait}", at)
     seen = {table.name: [table.table_id, table.data_version] for table in present}
     start = Start(RunRequest(targets=(job.name,)), slot_after(bookmark), replace(bookmark, seen=seen))  # type: ignore[arg-type]
     return Decision("job", job.name, Why.INPUTS_CHANGED, reason, last_change, start)
 
 
-def _is_news(tick: TickContext, job: TimedJob, bookmark: Bookmark, table: TableRecord) -> bool:
-    """What the job's last run wrote itself is not, or the job would never stop."""
+def _has_changed(tick: TickContext, job: TimedJob, bookmark: Bookmark, table: TableRecord) -> bool:
+    """Tells whether a table changed since the job last ran. Its own writes do not count, or it would never stop."""
     is_own = tick.timetable.lineage.writer.get(table.name) in job.tasks
-    if (
-        is_own
-        and bookmark.started_at
-        and table.changed_at
-        and bookmark.started_at <= table.changed_at <= (bookmark.ended_at or tick.now)
-    ):
+    began, changed = bookmark.started_at, table.changed_at
+    if is_own and began and changed and began <= changed <= (bookmark.ended_at or tick.now):
         return False
     return list(bookmark.seen.get(table.name, ())) != [table.table_id, table.data_version]
 
 
 def _changed_at(tick: TickContext, table: TableRecord) -> datetime:
-    """A table's record has the time when its task began, which for a long one is well before the commit."""
+    """Returns when a table's last writer ended. Its record has the task's start, which may be long before."""
     began = table.changed_at or tick.now
     latest = tick.state.latest.get(tick.timetable.lineage.writer.get(table.name, ""))
     if latest and latest.started_at and latest.ended_at and latest.started_at <= began:
@@ -129,15 +123,12 @@ def _changed_at(tick: TickContext, table: TableRecord) -> datetime:
 def _continuously(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision:
     at, why, reason = tick.now, Why.NOT_YET, "It is continuous."
     if bookmark.started_at and bookmark.ended_at:
-        pause = backoff(bookmark.failures, _FIRST_WAIT, _LONGEST_WAIT) if bookmark.failures else timedelta()
+        pause = backoff(bookmark.failures, _FIRST_WAIT) if bookmark.failures else timedelta()
         at = max(bookmark.ended_at + pause, bookmark.started_at + max(job.trigger.min_interval, _PAUSE))
         if bookmark.failures:
-            why, reason = (
-                Why.BACKING_OFF,
-                f"It is continuous, and waits {format_duration(pause)} after failure {bookmark.failures} in a row.",
-            )
+            why = Why.BACKING_OFF
+            reason = f"It is continuous, and waits {format_duration(pause)} after failure {bookmark.failures} in a row."
     if tick.now < at:
-        return Decision("job", job.name, why, f"{reason} It starts again at {tick.timetable.shown(at)}.", at)
-    return Decision(
-        "job", job.name, Why.DUE, reason, at, Start(RunRequest(targets=(job.name,)), slot_after(bookmark), bookmark)
-    )
+        return Decision("job", job.name, why, f"{reason} It starts again at {tick.timetable.local_time(at)}.", at)
+    start = Start(RunRequest(targets=(job.name,)), slot_after(bookmark), bookmark)
+    return Decision("job", job.name, Why.DUE, reason, at, start)

@@ -1,8 +1,8 @@
-"""Carries out decisions: each run on a thread of its own, as many at once as the machine allows."""
+"""The launcher, which starts each due run on a thread of its own, as many at once as the machine allows."""
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +19,7 @@ from goldseam.scheduler.repairs import BY_STOP
 from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event
 from goldseam.state.runs import Run
-from goldseam.state.store import Store
+from goldseam.workspace import Workspace
 
 STARTED_BY = "scheduler"
 
@@ -27,7 +27,7 @@ _RUNS_PER_CORE = 2
 """A run spends much of its time waiting for its source."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Launch(Observer):
     """One decision being carried out. It moves the scheduler's bookmarks in the transaction that begins the run."""
 
@@ -56,57 +56,57 @@ class Launch(Observer):
 
 
 class Launcher:
-    def __init__(self, store: Callable[[], Store]) -> None:
-        self._store = store
-        self.going: list[Launch] = []
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.running: list[Launch] = []
         self.one_ended = threading.Event()
 
-    def start(self, decisions: Sequence[Decision], config: ProjectConfig, runner: Callable[[], Runner]) -> list[Launch]:
-        """Starts those that there is room for, the longest due first, and returns once each is on record."""
+    def start(self, decisions: Sequence[Decision], config: ProjectConfig) -> list[Launch]:
+        """Starts the runs that there is room for, the longest due first, and returns once each is on record."""
         if not decisions:
             return []
-        places, busy = _places(config), sum(bool(each.decision.locks) for each in self.going)
+        capacity, busy = _capacity(config), sum(bool(each.decision.locks) for each in self.running)
         waiting = sorted(decisions, key=lambda each: each.at.timestamp() if each.at else 0)
-        # A job of commands alone takes no worker, so it needs no place.
-        heavy = [each for each in waiting if each.locks][: max(places - busy, 0)]
+        # A job of commands alone takes no worker, so it needs no room.
+        heavy = [each for each in waiting if each.locks][: max(capacity - busy, 0)]
         chosen = [*(each for each in waiting if not each.locks), *heavy]
         if not chosen:
             return []
-        share = max(places // max(busy + len(heavy), 1), 1)
+        share = max(capacity // max(busy + len(heavy), 1), 1)
         settings = config.settings.model_copy(update={"max_parallel": share})
-        shared = replace(runner(), config=replace(config, settings=settings))
+        shared = replace(self._workspace.runner(config), config=replace(config, settings=settings))
         return [self._launch(shared, decision) for decision in chosen]
 
     def collect(self) -> list[Launch]:
-        """Those that have ended since the last call."""
+        """Returns the launches that have ended since the last call."""
         self.one_ended.clear()
-        ended = [each for each in self.going if each.ended.is_set()]
-        self.going = [each for each in self.going if not any(each is other for other in ended)]
+        ended = [each for each in self.running if each.ended.is_set()]
+        self.running = [each for each in self.running if each not in ended]
         return ended
 
     def stop(self) -> None:
         """Cancels its runs, and waits until they have released their locks."""
-        for launch in self.going:
+        for launch in self.running:
             while not launch.ended.is_set():
-                for each in self.going:
+                for each in self.running:
                     self._cancel(each)
                 launch.ended.wait(1)
 
     def _cancel(self, launch: Launch) -> None:
         if launch.run and not launch.ended.is_set():
-            with suppress(LoadError), self._store().writing() as connection:
+            with suppress(LoadError), self._workspace.store.writing() as connection:
                 if runs.get(connection, launch.run.run_id).canceled_by is None:
                     runs.update(connection, launch.run, canceled_by=BY_STOP)
 
     def _launch(self, runner: Runner, decision: Decision) -> Launch:
         launch = Launch(decision)
-        self.going.append(launch)
+        self.running.append(launch)
         runner = replace(runner, observers=[launch, *runner.observers])
-        threading.Thread(target=self._carry_out, args=(runner, launch), name=decision.target, daemon=True).start()
+        threading.Thread(target=self._execute, args=(runner, launch), name=decision.target, daemon=True).start()
         launch.begun.wait()
         return launch
 
-    def _carry_out(self, runner: Runner, launch: Launch) -> None:
+    def _execute(self, runner: Runner, launch: Launch) -> None:
         start = launch.decision.start
         try:
             if start:
@@ -127,8 +127,8 @@ class Launcher:
             self.one_ended.set()
 
 
-def _places(config: ProjectConfig) -> int:
-    """Tasks at once. Without `max_parallel` there are at least two, so that one long run never holds up all."""
+def _capacity(config: ProjectConfig) -> int:
+    """Returns how many tasks may run at once. By default it is at least two, so one long run never holds up all."""
     if config.settings.max_parallel:
         return config.settings.max_parallel
     fitting = workers_that_fit([config.settings.engine])

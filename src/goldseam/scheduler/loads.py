@@ -1,4 +1,4 @@
-"""Keeping a load fresh: what is due, which dates were missed, and when a failure is tried again."""
+"""The decision for a load: what is due, which dates were missed, and when a failure is tried again."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,15 +11,16 @@ from goldseam.config.durations import format_duration
 from goldseam.config.specs import EntitySpec
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import ABOUT_THE_DELIVERY, TickContext
-from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
+from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, few, slot_after
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state.schedule import OwedDay
 
-_FIRST_WAIT = timedelta(minutes=5)
-_LONGEST_WAIT = timedelta(hours=1)
+_AFTER_A_CANCEL = timedelta(hours=1)
 
 
 class _Need(NamedTuple):
+    """One date that an entity has to load, with when and why."""
+
     spec: EntitySpec
     day: date
     at: datetime
@@ -31,7 +32,7 @@ def decide_load(tick: TickContext, key: str) -> Decision:
     timetable, decision = tick.timetable, partial(Decision, "load", key)
     specs, freshness = timetable.entities[key], timetable.config.loads[key].freshness
     if not specs:
-        return decision(Why.NOT_SCHEDULED, "It is parked by `enabled: false`.")
+        return decision(Why.NOT_SCHEDULED, PARKED)
     if specs[0].file in timetable.broken_files:
         return decision(Why.BROKEN, f"{specs[0].file} has an error. See: goldseam validate")
     free = [spec for spec in specs if spec.task not in tick.awaiting_repair]
@@ -45,7 +46,7 @@ def decide_load(tick: TickContext, key: str) -> Decision:
 
 
 def _while_fresh(tick: TickContext, specs: Sequence[EntitySpec], freshness: timedelta | None) -> list[_Need]:
-    """Most loads at most ticks owe nothing and are fresh. Then the entity loaded longest ago speaks for all."""
+    """Returns the next need of a load that is fresh and owes nothing, as most are, from its oldest entity alone."""
     bookmarks, tasks = tick.state.load_bookmarks, [spec.task for spec in specs]
     rounds = [at for task in tasks if task in bookmarks and (at := bookmarks[task].round_at)]
     is_plain = tick.state.owed.keys().isdisjoint(tasks) and tick.timetable.jobs_of.keys().isdisjoint(tasks)
@@ -66,22 +67,16 @@ def _idle(tick: TickContext, key: str, specs: Sequence[EntitySpec], needs: Seque
     if not needs:
         jobs = sorted({job for spec in specs for job in tick.timetable.jobs_of.get(spec.task, ())})
         if jobs:
-            return decision(Why.LEFT_TO_JOB, f"The job {some(jobs)} runs it.")
+            return decision(Why.LEFT_TO_JOB, f"The job {few(jobs)} runs it.")
         return decision(Why.NOT_SCHEDULED, "It has no `freshness`, and no job with a trigger runs it.")
     first = min(needs, key=lambda need: need.at)
-    when = f"{tick.timetable.shown(first.at)}."
+    when = f"{tick.timetable.local_time(first.at)}."
     if first.why is Why.LEFT_TO_JOB:
         return decision(first.why, f"{first.reason} {when}", first.at)
-    if failed := [
-        f"{spec.name} failed for {each.day}"
-        for spec in specs
-        if spec.task in tick.state.owed
-        for each in _owed(tick, spec)
-        if each.failures
-    ]:
-        return decision(
-            Why.BACKING_OFF, f"{some(failed)}. Unless something changes, the next try is at {when}", first.at
-        )
+    owed = [(spec, each) for spec in specs if spec.task in tick.state.owed for each in _owed(tick, spec)]
+    if failed := [f"{spec.name} failed for {each.day}" for spec, each in owed if each.failures]:
+        reason = f"{few(failed)}. Unless something changes, the next try is at {when}"
+        return decision(Why.BACKING_OFF, reason, first.at)
     return decision(Why.STILL_FRESH, f"It is fresh until {when}", first.at)
 
 
@@ -100,19 +95,14 @@ def _needs(tick: TickContext, spec: EntitySpec, freshness: timedelta | None) -> 
 def _regular(tick: TickContext, spec: EntitySpec, present: date, freshness: timedelta) -> _Need:
     bookmark = tick.state.load_bookmarks.get(spec.task)
     if bookmark is None or bookmark.round_at is None:
-        at, reason = (
-            tick.now,
-            "It has never been loaded." if bookmark is None else "The present date has not been loaded.",
-        )
+        at = tick.now
+        reason = "It has never been loaded." if bookmark is None else "The present date has not been loaded."
     else:
-        # Ticks come a moment after the minute. Counting from that moment would push each load one tick later.
-        start = (
-            bookmark.round_at.replace(second=0, microsecond=0)
-            if freshness >= timedelta(minutes=2)
-            else bookmark.round_at
-        )
-        at, age = start + freshness, tick.now - start
-        reason = ""
+        start = bookmark.round_at
+        if freshness >= timedelta(minutes=2):
+            # Ticks come a moment after the minute. Counting from that moment would push each load one tick later.
+            start = start.replace(second=0, microsecond=0)
+        at, age, reason = start + freshness, tick.now - start, ""
         if at <= tick.now:
             reason = f"It last ran {format_duration(age)} ago, and its freshness is {format_duration(freshness)}."
     for job in tick.timetable.jobs_of.get(spec.task, ()):
@@ -127,7 +117,7 @@ def _missed(tick: TickContext, regular: _Need, freshness: timedelta) -> Iterator
     kept = [day for day in missed if (regular.day - day).days <= limit]
     left = f" Older ones, from {missed[0]}, are past `catch_up_days: {limit}`." if len(kept) < len(missed) else ""
     for day in kept:
-        yield regular._replace(day=day, why=Why.CATCH_UP, reason=f"It missed {some(kept)}.{left}")
+        yield regular._replace(day=day, why=Why.CATCH_UP, reason=f"It missed {few(kept)}.{left}")
 
 
 def _owed(tick: TickContext, spec: EntitySpec) -> Sequence[OwedDay]:
@@ -143,10 +133,8 @@ def _retry(
 ) -> tuple[datetime, Why, str] | None:
     if owed.tried_at is None:
         return tick.now, Why.CATCH_UP, "Dates were missed while the scheduler was not running."
-    state, failure = (
-        tick.state,
-        f"{spec.name} failed for {owed.day}" + (f" with {owed.code}" if owed.code else ""),
-    )
+    state = tick.state
+    failure = f"{spec.name} failed for {owed.day}" + (f" with {owed.code}" if owed.code else "")
     is_about_the_delivery = owed.code in ABOUT_THE_DELIVERY
     if freshness is None and is_about_the_delivery:
         return None
@@ -157,7 +145,7 @@ def _retry(
         return (tick.now, Why.RETRY, f"{failure}, and new files have come.") if is_new else None
     bookmark, latest = state.load_bookmarks.get(spec.task), state.latest.get(spec.task)
     if freshness is not None and (bookmark is None or owed.day >= bookmark.newest_day or not is_dated(spec)):
-        wait = _LONGEST_WAIT if owed.code == Code.OPS_CANCELED else backoff(owed.failures, _FIRST_WAIT, _LONGEST_WAIT)
+        wait = _AFTER_A_CANCEL if owed.code == Code.OPS_CANCELED else backoff(owed.failures)
         return owed.tried_at + wait, Why.RETRY, f"{failure}, and has waited {format_duration(wait)}."
     # An older date that fails for good must not reopen its incident after every success of the present.
     has_tries = owed.late_failures < (1 if is_about_the_delivery else 2)
@@ -167,7 +155,7 @@ def _retry(
 
 
 def _one_run_of(tick: TickContext, due: Sequence[_Need]) -> list[_Need]:
-    """A run takes one range of dates for all its entities. Past dates go first, and the rest follows when it ends."""
+    """Picks the needs that one run can meet, with one range of dates for all its entities. Past dates go first."""
     past = [need for need in due if need.day < tick.present_day(need.spec)]
     if not past:
         return list(due)

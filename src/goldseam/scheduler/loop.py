@@ -1,4 +1,4 @@
-"""Applying the scheduler's decisions to a project: once, or until told to stop."""
+"""The scheduler's loop, which decides what is due and starts it: once, or until told to stop."""
 
 import threading
 import time
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import chain
 
 from goldseam.alerts.context import alert_transaction
 from goldseam.alerts.incidents import outcomes
@@ -15,14 +16,14 @@ from goldseam.codes.errors import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.monitors.watching import read_watched
 from goldseam.runner.plan import RunRequest
-from goldseam.scheduler.context import SchedulerState, TickContext, look_for_files, read_state
+from goldseam.scheduler.context import SchedulerState, TickContext, read_state
 from goldseam.scheduler.decisions import Decision, TickReport, Why
-from goldseam.scheduler.housekeeping import Housekeeping, contained
+from goldseam.scheduler.housekeeping import Housekeeping, noting_trouble
 from goldseam.scheduler.jobs import current_bookmark, decide_job
 from goldseam.scheduler.launcher import Launcher
 from goldseam.scheduler.loads import decide_load
 from goldseam.scheduler.models import decide_model, in_build_order
-from goldseam.scheduler.repairs import decide_repair, untold
+from goldseam.scheduler.repairs import decide_repair, unalerted
 from goldseam.scheduler.timetable import Timetable
 from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event
@@ -35,7 +36,10 @@ _MOST_BUILDS = 3
 
 
 def decide(timetable: Timetable, state: SchedulerState, now: datetime) -> list[Decision]:
-    """Repairs come first, then jobs, loads and models, so that no table is started twice."""
+    """Returns what is due and why, as a pure function of the config, the state and the time.
+
+    Repairs come first, then jobs, loads and models, so that no table is started twice.
+    """
     tick, config = TickContext(timetable, state, now), timetable.config
     for failed in state.failed_runs:
         tick.add(decide_repair(tick, failed))
@@ -51,7 +55,7 @@ def decide(timetable: Timetable, state: SchedulerState, now: datetime) -> list[D
 class Scheduler:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._launcher = Launcher(lambda: workspace.store)
+        self._launcher = Launcher(workspace)
         self._timetable = workspace.last_config.derived(Timetable)
         self._report = TickReport(workspace.clock())
         self._settings_problems: list[Problem] = []
@@ -65,12 +69,12 @@ class Scheduler:
         self._follow_config()
         now = self._report.at
         seen, trouble = read_watched(self._workspace, self._timetable.config)
-        state = self._state(now)
+        state = read_state(self._workspace, self._timetable, now)
         state = replace(state, tables={**state.tables, **{each.record.name: each.record for each in seen}})
         return TickReport(now, dry_run=True, decisions=decide(self._timetable, state, now), trouble=trouble)
 
     def tick(self) -> TickReport:
-        """Decisions keep the time at which the tick began, so that it ends however short a `freshness` is."""
+        """Runs what is due, and waits. It decides as of its start, so it ends however short a `freshness` is."""
         report, begun = self._report, Counter[tuple[str, RunRequest | str | None]]()
 
         def is_new(decision: Decision) -> bool:
@@ -80,15 +84,15 @@ class Scheduler:
         housekeeping = Housekeeping(self._workspace, self._timetable.config, report)
         try:
             housekeeping.before_deciding()
-            seen_to = time.monotonic()
+            checked_at = time.monotonic()
             while True:
                 begun.update(map(_identity, self._advance(report.at, is_new)))
-                if not self._launcher.going:
+                if not self._launcher.running:
                     break
                 while not self._launcher.one_ended.wait(_POLL_SECONDS):
-                    if time.monotonic() - seen_to > _HOUSEKEEPING_SECONDS:
+                    if time.monotonic() - checked_at > _HOUSEKEEPING_SECONDS:
                         housekeeping.after_starting(self._problems(), self._decisions)
-                        seen_to = time.monotonic()
+                        checked_at = time.monotonic()
         finally:
             self._launcher.stop()
         housekeeping.after_starting(self._problems(), self._decisions)
@@ -106,11 +110,11 @@ class Scheduler:
                 next_tick, report = time.monotonic() + seconds, self._report
                 report.at, report.decisions = self._workspace.clock(), []
                 self._refusals, self._passed_over = [], set()
-                with contained(self._timetable.config, report, "Reading the config"):
+                with noting_trouble(self._timetable.config, report, "Reading the config"):
                     self._follow_config()
                 housekeeping = Housekeeping(self._workspace, self._timetable.config, report)
                 housekeeping.before_deciding()
-                if self._advance_contained():
+                if self._try_to_advance():
                     housekeeping.after_starting(self._problems(), self._decisions)
                     # A scheduler that cannot decide must look stopped.
                     housekeeping.record_tick()
@@ -119,11 +123,11 @@ class Scheduler:
                     aside = replace(housekeeping, report=self._report)
                     hourly = threading.Thread(target=aside.hourly, args=(self._decisions,), daemon=True)
                     hourly.start()
-                with contained(self._timetable.config, self._report, "Reporting the tick"):
+                with noting_trouble(self._timetable.config, self._report, "Reporting the tick"):
                     on_tick(report)
                 while not stop.wait(min(_POLL_SECONDS, seconds)) and time.monotonic() < next_tick:
                     if self._launcher.one_ended.is_set() or self._has_come_due():
-                        self._advance_contained()
+                        self._try_to_advance()
         finally:
             self._launcher.stop()
             if hourly.is_alive():
@@ -133,8 +137,8 @@ class Scheduler:
         now = self._workspace.clock()
         return any(each.at and self._decided_at < each.at <= now for each in self._decisions)
 
-    def _advance_contained(self) -> bool:
-        with contained(self._timetable.config, self._report, "Deciding what is due"):
+    def _try_to_advance(self) -> bool:
+        with noting_trouble(self._timetable.config, self._report, "Deciding what is due"):
             self._advance(self._workspace.clock(), lambda decision: True)
             return True
         return False
@@ -145,17 +149,15 @@ class Scheduler:
         self._decided_at = now
         report.runs += [launch.result for launch in self._launcher.collect() if launch.result]
         with watching_the_store(config, workspace.clock, BLIP, writes=False):
-            state = self._state(now)
+            state = read_state(self._workspace, self._timetable, now)
             self._remember(state, now)
         self._decisions = decide(self._timetable, state, now)
         for decision in self._decisions:
             if decision.why in (Why.NO_REPAIR_NEEDED, Why.TELL_OWNER):
-                self._end_repairs(state, decision, decision.reason, tell=decision.why is Why.TELL_OWNER)
+                self._end_repairs(state, decision, decision.reason, alert=decision.why is Why.TELL_OWNER)
         report.decisions = report.decisions or self._decisions
-        due = [
-            each for each in self._decisions if each.runs and each.target not in self._passed_over and is_wanted(each)
-        ]
-        launches = self._launcher.start(due, config, lambda: workspace.runner(config))
+        due = [each for each in self._decisions if each.runs and each.target not in self._passed_over]
+        launches = self._launcher.start(list(filter(is_wanted, due)), config)
         for launch in launches:
             if launch.run:
                 report.started.append(launch.decision)
@@ -164,7 +166,7 @@ class Scheduler:
         return [launch.decision for launch in launches]
 
     def _follow_config(self) -> None:
-        """While goldseam.yml cannot be read, the last config that could stays in force."""
+        """Reads the config again. While goldseam.yml cannot be read, the last one that could stays in force."""
         config, self._settings_problems = self._timetable.config, []
         try:
             config = self._workspace.config
@@ -176,24 +178,12 @@ class Scheduler:
     def _problems(self) -> list[Problem]:
         return [*self._settings_problems, *self._timetable.problems, *self._refusals]
 
-    def _state(self, now: datetime) -> SchedulerState:
-        with self._workspace.store.reading() as connection:
-            state = read_state(connection, self._timetable)
-        if not state.owed:
-            return state
-        places = self._workspace.places(self._timetable.config)
-        return replace(state, files=look_for_files(self._timetable, state, places, now))
-
     def _remember(self, state: SchedulerState, now: datetime) -> None:
         """Notes where a new cron schedule begins, and which files a new failure was about."""
         current = (current_bookmark(self._timetable, state, name, now) for name in self._timetable.config.jobs)
         bookmarks = [bookmark for bookmark in current if bookmark != state.bookmark(bookmark.subject)]
-        owed = [
-            each
-            for days in state.owed.values()
-            for each in days
-            if each.files is None and (each.task, each.day) in state.files
-        ]
+        all_owed = chain.from_iterable(state.owed.values())
+        owed = [each for each in all_owed if each.files is None and (each.task, each.day) in state.files]
         if not bookmarks and not owed:
             return
         with self._workspace.store.writing() as connection:
@@ -211,14 +201,14 @@ class Scheduler:
         config = self._timetable.config
         self._passed_over.add(decision.target)
         if isinstance(error, UsageError) and decision.run_id:
-            self._end_repairs(state, decision, f"It cannot be repaired: {error}", tell=True)
+            self._end_repairs(state, decision, f"It cannot be repaired: {error}", alert=True)
         elif isinstance(error, ConfigError):
             self._refusals += error.problems
         elif error:
-            with contained(config, self._report, f"Starting {decision.target}"):
+            with noting_trouble(config, self._report, f"Starting {decision.target}"):
                 raise error
 
-    def _end_repairs(self, state: SchedulerState, decision: Decision, reason: str, *, tell: bool) -> None:
+    def _end_repairs(self, state: SchedulerState, decision: Decision, reason: str, *, alert: bool) -> None:
         workspace, config = self._workspace, self._timetable.config
         failed = next(each for each in state.failed_runs if each.run.run_id == decision.run_id)
         run = failed.run
@@ -229,7 +219,7 @@ class Scheduler:
             schedule.pending_repairs.remove(context.connection, run_id=run.run_id)
             events.log(context.connection, Event(context.now, run.run_id, None, "repairs_ended", context.clean(reason)))
             job = config.jobs.get(run.job or "")
-            for task in untold(run, failed.unfinished) if tell else ():
+            for task in unalerted(run, failed.unfinished) if alert else ():
                 if task.task in self._timetable.specs or (job and task.task in job.tasks):
                     # Without its slot, it is a run that nobody will repair.
                     outcomes.task_ended(context, replace(run, slot=None), task)
@@ -237,7 +227,7 @@ class Scheduler:
 
 
 def _identity(decision: Decision) -> tuple[str, RunRequest | str | None]:
-    """One tick starts a job once, and a load once for each set of dates."""
+    """Returns the key under which a tick starts a run once: a job, or a load with one set of dates."""
     if decision.start is None or decision.kind == "job":
         return decision.target, decision.run_id
     return decision.target, decision.start.request

@@ -1,4 +1,4 @@
-"""Models follow their inputs."""
+"""The decision for a model, which is built when its inputs or its file change."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -9,14 +9,12 @@ from goldseam.config.specs import ModelSpec
 from goldseam.config.table_names import schema_of
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import TickContext
-from goldseam.scheduler.decisions import Decision, Start, Why, backoff, slot_after, some
+from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, few, slot_after
 from goldseam.scheduler.timetable import Timetable, definition_of
 from goldseam.state.schedule import Bookmark
 
 _SAME_AGAIN = (Code.CFG_INVALID, Code.RAW_EXPECTATION, Code.RAW_VOLUME)
-"""With the same inputs and the same SQL, these come out the same."""
-_FIRST_WAIT = timedelta(minutes=5)
-_LONGEST_WAIT = timedelta(hours=1)
+"""The codes that the same inputs and the same SQL would give again."""
 _PATIENCE = timedelta(minutes=30)
 """How long a model waits for another input's run, so as to be built once for both."""
 
@@ -28,16 +26,16 @@ def in_build_order(timetable: Timetable) -> list[ModelSpec]:
 def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     timetable, tables, decision = tick.timetable, tick.state.tables, partial(Decision, "model", spec.task)
     if not spec.enabled:
-        return decision(Why.NOT_SCHEDULED, "It is parked by `enabled: false`.")
+        return decision(Why.NOT_SCHEDULED, PARKED)
     if spec.file in timetable.broken_files:
         return decision(Why.BROKEN, f"{spec.file} has an error. See: goldseam validate")
     if jobs := timetable.jobs_of.get(spec.task):
-        return decision(Why.LEFT_TO_JOB, f"The job {some(jobs)} builds it.")
+        return decision(Why.LEFT_TO_JOB, f"The job {few(jobs)} builds it.")
     inputs = [name for name in timetable.lineage.reads[spec.task] if schema_of(name) != "control"]
     # A table that nothing writes will never come. Building is how its owner learns of that.
     expected = [name for name in inputs if name in timetable.lineage.writer or schema_of(name) == "watch"]
     if missing := [name for name in (inputs if timetable.broken_files else expected) if name not in tables]:
-        return decision(Why.WAITING, f"It waits for the first rows of {some(missing)}.")
+        return decision(Why.WAITING, f"It waits for the first rows of {few(missing)}.")
     if repair := tick.awaiting_repair.get(spec.task):
         return decision(Why.WAITING, f"It waits for the repair of run {repair}.")
     before = tick.state.bookmark(spec.task)
@@ -47,7 +45,7 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     if spec.task not in tables:
         reason = "It has never been built."
     elif behind:
-        reason = f"{some(behind)} changed."
+        reason = f"{few(behind)} changed."
     elif before.definition not in (None, bookmark.definition) or (before.failures and not _built_since(tick, before)):
         reason = "Its file has changed."
     else:
@@ -55,34 +53,29 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     if bookmark == before and not _built_since(tick, before):
         at = _retry_at(tick, before)
         if at is None or tick.now < at:
-            again = f"at {timetable.shown(at)}" if at else "when an input or its file changes"
+            again = f"at {timetable.local_time(at)}" if at else "when an input or its file changes"
             return decision(Why.BACKING_OFF, f"Its last build did not succeed. It is tried again {again}.", at)
         reason = "Its last build did not succeed."
     if obstacle := tick.obstacle([spec.lock]):
         return decision(*obstacle)
     if coming := _inputs_on_their_way(tick, spec, behind):
-        return decision(Why.WAITING, f"{reason} It waits for {some(coming)}.")
+        return decision(Why.WAITING, f"{reason} It waits for {few(coming)}.")
     start, own = Start(RunRequest(targets=(spec.task,)), slot_after(bookmark), bookmark), frozenset([spec.task])
     return decision(Why.INPUTS_CHANGED, reason, tick.now, start, tasks=own, locks=own)
 
 
 def _built_since(tick: TickContext, bookmark: Bookmark) -> bool:
-    """Whether somebody else has built it since the scheduler's own try failed."""
+    """Tells whether somebody else has built a model since the scheduler's own try failed."""
     latest = tick.state.latest.get(bookmark.subject)
-    return bool(
-        bookmark.failures
-        and bookmark.ended_at
-        and latest
-        and latest.succeeded_at
-        and latest.succeeded_at > bookmark.ended_at
-    )
+    failed_at = bookmark.ended_at if bookmark.failures else None
+    return bool(failed_at and latest and latest.succeeded_at and latest.succeeded_at > failed_at)
 
 
 def _retry_at(tick: TickContext, bookmark: Bookmark) -> datetime | None:
     latest = tick.state.latest.get(bookmark.subject)
     if latest and latest.code in _SAME_AGAIN:
         return None
-    return bookmark.ended_at + backoff(bookmark.failures, _FIRST_WAIT, _LONGEST_WAIT) if bookmark.ended_at else tick.now
+    return bookmark.ended_at + backoff(bookmark.failures) if bookmark.ended_at else tick.now
 
 
 def _inputs_on_their_way(tick: TickContext, spec: ModelSpec, behind: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Repairing a scheduled run before anyone is told. A failure that is not repaired is always told."""
+"""The decision to repair a scheduled run before anyone is told. A failure that is not repaired is always told."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -10,7 +10,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.config.table_names import schema_of
 from goldseam.scheduler.context import FailedRun, TickContext
-from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, some, subject_of
+from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, few, subject_of
 from goldseam.scheduler.timetable import is_dated
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
@@ -20,20 +20,20 @@ BY_STOP = "the scheduler's stop"
 
 _FIRST_WAIT = timedelta(minutes=1)
 _LONGEST_WAIT = timedelta(minutes=30)
-_LONGEST_SILENCE = timedelta(hours=6)
-"""Where ticks are rare, the repairs would otherwise keep a failure quiet for days."""
+_LONGEST_UNALERTED = timedelta(hours=6)
+"""How long repairs may hold back a failure's alert. Where ticks are rare, they would otherwise do so for days."""
 _INTERRUPTIONS = (Code.OPS_CRASH, Code.OPS_LOCK, Code.OPS_BUSY)
 
 
 def wants_repair(run: Run, tasks: Sequence[TaskRun]) -> bool:
-    """Whether the scheduler still has to deal with a run that has just ended."""
+    """Tells whether the scheduler still has to deal with a run that has just ended."""
     if run.canceled_by:
-        return run.canceled_by == BY_STOP or bool(untold(run, tasks))
+        return run.canceled_by == BY_STOP or bool(unalerted(run, tasks))
     return run.repairs < AUTO_REPAIRS and any(is_transient(t.code or "") or t.code in _INTERRUPTIONS for t in tasks)
 
 
-def untold(run: Run, tasks: Sequence[TaskRun]) -> list[TaskRun]:
-    """The failures for which no incident opens while repairs are left."""
+def unalerted(run: Run, tasks: Sequence[TaskRun]) -> list[TaskRun]:
+    """Returns the failed tasks for which no incident opens while repairs are left."""
     return [task for task in tasks if task.failed and is_transient(task.code or "") and run.repairs < AUTO_REPAIRS]
 
 
@@ -49,7 +49,7 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
         return decision(Why.NO_REPAIR_NEEDED, f"Run {run.run_id} is not repaired: {reason}.")
     if reason := _why_not_allowed(tick.timetable.config, failed):
         return decision(Why.TELL_OWNER, f"Run {run.run_id} is not repaired: {reason}.")
-    if run.repairs and tick.now - failed.since > _LONGEST_SILENCE and _is_news(tick, failed):
+    if run.repairs and tick.now - failed.since > _LONGEST_UNALERTED and _needs_alert(tick, failed):
         return decision(Why.TELL_OWNER, f"Run {run.run_id} has been failing for too long to keep quiet.")
     earlier = tick.awaiting_repair.get(subject) if run.job else None
     tick.awaiting_repair |= dict.fromkeys([*tasks, *([subject] if run.job else [])], earlier or run.run_id)
@@ -58,12 +58,11 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
     codes = sorted({task.code for task in failed.unfinished if task.code})
     was_cut_short = run.canceled_by or (not run.repairs and set(codes) <= set(_INTERRUPTIONS))
     at = failed.since if was_cut_short else run.ended_at + backoff(run.repairs + 1, _FIRST_WAIT, _LONGEST_WAIT)
-    cause = f"Run {run.run_id} " + (
-        "was stopped with the scheduler" if run.canceled_by else f"failed with {some(codes)}"
-    )
+    ending = "was stopped with the scheduler" if run.canceled_by else f"failed with {few(codes)}"
+    cause = f"Run {run.run_id} {ending}"
     number = f"repair {min(run.repairs + 1, AUTO_REPAIRS)} of {AUTO_REPAIRS}"
     if tick.now < at and not was_cut_short:
-        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.timetable.shown(at)}.", at)
+        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.timetable.local_time(at)}.", at)
     if obstacle := tick.obstacle([*locks, *([subject] if run.job else [])]):
         return decision(obstacle[0], f"{cause}, and waits for its repair. {obstacle[1]}", at)
     return decision(Why.REPAIR, f"{cause}; this is {number}.", at)
@@ -71,10 +70,10 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
 
 def _why_needless(tick: TickContext, failed: FailedRun) -> str | None:
     run = failed.run
-    if all(_made_good(tick, failed, task) for task in failed.unfinished):
+    if all(_has_succeeded_since(tick, failed, task) for task in failed.unfinished):
         return "what it lacked has succeeded since"
     is_overtaken = tick.state.bookmark(subject_of(run.slot or "")).run_id != run.run_id
-    is_known = untold(run, failed.unfinished) and not _is_news(tick, failed)
+    is_known = unalerted(run, failed.unfinished) and not _needs_alert(tick, failed)
     if is_known and (is_overtaken or not run.job):
         return "its owner has been told, and later runs keep trying"
     if not run.job and any(_shows_another_day(tick, task) for task in failed.unfinished):
@@ -82,11 +81,11 @@ def _why_needless(tick: TickContext, failed: FailedRun) -> str | None:
     return None
 
 
-def _is_news(tick: TickContext, failed: FailedRun) -> bool:
-    return any((task.task, task.code) not in tick.state.told for task in untold(failed.run, failed.unfinished))
+def _needs_alert(tick: TickContext, failed: FailedRun) -> bool:
+    return any((task.task, task.code) not in tick.state.alerted for task in unalerted(failed.run, failed.unfinished))
 
 
-def _made_good(tick: TickContext, failed: FailedRun, task: TaskRun) -> bool:
+def _has_succeeded_since(tick: TickContext, failed: FailedRun, task: TaskRun) -> bool:
     state, run = tick.state, failed.run
     if task.load_key is None:
         bookmark = state.bookmark(run.job or "")
@@ -98,8 +97,9 @@ def _made_good(tick: TickContext, failed: FailedRun, task: TaskRun) -> bool:
 
 def _shows_another_day(tick: TickContext, task: TaskRun) -> bool:
     spec = tick.timetable.specs.get(task.task)
-    is_undated = isinstance(spec, EntitySpec) and spec.mode == "snapshot" and not is_dated(spec)
-    return is_undated and isinstance(spec, EntitySpec) and task.snapshot_date != tick.present_day(spec)
+    if not isinstance(spec, EntitySpec) or spec.mode != "snapshot" or is_dated(spec):
+        return False
+    return task.snapshot_date != tick.present_day(spec)
 
 
 def _why_not_allowed(config: ProjectConfig, failed: FailedRun) -> str | None:
@@ -113,4 +113,4 @@ def _why_not_allowed(config: ProjectConfig, failed: FailedRun) -> str | None:
         return f"{run.job} is no longer scheduled"
     begun = (task.task for task in failed.unfinished if task.load_key is None and task.attempts)
     once = [name for name in begun if name in job.tasks and job.tasks[name].retries == 0]
-    return f"{some(once)} has `retries: 0`, so it runs at most once" if once else None
+    return f"{few(once)} has `retries: 0`, so it runs at most once" if once else None

@@ -1,4 +1,4 @@
-"""What the config alone says about scheduling. It is worked out once for each version of the files."""
+"""The timetable: what the config alone says about scheduling, worked out once for each version of the files."""
 
 import hashlib
 from collections import defaultdict
@@ -16,6 +16,7 @@ from goldseam.config.job import Trigger
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec
+from goldseam.runner.attempts import today_in
 from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest, plan
 
@@ -33,7 +34,7 @@ class Cron:
         return next(slot for slot in slots if slot > moment)
 
     def latest(self, after: datetime, until: datetime) -> datetime | None:
-        """The last slot in that span. It looks near the end first, so a long downtime is not walked through."""
+        """Returns the last slot in a span. It looks near the end first, so a long downtime is not walked through."""
         for start in (*(until - span for span in _LOOKS_BACK if until - span > after), after):
             found = None
             while (start := self.after(start)) <= until:
@@ -43,7 +44,7 @@ class Cron:
         return None
 
     def days(self, after: datetime, until: datetime, zone: ZoneInfo) -> list[date]:
-        """The dates in `zone` that have a slot in that span."""
+        """Returns the dates in `zone` that have a slot in a span."""
         found = []
         while (slot := self.after(after)) <= until:
             found.append(slot.astimezone(zone).date())
@@ -57,7 +58,7 @@ class TimedJob:
     trigger: Trigger
     cron: Cron | None
     tables: tuple[str, ...]
-    """Those of `table_update`, by their full names."""
+    """The tables of `table_update`, by their full names."""
     nodes: Sequence[Node]
 
     @property
@@ -81,7 +82,7 @@ class Timetable:
         self.lineage = Lineage.of(config)
         self.problems = config.errors
         self.entities: dict[str, list[EntitySpec]] = defaultdict(list)
-        """The enabled ones, by load."""
+        """The enabled entities, by load."""
         for spec in config.entities.values():
             self.entities[spec.lock] += [spec] if spec.enabled else []
         self.jobs: dict[str, TimedJob] = {}
@@ -94,15 +95,12 @@ class Timetable:
         self.broken_files = {problem.file for problem in self.problems}
         triggering = {table for job in self.jobs.values() for table in job.tables}
         self.followed_tables = {*config.models, *triggering, *chain(*self.lineage.reads.values())}
-        """Those whose changes can start something."""
+        """The tables whose changes can start something."""
         self.followed_tasks = {*config.models, *filter(None, map(self.lineage.writer.get, triggering))}
-        """Those whose last outcome counts even while nothing has failed."""
+        """The tasks whose last outcome counts even while nothing has failed."""
 
-    def shown(self, moment: datetime) -> str:
+    def local_time(self, moment: datetime) -> str:
         return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
-
-    def present_day(self, spec: EntitySpec, now: datetime) -> date:
-        return now.astimezone(self.zone).date() + timedelta(days=spec.date_offset)
 
     def _add_job(self, name: str, trigger: Trigger) -> None:
         try:
@@ -129,18 +127,23 @@ class Timetable:
         raise UsageError(unknown("table", table, known))
 
 
+def present_day(config: ProjectConfig, spec: EntitySpec, now: datetime) -> date:
+    """Returns the snapshot date that an entity loads by default at that time."""
+    return today_in(config, now) + timedelta(days=spec.date_offset)
+
+
 def is_dated(spec: EntitySpec) -> bool:
-    """Whether a past snapshot can be fetched."""
+    """Tells whether an entity's past snapshots can be fetched."""
     return spec.mode == "snapshot" and spec.entity.is_dated
 
 
 def definition_of(config: ProjectConfig, spec: EntitySpec | ModelSpec) -> str:
-    """Changes when somebody may have mended what the task failed on."""
+    """Returns a hash of a task's file, which changes when somebody may have mended what it failed on."""
     sql = spec.sql if isinstance(spec, ModelSpec) else ""
     return hashlib.sha256(config.contents[spec.file] + repr((sql, spec.unset)).encode()).hexdigest()[:16]
 
 
 def days_between(before: date, after: date, freshness: timedelta) -> list[date]:
-    """The dates that a load should have taken between two that it did take."""
+    """Returns the dates that a load should have taken between two that it did take."""
     step = max(freshness.days, 1)
     return [before + timedelta(days=count) for count in range(step, (after - before).days, step)]
