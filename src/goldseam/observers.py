@@ -7,7 +7,7 @@ from goldseam.alerts.observer import AlertObserver
 from goldseam.config.project import ProjectConfig
 from goldseam.integrations.openlineage.observer import lineage_observers
 from goldseam.monitors.monitor import volume_limits
-from goldseam.monitors.volume_observer import VolumeObserver
+from goldseam.monitors.volume import VolumeObserver
 from goldseam.runner.observers import Observer
 from goldseam.runner.run_log import RunLog
 from goldseam.scheduler.bookkeeping import Bookkeeper

@@ -17,7 +17,7 @@ from goldseam.reports.paging import Page, page_of
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.scheduler.health import SchedulerHealth, health_of
-from goldseam.state import endorsements, incidents, silences, tables, task_runs, ticks
+from goldseam.state import endorsements, incidents, silences, tables, task_runs
 from goldseam.state.incidents import Incident
 from goldseam.state.silences import Silence
 from goldseam.state.task_runs import RecentRun

@@ -11,7 +11,6 @@ from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.http import is_loopback
 from goldseam.state import ticks
-from goldseam.state.ticks import DutyRecord
 from goldseam.workspace import Workspace
 
 TIMEOUT_SECONDS = 5.0
