@@ -85,7 +85,7 @@ class JobNotifier:
     def _ending(
         self, step: str | None, tasks: Sequence[TaskRun]
     ) -> tuple[MessageKind, list[Notifications], list[TaskRun]]:
-        """Returns the kind of message for an ending, the settings of those who get it, and the tasks that it is about."""
+        """Returns the kind of message for an ending, its recipients' settings, and the tasks that it is about."""
         own, unmuted = self._block(step), [block for block in self._blocks(step) if not block.mute_skipped]
         if failed := [task for task in tasks if task.failed and task.code != Code.OPS_BUSY]:
             is_retried = own.mute_until_last_retry and all(awaits_repair(self.run, task.code or "") for task in failed)

@@ -138,7 +138,7 @@ class Message:
         return []
 
     def text(self, limit: int | None = None) -> str:
-        """Returns what broke, whose it is and what to type. Under a `limit` of characters, the commands are cut last."""
+        """Returns what broke, whose it is and what to type. A `limit` of characters cuts the commands last."""
         steps = [f"{label}: {command}" for label, command in self.steps]
         ending = [*steps, self.web_link] if self.web_link else steps
 

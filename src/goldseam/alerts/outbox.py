@@ -143,7 +143,7 @@ class Dispatcher:
                 return
 
     def send_queued(self, *, only_usable: bool = False) -> bool:
-        """Sends the queue, and returns whether anything was tried. `only_usable` skips channels with an unset secret."""
+        """Sends the queue, and tells whether it tried any. `only_usable` skips channels with an unset secret."""
         with self.store.reading() as connection:
             names = dict.fromkeys(row.channel for row in notifications.find(connection, status=SendStatus.QUEUED))
         channels = [name for name in names if not (only_usable and why_unusable(self.config, name))]

@@ -47,7 +47,7 @@ def channels_of(config: ProjectConfig, owner: str | None, *, urgent: bool = True
 
 
 def channels_for(config: ProjectConfig, incident: Incident, owner: str | None) -> tuple[str, ...]:
-    """Returns an owner's channels for an incident. One about a broken channel goes to its fallback, or else the admin."""
+    """Returns an owner's channels for an incident. One about a broken channel goes to its fallback or the admin."""
     channels = channels_of(config, owner)
     if incident.code != Code.OPS_NOTIFY or incident.subject not in channels:
         return channels
@@ -85,7 +85,7 @@ def why_unusable(config: ProjectConfig, channel: str) -> str | None:
 
 
 def routes(config: ProjectConfig) -> list[Route]:
-    """Returns a route for each code that something enabled can raise. A load has one for each of its entities' owners."""
+    """Returns a route for each code that something enabled can raise. A load has one for each of its owners."""
     tasks = defaultdict[tuple[str, str, Role, str | None, bool], list[str]](list)
     for load, names, roles, code, urgent in _raisable(config):
         role = config.runbooks.spec(code).role_for(in_model=load in config.models)

@@ -32,7 +32,7 @@ _unwritten: dict[Path, datetime] = {}
 def watching_the_store(
     config: ProjectConfig, clock: Callable[[], datetime], patience: timedelta = timedelta(), *, writes: bool = True
 ) -> Iterator[None]:
-    """Alerts if the store fails in this block, or is back. Only work that `writes` proves it: a full disk can be read."""
+    """Alerts if the store fails in this block, or is back. Only `writes` prove that: a full disk can be read."""
     try:
         yield
     except LoadError as error:

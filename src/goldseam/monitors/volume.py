@@ -29,6 +29,7 @@ from goldseam.state.monitors import (
     Anomaly,
     Commit,
     DayCounts,
+    add_commits,
     day_counts,
     latest_arrivals,
     volume_anomalies,
@@ -184,8 +185,8 @@ class VolumeObserver(Observer):
         else:
             day = today_in(self.config, task.ended_at)
             counts = [(day, day.isoformat(), task.total_rows)]
-            if task.succeeded and (record := tables.records(connection, [feed.table]).get(feed.table)):
-                commit = Commit(feed.table, task.ended_at, record.version, day, task.total_rows)
+            if task.succeeded and (table := tables.records(connection, [feed.table]).get(feed.table)):
+                commit = Commit(feed.table, task.ended_at, table.version, day, task.total_rows)
                 add_commits(connection, [commit], cadence.WINDOW_DAYS)
         if counts and feed.judges_volume:
             record(connection, judge_batch(connection, feed, *counts[-1]), task.ended_at, run.run_id)

@@ -11,7 +11,7 @@ from goldseam.state.task_runs import TaskRun
 
 
 class Observer:
-    """A follower of runs. A call with a connection is in the transaction that records the fact: both or neither last."""
+    """A follower of runs. A call with a connection shares the transaction that records the fact."""
 
     def run_started(self, connection: Connection, run: Run) -> None:
         """Called when a run or a repair begins."""

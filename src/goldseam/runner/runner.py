@@ -48,7 +48,7 @@ _SIGNAL_NAMES = {"SIGINT": "Ctrl-C", "SIGTERM": "SIGTERM", "SIGHUP": "SIGHUP", "
 
 @contextmanager
 def on_interrupt(cancel: Callable[[str], None]) -> Iterator[None]:
-    """Calls `cancel` on the first Ctrl-C, SIGTERM or the like. A signal that the program handles itself is left alone."""
+    """Calls `cancel` on the first Ctrl-C, SIGTERM or the like. One that the program handles is left alone."""
     defaults = (signal.SIG_DFL, signal.default_int_handler)
     in_main = threading.current_thread() is threading.main_thread()
     known = [each for each in signal.Signals if in_main and each.name in _SIGNAL_NAMES]
