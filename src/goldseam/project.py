@@ -13,9 +13,12 @@ from typing import TYPE_CHECKING, Any, Self
 from goldseam import deprecated
 from goldseam.alerts import commands as alerts
 from goldseam.alerts.dispatch import dispatch
+from goldseam.alerts.drill import DrillReport, drill
+from goldseam.alerts.routing import Route, routes
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
+from goldseam.diagnosis.diagnose import diagnose, diagnose_incident
 from goldseam.diagnosis.report import Diagnosis, Failure
 from goldseam.governance import deploy, endorse
 from goldseam.governance.deploy import DeployResult
@@ -42,6 +45,7 @@ from goldseam.runner.results import RunResult
 from goldseam.runner.workers.base import Executor
 from goldseam.scheduler.decisions import Decision, TickReport
 from goldseam.scheduler.health import SchedulerHealth, scheduler_health
+from goldseam.scheduler.loop import Scheduler
 from goldseam.state.endorsements import Endorsement
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
@@ -50,13 +54,11 @@ from goldseam.state.outbox import Notification
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
 from goldseam.storage.tokens import TokenProvider
-from goldseam.workspace import WorkingFiles, Workspace, utc_now
+from goldseam.workspace import WorkingFiles, Workspace, current_user, utc_now
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from goldseam.alerts.drill import DrillReport
-    from goldseam.alerts.routing import Route
     from goldseam.catalog.rejects import Rejects
     from goldseam.integrations.odcs.importing import ContractImport
 
@@ -173,14 +175,10 @@ class Project:
 
     def diagnose(self, run_id: str = "last", *, task: str | None = None) -> Diagnosis:
         """Explains each cause of a run's FAILED and WARN tasks, or of one `task`, with its runbook answered."""
-        from goldseam.diagnosis.diagnose import diagnose
-
         return diagnose(self._workspace, run_id, task=task)
 
     def diagnose_incident(self, incident: Incident | int | str) -> Failure:
         """Explains an incident, which may be a monitor's finding with no failed task behind it."""
-        from goldseam.diagnosis.diagnose import diagnose_incident
-
         return diagnose_incident(self._workspace, incident)
 
     def repair(
@@ -285,17 +283,15 @@ class Project:
         """Returns the silences in force."""
         return incidents.active_silences(self._workspace)
 
-    def routes(self, config: ProjectConfig | None = None) -> list["Route"]:
+    def routes(self, config: ProjectConfig | None = None) -> list[Route]:
         """Returns who hears of each code of each load, and why a route reaches nobody."""
-        from goldseam.alerts.routing import routes
-
         if config is not None:
             deprecated.warn("Project.routes(config)")
         return routes(config or self._workspace.config)
 
-    def drill(self, code: str | None = None, dry_run: bool = False, *, by: str | None = None) -> "DrillReport":
+    def drill(self, code: str | None = None, dry_run: bool = False, *, by: str | None = None) -> DrillReport:
         """Sends a marked test alert down the real routes of one code or of all, and reports who was reached."""
-        return alerts.run_drill(self._workspace, code, dry_run, by=by)
+        return drill(self._workspace, code, by or current_user(), dry_run=dry_run)
 
     def dispatch(self, config: ProjectConfig | None = None) -> None:
         """Sends the alerts that are due by now, with escalations and digests. It takes seconds at most."""
@@ -310,8 +306,6 @@ class Project:
 
         With `at`, that time is the clock. A dry run only decides.
         """
-        from goldseam.scheduler.loop import Scheduler
-
         scheduler = Scheduler(self._workspace.at(at))
         return scheduler.preview() if dry_run else scheduler.tick()
 
@@ -329,8 +323,6 @@ class Project:
 
         It then cancels them, and the next scheduler finishes them.
         """
-        from goldseam.scheduler.loop import Scheduler
-
         Scheduler(self._workspace).loop(stop, interval, on_tick or (lambda report: None))
 
     def scheduler_health(self, config: ProjectConfig | None = None) -> SchedulerHealth:

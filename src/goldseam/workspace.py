@@ -26,7 +26,6 @@ from goldseam.runner import locking
 from goldseam.runner.attempts import places_of
 from goldseam.runner.dead_runs import close_dead_runs
 from goldseam.runner.journal import Clock
-from goldseam.runner.locking import active_holders
 from goldseam.runner.observers import Observer, Progress
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
@@ -144,7 +143,7 @@ class Workspace:
             raise UsageError(
                 f"'{moment}' is not a time; write it like 2026-12-25T06:00 or 2026-12-25T05:00Z."
             ) from None
-        time = time if time.tzinfo else time.replace(tzinfo=ZoneInfo(self.config.settings.timezone))
+        time = time if time.tzinfo else time.replace(tzinfo=self.config.zone)
         other, instant = copy.copy(self), time.astimezone(ZoneInfo("UTC"))
         other.clock, other._this_thread = lambda: instant, threading.local()
         return other
@@ -238,8 +237,7 @@ class Workspace:
     def holding(self, config: ProjectConfig, target: str, purpose: str) -> Iterator[str]:
         """Holds a load's or a model's lock for work outside a run, and gives the holder's id."""
         holder = f"{purpose}-{new_run_id(self.clock())}"
-        active_holders.add(holder)
-        try:
+        with locking.active(holder):
             with self.store.writing() as connection:
                 refusal = locking.take(connection, target, holder, config.settings.locks, self.clock())
             if refusal:
@@ -249,8 +247,6 @@ class Workspace:
             finally:
                 with self.store.writing() as connection:
                     locks.release(connection, target, holder, self.clock(), holder, f"{purpose} ended")
-        finally:
-            active_holders.discard(holder)
 
     # A Spark session of the caller's
 

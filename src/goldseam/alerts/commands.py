@@ -1,9 +1,10 @@
-"""The commands `ack`, `silence`, `unsilence` and `drill`."""
+"""The commands `ack`, `silence` and `unsilence`."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
+from goldseam.alerts.context import AlertContext
 from goldseam.alerts.dispatch import alert_context, dispatch
+from goldseam.alerts.silences import silence_target
 from goldseam.codes.errors import UsageError
 from goldseam.config.durations import parse_duration
 from goldseam.state import events, incidents, silences
@@ -11,10 +12,6 @@ from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.silences import Silence
 from goldseam.workspace import Workspace, current_user
-
-if TYPE_CHECKING:
-    from goldseam.alerts.context import AlertContext
-    from goldseam.alerts.drill import DrillReport
 
 _LONGEST_SILENCE = timedelta(days=366)
 
@@ -68,16 +65,7 @@ def unsilence(workspace: Workspace, target: str | int, *, by: str | None) -> Non
     dispatch(workspace, config)
 
 
-def run_drill(workspace: Workspace, code: str | None, dry_run: bool, *, by: str | None) -> "DrillReport":
-    """Sends a marked test alert down the real routes of one code or of all, and reports who was reached."""
-    from goldseam.alerts.drill import drill
-
-    return drill(workspace, code, by or current_user(), dry_run=dry_run)
-
-
-def _silence_target(context: "AlertContext", target: str) -> str:
-    from goldseam.alerts.silences import silence_target
-
+def _silence_target(context: AlertContext, target: str) -> str:
     if target.removeprefix("#").isdecimal():
         return str(incidents.get(context.connection, target).incident_id)
     return silence_target(context.config, target)

@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
+from goldseam.alerts.context import AlertContext, alert_transaction
+from goldseam.alerts.incidents import lifecycle
+from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.alerts.outbox import Dispatcher
 from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents
 from goldseam.state.incidents import Incident
 from goldseam.state.outbox import is_any_alert_pending, is_any_queued
 from goldseam.workspace import Workspace
-
-if TYPE_CHECKING:
-    from goldseam.alerts.context import AlertContext
-    from goldseam.alerts.incidents.lifecycle import Finding
 
 
 def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
@@ -20,8 +19,6 @@ def send_leftovers(workspace: Workspace, config: ProjectConfig) -> None:
     with workspace.store.reading() as connection:
         has_queued = is_any_queued(connection)
     if has_queued:
-        from goldseam.alerts.outbox import Dispatcher
-
         Dispatcher(config, workspace.store, workspace.clock).send_queued(only_usable=True)
 
 
@@ -30,8 +27,6 @@ def dispatch(workspace: Workspace, config: ProjectConfig | None = None) -> None:
     with workspace.store.reading() as connection:
         if not is_any_alert_pending(connection):
             return
-    from goldseam.alerts.outbox import Dispatcher
-
     Dispatcher(config or workspace.config, workspace.store, workspace.clock).dispatch()
 
 
@@ -39,15 +34,13 @@ def report_findings(
     workspace: Workspace,
     config: ProjectConfig,
     code: str,
-    findings: Iterable["Finding"],
+    findings: Iterable[Finding],
     scope: Collection[str] | None = None,
 ) -> list[Incident]:
     """Gives each finding an incident, and resolves those of `code` that are no longer found.
 
     With a `scope`, only those subjects were looked at. The next `dispatch` tells the owners.
     """
-    from goldseam.alerts.incidents import lifecycle
-
     findings = list(findings)
     with alert_context(workspace, config) as context:
         return lifecycle.report(context, code, findings, scope)
@@ -57,7 +50,7 @@ def keep_reported(
     workspace: Workspace,
     config: ProjectConfig,
     code: str,
-    findings: Iterable["Finding"],
+    findings: Iterable[Finding],
     scope: Collection[str] | None = None,
 ) -> None:
     """Reports findings, without a write where the incidents already say the same."""
@@ -74,7 +67,5 @@ def keep_reported(
         report_findings(workspace, config, code, findings, scope)
 
 
-def alert_context(workspace: Workspace, config: ProjectConfig) -> AbstractContextManager["AlertContext"]:
-    from goldseam.alerts.context import alert_transaction
-
+def alert_context(workspace: Workspace, config: ProjectConfig) -> AbstractContextManager[AlertContext]:
     return alert_transaction(config, workspace.store, workspace.clock())

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterable
 
+from goldseam.catalog.lineage import Lineage
 from goldseam.config.job import Job, JobTask, RunIf
+from goldseam.config.names import model_task
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.config.table_names import model_task
 
 _STOPPED_BY_A_FAILURE = (RunIf.ALL_SUCCEEDED, RunIf.NONE_FAILED)
-
-
-def spec_of(config: ProjectConfig, task: str) -> Spec | None:
-    return config.entities.get(task) or config.models.get(task)
 
 
 def specs_behind(config: ProjectConfig, names: Iterable[str]) -> list[Spec]:
     """Returns the entities and models that tasks, tables or loads' keys stand for."""
     writers, found = config.writers(), dict[str, Spec]()
     for name in names:
-        spec = spec_of(config, name) or writers.get(name)
+        spec = config.spec(name) or writers.get(name)
         found |= {each.task: each for each in ([spec] if spec else config.entities_of(name))}
     return list(found.values())
 
@@ -32,8 +29,6 @@ def left_out(config: ProjectConfig) -> list[str]:
 def models_downstream(config: ProjectConfig, tasks: Iterable[str]) -> list[str]:
     if not config.models:
         return []
-    from goldseam.catalog.lineage import Lineage
-
     return [model for model in Lineage.of(config).downstream(tasks) if config.models[model].enabled]
 
 

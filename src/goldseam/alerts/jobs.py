@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from goldseam.alerts.context import AlertContext
-from goldseam.alerts.impact import spec_of
 from goldseam.alerts.incidents.lifecycle import awaits_repair
 from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import is_pager
@@ -114,7 +113,7 @@ class JobNotifier:
             message=said,
             code=code,
             owner=tasks[0].owner if tasks else None,
-            tables=tuple(spec.target for name in names if (spec := spec_of(config, name))),
+            tables=tuple(spec.target for name in names if (spec := config.spec(name))),
             details=(("Tasks", listed(names, MOST_TASKS)),) if is_problem and len(names) > 1 else (),
             next_command=f"goldseam {'diagnose' if event is MessageKind.FAILED else 'show'} {self.run.run_id}",
             runbook=task_page(config, tasks[0], code) if code and tasks else "",

@@ -1,14 +1,17 @@
-"""The observer that turns a run's events into alerts. A run with nothing to report imports little of alerting."""
+"""The observer that turns a run's events into alerts."""
 
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
+from goldseam.alerts.context import AlertContext
+from goldseam.alerts.incidents import outcomes
+from goldseam.alerts.jobs import JobNotifier
+from goldseam.alerts.message import MessageKind
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Status
 from goldseam.config.job import Job
@@ -21,11 +24,6 @@ from goldseam.state.outbox import digest_items, is_any_queued
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
-if TYPE_CHECKING:
-    from goldseam.alerts.context import AlertContext
-    from goldseam.alerts.jobs import JobNotifier
-    from goldseam.alerts.message import MessageKind
-
 _POLL_SECONDS = 2.0
 
 
@@ -35,7 +33,7 @@ class _Pass:
 
     job: Job | None
     """The run's job, if it has notifications of its own."""
-    said: set[tuple["MessageKind", str | None]] = field(default_factory=set)
+    said: set[tuple[MessageKind, str | None]] = field(default_factory=set)
     has_failures: bool = False
     has_queued: bool = False
     ended: bool = False
@@ -60,8 +58,6 @@ class AlertObserver(Observer):
         self._tell_job(connection, run, lambda job: job.task_started(task))
 
     def task_slow(self, connection: Connection, run: Run, task: TaskRun, expected: timedelta) -> None:
-        from goldseam.alerts.incidents import outcomes
-
         outcomes.task_slow(self._context(connection), run, task, expected)
         self._tell_job(connection, run, lambda job: job.task_slow(task, expected))
         self._pass(run).has_queued = True
@@ -74,8 +70,6 @@ class AlertObserver(Observer):
         current.has_failures |= task.failed
         has_causes = incidents.has_open_cause(connection, task.task)
         if current.has_failures or has_causes or task.status == Status.WARN:
-            from goldseam.alerts.incidents import outcomes
-
             context = self._context(connection)
             outcomes.task_ended(context, run, task)
             if current.has_failures:
@@ -86,8 +80,6 @@ class AlertObserver(Observer):
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         digest_items.change(connection, {"ready": True}, run_id=run.run_id)
         if any(task.failed for task in tasks):
-            from goldseam.alerts.incidents import outcomes
-
             outcomes.stop_grouping(self._context(connection), run)
         self._tell_job(connection, run, lambda job: job.run_ended(tasks))
 
@@ -116,11 +108,9 @@ class AlertObserver(Observer):
             if not current.ended:
                 current.wake.wait(_POLL_SECONDS)
 
-    def _tell_job(self, connection: Connection, run: Run, tell: Callable[["JobNotifier"], None]) -> None:
+    def _tell_job(self, connection: Connection, run: Run, tell: Callable[[JobNotifier], None]) -> None:
         current = self._pass(run)
         if run.job and current.job:
-            from goldseam.alerts.jobs import JobNotifier
-
             tell(JobNotifier(self._context(connection), run, run.job, current.job, self.project_id(), current.said))
             current.has_queued |= is_any_queued(connection)
 
@@ -131,7 +121,5 @@ class AlertObserver(Observer):
             self._passes[run.holder] = _Pass(job if any(block.model_fields_set for block in blocks) else None)
         return self._passes[run.holder]
 
-    def _context(self, connection: Connection) -> "AlertContext":
-        from goldseam.alerts.context import AlertContext
-
+    def _context(self, connection: Connection) -> AlertContext:
         return AlertContext(self.config, connection, self.clock())

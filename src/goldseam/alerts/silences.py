@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from goldseam.alerts.impact import specs_behind
 from goldseam.codes.errors import UsageError, suggestion
+from goldseam.config.names import load_of
 from goldseam.config.owners import quiet_span
 from goldseam.config.project import ProjectConfig
-from goldseam.config.table_names import load_of
 from goldseam.state.incidents import Incident
 
 
@@ -17,7 +16,7 @@ def is_quiet(config: ProjectConfig, owner: str | None, now: datetime) -> bool:
     if known is None or known.quiet_hours is None:
         return False
     start, end = quiet_span(known.quiet_hours)
-    local = now.astimezone(ZoneInfo(config.settings.timezone)).time()
+    local = now.astimezone(config.zone).time()
     return start <= local < end if start <= end else not end <= local < start
 
 
@@ -33,9 +32,9 @@ def is_silenced(silenced: Collection[str], incident: Incident) -> bool:
 
 def silence_target(config: ProjectConfig, target: str) -> str:
     """Returns the name under which a load, an entity, a model, a table, a job, a channel or a code is silenced."""
-    watched = [f"watch.{name}" for name in config.settings.watch]
-    names = [*config.loads, *config.specs, *config.jobs, *watched, *config.settings.channels, *config.runbooks.codes]
-    for spelling in (target, target.upper()):
+    names = [*config.loads, *config.specs, *config.jobs, *config.watched, *config.settings.channels]
+    names += config.runbooks.codes
+    for spelling in (target, target.upper(), target.lower()):
         if spelling in names:
             return spelling
     specs = specs_behind(config, [target.lower()]) or [spec for spec in config.specs.values() if spec.name == target]

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import specs_behind
@@ -14,8 +12,8 @@ from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.durations import format_duration
+from goldseam.config.names import load_of
 from goldseam.config.project import ProjectConfig
-from goldseam.config.table_names import load_of
 from goldseam.state import task_runs
 from goldseam.state.incidents import Cause, Incident
 from goldseam.state.outbox import DigestItem
@@ -95,7 +93,7 @@ def opened(context: AlertContext, incident: Incident, causes: Sequence[Cause]) -
         "Tasks": listed(own_names, MOST_TASKS) if len(failed) > 1 else "",
         "Impact": f"{listed(incident.impact, 8)} {_waits(incident)}" if incident.impact else "",
         "Meaning": runbook_of(config, incident.code).meaning,
-        "Since": _local(config, incident.opened_at) + (f" | Batch: {listed(dates, 5)}" if dates else ""),
+        "Since": config.local_time(incident.opened_at) + (f" | Batch: {listed(dates, 5)}" if dates else ""),
     }
     return replace(
         _about(context, incident, causes, MessageKind.OPENED, _title(incident, failed)),
@@ -176,7 +174,3 @@ def _title(incident: Incident, failed: Sequence[str]) -> str:
 def _waits(incident: Incident) -> str:
     verb = "is" if len(incident.impact) == 1 else "are"
     return f"{verb} {'waiting' if incident.code in (Code.OPS_SLOW, Code.OPS_STALE) else 'blocked'}"
-
-
-def _local(config: ProjectConfig, moment: datetime) -> str:
-    return f"{moment.astimezone(ZoneInfo(config.settings.timezone)):%Y-%m-%d %H:%M %Z}"

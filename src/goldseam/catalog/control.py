@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from goldseam.config.table_names import without_schema
+from goldseam.config.names import without_schema
 from goldseam.engines.types import TIMESTAMP
 from goldseam.state import control
 from goldseam.state.store import Store

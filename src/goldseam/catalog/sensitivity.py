@@ -11,10 +11,9 @@ from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.rejects import holds_sensitive
 from goldseam.config.contract import Contract
-from goldseam.config.names import normalize
+from goldseam.config.names import normalize, schema_of, without_schema
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec
-from goldseam.config.table_names import schema_of, without_schema
 from goldseam.engines.base import EngineError
 from goldseam.engines.translate.sql import parse
 

@@ -10,7 +10,7 @@ import typer
 
 from goldseam.codes.errors import GoldseamError
 from goldseam.codes.registry import SPECS
-from goldseam.config.table_names import schema_of
+from goldseam.config.names import schema_of
 
 if TYPE_CHECKING:
     from goldseam.config.project import ProjectConfig

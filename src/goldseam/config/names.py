@@ -1,4 +1,4 @@
-"""The one rule by which a source's column names become table columns."""
+"""Names: how a source's columns become a table's, and the parts of `SCHEMA.TABLE`, `LOAD.entity` and `gold.MODEL`."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -33,3 +33,22 @@ def column_names(header: Sequence[str]) -> list[str]:
         given.add(name)
         names.append(name)
     return names
+
+
+def schema_of(table: str) -> str:
+    return table.partition(".")[0]
+
+
+def without_schema(table: str) -> str:
+    return table.partition(".")[2]
+
+
+def load_of(task: str) -> str:
+    """Returns the key of an entity's load. A model or a command stands for itself."""
+    load = task.partition(".")[0]
+    return task if load == "gold" else load
+
+
+def model_task(written: str) -> str:
+    """Returns the task of a model, as a job's step may spell it."""
+    return f"gold.{written.removeprefix('gold.').lower().replace('-', '_')}"

@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config.files import ConfigFile
@@ -12,7 +14,7 @@ from goldseam.config.job import Job
 from goldseam.config.load import Load
 from goldseam.config.problems import Level, Problem
 from goldseam.config.secrets import Redactor
-from goldseam.config.settings import Settings
+from goldseam.config.settings import Settings, Watch
 from goldseam.config.specs import EntitySpec, ModelSpec, locate
 
 T = TypeVar("T")
@@ -62,6 +64,25 @@ class ProjectConfig:
         for path, content in sorted(self.contents.items()):
             digest.update(path.encode() + b"\0" + hashlib.sha256(content.replace(b"\r\n", b"\n")).digest())
         return digest.hexdigest()[:16]
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings.timezone)
+
+    @property
+    def watched(self) -> dict[str, Watch]:
+        """Returns other tools' tables, by `watch.NAME`."""
+        return {f"watch.{name.lower()}": watch for name, watch in self.settings.watch.items()}
+
+    def day_at(self, moment: datetime, offset: int = 0) -> date:
+        """Returns the date in the project's zone at a time, plus an entity's `date_offset`."""
+        return moment.astimezone(self.zone).date() + timedelta(days=offset)
+
+    def local_time(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
+
+    def spec(self, task: str) -> EntitySpec | ModelSpec | None:
+        return self.entities.get(task) or self.models.get(task)
 
     def locate(self, location: str) -> str:
         return locate(self.root, location)

@@ -50,7 +50,7 @@ class ConsoleRequest:
 
     @cached_property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.config.settings.timezone)
+        return self.config.zone
 
     def text(self, name: str) -> str:
         return self.fields.get(name, "").strip()

@@ -18,9 +18,9 @@ from goldseam.catalog.control import control_names, control_schema
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes.errors import GoldseamError
 from goldseam.codes.runbooks import Check
+from goldseam.config.names import without_schema
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
-from goldseam.config.table_names import without_schema
 from goldseam.diagnosis.command_checks import answer_command
 from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fill_sql, fill_text
 from goldseam.diagnosis.report import Answer, Evidence

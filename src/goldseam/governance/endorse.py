@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from goldseam.alerts.routing import routes
 from goldseam.codes.errors import GoldseamError, UsageError, unknown
+from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.config.table_names import schema_of
+from goldseam.governance.certification import Candidate
 from goldseam.runner.targets import find_spec
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
@@ -35,8 +37,6 @@ def standing_endorsements(workspace: Workspace) -> dict[str, Endorsement]:
 
 def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsement:
     """Endorses a table. Raises `EndorsementRefusedError` unless `by` may do so and the table qualifies."""
-    from goldseam.alerts.routing import routes
-    from goldseam.governance.certification import Candidate
     from goldseam.maintenance import badges
 
     config, now = workspace.config, workspace.clock()
@@ -61,7 +61,6 @@ def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsemen
 
 def withdraw_endorsement(workspace: Workspace, table: str, *, by: str, reason: str) -> Endorsement:
     """Withdraws a table's endorsement, and returns it."""
-    from goldseam.governance.certification import Candidate
     from goldseam.maintenance import badges
 
     config, standing = workspace.config, standing_endorsements(workspace)

@@ -29,7 +29,6 @@ from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
 from goldseam.pipeline.gold import count_violations, plain_result
 from goldseam.publish.registry import mode_of
-from goldseam.runner.attempts import places_of
 from goldseam.runner.plan import RunRequest, cycle_problem, plan
 
 EngineType = Callable[[EngineConfig], str]
@@ -45,7 +44,7 @@ def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine
 
 
 def _table_names(config: ProjectConfig) -> list[str]:
-    return [*config.writers(), *places_of(config).watched]
+    return [*config.writers(), *config.watched]
 
 
 def _missing_extras(config: ProjectConfig) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Tra
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.table_names import without_schema
+from goldseam.config.names import without_schema
 from goldseam.engines.types import plain_type
 from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import Layout, StagedFile, row_count

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
-from goldseam.config.table_names import schema_of
+from goldseam.config.names import schema_of
 from goldseam.lake.table import Table
 from goldseam.pipeline.tables import LockedTables
 from goldseam.state import endorsements

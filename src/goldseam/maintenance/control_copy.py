@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from goldseam.catalog.control import control_names, control_rows, control_schema
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
-from goldseam.config.table_names import without_schema
+from goldseam.config.names import without_schema
 from goldseam.lake import compaction
 from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import Layout, StagedFile

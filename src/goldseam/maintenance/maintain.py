@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from goldseam.config.names import schema_of
 from goldseam.config.specs import EntitySpec
-from goldseam.config.table_names import schema_of
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake import compaction
 from goldseam.lake.table import DataFile, Table, storage_errors

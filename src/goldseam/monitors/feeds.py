@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
+from goldseam.config.names import without_schema
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
-from goldseam.config.table_names import without_schema
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Feed:
 def feeds_of(config: ProjectConfig) -> list[Feed]:
     """Returns the project's feeds, without its parked tables."""
     own = [feed_of(config, spec) for spec in config.specs.values() if spec.enabled]
-    watched = {f"watch.{name.lower()}": watch for name, watch in config.settings.watch.items()}
+    watched = config.watched
     return own + [Feed(name, name, "watch", name, each.freshness, owner=each.owner) for name, each in watched.items()]
 
 

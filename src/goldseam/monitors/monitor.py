@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
@@ -13,9 +12,9 @@ from goldseam.alerts.impact import left_out
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.registry import Code
+from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.config.table_names import schema_of
 from goldseam.contracts.verdict import RowRange
 from goldseam.monitors import staleness, volume
 from goldseam.monitors.backtest import DayVolume
@@ -23,7 +22,6 @@ from goldseam.monitors.feeds import Feed, feed_of, feeds_of
 from goldseam.monitors.staleness import FreshnessCheck, FreshnessState, stale_findings
 from goldseam.monitors.volume import VolumeCheck, volume_finding, volume_subject
 from goldseam.monitors.watching import follow_watched
-from goldseam.runner.attempts import today_in
 from goldseam.runner.targets import find_spec
 from goldseam.state import incidents, runs, schedule, tables, task_runs
 from goldseam.state.monitors import LAST_24_HOURS, ArrivalForecast, forecasts
@@ -64,7 +62,7 @@ def _check_all(
 
     Unless `thorough`, batches are left to the runs that landed them, and only some tables' last 24 hours are judged.
     """
-    zone, feeds, lineage = ZoneInfo(config.settings.timezone), feeds_of(config), Lineage.of(config)
+    zone, feeds, lineage = config.zone, feeds_of(config), Lineage.of(config)
     known = _known_causes(connection, now) | dict.fromkeys(due, "is about to be run")
     latest = task_runs.latest(connection)
     records = tables.records(connection) | {each.name: each for each in watched_tables.find(connection)}
@@ -143,7 +141,7 @@ def volume_series(workspace: Workspace, task: str, days: int) -> list[DayVolume]
     watched = {feed.task: feed for feed in feeds_of(config) if feed.kind == "watch"}
     feed = watched.get(task.lower()) or feed_of(config, find_spec(config, task))
     with workspace.store.reading() as connection:
-        return volume.series(connection, feed, today_in(config, workspace.clock()), days)
+        return volume.series(connection, feed, config.day_at(workspace.clock()), days)
 
 
 def monitor(workspace: Workspace) -> MonitorReport:

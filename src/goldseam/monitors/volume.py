@@ -21,7 +21,6 @@ from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.feeds import Feed, feed_of
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
 from goldseam.pipeline.request import Action
-from goldseam.runner.attempts import today_in
 from goldseam.runner.observers import Observer
 from goldseam.state import batches, incidents, tables
 from goldseam.state.monitors import (
@@ -183,7 +182,7 @@ class VolumeObserver(Observer):
                 if each.stage in batches.IN_BRONZE and each.checked_by == run.run_id
             ]
         else:
-            day = today_in(self.config, task.ended_at)
+            day = self.config.day_at(task.ended_at)
             counts = [(day, day.isoformat(), task.total_rows)]
             if task.succeeded and (table := tables.records(connection, [feed.table]).get(feed.table)):
                 commit = Commit(feed.table, task.ended_at, table.version, day, task.total_rows)
@@ -206,5 +205,5 @@ class VolumeObserver(Observer):
             lifecycle.report(AlertContext(self.config, connection, run.ended_at), Code.RAW_VOLUME, findings, feeds)
 
     def _feed_of(self, task: TaskRun) -> Feed | None:
-        spec = self.config.entities.get(task.task) or self.config.models.get(task.task)
+        spec = self.config.spec(task.task)
         return feed_of(self.config, spec) if spec and task.action in (Action.LOAD, Action.BUILD) else None

@@ -56,7 +56,7 @@ def read_watched(workspace: Workspace, config: ProjectConfig) -> tuple[list[Watc
         return [], []
     with workspace.store.reading() as connection:
         before = {each.name: each for each in watched_tables.find(connection)}
-    catalog, zone, seen, trouble = workspace.catalog(config), ZoneInfo(config.settings.timezone), [], []
+    catalog, zone, seen, trouble = workspace.catalog(config), config.zone, [], []
     for name in catalog.watched:
         try:
             if table := catalog.table(name):

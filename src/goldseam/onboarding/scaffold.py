@@ -7,6 +7,7 @@ from pathlib import Path
 
 from goldseam.codes.errors import UsageError
 from goldseam.config.json_schema import json_schema
+from goldseam.config.names import normalize
 from goldseam.config.reader import SETTINGS_FILES
 
 _SCHEMA_FILE = "goldseam.schema.json"
@@ -80,7 +81,6 @@ def write_project(folder: Path, files: Mapping[str, str]) -> list[Path]:
 
 
 def _drafted(folder: Path, sample: Path) -> dict[str, str]:
-    from goldseam.config.names import normalize
     from goldseam.onboarding.draft import draft_load
 
     sample, folder = sample.resolve(), folder.resolve()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from goldseam.codes.outcome import Outcome
-from goldseam.config.table_names import schema_of
+from goldseam.config.names import schema_of
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.load import load
 from goldseam.pipeline.rebuild import rebuild_bronze, rebuild_silver

@@ -11,9 +11,8 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import silver_name
-from goldseam.config.names import column_names
+from goldseam.config.names import column_names, schema_of
 from goldseam.config.specs import ModelSpec
-from goldseam.config.table_names import schema_of
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.validation import ExpectationError
 from goldseam.contracts.verdict import broken_expectations

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code, Role
+from goldseam.config.names import schema_of
 from goldseam.config.specs import ModelSpec, Spec, owner_of
-from goldseam.config.table_names import schema_of
 from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import Layout
 from goldseam.lake.table import LogEntry, Table, needs_rebuild

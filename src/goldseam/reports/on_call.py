@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
-from zoneinfo import ZoneInfo
 
 from goldseam.codes.errors import UsageError
 from goldseam.state import periods
@@ -56,7 +55,7 @@ class OnCallReport:
 
 
 def on_call_report(workspace: Workspace, first_day: date | None, last_day: date | None) -> OnCallReport:
-    zone = ZoneInfo(workspace.config.settings.timezone)
+    zone = workspace.config.zone
     last_day = last_day or workspace.clock().astimezone(zone).date()
     if not all(1970 <= day.year < 9999 for day in (first_day or last_day, last_day)):
         raise UsageError("The period must lie between the years 1970 and 9998.")

@@ -4,8 +4,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta
 
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.registry import Code, Status, is_transient
@@ -18,13 +17,9 @@ from goldseam.runner.workers.base import Command, FindCommit, Signal
 
 def places_of(config: ProjectConfig) -> Places:
     settings = config.settings
-    watched = {f"watch.{name.lower()}": config.locate(watch.path) for name, watch in settings.watch.items()}
+    watched = {name: config.locate(watch.path) for name, watch in config.watched.items()}
     lake, state, scratch = map(config.locate, (settings.lake, settings.state, settings.scratch))
     return Places(config.root, lake, state, scratch, settings.storage_options, watched)
-
-
-def today_in(config: ProjectConfig, now: datetime) -> date:
-    return now.astimezone(ZoneInfo(config.settings.timezone)).date()
 
 
 def outcome_of(error: Exception) -> Outcome:

@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.errors import UsageError, unknown
 from goldseam.config.job import Job, JobTask
+from goldseam.config.names import model_task, schema_of
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec, inherit_attempts, inherit_roles
-from goldseam.config.table_names import model_task, schema_of
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Key, Node, cycle_in
 from goldseam.runner.targets import chosen_entities, enabled_specs, find_entity, find_spec
@@ -201,7 +201,7 @@ def _linked(config: ProjectConfig, nodes: list[Node]) -> list[Node]:
 
 def _unknown_tables(config: ProjectConfig, lineage: Lineage, task: str) -> list[str]:
     """Returns a message if a model reads a table that nothing defines. One that is not loaded yet is no fault."""
-    known = {*lineage.writer, *(f"watch.{name.lower()}" for name in config.settings.watch)}
+    known = {*lineage.writer, *config.watched}
     undefined = [name for name in lineage.reads.get(task, ()) if name not in known and schema_of(name) != "control"]
     # A table may be missing only because its own file is broken.
     return [] if config.errors else [unknown("table", name, known) for name in undefined[:1]]

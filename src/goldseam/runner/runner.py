@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.config.variables import environment
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline.request import Action, Places, TaskRequest
-from goldseam.runner.attempts import outcome_of, today_in
+from goldseam.runner.attempts import outcome_of
 from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run
 from goldseam.runner.execution import Execution
 from goldseam.runner.graph import Key, Node, TaskQueue, with_dependents
@@ -92,7 +92,7 @@ class Runner:
     def start(self, request: RunRequest, started_by: str, slot: str | None = None) -> RunResult:
         """Runs a request to its end. Raises `TakenError` if a run was already started for the `slot`."""
         config, now = self.config, self.clock()
-        today = today_in(config, now)
+        today = config.day_at(now)
         nodes = plan(config, request, requested_days(request, today))
         close_dead_runs(config, self.store, self.clock, self.observers)
         with self.store.reading() as connection:
@@ -219,7 +219,7 @@ class Runner:
             return Command(node.command, self.config.root, codes, {"GOLDSEAM_RUN_ID": run.run_id})
         now = self.clock()
         offset = node.spec.date_offset if isinstance(node.spec, EntitySpec) else 0
-        today = today_in(self.config, now) + timedelta(days=offset)
+        today = self.config.day_at(now, offset)
         is_gated = node.spec.on_anomaly == "fail" and node.action in (Action.LOAD, Action.BUILD) and not request.force
         return TaskRequest(
             action=node.action,

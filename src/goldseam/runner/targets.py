@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from goldseam.codes.errors import UsageError, unknown
+from goldseam.config.names import load_of
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, Spec
-from goldseam.config.table_names import load_of
 
 
 def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) -> list[Spec]:

@@ -53,11 +53,11 @@ def _by_cron(tick: TickContext, job: TimedJob, cron: Cron, bookmark: Bookmark) -
     if slot is None:
         at = tick.next_slots[job.name] = cron.after(max(tick.now, covered))
         return Decision(
-            "job", job.name, Why.NOT_YET, f"`{cron.expression}` next comes at {timetable.local_time(at)}.", at
+            "job", job.name, Why.NOT_YET, f"`{cron.expression}` next comes at {timetable.config.local_time(at)}.", at
         )
-    reason = f"`{cron.expression}` came at {timetable.local_time(slot)}."
+    reason = f"`{cron.expression}` came at {timetable.config.local_time(slot)}."
     if (first := cron.after(covered)) < slot:
-        reason += f" One run stands for every slot since {timetable.local_time(first)}."
+        reason += f" One run stands for every slot since {timetable.config.local_time(first)}."
     today, day = tick.now.astimezone(timetable.zone).date(), slot.astimezone(timetable.zone).date()
     limit = timedelta(days=timetable.config.settings.catch_up_days)
     pinned = _snapshot_date(job, day) if today - limit <= day < today else None
@@ -95,7 +95,7 @@ def _by_tables(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision
     for key, since in (("wait_after_last_change", last_change), ("min_interval", bookmark.started_at)):
         delay: timedelta = getattr(trigger, key)
         if delay and since and tick.now < (at := since + delay):
-            wait = f"`{key}: {format_duration(delay)}` ends at {tick.timetable.local_time(at)}."
+            wait = f"`{key}: {format_duration(delay)}` ends at {tick.timetable.config.local_time(at)}."
             return Decision("job", job.name, Why.WAITING, f"{reason} {wait}", at)
     seen = {table.name: [table.table_id, table.data_version] for table in present}
     start = Start(RunRequest(targets=(job.name,)), slot_after(bookmark), replace(bookmark, seen=seen))  # type: ignore[arg-type]
@@ -129,6 +129,8 @@ def _continuously(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decis
             why = Why.BACKING_OFF
             reason = f"It is continuous, and waits {format_duration(pause)} after failure {bookmark.failures} in a row."
     if tick.now < at:
-        return Decision("job", job.name, why, f"{reason} It starts again at {tick.timetable.local_time(at)}.", at)
+        return Decision(
+            "job", job.name, why, f"{reason} It starts again at {tick.timetable.config.local_time(at)}.", at
+        )
     start = Start(RunRequest(targets=(job.name,)), slot_after(bookmark), bookmark)
     return Decision("job", job.name, Why.DUE, reason, at, start)

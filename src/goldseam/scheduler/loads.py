@@ -70,7 +70,7 @@ def _idle(tick: TickContext, key: str, specs: Sequence[EntitySpec], needs: Seque
             return decision(Why.LEFT_TO_JOB, f"The job {few(jobs)} runs it.")
         return decision(Why.NOT_SCHEDULED, "It has no `freshness`, and no job with a trigger runs it.")
     first = min(needs, key=lambda need: need.at)
-    when = f"{tick.timetable.local_time(first.at)}."
+    when = f"{tick.timetable.config.local_time(first.at)}."
     if first.why is Why.LEFT_TO_JOB:
         return decision(first.why, f"{first.reason} {when}", first.at)
     owed = [(spec, each) for spec in specs if spec.task in tick.state.owed for each in _owed(tick, spec)]

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from goldseam.codes.registry import Code
+from goldseam.config.names import schema_of
 from goldseam.config.specs import ModelSpec
-from goldseam.config.table_names import schema_of
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import TickContext
 from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, few, slot_after
@@ -53,7 +53,7 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     if bookmark == before and not _built_since(tick, before):
         at = _retry_at(tick, before)
         if at is None or tick.now < at:
-            again = f"at {timetable.local_time(at)}" if at else "when an input or its file changes"
+            again = f"at {timetable.config.local_time(at)}" if at else "when an input or its file changes"
             return decision(Why.BACKING_OFF, f"Its last build did not succeed. It is tried again {again}.", at)
         reason = "Its last build did not succeed."
     if obstacle := tick.obstacle([spec.lock]):

@@ -6,9 +6,9 @@ from functools import partial
 
 from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS
 from goldseam.codes.registry import Code, is_transient
+from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
-from goldseam.config.table_names import schema_of
 from goldseam.scheduler.context import FailedRun, TickContext
 from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, few, subject_of
 from goldseam.scheduler.timetable import is_dated
@@ -62,7 +62,7 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
     cause = f"Run {run.run_id} {ending}"
     number = f"repair {min(run.repairs + 1, AUTO_REPAIRS)} of {AUTO_REPAIRS}"
     if tick.now < at and not was_cut_short:
-        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.timetable.local_time(at)}.", at)
+        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.timetable.config.local_time(at)}.", at)
     if obstacle := tick.obstacle([*locks, *([subject] if run.job else [])]):
         return decision(obstacle[0], f"{cause}, and waits for its repair. {obstacle[1]}", at)
     return decision(Why.REPAIR, f"{cause}; this is {number}.", at)

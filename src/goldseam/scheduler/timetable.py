@@ -16,7 +16,6 @@ from goldseam.config.job import Trigger
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec
-from goldseam.runner.attempts import today_in
 from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest, plan
 
@@ -77,7 +76,7 @@ class TimedJob:
 class Timetable:
     def __init__(self, config: ProjectConfig) -> None:
         self.config = config
-        self.zone = ZoneInfo(config.settings.timezone)
+        self.zone = config.zone
         self.specs = config.specs
         self.lineage = Lineage.of(config)
         self.problems = config.errors
@@ -99,9 +98,6 @@ class Timetable:
         self.followed_tasks = {*config.models, *filter(None, map(self.lineage.writer.get, triggering))}
         """The tasks whose last outcome counts even while nothing has failed."""
 
-    def local_time(self, moment: datetime) -> str:
-        return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
-
     def _add_job(self, name: str, trigger: Trigger) -> None:
         try:
             nodes = plan(self.config, RunRequest(targets=(name,)), lambda spec: [date.min])
@@ -120,7 +116,7 @@ class Timetable:
             self.jobs_of.setdefault(task, []).append(name)
 
     def _full_name(self, table: str) -> str:
-        known = {*self.lineage.writer, *(f"watch.{name.lower()}" for name in self.config.settings.watch)}
+        known = {*self.lineage.writer, *self.config.watched}
         for name in (table.lower(), f"watch.{table.lower()}"):
             if name in known:
                 return name
@@ -129,7 +125,7 @@ class Timetable:
 
 def present_day(config: ProjectConfig, spec: EntitySpec, now: datetime) -> date:
     """Returns the snapshot date that an entity loads by default at that time."""
-    return today_in(config, now) + timedelta(days=spec.date_offset)
+    return config.day_at(now, spec.date_offset)
 
 
 def is_dated(spec: EntitySpec) -> bool:

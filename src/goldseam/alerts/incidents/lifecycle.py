@@ -121,7 +121,7 @@ def add_finding(context: AlertContext, finding: Finding, wait: timedelta = timed
     config, code = context.config, str(finding.code)
     kind, specs = config.runbooks.spec(code), specs_behind(config, [finding.subject, *finding.tables])
     role = finding.role or kind.role_for(in_model=bool(specs) and specs[0].task in config.models)
-    watch = {f"watch.{name}": each for name, each in config.settings.watch.items()}.get(finding.subject)
+    watch = config.watched.get(finding.subject)
     holder = (watch.owner if watch else None) or owner_of(specs[0].roles if specs else config.settings.roles, role)
     downstream = models_downstream(config, [finding.subject, *(spec.task for spec in specs)])
     cause = Cause(

@@ -37,7 +37,7 @@ def may_spread(config: ProjectConfig, incident: Incident, to_task: str) -> bool:
 def shared_by(config: ProjectConfig, code: str, task: str | None) -> Hashable:
     """Returns the lake or server that a task needs and the code says is broken, or None if nothing is shared."""
     if code in (Code.OPS_STORAGE, Code.CFG_STATE):
-        return "the lake" if task in config.entities or task in config.models else None
+        return "the lake" if config.spec(task or "") else None
     spec = config.entities.get(task or "")
     if spec is None or code not in (Code.RAW_UNREACHABLE, Code.RAW_DENIED):
         return None

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from goldseam.alerts.context import AlertContext
-from goldseam.alerts.impact import blocked_in_job, models_downstream, spec_of
+from goldseam.alerts.impact import blocked_in_job, models_downstream
 from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import Assignment, awaits_repair
 from goldseam.alerts.incidents.outages import may_spread
@@ -110,7 +110,7 @@ def _warn(context: AlertContext, run: Run, task: TaskRun) -> None:
         return
     if covers(context.silenced, (task.code, subject_of(run, task)), [task.task]):
         return
-    spec = spec_of(context.config, task.task)
+    spec = context.config.spec(task.task)
     has_rejects = spec is not None and task.code == Code.RAW_QUARANTINE and task.batch_id is not None
     verb = f"quarantine {task.table_name} --batch {task.batch_id}" if has_rejects else f"diagnose {run.run_id}"
     item = DigestItem(
@@ -140,7 +140,7 @@ def _failure(context: AlertContext, run: Run, task: TaskRun) -> Cause:
 
 def _cause(context: AlertContext, run: Run, task: TaskRun, code: str, message: str, command: str) -> Cause:
     config = context.config
-    spec, job = spec_of(config, task.task), config.jobs.get(run.job or "")
+    spec, job = config.spec(task.task), config.jobs.get(run.job or "")
     in_job = blocked_in_job(config, job, task.job_step) if job and task.job_step else []
     return Cause(
         code=str(code),
@@ -165,12 +165,12 @@ def _snapshot_date(config: ProjectConfig, task: TaskRun) -> date | None:
 
 
 def _roles(config: ProjectConfig, run: Run, task: TaskRun) -> Roles:
-    if spec := spec_of(config, task.task):
+    if spec := config.spec(task.task):
         return spec.roles
     job = config.jobs[run.job or ""]
     return inherit_roles(job.tasks[task.task].roles, job.roles, config.settings.roles)
 
 
 def _is_critical(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
-    holder = spec_of(config, task.task) or config.jobs.get(run.job or "")
+    holder = config.spec(task.task) or config.jobs.get(run.job or "")
     return holder is not None and holder.critical

@@ -5,7 +5,6 @@ from datetime import timedelta
 
 from goldseam.alerts import wording
 from goldseam.alerts.context import AlertContext
-from goldseam.alerts.impact import spec_of
 from goldseam.alerts.incidents import lifecycle
 from goldseam.alerts.routing import channels_for, channels_of, is_pager
 from goldseam.alerts.silences import is_quiet, is_silenced
@@ -119,7 +118,7 @@ def _why_retired(config: ProjectConfig, cause: Cause) -> str | None:
     if cause.task is None:
         is_gone = cause.code == Code.OPS_NOTIFY and cause.subject not in config.settings.channels
         return "the channel was removed" if is_gone else None
-    if spec := spec_of(config, cause.task):
+    if spec := config.spec(cause.task):
         return None if spec.enabled else f"{cause.task} was parked"
     job = config.jobs.get(cause.subject)
     # A file with a mistake is left out of the config too, and its tasks are not gone.

@@ -22,9 +22,9 @@ from openlineage.client.facet_v2 import (
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import ModelSqlError, tables_read
 from goldseam.codes.errors import LoadError
+from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec
-from goldseam.config.table_names import schema_of
 from goldseam.engines.types import type_name
 from goldseam.integrations.openlineage.transition import Transition
 from goldseam.pipeline.request import Action

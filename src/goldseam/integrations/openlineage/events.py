@@ -2,7 +2,6 @@
 
 from datetime import datetime, time, timedelta
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import attrs
 from openlineage.client import event_v2
@@ -89,7 +88,7 @@ def _run_facets(config: ProjectConfig, transition: Transition, ancestors: list[_
             producer=PRODUCER,
         )
     if task and task.snapshot_date:
-        start = datetime.combine(task.snapshot_date, time(), ZoneInfo(config.settings.timezone))
+        start = datetime.combine(task.snapshot_date, time(), config.zone)
         end = start + timedelta(days=1)
         facets["nominalTime"] = nominal_time_run.NominalTimeRunFacet(
             start.isoformat(), end.isoformat(), producer=PRODUCER
