@@ -7,6 +7,7 @@ from goldseam.catalog.rejects import RejectedRow, RejectReason, Rejects
 from goldseam.codes.errors import GoldseamError, LoadError, UsageError
 from goldseam.codes.registry import Code, Status
 from goldseam.codes.runbooks import Runbook
+from goldseam.config.feeds import Feed
 from goldseam.config.json_schema import json_schema as schema
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.console.server import serve
@@ -18,7 +19,6 @@ from goldseam.integrations.odcs.importing import ContractImport
 from goldseam.maintenance.results import Adopted, Adoption, Maintained, Maintenance, Refusal
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.backtest import backtest_file as backtest
-from goldseam.monitors.feeds import Feed
 from goldseam.monitors.monitor import MonitorReport
 from goldseam.monitors.staleness import FreshnessCheck, FreshnessState
 from goldseam.monitors.volume import VolumeCheck

@@ -20,7 +20,7 @@ _NAMES_BY_MODULE = {
     "integrations.odcs.importing": "ContractImport",
     "maintenance.results": "Adopted Adoption Maintained Maintenance Refusal",
     "monitors.backtest": "DayVolume",
-    "monitors.feeds": "Feed",
+    "config.feeds": "Feed",
     "monitors.monitor": "MonitorReport",
     "monitors.staleness": "FreshnessCheck FreshnessState",
     "monitors.volume": "VolumeCheck",

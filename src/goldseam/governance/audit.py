@@ -13,6 +13,7 @@ from goldseam.codes.phrases import listed
 from goldseam.codes.registry import Code
 from goldseam.config import yaml_tree
 from goldseam.config.durations import format_duration
+from goldseam.config.git import Checkout
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import Redactor
@@ -21,7 +22,6 @@ from goldseam.governance.certification import Candidate, unreachable_owners
 from goldseam.governance.config_store import plain_line_ends
 from goldseam.governance.deployed_config import config_store, working_config
 from goldseam.governance.findings import AuditFinding, AuditKind
-from goldseam.governance.git import Checkout
 from goldseam.governance.secret_checks import is_yaml, written_secrets
 from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection

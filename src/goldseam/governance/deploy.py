@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.errors import LoadError, UsageError
+from goldseam.config.git import Checkout, GitError
 from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.config_store import ConfigStore, Release, digests_of, new_deployment_id
 from goldseam.governance.deployed_config import config_store
-from goldseam.governance.git import Checkout, GitError
 from goldseam.governance.secret_checks import secret_problems
 from goldseam.operations import Day, OnProgress, as_date
 from goldseam.runner.dead_runs import remove_folder

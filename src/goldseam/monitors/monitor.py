@@ -12,13 +12,13 @@ from goldseam.alerts.impact import left_out
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.registry import Code
+from goldseam.config.feeds import Feed, feed_of, feeds_of
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.contracts.verdict import RowRange
 from goldseam.monitors import staleness, volume
 from goldseam.monitors.backtest import DayVolume
-from goldseam.monitors.feeds import Feed, feed_of, feeds_of
 from goldseam.monitors.staleness import FreshnessCheck, FreshnessState, stale_findings
 from goldseam.monitors.volume import VolumeCheck, volume_finding, volume_subject
 from goldseam.monitors.watching import follow_watched

@@ -13,8 +13,8 @@ from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
+from goldseam.config.feeds import Feed
 from goldseam.monitors import cadence
-from goldseam.monitors.feeds import Feed
 from goldseam.monitors.volume import MOST_ARRIVALS
 from goldseam.state.monitors import ArrivalForecast, latest_arrivals
 from goldseam.state.tables import TableRecord

@@ -15,10 +15,10 @@ from goldseam.alerts.incidents import lifecycle
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.codes.phrases import plural
 from goldseam.codes.registry import Code
+from goldseam.config.feeds import Feed, feed_of
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
 from goldseam.monitors.backtest import DayVolume
-from goldseam.monitors.feeds import Feed, feed_of
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
 from goldseam.pipeline.request import Action
 from goldseam.runner.observers import Observer

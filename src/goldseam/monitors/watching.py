@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from goldseam.alerts.dispatch import keep_reported
 from goldseam.codes.errors import LoadError
 from goldseam.codes.registry import Code
+from goldseam.config.feeds import feeds_of
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume
 from goldseam.monitors.cadence import WINDOW_DAYS
-from goldseam.monitors.feeds import feeds_of
 from goldseam.monitors.volume import volume_finding
 from goldseam.state.monitors import Commit, add_commits
 from goldseam.state.tables import TableRecord, watched_tables
