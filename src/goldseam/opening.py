@@ -7,7 +7,7 @@ from typing import Any
 
 from goldseam.config.files import ConfigFile
 from goldseam.config.problems import ConfigError, Level
-from goldseam.config.reader import SETTINGS_FILES, read_project
+from goldseam.config.reader import read_project, settings_files
 from goldseam.config.settings import Settings
 from goldseam.config.specs import locate
 from goldseam.config.variables import environment
@@ -15,7 +15,7 @@ from goldseam.governance.config_store import POINTER
 from goldseam.governance.deployed_config import DeployedConfig
 from goldseam.observers import HOOKS
 from goldseam.project import Project, project_over
-from goldseam.storage.addresses import is_url
+from goldseam.storage.addresses import is_url, parse
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import TokenProvider, TokenServer
 from goldseam.workspace import Workspace
@@ -37,7 +37,8 @@ def open_project(
     config store at a URL. With `spark`, a session, tasks run on it in this process. `token_provider` is asked for a
     storage token whenever one is needed.
     """
-    project = _open(_without_file_scheme(str(location)), deployed, storage_options or {}, token_provider)
+    place = parse(str(location)) if str(location).startswith("file://") else location
+    project = _open(str(place), deployed, storage_options or {}, token_provider)
     if spark is not None:
         project.use_spark(spark)
     if token_provider is not None:
@@ -50,7 +51,7 @@ def _open(location: str, deployed: bool, options: Mapping[str, str], provider: T
         return _open_deployed(location.rstrip("/"), options, None, provider)
     path = Path(location).expanduser().resolve()
     folder = path.parent if path.is_file() else path
-    if (folder / POINTER).is_file() and not any((folder / name).is_file() for name in SETTINGS_FILES):
+    if (folder / POINTER).is_file() and not settings_files(folder):
         return _open_deployed(str(folder), options, None, provider)
     if not deployed:
         return Project(folder)
@@ -71,7 +72,7 @@ def _open_deployed(
 
 def _store_settings(folder: Path) -> Settings:
     """Reads only the settings that find the config store, so that a half-edited project can run what is deployed."""
-    name = next((name for name in SETTINGS_FILES if (folder / name).is_file()), None)
+    name = next(iter(settings_files(folder)), None)
     if name is None:
         return read_project(folder).settings
     file = ConfigFile(name)
@@ -82,11 +83,3 @@ def _store_settings(folder: Path) -> Settings:
         return Settings.model_validate({key: file.tree[key] for key in _TO_FIND_THE_STORE if key in file.tree})
     except (ValueError, TypeError):
         raise ConfigError(file.problems) from None
-
-
-def _without_file_scheme(location: str) -> str:
-    if not location.startswith("file://"):
-        return location
-    from urllib.request import url2pathname
-
-    return url2pathname(location.removeprefix("file://").removeprefix("localhost"))

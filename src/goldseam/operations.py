@@ -4,8 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 
 from goldseam.alerts.store_down import watching_the_store
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code, Status
+from goldseam.codes import Code, LoadError, Status, UsageError
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress

@@ -1,8 +1,7 @@
 """What a package imports to add a kind of source. Unlike the other modules below `goldseam`, this one is public."""
 
 from goldseam.batch import Position
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.base import Duration, Section
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, SourceKind

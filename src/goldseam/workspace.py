@@ -3,7 +3,6 @@
 import copy
 import getpass
 import os
-import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from zoneinfo import ZoneInfo
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.common import EngineConfig
+from goldseam.config.git import head_commit
 from goldseam.config.project import ProjectConfig
-from goldseam.config.reader import read_project
+from goldseam.config.reader import FOLDERS, read_project
 from goldseam.config.specs import Spec
 from goldseam.config.variables import environment
 from goldseam.contracts.verdict import RowRange
@@ -41,8 +41,6 @@ from goldseam.storage.tokens import TokenProvider, Tokens, TokenServer
 if TYPE_CHECKING:
     from goldseam.catalog.catalog import Catalog
     from goldseam.engines.base import Engine
-
-_CONFIG_FOLDERS = ("loads", "models", "jobs", "runbooks")
 
 
 def utc_now() -> datetime:
@@ -90,7 +88,7 @@ class WorkingFiles:
         pass
 
     def fingerprint(self, last: ProjectConfig) -> object:
-        stamps = dict(stamp for name in _CONFIG_FOLDERS for stamp in _stamps_below(f"{self.folder}/{name}"))
+        stamps = dict(stamp for name in FOLDERS for stamp in _stamps_below(f"{self.folder}/{name}"))
         others = {f"{self.folder}/{path}" for path in last.contents} | {f"{self.root}/.env"}
         return stamps | {path: _stamp(path) for path in others.difference(stamps)}, dict(os.environ)
 
@@ -221,7 +219,7 @@ class Workspace:
             # A CI job that deploys seldom reaches the state store.
             with self.store.writing() as connection:
                 deployments.record(connection, deployment)
-        commit = config.commit if deployment else config.commit or _git_commit(self.source.folder)
+        commit = config.commit if deployment else config.commit or head_commit(self.source.folder)
         shown = progress or (lambda progress: None)
         places, limits = partial(self.places, config), partial(self.hooks.volume_limits, self)
         observers = self.hooks.observers(self, config)
@@ -289,13 +287,3 @@ def _stamp(path: str) -> tuple[int, int] | None:
     except OSError:
         return None
     return stat.st_mtime_ns, stat.st_size
-
-
-def _git_commit(folder: Path) -> str | None:
-    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
-        return None
-    try:
-        found = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], cwd=folder, capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return found.stdout.decode().strip() or None

@@ -5,7 +5,7 @@ from datetime import timedelta
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.dispatch import alert_context, dispatch
 from goldseam.alerts.silences import silence_target
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.durations import parse_duration
 from goldseam.state import events, incidents, silences
 from goldseam.state.events import Event

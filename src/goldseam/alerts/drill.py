@@ -15,9 +15,8 @@ from goldseam.alerts.impact import left_out
 from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import Route, allowed_fallbacks, channels_of, fallbacks_of, why_unusable
 from goldseam.alerts.wording import link_to, runbook_of
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import Urgency, UsageError, unknown
 from goldseam.codes.phrases import listed
-from goldseam.codes.registry import Urgency
 from goldseam.config.project import ProjectConfig
 from goldseam.state.outbox import SendStatus, notifications
 from goldseam.state.store import Store

@@ -10,8 +10,8 @@ from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import is_pager
 from goldseam.alerts.silences import covers
 from goldseam.alerts.wording import MOST_TASKS, link_to, task_page
+from goldseam.codes import Code, Status
 from goldseam.codes.phrases import listed
-from goldseam.codes.registry import Code, Status
 from goldseam.config.durations import format_duration
 from goldseam.config.job import Job, Notifications
 from goldseam.state import task_runs

@@ -12,8 +12,7 @@ from goldseam.alerts.context import AlertContext
 from goldseam.alerts.incidents import outcomes
 from goldseam.alerts.jobs import JobNotifier
 from goldseam.alerts.message import MessageKind
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Status
+from goldseam.codes import LoadError, Status
 from goldseam.config.job import Job
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.journal import Clock

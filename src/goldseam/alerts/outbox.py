@@ -15,7 +15,7 @@ from goldseam.alerts.incidents import lifecycle, timeline
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.message import Message, MessageKind
 from goldseam.alerts.routing import allowed_fallbacks, is_pager, why_unusable
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.locking import active, is_alive, this_process
 from goldseam.state import incidents

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from goldseam.codes.registry import SPECS, Code, Role, Urgency
+from goldseam.codes import SPECS, Code, Role, Urgency
 from goldseam.config.common import Roles
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec, inherit_roles, owner_of

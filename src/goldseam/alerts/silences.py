@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from goldseam.alerts.impact import specs_behind
-from goldseam.codes.errors import UsageError, suggestion
+from goldseam.codes import UsageError, suggestion
 from goldseam.config.names import load_of
 from goldseam.config.owners import quiet_span
 from goldseam.config.project import ProjectConfig

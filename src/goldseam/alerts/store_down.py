@@ -12,8 +12,7 @@ from pathlib import Path
 from goldseam.alerts.channels.base import SendError
 from goldseam.alerts.message import Message, MessageKind, Severity
 from goldseam.alerts.routing import default_route, fallbacks_of, why_unusable
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 

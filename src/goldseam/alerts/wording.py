@@ -7,9 +7,8 @@ from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import specs_behind
 from goldseam.alerts.message import MAX_DIGEST_LINES, Message, MessageKind, Severity
 from goldseam.batch import BatchId
-from goldseam.codes.errors import UsageError
+from goldseam.codes import Code, UsageError
 from goldseam.codes.phrases import listed, plural, run_hint
-from goldseam.codes.registry import Code
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.durations import format_duration
 from goldseam.config.names import load_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from goldseam.catalog.control import control_names, control_rows
-from goldseam.codes.errors import UsageError, suggestion
+from goldseam.codes import UsageError, suggestion
 from goldseam.engines.base import Engine, MissingTableError, Relation
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import Table

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from goldseam.catalog.catalog import Catalog
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.contract import holders_of
 from goldseam.config.names import normalize
 from goldseam.config.secrets import MASK

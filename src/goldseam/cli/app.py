@@ -14,8 +14,7 @@ import goldseam
 from goldseam.cli import contract, deploy, diagnose, incidents, init, logs, maintain, run, serve, show, status, tick
 from goldseam.cli.context import Commands
 from goldseam.cli.output import say, say_json
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.problems import ConfigError
 
 app = typer.Typer(

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from goldseam.codes.errors import GoldseamError
-from goldseam.codes.registry import SPECS
+from goldseam.codes import SPECS, GoldseamError
 from goldseam.config.names import schema_of
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Commands, project_of
 from goldseam.cli.output import complain, say
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 
 commands = typer.Typer()
 contract = typer.Typer(

@@ -8,8 +8,7 @@ import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
 from goldseam.cli.output import badge, say, say_json, say_result
-from goldseam.codes.errors import UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, UsageError
 from goldseam.reports.json_form import jsonable
 
 commands = typer.Typer()

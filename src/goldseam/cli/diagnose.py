@@ -13,7 +13,7 @@ import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Json, command_line, project_of
 from goldseam.cli.output import aligned, badge, printable, say, say_json
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.codes.phrases import listed
 from goldseam.diagnosis.report import Answer, Changes, Diagnosis, Failure, Precedent
 

@@ -12,7 +12,7 @@ import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, Reason, RunId, command_line, project_of
 from goldseam.cli.output import ago, badge, console, printable, say, say_json, say_result, say_table
-from goldseam.codes.errors import LoadError
+from goldseam.codes import LoadError
 from goldseam.reports.wording import is_run
 
 commands = typer.Typer()
@@ -86,7 +86,7 @@ def _has_no_failure(project: "goldseam.Project", run_id: str) -> bool:
     # A store that is out of reach is the repair's own result.
     with suppress(LoadError):
         result = project.show(run_id)
-        return result.status is not None and all(task.succeeded or task.state == "excluded" for task in result.tasks)
+        return result.status is not None and not any(task.needs_repair for task in result.tasks)
     return False
 
 

@@ -16,8 +16,7 @@ from goldseam.cli import completion
 from goldseam.cli.context import Json, RunId, project_of
 from goldseam.cli.output import Count, complain, console, printable, say, say_json, say_table
 from goldseam.cli.run import say_task, say_verdict
-from goldseam.codes.errors import UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, UsageError
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config.durations import format_duration
 from goldseam.reports.json_form import jsonable, python_rows

@@ -7,7 +7,7 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
-def listed(names: Iterable[object], most: int) -> str:
+def listed(names: Iterable[object], most: int = 3) -> str:
     """Joins the first `most` names with commas, and says how many more there are."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from goldseam.codes.errors import suggestion
+from goldseam.codes import suggestion
 from goldseam.config import yaml_tree
 from goldseam.config.durations import parse_duration
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, field_validator
 
-from goldseam.codes.errors import suggestion, unknown
+from goldseam.codes import suggestion, unknown
 from goldseam.config.base import Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.names import normalize
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from goldseam.codes.errors import unknown
+from goldseam.codes import unknown
 from goldseam.config import yaml_tree
 from goldseam.config.base import Document, Fault
 from goldseam.config.problems import ConfigError, Level, Problem

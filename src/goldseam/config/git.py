@@ -3,13 +3,12 @@
 import os
 import subprocess
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from goldseam.codes.errors import UsageError
-from goldseam.config.reader import SETTINGS_FILES
-
-_SUFFIXES = {**dict.fromkeys(("loads", "models", "jobs"), (".yml", ".yaml")), "runbooks": (".md",)}
+from goldseam.codes import UsageError
+from goldseam.config.reader import FOLDERS, SETTINGS_FILES, is_config_file
 
 
 class GitError(UsageError):
@@ -33,13 +32,11 @@ class Checkout:
     def uncommitted(self, read: Collection[str]) -> list[str]:
         """Returns the changed, new, ignored or deleted config files. `read` are those the config came from."""
         prefix = os.fsdecode(_git(self.folder, "rev-parse", "--show-prefix")).removesuffix("\n")
-        places = sorted(
-            {*SETTINGS_FILES, *_SUFFIXES, *(path for path in read if path.partition("/")[0] not in _SUFFIXES)}
-        )
+        places = sorted({*SETTINGS_FILES, *FOLDERS, *(path for path in read if path.partition("/")[0] not in FOLDERS)})
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored")
         listed = _git(self.folder, "--literal-pathspecs", "status", *options, "--", *places).split(b"\0")
         paths = {os.fsdecode(line[3:]).removeprefix(prefix) for line in listed if line}
-        return sorted(path for path in paths if path in read or _is_config(path))
+        return sorted(path for path in paths if path in read or is_config_file(path))
 
     def committed(self, path: str) -> bytes | None:
         """Returns a file's content in the current commit."""
@@ -49,10 +46,11 @@ class Checkout:
         return _git(self.folder, "cat-file", "blob", name)
 
 
-def _is_config(name: str) -> bool:
-    path = PurePosixPath(name)
-    is_read = path.stem.upper() != "README" and not any(part.startswith(".") for part in path.parts)
-    return name in SETTINGS_FILES or (is_read and path.suffix.lower() in _SUFFIXES.get(path.parts[0], ()))
+def head_commit(folder: Path) -> str | None:
+    """Returns the commit that a run is stamped with, or None where Git has none or cannot tell."""
+    with suppress(GitError):
+        return checkout.commit if (checkout := Checkout.of(folder)) else None
+    return None
 
 
 def _git(folder: Path, *arguments: str, may_fail: bool = False) -> bytes:

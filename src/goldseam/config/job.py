@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from goldseam.codes.errors import unknown
+from goldseam.codes import unknown
 from goldseam.config.base import Document, Duration, Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.common import Attempts, Roles
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import UsageError, unknown
 from goldseam.config.base import Document, Section
 from goldseam.config.job import Job
 from goldseam.config.load import Load

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AliasPath, Field, GetPydanticSchema, TypeAdapter, ValidationInfo, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.base import Document, Duration, Fault, Faults, Name
 from goldseam.config.common import Attempts, EngineConfig
 from goldseam.config.entity import Batching, Entity

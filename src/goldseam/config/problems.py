@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from goldseam.codes.errors import UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, UsageError
 
 
 class Level(StrEnum):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config import yaml_tree
 from goldseam.config.base import Document
@@ -26,13 +26,26 @@ from goldseam.config.variables import environment
 D = TypeVar("D", bound=Document)
 
 SETTINGS_FILES = ("goldseam.yml", "goldseam.yaml")
-_YAML = (".yml", ".yaml")
+FOLDERS = {**dict.fromkeys(("loads", "models", "jobs"), (".yml", ".yaml")), "runbooks": (".md",)}
+"""The folders of config files, each with its files' extensions."""
 _NEEDED_BY_ALL = ("lake", "state", "scratch", "storage_options", "engine")
 
 
 def read_project(folder: Path, root: Path | None = None) -> ProjectConfig:
     """Reads the files in `folder`. Relative paths and `.env` start at `root`, which is that folder by default."""
     return _Reader(folder, root or folder).read()
+
+
+def settings_files(folder: Path) -> list[str]:
+    """Returns the names of a folder's settings files. A project has exactly one."""
+    return [name for name in SETTINGS_FILES if (folder / name).is_file()]
+
+
+def is_config_file(name: str) -> bool:
+    """Tells whether a path from the project's folder is one that the config is read from."""
+    path = PurePosixPath(name)
+    is_read = path.stem.upper() != "README" and not any(part.startswith(".") for part in path.parts)
+    return name in SETTINGS_FILES or (is_read and path.suffix.lower() in FOLDERS.get(path.parts[0], ()))
 
 
 def _with_located_files(settings: Settings, root: Path) -> Settings:
@@ -49,7 +62,7 @@ class _Reader:
     def __init__(self, folder: Path, root: Path) -> None:
         self._folder = folder
         self._variables: Mapping[str, str] = environment(root)
-        found = [name for name in SETTINGS_FILES if (folder / name).is_file()]
+        found = settings_files(folder)
         if not found:
             raise UsageError(f"{folder} has no goldseam.yml. Name the project with --project, or run: goldseam init")
         if len(found) > 1:
@@ -67,7 +80,7 @@ class _Reader:
         for file, job in self._documents("jobs", Job):
             self._add_job(file, job)
         config.runbooks = Runbooks(
-            {PurePosixPath(path).stem.upper(): self._text(path) for path in self._paths("runbooks", (".md",))}
+            {PurePosixPath(path).stem.upper(): self._text(path) for path in self._paths("runbooks")}
         )
         if settings is not None:
             config.problems += reference_problems(config)
@@ -78,15 +91,9 @@ class _Reader:
             raise ConfigError(config.errors)
         return config
 
-    def _paths(self, subfolder: str, suffixes: tuple[str, ...]) -> list[str]:
+    def _paths(self, subfolder: str) -> list[str]:
         paths = (path.relative_to(self._folder) for path in (self._folder / subfolder).rglob("*") if path.is_file())
-        return sorted(
-            path.as_posix()
-            for path in paths
-            if path.suffix.lower() in suffixes
-            and path.stem.upper() != "README"
-            and not any(part.startswith(".") for part in path.parts)
-        )
+        return sorted(filter(is_config_file, map(Path.as_posix, paths)))
 
     def _content(self, path: str) -> bytes:
         try:
@@ -118,7 +125,7 @@ class _Reader:
         return document
 
     def _documents(self, subfolder: str, kind: type[D]) -> Iterator[tuple[ConfigFile, D]]:
-        for path in self._paths(subfolder, _YAML):
+        for path in self._paths(subfolder):
             file = ConfigFile(path)
             if (document := self._document(file, kind)) is not None:
                 yield file, document

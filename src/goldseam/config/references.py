@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from goldseam.codes.errors import unknown
-from goldseam.codes.registry import SPECS, Role
+from goldseam.codes import SPECS, Role, unknown
 from goldseam.config.common import Roles
 from goldseam.config.files import ConfigFile
 from goldseam.config.job import Notifications

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from pydantic import SecretStr
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.source_kinds import source_kind
 from goldseam.config.yaml_tree import KeyPath
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import UsageError, unknown
 from goldseam.config.base import Section
 from goldseam.config.entity import Entity
 

@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import ConsoleToken
 from goldseam.http import is_loopback

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from goldseam.codes.errors import GoldseamError, LoadError, UsageError
+from goldseam.codes import GoldseamError, LoadError, UsageError
 from goldseam.config.problems import ConfigError
 from goldseam.console import metrics, sign_in
 from goldseam.console.access import SESSION_COOKIE, AccessControl, TooManyGuessesError, is_same

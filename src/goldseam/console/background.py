@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
-from goldseam.codes.errors import GoldseamError, UsageError
+from goldseam.codes import GoldseamError, UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.project import Project, workspace_of
 from goldseam.runner.observers import Progress

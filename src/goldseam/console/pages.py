@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from goldseam.codes.errors import GoldseamError
+from goldseam.codes import GoldseamError
 from goldseam.console import api, charts, graph
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
@@ -116,7 +116,7 @@ def drift(request: ConsoleRequest) -> Response:
 
 
 def on_call(request: ConsoleRequest) -> Response:
-    today = request.now.astimezone(request.zone).date()
+    today = request.config.day_at(request.now)
     shortcuts = {days: today - timedelta(days=days - 1) for days in (7, 28, 90)}
     return render(request, "on_call", report=api.on_call(request), shortcuts=shortcuts)
 

@@ -63,7 +63,7 @@ def _templates() -> Environment:
 
 
 def _time(moment: datetime, request: ConsoleRequest, text: str) -> Markup:
-    local = moment.astimezone(request.zone)
+    local = moment.astimezone(request.config.zone)
     exact = f"{local.isoformat(' ', 'seconds')[:19]} {local.tzname()}"
     return Markup(f'<time datetime="{local.isoformat(timespec="seconds")}" title="{exact}">{escape(text)}</time>')
 
@@ -79,7 +79,7 @@ def _when(context: Context, moment: datetime | None, form: str = "") -> str:
     if moment is None:
         return ""
     request = context["request"]
-    local = moment.astimezone(request.zone)
+    local = moment.astimezone(request.config.zone)
     year = "" if local.year == request.now.year else f" {local.year}"
     return _time(moment, request, f"{local:{form}}" if form else f"{local.day} {local:%b}{year}, {local:%H:%M}")
 
@@ -106,7 +106,7 @@ def _pill(word: str) -> Markup:
 @pass_context
 def _recent_runs(context: Context, runs: Sequence[RecentRun]) -> Markup:
     """Draws a table's recent runs as bars: here, for speed. Its own page lists the same runs for the keyboard."""
-    zone, bars, words = context["request"].zone, [], list(map(wording.display_state, runs))
+    zone, bars, words = context["request"].config.zone, [], list(map(wording.display_state, runs))
     for each, word in zip(runs, words, strict=True):
         said = each.code if word in ("warn", "failed") else wording.label(word)
         title = f"{each.ended_at.astimezone(zone).isoformat(' ', 'minutes')[:16]} {html.escape(said or '')}"

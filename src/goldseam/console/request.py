@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 from starlette.requests import Request
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.console.access import AccessControl, User
 from goldseam.console.background import Background
@@ -47,10 +46,6 @@ class ConsoleRequest:
     def named(self) -> str:
         """The run, table, incident or code that the path names."""
         return str(self.http.path_params["name"])
-
-    @cached_property
-    def zone(self) -> ZoneInfo:
-        return self.config.zone
 
     def text(self, name: str) -> str:
         return self.fields.get(name, "").strip()

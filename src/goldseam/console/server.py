@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import uvicorn
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.console.app import Console
 from goldseam.project import Project
 from goldseam.scheduler.decisions import TickReport

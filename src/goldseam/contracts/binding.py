@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from goldseam.batch import SentAs
-from goldseam.codes.errors import LoadError, suggestion
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import Engine, Relation

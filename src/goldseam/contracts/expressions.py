@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pyarrow as pa
 from sqlglot import exp
 
-from goldseam.codes.errors import suggestion
+from goldseam.codes import suggestion
 from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, EngineError
 from goldseam.engines.translate.sql import parse, translated_expression

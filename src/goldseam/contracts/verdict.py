@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
+from goldseam.codes import Code, Status
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import TIMES, Contract
 
 MALFORMED_ROW = "row.malformed"

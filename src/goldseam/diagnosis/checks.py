@@ -16,7 +16,7 @@ from sqlglot import exp
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.control import control_names, control_schema
 from goldseam.catalog.sensitivity import Sensitivity
-from goldseam.codes.errors import GoldseamError
+from goldseam.codes import GoldseamError
 from goldseam.codes.runbooks import Check
 from goldseam.config.names import without_schema
 from goldseam.config.project import ProjectConfig

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from goldseam.alerts.incidents.outages import shared_by
-from goldseam.codes.errors import UsageError, unknown
-from goldseam.codes.registry import SPECS, Code, Status
+from goldseam.codes import SPECS, Code, Status, UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import owner_of
 from goldseam.diagnosis.history import earlier_incidents, symptoms_of

@@ -8,7 +8,7 @@ from typing import TypeVar
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.rejects import Quarantine, RejectReason
 from goldseam.catalog.sensitivity import Sensitivity
-from goldseam.codes.registry import SPECS, Code, Role
+from goldseam.codes import SPECS, Code, Role
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec

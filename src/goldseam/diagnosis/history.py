@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from goldseam.alerts.impact import specs_behind
 from goldseam.batch import BatchId
-from goldseam.codes.registry import Code, Status
+from goldseam.codes import Code, Status
 from goldseam.config.names import column_names
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec

@@ -9,8 +9,7 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
-from goldseam.codes.errors import GoldseamError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, GoldseamError
 from goldseam.codes.runbooks import PLACEHOLDER, PLAIN_VALUE, Runbook
 from goldseam.config.specs import EntitySpec
 from goldseam.diagnosis.symptom import Symptom

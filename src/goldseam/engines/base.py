@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from goldseam.codes.errors import GoldseamError
+from goldseam.codes import GoldseamError
 from goldseam.engines.dialect import Dialect
 from goldseam.storage.base import Folder
 

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix, ReadOptions
 from goldseam.engines.base import Cluster, Engine, EngineError, Scan

@@ -4,8 +4,7 @@ from importlib import import_module
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 
 if TYPE_CHECKING:
     from goldseam.formats.base import InputFile, ReadResult

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.names import normalize
 from goldseam.engines.base import ROW_NUMBER, Engine, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_type, type_name

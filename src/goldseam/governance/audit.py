@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from goldseam.alerts.routing import routes
-from goldseam.codes.errors import LoadError, UsageError
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.codes.phrases import listed
-from goldseam.codes.registry import Code
 from goldseam.config import yaml_tree
 from goldseam.config.durations import format_duration
 from goldseam.config.git import Checkout

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 
 from goldseam.alerts.routing import Route, channels_of
 from goldseam.catalog.lineage import Lineage
+from goldseam.codes import Code, Role
 from goldseam.codes.phrases import listed
-from goldseam.codes.registry import Code, Role
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec, owner_of

@@ -13,8 +13,7 @@ from datetime import datetime
 from hashlib import sha256
 from pathlib import PurePosixPath
 
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.state.deployments import Deployment
 from goldseam.storage.base import clear
 from goldseam.storage.folder import open_folder

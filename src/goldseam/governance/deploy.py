@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.codes.errors import LoadError, UsageError
+from goldseam.codes import LoadError, UsageError
 from goldseam.config.git import Checkout, GitError
 from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
@@ -17,7 +17,6 @@ from goldseam.governance.config_store import ConfigStore, Release, digests_of, n
 from goldseam.governance.deployed_config import config_store
 from goldseam.governance.secret_checks import secret_problems
 from goldseam.operations import Day, OnProgress, as_date
-from goldseam.runner.dead_runs import remove_folder
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner
@@ -28,6 +27,7 @@ from goldseam.state.deployments import Deployment
 from goldseam.state.store import Store
 from goldseam.storage.addresses import is_url
 from goldseam.storage.folder import open_folder
+from goldseam.storage.scratch import remove_folder
 from goldseam.workspace import Workspace, current_user
 
 
@@ -112,7 +112,8 @@ def _smoke_test(
                 runner = Runner(trial, store, workers, workspace.clock, lambda: places, [], lambda *_: None, None)
                 return replace(runner, progress=progress or runner.progress).start(request, current_user())
         finally:
-            remove_folder(open_folder(area, places.storage_options))
+            with suppress(OSError):
+                remove_folder(open_folder(area, places.storage_options))
 
 
 def _stamp(folder: Path, config: ProjectConfig, allow_dirty: bool) -> tuple[str | None, bool]:

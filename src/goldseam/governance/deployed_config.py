@@ -6,11 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from goldseam.codes.errors import GoldseamError, LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, GoldseamError, LoadError
 from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
-from goldseam.config.reader import SETTINGS_FILES, read_project
+from goldseam.config.reader import read_project, settings_files
 from goldseam.governance.config_store import ConfigStore
 from goldseam.state.deployments import Deployment
 from goldseam.storage.addresses import is_url
@@ -75,7 +74,7 @@ def working_config(workspace: Workspace, config: ProjectConfig) -> ProjectConfig
     if workspace.source.deployment is None:
         return config
     root = workspace.source.root
-    return read_project(root) if any((root / name).is_file() for name in SETTINGS_FILES) else None
+    return read_project(root) if settings_files(root) else None
 
 
 def _root_of(location: str, deployed_from: str) -> Path:

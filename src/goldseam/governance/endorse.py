@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from goldseam.alerts.routing import routes
-from goldseam.codes.errors import GoldseamError, UsageError, unknown
+from goldseam.codes import GoldseamError, UsageError, unknown
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from goldseam.catalog.control import control_names, control_schema
 from goldseam.catalog.lineage import Lineage, ModelSqlError, tables_read
-from goldseam.codes.errors import UsageError, missing_extra, unknown
+from goldseam.codes import UsageError, missing_extra, unknown
 from goldseam.config.common import EngineConfig
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig

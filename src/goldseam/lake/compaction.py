@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import unquote
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import LoadError
 from goldseam.engines.base import Engine
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files
 from goldseam.lake.table import DataFile, Table, needs_rebuild, storage_errors

@@ -6,8 +6,7 @@ from pathlib import Path
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.lake.table import Table, delta_access, storage_errors
 from goldseam.storage.addresses import Address, parse
 from goldseam.storage.base import Folder

@@ -8,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.csv_copy import CsvCopier, CsvCopy
 from goldseam.lake.table import storage_errors

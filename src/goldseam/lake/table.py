@@ -14,8 +14,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, DeltaProtocolError
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import plain_schema
 from goldseam.storage.addresses import Address, parse

@@ -12,8 +12,7 @@ import pyarrow as pa
 from deltalake import ColumnProperties, DeltaTable, Schema, WriterProperties, write_deltalake
 from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.names import without_schema
 from goldseam.engines.types import plain_type
 from goldseam.lake.lake import Lake

@@ -8,10 +8,9 @@ from datetime import date, datetime
 from sqlalchemy import Connection
 
 from goldseam.batch import BatchId
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural
-from goldseam.codes.registry import Code, Status
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.table import Table, storage_errors

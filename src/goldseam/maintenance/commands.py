@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 from itertools import groupby
 
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.durations import format_duration, parse_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.engines.base import EngineError
+from goldseam.lake.table import storage_errors
 from goldseam.maintenance.adopt import adopt
 from goldseam.maintenance.badges import restore_endorsement
 from goldseam.maintenance.control_copy import ControlCopy
@@ -17,10 +17,11 @@ from goldseam.maintenance.maintain import Maintainer
 from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Maintenance, Refusal
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import failure
-from goldseam.runner.dead_runs import remove_leftover_scratch
 from goldseam.runner.targets import find_specs
-from goldseam.state import events
+from goldseam.state import events, locks, runs
 from goldseam.state.events import Event
+from goldseam.storage.folder import open_folder
+from goldseam.storage.scratch import remove_folder
 from goldseam.workspace import Workspace, current_user
 
 
@@ -73,8 +74,8 @@ def maintain_tables(
     if not targets:
         with workspace.store.writing() as connection:
             report.pruned_events = events.prune(connection, workspace.clock() - events_kept, dry_run=dry_run)
-        with _noting_failure(config, "scratch", report.refused):
-            report.scratch_folders = remove_leftover_scratch(workspace.places(config), workspace.store, dry_run=dry_run)
+        with _noting_failure(config, "scratch", report.refused), storage_errors("The scratch folder"):
+            report.scratch_folders = _remove_leftover_scratch(workspace, config, dry_run=dry_run)
         with _noting_failure(config, "control", report.refused):
             copy = ControlCopy(workspace.catalog(config).lake, workspace.store)
             report.control_tables = [] if dry_run else copy.refresh({})
@@ -84,6 +85,20 @@ def maintain_tables(
             message = f"By {by or current_user()}: {done}."
             events.log(connection, Event(workspace.clock(), None, None, "maintained", message))
     return report
+
+
+def _remove_leftover_scratch(workspace: Workspace, config: ProjectConfig, *, dry_run: bool) -> int:
+    """Removes and counts the scratch folders of this store's ended runs. Others stay, since `scratch` may be shared."""
+    places = workspace.places(config)
+    scratch = open_folder(places.scratch, places.storage_options)
+    names = scratch.subfolders()
+    with workspace.store.reading() as connection:
+        known = runs.all_ids(connection) if names else set()
+        in_use = {run.holder for run in runs.unfinished(connection)} | {lock.holder for lock in locks.held(connection)}
+    leftovers = [name for name in names if runs.run_id_of(name) in known and name not in in_use]
+    for name in () if dry_run else leftovers:
+        remove_folder(scratch.child(name))
+    return len(leftovers)
 
 
 def _under_each_lock(

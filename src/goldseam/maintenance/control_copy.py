@@ -13,8 +13,7 @@ from tempfile import TemporaryDirectory
 import pyarrow.parquet as pq
 
 from goldseam.catalog.control import control_names, control_rows, control_schema
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.names import without_schema
 from goldseam.lake import compaction
 from goldseam.lake.lake import Lake

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.monitors.volume_model import WINDOW_COUNTS, predict
 
 _COLUMNS = ("date", "rows")

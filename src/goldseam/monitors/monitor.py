@@ -11,7 +11,7 @@ from goldseam.alerts.dispatch import dispatch, keep_reported
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
 from goldseam.config.feeds import Feed, feed_of, feeds_of
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
@@ -72,7 +72,7 @@ def _check_all(
         forecast, record = stored.get(feed.table) or ArrivalForecast(feed.table, now), records.get(feed.landing_table)
         current[feed.table] = staleness.learn(connection, feed, forecast, record, zone, now, eager=thorough)
         succeeded_at = latest[feed.task].succeeded_at if feed.task in latest else None
-        judged.append(staleness.judge(feed, current[feed.table], succeeded_at, records, zone, now))
+        judged.append(staleness.judge(feed, current[feed.table], succeeded_at, records, config.local_time, now))
     read = {
         table for names in lineage.reads.values() for table in names if schema_of(table) not in ("watch", "control")
     }

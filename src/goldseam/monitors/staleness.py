@@ -1,6 +1,6 @@
 """The freshness monitor: whether each table is later than promised or predicted, and whether the cause is known."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from goldseam.alerts.incidents.lifecycle import Finding
 from goldseam.catalog.lineage import Lineage
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
 from goldseam.config.durations import format_duration
 from goldseam.config.feeds import Feed
 from goldseam.monitors import cadence
@@ -79,12 +79,9 @@ def judge(
     forecast: ArrivalForecast,
     succeeded_at: datetime | None,
     records: Mapping[str, TableRecord],
-    zone: ZoneInfo,
+    shown: Callable[[datetime], str],
     now: datetime,
 ) -> FreshnessCheck:
-    def shown(moment: datetime) -> str:
-        return f"{moment.astimezone(zone):%Y-%m-%d %H:%M %Z}"
-
     record = records.get(feed.landing_table)
     if feed.kind == "watch" and record is None:
         deadline = forecast.since + _FOR_A_FIRST_SIGHT

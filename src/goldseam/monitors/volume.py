@@ -13,8 +13,8 @@ from sqlalchemy import Connection
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.incidents import lifecycle
 from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.codes import Code
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code
 from goldseam.config.feeds import Feed, feed_of
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
@@ -22,17 +22,8 @@ from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
 from goldseam.pipeline.request import Action
 from goldseam.runner.observers import Observer
-from goldseam.state import batches, incidents, tables
-from goldseam.state.monitors import (
-    LAST_24_HOURS,
-    Anomaly,
-    Commit,
-    DayCounts,
-    add_commits,
-    day_counts,
-    latest_arrivals,
-    volume_anomalies,
-)
+from goldseam.state import batches, incidents, monitors, tables
+from goldseam.state.monitors import LAST_24_HOURS, Anomaly, Commit, DayCounts, latest_arrivals, volume_anomalies
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
 
@@ -150,7 +141,7 @@ def _counts(connection: Connection, feed: Feed, last: date, wanted: int) -> list
     """Returns at least `wanted` days' counts, if there are. It looks far back only for a feed that is not daily."""
 
     def back_to(days: int) -> list[DayCounts]:
-        return day_counts(connection, feed, date.fromordinal(max(last.toordinal() - days, 1)), last)
+        return monitors.day_counts(connection, feed, date.fromordinal(max(last.toordinal() - days, 1)), last)
 
     recent = back_to(wanted + 7)
     return recent if len(recent) >= wanted else back_to(wanted + WINDOW_DAYS)
@@ -186,7 +177,7 @@ class VolumeObserver(Observer):
             counts = [(day, day.isoformat(), task.total_rows)]
             if task.succeeded and (table := tables.records(connection, [feed.table]).get(feed.table)):
                 commit = Commit(feed.table, task.ended_at, table.version, day, task.total_rows)
-                add_commits(connection, [commit], cadence.WINDOW_DAYS)
+                monitors.add_commits(connection, [commit], cadence.WINDOW_DAYS)
         if counts and feed.judges_volume:
             record(connection, judge_batch(connection, feed, *counts[-1]), task.ended_at, run.run_id)
 

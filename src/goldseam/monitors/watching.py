@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from goldseam.alerts.dispatch import keep_reported
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.feeds import feeds_of
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume

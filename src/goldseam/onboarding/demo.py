@@ -8,7 +8,7 @@ from pathlib import Path
 from shutil import rmtree
 
 from goldseam.alerts.commands import ack
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.governance.endorse import endorse
 from goldseam.observers import HOOKS
 from goldseam.onboarding import demo_shop as shop

@@ -10,8 +10,7 @@ from tempfile import mkdtemp
 import pyarrow as pa
 
 from goldseam.batch import Position, Sent, SentAs
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.contract import Contract
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings

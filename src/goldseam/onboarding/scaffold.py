@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.json_schema import json_schema
 from goldseam.config.names import normalize
 from goldseam.config.reader import SETTINGS_FILES

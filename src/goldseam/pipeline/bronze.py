@@ -7,10 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from goldseam.batch import Position, Sent
-from goldseam.codes.errors import LoadError, suggestion
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation
 from goldseam.engines.csv_copy import CsvCopier

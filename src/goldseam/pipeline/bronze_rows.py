@@ -7,8 +7,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from goldseam.batch import Sent, SentColumn, SentFile
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import CsvScan, Engine, Relation
 from goldseam.engines.csv_copy import CsvCopy

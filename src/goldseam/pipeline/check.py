@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import Contract
 from goldseam.contracts import screening
 from goldseam.contracts.binding import Landed, locate, require_columns

@@ -25,8 +25,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from goldseam.batch import BatchId, Position
+from goldseam.codes import Code
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code
 from goldseam.engines.base import Relation
 from goldseam.lake.selection import Match, Selection
 from goldseam.lake.table import Table

@@ -6,10 +6,9 @@ import pyarrow as pa
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import ModelSqlError, tables_read
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code, Status
 from goldseam.config.contract import silver_name
 from goldseam.config.names import column_names, schema_of
 from goldseam.config.specs import ModelSpec

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code, Status
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline import bronze, check, deliveries, planning, quarantine, silver
 from goldseam.pipeline.planning import NothingToLoad

@@ -1,9 +1,8 @@
 """Decides which delivery a task takes from its source, and tells the source how far bronze has come."""
 
 from goldseam.batch import BatchId, Position
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code, is_transient
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.sources.base import Extract, Plan, SourceContext

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural, run_hint
-from goldseam.codes.registry import Code, Status
 from goldseam.contracts.binding import require_known_columns
 from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import (

@@ -1,8 +1,7 @@
 """`replay` checks a batch again from bronze, and `dismiss` gives it up."""
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.load import curate, curate_waiting
 from goldseam.pipeline.task import Task

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_relation

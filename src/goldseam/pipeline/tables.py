@@ -8,8 +8,7 @@ from datetime import datetime
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code, Role
+from goldseam.codes import Code, LoadError, Role
 from goldseam.config.names import schema_of
 from goldseam.config.specs import ModelSpec, Spec, owner_of
 from goldseam.lake.lake import Lake

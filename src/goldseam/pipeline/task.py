@@ -11,9 +11,8 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Protocol
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code
 from goldseam.config.specs import EntitySpec, locate
 from goldseam.engines.base import Cause, Engine, EngineError
 from goldseam.engines.opening import open_engine

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from goldseam.alerts.silences import is_silenced
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import UsageError, unknown
 from goldseam.reports.paging import Page, page_of
 from goldseam.state import incidents, runs, silences
 from goldseam.state.incidents import Incident

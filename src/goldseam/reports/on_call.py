@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.state import periods
 from goldseam.state.periods import Opened, Period
 from goldseam.workspace import Workspace

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.codes.errors import UsageError, unknown
-from goldseam.codes.registry import Status
+from goldseam.codes import Status, UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.reports.paging import PAGE_SIZE, Page, page_of
 from goldseam.runner.results import RunResult

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.runner.targets import find_entity
 from goldseam.workspace import Workspace
 

@@ -8,8 +8,7 @@ from enum import StrEnum
 from sqlalchemy import Connection
 
 from goldseam.alerts.silences import is_silenced
-from goldseam.codes.errors import UsageError, unknown
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, UsageError, unknown
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec, owner_of
 from goldseam.reports.ownership import owners_of

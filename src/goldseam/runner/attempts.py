@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from goldseam.codes import Code, Status, is_transient
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code, Status, is_transient
 from goldseam.config.common import Attempts
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
@@ -42,17 +42,14 @@ class Attempt:
     unconfirmed: list[Outcome] = field(default_factory=list)
     """The failure to report unless the log shows that the attempt had published."""
 
-    @property
-    def elapsed(self) -> timedelta:
-        return timedelta(seconds=0 if self.began is None else time.monotonic() - self.began)
-
     def stop(self) -> None:
         stopper, self.stopper = self.stopper, None
         if stopper:
             stopper()
 
     def stop_if_overdue(self) -> None:
-        if self.timeout is not None and self.began and self.elapsed > self.timeout and not self.timed_out:
+        elapsed = timedelta(seconds=time.monotonic() - self.began) if self.began else None
+        if self.timeout is not None and elapsed and elapsed > self.timeout and not self.timed_out:
             self.timed_out = True
             self.stop()
 

@@ -1,4 +1,4 @@
-"""Closes runs that could not close themselves, so that each still ends with a code, and clears their scratch space."""
+"""Closes runs that could not close themselves, so that each still ends with a code."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -6,22 +6,18 @@ from shutil import rmtree
 
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code
 from goldseam.config.project import ProjectConfig
-from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.journal import Clock, Journal
 from goldseam.runner.locking import is_alive
 from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult
-from goldseam.state import locks, runs, task_runs
+from goldseam.state import runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store
 from goldseam.state.task_runs import TaskRun, TaskState
-from goldseam.storage.base import Folder
-from goldseam.storage.folder import open_folder
 from goldseam.storage.scratch import local_scratch
 
 
@@ -101,30 +97,3 @@ def _fail(journal: Journal, connection: Connection, task: TaskRun, outcome: Outc
     spec = config.specs.get(task.task)
     roles = spec.roles if spec else config.settings.roles
     return journal.attempt_ended(connection, task, roles, [outcome], task.started_at)
-
-
-def remove_leftover_scratch(places: Places, store: Store, *, dry_run: bool = False) -> int:
-    """Removes and counts the scratch folders of this store's ended runs. Others stay, since `scratch` may be shared."""
-    from goldseam.lake.table import storage_errors
-
-    with storage_errors("The scratch folder"):
-        scratch = open_folder(places.scratch, places.storage_options)
-        names = scratch.subfolders()
-    with store.reading() as connection:
-        known = runs.all_ids(connection) if names else set()
-        in_use = {run.holder for run in runs.unfinished(connection)}
-        in_use |= {lock.holder for lock in locks.held(connection)}
-    leftovers = [name for name in names if runs.run_id_of(name) in known and name not in in_use]
-    for name in () if dry_run else leftovers:
-        remove_folder(scratch.child(name))
-    return len(leftovers)
-
-
-def remove_folder(folder: Folder) -> None:
-    if folder.is_local:
-        rmtree(folder.location, ignore_errors=True)
-        return
-    from goldseam.lake.table import storage_errors
-
-    with storage_errors("The scratch folder"):
-        folder.delete([entry.path for entry in folder.walk()])

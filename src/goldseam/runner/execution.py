@@ -9,8 +9,8 @@ from queue import Empty, SimpleQueue
 
 from sqlalchemy import Connection
 
+from goldseam.codes import Code
 from goldseam.codes.outcome import Outcome, combined
-from goldseam.codes.registry import Code
 from goldseam.config.durations import format_duration
 from goldseam.pipeline.request import TaskRequest
 from goldseam.runner import locking

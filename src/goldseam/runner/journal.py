@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from goldseam.codes import Code, Status
 from goldseam.codes.outcome import Outcome, combined
-from goldseam.codes.registry import Code, Status
 from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig

@@ -13,8 +13,7 @@ from pathlib import Path
 import psutil
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.durations import format_duration
 from goldseam.config.settings import Locks
 from goldseam.state import locks

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import UsageError, unknown
 from goldseam.config.job import Job, JobTask
 from goldseam.config.names import model_task, schema_of
 from goldseam.config.problems import ConfigError, Level, Problem

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from goldseam.codes.errors import GoldseamError
+from goldseam.codes import Code, GoldseamError, Status
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code, Status
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun, TaskState
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from goldseam.codes.registry import Code, Status
+from goldseam.codes import Code, Status
 from goldseam.config.durations import format_duration
 from goldseam.runner.observers import AfterCommitObserver
 from goldseam.state.runs import Run

@@ -15,9 +15,8 @@ from typing import Any
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
-from goldseam.codes.errors import LoadError, UsageError
+from goldseam.codes import Code, LoadError, Status, UsageError
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.config.variables import environment
@@ -129,9 +128,7 @@ class Runner:
         with self.store.reading() as connection:
             stored = task_runs.of_run(connection, before.run_id)
         positions = {(task.task, task.snapshot_date): task.position for task in stored}
-        unfinished = {
-            key for key, at in positions.items() if not stored[at].succeeded and stored[at].state != TaskState.EXCLUDED
-        }
+        unfinished = {key for key, at in positions.items() if stored[at].needs_repair}
         if not unfinished:
             return RunResult.of(before, stored)
         request = replace(RunRequest.from_json(before.request), retry=retry)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import UsageError, unknown
 from goldseam.config.names import load_of
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig

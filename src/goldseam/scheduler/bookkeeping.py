@@ -6,15 +6,14 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import Connection
 
 from goldseam.batch import BatchId
-from goldseam.codes.registry import Code, Status
+from goldseam.codes import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.pipeline.request import Action
 from goldseam.runner.observers import Observer
-from goldseam.scheduler.context import unfinished_tasks
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
-from goldseam.scheduler.timetable import days_between, definition_of, is_dated, present_day
+from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state import schedule
 from goldseam.state.runs import Run
 from goldseam.state.schedule import LoadBookmark, OwedDay, PendingRepair
@@ -38,7 +37,7 @@ class Bookkeeper(Observer):
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         if run.slot is None or run.ended_at is None:
             return
-        if unfinished_tasks(tasks) and wants_repair(run, tasks):
+        if any(task.needs_repair for task in tasks) and wants_repair(run, tasks):
             schedule.pending_repairs.add(connection, PendingRepair(run.run_id, run.ended_at))
         else:
             schedule.pending_repairs.remove(connection, run_id=run.run_id)
@@ -50,7 +49,7 @@ class Bookkeeper(Observer):
         self, connection: Connection, run: Run, task: TaskRun, spec: EntitySpec, day: date, now: datetime
     ) -> None:
         freshness, limit = self.config.loads[spec.lock].freshness, timedelta(days=self.config.settings.catch_up_days)
-        present = present_day(self.config, spec, now)
+        present = self.config.day_at(now, spec.date_offset)
         if is_dated(spec) and day > present:
             return
         bookmark = schedule.load_bookmarks.get(connection, task=task.task) or LoadBookmark(task.task, day)
@@ -76,7 +75,7 @@ class Bookkeeper(Observer):
 
     def _round_at(self, run: Run, task: TaskRun, spec: EntitySpec, bookmark: LoadBookmark) -> datetime | None:
         began, freshness = run.started_at, self.config.loads[spec.lock].freshness
-        if is_dated(spec) and task.snapshot_date and task.snapshot_date < present_day(self.config, spec, began):
+        if is_dated(spec) and task.snapshot_date and task.snapshot_date < self.config.day_at(began, spec.date_offset):
             return bookmark.round_at
         if bookmark.round_at is None:
             return began

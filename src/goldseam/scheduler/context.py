@@ -8,19 +8,18 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.specs import EntitySpec, locate
 from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
-from goldseam.scheduler.timetable import Timetable, is_dated, present_day
+from goldseam.scheduler.timetable import Timetable, is_dated
 from goldseam.state import incidents, runs, schedule, tables, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord, watched_tables
-from goldseam.state.task_runs import Latest, TaskRun, TaskState
+from goldseam.state.task_runs import Latest, TaskRun
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import open_folder
 from goldseam.storage.options import options_for
@@ -105,14 +104,10 @@ def _stored_state(connection: Connection, timetable: Timetable) -> SchedulerStat
     )
 
 
-def unfinished_tasks(tasks: Sequence[TaskRun]) -> list[TaskRun]:
-    return [task for task in tasks if not task.succeeded and task.state != TaskState.EXCLUDED]
-
-
 def _failed_runs(connection: Connection) -> list[FailedRun]:
     since = {each.run_id: each.since for each in schedule.pending_repairs.find(connection)}
     return [
-        FailedRun(run, since[run.run_id], unfinished_tasks(task_runs.of_run(connection, run.run_id)))
+        FailedRun(run, since[run.run_id], [t for t in task_runs.of_run(connection, run.run_id) if t.needs_repair])
         for run in reversed(runs.with_ids(connection, since))
     ]
 
@@ -127,7 +122,7 @@ def _look_for_files(
         if spec is None or not spec.enabled:
             continue
         for owed in (each for each in days if each.code in ABOUT_THE_DELIVERY):
-            day = owed.day if is_dated(spec) else present_day(timetable.config, spec, now)
+            day = owed.day if is_dated(spec) else timetable.config.day_at(now, spec.date_offset)
             # A store that does not answer leaves the load to its timed retries, which report it.
             with suppress(OSError, LoadError):
                 if (ready := _fingerprint(spec, day, places, now)) is not None:
@@ -158,7 +153,6 @@ class TickContext:
     """The failed run that is still to finish each task or job."""
     next_slots: dict[str, datetime] = field(default_factory=dict)
     _taken: dict[str, str] = field(default_factory=dict)
-    _present_days: dict[int, date] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         specs = self.timetable.specs
@@ -168,9 +162,10 @@ class TickContext:
             self._taken[job] = f"Run {run.run_id} is still going."
 
     def present_day(self, spec: EntitySpec) -> date:
-        if spec.date_offset not in self._present_days:
-            self._present_days[spec.date_offset] = present_day(self.timetable.config, spec, self.now)
-        return self._present_days[spec.date_offset]
+        return self.timetable.config.day_at(self.now, spec.date_offset)
+
+    def local_time(self, moment: datetime) -> str:
+        return self.timetable.config.local_time(moment)
 
     def add(self, decision: Decision) -> None:
         self.decisions.append(decision)

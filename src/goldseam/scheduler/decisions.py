@@ -7,7 +7,6 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from goldseam.alerts.incidents.lifecycle import Finding
-from goldseam.codes.phrases import listed
 from goldseam.monitors.monitor import finding_json
 from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
@@ -91,11 +90,6 @@ def backoff(
     failures: int, first: timedelta = timedelta(minutes=5), longest: timedelta = timedelta(hours=1)
 ) -> timedelta:
     return min(first * (1 << min(max(failures - 1, 0), 20)), longest)
-
-
-def few(names: Sequence[object]) -> str:
-    """Lists the first three names, and how many more there are."""
-    return listed(names, 3)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from goldseam.alerts.channels.posting import refusal
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.http import is_loopback
-from goldseam.state import ticks
+from goldseam.state import schedule
 from goldseam.workspace import Workspace
 
 TIMEOUT_SECONDS = 5.0
@@ -39,7 +39,7 @@ def scheduler_health(workspace: Workspace, config: ProjectConfig | None = None) 
 
 def health_of(connection: Connection, config: ProjectConfig, now: datetime) -> SchedulerHealth:
     """Returns when the last tick was, and whether ticks have stopped."""
-    last = ticks.ticks.get(connection, duty=ticks.TICK)
+    last = schedule.ticks.get(connection, duty=schedule.TICK)
     is_needed = (
         any(load.freshness for load in config.loads.values())
         or any(job.trigger and job.enabled for job in config.jobs.values())

@@ -12,8 +12,7 @@ from sqlalchemy import Connection
 from goldseam.alerts.dispatch import dispatch, keep_reported
 from goldseam.alerts.incidents.lifecycle import BLIP, Finding
 from goldseam.alerts.store_down import watching_the_store
-from goldseam.codes.errors import GoldseamError, LoadError
-from goldseam.codes.registry import Code, Role
+from goldseam.codes import Code, GoldseamError, LoadError, Role
 from goldseam.config import yaml_tree
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
@@ -27,7 +26,7 @@ from goldseam.runner.journal import Journal
 from goldseam.runner.locking import is_alive
 from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.health import send_heartbeat
-from goldseam.state import deployments, incidents, locks, runs, ticks
+from goldseam.state import deployments, incidents, locks, runs, schedule
 from goldseam.state.runs import Run
 from goldseam.workspace import Workspace
 
@@ -89,14 +88,14 @@ class Housekeeping:
                 self._copy_control()
         if len(self.report.trouble) > before:
             with self._step("Recording the tick"), self.workspace.store.writing() as connection:
-                ticks.ticks.change(connection, {"trouble": " ".join(self.report.trouble)}, duty=ticks.TICK)
+                schedule.ticks.change(connection, {"trouble": " ".join(self.report.trouble)}, duty=schedule.TICK)
 
     def record_tick(self) -> None:
         with self._step("Recording the tick"):
             self.report.trouble += filter(None, [send_heartbeat(self.config)])
             watch = watching_the_store(self.config, self.workspace.clock, BLIP)
             with watch, self.workspace.store.writing() as connection:
-                ticks.record(connection, ticks.TICK, self.workspace.clock(), " ".join(self.report.trouble) or None)
+                schedule.record_tick(connection, self.workspace.clock(), " ".join(self.report.trouble) or None)
 
     def _step(self, doing: str) -> AbstractContextManager[None]:
         return noting_trouble(self.config, self.report, doing)
@@ -120,7 +119,7 @@ class Housekeeping:
 
     def _takes_hourly_turn(self, duty: str) -> bool:
         with self.workspace.store.writing() as connection:
-            return ticks.claim(connection, duty, self.workspace.clock(), timedelta(hours=1))
+            return schedule.claim_duty(connection, duty, self.workspace.clock(), timedelta(hours=1))
 
     def _drift(self, decisions: Sequence[Decision]) -> list[Finding]:
         """Returns a finding for each kind of drift, without what has its own alert or awaits its first run."""

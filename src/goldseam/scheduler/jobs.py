@@ -3,10 +3,11 @@
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
+from goldseam.codes.phrases import listed
 from goldseam.config.durations import format_duration
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import SchedulerState, TickContext
-from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, cron_slot, few, slot_after
+from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, cron_slot, slot_after
 from goldseam.scheduler.timetable import Cron, TimedJob, Timetable, is_dated
 from goldseam.state.schedule import Bookmark, OwedDay
 from goldseam.state.tables import TableRecord
@@ -48,20 +49,18 @@ def current_bookmark(timetable: Timetable, state: SchedulerState, name: str, now
 
 
 def _by_cron(tick: TickContext, job: TimedJob, cron: Cron, bookmark: Bookmark) -> Decision:
-    timetable, covered = tick.timetable, bookmark.covered_until or tick.now
+    config, covered = tick.timetable.config, bookmark.covered_until or tick.now
     slot = cron.latest(covered, tick.now)
     if slot is None:
         at = tick.next_slots[job.name] = cron.after(max(tick.now, covered))
-        return Decision(
-            "job", job.name, Why.NOT_YET, f"`{cron.expression}` next comes at {timetable.config.local_time(at)}.", at
-        )
-    reason = f"`{cron.expression}` came at {timetable.config.local_time(slot)}."
+        return Decision("job", job.name, Why.NOT_YET, f"`{cron.expression}` next comes at {config.local_time(at)}.", at)
+    reason = f"`{cron.expression}` came at {config.local_time(slot)}."
     if (first := cron.after(covered)) < slot:
-        reason += f" One run stands for every slot since {timetable.config.local_time(first)}."
-    today, day = tick.now.astimezone(timetable.zone).date(), slot.astimezone(timetable.zone).date()
-    limit = timedelta(days=timetable.config.settings.catch_up_days)
+        reason += f" One run stands for every slot since {config.local_time(first)}."
+    today, day = config.day_at(tick.now), config.day_at(slot)
+    limit = timedelta(days=config.settings.catch_up_days)
     pinned = _snapshot_date(job, day) if today - limit <= day < today else None
-    days = cron.days(max(covered, tick.now - limit - timedelta(days=1)), slot, timetable.zone)
+    days = cron.days(max(covered, tick.now - limit - timedelta(days=1)), slot, config.zone)
     owed = [
         OwedDay(spec.task, missed + timedelta(days=spec.date_offset))
         for missed in days
@@ -81,7 +80,7 @@ def _snapshot_date(job: TimedJob, day: date) -> date | None:
 
 def _ran_on(tick: TickContext, bookmark: Bookmark, day: date) -> bool:
     last = bookmark.covered_until if bookmark.run_id else None
-    return last is not None and last.astimezone(tick.timetable.zone).date() == day
+    return last is not None and tick.timetable.config.day_at(last) == day
 
 
 def _by_tables(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision:
@@ -90,12 +89,12 @@ def _by_tables(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision
     changed = {table.name: table for table in present if _has_changed(tick, job, bookmark, table)}
     unchanged = [name for name in job.tables if name not in changed]
     if not changed or (unchanged and trigger.condition == "all"):
-        return Decision("job", job.name, Why.UNCHANGED, f"It waits for a change in {few(unchanged)}.")
-    reason, last_change = f"{few(list(changed))} changed.", max(_changed_at(tick, each) for each in changed.values())
+        return Decision("job", job.name, Why.UNCHANGED, f"It waits for a change in {listed(unchanged)}.")
+    reason, last_change = f"{listed(list(changed))} changed.", max(_changed_at(tick, each) for each in changed.values())
     for key, since in (("wait_after_last_change", last_change), ("min_interval", bookmark.started_at)):
         delay: timedelta = getattr(trigger, key)
         if delay and since and tick.now < (at := since + delay):
-            wait = f"`{key}: {format_duration(delay)}` ends at {tick.timetable.config.local_time(at)}."
+            wait = f"`{key}: {format_duration(delay)}` ends at {tick.local_time(at)}."
             return Decision("job", job.name, Why.WAITING, f"{reason} {wait}", at)
     seen = {table.name: [table.table_id, table.data_version] for table in present}
     start = Start(RunRequest(targets=(job.name,)), slot_after(bookmark), replace(bookmark, seen=seen))  # type: ignore[arg-type]
@@ -129,8 +128,6 @@ def _continuously(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decis
             why = Why.BACKING_OFF
             reason = f"It is continuous, and waits {format_duration(pause)} after failure {bookmark.failures} in a row."
     if tick.now < at:
-        return Decision(
-            "job", job.name, why, f"{reason} It starts again at {tick.timetable.config.local_time(at)}.", at
-        )
+        return Decision("job", job.name, why, f"{reason} It starts again at {tick.local_time(at)}.", at)
     start = Start(RunRequest(targets=(job.name,)), slot_after(bookmark), bookmark)
     return Decision("job", job.name, Why.DUE, reason, at, start)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import GoldseamError, LoadError
+from goldseam.codes import GoldseamError, LoadError
 from goldseam.config.project import ProjectConfig
 from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult

@@ -6,12 +6,13 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
+from goldseam.codes.phrases import listed
 from goldseam.config.durations import format_duration
 from goldseam.config.specs import EntitySpec
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import ABOUT_THE_DELIVERY, TickContext
-from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, few, slot_after
+from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, slot_after
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
 from goldseam.state.schedule import OwedDay
 
@@ -67,15 +68,15 @@ def _idle(tick: TickContext, key: str, specs: Sequence[EntitySpec], needs: Seque
     if not needs:
         jobs = sorted({job for spec in specs for job in tick.timetable.jobs_of.get(spec.task, ())})
         if jobs:
-            return decision(Why.LEFT_TO_JOB, f"The job {few(jobs)} runs it.")
+            return decision(Why.LEFT_TO_JOB, f"The job {listed(jobs)} runs it.")
         return decision(Why.NOT_SCHEDULED, "It has no `freshness`, and no job with a trigger runs it.")
     first = min(needs, key=lambda need: need.at)
-    when = f"{tick.timetable.config.local_time(first.at)}."
+    when = f"{tick.local_time(first.at)}."
     if first.why is Why.LEFT_TO_JOB:
         return decision(first.why, f"{first.reason} {when}", first.at)
     owed = [(spec, each) for spec in specs if spec.task in tick.state.owed for each in _owed(tick, spec)]
     if failed := [f"{spec.name} failed for {each.day}" for spec, each in owed if each.failures]:
-        reason = f"{few(failed)}. Unless something changes, the next try is at {when}"
+        reason = f"{listed(failed)}. Unless something changes, the next try is at {when}"
         return decision(Why.BACKING_OFF, reason, first.at)
     return decision(Why.STILL_FRESH, f"It is fresh until {when}", first.at)
 
@@ -117,7 +118,7 @@ def _missed(tick: TickContext, regular: _Need, freshness: timedelta) -> Iterator
     kept = [day for day in missed if (regular.day - day).days <= limit]
     left = f" Older ones, from {missed[0]}, are past `catch_up_days: {limit}`." if len(kept) < len(missed) else ""
     for day in kept:
-        yield regular._replace(day=day, why=Why.CATCH_UP, reason=f"It missed {few(kept)}.{left}")
+        yield regular._replace(day=day, why=Why.CATCH_UP, reason=f"It missed {listed(kept)}.{left}")
 
 
 def _owed(tick: TickContext, spec: EntitySpec) -> Sequence[OwedDay]:

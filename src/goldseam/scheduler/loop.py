@@ -12,7 +12,7 @@ from goldseam.alerts.context import alert_transaction
 from goldseam.alerts.incidents import outcomes
 from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
-from goldseam.codes.errors import GoldseamError, UsageError
+from goldseam.codes import GoldseamError, UsageError
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.monitors.watching import read_watched
 from goldseam.runner.plan import RunRequest

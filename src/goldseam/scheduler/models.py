@@ -4,12 +4,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
+from goldseam.codes.phrases import listed
 from goldseam.config.names import schema_of
 from goldseam.config.specs import ModelSpec
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import TickContext
-from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, few, slot_after
+from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, slot_after
 from goldseam.scheduler.timetable import Timetable, definition_of
 from goldseam.state.schedule import Bookmark
 
@@ -30,12 +31,12 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     if spec.file in timetable.broken_files:
         return decision(Why.BROKEN, f"{spec.file} has an error. See: goldseam validate")
     if jobs := timetable.jobs_of.get(spec.task):
-        return decision(Why.LEFT_TO_JOB, f"The job {few(jobs)} builds it.")
+        return decision(Why.LEFT_TO_JOB, f"The job {listed(jobs)} builds it.")
     inputs = [name for name in timetable.lineage.reads[spec.task] if schema_of(name) != "control"]
     # A table that nothing writes will never come. Building is how its owner learns of that.
     expected = [name for name in inputs if name in timetable.lineage.writer or schema_of(name) == "watch"]
     if missing := [name for name in (inputs if timetable.broken_files else expected) if name not in tables]:
-        return decision(Why.WAITING, f"It waits for the first rows of {few(missing)}.")
+        return decision(Why.WAITING, f"It waits for the first rows of {listed(missing)}.")
     if repair := tick.awaiting_repair.get(spec.task):
         return decision(Why.WAITING, f"It waits for the repair of run {repair}.")
     before = tick.state.bookmark(spec.task)
@@ -45,7 +46,7 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     if spec.task not in tables:
         reason = "It has never been built."
     elif behind:
-        reason = f"{few(behind)} changed."
+        reason = f"{listed(behind)} changed."
     elif before.definition not in (None, bookmark.definition) or (before.failures and not _built_since(tick, before)):
         reason = "Its file has changed."
     else:
@@ -53,13 +54,13 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     if bookmark == before and not _built_since(tick, before):
         at = _retry_at(tick, before)
         if at is None or tick.now < at:
-            again = f"at {timetable.config.local_time(at)}" if at else "when an input or its file changes"
+            again = f"at {tick.local_time(at)}" if at else "when an input or its file changes"
             return decision(Why.BACKING_OFF, f"Its last build did not succeed. It is tried again {again}.", at)
         reason = "Its last build did not succeed."
     if obstacle := tick.obstacle([spec.lock]):
         return decision(*obstacle)
     if coming := _inputs_on_their_way(tick, spec, behind):
-        return decision(Why.WAITING, f"{reason} It waits for {few(coming)}.")
+        return decision(Why.WAITING, f"{reason} It waits for {listed(coming)}.")
     start, own = Start(RunRequest(targets=(spec.task,)), slot_after(bookmark), bookmark), frozenset([spec.task])
     return decision(Why.INPUTS_CHANGED, reason, tick.now, start, tasks=own, locks=own)
 

@@ -5,12 +5,13 @@ from datetime import timedelta
 from functools import partial
 
 from goldseam.alerts.incidents.lifecycle import AUTO_REPAIRS
-from goldseam.codes.registry import Code, is_transient
+from goldseam.codes import Code, is_transient
+from goldseam.codes.phrases import listed
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.scheduler.context import FailedRun, TickContext
-from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, few, subject_of
+from goldseam.scheduler.decisions import Decision, Kind, Why, backoff, subject_of
 from goldseam.scheduler.timetable import is_dated
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
@@ -58,11 +59,11 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
     codes = sorted({task.code for task in failed.unfinished if task.code})
     was_cut_short = run.canceled_by or (not run.repairs and set(codes) <= set(_INTERRUPTIONS))
     at = failed.since if was_cut_short else run.ended_at + backoff(run.repairs + 1, _FIRST_WAIT, _LONGEST_WAIT)
-    ending = "was stopped with the scheduler" if run.canceled_by else f"failed with {few(codes)}"
+    ending = "was stopped with the scheduler" if run.canceled_by else f"failed with {listed(codes)}"
     cause = f"Run {run.run_id} {ending}"
     number = f"repair {min(run.repairs + 1, AUTO_REPAIRS)} of {AUTO_REPAIRS}"
     if tick.now < at and not was_cut_short:
-        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.timetable.config.local_time(at)}.", at)
+        return decision(Why.BACKING_OFF, f"{cause}; {number} is at {tick.local_time(at)}.", at)
     if obstacle := tick.obstacle([*locks, *([subject] if run.job else [])]):
         return decision(obstacle[0], f"{cause}, and waits for its repair. {obstacle[1]}", at)
     return decision(Why.REPAIR, f"{cause}; this is {number}.", at)
@@ -113,4 +114,4 @@ def _why_not_allowed(config: ProjectConfig, failed: FailedRun) -> str | None:
         return f"{run.job} is no longer scheduled"
     begun = (task.task for task in failed.unfinished if task.load_key is None and task.attempts)
     once = [name for name in begun if name in job.tasks and job.tasks[name].retries == 0]
-    return f"{few(once)} has `retries: 0`, so it runs at most once" if once else None
+    return f"{listed(once)} has `retries: 0`, so it runs at most once" if once else None

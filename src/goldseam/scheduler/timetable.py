@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.codes.errors import UsageError, unknown
+from goldseam.codes import UsageError, unknown
 from goldseam.config.job import Trigger
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
@@ -76,7 +76,6 @@ class TimedJob:
 class Timetable:
     def __init__(self, config: ProjectConfig) -> None:
         self.config = config
-        self.zone = config.zone
         self.specs = config.specs
         self.lineage = Lineage.of(config)
         self.problems = config.errors
@@ -110,7 +109,7 @@ class Timetable:
                 found: Sequence[Problem] = error.problems if isinstance(error, ConfigError) else own
                 self.problems += found
             return
-        cron = Cron(trigger.cron, ZoneInfo(trigger.timezone or self.zone.key)) if trigger.cron else None
+        cron = Cron(trigger.cron, ZoneInfo(trigger.timezone or self.config.settings.timezone)) if trigger.cron else None
         self.jobs[name] = TimedJob(name, trigger, cron, tables, nodes)
         for task in self.jobs[name].tasks:
             self.jobs_of.setdefault(task, []).append(name)
@@ -121,11 +120,6 @@ class Timetable:
             if name in known:
                 return name
         raise UsageError(unknown("table", table, known))
-
-
-def present_day(config: ProjectConfig, spec: EntitySpec, now: datetime) -> date:
-    """Returns the snapshot date that an entity loads by default at that time."""
-    return config.day_at(now, spec.date_offset)
 
 
 def is_dated(spec: EntitySpec) -> bool:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from goldseam.batch import FileVersion, Position
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, source_kind
 from goldseam.config.specs import EntitySpec

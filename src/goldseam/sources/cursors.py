@@ -16,8 +16,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from goldseam.codes.errors import LoadError, suggestion
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.names import normalize
 from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.formats.values.arrow import is_moment

@@ -12,8 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from goldseam.batch import Position
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.engines.base import Engine
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.json.records import stage_records

@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.formats.staging import check_width, positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.python import plain_value, text_array, typed_array

@@ -7,25 +7,12 @@ from enum import StrEnum
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Connection,
-    Date,
-    Index,
-    Integer,
-    String,
-    Table,
-    Text,
-    bindparam,
-    select,
-)
+import sqlalchemy as sa
+from sqlalchemy import Column, Connection, Index, String, Table, bindparam, select
 
 from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
+from goldseam.codes import Status
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.registry import Status
 from goldseam.state.records import Instant, metadata
 
 
@@ -58,25 +45,25 @@ batches = Table(
     metadata,
     Column("table_name", String, primary_key=True),
     Column("batch_id", String, primary_key=True),
-    Column("delivery", Integer, primary_key=True),
+    Column("delivery", sa.Integer, primary_key=True),
     Column("source_name", String, nullable=False),
-    Column("snapshot_date", Date, nullable=False),
+    Column("snapshot_date", sa.Date, nullable=False),
     Column("stage", String, nullable=False),
-    Column("unsettled", Boolean, nullable=False),
+    Column("unsettled", sa.Boolean, nullable=False),
     Column("run_id", String, nullable=False),
     Column("landed_at", Instant),
-    Column("total_rows", BigInteger, nullable=False),
+    Column("total_rows", sa.BigInteger, nullable=False),
     Column("status", String),
     Column("code", String),
     Column("checked_by", String),
-    Column("dismissed_reason", Text),
-    Column("plan", JSON, nullable=False),
-    Column("headers", JSON, nullable=False),
-    Column("zoneless", JSON, nullable=False),
-    Column("parts", JSON, nullable=False),
-    Column("superseded_parts", JSON, nullable=False),
-    Column("outcome", JSON(none_as_null=True)),
-    Column("sent_files", JSON(none_as_null=True)),
+    Column("dismissed_reason", sa.Text),
+    Column("plan", sa.JSON, nullable=False),
+    Column("headers", sa.JSON, nullable=False),
+    Column("zoneless", sa.JSON, nullable=False),
+    Column("parts", sa.JSON, nullable=False),
+    Column("superseded_parts", sa.JSON, nullable=False),
+    Column("outcome", sa.JSON(none_as_null=True)),
+    Column("sent_files", sa.JSON(none_as_null=True)),
     Index(None, "table_name", "stage"),
     Index(None, "table_name", "unsettled"),
 )

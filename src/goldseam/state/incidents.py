@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Index, String, bindparam, select, text, true
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.state.records import Records
 
 

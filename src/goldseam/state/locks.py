@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import Boolean, Column, Connection, Float, Integer, String, Table, Text, bindparam, select, true
 from sqlalchemy.exc import IntegrityError
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.state.records import Instant, Serial, metadata, select_fields
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any
 
 from sqlalchemy import Connection, Index, Select, String, cast, func, literal, select
 
-from goldseam.codes.registry import Status
+from goldseam.codes import Status
+from goldseam.config.feeds import Feed
 from goldseam.state.batches import Stage, batches
 from goldseam.state.records import Records
 
@@ -78,19 +79,6 @@ volume_anomalies = Records(
 )
 
 
-class Tracked(Protocol):
-    """A table whose arrivals are on record."""
-
-    @property
-    def table(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def has_batches(self) -> bool: ...
-    @property
-    def accumulates(self) -> bool: ...
-
-
 @dataclass(frozen=True)
 class Arrival:
     day: date
@@ -115,14 +103,14 @@ def add_commits(connection: Connection, commits: Sequence[Commit], kept_days: in
         table_commits.remove(connection, table_commits.c.day < oldest, table_name=commits[-1].table_name)
 
 
-def latest_arrivals(connection: Connection, feed: Tracked, first: date, limit: int) -> list[Arrival]:
+def latest_arrivals(connection: Connection, feed: Feed, first: date, limit: int) -> list[Arrival]:
     """Returns a table's latest arrivals from a date on, oldest first."""
     query = _arrivals(feed, first, None)
     key = batches.c.batch_id if feed.has_batches else table_commits.c.committed_at
     return [Arrival(*row) for row in connection.execute(query.order_by(key.desc()).limit(limit))][::-1]
 
 
-def day_counts(connection: Connection, feed: Tracked, first: date, last: date) -> list[DayCounts]:
+def day_counts(connection: Connection, feed: Feed, first: date, last: date) -> list[DayCounts]:
     found = _arrivals(feed, first, last).subquery()
     rows = found.c.row_count
     query = select(found.c.day, func.min(rows), func.max(rows), func.sum(rows)).where(rows.is_not(None))
@@ -130,7 +118,7 @@ def day_counts(connection: Connection, feed: Tracked, first: date, last: date) -
     return [DayCounts(day, least, most, int(total)) for day, least, most, total in counted]
 
 
-def _arrivals(feed: Tracked, first: date, last: date | None) -> Select[Any, Any, Any, Any]:
+def _arrivals(feed: Feed, first: date, last: date | None) -> Select[Any, Any, Any, Any]:
     """Returns a query for a table's batches, or else its commits. Of a resent batch, only the last delivery counts."""
     if feed.has_batches:
         column, end = batches.c, last + timedelta(days=1) if last else date.max

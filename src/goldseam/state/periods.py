@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, exists, func, select
 
-from goldseam.codes.registry import Status
+from goldseam.codes import Status
 from goldseam.state.incidents import causes, incidents
 from goldseam.state.outbox import notifications
 from goldseam.state.records import select_fields

@@ -7,8 +7,7 @@ from typing import Any
 
 from sqlalchemy import JSON, Column, Connection, Integer, String, Table, Text, select
 
-from goldseam.codes.errors import LoadError, UsageError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, UsageError
 from goldseam.state.locks import Process, process_columns, process_of
 from goldseam.state.records import Instant, Serial, metadata
 

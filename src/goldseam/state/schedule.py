@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import Connection
 
 from goldseam.state.records import Records
 
@@ -63,3 +65,34 @@ bookmarks = Records(Bookmark, "schedule_marks", key=["subject"])
 load_bookmarks = Records(LoadBookmark, "load_marks", key=["task"])
 owed_days = Records(OwedDay, "owed_days", key=["task", "day"])
 pending_repairs = Records(PendingRepair, "pending_repairs", key=["run_id"])
+
+
+TICK = "tick"
+
+
+@dataclass(frozen=True)
+class DutyRecord:
+    duty: str
+    done_at: datetime
+    gap_seconds: float | None = None
+    """The time since it was done before."""
+    trouble: str | None = None
+
+
+ticks = Records(DutyRecord, "ticks", key=["duty"], text=["trouble"])
+
+
+def record_tick(connection: Connection, now: datetime, trouble: str | None) -> None:
+    before = ticks.get(connection, duty=TICK)
+    gap = abs(now - before.done_at).total_seconds() if before else None
+    ticks.save(connection, DutyRecord(TICK, now, gap, trouble))
+
+
+def claim_duty(connection: Connection, duty: str, now: datetime, every: timedelta) -> bool:
+    """Claims a duty that is due. Returns True for one caller in each interval."""
+    before = ticks.get(connection, duty=duty)
+    if before is None:
+        ticks.add(connection, DutyRecord(duty, now))
+        return True
+    is_due = abs(now - before.done_at) >= every
+    return is_due and ticks.change(connection, {"done_at": now}, duty=duty, done_at=before.done_at)

@@ -13,8 +13,7 @@ import psutil
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from goldseam.codes.errors import LoadError, missing_extra
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, missing_extra
 from goldseam.state import schema
 from goldseam.storage.addresses import is_url
 

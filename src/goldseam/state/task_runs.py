@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Index, Integer, Row, String, Table, bindparam, func, select
 
+from goldseam.codes import Status
 from goldseam.codes.outcome import COUNTS
-from goldseam.codes.registry import Status
 from goldseam.state.records import Records, metadata, select_fields
 from goldseam.state.runs import runs
 
@@ -64,6 +64,11 @@ class TaskRun:
     @property
     def failed(self) -> bool:
         return self.status == Status.FAILED
+
+    @property
+    def needs_repair(self) -> bool:
+        """Whether a repair would run it again: it did not succeed, and `run_if` did not exclude it."""
+        return not self.succeeded and self.state != TaskState.EXCLUDED
 
     def to_json(self) -> dict[str, Any]:
         public = ("task", "state", "status", "code", "message", "owner", "batch_id", "attempts", *COUNTS)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from goldseam.codes.errors import suggestion
+from goldseam.codes import suggestion
 from goldseam.storage.addresses import Address, Cloud
 from goldseam.storage.tokens import Tokens
 

@@ -34,3 +34,7 @@ def clear_scratch(scratch: str, options: Mapping[str, str], holder: str) -> None
         rmtree(local_scratch(scratch, holder), ignore_errors=True)
         if remote := shared_scratch(scratch, options, holder):
             clear(remote)
+
+
+def remove_folder(folder: Folder) -> None:
+    rmtree(folder.location, ignore_errors=True) if folder.is_local else clear(folder)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from goldseam.alerts.channels.base import SendError, Sending
 from goldseam.alerts.channels.posting import refusal
 from goldseam.alerts.message import Message, Severity, clip
-from goldseam.codes.errors import missing_extra
+from goldseam.codes import missing_extra
 from goldseam.config.owners import AppriseChannel
 
 _KINDS = {Severity.INFO: "info", Severity.WARNING: "warning"}

@@ -4,7 +4,7 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 
-from goldseam.codes.errors import GoldseamError
+from goldseam.codes import GoldseamError
 from goldseam.http import TimedCall
 
 

@@ -11,9 +11,8 @@ from goldseam.alerts.impact import models_downstream, specs_behind
 from goldseam.alerts.incidents.outages import outage_of
 from goldseam.alerts.message import MessageKind
 from goldseam.alerts.routing import channels_for
-from goldseam.codes.errors import LoadError, UsageError
+from goldseam.codes import LoadError, Urgency, UsageError, is_transient
 from goldseam.codes.phrases import listed
-from goldseam.codes.registry import Urgency, is_transient
 from goldseam.config.specs import owner_of
 from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident

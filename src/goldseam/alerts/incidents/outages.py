@@ -5,7 +5,7 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 from goldseam.alerts.context import AlertContext
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident

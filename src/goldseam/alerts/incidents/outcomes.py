@@ -11,7 +11,7 @@ from goldseam.alerts.incidents.outages import may_spread
 from goldseam.alerts.routing import channels_of
 from goldseam.alerts.silences import covers
 from goldseam.batch import BatchId
-from goldseam.codes.registry import Code, Role, Status, Urgency
+from goldseam.codes import Code, Role, Status, Urgency
 from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig

@@ -8,7 +8,7 @@ from goldseam.alerts.context import AlertContext
 from goldseam.alerts.incidents import lifecycle
 from goldseam.alerts.routing import channels_for, channels_of, is_pager
 from goldseam.alerts.silences import is_quiet, is_silenced
-from goldseam.codes.registry import Code
+from goldseam.codes import Code
 from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident

@@ -16,8 +16,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from goldseam.codes.errors import GoldseamError, LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, GoldseamError, LoadError
 from goldseam.engines.base import CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.spark import SparkDialect

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from goldseam.codes.errors import GoldseamError, LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, GoldseamError, LoadError
 from goldseam.engines.base import Cause, EngineError
 
 MISNAMED_FILE = f"Spark gave a file another name than it had listed ({uuid.uuid4().hex[:8]})"

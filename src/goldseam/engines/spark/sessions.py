@@ -11,8 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from goldseam.codes.errors import LoadError, missing_extra
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, missing_extra
 from goldseam.config.common import EngineConfig
 from goldseam.engines.spark.watcher import watch
 

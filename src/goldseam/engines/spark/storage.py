@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.storage.addresses import Address, Cloud, is_url
 from goldseam.storage.base import Folder
 from goldseam.storage.object_folder import ObjectFolder

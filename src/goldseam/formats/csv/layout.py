@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
 from goldseam.formats.base import FormatOptions, unreadable

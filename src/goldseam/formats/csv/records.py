@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import LoadError
 from goldseam.formats.base import unreadable
 
 MAX_RECORD_LENGTH = 16_000_000

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from goldseam.codes.errors import LoadError, suggestion
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.formats.base import unreadable
 from goldseam.formats.json.stream import JsonStream
 from goldseam.formats.values.json import RepeatedKeys

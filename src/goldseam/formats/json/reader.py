@@ -5,8 +5,7 @@ from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.formats.base import InputFile, ReadResult, unreadable
 from goldseam.formats.encodings import TextFile
 from goldseam.formats.json.envelope import Envelope, guess_envelope

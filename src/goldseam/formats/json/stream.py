@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import LoadError
 from goldseam.formats.base import unreadable
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
 from goldseam.formats.values.json import DECODER, TOO_DEEP

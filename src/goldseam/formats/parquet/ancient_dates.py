@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from goldseam.codes.errors import LoadError, suggestion
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.names import column_names, normalize
 from goldseam.config.read_options import DateFix
 from goldseam.formats.base import AUDIT_SCHEMA

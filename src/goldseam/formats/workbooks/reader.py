@@ -8,9 +8,8 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from goldseam.codes.errors import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.codes.phrases import plural
-from goldseam.codes.registry import Code
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.headers import TOTAL, find_header, is_names, starts_with_a_header
 from goldseam.formats.csv.records import Record

@@ -5,8 +5,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 
 _CORNER = r"\$?([A-Z]{1,3})?\$?([1-9]\d{0,8})?"
 _RANGE = re.compile(rf"(?:'?(.+?)'?!)?{_CORNER}(?::{_CORNER})?", re.I)

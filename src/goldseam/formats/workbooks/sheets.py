@@ -25,8 +25,7 @@ from python_calamine import (
 )
 from xlrd import XLRDError
 
-from goldseam.codes.errors import LoadError, suggestion
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.formats.base import unreadable
 from goldseam.formats.encodings import GZIP
 from goldseam.formats.workbooks.corrections import MAX_CELLS, Corrections, archive_corrections, xls_corrections

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config.contract import NUMBERS, Column, Contract
 from goldseam.config.durations import format_duration
 from goldseam.config.load import Load

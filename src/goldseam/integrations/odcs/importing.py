@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from goldseam.codes.errors import UsageError
+from goldseam.codes import UsageError
 from goldseam.config import yaml_tree
 from goldseam.config.contract import silver_name
 from goldseam.config.files import ConfigFile

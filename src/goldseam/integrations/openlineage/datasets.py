@@ -21,7 +21,7 @@ from openlineage.client.facet_v2 import (
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import ModelSqlError, tables_read
-from goldseam.codes.errors import LoadError
+from goldseam.codes import LoadError
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec
@@ -91,9 +91,8 @@ class Datasets:
         return OutputDataset(*self._name(table), outputFacets=counts, facets=facets)
 
     def _name(self, table: str) -> tuple[str, str]:
-        settings = self.config.settings
-        watched = {f"watch.{name.lower()}": watch.path for name, watch in settings.watch.items()}
-        location = watched.get(table) or f"{settings.lake}/{table.replace('.', '/', 1)}"
+        watch = self.config.watched.get(table)
+        location = watch.path if watch else f"{self.config.settings.lake}/{table.replace('.', '/', 1)}"
         return self._redacted(dataset_at(self.config.locate(location)))
 
     def _redacted(self, name: DatasetName) -> tuple[str, str]:

@@ -8,8 +8,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError, missing_extra
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, missing_extra
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
 from goldseam.integrations.openlineage.transition import Kind, Transition

@@ -10,8 +10,7 @@ import requests
 from openlineage.client.event_v2 import RunEvent
 from openlineage.client.transport.http import HttpConfig, HttpTransport
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.settings import OpenLineage
 
 # Once more at once mends a dropped keep-alive. With a pause, a server that is down would hold up the run's end.

@@ -13,9 +13,9 @@ from typing import IO
 
 import psutil
 
+from goldseam.codes import Code, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import run_hint
-from goldseam.codes.registry import Code, Status
 from goldseam.runner.workers.base import Command
 
 

@@ -8,8 +8,7 @@ from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, exc, make_url
 
-from goldseam.codes.errors import LoadError, missing_extra
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError, missing_extra
 
 _CONNECT_SECONDS = "30"
 _PLAIN_SCHEMES = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}

@@ -2,8 +2,7 @@
 
 import re
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 
 _BY_SQLSTATE = {
     Code.RAW_DENIED: ("28", "42501", "3D000"),

@@ -10,23 +10,14 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.python import text_array, typed_array
 from goldseam.sources.cursors import CursorType, CursorValue
+from goldseam.sources.database import statements
 from goldseam.sources.database.config import SqlEntity
-from goldseam.sources.database.statements import (
-    Bound,
-    Rows,
-    Statement,
-    execute,
-    query_pieces,
-    quoted,
-    selecting,
-    table_statement,
-)
+from goldseam.sources.database.statements import Bound, Rows, Statement, execute, quoted, selecting
 
 Batches = Generator[pa.RecordBatch, None, None]
 
@@ -97,8 +88,8 @@ class Reader:
     def _source_statement(self, *, typed_dates: bool) -> Statement:
         query, dialect = self._entity.query, self._connection.dialect
         if query:
-            return tuple(query_pieces(query, dialect.name, self._day, typed=typed_dates))
-        return table_statement(self.name, dialect)
+            return tuple(statements.query_pieces(query, dialect.name, self._day, typed=typed_dates))
+        return statements.table_statement(self.name, dialect)
 
     def _describe(self) -> list[ResultColumn]:
         """Returns the columns. A snapshot's query runs as written: SQL Server has no WITH or ORDER BY in a subquery."""

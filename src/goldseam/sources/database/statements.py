@@ -9,8 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Dialect
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.templates import DATE, fill_date, has_date
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from goldseam.batch import FileVersion, Position
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
 from goldseam.formats.base import FormatOptions

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from goldseam.batch import FileVersion
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.sources.base import SourceFile
 from goldseam.storage.base import Entry, Folder
 

@@ -8,8 +8,7 @@ from urllib.parse import quote_plus
 
 import httpx
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.secrets import Redactor, is_secret
 from goldseam.formats.values.json import parse_json
 from goldseam.sources.rest.config import Auth, RestConnection

@@ -12,8 +12,7 @@ from typing import Any
 
 import httpx
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.durations import format_duration
 from goldseam.formats.base import unreadable
 from goldseam.formats.encodings import evident_encoding, guess_code_page, is_utf8

@@ -8,8 +8,7 @@ from typing import Any
 
 import httpx
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.formats.base import FormatOptions, unreadable
 from goldseam.formats.json.envelope import guess_envelope
 from goldseam.formats.json.paths import ABSENT, records_at, value_at

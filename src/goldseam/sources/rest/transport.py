@@ -6,8 +6,7 @@ from datetime import timedelta
 
 import httpx
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.durations import format_duration
 from goldseam.formats.base import unreadable
 from goldseam.http import TimedCall

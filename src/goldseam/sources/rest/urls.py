@@ -7,8 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote_plus, urlencode
 
 import httpx
 
-from goldseam.codes.errors import LoadError
-from goldseam.codes.registry import Code
+from goldseam.codes import Code, LoadError
 from goldseam.config.templates import fill_date
 
 _CURSOR = "{cursor}"
