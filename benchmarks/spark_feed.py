@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from goldseam.engines.spark.sessions import kept_session
-from tests.loading.test_real_feed import every_row, expected_days, jhu_project
+from tests.pipeline.test_real_feed import every_row, expected_days, jhu_project
 from tests.support.spark import LOCAL
 
 

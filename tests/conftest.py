@@ -21,7 +21,7 @@ MARKER_OF_FIXTURE = {
     "real_house": "project",
     "shop": "project",
 }
-CORE_FOLDERS = {"contracts", "lake", "loading"}
+CORE_FOLDERS = {"contracts", "lake", "pipeline"}
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.contracts.test_values import SPELLINGS
-from tests.loading.test_real_feed import expected_days, jhu_project
-from tests.loading.test_screening import CONTRACT, delivery, results, shortcuts  # noqa: F401
+from tests.pipeline.test_real_feed import expected_days, jhu_project
+from tests.pipeline.test_screening import CONTRACT, delivery, results, shortcuts  # noqa: F401
 from tests.support.lakehouse import KEYED, Lakehouse
 from tests.support.spark import LOCAL, NEEDS_SPARK
 
