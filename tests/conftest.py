@@ -21,7 +21,7 @@ MARKER_OF_FIXTURE = {
     "real_house": "project",
     "shop": "project",
 }
-CORE_FOLDERS = {"contracts", "lake", "pipeline"}
+CORE_FOLDERS = {"contracts", "lake", "pipeline", "publish"}
 
 
 @pytest.fixture(scope="session")

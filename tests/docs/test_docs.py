@@ -19,6 +19,17 @@ def test_every_link_leads_to_a_file(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_every_module_that_a_contributor_is_sent_to_exists(page):
+    named = set(re.findall(r"`([\w/*]+\.py)`", (DOCS.parent / page).read_text(encoding="utf-8")))
+    places = (DOCS.parent, DOCS.parent / "src/goldseam")
+    assert len(named) > 20
+    # A bare name stands for a file in the folder that its sentence is about.
+    assert {
+        name for name in named if not any(any(each.glob(name)) for each in places) and not any(places[1].rglob(name))
+    } == set()
+
+
 def test_the_readme_lists_every_page():
     readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
