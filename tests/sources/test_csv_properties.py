@@ -58,3 +58,12 @@ def test_both_paths_agree_on_any_text_beyond_the_sample(landing, quotes):
         with suppress(LoadError):
             fast += landing.csv(start + tail + rng.choice(["", end, end + "1," * (width - 1) + "2" + end])).fast
     assert fast > 30
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize(
+    ("name", "value", "end"), [("name 0x", "\\€", "\r"), ("name 0x", "\\€", "\n"), ("名", "東", "\r\n")]
+)
+def test_a_very_short_file_shows_its_byte_order_without_a_mark(landing, encoding, name, value, end):
+    read = landing.csv(f"{name}{end}{value}".encode(encoding))
+    assert (read.header, read.rows) == ((name,), [(value,)])

@@ -18,8 +18,13 @@ QUEUE = """
     from pydantic import SecretStr
     from goldseam.plugins import *
 
+    class Login(Section):
+        pin: SecretStr
+        proxy: "Login | None" = None
+
     class QueueConnection(Connection):
         phrase: SecretStr
+        login: Login | None = None
 
     class QueueEntity(Entity):
         keeps_position = True
@@ -29,7 +34,8 @@ QUEUE = """
             offset = (plan.state or {"offset": 0})["offset"] + 1
             yield [{"id": offset}, Checkpoint({"offset": offset})]
             if (self.context.root / "down").exists():
-                raise LoadError(Code.RAW_DENIED, f"{self.connection.phrase.get_secret_value()} was refused.")
+                secret = self.connection.login.proxy.pin if self.connection.login else self.connection.phrase
+                raise LoadError(Code.RAW_DENIED, f"{secret.get_secret_value()} was refused.")
 
         def acknowledge(self, position):
             (self.context.root / "acknowledged").write_text(str(position.state["offset"]))
@@ -78,7 +84,7 @@ def test_the_manuals_example_loads_only_what_is_new_in_real_workers(logbook):
     assert problems(logbook) == []
     with logbook.with_workers() as project:
         assert project.run().code == "RAW-EMPTY"
-        logbook.write("logs/app.log", "ERROR disk full\nINFO started\n")
+        logbook.write("logs/app.log", "ERROR disk full\nINFO started\nERROR no ro")
         assert project.run().tasks[0].total_rows == 1
         logbook.write("logs/app.log", "ERROR disk full\nINFO started\nERROR no route\n")
         assert project.run().tasks[0].total_rows == 1
@@ -106,6 +112,79 @@ def test_a_failed_read_is_not_acknowledged_and_shows_no_declared_secret(lakehous
     assert lakehouse.rows("bronze.t") == [(1,), (2,)]
 
 
+def test_a_secret_inside_a_section_is_masked(lakehouse, install):
+    install("goldseam-queue", QUEUE, queue="goldseam_queue:KIND")
+    login = {"pin": "outer sesame", "proxy": {"pin": "inner sesame"}}
+    lakehouse.load({"t": {"mode": "incremental"}}, connection={"type": "queue", "phrase": "other", "login": login})
+    lakehouse.write("down", "")
+    assert lakehouse.run().tasks[0].message == "*** was refused."
+
+
+def test_a_snapshot_is_never_acknowledged_since_a_resend_replaces_it(lakehouse, install):
+    install("goldseam-queue", QUEUE, queue="goldseam_queue:KIND")
+    lakehouse.load({"t": {"mode": "snapshot"}}, connection={"type": "queue", "phrase": "open sesame"})
+    assert lakehouse.run().status == "OK"
+    assert not (lakehouse.root / "acknowledged").exists()
+
+
+def counter(lakehouse, install, checkpoint, **entity):
+    """A source whose one new row is the number after its position."""
+    code = f"""
+        from goldseam.plugins import *
+
+        class Counted(Entity):
+            keeps_position = True
+
+        class Counter(Source):
+            def read(self, plan):
+                last = (plan.state or 2**70) + 1
+                yield {{"id": last - 2**70}}
+                yield {checkpoint}
+
+        KIND = SourceKind(Connection, Counted, Counter)
+    """
+    install("goldseam-counter", code, counter="goldseam_counter:KIND")
+    lakehouse.load({"t": {"mode": "incremental", **entity}}, connection={"type": "counter"})
+
+
+def test_a_position_beyond_64_bits_comes_back_exactly(lakehouse, install):
+    counter(lakehouse, install, "Checkpoint(last)")
+    assert [lakehouse.run().status for _ in range(3)] == ["OK"] * 3
+    assert lakehouse.rows("bronze.t") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "words"),
+    [
+        ("None", "no Checkpoint with a new position"),
+        ("Checkpoint(plan.state)", "no Checkpoint with a new position"),
+        ("Checkpoint({0: last})", "dicts whose keys are text"),
+        ("Checkpoint((0, last))", "is not JSON"),
+    ],
+)
+def test_rows_that_the_next_run_would_land_again_fail_the_task(lakehouse, install, checkpoint, words):
+    counter(lakehouse, install, checkpoint)
+    result = lakehouse.run()
+    assert (result.code, words in result.message) == ("CFG-INVALID-01", True)
+    assert not list(lakehouse.root.glob("lake/bronze/t/_delta_log/*.json"))
+
+
+@pytest.mark.parametrize("keys", [{}, {"key": "id", "write": "append"}])
+def test_a_position_is_not_reset_where_that_would_double_rows(lakehouse, install, keys):
+    counter(lakehouse, install, "Checkpoint(last)", contract={"columns": {"id": "long"}, **keys})
+    lakehouse.run()
+    with pytest.raises(goldseam.UsageError, match="would double its rows"):
+        lakehouse.project.reset_cursor("Sales_Shop.t")
+
+
+def test_a_reset_position_is_read_again_into_a_merged_table(lakehouse, install):
+    counter(lakehouse, install, "Checkpoint(last)", contract={"columns": {"id": "long"}, "key": "id"})
+    lakehouse.run()
+    lakehouse.project.reset_cursor("Sales_Shop.t")
+    assert [lakehouse.run().status for _ in range(2)] == ["OK"] * 2
+    assert lakehouse.rows("silver.t") == [(1,), (2,)]
+
+
 @pytest.mark.parametrize(
     ("name", "code", "words"),
     [
@@ -122,6 +201,7 @@ def test_validate_names_a_faulty_kind_and_other_kinds_go_on_working(logbook, ins
     [found] = problems(logbook)
     assert found.startswith("warning goldseam.yml:1: ")
     assert words in found
+    assert "The log's file name." in json.dumps(goldseam.schema("load"))
 
 
 def test_a_load_of_a_kind_that_two_packages_register_is_an_error(logbook, install):

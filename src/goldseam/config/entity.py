@@ -73,6 +73,11 @@ class Entity(Batching, Attempts):
         return [key for key in super().valid_keys() if key not in unused]
 
     @property
+    def has_checkpoints(self) -> bool:
+        """Tells whether only the source's own position keeps its rows from landing twice."""
+        return self.keeps_position and not self.reads_files
+
+    @property
     def is_dated(self) -> bool:
         """Tells whether the source can be asked for a past date."""
         return any(map(has_date, self.templates.values()))

@@ -36,17 +36,21 @@ def secrets_in(tree: Any) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _declared_secrets(tree: Any) -> set[str]:
-    """Returns the keys that a load's kind of source declares as `SecretStr`, whatever their names."""
+    """Returns the keys that a load's kind of source declares as `SecretStr`, at any depth, whatever their names."""
     try:
         kind = source_kind(tree["connection"]["type"])
     except (TypeError, KeyError, UsageError):
         return set()
-    fields = {**kind.connection.model_fields, **kind.entity.model_fields}
-    return {
-        field.alias or name
-        for name, field in fields.items()
-        if SecretStr in (field.annotation, *get_args(field.annotation))
-    }
+    keys, seen = set(), set()
+    waiting: list[tuple[str, Any]] = [("", kind.connection), ("", kind.entity)]
+    for key, annotation in waiting:
+        if annotation is SecretStr:
+            keys.add(key)
+        elif hasattr(annotation, "model_fields") and annotation not in seen:
+            seen.add(annotation)
+            waiting += [(each.alias or name, each.annotation) for name, each in annotation.model_fields.items()]
+        waiting += [(key, each) for each in get_args(annotation)]
+    return keys
 
 
 def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tuple[KeyPath, str]]:
@@ -54,8 +58,8 @@ def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tup
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _secrets_below(value, (*path, key), declared)
     elif isinstance(node, str):
-        own_key = path[1:2] if path[:1] == ("connection",) else path[2:3] if path[:1] == ("entities",) else ()
-        if is_secret(path) or declared.intersection(own_key):
+        own_keys = path[1:] if path[:1] == ("connection",) else path[2:] if path[:1] == ("entities",) else ()
+        if is_secret(path) or declared.intersection(own_keys):
             yield path, node
         if "://" in node or path == ("openlineage", "endpoint"):
             yield from ((path, password) for password in _URL_PASSWORD.findall(node))

@@ -1,6 +1,7 @@
 """The kinds of source, by their connection's `type`: the built-in ones, and those that other packages register."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
@@ -61,8 +62,12 @@ def source_kind(name: str) -> SourceKind:
 
 
 def installed_kinds() -> dict[str, SourceKind]:
-    """Returns every kind, importing each package that registers one."""
-    return {name: source_kind(name) for name in (*BUILT_IN, *sorted(_registered()))}
+    """Returns every kind that can be used, importing each package that registers one."""
+    kinds = {}
+    for name in (*BUILT_IN, *sorted(_registered())):
+        with suppress(UsageError):
+            kinds[name] = source_kind(name)
+    return kinds
 
 
 def plugin_faults() -> Iterator[str]:

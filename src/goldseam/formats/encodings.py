@@ -4,7 +4,7 @@ import codecs
 import gzip
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from io import TextIOWrapper
@@ -23,7 +23,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_UNICODE = ("utf_8", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
+_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 # The commonest comes first, and wins a tie.
 _CODE_PAGES = (
     *("cp1252", "cp1250", "cp1254", "cp1257", "cp1251", "koi8_r", "cp1253", "cp1255", "cp1256"),
@@ -98,11 +98,14 @@ def evident_encoding(head: bytes, declared: str | None) -> str | None:
     """Returns the encoding of a byte order mark, or else the declared one, or else the one that zero bytes show."""
     if marked := next((encoding for mark, encoding in _MARKS if head.startswith(mark)), None):
         return marked
-    # UTF-16 has a zero byte with each digit, delimiter and line end.
-    if declared in (None, "utf-16", "utf-32") and head.count(0) > max(head.count(b"\n"), 1):
-        wide = _likeliest(head, _UNICODE)
-        return declared if wide in (None, "utf-8") else wide
-    return declared
+    if declared not in (None, "utf-16", "utf-32") or head.count(0) < 2:
+        return declared
+    # Digits, delimiters and line ends show the width and the byte order. A guess gets both wrong in a short file.
+    texts = {encoding: head.decode(encoding, "ignore") for encoding in _WIDE}
+    plain = {encoding: len(re.findall(r"[\t\r\n -~]", text)) for encoding, text in texts.items()}
+    best = max(plain, key=plain.__getitem__)
+    has_its_lines = texts[best].count("\n") * 2 > head.count(b"\n") > 0
+    return best if plain[best] > len(texts[best]) * (0.02 if has_its_lines else 0.5) else declared
 
 
 def guess_code_page(head: bytes, blocks: Iterable[bytes]) -> str | None:
@@ -113,7 +116,7 @@ def guess_code_page(head: bytes, blocks: Iterable[bytes]) -> str | None:
     is_mixed = (len(sample) - len(foreign)) * 3 >= len(foreign)
     # With no plain text beside it, a lone currency sign looks like noise, and loses to a Cyrillic letter.
     plain = [line for line in head[:256].splitlines() if line.isascii()]
-    return None if is_mixed else _likeliest(b"\n".join([*plain, *foreign]), _CODE_PAGES)
+    return None if is_mixed else _likeliest(b"\n".join([*plain, *foreign]))
 
 
 def is_utf8(content: bytes) -> bool:
@@ -123,9 +126,9 @@ def is_utf8(content: bytes) -> bool:
         return False
 
 
-def _likeliest(sample: bytes, candidates: Sequence[str]) -> str | None:
+def _likeliest(sample: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(sample, cp_isolation=list(candidates), preemptive_behaviour=False)
-    ranked = [(match, name) for name in candidates for match in matches if name in match.could_be_from_charset]
+    matches = from_bytes(sample, cp_isolation=list(_CODE_PAGES), preemptive_behaviour=False)
+    ranked = [(match, name) for name in _CODE_PAGES for match in matches if name in match.could_be_from_charset]
     return codecs.lookup(min(ranked, key=lambda each: each[0])[1]).name if ranked else None

@@ -20,7 +20,7 @@ from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_csv_
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
-from goldseam.pipeline.overlap import RowFilter, overlap_filter
+from goldseam.pipeline.overlap import RowFilter, overlap_filter, require_new_position
 from goldseam.pipeline.receipts import write_receipt
 from goldseam.pipeline.task import Task
 from goldseam.sources.base import Extract
@@ -68,6 +68,8 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     source.confirm(extract)
     if not staged:
         return None
+    if planned.batch_id.is_increment and task.entity.entity.has_checkpoints:
+        require_new_position(task, extract.state)
     rows = staged_relation(task.engine, staged, layout.schema)
     delivery = replace(
         planned,

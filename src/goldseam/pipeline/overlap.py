@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from goldseam.codes import Code, LoadError
 from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
 from goldseam.contracts.binding import bind
@@ -30,6 +31,13 @@ def overlap_filter(task: Task, bronze: Table | None) -> RowFilter | None:
         if contract and contract.key and cursors.cursor(connection, task.entity.table).was_reset:
             return None
     return lambda query, schema: unseen_rows(task.engine, bronze, query, schema, normalize(column), contract)
+
+
+def require_new_position(task: Task, state: object) -> None:
+    """Raises if a source's own position has not moved past its rows, so that the next run would land them again."""
+    with task.store.reading() as connection:
+        if state == cursors.cursor(connection, task.entity.table).state:
+            raise LoadError(Code.CFG_INVALID, "The source gave rows, but yielded no Checkpoint with a new position.")
 
 
 def unseen_rows(

@@ -83,11 +83,13 @@ def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:
 
 
 def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract, *, has_rows: bool) -> None:
-    """Tells the source that what it sent is in bronze. If that fails, the next task tells it again."""
+    """Tells an incremental source that what it sent is in bronze. If that fails, the next task tells it again."""
     if not has_rows:
         deliveries.forget_plan(task, planned, extract.state)
-    with housekeeping(task):
-        source.acknowledge(Position(extract.files, extract.cursor, extract.state))
+    # A resend replaces a snapshot, so its source must not drop what it has sent.
+    if planned.batch_id.is_increment:
+        with housekeeping(task):
+            source.acknowledge(Position(extract.files, extract.cursor, extract.state))
 
 
 def _own_plan(task: Task) -> Delivery | None:

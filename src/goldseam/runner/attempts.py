@@ -42,14 +42,17 @@ class Attempt:
     unconfirmed: list[Outcome] = field(default_factory=list)
     """The failure to report unless the log shows that the attempt had published."""
 
+    @property
+    def elapsed(self) -> timedelta:
+        return timedelta(seconds=0 if self.began is None else time.monotonic() - self.began)
+
     def stop(self) -> None:
         stopper, self.stopper = self.stopper, None
         if stopper:
             stopper()
 
     def stop_if_overdue(self) -> None:
-        elapsed = timedelta(seconds=time.monotonic() - self.began) if self.began else None
-        if self.timeout is not None and elapsed and elapsed > self.timeout and not self.timed_out:
+        if self.timeout is not None and self.began and self.elapsed > self.timeout and not self.timed_out:
             self.timed_out = True
             self.stop()
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -137,11 +137,12 @@ class Loader:
         return InputFile(file.name, file.folder, file.name, file.options, self._engine, scratch, self._context.report)
 
     def _as_json(self, state: Any) -> Any:
-        """Copies a source's position through JSON, so that it is the same before it is stored and after."""
-        try:
-            return json.loads(json.dumps(state, allow_nan=False))
-        except (TypeError, ValueError) as error:
-            raise LoadError(Code.CFG_INVALID, f"{self._name} gave a position that is not JSON: {error}.") from None
+        """Returns a copy of a source's position. Raises unless it would come back from the store as it is."""
+        with suppress(TypeError, ValueError):
+            if (copy := json.loads(json.dumps(state, allow_nan=False))) == state:
+                return copy
+        advice = "Use text, numbers, lists, and dicts whose keys are text."
+        raise LoadError(Code.CFG_INVALID, f"{self._name} gave a position that is not JSON. {advice}")
 
 
 def _staging_kind(item: Any) -> type | None:

@@ -1,10 +1,11 @@
 """How far each incremental entity has read: a cursor value, the files taken, or the source's own position."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Connection, String, Table, Text, select
+from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, select
 
 from goldseam.batch import BatchId, FileVersion
 from goldseam.state.records import metadata
@@ -15,7 +16,8 @@ cursors = Table(
     Column("table_name", String, primary_key=True),
     Column("cursor_value", Text),
     Column("was_reset", Boolean, nullable=False),
-    Column("source_state", JSON(none_as_null=True)),
+    # Text, since SQLite would round a large bare number in a JSON column.
+    Column("source_state", Text),
 )
 ingested_files = Table(
     "ingested_files",
@@ -40,13 +42,13 @@ class Cursor:
 
 def cursor(connection: Connection, table: str) -> Cursor:
     row = connection.execute(select(cursors).where(cursors.c.table_name == table)).first()
-    return Cursor(row.cursor_value, row.was_reset, row.source_state) if row else Cursor()
+    return Cursor(row.cursor_value, row.was_reset, json.loads(row.source_state or "null")) if row else Cursor()
 
 
 def move(connection: Connection, table: str, to: Cursor) -> None:
     connection.execute(cursors.delete().where(cursors.c.table_name == table))
-    values = {"table_name": table, "cursor_value": to.value, "was_reset": to.was_reset, "source_state": to.state}
-    connection.execute(cursors.insert(), values)
+    values = {"table_name": table, "cursor_value": to.value, "was_reset": to.was_reset}
+    connection.execute(cursors.insert(), values | {"source_state": None if to.state is None else json.dumps(to.state)})
 
 
 def forget_table(connection: Connection, table: str) -> None:

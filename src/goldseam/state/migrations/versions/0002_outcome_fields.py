@@ -18,7 +18,7 @@ _HOLDER = re.compile(r"(?:--run-id |^Run (?=\S+ has held the lock))(\S+)")
 
 def upgrade() -> None:
     op.add_column("batches", sa.Column("sent_files", sa.JSON(none_as_null=True), nullable=True))
-    op.add_column("cursors", sa.Column("source_state", sa.JSON(none_as_null=True), nullable=True))
+    op.add_column("cursors", sa.Column("source_state", sa.Text(), nullable=True))
     _add_command_and_holder("task_runs", "next_command", "run_id", "position")
     _add_command_and_holder("incident_causes", "own_command", "cause_id")
     op.execute("UPDATE incident_causes SET own_command = NULL WHERE task IS NULL")
