@@ -1,4 +1,3 @@
 """Load data into a Delta lakehouse from YAML files, and know what to do when a load breaks."""
 
-from goldseam.exports import NAMES as __all__  # noqa: F401
 from goldseam.exports import exported as __getattr__  # noqa: F401

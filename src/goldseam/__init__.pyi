@@ -1,4 +1,4 @@
-# What `exports.py` imports on first use, for type checkers and editors.
+# The public names. Type checkers and editors read this file, and `exports.py` imports from it on first use.
 
 from goldseam.alerts.drill import DrillReport, Probe
 from goldseam.alerts.incidents.lifecycle import Finding

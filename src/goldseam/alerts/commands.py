@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from goldseam.alerts.context import AlertContext
 from goldseam.alerts.dispatch import alert_context, dispatch
 from goldseam.alerts.silences import silence_target
 from goldseam.codes import UsageError
@@ -45,7 +44,7 @@ def silence(
     if not reason.strip():
         raise UsageError("Give a reason that is not blank; it stays with the silence.")
     with alert_context(workspace, workspace.config) as context:
-        name, by = _silence_target(context, str(target)), context.clean(by or current_user())
+        name, by = silence_target(context, str(target)), context.clean(by or current_user())
         silence = Silence(name, context.clean(reason.strip()), by, context.now, context.now + length)
         silences.begin(context.connection, silence)
     return silence
@@ -55,7 +54,7 @@ def unsilence(workspace: Workspace, target: str | int, *, by: str | None) -> Non
     """Ends a silence now, and sends what it held back."""
     config = workspace.config
     with alert_context(workspace, config) as context:
-        name = str(target) if str(target) in context.silenced else _silence_target(context, str(target))
+        name = str(target) if str(target) in context.silenced else silence_target(context, str(target))
         if not silences.end(context.connection, name, context.now):
             raise UsageError(
                 f"{name} is not silenced. Silenced now: {', '.join(sorted(context.silenced)) or 'nothing'}."
@@ -63,9 +62,3 @@ def unsilence(workspace: Workspace, target: str | int, *, by: str | None) -> Non
         said = context.clean(f"By {by or current_user()}.")
         events.log(context.connection, Event(context.now, None, name, "unsilenced", said))
     dispatch(workspace, config)
-
-
-def _silence_target(context: AlertContext, target: str) -> str:
-    if target.removeprefix("#").isdecimal():
-        return str(incidents.get(context.connection, target).incident_id)
-    return silence_target(context.config, target)

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from goldseam.alerts.context import AlertContext
 from goldseam.alerts.impact import specs_behind
 from goldseam.codes import UsageError, suggestion
 from goldseam.config.names import load_of
 from goldseam.config.owners import quiet_span
 from goldseam.config.project import ProjectConfig
+from goldseam.state import incidents
 from goldseam.state.incidents import Incident
 
 
@@ -30,8 +32,11 @@ def is_silenced(silenced: Collection[str], incident: Incident) -> bool:
     return covers(silenced, (str(incident.incident_id), incident.code, incident.subject), incident.tasks)
 
 
-def silence_target(config: ProjectConfig, target: str) -> str:
-    """Returns the name under which a load, an entity, a model, a table, a job, a channel or a code is silenced."""
+def silence_target(context: AlertContext, target: str) -> str:
+    """Returns the name under which an incident, a load, a task, a table, a job, a channel or a code is silenced."""
+    if target.removeprefix("#").isdecimal():
+        return str(incidents.get(context.connection, target).incident_id)
+    config = context.config
     names = [*config.loads, *config.specs, *config.jobs, *config.watched, *config.settings.channels]
     names += config.runbooks.codes
     for spelling in (target, target.upper(), target.lower()):

@@ -151,9 +151,9 @@ class _TableDrift:
 
     def idle_entities(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
-            ends = task_runs.last_ends(connection)
+            latest = task_runs.latest(connection)
         for spec in self._entities():
-            last = ends.get(spec.task)
+            last = latest[spec.task].ended_at if spec.task in latest else None
             if last is None or self.now - last > self._window(spec):
                 since = f"has not run for {format_duration(self.now - last)}" if last else "has never run"
                 message = f"{spec.task} is enabled, but {since}. Schedule it, or park it with `enabled: false`."

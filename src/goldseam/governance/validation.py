@@ -17,13 +17,8 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.source_kinds import plugin_faults
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
-from goldseam.contracts.validation import (
-    ExpectationError,
-    contract_faults,
-    is_certain_on_spark,
-    require_model_runs_on_spark,
-    spark_faults,
-)
+from goldseam.contracts import validation
+from goldseam.contracts.validation import ExpectationError, contract_faults, is_certain_on_spark, spark_faults
 from goldseam.engines.base import Engine, EngineError, ParquetScan
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
@@ -88,7 +83,7 @@ def _models(config: ProjectConfig, engine: Engine, engine_type: EngineType) -> I
         try:
             _check_model(config, engine, spec, known, schemas)
             if on_spark:
-                require_model_runs_on_spark(spec, tables_read(spec.sql, dialect), dialect, schemas)
+                validation.require_model_runs_on_spark(spec, tables_read(spec.sql, dialect), dialect, schemas)
         except (ModelSqlError, EngineError) as error:
             message = error.summary if isinstance(error, EngineError) else str(error)
             if on_spark and isinstance(error, EngineError) and not is_certain_on_spark(error, dialect):

@@ -78,26 +78,11 @@ class Sample:
 
 def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: Path) -> Sample:
     """Reads the file as a load with these entity keys would."""
-    load = Load.model_validate(
-        {
-            "domain": "sample",
-            "source": "sample",
-            "connection": {"type": "files"},
-            "entities": {"sample": {"path": file.name, **entity}},
-        }
-    )
-    now = datetime.now(UTC)
-    source = Loader(
-        SourceContext(
-            spec=entity_spec(Settings.model_validate({}), load, "sample", file.name, ()),
-            date=now.date(),
-            now=now,
-            root=file.parent,
-            scratch=Path(mkdtemp(dir=scratch)),
-            open_folder=lambda location, options: open_folder(location, options or {}),
-        ),
-        engine,
-    )
+    keys = {"connection": {"type": "files"}, "entities": {"sample": {"path": file.name, **entity}}}
+    load, now = Load.model_validate({"domain": "sample", "source": "sample", **keys}), datetime.now(UTC)
+    spec, own = entity_spec(Settings.model_validate({}), load, "sample", file.name, ()), Path(mkdtemp(dir=scratch))
+    context = SourceContext(spec, now.date(), now, file.parent, own, lambda at, options: open_folder(at, options or {}))
+    source = Loader(context, engine)
     plan = source.plan(Position())
     extract = source.read(plan)
     if not extract.parts or not extract.parts[0].header:
@@ -112,15 +97,8 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
     by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
-    return Sample(
-        engine,
-        part.header,
-        extract.notes,
-        rows,
-        malformed,
-        extract.ends_in_total,
-        Sent({part.name: sent_file(by_place)}).lookalikes,
-    )
+    lookalikes = Sent({part.name: sent_file(by_place)}).lookalikes
+    return Sample(engine, part.header, extract.notes, rows, malformed, extract.ends_in_total, lookalikes)
 
 
 def sheet_with_the_table(workbook: Path) -> str | None:

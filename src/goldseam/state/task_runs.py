@@ -254,10 +254,6 @@ def last_statuses(connection: Connection) -> dict[str, str]:
     return dict(_of_latest(connection, None, task_runs.c.status))
 
 
-def last_ends(connection: Connection) -> dict[str, datetime]:
-    return dict(_of_latest(connection, None, task_runs.c.ended_at))
-
-
 def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict[str, dict[str, Any]]:
     """Returns what `status` shows of each task's latest outcome, by the name of its column."""
     shown = task_runs.c["status", "code", "message", "owner", "batch_id", "run_id", "ended_at"]

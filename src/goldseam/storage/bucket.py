@@ -41,6 +41,7 @@ _CONNECTION_FAULTS = {
 }
 _STATUS_OF_CLASS = {exceptions.UnauthenticatedError: 401, exceptions.PermissionDeniedError: 403, FileNotFoundError: 404}
 _TRIES = 3
+_BACKOFF = {"init_backoff": timedelta(milliseconds=200), "max_backoff": timedelta(seconds=3), "base": 2}
 T = TypeVar("T")
 Client = S3Store | AzureStore
 
@@ -184,11 +185,7 @@ def _client(cloud: Cloud, bucket: str, settled: frozenset[tuple[str, str]]) -> C
             "retry_config": {
                 "max_retries": int(options["max_retries"]),
                 "retry_timeout": parse_duration(options["retry_timeout"]),
-                "backoff": {
-                    "init_backoff": timedelta(milliseconds=200),
-                    "max_backoff": timedelta(seconds=3),
-                    "base": 2,
-                },
+                "backoff": _BACKOFF,
             },
         }
         return S3Store(bucket, **arguments) if cloud is Cloud.S3 else AzureStore(bucket, **arguments)
