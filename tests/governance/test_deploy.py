@@ -44,6 +44,18 @@ def test_the_deployed_copy_runs_whatever_the_folder_holds_and_is_stamped(lakehou
     assert (run.git_commit, run.config_hash) == (commit, deployed["config_hash"])
 
 
+def test_a_run_in_a_folder_that_git_ignores_is_stamped_with_the_commit(lakehouse, git):
+    lakehouse.entity()
+    lakehouse.write(".gitignore", "ignored/")
+    commit = git.commit()
+    lakehouse.write("ignored/goldseam.yml", "{}")
+    lakehouse.write("ignored/models/m.yml", {"sql": "select 1 as n"})
+
+    with open_deployed(lakehouse.root / "ignored") as project:
+        project.run("gold.m")
+        assert [run.git_commit for run in project.runs()] == [commit]
+
+
 def test_relative_paths_start_at_the_project_even_after_it_has_moved(lakehouse, tmp_path):
     lakehouse.entity()
     lakehouse.deliver(1, "id,v / 1,10")
@@ -191,6 +203,19 @@ def test_a_smoke_test_gates_the_deployment_and_touches_nothing_real(lakehouse, r
     assert ((lakehouse.root / "lake").exists(), receiver.received) == (False, [])
     assert list((lakehouse.root / ".goldseam/scratch").iterdir()) == []
     assert lakehouse.sql("select (select count(*) from control.runs), count(*) from control.notifications") == [(0, 0)]
+
+
+def test_a_smoke_test_whose_rows_cannot_be_removed_says_so(lakehouse, monkeypatch):
+    def refuse(folder):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("goldseam.governance.deploy.remove_folder", refuse)
+    with_model(lakehouse, 1)
+
+    with pytest.raises(LoadError, match="The scratch folder") as raised:
+        lakehouse.project.deploy(smoke="gold.m")
+
+    assert (raised.value.code, (lakehouse.root / "deployed").exists()) == ("OPS-STORAGE-01", False)
 
 
 def test_only_the_latest_deployments_are_kept(lakehouse, monkeypatch):

@@ -10,6 +10,8 @@ from pathlib import Path
 from goldseam.codes import UsageError
 from goldseam.config.reader import FOLDERS, SETTINGS_FILES, is_config_file
 
+_TIMEOUT = 60
+
 
 class GitError(UsageError):
     """An error for a folder in a repository that Git cannot be asked about."""
@@ -24,10 +26,10 @@ class Checkout:
     @classmethod
     def of(cls, folder: Path) -> "Checkout | None":
         """Returns a folder's checkout, or None if no repository is around it, or that one ignores it."""
-        top = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
+        top = _repository_around(folder)
         if top is None or (top != folder and _git(folder, "check-ignore", str(folder), may_fail=True)):
             return None
-        return cls(folder, _git(folder, "rev-parse", "--verify", "-q", "HEAD", may_fail=True).decode().strip() or None)
+        return cls(folder, _head(folder))
 
     def uncommitted(self, read: Collection[str]) -> list[str]:
         """Returns the changed, new, ignored or deleted config files. `read` are those the config came from."""
@@ -49,15 +51,23 @@ class Checkout:
 def head_commit(folder: Path) -> str | None:
     """Returns the commit that a run is stamped with, or None where Git has none or cannot tell."""
     with suppress(GitError):
-        return checkout.commit if (checkout := Checkout.of(folder)) else None
+        return _head(folder, timeout=10) if _repository_around(folder) else None
     return None
 
 
-def _git(folder: Path, *arguments: str, may_fail: bool = False) -> bytes:
+def _repository_around(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
+
+
+def _head(folder: Path, timeout: int = _TIMEOUT) -> str | None:
+    return _git(folder, "rev-parse", "--verify", "-q", "HEAD", may_fail=True, timeout=timeout).decode().strip() or None
+
+
+def _git(folder: Path, *arguments: str, may_fail: bool = False, timeout: int = _TIMEOUT) -> bytes:
     """Runs Git and returns its output. `may_fail` allows status 1, by which Git answers no."""
     command = ["git", "--no-optional-locks", *arguments]
     try:
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError(f"{folder} is in a Git repository, but git could not be run: {error}.") from error
     if done.returncode not in ((0, 1) if may_fail else (0,)):

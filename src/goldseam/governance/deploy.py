@@ -97,6 +97,8 @@ def _smoke_test(
     workspace: Workspace, config: ProjectConfig, names: Sequence[str], date: Day | None, progress: OnProgress
 ) -> RunResult:
     """Runs tasks from the real sources into a lake and a state store of their own, and alerts nobody."""
+    from goldseam.lake.table import storage_errors
+
     lineage = Lineage.of(config)
     named = [spec.task for name in names for spec in enabled_specs(config, name)]
     tasks = dict.fromkeys(each for task in named for each in (*lineage.upstream(task), task) if each in config.specs)
@@ -112,7 +114,7 @@ def _smoke_test(
                 runner = Runner(trial, store, workers, workspace.clock, lambda: places, [], lambda *_: None, None)
                 return replace(runner, progress=progress or runner.progress).start(request, current_user())
         finally:
-            with suppress(OSError):
+            with storage_errors("The scratch folder"):
                 remove_folder(open_folder(area, places.storage_options))
 
 
