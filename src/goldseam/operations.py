@@ -100,13 +100,15 @@ def unlock(workspace: Workspace, target: str, run_id: str, reason: str, *, force
 
 
 def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | None) -> None:
+    from goldseam.publish.registry import mode_of
+
     config = workspace.config
     spec = find_entity(config, task)
     if spec.mode != "incremental":
         raise UsageError(f"{spec.task} is not incremental. To load a date again, run it with --date.")
     if to is not None and not spec.entity.cursor:
         raise UsageError(f"{spec.task} has no `cursor`, so it can only be reset whole.")
-    if spec.entity.has_checkpoints and not (spec.contract and spec.contract.write == "merge"):
+    if spec.entity.has_checkpoints and not (spec.contract and mode_of(spec.contract).replaces_by_key):
         raise UsageError(f"{spec.task} does not merge by a key, so reading its source again would double its rows.")
     with workspace.holding(config, spec.lock, "reset"), workspace.store.writing() as connection:
         before = cursors.cursor(connection, spec.table).value

@@ -90,7 +90,7 @@ def _by_tables(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision
     unchanged = [name for name in job.tables if name not in changed]
     if not changed or (unchanged and trigger.condition == "all"):
         return Decision("job", job.name, Why.UNCHANGED, f"It waits for a change in {listed(unchanged)}.")
-    reason, last_change = f"{listed(list(changed))} changed.", max(_changed_at(tick, each) for each in changed.values())
+    reason, last_change = f"{listed(changed)} changed.", max(_changed_at(tick, each) for each in changed.values())
     for key, since in (("wait_after_last_change", last_change), ("min_interval", bookmark.started_at)):
         delay: timedelta = getattr(trigger, key)
         if delay and since and tick.now < (at := since + delay):

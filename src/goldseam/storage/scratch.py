@@ -37,4 +37,7 @@ def clear_scratch(scratch: str, options: Mapping[str, str], holder: str) -> None
 
 
 def remove_folder(folder: Folder) -> None:
-    rmtree(folder.location, ignore_errors=True) if folder.is_local else clear(folder)
+    if folder.is_local:
+        rmtree(folder.location, ignore_errors=True)
+    else:
+        clear(folder)
