@@ -130,6 +130,7 @@ def test_a_snapshot_is_never_acknowledged_since_a_resend_replaces_it(lakehouse, 
 def counter(lakehouse, install, checkpoint, **entity):
     """A source whose one new row is the number after its position."""
     code = f"""
+        import pyarrow
         from goldseam.plugins import *
 
         class Counted(Entity):
@@ -147,6 +148,13 @@ def counter(lakehouse, install, checkpoint, **entity):
     lakehouse.load({"t": {"mode": "incremental", **entity}}, connection={"type": "counter"})
 
 
+def test_a_checkpoint_after_each_page_keeps_the_last_even_if_an_empty_page_follows(lakehouse, install):
+    empty = "pyarrow.table({'id': [0]}).slice(0, 0)"
+    counter(lakehouse, install, f"[Checkpoint(last), {{'id': last + 1 - 2**70}}, Checkpoint(last + 1), [], {empty}]")
+    assert [lakehouse.run().status for _ in range(2)] == ["OK"] * 2
+    assert lakehouse.rows("bronze.t") == [(1,), (2,), (3,), (4,)]
+
+
 def test_a_position_beyond_64_bits_comes_back_exactly(lakehouse, install):
     counter(lakehouse, install, "Checkpoint(last)")
     assert [lakehouse.run().status for _ in range(3)] == ["OK"] * 3
@@ -158,6 +166,8 @@ def test_a_position_beyond_64_bits_comes_back_exactly(lakehouse, install):
     [
         ("None", "no Checkpoint with a new position"),
         ("Checkpoint(plan.state)", "no Checkpoint with a new position"),
+        ("[Checkpoint(last), {'id': 2}]", "rows after its last Checkpoint"),
+        ("[Checkpoint(last), pyarrow.table({'id': [2]})]", "rows after its last Checkpoint"),
         ("Checkpoint({0: last})", "dicts whose keys are text"),
         ("Checkpoint((0, last))", "is not JSON"),
     ],
@@ -192,8 +202,9 @@ def test_a_reset_position_is_read_again_into_a_merged_table(lakehouse, install):
         ("queue", "import no_such_driver", "package goldseam-queue cannot be imported (ModuleNotFoundError"),
         ("queue", "KIND = 1", "goldseam_queue:KIND, which is not a SourceKind"),
         ("queue", QUEUE.replace("queue:QueueSource", "queue:Gone"), "goldseam_queue:Gone, cannot be imported"),
+        ("queue", QUEUE.replace("QueueConnection, QueueEntity,", "QueueEntity, QueueConnection,"), "in that order"),
     ],
-    ids=["built in", "import", "no kind", "source"],
+    ids=["built in", "import", "no kind", "source", "swapped"],
 )
 def test_validate_names_a_faulty_kind_and_other_kinds_go_on_working(logbook, install, name, code, words):
     install("goldseam-queue", code, **{name: "goldseam_queue:KIND"})

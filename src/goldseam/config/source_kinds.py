@@ -40,6 +40,10 @@ class SourceKind:
     source: type[Any] | str
     """A subclass of `Source`, or its `module:name`, which keeps its libraries from loading with every command."""
 
+    def __post_init__(self) -> None:
+        if not (issubclass(self.connection, Connection) and issubclass(self.entity, Entity)):
+            raise TypeError("SourceKind takes subclasses of Connection, Entity and Source, in that order")
+
     def source_class(self, name: str) -> Any:
         """Returns the class that reads the kind called `name`, importing its libraries. Raises `UsageError`."""
         source = self.source

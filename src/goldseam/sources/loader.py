@@ -84,16 +84,29 @@ class Loader:
         with _coded(self._name):
             result = self._source.read(plan)
             try:
-                yield from self._flattened(result)
+                yield from self._checkpointed(self._flattened(result))
             finally:
                 if isinstance(result, Generator):
                     result.close()
 
+    def _checkpointed(self, items: Iterator[Any]) -> Iterator[Any]:
+        """Keeps the last `Checkpoint`, and yields the other items. Raises if the next run would read some again."""
+        has_checkpoint = is_covered = False
+        for item in items:
+            if isinstance(item, Checkpoint):
+                self._state, has_checkpoint, is_covered = self._as_json(item.state), True, True
+            else:
+                is_covered = is_covered and isinstance(item, pa.RecordBatch) and not item.num_rows
+                yield item
+        spec = self._context.spec
+        if has_checkpoint and not is_covered and spec.mode == "incremental" and spec.entity.has_checkpoints:
+            raise LoadError(
+                Code.CFG_INVALID, f"{self._name} gave rows after its last Checkpoint. Yield one at the end."
+            )
+
     def _flattened(self, result: Any) -> Iterator[Any]:
-        if isinstance(result, Mapping | pa.RecordBatch | JsonRecords | SourceFile):
+        if isinstance(result, Mapping | pa.RecordBatch | JsonRecords | SourceFile | Checkpoint):
             yield result
-        elif isinstance(result, Checkpoint):
-            self._state = self._as_json(result.state)
         elif hasattr(result, "__arrow_c_stream__"):
             # Through the C interface, an error in the source's own reader would lose its class.
             reader = result if isinstance(result, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(result)
