@@ -139,3 +139,8 @@ def test_sql_lists_its_tables_and_names_the_nearest(lakehouse):
     assert ("control.runs",) in lakehouse.sql("show tables")
     refused = typed("-p", lakehouse.root, "sql", "select * from control.load_run")
     assert (refused.status, "Did you mean 'control.load_runs'?" in refused.err) == (2, True)
+
+
+def test_what_the_information_schema_lists_does_not_depend_on_a_table_that_the_query_names(lakehouse):
+    query = "select table_name from information_schema.tables where table_schema = 'control'"
+    assert sorted(lakehouse.sql(f"{query} -- such as control.runs")) == sorted(lakehouse.sql(query))

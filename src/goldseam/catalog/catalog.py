@@ -40,7 +40,7 @@ class Catalog:
         """Binds a reading statement for the engine. To save time, tables that it cannot mean are not opened."""
         words = set(re.findall(r"\w+", select.lower()))
         named = [name for name in self.names() if words.issuperset(re.findall(r"\w+", name))]
-        if not named and words & {"show", "information_schema", "duckdb_views", "duckdb_columns"}:
+        if words & {"information_schema", "duckdb_views", "duckdb_columns"} or ("show" in words and not named):
             named = self.names()
         relations = {name: relation for name in named if (relation := self.relation(engine, name))}
         return engine.bind(select, written_in, relations)
