@@ -108,8 +108,8 @@ def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | N
         raise UsageError(f"{spec.task} is not incremental. To load a date again, run it with --date.")
     if to is not None and not spec.entity.cursor:
         raise UsageError(f"{spec.task} has no `cursor`, so it can only be reset whole.")
-    if spec.entity.has_checkpoints and not (spec.contract and mode_of(spec.contract).replaces_by_key):
-        raise UsageError(f"{spec.task} does not merge by a key, so reading its source again would double its rows.")
+    if spec.entity.has_checkpoints and (spec.contract is None or mode_of(spec.contract).doubles_repeats):
+        raise UsageError(f"{spec.task} keeps every row that lands, so reading its source again would double its rows.")
     with workspace.holding(config, spec.lock, "reset"), workspace.store.writing() as connection:
         before = cursors.cursor(connection, spec.table).value
         cursors.move(connection, spec.table, cursors.Cursor(None if to is None else str(to), was_reset=True))

@@ -77,6 +77,27 @@ def test_rows_committed_late_at_or_just_before_the_watermark_arrive_once(lakehou
     assert shop.ids("bronze") == shop.ids("silver") == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.parametrize(
+    ("keys", "landed"),
+    [
+        ({"key": ["id"]}, 3),
+        ({"key": ["id"], "write": "replace"}, 3),
+        ({"key": ["id"], "write": "append"}, 1),
+        ({}, 1),
+    ],
+    ids=["merge", "replace", "append with a key", "append"],
+)
+def test_after_a_reset_silver_holds_each_row_once(lakehouse, request, keys, landed):
+    shop, contract = Shop(lakehouse, "sqlite", request.getfixturevalue), {"columns": CONTRACT["columns"], **keys}
+    shop.add(1, "09:00")
+    shop.add(2, "10:00")
+    shop.run(contract=contract)
+    shop.add(3, "08:00")
+    lakehouse.project.reset_cursor("Sales_Shop.orders")
+    assert shop.run(contract=contract) == landed
+    assert shop.ids("silver") == [1, 2, 3]
+
+
 def test_a_timestamp_without_a_zone_is_placed_by_the_contract(lakehouse, postgres_url):
     contract = {"timezone": "Europe/Berlin", "columns": {"local": "timestamp", "zoned": "timestamp"}}
     query = "select timestamp '2026-03-04 10:00' as local, timestamptz '2026-03-04 10:00Z' as zoned"

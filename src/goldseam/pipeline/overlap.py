@@ -27,9 +27,10 @@ def overlap_filter(task: Task, bronze: Table | None) -> RowFilter | None:
     contract, column = task.entity.contract, task.entity.entity.cursor
     if column is None:
         return None
-    with task.store.reading() as connection:
-        if contract and contract.key and cursors.cursor(connection, task.entity.table).was_reset:
-            return None
+    if contract and contract.key and not mode_of(contract).doubles_repeats:
+        with task.store.reading() as connection:
+            if cursors.cursor(connection, task.entity.table).was_reset:
+                return None
     return lambda query, schema: unseen_rows(task.engine, bronze, query, schema, normalize(column), contract)
 
 

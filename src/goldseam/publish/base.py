@@ -55,6 +55,8 @@ class WriteMode(ABC):
     """As the YAML's `write` spells it."""
     replaces_by_key: ClassVar[bool] = False
     """Whether a later row of a key takes the place of an earlier batch's."""
+    doubles_repeats: ClassVar[bool] = True
+    """Whether the table would hold a row twice if a later batch brought it again, as after `reset-cursor`."""
 
     columns: pa.Schema
     key: tuple[str, ...] = ()

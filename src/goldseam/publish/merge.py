@@ -16,6 +16,7 @@ _TYPES_WITH_BOUNDS = (pa.int32(), pa.int64(), pa.string(), pa.date32())
 class Merge(WriteMode):
     name = "merge"
     replaces_by_key = True
+    doubles_repeats = False
 
     def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
         return rows if len(batch_ids) < 2 else self._newest(sql, rows)

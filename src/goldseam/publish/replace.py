@@ -10,6 +10,7 @@ from goldseam.publish.base import Rewrite, Update, WriteMode
 
 class Replace(WriteMode):
     name = "replace"
+    doubles_repeats = False
 
     def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
         if len(batch_ids) < 2:
