@@ -8,8 +8,7 @@ from typing import IO
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.codes import UsageError
-from goldseam.config.contract import holders_of
-from goldseam.config.names import normalize
+from goldseam.config.contract import holders_of, mentioned
 from goldseam.config.secrets import MASK
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.base import Engine
@@ -110,8 +109,7 @@ class Quarantine:
             return ["_malformed"]
         names = list(contract.key) if reason == "key.conflict" else [subject]
         rule = contract.expectations.get(reason) or contract.columns.get(subject)
-        if rule and rule.sql:
-            names += [name for name in contract.columns if f"_{normalize(name)}_" in f"_{normalize(rule.sql)}_"]
+        names += mentioned(contract.columns, rule.sql if rule else None)
         sources = [source for name in names if name in contract.columns for source in contract.columns[name].sources]
         wanted = {name for source in sources for name in holders_of(source)}
         return [name for name in self._columns if name in wanted] or self._columns[:4]

@@ -1,6 +1,7 @@
 """An entity's contract: its columns, rules, key and way of writing."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
@@ -206,7 +207,12 @@ class Contract(Spelling):
         columns = self.resolved().columns
         exposed = {name for name, column in columns.items() if column.sensitive}
         for name in reversed(columns):
-            if name in exposed and (sql := columns[name].sql):
-                exposed |= {other for other in columns if f"_{normalize(other)}_" in f"_{normalize(sql)}_"}
+            if name in exposed:
+                exposed.update(mentioned(columns, columns[name].sql))
         sources = [source for name in exposed for source in columns[name].sources]
         return {name for source in sources for name in holders_of(source)}
+
+
+def mentioned(columns: Iterable[str], sql: str | None) -> list[str]:
+    """Returns the columns that an expression may read. It errs toward more, so masking holds for faulty SQL too."""
+    return [name for name in columns if sql and f"_{normalize(name)}_" in f"_{normalize(sql)}_"]

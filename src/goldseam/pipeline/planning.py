@@ -16,7 +16,6 @@ class NothingToLoad(Exception):
 
     def __init__(self, why: str = "Nothing is new.") -> None:
         super().__init__(why)
-        self.why = why
 
     @classmethod
     def no_rows(cls, planned: Delivery) -> "NothingToLoad":
@@ -30,8 +29,8 @@ class NothingToLoad(Exception):
     def outcome(self, task: Task, batch_id: str | None = None) -> Outcome:
         """Returns OK where the entity has `allow_empty`, and otherwise raises."""
         if not task.entity.allow_empty:
-            raise LoadError(Code.RAW_EMPTY, self.why) from None
-        return Outcome.ok(self.why, batch_id)
+            raise LoadError(Code.RAW_EMPTY, str(self)) from None
+        return Outcome.ok(str(self), batch_id)
 
 
 def open_source(task: Task) -> Loader:
