@@ -1,6 +1,6 @@
 """What programs and reports may rely on. Each list may gain entries, and never loses one."""
 
-# Of `Project`, as 0.1.0 had them.
+# Of `Project`: all that 0.1.0 had, and any added since.
 METHODS = {
     "ack": "(incident_id, *, by=None)",
     "adopt": "(*targets, by=None)",
