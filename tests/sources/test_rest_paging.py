@@ -162,7 +162,11 @@ def test_an_object_that_lands_as_one_row_points_to_its_list(serve, read):
 @pytest.mark.parametrize(
     ("document", "contract", "ids"),
     [
-        ({"id": 7, "data": [{"id": 1}]}, None, [7]),
+        ({"id": 7, "data": [{"id": 1}]}, None, [1]),
+        ({"jsonrpc": "2.0", "id": 7, "result": [{"id": 1}, {"id": 2}]}, None, [1, 2]),
+        ({"id": 7, "data": []}, None, []),
+        ({"id": 7, "lines": [{"id": 1}]}, None, [7]),
+        ({"id": 7, "data": [{"id": 1}]}, {"id": "int"}, [7]),
         ({"id": 7, "data": [{"id": 1, "n": 2}]}, {"id": "int", "n": "int"}, [1]),
         ({"people": [{"id": 1}], "count": 1}, None, [1]),
         ({"status": "ok", "data": [{"id": 1}]}, {"id": "int", "status": "string"}, [1]),

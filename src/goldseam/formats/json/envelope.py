@@ -66,12 +66,12 @@ def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
         return Envelope(fits[0].path, True, paths)
     # A wrapper may share a key, such as `status`, with the records of its list, and that list may be empty.
     is_chance = usual and usual not in wanted and len(own - _WRAPPER_WORDS) * 2 <= len(wanted)
-    if not fits and ("id" in outline.keys or (own and not is_chance)):
+    if not fits and own and not is_chance:
         return Envelope(None, True, paths)
     likely = [found for found in filled or outline.lists if _is_wrapped(found, outline, options.table)]
     if len(likely) == 1 and (len(likely[0].steps) == 1 or not usual):
         return Envelope(likely[0].path, True, paths)
-    return Envelope(usual, not filled, paths)
+    return Envelope(usual, not filled or "id" in outline.keys, paths)
 
 
 def _outline_object(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
