@@ -127,7 +127,7 @@ def test_a_snapshot_is_never_acknowledged_since_a_resend_replaces_it(lakehouse, 
     assert not (lakehouse.root / "acknowledged").exists()
 
 
-def counter(lakehouse, install, checkpoint, **entity):
+def counter(lakehouse, install, checkpoint, plan="super().plan(position)", **entity):
     """A source whose one new row is the number after its position."""
     code = f"""
         import pyarrow
@@ -137,6 +137,9 @@ def counter(lakehouse, install, checkpoint, **entity):
             keeps_position = True
 
         class Counter(Source):
+            def plan(self, position):
+                return {plan}
+
             def read(self, plan):
                 last = (plan.state or 2**70) + 1
                 yield {{"id": last - 2**70}}
@@ -153,6 +156,18 @@ def test_a_checkpoint_after_each_page_keeps_the_last_even_if_an_empty_page_follo
     counter(lakehouse, install, f"[Checkpoint(last), {{'id': last + 1 - 2**70}}, Checkpoint(last + 1), [], {empty}]")
     assert [lakehouse.run().status for _ in range(2)] == ["OK"] * 2
     assert lakehouse.rows("bronze.t") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_plan_with_no_state_keeps_the_position(lakehouse, install):
+    counter(lakehouse, install, "Checkpoint(last)", plan="Plan()")
+    assert [lakehouse.run().status for _ in range(2)] == ["OK"] * 2
+    assert lakehouse.rows("bronze.t") == [(1,), (2,)]
+
+
+def test_a_source_that_returns_no_plan_is_told_so(lakehouse, install):
+    counter(lakehouse, install, "Checkpoint(last)", plan="None")
+    result = lakehouse.run()
+    assert (result.code, "must return a Plan" in result.message) == ("CFG-INVALID-01", True)
 
 
 def test_a_position_beyond_64_bits_comes_back_exactly(lakehouse, install):
@@ -203,8 +218,10 @@ def test_a_reset_position_is_read_again_into_a_merged_table(lakehouse, install):
         ("queue", "KIND = 1", "goldseam_queue:KIND, which is not a SourceKind"),
         ("queue", QUEUE.replace("queue:QueueSource", "queue:Gone"), "goldseam_queue:Gone, cannot be imported"),
         ("queue", QUEUE.replace("QueueConnection, QueueEntity,", "QueueEntity, QueueConnection,"), "in that order"),
+        ("queue", QUEUE.replace("keeps_position = True", "table: str"), "every entity has the key `table`"),
+        ("queue", QUEUE.replace("keeps_position = True", "log: str; date_keys = ('log')"), "must be tuples"),
     ],
-    ids=["built in", "import", "no kind", "source", "swapped"],
+    ids=["built in", "import", "no kind", "source", "swapped", "taken key", "no tuple"],
 )
 def test_validate_names_a_faulty_kind_and_other_kinds_go_on_working(logbook, install, name, code, words):
     install("goldseam-queue", code, **{name: "goldseam_queue:KIND"})

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from inspect import get_annotations
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,11 @@ class SourceKind:
     def __post_init__(self) -> None:
         if not (issubclass(self.connection, Connection) and issubclass(self.entity, Entity)):
             raise TypeError("SourceKind takes subclasses of Connection, Entity and Source, in that order")
+        own = {key for base in self.entity.__mro__ if base not in Entity.__mro__ for key in get_annotations(base)}
+        if taken := sorted(own & Entity.model_fields.keys()):
+            raise TypeError(f"every entity has the key `{taken[0]}`, so this kind's own needs another name")
+        if not {*self.entity.date_keys, *self.entity.needs_one_of} <= self.entity.model_fields.keys():
+            raise TypeError("`date_keys` and `needs_one_of` must be tuples of the entity's keys")
 
     def source_class(self, name: str) -> Any:
         """Returns the class that reads the kind called `name`, importing its libraries. Raises `UsageError`."""

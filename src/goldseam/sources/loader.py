@@ -41,7 +41,10 @@ class Loader:
     def plan(self, position: Position) -> Plan:
         with _coded(self._name):
             plan = self._source.plan(position)
-        return replace(plan, cursor=position.cursor, state=self._as_json(plan.state))
+        if not isinstance(plan, Plan):
+            raise LoadError(Code.CFG_INVALID, f"The `plan` of {self._name} must return a Plan.")
+        state = position.state if plan.state is None else plan.state
+        return replace(plan, cursor=position.cursor, state=self._as_json(state))
 
     def read(self, plan: Plan) -> Extract:
         cursor = Cursor(self._context, plan.cursor) if self._context.spec.entity.cursor else None
