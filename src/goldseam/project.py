@@ -28,7 +28,18 @@ from goldseam.monitors import monitor
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.monitor import MonitorReport
 from goldseam.observers import HOOKS
-from goldseam.operations import Day, OnProgress, cancel, held_locks, repair, reset_cursor, run_request, start, unlock
+from goldseam.operations import (
+    Day,
+    OnProgress,
+    as_date,
+    cancel,
+    held_locks,
+    repair,
+    reset_cursor,
+    run_request,
+    start,
+    unlock,
+)
 from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
 from goldseam.reports.incidents import IncidentReport
@@ -453,12 +464,12 @@ class Project:
         """Returns who answers for each table, and which alerts reach nobody."""
         return self._workspace.config.derived(ownership_of)
 
-    def on_call_report(self, first_day: dt.date | None = None, last_day: dt.date | None = None) -> OnCallReport:
+    def on_call_report(self, first_day: Day | None = None, last_day: Day | None = None) -> OnCallReport:
         """Returns what a period cost the people on call; by default, the four weeks up to today.
 
         Days and nights are those of the project's time zone.
         """
-        return on_call.on_call_report(self._workspace, first_day, last_day)
+        return on_call.on_call_report(self._workspace, as_date(first_day), as_date(last_day))
 
 
 deprecated.add_members(Project)

@@ -29,6 +29,7 @@ def test_a_retry_counts_as_absorbed_and_a_repair_by_a_person_does_not(shop):
     shop.project.repair(failed.run_id)
 
     report = shop.project.on_call_report()
+    assert shop.project.on_call_report(str(report.first_day), str(report.last_day)) == report
     assert (report.failed_attempts, report.absorbed, report.incidents, report.still_open) == (2, 1, 1, 0)
     assert report.owners == [OwnerWorkload("lead", 1, 0, 0, timedelta(minutes=10), timedelta(hours=1))]
     assert report.noisiest_tables == [AlertCounts("Sales_Shop.t", 1, 1), AlertCounts("Sales_Bank.r", 0, 1)]
