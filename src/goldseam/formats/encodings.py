@@ -70,7 +70,7 @@ class TextFile:
     def _guessed_encoding(self) -> str:
         guess = guess_code_page(self.head, self.blocks()) if self._undecodable_line("utf-8") else None
         if guess:
-            advice = f"To be sure, set `read: {{encoding: {guess}}}`."
+            advice = f"Check its accented letters, then set `read: {{encoding: {guess}}}` or the right one."
             self.notes.append(f"{self.name} is not UTF-8, and was read as {guess}. {advice}")
         return guess or "utf-8"
 
