@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from goldseam import deprecated
+from goldseam import deprecated, operations
 from goldseam.alerts import commands as alerts
 from goldseam.alerts.dispatch import dispatch
 from goldseam.alerts.drill import DrillReport, drill
@@ -28,18 +28,7 @@ from goldseam.monitors import monitor
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.monitor import MonitorReport
 from goldseam.observers import HOOKS
-from goldseam.operations import (
-    Day,
-    OnProgress,
-    as_date,
-    cancel,
-    held_locks,
-    repair,
-    reset_cursor,
-    run_request,
-    start,
-    unlock,
-)
+from goldseam.operations import Day, OnProgress, as_date
 from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
 from goldseam.reports.incidents import IncidentReport
@@ -175,12 +164,12 @@ class Project:
 
         A failure of the data or the platform is a FAILED result. Only a wrong call or config raises.
         """
-        request = run_request(targets, date, through, entities_filter, retry=not no_retry, force=force)
-        return start(self._workspace, request, by, progress)
+        request = operations.run_request(targets, date, through, entities_filter, retry=not no_retry, force=force)
+        return operations.start(self._workspace, request, by, progress)
 
     def cancel(self, run_id: str = "last", *, by: str | None = None) -> str:
         """Asks a run to stop, wherever it runs, and returns its id."""
-        return cancel(self._workspace, run_id, by=by)
+        return operations.cancel(self._workspace, run_id, by=by)
 
     # Recovering
 
@@ -196,17 +185,18 @@ class Project:
         self, run_id: str = "last", *, no_retry: bool = False, by: str | None = None, progress: OnProgress = None
     ) -> RunResult:
         """Runs again, under the same id, what did not succeed and what depends on it."""
-        return repair(self._workspace, run_id, no_retry=no_retry, by=by, progress=progress)
+        return operations.repair(self._workspace, run_id, no_retry=no_retry, by=by, progress=progress)
 
     def replay(self, task: str, batch: Day, *, by: str | None = None, progress: OnProgress = None) -> RunResult:
         """Checks a batch again from bronze under the current contract, and builds the models downstream."""
-        return start(self._workspace, RunRequest("replay", (task,), batch_id=str(batch)), by, progress)
+        return operations.start(self._workspace, RunRequest("replay", (task,), batch_id=str(batch)), by, progress)
 
     def dismiss(
         self, task: str, batch: Day, reason: str, *, by: str | None = None, progress: OnProgress = None
     ) -> RunResult:
         """Gives up a batch that failed, and takes those that waited behind it."""
-        return start(self._workspace, RunRequest("dismiss", (task,), batch_id=str(batch), reason=reason), by, progress)
+        request = RunRequest("dismiss", (task,), batch_id=str(batch), reason=reason)
+        return operations.start(self._workspace, request, by, progress)
 
     def rebuild(
         self, table: str, *, force: bool = False, by: str | None = None, progress: OnProgress = None
@@ -215,19 +205,19 @@ class Project:
 
         With `force`, a batch that fails under the current contract is left out instead of failing the rebuild.
         """
-        return start(self._workspace, RunRequest("rebuild", (table,), force=force), by, progress)
+        return operations.start(self._workspace, RunRequest("rebuild", (table,), force=force), by, progress)
 
     def reset_cursor(self, task: str, to: str | None = None, *, by: str | None = None) -> None:
         """Makes the next run read an incremental source again: from `to`, or from its start."""
-        reset_cursor(self._workspace, task, to, by=by)
+        operations.reset_cursor(self._workspace, task, to, by=by)
 
     def locks(self) -> list[Holding]:
         """Returns the locks that are held, and whether each holder lives."""
-        return held_locks(self._workspace)
+        return operations.held_locks(self._workspace)
 
     def unlock(self, target: str, run_id: str, reason: str, *, force: bool = False, by: str | None = None) -> Holding:
         """Releases a load's or a model's lock. Its holder, if it still runs, can commit nothing more."""
-        return unlock(self._workspace, target, run_id, reason, force=force, by=by)
+        return operations.unlock(self._workspace, target, run_id, reason, force=force, by=by)
 
     # Looking
 
