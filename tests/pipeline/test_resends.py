@@ -67,3 +67,39 @@ def test_a_replay_needs_no_source_and_uses_the_current_contract(lakehouse):
     lakehouse.entity(KEYED | {"columns": {"id": "long", "v": "int"}})
     assert lakehouse.project.replay("Sales_Shop.t", "2026-01-01").status == "OK"
     assert (lakehouse.rows("silver.t"), lakehouse.rows("quarantine.t")) == ([(1, -1), (2, -2), (3, 3)], [])
+
+
+def limit_rejects(lakehouse, ratio, **entity):
+    lakehouse.entity({"columns": {"id": "int", "v": {"type": "int", "min": 0}}, "max_reject_ratio": ratio}, **entity)
+
+
+def test_an_accepted_resend_displaces_a_delivery_that_a_forced_rebuild_left_out(lakehouse):
+    limit_rejects(lakehouse, 1)
+    lakehouse.deliver(1, "id,v / 1,10 / 2,-1")
+    lakehouse.run("2026-01-01")
+    limit_rejects(lakehouse, 0)
+    lakehouse.deliver(1, "id,v / 1,11 / 3,-1")
+    assert lakehouse.run("2026-01-01").status == "FAILED"
+    lakehouse.project.rebuild("silver.t", force=True)
+    limit_rejects(lakehouse, 1)
+    lakehouse.project.replay("Sales_Shop.t", "2026-01-01")
+    assert lakehouse.rows("silver.t") == [(1, 11)]
+    assert lakehouse.rows("bronze.t", "id") == [("1",), ("3",)]
+    assert lakehouse.rows("quarantine.t", "id") == [("3",)]
+
+
+def test_a_file_that_a_forced_rebuild_left_out_cannot_return_beside_its_resend(lakehouse):
+    entity = {"path": "*.csv", "mode": "incremental"}
+    limit_rejects(lakehouse, 1, **entity)
+    lakehouse.write("landing/a.csv", "id,v\n1,10\n2,-1\n")
+    lakehouse.write("landing/b.csv", "id,v\n5,50\n")
+    lakehouse.run("2026-01-01")
+    limit_rejects(lakehouse, 0, **entity)
+    lakehouse.write("landing/a.csv", "id,v\n1,11\n30,-1\n")
+    assert lakehouse.run("2026-01-02").status == "FAILED"
+    lakehouse.project.rebuild("silver.t", force=True)
+    limit_rejects(lakehouse, 1, **entity)
+    lakehouse.project.dismiss("Sales_Shop.t", "2026-01-01.000001", "too many rejects")
+    assert lakehouse.rows("silver.t") == [(1, 11)]
+    lakehouse.project.replay("Sales_Shop.t", "2026-01-01.000001")
+    assert lakehouse.rows("silver.t") == [(1, 11), (5, 50)]

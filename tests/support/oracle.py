@@ -141,7 +141,7 @@ class Oracle:
     def _curate(self, delivery):
         verdict = check(self.contract, delivery)
         if not verdict.failed:
-            self._displace(delivery, "accepted")
+            self._displace(delivery, "accepted", "landed", "dismissed")
             delivery.stage = "accepted"
         return verdict
 

@@ -236,7 +236,9 @@ def landed_rows(task: Task, bronze: Table, delivery: Delivery) -> Relation:
 def _accept(connection: Connection, delivery: Delivery) -> None:
     # One that has lost files stays unsettled until their rows are gone.
     delivery = replace(delivery, stage=Stage.ACCEPTED, unsettled=bool(delivery.superseded_parts), dismissed_reason=None)
-    batches.save(connection, *_displaced(connection, delivery, [Stage.ACCEPTED]), delivery)
+    # A forced rebuild may have left an earlier delivery out of silver since this one landed.
+    left_out = (each for each in _displaced(connection, delivery, _NOT_IN_SILVER) if each.number <= delivery.number)
+    batches.save(connection, *left_out, *_displaced(connection, delivery, [Stage.ACCEPTED]), delivery)
 
 
 def _advance(connection: Connection, increments: Sequence[Delivery]) -> None:
