@@ -2,7 +2,7 @@
 
 The usual run is seeded and short. For a long one with fresh seeds, which also shrinks what it finds:
 
-    GOLDSEAM_HISTORIES=200 pytest tests/pipeline/test_state_machine.py -m "not spark"
+    GOLDSEAM_HISTORIES=25 pytest tests/pipeline/test_state_machine.py -m "not spark"
 """
 
 import os
