@@ -236,3 +236,17 @@ def test_a_batch_without_its_receipt_is_refused_not_guessed(lakehouse):
 
     assert "2026-01-01" in refusal.message
     assert lakehouse.run(1).code == "CFG-STATE-01"
+
+
+def test_adopt_names_the_increments_that_it_takes_for_dismissed_and_replay_loads_them(lakehouse):
+    lakehouse.entity({"columns": {"id": "int"}}, path="*.csv", mode="incremental")
+    for name, value in enumerate("1x34"):
+        lakehouse.write(f"landing/{name}.csv", f"id\n{value}\n")
+        lakehouse.run("2026-01-01")
+    lakehouse.project.dismiss("Sales_Shop.t", "2026-01-01.000004", "needed first")
+    lakehouse.project.replay("Sales_Shop.t", "2026-01-01.000004")
+    lakehouse.lose_state_store()
+    [adopted] = lakehouse.project.adopt().tasks
+    assert "Taken for dismissed: 2026-01-01.000002" in adopted.message and "2026-01-01.000003" in adopted.message
+    lakehouse.project.replay("Sales_Shop.t", "2026-01-01.000003")
+    assert lakehouse.rows("silver.t") == [(1,), (3,), (4,)]

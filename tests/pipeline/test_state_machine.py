@@ -268,6 +268,10 @@ class IncrementalLoads(Loads):
         # failed one for checked. `rebuild` then lets them into silver ahead of it.
         if not self.oracle.at("accepted") and len(self.oracle.deliveries) > 1:
             return False
+        # Another: once a dismissed increment was replayed ahead of a waiting one, `adopt` takes that one for dismissed.
+        newest = max((each.batch for each in self.oracle.at("accepted")), default="")
+        if any(each.batch < newest and not each.left_out for each in self.oracle.at("landed")):
+            return False
         # Another: an increment that a forced rebuild left out loses its dismissal, even where silver has taken a
         # later one, and blocks the next run.
         return not any(each.left_out for each in self.oracle.at("dismissed"))

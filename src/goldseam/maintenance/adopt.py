@@ -274,4 +274,6 @@ def _remarks(locked: LockedTables, deliveries: list[Delivery]) -> list[str]:
     if not isinstance(locked.spec, EntitySpec) or locked.spec.contract is None:
         return []
     waiting = [each.batch_id for each in deliveries if each.stage == Stage.LANDED]
-    return [f"In bronze and not in silver: {listed(waiting, 5)}."] if waiting else []
+    passed_over = [each.batch_id for each in deliveries if each.stage == Stage.DISMISSED]
+    groups = {"In bronze and not in silver": waiting, "Taken for dismissed": passed_over}
+    return [f"{label}: {listed(ids, 5)}." for label, ids in groups.items() if ids]
