@@ -2,6 +2,7 @@
 
 from goldseam.batch import Position
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt
 from goldseam.config.base import Duration, Section
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, SourceKind
@@ -13,6 +14,7 @@ __all__ = [
     "Code",
     "Connection",
     "DatasetName",
+    "Doubt",
     "Duration",
     "Entity",
     "LoadError",

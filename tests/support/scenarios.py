@@ -60,6 +60,14 @@ def one_bad_row(stage):
     stage.house.deliver(2, f"{MORE} / 5,1")
 
 
+@scenario(Code.RAW_SUSPECT, "silver", "digest")
+def a_row_that_looks_like_a_total(stage):
+    contract = {"columns": {"id": "string", "v": "int"}}
+    stage.house.entity(contract)
+    yield stage.after_a_good_day("id,v / a,1 / b,2 / c,4 / Total,7")
+    stage.house.entity(contract, read={"skip_footer": 1})
+
+
 @scenario(Code.RAW_REJECTS, "source")
 def sent_again(stage):
     stage.model("select count(*) as n from silver.t")

@@ -10,6 +10,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Note
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix, ReadOptions
 from goldseam.engines.base import Cluster, Engine, EngineError, Scan
@@ -138,6 +139,6 @@ class ReadResult:
     part: Part | None
     """None where the file holds nothing, not even a header."""
     audit: Path | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     ends_in_total: bool = False
     """Whether the last row looks like a total, which `skip_footer` would drop."""

@@ -231,7 +231,7 @@ def _with_outcomes(
             failed = Outcome(Status.FAILED, Code.RAW_REJECTS, message, str(delivery.batch_id), delivery.rows, rejected)
             return replace(delivery, outcome=failed.withholding())
         if spec.contract is None or silver is None:
-            return replace(delivery, outcome=landed_outcome(delivery))
+            return replace(delivery, outcome=landed_outcome(spec.entity, delivery))
         return delivery
 
     return [judged(replace(each, source_name=spec.task)) for each in deliveries]

@@ -98,7 +98,9 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
     lookalikes = Sent({part.name: sent_file(by_place)}).lookalikes
-    return Sample(engine, part.header, extract.notes, rows, malformed, extract.ends_in_total, lookalikes)
+    return Sample(
+        engine, part.header, tuple(map(str, extract.notes)), rows, malformed, extract.ends_in_total, lookalikes
+    )
 
 
 def sheet_with_the_table(workbook: Path) -> str | None:

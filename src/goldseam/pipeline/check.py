@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from goldseam.codes import Code, LoadError, Status
+from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.config.contract import Contract
 from goldseam.contracts import screening
@@ -14,7 +15,7 @@ from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, Relation
 from goldseam.lake.table import Table
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, doubts
 from goldseam.pipeline.bronze_rows import data_fields, for_contract
 from goldseam.pipeline.task import Task
 from goldseam.publish.duplicates import KEY_CONFLICT
@@ -34,6 +35,8 @@ class CheckedBatch:
     """What to drop from the engine once the rows are written."""
     suspects: Relation | None
     """Landed rows with every reject among them, where those are known to be fewer than all."""
+    doubts: tuple[Doubt, ...] = ()
+    """What the contract had to assume about these rows."""
 
 
 def contract_of(task: Task) -> Contract:
@@ -107,6 +110,7 @@ def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Ou
         counts.duplicates,
         rules=dict(counts.broken),
     )
+    outcome = doubted(outcome, [*doubts.standing(task.entity.entity, batch.delivery), *batch.doubts])
     return outcome.withholding() if outcome.status is Status.FAILED else outcome
 
 

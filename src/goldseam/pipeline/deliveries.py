@@ -71,7 +71,7 @@ def record_repeat(task: Task, planned: Delivery, original: Delivery) -> None:
     """Records that a planned delivery brought exactly the rows of an earlier one, which takes its place."""
     with task.tables.recording() as connection:
         batches.forget(connection, planned)
-        batches.save(connection, *_displaced(connection, original, _NOT_IN_SILVER))
+        batches.save(connection, *_displaced(connection, original, _NOT_IN_SILVER), original)
 
 
 def record_outcome(task: Task, delivery: Delivery, outcome: Outcome) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from goldseam.codes import Code, LoadError, Status
+from goldseam.codes.doubts import doubts_among
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
@@ -33,13 +34,13 @@ def land(task: Task) -> Delivery:
     delivery = bronze.land(task, source, planned, extract)  # 3. Commit the rows to bronze, as they were sent.
     planning.acknowledge(task, source, planned, extract, has_rows=delivery is not None)  # 4. Tell the source.
     if delivery is None:
-        raise NothingToLoad.no_rows(planned)
+        raise NothingToLoad.no_rows(planned, doubts_among(extract.notes))
     return delivery
 
 
 def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is_last: bool = True) -> Outcome:
     """Takes one delivery from bronze to silver. `is_last` says that the task has no further batch to publish."""
-    outcome, announced = bronze.landed_outcome(delivery), False
+    outcome, announced = bronze.landed_outcome(task.entity.entity, delivery), False
     try:
         if task.entity.contract is not None:
             silver.writable(task)

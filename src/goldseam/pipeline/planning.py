@@ -1,7 +1,10 @@
 """Decides which delivery a task takes from its source, and tells the source how far bronze has come."""
 
+from collections.abc import Sequence
+
 from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
+from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.task import Task, housekeeping
@@ -14,23 +17,24 @@ from goldseam.state.batches import Delivery, Stage
 class NothingToLoad(Exception):
     """The source has no rows for this task."""
 
-    def __init__(self, why: str = "Nothing is new.") -> None:
+    def __init__(self, why: str = "Nothing is new.", doubts: Sequence[Doubt] = ()) -> None:
         super().__init__(why)
+        self.doubts = doubts
 
     @classmethod
-    def no_rows(cls, planned: Delivery) -> "NothingToLoad":
+    def no_rows(cls, planned: Delivery, doubts: Sequence[Doubt]) -> "NothingToLoad":
         names = list(planned.plan.files)
         if len(names) > 3:
-            return cls(f"None of the {len(names)} files holds a row.")
+            return cls(f"None of the {len(names)} files holds a row.", doubts)
         if names:
-            return cls(f"There are no rows in {', '.join(names)}.")
-        return cls() if planned.batch_id.is_increment else cls("The source returned no rows.")
+            return cls(f"There are no rows in {', '.join(names)}.", doubts)
+        return cls(doubts=doubts) if planned.batch_id.is_increment else cls("The source returned no rows.", doubts)
 
     def outcome(self, task: Task, batch_id: str | None = None) -> Outcome:
         """Returns OK where the entity has `allow_empty`, and otherwise raises."""
         if not task.entity.allow_empty:
-            raise LoadError(Code.RAW_EMPTY, str(self)) from None
-        return Outcome.ok(str(self), batch_id)
+            raise LoadError(Code.RAW_EMPTY, " ".join(map(str, (self, *self.doubts[:1])))) from None
+        return doubted(Outcome.ok(str(self), batch_id), self.doubts)
 
 
 def open_source(task: Task) -> Loader:

@@ -20,7 +20,7 @@ from goldseam.lake.staged_files import (
 )
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, silver
-from goldseam.pipeline.bronze import require_partition_columns
+from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.tables import REWRITTEN
@@ -90,7 +90,7 @@ class _Recheck:
     def belongs(self) -> bool:
         """Whether silver should hold it: it was accepted, or landed while the entity had no contract."""
         earlier = self.delivery.outcome
-        unjudged = self.delivery.stage == Stage.LANDED and earlier is not None and earlier.status is Status.OK
+        unjudged = self.delivery.stage == Stage.LANDED and earlier is not None and earlier.status is not Status.FAILED
         return self.delivery.stage == Stage.ACCEPTED or unjudged
 
 

@@ -14,7 +14,7 @@ from goldseam.storage.base import Folder
 # Delta readers and vacuum pass over folders that start with an underscore.
 RECEIPTS = "_goldseam/deliveries"
 _IDS = ("table_name", "batch_id", "delivery", "source_name", "run_id", "snapshot_date", "landed_at")
-_CONTENT = ("plan", "headers", "zoneless", "parts", "sent_files")
+_CONTENT = ("plan", "headers", "zoneless", "parts", "sent_files", "doubts")
 
 
 def receipt_path(delivery: Delivery) -> str:

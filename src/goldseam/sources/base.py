@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from goldseam.batch import FileVersion, Position
 from goldseam.codes import Code, LoadError, UsageError
+from goldseam.codes.doubts import Note
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, source_kind
 from goldseam.config.specs import EntitySpec
@@ -69,7 +70,7 @@ class Extract:
     """The greater of the plan's cursor and the greatest value read."""
     audits: tuple[Path, ...] = ()
     """Parquet files in `AUDIT_SCHEMA` with each value that `parquet_date_fix` nulled."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     """What was guessed or passed over, such as an encoding or title rows. Shown and logged; no row's values."""
     state: Any = None
     """The source's own position after this read, as JSON; the plan's if it has not moved."""
@@ -115,8 +116,8 @@ class Source(ABC, Generic[C, E]):
         self.context = context
         self.connection = cast(C, context.spec.connection)
         self.entity = cast(E, context.spec.entity)
-        self.notes: list[str] = []
-        """What was guessed or passed over. They are shown and logged, so they hold no row's values."""
+        self.notes: list[Note] = []
+        """What was guessed or passed over, with no row's values. A `Doubt` makes the batch RAW-SUSPECT."""
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from sqlalchemy import Column, Connection, Index, String, Table, bindparam, sele
 
 from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
 from goldseam.codes import Status
+from goldseam.codes.doubts import Doubt
 from goldseam.codes.outcome import Outcome
 from goldseam.state.records import Instant, metadata
 
@@ -64,6 +65,7 @@ batches = Table(
     Column("superseded_parts", sa.JSON, nullable=False),
     Column("outcome", sa.JSON(none_as_null=True)),
     Column("sent_files", sa.JSON(none_as_null=True)),
+    Column("doubts", sa.JSON(none_as_null=True)),
     Index(None, "table_name", "stage"),
     Index(None, "table_name", "unsettled"),
 )
@@ -93,6 +95,8 @@ class Delivery:
     """Rows by `_source_file`."""
     superseded_parts: Sequence[str] = ()
     """Files that a later batch brought again; their rows here no longer count."""
+    doubts: Sequence[Doubt] = ()
+    """What reading it left uncertain. A contract's doubts are found anew at each check."""
     outcome: Outcome | None = None
     checked_by: str | None = None
     dismissed_reason: str | None = None
@@ -208,6 +212,7 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
         "status": outcome and outcome.status,
         "code": outcome and outcome.code,
         "plan": plan | ({"dots": sent.lookalikes} if sent.lookalikes else {}),
+        "doubts": [asdict(doubt) for doubt in delivery.doubts] or None,
         "headers": sent.headers,
         "zoneless": sorted(chain.from_iterable(zoneless)),
         "sent_files": [
@@ -228,6 +233,7 @@ def from_row(row: Mapping[Any, Any]) -> Delivery:
         plan=Position(files, plan.get("cursor_from"), plan.get("state_from")),
         reached=Position({}, plan["cursor_to"], plan.get("state_to")) if "cursor_to" in plan else None,
         sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
+        doubts=tuple(Doubt(**each) for each in row.get("doubts") or ()),
         outcome=outcome and Outcome.from_json(outcome),
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt, Note
 from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
@@ -100,7 +101,7 @@ class CsvLayout:
     """The rows lie between these offsets in the text."""
     first_line: int
     first_rows: Sequence[Record]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     ends_in_total: bool
 
     @property
@@ -144,11 +145,12 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
         widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
-    notes = list(_header_notes(text.name, split, has_header, options))
+    notes = list[Note](_header_notes(text.name, split, has_header, options))
     if dropped:
         notes.append(f"{text.name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says.")
     if ends_in_total:
-        notes.append(f"{text.name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`.")
+        total = f"{text.name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`."
+        notes.append(Doubt(total, "read.skip_footer"))
     return CsvLayout(
         split.delimiter, header, _padding(len(header), rows), start, end, first_line, rows, tuple(notes), ends_in_total
     )

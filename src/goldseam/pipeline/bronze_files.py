@@ -1,0 +1,98 @@
+"""Stages a delivery's parts as Parquet files that fit bronze's columns and partitions."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from goldseam.codes import Code, LoadError, suggestion
+from goldseam.config.names import normalize
+from goldseam.engines.base import Cause, CsvScan, Engine, EngineError
+from goldseam.engines.csv_copy import CsvCopier
+from goldseam.formats.base import Part
+from goldseam.lake.staged_files import Layout, StagedFile, stage_csv_copies, stage_files
+from goldseam.lake.table import Table
+from goldseam.lake.writer import Change
+from goldseam.pipeline import bronze_rows
+from goldseam.pipeline.overlap import RowFilter
+from goldseam.pipeline.task import Task
+from goldseam.sources.loader import Loader
+from goldseam.state.batches import Delivery
+
+# Each open file costs the engine its buffers.
+_PARTS_AT_ONCE = 32
+
+
+def require_partition_columns(layout: Layout) -> None:
+    for name in layout.partition_by:
+        if name not in layout.schema.names:
+            message = f"partition_by names {name}, which is not a column of bronze."
+            raise LoadError(Code.CFG_INVALID, message + suggestion(name, layout.schema.names))
+
+
+def stage(
+    task: Task, source: Loader, planned: Delivery, bronze: Table | None, parts: list[Part], only_new: RowFilter | None
+) -> tuple[list[Part], Layout, list[StagedFile]]:
+    """Returns the parts as they were read in the end, bronze's layout with their columns, and their files."""
+    engine, entity = task.engine, task.entity
+    fixed = bronze_rows.constants(planned, task.request.now)
+    while True:
+        schema = bronze_rows.bronze_schema(bronze and bronze.schema, parts, entity.entity.as_text)
+        layout = Layout(schema, entity.partition_by)
+        require_partition_columns(layout)
+        staged: list[StagedFile] = []
+        group: Sequence[Part] = ()
+        try:
+            for start in range(0, len(parts), _PARTS_AT_ONCE):
+                group = parts[start : start + _PARTS_AT_ONCE]
+                staged += _write_group(engine, group, layout, fixed, only_new)
+            return parts, layout, staged
+        except EngineError as error:
+            slow = {part.name: source.reread(part) for part in _suspects(engine, group, error)}
+            parts = [slow.get(part.name, part) for part in parts]
+
+
+def _write_group(
+    engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], only_new: RowFilter | None
+) -> list[StagedFile]:
+    if isinstance(engine, CsvCopier) and not only_new and set(layout.partition_by) <= set(fixed):
+        copies = [each for part in parts if (each := bronze_rows.csv_copy(part, layout.schema, fixed))]
+        if len(copies) == len(parts):
+            return stage_csv_copies(engine, copies, layout, {name: fixed[name] for name in layout.partition_by})
+    query = " UNION ALL ".join(bronze_rows.part_query(engine, part, layout.schema, fixed) for part in parts)
+    if only_new:
+        return stage_files(engine, only_new(query, layout.schema), layout, fixed)
+    return stage_files(engine, query, layout, fixed, [part.scan for part in parts])
+
+
+def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
+    """Returns the parts to read again the slow way. Raises if that cannot help."""
+    if error.cause is not Cause.DATA:
+        raise error
+    if quick := [part for part in parts if isinstance(part.scan, CsvScan)]:
+        return [part for part in quick if len(quick) > 1 and not _can_scan(engine, part)] or quick
+    names = ", ".join(part.name for part in parts[:5])
+    raise LoadError(Code.RAW_UNREADABLE, f"{names} cannot be read; the event log has the cause.", str(error))
+
+
+def _can_scan(engine: Engine, part: Part) -> bool:
+    try:
+        engine.rows(f"SELECT count(*) FROM {engine.scan(part.scan)} AS p")
+    except EngineError:
+        return False
+    return True
+
+
+def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
+    """Rewrites bronze once, when `as_text` first names a column that it holds with a type."""
+    named = {normalize(name) for name in task.entity.entity.as_text}
+    if bronze is None or all(field.type == pa.string() for field in bronze.schema if field.name in named):
+        return bronze
+    sql = task.engine.dialect
+    values = (sql.as_text(sql.name(f.name), f.type) if f.name in named else sql.name(f.name) for f in bronze.schema)
+    selected = ", ".join(
+        f"{value} AS {sql.name(name)}" for value, name in zip(values, bronze.schema.names, strict=True)
+    )
+    schema = pa.schema([(f.name, pa.string() if f.name in named else f.type) for f in bronze.schema])
+    layout = Layout(schema, bronze.partition_by)
+    staged = stage_files(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
+    return task.tables.overwrite("bronze", layout, Change(staged))
