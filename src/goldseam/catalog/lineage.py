@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from goldseam.config.project import ProjectConfig
+from goldseam.config.specs import ModelSpec, Spec
 
 
 class ModelSqlError(ValueError):
@@ -75,3 +76,9 @@ class Lineage:
         """Returns the models that depend on any of `tasks`, directly or not."""
         changed = set(tasks)
         return [model for model in self.reads if changed.intersection(self.upstream(model))]
+
+
+def upstream_writers(config: ProjectConfig, spec: Spec) -> dict[str, Spec]:
+    """Returns the writer of each table that a model is made from, directly or not. An entity has none."""
+    tasks = Lineage.of(config).upstream(spec.task) if isinstance(spec, ModelSpec) else ()
+    return {table: writer for task in tasks if (writer := config.spec(task)) for table in writer.tables}
