@@ -45,6 +45,8 @@ class Folder(Protocol):
 
     location: str
     is_local: bool
+    options: Mapping[str, str]
+    """The storage options that it was opened with."""
 
     def child(self, path: str) -> "Folder": ...
 

@@ -7,8 +7,10 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import mkdtemp
 
 from goldseam.storage.addresses import parse
+from goldseam.storage.aliases import on_disk, printable
 from goldseam.storage.base import Entry, Folder
 
 
@@ -23,18 +25,18 @@ def open_folder(location: str, options: Mapping[str, str], copies: Path | None =
 
 
 class LocalFolder:
-    """A `Folder` on this machine."""
+    """A `Folder` on this machine. A name that is not UTF-8 is listed and found in its `printable` form."""
 
     is_local = True
 
     def __init__(self, root: Path, options: Mapping[str, str] | None = None) -> None:
         """Takes `options` only to move files in from an object store."""
         self._root = root
-        self._options = {} if options is None else options
+        self.options = {} if options is None else options
         self.location = str(root)
 
     def child(self, path: str) -> "LocalFolder":
-        return LocalFolder(self._root / path, self._options)
+        return LocalFolder(self._path(path), self.options)
 
     def uri(self, path: str) -> str:
         return str(self._root / path)
@@ -55,14 +57,14 @@ class LocalFolder:
 
     def _children(self, prefix: str) -> list[tuple[str, bool]]:
         try:
-            with os.scandir(self._root / prefix) as children:
-                return sorted((child.name, child.is_dir()) for child in children)
+            with os.scandir(self._path(prefix)) as children:
+                return sorted((printable(child.name), child.is_dir()) for child in children)
         except (FileNotFoundError, NotADirectoryError):
             return []
 
     def entry(self, path: str) -> Entry | None:
         try:
-            stat = (self._root / path).stat()
+            stat = self._path(path).stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
         return Entry(path, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC))
@@ -71,10 +73,10 @@ class LocalFolder:
         return [path for path in paths if not os.path.exists(os.path.join(self.location, path))]
 
     def read(self, path: str) -> bytes:
-        return (self._root / path).read_bytes()
+        return self._path(path).read_bytes()
 
     def read_range(self, path: str, start: int, end: int) -> bytes:
-        with (self._root / path).open("rb") as file:
+        with self._path(path).open("rb") as file:
             file.seek(start)
             return file.read(end - start)
 
@@ -94,16 +96,26 @@ class LocalFolder:
                 _move(place, target)
             else:
                 parent, _, name = source.rpartition("/")
-                origin = open_folder(parent, self._options)
+                origin = open_folder(parent, self.options)
                 _move(origin.fetch([name], target.parent)[0], target)
                 origin.delete([name])
 
     def fetch(self, paths: Sequence[str], scratch: Path) -> list[Path]:
-        return [self._root / path for path in paths]
+        return [self._root / path if on_disk(path) == path else self._linked(path, scratch) for path in paths]
 
     def delete(self, paths: Sequence[str]) -> None:
         for path in paths:
             (self._root / path).unlink(missing_ok=True)
+
+    def _path(self, path: str) -> Path:
+        return self._root / on_disk(path)
+
+    def _linked(self, path: str, scratch: Path) -> Path:
+        """Returns a link to a file whose name is not UTF-8, which no engine can open."""
+        scratch.mkdir(parents=True, exist_ok=True)
+        link = Path(mkdtemp(dir=scratch)) / "file"
+        link.symlink_to(self._path(path).absolute())
+        return link
 
     def _prepared(self, path: str) -> Path:
         target = self._root / path

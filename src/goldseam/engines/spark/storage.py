@@ -8,12 +8,13 @@ from urllib.parse import urlsplit
 
 from goldseam.codes import Code, LoadError
 from goldseam.storage.addresses import Address, Cloud, is_url
+from goldseam.storage.aliases import on_disk
 from goldseam.storage.base import Folder
 from goldseam.storage.object_folder import ObjectFolder
 from goldseam.storage.options import settle
 
 # Spark passes over these without a word, unpacks them by their ending, or cannot parse their names.
-_UNREADABLE_NAME = re.compile(r"^[_.]|:|\.(?:_COPYING_|gz|gzip|bz2|deflate|lz4|snappy|zst|zstd)$", re.I)
+_UNREADABLE_NAME = re.compile(r"^[_.]|\.(?:_COPYING_|gz|gzip|bz2|deflate|lz4|snappy|zst|zstd)$", re.I)
 
 
 def hadoop_path(location: str) -> str:
@@ -29,7 +30,7 @@ def hadoop_glob(path: str) -> str:
 
 
 def is_unreadable_name(path: str) -> bool:
-    return bool(_UNREADABLE_NAME.search(path.rpartition("/")[2])) or ":" in path
+    return bool(_UNREADABLE_NAME.search(path.rpartition("/")[2])) or ":" in path or on_disk(path) != path
 
 
 class Stores:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from goldseam.batch import FileVersion
 from goldseam.codes import Code, LoadError
 from goldseam.sources.base import SourceFile
+from goldseam.storage.aliases import on_disk
 from goldseam.storage.base import Entry, Folder
 
 
@@ -15,7 +16,7 @@ def version_of(folder: Folder, entry: Entry) -> FileVersion:
     """Returns a file's size and stamp. On a disk that includes the time of its last change, which no copy keeps."""
     stamp = entry.modified.isoformat()
     if folder.is_local:
-        stamp += f" {os.stat(folder.uri(entry.path)).st_ctime_ns}"
+        stamp += f" {os.stat(folder.uri(on_disk(entry.path))).st_ctime_ns}"
     elif entry.tag:
         # An object store's times are whole seconds.
         stamp += f" {entry.tag}"
