@@ -220,7 +220,7 @@ def test_a_windows_byte_50_mb_into_the_file_is_decoded(landing):
     extract = landing.extract("t.csv")
     query = f"SELECT c1, _row_number FROM {landing.engine.scan(extract.parts[0].scan)} WHERE c0 = '2'"
     assert landing.engine.rows(query) == [("€5", 50_001)]
-    assert "cp1252" in extract.notes[0]
+    assert "cp1252" in str(extract.notes[0])
 
 
 def test_a_declared_encoding_is_obeyed_unless_the_file_is_marked(landing):

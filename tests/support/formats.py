@@ -80,7 +80,7 @@ def land(path, **entity):
         loader = Loader(context_for(path.parent, scratch, path=path.name, **entity), LocalEngine())
         extract = loader.read(loader.plan(Position()))
         landed = scanned(extract.parts[0], scratch) if extract.parts else Landed(None, None)
-        landed.notes = "\n".join(extract.notes)
+        landed.notes = "\n".join(map(str, extract.notes))
         landed.audit = pq.read_table(list(extract.audits)).to_pylist() if extract.audits else None
         return landed
 

@@ -74,7 +74,7 @@ class Landing:
             assert (table.rows, table.numbers) == (careful.rows, careful.numbers)
         if isinstance(part.scan, CsvScan) and not part.scan.has_quotes:
             self._require_same_copy(part.scan, table)
-        table.notes = "\n".join(extract.notes)
+        table.notes = "\n".join(map(str, extract.notes))
         return table
 
     def csv(self, content, name="t.csv", contract=None, **read):

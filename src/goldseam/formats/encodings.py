@@ -11,6 +11,7 @@ from io import TextIOWrapper
 from itertools import islice
 from typing import Any, TextIO
 
+from goldseam.codes.doubts import Doubt, Note
 from goldseam.formats.base import InputFile, unreadable
 
 GZIP = b"\x1f\x8b"
@@ -30,6 +31,7 @@ _CODE_PAGES = (
     *("cp932", "euc_jp", "gb18030", "cp950", "cp949"),
 )
 _SAMPLE_LINES = 500
+_SAMPLE_LETTERS = 200
 _EXCERPT = re.compile(rb".{0,20}[\x80-\xff].{0,2000}")
 
 
@@ -39,12 +41,17 @@ class TextFile:
     def __init__(self, file: InputFile) -> None:
         self.input = file
         self.name = file.name
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         with file.local.open("rb") as content:
             self.is_gzipped = content.read(2) == GZIP
         with self._unpacked() as content:
             self.head: bytes = content.read(4096)
         self.evident_encoding = evident_encoding(self.head, file.options.read.encoding)
+        if self.evident_encoding and not self.head.startswith(tuple(mark for mark, _ in _MARKS)):
+            self._require_width(self.evident_encoding)
+            if not self.evident_encoding.startswith("utf") and self._is_utf8_rather_than(self.evident_encoding):
+                self.notes.append(f"{self.name} is UTF-8, so it was not read as {self.evident_encoding}.")
+                self.evident_encoding = "utf-8"
 
     @contextmanager
     def opened(self, newline: str | None = None) -> Iterator[TextIO]:
@@ -66,12 +73,34 @@ class TextFile:
             while block := content.read(BLOCK_BYTES):
                 yield block + content.readline(BLOCK_BYTES)
 
+    def _require_width(self, encoding: str) -> None:
+        """Raises if the zero bytes, or their absence, show that the declared encoding would give only noise."""
+        shown = evident_encoding(self.head, None)
+        if shown and shown != encoding:
+            raise unreadable(self.name, f"is {shown}, but `read.encoding` says {self.input.options.read.encoding}")
+        if encoding.startswith(("utf-16", "utf-32")) and b"\0" not in self.head and self.head.count(b"\n"):
+            raise unreadable(self.name, f"is not {encoding}, which `read.encoding` says")
+
+    def _is_utf8_rather_than(self, code_page: str) -> bool:
+        """Tells whether the text is valid UTF-8, and as such has a letter that the code page writes in fewer bytes.
+
+        A code page's text is now and then valid UTF-8 by chance, but then gives letters of some other script.
+        """
+        letters: set[str] = set()
+        try:
+            for text in codecs.iterdecode(self.blocks(), "utf-8"):
+                letters.update(() if text.isascii() or len(letters) > _SAMPLE_LETTERS else text)
+        except UnicodeError:
+            return False
+        return any(0 < len(letter.encode(code_page, "ignore")) < len(letter.encode()) for letter in letters)
+
     @cached_property
     def _guessed_encoding(self) -> str:
         guess = guess_code_page(self.head, self.blocks()) if self._undecodable_line("utf-8") else None
         if guess:
             advice = f"Check its accented letters, then set `read: {{encoding: {guess}}}` or the right one."
-            self.notes.append(f"{self.name} is not UTF-8, and was read as {guess}. {advice}")
+            message = f"{self.name} is not UTF-8, and was read as {guess}. {advice}"
+            self.notes.append(Doubt(message, "read.encoding", guess))
         return guess or "utf-8"
 
     def _undecodable_line(self, encoding: str) -> int | None:

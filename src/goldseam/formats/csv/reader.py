@@ -232,7 +232,8 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> ReadResult | None:
         return None
     ends = file.with_content(head + tail)
     text = plain_text(ends)
-    layout = find_layout(text, file.options) if text.path == ends.local else None
+    # Only the whole file shows whether it is UTF-8 in spite of a declared code page.
+    layout = find_layout(text, file.options) if text.path == ends.local and not text.notes else None
     if layout is None or not _holds_for_the_whole_file(text, layout, len(head)):
         return None
     columns = tuple(f"c{place}" for place in range(len(layout.header)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from goldseam.codes.doubts import Note
 from goldseam.formats.base import InputFile, unreadable
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long
 from goldseam.formats.encodings import BLOCK_BYTES, TextFile, is_utf8
@@ -33,7 +34,7 @@ class Utf8File:
     has_quote_pairs: bool
     has_spaces_after_quotes: bool
     has_spaces_after_returns: bool
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def start(self) -> int:
@@ -61,7 +62,7 @@ def plain_text(file: InputFile) -> Utf8File:
         # DuckDB unpacks on one core, and does not verify the checksum.
         path = _copied(file, text.blocks()) if text.is_gzipped else file.local
         if plain := _scanned(file.name, path):
-            return plain
+            return replace(plain, notes=tuple(text.notes))
     with text.opened(newline="") as decoded:
         path = _copied(file, iter(lambda: decoded.read(BLOCK_BYTES).encode(), b""))
     converted = _scanned(file.name, path)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions
 from goldseam.formats.json.stream import JsonStream
@@ -25,6 +26,17 @@ class Envelope:
     is_clear: bool = True
     lists: tuple[str, ...] = ()
     """The path of each list that holds objects."""
+    is_sure: bool = True
+    """False where `path` is only the likelier of two readings."""
+
+    def notes(self, name: str) -> list[Note]:
+        """Says what is taken for the records of the document or reply called `name`."""
+        if self.is_sure:
+            return [f"{name}: read the list under '{self.path}' and nothing beside it."] if self.path else []
+        taken = f"was read as the list under '{self.path}'" if self.path else "landed as one row"
+        others = "".join(f"`records: {path}` or " for path in self.lists[:5])
+        advice = f"Declare {others}`records: $` for the whole object as one row."
+        return [Doubt(f"{name} {taken}, but its records could be others. {advice}", "records", self.path or "$")]
 
 
 @dataclass(frozen=True)
@@ -67,11 +79,13 @@ def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
     # A wrapper may share a key, such as `status`, with the records of its list, and that list may be empty.
     is_chance = usual and usual not in wanted and len(own - _WRAPPER_WORDS) * 2 <= len(wanted)
     if not fits and own and not is_chance:
-        return Envelope(None, True, paths)
+        return Envelope(None, True, paths, all(len(wanted & (each.first_keys or set())) < len(own) for each in filled))
     likely = [found for found in filled or outline.lists if _is_wrapped(found, outline, options.table)]
     if len(likely) == 1 and (len(likely[0].steps) == 1 or not usual):
-        return Envelope(likely[0].path, True, paths)
-    return Envelope(usual, not filled or "id" in outline.keys, paths)
+        # An object with an id may be a record that has a list of its own.
+        is_sure = not filled or (len(filled) == 1 and "id" not in outline.keys)
+        return Envelope(likely[0].path, True, paths, is_sure)
+    return Envelope(usual, not filled or "id" in outline.keys, paths, not filled)
 
 
 def _outline_object(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:

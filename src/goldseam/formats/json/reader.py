@@ -95,11 +95,7 @@ def _guessed_path(file: TextFile, envelope: Envelope) -> str | None:
             f"{file.name} is one object with a list of objects inside, so its rows could be either. "
             f"Give the entity {choices} to land the list, or `records: $` to land the object as one row.",
         )
-    if envelope.path:
-        note = f"read the list under '{envelope.path}' and nothing beside it. `records` settles this."
-        file.notes.append(f"{file.name}: {note}")
-    elif envelope.lists and not file.input.options.expected:
-        file.notes.append(f"{file.name} landed as one row. For a row per item, declare {choices}.")
+    file.notes += envelope.notes(file.name)
     return envelope.path
 
 
