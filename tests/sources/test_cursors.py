@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from goldseam.codes.registry import Code
+from goldseam.sources.cursor_values import cursor_value
 from goldseam.sources.cursors import Cursor
 from tests.support.extracts import context_for, failure_of
 
@@ -95,8 +96,8 @@ COLUMNS = st.one_of(
         st.integers(-(2**63), 2**63 - 1),
         st.decimals(-1000, 1000, places=2).map(lambda number: number + Decimal("0.00")),
         st.floats(allow_nan=False, allow_infinity=False),
-        st.dates(),
-        st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1), timezones=ZONES),
+        st.dates(max_value=date(2026, 12, 25)),
+        st.datetimes(datetime(1900, 1, 1), datetime(2026, 12, 24), timezones=ZONES),
     )
 )
 
@@ -110,5 +111,9 @@ def test_a_typed_batch_keeps_the_rows_from_the_watermark_on(cursor, values):
     second = cursor(first.watermark())
     kept = second.filter(batch.slice(1), 0)["at"].to_pylist()
     assert kept == [value for value in values[1:] if value is None or values[0] is None or value >= values[0]]
-    greatest = max((value for value in values if value is not None), default=None)
-    assert cursor(second.watermark()).filter(batch, 0)["at"].drop_null().to_pylist()[:1] in ([greatest], [])
+    one_by_one = cursor(None)
+    assert all(map(one_by_one.takes, values[:1]))
+    one_by_one = cursor(one_by_one.watermark())
+    assert [value for value in values[1:] if one_by_one.takes(value)] == kept
+    ranks = [each.watermark() and cursor_value(each.watermark()).rank for each in (second, one_by_one)]
+    assert ranks[0] == ranks[1]

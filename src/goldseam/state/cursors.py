@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, select
+from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, func, select
 
-from goldseam.batch import BatchId, FileVersion
+from goldseam.batch import BatchId, FileVersion, Position
+from goldseam.state.batches import Delivery, batches, find
 from goldseam.state.records import metadata
 
 cursors = Table(
@@ -51,6 +52,29 @@ def move(connection: Connection, table: str, to: Cursor) -> None:
     connection.execute(cursors.insert(), values | {"source_state": None if to.state is None else json.dumps(to.state)})
 
 
+def move_without_rows(connection: Connection, table: str, to: Position) -> None:
+    """Moves to where a read ended that brought nothing new. A reset stands until the cursor moves."""
+    old = cursor(connection, table)
+    new = Cursor(to.cursor, old.was_reset and to.cursor == old.value, old.state if to.state is None else to.state)
+    if new != old:
+        move(connection, table, new)
+
+
+def first_delivery(connection: Connection, table: str) -> Delivery | None:
+    first = select(func.min(batches.c.batch_id)).where(batches.c.table_name == table).correlate(None)
+    return next(iter(find(connection, table, batches.c.batch_id == first.scalar_subquery())), None)
+
+
+def deliveries_since(connection: Connection, table: str, batch_id: str) -> list[Delivery]:
+    return find(connection, table, batches.c.batch_id >= batch_id)
+
+
+def is_from_first_release(connection: Connection, table: str) -> bool:
+    """Tells whether no release after 0.1.0, which left `sent_files` empty, has landed a batch of the table."""
+    later = (batches.c.table_name == table, batches.c.landed_at.is_not(None), batches.c.sent_files.is_not(None))
+    return connection.scalar(select(batches.c.batch_id).where(*later).limit(1)) is None
+
+
 def forget_table(connection: Connection, table: str) -> None:
     for records in (cursors, ingested_files):
         connection.execute(records.delete().where(records.c.table_name == table))
@@ -66,12 +90,25 @@ def newest_files(connection: Connection, table: str) -> dict[str, FileVersion]:
 def add_files(connection: Connection, table: str, batch_id: BatchId, files: Mapping[str, FileVersion]) -> None:
     shared = {"table_name": table, "batch_id": str(batch_id), "read_again": False}
     if files:
+        _forget_later_versions(connection, table, batch_id, files)
         connection.execute(ingested_files.insert(), [{**shared, "path": path, **vars(files[path])} for path in files])
 
 
-def read_files_again(connection: Connection, table: str, batch_id: BatchId | None = None) -> None:
-    query = ingested_files.update().where(ingested_files.c.table_name == table).values(read_again=True)
-    connection.execute(query if batch_id is None else query.where(ingested_files.c.batch_id == str(batch_id)))
+def _forget_later_versions(connection: Connection, table: str, batch_id: BatchId, paths: Collection[str]) -> None:
+    """Keeps a retracted batch that was dated in the future from passing for the newest that holds these files."""
+    column = ingested_files.c
+    later = (column.table_name == table, column.batch_id > str(batch_id))
+    for path in set(connection.scalars(select(column.path).where(*later))).intersection(paths):
+        connection.execute(ingested_files.delete().where(*later, column.path == path))
+
+
+def read_files_again(
+    connection: Connection, table: str, batch_id: BatchId | None = None, *, sparing: Collection[BatchId] = ()
+) -> None:
+    column = ingested_files.c
+    which = [column.table_name == table, column.batch_id.not_in([str(each) for each in sparing])]
+    which += [] if batch_id is None else [column.batch_id == str(batch_id)]
+    connection.execute(ingested_files.update().where(*which).values(read_again=True))
 
 
 def batches_holding(connection: Connection, table: str, paths: Collection[str]) -> set[BatchId]:

@@ -12,7 +12,7 @@ from goldseam.engines.types import TIMESTAMP, type_name
 from goldseam.formats.values.arrow import Unfit, is_moment
 from goldseam.formats.values.python import typed_array
 from goldseam.formats.values.text import within_years
-from goldseam.sources.cursors import CursorValue
+from goldseam.sources.cursor_values import CursorValue
 from goldseam.sources.database.connection import begin_reading
 from goldseam.sources.database.reader import Batches, Reader, ResultColumn
 from goldseam.sources.database.statements import Bound, Statement, bound_values, execute, selecting

@@ -14,7 +14,7 @@ from goldseam.codes import Code, LoadError
 from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.python import text_array, typed_array
-from goldseam.sources.cursors import CursorType, CursorValue
+from goldseam.sources.cursor_values import CursorType, CursorValue
 from goldseam.sources.database import statements
 from goldseam.sources.database.config import SqlEntity
 from goldseam.sources.database.statements import Bound, Rows, Statement, execute, quoted, selecting

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, exc
 
 from goldseam.config.templates import fill_date
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext
-from goldseam.sources.cursors import cursor_position, cursor_value
+from goldseam.sources.cursor_values import cursor_value
+from goldseam.sources.cursors import cursor_position
 from goldseam.sources.database.config import SqlConnection, SqlEntity
 from goldseam.sources.database.connection import database_name, database_url, read_only_connection
 from goldseam.sources.database.errors import failure
@@ -23,6 +24,8 @@ _DEFAULT_SCHEMAS = {"postgres": "public", "mssql": "dbo"}
 
 
 class DatabaseSource(Source[SqlConnection, SqlEntity]):
+    sends_watermark_row = True
+
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)
         self._url = database_url(self.connection.url, context.root)

@@ -4,7 +4,7 @@ import re
 
 import pyarrow as pa
 
-from goldseam.sources.cursors import CursorType, CursorValue
+from goldseam.sources.cursor_values import CursorType, CursorValue
 from goldseam.sources.database.reader import Reader, ResultColumn
 from goldseam.sources.database.statements import Statement, execute, spelled
 
