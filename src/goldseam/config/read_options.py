@@ -54,9 +54,16 @@ class ReadOptions(Section):
         None, description="The header's line number, or `false` for none."
     )
     names: Texts = Field((), description="Column names, in place of the header's.")
-    skip_footer: int = Field(0, ge=0, description="Lines to drop from the end, counted up from the last with text.")
+    skip_footer: int | None = Field(
+        None,
+        ge=0,
+        description="Lines to drop from the end, counted up from the last with text. 0 says that all are rows.",
+    )
     sheet: Scalar | None = Field(None, description="A workbook's sheet; the first by default.")
     range: str | None = Field(None, description="A workbook's cells, such as `A5:F15`.")
+    formulas: Literal["text"] | None = Field(
+        None, description="`text` accepts that a workbook's formulas land as their own text where no result was saved."
+    )
 
 
 class DateFix(Section):

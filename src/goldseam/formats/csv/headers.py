@@ -4,9 +4,11 @@ The first record is the header unless the evidence is against it, since a wrong 
 """
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from statistics import median_high
 
+from goldseam.codes.doubts import Doubt, Note
+from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize
 from goldseam.formats.csv.records import Record, is_blank
 
@@ -16,6 +18,8 @@ TOTAL = "(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale)"
 _MOST_TITLES = 60
 _FOLLOWERS = 20
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+TZ-]*(?:[eE][-+]?\d+)?[%)$€£ ]*")
+_NO_VALUE = re.compile(r"|-+|\?|#?n/?a|nan|null|none|\\n", re.IGNORECASE)
+_RULE = re.compile(r" *[-=]{2,} *")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -52,10 +56,59 @@ def starts_with_a_header(records: Sequence[Record], names: Sequence[str]) -> boo
     return is_known or (is_names(top) and _stands_over_values(top, rows))
 
 
+def header_notes(
+    file: str, records: Sequence[Record], place: int, names: Sequence[str], expected: Set[str], unit: str
+) -> Iterator[Note]:
+    """Says what was guessed for want of `read.header`. `place` is the header's index, and `unit` "line" or "row"."""
+    top, titles, rows = records[place], records[:place], records[place + 1 :]
+    declare = f"set `read: {{header: {top.line}}}`"
+    if names and not starts_with_a_header(records[place:], names):
+        message = f"{file} was read as having no header. If so, set `read: {{header: false}}`; if not, {declare}."
+        yield Doubt(message, "read.header", "false") if is_names(top) else f"{file} was read as having no header."
+        return
+    known = set(map(normalize, names)) or expected
+    is_named = count_known(top, known) * 2 > len(known)
+    is_evident = is_named or _stands_over_values(top, rows)
+    if titles:
+        message = f"{file}: passed over {plural(place, 'title row')} above the header on {unit} {top.line}."
+        if is_evident and not _repeats_names(top) and not _are_rows(titles, rows):
+            yield message
+        else:
+            advice = f"If that is right, {declare}; if not, give the header's {unit}, or `false`."
+            yield Doubt(f"{message} {advice}", "read.header", str(top.line))
+    elif not is_evident and not is_names(top):
+        message = f"{file}: {unit} {top.line} holds numbers or dates, and was taken as the header."
+        yield Doubt(
+            f"{message} If it is, {declare}; if it is data, `read: {{header: false}}`.", "read.header", str(top.line)
+        )
+    elif names:
+        yield f"{file}: {unit} {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
+    if rows and all(map(_RULE.fullmatch, _filled(rows[0]))) and len(_filled(rows[0])) == len(_filled(top)):
+        advice = f"To drop it, set `read: {{header: {rows[0].line}}}` with `names`; to keep it, {declare}."
+        yield Doubt(f"{file}: {unit} {rows[0].line} is only dashes. {advice}", "read.header", str(top.line))
+
+
+def footer_doubt(file: str, sign: str, lines: int = 1) -> Doubt:
+    advice = f"To drop it, set `read: {{skip_footer: {lines}}}`; if it is data, `read: {{skip_footer: 0}}`."
+    return Doubt(f"{file}: {sign}. {advice}", "read.skip_footer", "0")
+
+
+def _repeats_names(header: Record) -> bool:
+    """Tells whether a header names a column twice, as the lower of two header rows does."""
+    names = _filled(header)
+    return len(set(names)) < len(names)
+
+
+def _are_rows(titles: Sequence[Record], rows: Sequence[Record]) -> bool:
+    """Tells whether the records above a header have numbers and dates in just the columns where its rows do."""
+    shapes = {tuple(map(is_value, record.fields)) for record in (*titles, *rows[:1])}
+    return bool(rows) and len(shapes) == 1 and any(*shapes) and not any(map(_is_remark, titles))
+
+
 def _stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
     """Tells whether some column has a name at the top, and numbers or dates below."""
     for place, name in enumerate(header.fields):
-        if name and not is_value(name):
+        if name and not is_value(name) and not _NO_VALUE.fullmatch(name.strip()):
             cells = [row.fields[place] for row in rows[:_FOLLOWERS] if place < len(row.fields) and row.fields[place]]
             if sum(map(is_value, cells)) * 2 > len(cells):
                 return True

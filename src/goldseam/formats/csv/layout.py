@@ -1,9 +1,10 @@
 """Finds a CSV file's delimiter, where its table is and what shape it has, from its first and last lines."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice
 
 from goldseam.codes import Code, LoadError
@@ -21,6 +22,7 @@ from goldseam.formats.staging import MAX_COLUMNS, check_width
 _DELIMITERS = "\t;|,\x01\x1f^~"
 _LEFT_OVER = re.compile(r'[\t;|\x01\x1f]|,(?! )|^ ?"|"$')
 _RECORDS = 100
+_CLEAR_LEAD = 0.1
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _TOTAL = re.compile(rf'[\W_]*{headers.TOTAL}"? *(?:[:,;\t|]|$)'.encode(), re.IGNORECASE)
 _HEAD = 32 * 1024
@@ -38,6 +40,8 @@ class Split:
     """The place in `records` of the one that heads the table."""
     error: LoadError | None
     """What stopped it short."""
+    rival: str | None = None
+    """Another delimiter that fits the lines about as well."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,13 @@ class Sniffer:
         text = "".join(self.lines[:_RECORDS])
         splits = [self.under(delimiter) for delimiter in _DELIMITERS if delimiter in text]
         tables = [split for split in splits if split.records and len(split.records[split.header].fields) > 1]
+        if len(tables) > 1:
+            merits = {split.delimiter: self._merit(split, usual) for split in tables}
+            best, second, *_ = sorted(tables, key=lambda split: -merits[split.delimiter])
+            is_clear = merits[best.delimiter] - merits[second.delimiter] >= _CLEAR_LEAD
+            return best if is_clear else replace(best, rival=second.delimiter)
         if tables:
-            return tables[0] if len(tables) == 1 else max(tables, key=lambda split: self._merit(split, usual))
+            return tables[0]
         with_commas = [line.strip() for line in self.lines[:_RECORDS] if "," in line]
         has_decimal_commas = with_commas and all(re.fullmatch(r"[-+]?[\d.]+,\d+", line) for line in with_commas)
         return self.under(";" if has_decimal_commas and usual == "," else usual)
@@ -136,7 +145,7 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
     first_line = top.line + (len(top.text.encode().splitlines()) if has_header else 0)
     offsets = list(accumulate((len(line.encode()) for line in chain(above, head)), initial=text.start))
     start = offsets[first_line - 1]
-    end, dropped, ends_in_total = _end_of_rows(text, start, split.delimiter, options.skip_footer)
+    end, dropped, ends_in_total = _end_of_rows(text, start, split.delimiter, options.skip_footer or 0)
     rows = [record for record in split.records if start <= offsets[record.line - 1] < end]
     if has_header:
         unseen = offsets[rows[-1].line - 1] + len(rows[-1].text.encode()) if rows else end
@@ -145,12 +154,12 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
         widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
-    notes = list[Note](_header_notes(text.name, split, has_header, options))
+    notes = list(_guesses(text.name, split, wanted))
     if dropped:
         notes.append(f"{text.name}: passed over {plural(dropped, 'footer line')}, as `read.skip_footer` says.")
+    ends_in_total = ends_in_total and options.skip_footer is None
     if ends_in_total:
-        total = f"{text.name}: the last row looks like a total. To drop it, set `read: {{skip_footer: 1}}`."
-        notes.append(Doubt(total, "read.skip_footer"))
+        notes.append(headers.footer_doubt(text.name, "the last row looks like a total"))
     return CsvLayout(
         split.delimiter, header, _padding(len(header), rows), start, end, first_line, rows, tuple(notes), ends_in_total
     )
@@ -182,11 +191,23 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
 
 def _sniffed(name: str, head: list[str], first_line: int, delimiter: str | None, wanted: FormatOptions) -> Split:
     options = wanted.read
-    expected = set() if options.names else {normalize(names[0]) for names in wanted.expected if names}
-    sniffer = Sniffer(name, head, first_line, expected, may_have_titles=options.header is None)
+    sniffer = Sniffer(name, head, first_line, _expected(wanted), may_have_titles=options.header is None)
     if delimiter:
         return sniffer.under(delimiter)
     return sniffer.best("\t" if (wanted.format or format_by_extension(name)) == "tsv" else ",")
+
+
+def _expected(wanted: FormatOptions) -> set[str]:
+    return set() if wanted.read.names else {normalize(names[0]) for names in wanted.expected if names}
+
+
+def _guesses(name: str, split: Split, wanted: FormatOptions) -> Iterator[Note]:
+    if split.rival:
+        taken, rival = json.dumps(split.delimiter), json.dumps(split.rival)
+        advice = f"Set `read: {{delimiter: {taken}}}` or the right one."
+        yield Doubt(f"{name} was split at {taken}, but {rival} fits too. {advice}", "read.delimiter", split.delimiter)
+    if wanted.read.header is None:
+        yield from headers.header_notes(name, split.records, split.header, wanted.read.names, _expected(wanted), "line")
 
 
 def _sent_names(
@@ -219,22 +240,6 @@ def _padding(width: int, rows: Sequence[Record]) -> int:
     )
     is_habit = extras.total() > sum(len(row.fields) == width for row in rows)
     return min(extras.most_common(1)[0][0], MAX_COLUMNS) if is_habit else 0
-
-
-def _header_notes(name: str, split: Split, has_header: bool, options: ReadOptions) -> Iterator[str]:
-    if options.header is not None:
-        return
-    top = split.records[split.header]
-    if not has_header:
-        yield f"{name} was read as having no header. If it has one, set `read: {{header: {top.line}}}`."
-        return
-    if split.header:
-        titles = plural(split.header, "title row")
-        yield f"{name}: passed over {titles} above the header on line {top.line}. `read.header` sets another line."
-    if options.names:
-        yield f"{name}: line {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
-    elif not headers.is_names(top):
-        yield f"{name}: the header holds numbers or dates. If it is a row of data, set `read: {{header: false}}`."
 
 
 def _end_of_rows(text: Utf8File, start: int, delimiter: str, footer: int) -> tuple[int, int, bool]:

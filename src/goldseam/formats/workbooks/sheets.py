@@ -95,6 +95,14 @@ def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
             return Sheet(name, workbook.get_sheet_by_name(name), corrections, others)
 
 
+def holds_values(file: str, path: Path, name: str) -> bool:
+    """Tells whether a sheet has anything in it. One that cannot be read may well have."""
+    try:
+        return next(rows_of(open_sheet(file, path, name), CellRange()), None) is not None
+    except LoadError:
+        return True
+
+
 def rows_of(sheet: Sheet, within: CellRange) -> Iterator[Row]:
     """Yields the rows of a range that are not blank."""
     corrections = sheet.corrections
