@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from goldseam.batch import FileVersion, Position
 from goldseam.codes import Code, LoadError, UsageError
@@ -56,6 +56,8 @@ class Plan:
     """Why there is nothing to read, as a sentence: no file matches, the marker is missing, all were loaded."""
     state: Any = None
     """What the source needs in order to read this batch, as JSON. It is the next position, short of a `Checkpoint`."""
+    was_reset: bool = False
+    """Whether `reset-cursor` set the cursor, which the pipeline fills in."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Extract:
     files: Mapping[str, FileVersion] = field(default_factory=dict)
     """The files as they were read, which may be newer than the plan's."""
     cursor: str | None = None
-    """The greater of the plan's cursor and the greatest value read."""
+    """The next watermark."""
     audits: tuple[Path, ...] = ()
     """Parquet files in `AUDIT_SCHEMA` with each value that `parquet_date_fix` nulled."""
     notes: tuple[Note, ...] = ()
@@ -111,6 +113,9 @@ class DatasetName(NamedTuple):
 
 class Source(ABC, Generic[C, E]):
     """Reads one entity for one task. A failure is a `LoadError` whose code points at the right owner."""
+
+    sends_watermark_row: ClassVar[bool] = False
+    """Whether a read always brings the rows at the cursor itself, so that their absence shows that it went back."""
 
     def __init__(self, context: SourceContext) -> None:
         self.context = context

@@ -47,7 +47,13 @@ class Loader:
         return replace(plan, cursor=position.cursor, state=self._as_json(state))
 
     def read(self, plan: Plan) -> Extract:
-        cursor = Cursor(self._context, plan.cursor) if self._context.spec.entity.cursor else None
+        cursor = Cursor(self._context, plan.cursor, plan.was_reset) if self._context.spec.entity.cursor else None
+        extract = self._read(plan, cursor)
+        if cursor and cursor.start_over(expects_watermark=self._source.sends_watermark_row):
+            return self._read(plan, cursor)
+        return extract
+
+    def _read(self, plan: Plan, cursor: Cursor | None) -> Extract:
         start = cursor.start.text if cursor and cursor.start else None
         self._files, self._state = {}, plan.state
         self._source.notes.clear()
