@@ -14,6 +14,7 @@ class Action(StrEnum):
     LOAD = "load"
     REPLAY = "replay"
     DISMISS = "dismiss"
+    RETRACT = "retract"
     REBUILD_BRONZE = "rebuild_bronze"
     REBUILD_SILVER = "rebuild_silver"
     BUILD = "build"
@@ -52,5 +53,8 @@ class TaskRequest:
     batch_id: str | None = None
     reason: str | None = None
     force: bool = False
+    purge: bool = False
     volume: RowRange | None = None
     """The range of row counts outside which the task fails, if there is one."""
+    upstream: Mapping[str, EntitySpec | ModelSpec] = field(default_factory=dict)
+    """For a model, the writer of each table that it is made from. Their contracts say what is sensitive."""

@@ -23,7 +23,7 @@ from goldseam.state.batches import Stage
 
 @dataclass(frozen=True)
 class RunRequest:
-    verb: Literal["run", "replay", "dismiss", "rebuild"] = "run"
+    verb: Literal["run", "replay", "dismiss", "retract", "rebuild"] = "run"
     targets: tuple[str, ...] = ()
     """Loads, entities, models or one job; everything when empty. For `rebuild`, a table."""
     entities: tuple[str, ...] | None = None
@@ -33,6 +33,7 @@ class RunRequest:
     reason: str | None = None
     retry: bool = True
     force: bool = False
+    purge: bool = False
     with_models: bool = False
     """Whether to also build the models downstream of the targets."""
 
