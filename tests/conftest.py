@@ -8,11 +8,12 @@ from goldseam.engines.spark.sessions import borrowed, kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK
 
-pytest_plugins = ["tests.support.api", "tests.support.postgres"]
+pytest_plugins = ["tests.support.api", "tests.support.postgres", "tests.support.mysql"]
 
 MARKER_OF_FIXTURE = {
     "browser": "browser",
     "postgres_server": "server",
+    "mysql_server": "server",
     "object_stores": "server",
     "sail": "server",
     "sweep_of": "slow",

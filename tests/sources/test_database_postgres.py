@@ -131,6 +131,8 @@ def test_odd_and_repeated_names_land(read, url):
         ("numeric", (9.25, 9.5, 10), "10"),
         ("float4", (-0.5, 1.1, 1.5), "1.5"),
         ("text", (8, 9, 10), "10"),
+        ("bytea", (r"\x07d0", r"\x07d1", r"\x0801"), "0x0801"),
+        ("bytea", (r"\xfe", r"\xff", r"\x0100"), "0x0100"),
         ("date", ("2026-03-03", "2026-03-04", "2026-03-05"), "2026-03-05"),
         ("timestamp", ("2026-03-04 10:00", "2026-03-04 10:00:00.5", "2026-03-04 11:00"), "2026-03-04T11:00:00"),
         (
@@ -150,7 +152,7 @@ def test_an_increment_has_the_boundary_later_rows_and_null_cursors(read, url, ki
 
 
 def test_the_server_leaves_out_old_rows(read):
-    assert read(query="select id, 1 / (id - 1) from days", cursor="id", since="3", lookback=1).ids == [2]
+    assert read(query="select id, 1 / (id - 1) from days", cursor="id", since="2").ids == [2]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def context_for(root, connection, **entity):
 def take(root, connection, since=None, **entity):
     source = Loader(context_for(root, connection, **entity), LocalEngine())
     extract = source.read(source.plan(Position(cursor=since)))
-    notes = "\n".join(extract.notes)
+    notes = "\n".join(map(str, extract.notes))
     if not extract.parts:
         return Taken("", pa.table({}), frozenset(), [], extract.cursor, notes)
     (part,) = extract.parts

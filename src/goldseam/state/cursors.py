@@ -80,11 +80,12 @@ def forget_table(connection: Connection, table: str) -> None:
         connection.execute(records.delete().where(records.c.table_name == table))
 
 
-def newest_files(connection: Connection, table: str) -> dict[str, FileVersion]:
-    """Returns the newest version that has landed of each file."""
+def newest_files(connection: Connection, table: str, *, read_again_too: bool = False) -> dict[str, FileVersion]:
+    """Returns the newest version that has landed of each file, by default without those that are to be read again."""
     query = select(ingested_files).where(ingested_files.c.table_name == table).order_by(ingested_files.c.batch_id)
     newest = {row.path: row for row in connection.execute(query)}
-    return {path: FileVersion(row.size, row.modified, row.digest) for path, row in newest.items() if not row.read_again}
+    wanted = (row for row in newest.values() if read_again_too or not row.read_again)
+    return {row.path: FileVersion(row.size, row.modified, row.digest) for row in wanted}
 
 
 def add_files(connection: Connection, table: str, batch_id: BatchId, files: Mapping[str, FileVersion]) -> None:

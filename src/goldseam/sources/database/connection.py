@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -30,6 +31,9 @@ def database_url(text: str, root: Path) -> URL:
             "sqlite:///FILE, with an @ in the password as %40.",
         )
     url = url.set(drivername=_PLAIN_SCHEMES.get(url.drivername, url.drivername))
+    # SQLAlchemy's own choice is mysqlclient, which the `mysql` extra does not bring.
+    if url.drivername in ("mysql", "mariadb") and not find_spec("MySQLdb"):
+        return url.set(drivername=f"{url.drivername}+pymysql")
     if url.get_backend_name() == "sqlite":
         return url.set(database=str(root / _sqlite_path(url)), query={})
     if url.drivername == "postgresql+psycopg":

@@ -1,4 +1,4 @@
-"""Gives a driver's errors their codes: by SQLSTATE or number where it has one, and by its words where not."""
+"""Gives a driver's errors their codes: by number or SQLSTATE where it has one, and by its words where not."""
 
 import re
 
@@ -11,12 +11,22 @@ _BY_SQLSTATE = {
     Code.RAW_UNREADABLE: ("22021", "22P05", "XX"),
     Code.CFG_INVALID: ("42", "0A", "21", "22", "25", "2F", "38", "39", "54", "55", "P0"),
 }
-# SQLite's primary result codes are below 100, and MySQL's errors above 1000.
+# SQLite's primary result codes are below 100, and MySQL's errors above 1000. They come before the SQLSTATE, since MySQL
+# gives 42000 for bad syntax, a missing privilege and too many connections alike.
 _BY_NUMBER = {
-    Code.RAW_DENIED: (14, 1044, 1045, 1049, 1142, 1143),
-    Code.RAW_SCHEMA: (1054, 1146),
-    Code.RAW_UNREACHABLE: (5, 6, 10, 1205, 1213, 2006, 2013),
-    Code.RAW_UNREADABLE: (11, 26),
+    Code.RAW_DENIED: (
+        *(14, 1044, 1045, 1049, 1130, 1698),  # the file, database, account or host
+        *(1142, 1143, 1227, 1370, 1449),  # a privilege
+        *(1820, 1862, 3118, 3159, 4151),  # an expired password, a locked account, or no TLS
+    ),
+    Code.RAW_SCHEMA: (1054, 1146, 1356),
+    Code.RAW_UNREACHABLE: (
+        *(5, 6, 1205, 1213, 1412),  # locks, and a table that was being altered
+        *(10, 1021, 1037, 1040, 1041, 1114, 1203, 1226),  # the server's disk, memory or connections
+        *(1053, 1317, 1927, 1969, 3024),  # a shutdown, or a query that was killed or timed out
+        *(2002, 2003, 2006, 2013, 4031),  # no connection, or a lost one
+    ),
+    Code.RAW_UNREADABLE: (11, 26, 1194, 1195),
 }
 _QUOTED = re.compile(r"""['"].*['"]""", re.DOTALL)
 # For drivers that give no SQLSTATE, and for a connection that failed before the server could send one.
@@ -44,14 +54,17 @@ _WHAT_HAPPENED = {
 
 
 def failure(error: BaseException, database: str, *, connected: bool) -> LoadError:
-    text = str(error)
+    number = _number(error)
+    text = f"{_message(error)} (error {number})" if number and number > 1000 else str(error)
     # Once a statement runs, what an error quotes may be a row's value, which must not choose the code.
     words = _QUOTED.sub("", _message(error)) if connected else text
-    sqlstate, number = _sqlstate(error, words), _number(error)
+    sqlstate = _sqlstate(error, words)
+    # MySQL gives both, and a stored routine's message may hold a value outside any quotes.
+    by_wording = {} if number and sqlstate else _BY_WORDING
     found = (
-        *(code for code, prefixes in _BY_SQLSTATE.items() if sqlstate.startswith(prefixes)),
         *(code for code, numbers in _BY_NUMBER.items() if number in numbers),
-        *(code for code, pattern in _BY_WORDING.items() if re.search(pattern, words, re.IGNORECASE)),
+        *(code for code, prefixes in _BY_SQLSTATE.items() if sqlstate.startswith(prefixes)),
+        *(code for code, pattern in by_wording.items() if re.search(pattern, words, re.IGNORECASE)),
     )
     code = found[0] if found else Code.CFG_INVALID if connected else Code.RAW_UNREACHABLE
     if not connected or _names_only(code, sqlstate, words):

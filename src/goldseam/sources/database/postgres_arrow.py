@@ -10,7 +10,7 @@ from sqlalchemy import Connection, exc
 from goldseam.sources.database.reader import Batches
 from goldseam.sources.database.statements import Statement, bound_values, execute, spelled
 
-_DECLARED = {"int": "int8", "date": "date", "str": "unknown"}
+_DECLARED = {"int": "int8", "date": "date", "str": "unknown", "bytes": "bytea"}
 
 
 def arrow_batches(connection: Connection, statement: Statement, session: str) -> Batches | None:
@@ -53,7 +53,8 @@ def _batches(native: Any, session: str, query: str, values: list[Any]) -> Batche
             cursor.execute(session)
             cursor.fetchall()
             for number, value in enumerate(values, 1):
-                cursor.execute("SELECT set_config($1, $2, true)", (f"goldseam.p{number}", str(value)))
+                text = rf"\x{value.hex()}" if isinstance(value, bytes) else str(value)
+                cursor.execute("SELECT set_config($1, $2, true)", (f"goldseam.p{number}", text))
                 cursor.fetchall()
             cursor.execute(query)
             reader = cursor.fetch_record_batch()

@@ -1,4 +1,4 @@
-"""Reads a query's result from any database. PostgreSQL and SQLite refine it."""
+"""Reads a query's result from any database. PostgreSQL, MySQL and SQLite refine it."""
 
 import math
 from collections.abc import Generator, Iterator, Sequence
@@ -67,9 +67,14 @@ class Reader:
         if pa.types.is_string(kind) and start.kind is CursorType.MOMENT:
             # Zones and separators keep ISO text from sorting by time, but not by more than two days.
             day = max(start.rank.date(), date(1, 1, 3)) - timedelta(days=2)
-            self._where(column, (f"NOT ({column} LIKE '____-__-__%' AND {column} < ", Bound(day.isoformat()), ")"))
+            self._where(position, (f"NOT ({column} LIKE '____-__-__%' AND {column} < ", Bound(day.isoformat()), ")"))
+        elif pa.types.is_binary(kind) and start.kind is CursorType.BINARY and start.text.startswith("0x"):
+            # Bytes sort as numbers only among those of one length.
+            length = "DATALENGTH" if self._connection.dialect.name == "mssql" else "LENGTH"
+            raw = start.rank.to_bytes((len(start.text) - 1) // 2)
+            self._where(position, (f"{column} >= ", Bound(raw), f" OR {length}({column}) <> {len(raw)}"))
         elif (least := _least_value(kind, start)) is not None:
-            self._where(column, (f"{column} >= ", Bound(least)))
+            self._where(position, (f"{column} >= ", Bound(least)))
 
     def batches(self) -> Batches:
         """Yields the rows. There is at least one batch, so that an empty result still has its types."""
@@ -94,11 +99,15 @@ class Reader:
     def _describe(self) -> list[ResultColumn]:
         """Returns the columns. A snapshot's query runs as written: SQL Server has no WITH or ORDER BY in a subquery."""
         if self._entity.cursor:
-            return [_described(entry) for entry in self._description()]
-        self._running = execute(self._connection, self._statement, stream=True)
-        if not self._running.returns_rows:
+            return [described(entry) for entry in self._description()]
+        self._running = self._run()
+        return [described(entry) for entry in self._running.cursor.description]
+
+    def _run(self) -> Rows:
+        result = execute(self._connection, self._statement, stream=True)
+        if not result.returns_rows:
             raise LoadError(Code.CFG_INVALID, "`query` returns no rows. Give a SELECT.")
-        return [_described(entry) for entry in self._running.cursor.description]
+        return result
 
     def _description(self) -> list[Sequence[Any]]:
         with execute(self._connection, (*selecting("*", self._statement), " WHERE 1 = 0")) as result:
@@ -111,8 +120,8 @@ class Reader:
         greatest = execute(self._connection, self._selecting(f"MAX({self._reference(position)})")).scalar()
         return pa.int64() if isinstance(greatest, int | Decimal) else typed_array([greatest]).type
 
-    def _where(self, column: str, test: Statement) -> None:
-        self._statement = (*self._selecting("*"), " WHERE ", *test, f" OR {column} IS NULL")
+    def _where(self, position: int, test: Statement) -> None:
+        self._statement = (*self._selecting("*"), " WHERE ", *test, f" OR {self._reference(position)} IS NULL")
 
     def _selecting(self, columns: str) -> Statement:
         return selecting(columns, self._statement)
@@ -128,12 +137,19 @@ class Reader:
         return typed_array(values)
 
 
-def _described(entry: Sequence[Any]) -> ResultColumn:
+def described(entry: Sequence[Any]) -> ResultColumn:
     name, type_code, _, _, precision, scale = entry[:6]
     column = ResultColumn(name, None, precision, scale)
+    oracle_type = getattr(type_code, "name", None)
     # Oracle's driver gives a NUMBER as an integer or a decimal, value by value.
-    if getattr(type_code, "name", None) == "DB_TYPE_NUMBER":
+    if oracle_type == "DB_TYPE_NUMBER":
         return ResultColumn(name, column.decimal or pa.string())
+    if oracle_type in ("DB_TYPE_TIMESTAMP_TZ", "DB_TYPE_TIMESTAMP_LTZ"):
+        raise LoadError(
+            Code.CFG_INVALID,
+            f"Oracle's driver drops the time zone of the column {name}, so its times could be hours off. In a `query`, "
+            f"select TO_CHAR({name}, 'YYYY-MM-DD HH24:MI:SS.FF6TZH:TZM') AS {name} in its place.",
+        )
     return column
 
 
@@ -148,7 +164,8 @@ def _least_value(kind: pa.DataType, start: CursorValue) -> int | date | None:
         return least if abs(least) < 2**63 else None
     if start.kind is not CursorType.MOMENT or not 1 < start.rank.year < 9999:
         return None
-    moment: datetime = start.rank.astimezone(UTC)
+    # In whole seconds, since SQL Server's driver rounds a `datetime` up from what the server compares.
+    moment: datetime = start.rank.astimezone(UTC).replace(microsecond=0)
     if types.is_timestamp(kind):
         return moment if kind.tz else moment.replace(tzinfo=None)
     return moment.date() if types.is_date(kind) else None

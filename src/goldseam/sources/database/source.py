@@ -13,11 +13,17 @@ from goldseam.sources.cursors import cursor_position
 from goldseam.sources.database.config import SqlConnection, SqlEntity
 from goldseam.sources.database.connection import database_name, database_url, read_only_connection
 from goldseam.sources.database.errors import failure
+from goldseam.sources.database.mysql import MysqlReader
 from goldseam.sources.database.postgres import PostgresReader
 from goldseam.sources.database.reader import Reader
 from goldseam.sources.database.sqlite import SqliteReader
 
-_READERS: dict[str, type[Reader]] = {"postgresql": PostgresReader, "sqlite": SqliteReader}
+_READERS: dict[str, type[Reader]] = {
+    "postgresql": PostgresReader,
+    "sqlite": SqliteReader,
+    "mysql": MysqlReader,
+    "mariadb": MysqlReader,
+}
 _SCHEMES = {"postgresql": "postgres", "mariadb": "mysql"}
 _PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
 _DEFAULT_SCHEMAS = {"postgres": "public", "mssql": "dbo"}
