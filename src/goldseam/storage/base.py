@@ -72,6 +72,9 @@ class Folder(Protocol):
     def write(self, path: str, content: bytes) -> None:
         """Writes a file. Readers see the old content or the new, never a part."""
 
+    def write_new(self, path: str, content: bytes) -> None:
+        """Writes a file whole, unless it exists: then it raises `FileExistsError`."""
+
     def move_in(self, files: Mapping[str, str]) -> None:
         """Moves each file, given by its own location, to its path here."""
 

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import mkdtemp
@@ -81,11 +81,17 @@ class LocalFolder:
             return file.read(end - start)
 
     def write(self, path: str, content: bytes) -> None:
+        self._write(path, content, os.replace)
+
+    def write_new(self, path: str, content: bytes) -> None:
+        self._write(path, content, os.link)
+
+    def _write(self, path: str, content: bytes, publish: Callable[[Path, Path], None]) -> None:
         target = self._prepared(path)
         draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
         try:
             draft.write_bytes(content)
-            draft.replace(target)
+            publish(draft, target)
         finally:
             draft.unlink(missing_ok=True)
 

@@ -96,6 +96,9 @@ class ObjectFolder:
     def write(self, path: str, content: bytes) -> None:
         self.bucket.ask(lambda client: client.put(self.address.key_of(path), content))
 
+    def write_new(self, path: str, content: bytes) -> None:
+        self.bucket.ask(lambda client: client.put(self.address.key_of(path), content, mode="create"))
+
     def move_in(self, files: Mapping[str, str]) -> None:
         in_parallel(lambda source: self._take(parse(source), files[source]), files, _UPLOADS_AT_ONCE)
 
@@ -199,8 +202,8 @@ def honours_conditional_writes(address: Address, options: Mapping[str, str]) -> 
     path = f"_goldseam/probe-{uuid.uuid4().hex}"
     is_honoured = False
     try:
-        folder.bucket.ask(lambda client: client.put(address.key_of(path), b"first", mode="create"))
-        folder.bucket.ask(lambda client: client.put(address.key_of(path), b"second", mode="create"))
+        folder.write_new(path, b"first")
+        folder.write_new(path, b"second")
     except FileExistsError:
         is_honoured = True
     except OSError as error:
