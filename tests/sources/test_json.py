@@ -127,9 +127,9 @@ def test_a_plain_wrapper_is_read_with_a_note(saved, document, path):
     assert f"'{path}'" in landed.notes
 
 
-def test_an_object_that_may_be_a_record_or_a_wrapper_is_refused_until_declared(saved):
+def test_an_object_that_may_be_a_record_or_a_wrapper_is_doubted_until_declared(saved):
     path = saved("a.json", json.dumps({"order_id": 7, "lines": RECORDS}))
-    assert "`records: lines`" in refusal(path, "CFG-INVALID-01")
+    assert "`records: lines`" in land(path).notes
     assert land(path, records="$").column("order_id") == ["7"]
     assert land(path, contract={"columns": {"order_id": "int"}}).column("order_id") == ["7"]
     assert land(path, contract={"columns": {"id": "int", "city": "string"}}).rows == ROWS

@@ -23,7 +23,6 @@ class Envelope:
 
     path: str | None = None
     """The likeliest path to them; None for the object itself."""
-    is_clear: bool = True
     lists: tuple[str, ...] = ()
     """The path of each list that holds objects."""
     is_sure: bool = True
@@ -75,17 +74,17 @@ def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
     own = wanted.intersection(map(normalize, outline.keys))
     fits = [found for found in filled if len(wanted & (found.first_keys or set())) > len(own)]
     if len(fits) == 1:
-        return Envelope(fits[0].path, True, paths)
+        return Envelope(fits[0].path, paths)
     # A wrapper may share a key, such as `status`, with the records of its list, and that list may be empty.
     is_chance = usual and usual not in wanted and len(own - _WRAPPER_WORDS) * 2 <= len(wanted)
     if not fits and own and not is_chance:
-        return Envelope(None, True, paths, all(len(wanted & (each.first_keys or set())) < len(own) for each in filled))
+        return Envelope(None, paths, all(len(wanted & (each.first_keys or set())) < len(own) for each in filled))
     likely = [found for found in filled or outline.lists if _is_wrapped(found, outline, options.table)]
     if len(likely) == 1 and (len(likely[0].steps) == 1 or not usual):
         # An object with an id may be a record that has a list of its own.
         is_sure = not filled or (len(filled) == 1 and "id" not in outline.keys)
-        return Envelope(likely[0].path, True, paths, is_sure)
-    return Envelope(usual, not filled or "id" in outline.keys, paths, not filled)
+        return Envelope(likely[0].path, paths, is_sure)
+    return Envelope(usual, paths, not filled)
 
 
 def _outline_object(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:

@@ -5,10 +5,10 @@ from enum import Enum, auto
 from itertools import islice
 from typing import Any
 
-from goldseam.codes import Code, LoadError
+from goldseam.codes import LoadError
 from goldseam.formats.base import InputFile, ReadResult, unreadable
 from goldseam.formats.encodings import TextFile
-from goldseam.formats.json.envelope import Envelope, guess_envelope
+from goldseam.formats.json.envelope import guess_envelope
 from goldseam.formats.json.paths import records_at
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonStream, fault_on_line
@@ -79,24 +79,14 @@ def read_document(file: TextFile) -> ReadResult:
         if not stream.peek():
             return ReadResult(None)
         if path is None:
-            path = _guessed_path(file, guess_envelope(stream, file.input.options))
+            envelope = guess_envelope(stream, file.input.options)
+            path = envelope.path
+            file.notes += envelope.notes(file.name)
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         records = _all_records(stream, path, file.name)
         part = stage_records(file.input.engine, file.input.scratch, file.name, records, stream.line)
     return ReadResult(part, notes=tuple(file.notes))
-
-
-def _guessed_path(file: TextFile, envelope: Envelope) -> str | None:
-    choices = " or ".join(f"`records: {path}`" for path in envelope.lists[:5])
-    if not envelope.is_clear:
-        raise LoadError(
-            Code.CFG_INVALID,
-            f"{file.name} is one object with a list of objects inside, so its rows could be either. "
-            f"Give the entity {choices} to land the list, or `records: $` to land the object as one row.",
-        )
-    file.notes += envelope.notes(file.name)
-    return envelope.path
 
 
 def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[Any]:
