@@ -66,8 +66,4 @@ def _may_hold(bounds: Bounds, values: Collection[Any]) -> bool:
 
 
 def overlaps(bounds: Bounds, low: Any, high: Any) -> bool:
-    if bounds.low is None or bounds.high is None:
-        return True
-    # Other writers cut a long string's maximum, so what starts with it may be in the file too.
-    is_extension = isinstance(low, str) and low.startswith(bounds.high)
-    return bool(bounds.low <= high and (low <= bounds.high or is_extension))
+    return bounds.low is None or bounds.high is None or bool(bounds.low <= high and low <= bounds.high)

@@ -39,10 +39,17 @@ def file_statistics(footer: pq.FileMetaData, schema: pa.Schema, always: Collecti
     return json.dumps({"numRecords": footer.num_rows, "minValues": lows, "maxValues": highs, "nullCount": nulls})
 
 
+def has_safe_bounds(kind: pa.DataType) -> bool:
+    """Returns whether the log can bound a type. Bounds of floating point do not show a NaN, which sorts above them."""
+    if pa.types.is_decimal(kind):
+        return bool(kind.precision <= _WIDEST_DECIMAL)
+    return any(is_kind(kind) for is_kind in (pa.types.is_integer, pa.types.is_string, pa.types.is_temporal))
+
+
 def _bounds(chunks: list[pq.Statistics], kind: pa.DataType) -> tuple[Any, Any] | None:
-    if not chunks or not all(chunk.has_min_max for chunk in chunks):
+    if not has_safe_bounds(kind) or not chunks or not all(chunk.has_min_max for chunk in chunks):
         return None
-    if pa.types.is_decimal(kind) and kind.precision <= _WIDEST_DECIMAL:
+    if pa.types.is_decimal(kind):
         return float(min(chunk.min for chunk in chunks)), float(max(chunk.max for chunk in chunks))
     low, high = min(chunk.min_raw for chunk in chunks), max(chunk.max_raw for chunk in chunks)
     if pa.types.is_integer(kind):
@@ -59,7 +66,6 @@ def _bounds(chunks: list[pq.Statistics], kind: pa.DataType) -> tuple[Any, Any] |
             return (_moment(first), _moment(last)) if first.year >= _EARLIEST_YEAR else None
     except OverflowError:
         return None
-    # Floating point is left out: a footer's bounds do not show a NaN, which sorts above them.
     return None
 
 

@@ -2,10 +2,11 @@
 
 import copy
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from deltalake.exceptions import DeltaError, DeltaProtocolError
 from goldseam.codes import Code, LoadError
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import plain_schema
+from goldseam.lake.statistics import has_safe_bounds
 from goldseam.storage.addresses import Address, parse
 from goldseam.storage.base import Folder
 from goldseam.storage.bucket import failed_request
@@ -24,6 +26,15 @@ from goldseam.storage.options import delta_options
 
 STAMP = "goldseam"
 """The key of what we add to each commit's information."""
+
+_OWN_FILE = re.compile(r"(?:.*/)?part-[0-9a-f]{32}\.snappy\.parquet")
+# Spark cuts longer strings, also when it works out the statistics of our files again.
+_UNCUT_STRING = 32
+# `deltalake` gives these the class of an outage, and tells them apart only by how it opens its message.
+_UNSUPPORTED = re.compile(
+    r"(?:(?:Kernel|External|Schema|Generic DeltaTable) error: |Transaction failed: )+(Unsupported.*?)(?: at line |$)",
+    re.M,
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +54,7 @@ class Bounds:
 
 @dataclass(frozen=True)
 class LogEntry:
-    """One commit of a table's log."""
+    """One commit of a table's log. Delta lets a writer put any JSON in its information."""
 
     version: int
     info: Mapping[str, Any]
@@ -51,7 +62,10 @@ class LogEntry:
 
     @property
     def time(self) -> datetime:
-        return datetime.fromtimestamp(self.info.get("timestamp", 0) / 1000, UTC)
+        """When the writer says that it committed. The start of 1970 where it does not, or not in milliseconds."""
+        with suppress(ValueError, OverflowError, OSError):
+            return datetime.fromtimestamp((_count(self.info.get("timestamp")) or 0) / 1000, UTC)
+        return datetime.fromtimestamp(0, UTC)
 
     @property
     def operation(self) -> str:
@@ -60,7 +74,7 @@ class LogEntry:
     @property
     def stamp(self) -> Mapping[str, Any] | None:
         """What Goldseam added to the commit. None for another tool's."""
-        return self.info.get(STAMP)
+        return _mapping(self.info.get(STAMP)) or None
 
     @property
     def changes_rows(self) -> bool:
@@ -75,12 +89,30 @@ class LogEntry:
             return None
         if self.operation == "MERGE":
             # Its files also hold the rows that it only copied.
-            reported = self.info.get("operationMetrics") or {}
+            reported = _mapping(self.info.get("operationMetrics"))
             metrics = {name.replace("_", "").lower(): value for name, value in reported.items()}
-            counts = [metrics.get("numtargetrowsinserted"), metrics.get("numtargetrowsupdated")]
-        else:
-            counts = [json.loads(file.get("stats") or "{}").get("numRecords") for file in self.of_kind("add")]
-        return None if None in counts else sum(int(count or 0) for count in counts)
+            return _total([_count(metrics.get(name)) for name in ("numtargetrowsinserted", "numtargetrowsupdated")])
+        added = [file for file in self.of_kind("add") if file.get("dataChange", True)]
+        # A file that is removed and added again has only had rows marked as deleted.
+        removed = {file["path"] for file in self.of_kind("remove")}
+        new = [file for file in added if file["path"] not in removed]
+        return None if added and not new else _total([*map(_live_rows, new)])
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _count(value: object) -> int | None:
+    return int(str(value)) if re.fullmatch("[0-9]{1,18}", str(value)) else None
+
+
+def _live_rows(add: Mapping[str, Any]) -> int | None:
+    """Returns the rows of an `add` action's file, without those that its deletion vector takes out."""
+    with suppress(ValueError, KeyError, TypeError):
+        deleted: int = _mapping(add.get("deletionVector")).get("cardinality", 0)
+        return int(json.loads(add["stats"])["numRecords"]) - deleted
+    return None
 
 
 @contextmanager
@@ -88,12 +120,18 @@ def storage_errors(name: str) -> Iterator[None]:
     try:
         yield
     except DeltaProtocolError as error:
-        raise LoadError(Code.CFG_TABLE, f"{name} uses Delta features that cannot be read here: {error}") from error
+        raise _unsupported(name, str(error)) from error
     except (DeltaError, OSError) as error:
+        if unsupported := _UNSUPPORTED.match(str(error)):
+            raise _unsupported(name, unsupported[1]) from error
         request = None if getattr(error, "errno", None) else failed_request(error)
         message = f"{name} could not be read or written: {_first_lines(request or error)}"
         # The traceback is kept in the event log, and a store's own words may hold a token.
         raise LoadError(Code.OPS_STORAGE, message) from (request or error)
+
+
+def _unsupported(name: str, features: str) -> LoadError:
+    return LoadError(Code.CFG_TABLE, f"{name} uses Delta features that cannot be read here. {features.rstrip('.')}.")
 
 
 def needs_rebuild(name: str, damage: str) -> LoadError:
@@ -110,11 +148,22 @@ def delta_access(folder: Folder, options: Mapping[str, str]) -> tuple[str, dict[
 
 def _first_lines(error: Exception) -> str:
     is_plain = isinstance(error, OSError) and error.strerror and not error.filename
-    return " ".join(str(error.args[-1] if is_plain else error).split())[:300] + "."
+    text = re.split(r"\s+0: ", str(error.args[-1] if is_plain else error))[0]  # Rust's backtrace follows.
+    return " ".join(text.split())[:300] + "."
 
 
 def _total(counts: Sequence[int | None]) -> int | None:
     return None if None in counts else sum(filter(None, counts))
+
+
+def _uncut(high: Any, file: DataFile) -> Any:
+    """Returns a maximum raised above whatever a writer may have cut from it: microseconds, or a string's end."""
+    if isinstance(high, datetime):
+        return high + timedelta(microseconds=999 - high.microsecond % 1000)
+    if isinstance(high, str) and (len(high) >= _UNCUT_STRING or not _OWN_FILE.fullmatch(file.path)):
+        # Spark's mark for a cut sorts below emoji.
+        return high.removesuffix("\ufffd") + "\U0010ffff"
+    return high
 
 
 class Table:
@@ -172,15 +221,22 @@ class Table:
 
     @cached_property
     def row_count(self) -> int | None:
-        return _total([file.rows for file in self.files])
+        stored = _total([file.rows for file in self.files])
+        if stored is None or "deletionVectors" not in (self._delta.protocol().reader_features or ()):
+            return stored
+        with storage_errors(self.name):
+            vectors = pa.RecordBatchReader.from_stream(self.delta.deletion_vectors())
+            return stored - sum(batch["selection_vector"].flatten().false_count for batch in vectors)
 
     def bounds(self, column: str) -> list[Bounds]:
-        """Returns the log's statistics of a column, for each of `files`."""
+        """Returns bounds that surely hold a column's values, for each of `files`, whoever wrote the statistics."""
         if column in self.partition_by:
             values = (file.partition[column] for file in self.files)
             return [Bounds(value, value, None if value is None else 0) for value in values]
-        statistics = (self._statistic(kind, column) for kind in ("min", "max", "null_count"))
-        return [Bounds(*values) for values in zip(*statistics, strict=True)]
+        lows, highs, nulls = (self._statistic(kind, column) for kind in ("min", "max", "null_count"))
+        if column not in self.schema.names or not has_safe_bounds(self.schema.field(column).type):
+            return [Bounds(nulls=count) for count in nulls]
+        return [Bounds(*values) for values in zip(lows, map(_uncut, highs, self.files), nulls, strict=True)]
 
     def _statistic(self, kind: str, column: str) -> list[Any]:
         actions = self._actions
@@ -207,11 +263,23 @@ class Table:
         """Scans `files`, or the whole table. `with_file` adds each row's position in `files` as `_file`."""
         with storage_errors(self.name):
             if files is None and (self._delta.protocol().min_reader_version > 1 or self._borrows_files()):
-                return engine.stream_in(pa.RecordBatchReader.from_stream(self.delta.scan()))
+                return self._scanned(engine)
             files = self.files if files is None else files
             paths = engine.reach(self.folder, [file.path for file in files])
         located = (ParquetFile(path, file.partition) for path, file in zip(paths, files, strict=True))
         return engine.scan(ParquetScan(tuple(located), self.schema, with_file=with_file))
+
+    def _scanned(self, engine: Engine) -> Relation:
+        """Has `deltalake` read the rows, for a table that is more than the sum of its Parquet files."""
+        try:
+            return engine.stream_in(pa.RecordBatchReader.from_stream(self.delta.scan()))
+        except pa.ArrowInvalid as error:
+            # Arrow gives this one class to whatever fails in a stream.
+            if request := failed_request(error):
+                raise request from None
+            features = ", ".join(self.foreign_features)
+            message = f"{self.name} has a data file that cannot be read here. It uses these Delta features: {features}."
+            raise LoadError(Code.CFG_TABLE, message, str(error)) from error
 
     def _borrows_files(self) -> bool:
         return any(":/" in file.path for file in self.files)
@@ -242,4 +310,4 @@ class Table:
             except FileNotFoundError:
                 return None
         actions = [item for line in lines if line.strip() for item in json.loads(line).items()]
-        return LogEntry(version, next((action for kind, action in actions if kind == "commitInfo"), {}), actions)
+        return LogEntry(version, _mapping(dict(actions).get("commitInfo")), actions)

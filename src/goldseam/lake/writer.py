@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
@@ -243,6 +244,8 @@ def _partition_values(partition: Mapping[str, Any]) -> dict[str, str | None]:
     def spell(value: Any) -> str | None:
         if value is None:
             return None
+        if isinstance(value, Decimal):
+            return f"{value:f}"
         return str(value).lower() if isinstance(value, bool) else str(value)
 
     return {name: spell(value) for name, value in partition.items()}
@@ -254,4 +257,5 @@ def _new_path(file: StagedFile) -> str:
         f"{quote(name, safe='')}={'__HIVE_DEFAULT_PARTITION__' if value is None else quote(value[:18], safe='')}"
         for name, value in _partition_values(file.partition).items()
     ]
-    return "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"])
+    # Azure and Windows drop a dot from the end of a folder's name.
+    return "/".join([*folders, f"part-{uuid.uuid4().hex}.snappy.parquet"]).replace("./", "%2E/")
