@@ -21,7 +21,7 @@ from goldseam.monitors import staleness, volume
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.staleness import FreshnessCheck, FreshnessState, stale_findings
 from goldseam.monitors.volume import VolumeCheck, volume_finding, volume_subject
-from goldseam.monitors.watching import follow_watched
+from goldseam.monitors.watching import record_watched
 from goldseam.runner.targets import find_spec
 from goldseam.state import incidents, runs, schedule, tables, task_runs
 from goldseam.state.monitors import LAST_24_HOURS, ArrivalForecast, forecasts
@@ -42,13 +42,15 @@ class MonitorReport:
     outlooks: Sequence[ArrivalForecast]
     """The forecasts of arrival that have changed."""
     trouble: Sequence[str] = ()
+    unreadable: Sequence[Finding] = ()
+    """The watched tables that use a Delta feature which cannot be read here."""
 
     @property
     def findings(self) -> list[Finding]:
         stale = stale_findings([each for each in self.timeliness if each.state is FreshnessState.STALE])
         # An odd batch also tips its day, and that is the same news.
         odd = {each.feed.table: each for each in reversed(self.volumes) if each.direction}
-        return [*stale, *map(volume_finding, reversed(odd.values()))]
+        return [*self.unreadable, *stale, *map(volume_finding, reversed(odd.values()))]
 
     def to_json(self) -> dict[str, Any]:
         findings = list(map(finding_json, self.findings))
@@ -147,10 +149,10 @@ def volume_series(workspace: Workspace, task: str, days: int) -> list[DayVolume]
 def monitor(workspace: Workspace) -> MonitorReport:
     config = workspace.config
     workspace.close_dead_runs(config)
-    trouble = follow_watched(workspace, config)
+    watched = record_watched(workspace, config)
     found = check_tables(workspace, config, thorough=True)
     dispatch(workspace, config)
-    return replace(found, trouble=[*trouble, *left_out(config)])
+    return replace(found, trouble=[*watched.trouble.values(), *left_out(config)], unreadable=watched.unreadable)
 
 
 def check_tables(
