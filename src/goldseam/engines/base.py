@@ -39,6 +39,8 @@ class CsvScan:
     max_record_bytes: int = 2_000_000
     longest_sampled: int = 0
     """Characters in the longest of the first records."""
+    constants: tuple[str | None, ...] = ()
+    """The values of the last of `columns`, which the file does not hold."""
 
 
 @dataclass(frozen=True)

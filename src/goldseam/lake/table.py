@@ -20,6 +20,7 @@ from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import plain_schema
 from goldseam.lake.statistics import has_safe_bounds
 from goldseam.storage.addresses import Address, parse
+from goldseam.storage.aliases import delta_path
 from goldseam.storage.base import Folder
 from goldseam.storage.bucket import failed_request
 from goldseam.storage.options import delta_options
@@ -143,7 +144,11 @@ def needs_rebuild(name: str, damage: str) -> LoadError:
 def delta_access(folder: Folder, options: Mapping[str, str]) -> tuple[str, dict[str, str] | None]:
     """Returns a folder's URL and options as `deltalake` takes them."""
     place = parse(folder.location)
-    return (place.delta_url(), delta_options(place, options)) if isinstance(place, Address) else (str(place), None)
+    return (
+        (place.delta_url(), delta_options(place, options))
+        if isinstance(place, Address)
+        else (str(delta_path(place)), None)
+    )
 
 
 def _first_lines(error: Exception) -> str:
