@@ -70,7 +70,7 @@ class SentColumn:
     name: str
     """Its name in bronze."""
     type: str | None = None
-    """As a contract would write it. None where every value was null, or it was not recorded."""
+    """At the source, as a contract would write it. None where every value was null, or it was not recorded."""
     zoneless: bool = False
     """It held timestamps with no zone, which bronze holds as UTC."""
     has_fractions: bool = False
@@ -80,6 +80,13 @@ class SentColumn:
     text_lookalikes: bool = False
     """It held, or may have held, text such as `1.234`."""
 
+    @property
+    def lookalikes(self) -> SentAs | None:
+        """What `1.234` was. None where the column held no true fractions."""
+        if not self.has_fractions:
+            return None
+        return SentAs.NUMBER if not self.text_lookalikes else SentAs.EITHER if self.number_lookalikes else SentAs.TEXT
+
 
 @dataclass(frozen=True)
 class SentFile:
@@ -88,6 +95,20 @@ class SentFile:
     headers: tuple[Header, ...]
     """Its header. Goldseam 0.1.0 did not record which file had which, so each of its files has the delivery's."""
     columns: tuple[SentColumn, ...] = ()
+
+    def column(self, name: str) -> SentColumn:
+        """Returns a column's record, which is empty where the file lacks the column or nothing was recorded."""
+        return self._by_name.get(name) or SentColumn(name)
+
+    @cached_property
+    def _by_name(self) -> dict[str, SentColumn]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def reading(self) -> object:
+        """All that bears on what a contract makes of the file's rows in bronze."""
+        typed = (each for each in self.columns if each.type not in (None, "string") or each.has_fractions)
+        return self.headers, {(each.name, each.type or "string", each.zoneless, each.lookalikes) for each in typed}
 
 
 @dataclass(frozen=True)
@@ -134,4 +155,5 @@ class Sent:
 
     def reads_like(self, other: "Sent") -> bool:
         """Returns whether a contract makes the same of the same bronze rows, sent this way or the other."""
-        return (self.headers, self.zoneless, self.lookalikes) == (other.headers, other.zoneless, other.lookalikes)
+        ours, theirs = ({name: file.reading for name, file in sent.files.items()} for sent in (self, other))
+        return ours == theirs

@@ -36,7 +36,9 @@ def test_a_true_number_is_never_read_as_grouped_digits(lakehouse, kind):
     }
     lakehouse.load(entities)
     lakehouse.run(1)
-    for name, (_, read) in CASES.items():
+    # A nested value stays JSON in bronze, which tells the two apart.
+    cases = CASES | ({"either": (None, ["1234", "1.234", "2.5"])} if kind == "nested" else {})
+    for name, (_, read) in cases.items():
         expected = [(row, Decimal(value)) for row, value in enumerate(read) if value]
         assert [row for row in lakehouse.rows(f"silver.{name}") if row[1] is not None] == expected
-    assert lakehouse.rows("quarantine.either", "_reasons") == [("v.ambiguous",)] * 2
+    assert lakehouse.rows("quarantine.either", "_reasons") == [("v.ambiguous",)] * (0 if kind == "nested" else 2)

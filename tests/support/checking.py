@@ -2,8 +2,10 @@
 
 import pyarrow as pa
 
+from goldseam.batch import SentColumn, SentFile
 from goldseam.config.contract import Contract
-from goldseam.contracts.binding import Landed, bind
+from goldseam.contracts.binding import bind
+from goldseam.contracts.inputs import Landed, inputs
 from goldseam.contracts.rules import typed_rows
 
 
@@ -12,11 +14,14 @@ def typed(engine, contract, columns, zoneless=()):
     table = pa.table(columns)
     count = table.num_rows
     contract = Contract.model_validate(contract).resolved()
-    bindings = bind(contract, [table.column_names])
+    bound = {name: {tuple(found): ["f"]} for name, found in bind(contract, [table.column_names]).items()}
+    sent = SentFile((tuple(table.column_names),), tuple(SentColumn(name, zoneless=True) for name in zoneless))
     table = table.append_column("_source_file", pa.array(["f"] * count))
     table = table.append_column("_row_number", pa.array(range(count), pa.int64()))
     table = table.append_column("_malformed", pa.nulls(count, pa.string()))
-    landed = Landed(engine.stream_in(table.to_reader()), table.schema, bindings, zoneless)
+    landed = Landed(
+        engine.stream_in(table.to_reader()), table.schema, inputs(engine.dialect, bound, {"f": sent}, table.schema)
+    )
     query = f"SELECT * FROM ({typed_rows(engine, contract, landed, 'duckdb')}) AS t ORDER BY _row_number"
     return engine.stream(query).read_all().to_pylist()
 

@@ -1,18 +1,20 @@
-"""Binds each contract column to the bronze column, or the nested key, that it reads in one delivery."""
+"""Binds each contract column to the bronze column, or the nested key, that it reads in each file of a delivery."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 
-from goldseam.batch import SentAs
 from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import column_names, normalize
+from goldseam.contracts.verdict import named_files
 from goldseam.engines.base import Engine, Relation
-from goldseam.engines.dialect import Dialect
-from goldseam.engines.types import TIMESTAMP, named_type
+
+_FIRST_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,14 @@ class Binding:
 
 
 Headers = Sequence[Sequence[str]]
-"""The distinct headers of a delivery's files, as sent."""
+"""A file's header as sent; or each that it may have had, where only the delivery's were recorded."""
+
+Bound = Mapping[tuple[Binding, ...], Sequence[str]]
+"""The files in which a column has these bindings. The first that holds a value in a row is read."""
 
 
 def bind(contract: Contract, headers: Headers) -> dict[str, list[Binding]]:
-    """Finds each contract column in a delivery's headers: one binding for each way that its files name it."""
+    """Finds each contract column in these headers: one binding for each way that they name it."""
     named = [dict(zip(column_names(header), header, strict=True)) for header in headers]
     return {
         name: list(dict.fromkeys(filter(None, (_find(name, column, sent) for sent in named))))
@@ -36,12 +41,35 @@ def bind(contract: Contract, headers: Headers) -> dict[str, list[Binding]]:
     }
 
 
-def require_columns(contract: Contract, headers: Headers, ever_landed: Collection[str]) -> None:
-    """Raises if the delivery lacks a column: the source's fault if bronze has had it, and ours if not."""
-    bindings = bind(contract, headers)
-    if missing := [name for name, found in bindings.items() if not found and not contract.columns[name].may_be_absent]:
+def require_columns(contract: Contract, files: Mapping[str, Headers], ever_landed: Collection[str]) -> None:
+    """Raises if a file lacks a column: the source's fault if bronze has had it, and ours if not."""
+    lacking = defaultdict[str, list[str]](list)
+    for headers, names in _by_headers(files).items():
+        for name, found in bind(contract, headers).items():
+            if not found and not contract.columns[name].may_be_absent:
+                lacking[name] += names
+    if lacking:
         require_known_columns(contract, ever_landed)
-        raise LoadError(Code.RAW_SCHEMA, f"The delivery lacks {_listed(missing)}, which earlier ones had.")
+        raise lacks(lacking, {name: f"the column {name}" for name in lacking})
+
+
+def lacks(lacking: Mapping[str, Sequence[str]], wording: Mapping[str, str]) -> LoadError:
+    """Returns the error for columns that these files lack, and that the source has sent in others."""
+    by_files = defaultdict[tuple[str, ...], list[str]](list)
+    for name, files in lacking.items():
+        by_files[tuple(files)].append(wording[name])
+    faults = [
+        f"{named_files(files)} {'lacks' if len(files) == 1 else 'lack'} {', '.join(columns)}"
+        for files, columns in by_files.items()
+    ]
+    return LoadError(Code.RAW_SCHEMA, f"{'; '.join(faults[:5])}, which the source has sent otherwise.")
+
+
+def _by_headers(files: Mapping[str, Headers]) -> dict[Headers, list[str]]:
+    alike = defaultdict[Headers, list[str]](list)
+    for name, headers in files.items():
+        alike[tuple(map(tuple, headers))].append(name)
+    return alike
 
 
 def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> None:
@@ -91,21 +119,30 @@ Path = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Located:
-    bindings: dict[str, list[Binding]]
-    lacking: list[str]
-    """Columns that may not be absent, and whose nested key no row has."""
+    bound: dict[str, Bound]
+    lacking: dict[str, list[str]]
+    """Columns that may not be absent, with the files in which no row has their nested key."""
 
 
-def locate(engine: Engine, contract: Contract, headers: Headers, rows: Relation, schema: pa.Schema) -> Located:
-    """Binds the columns as `bind` does, and spells nested keys as the rows spell them."""
-    bindings, lacking = bind(contract, headers), []
-    for name in [name for name, found in bindings.items() if any(each.path for each in found)]:
-        candidates = _candidates(contract, name, headers)
-        found = [_as_sent(engine, each, rows, schema) for each in candidates]
-        bindings[name] = list(dict.fromkeys(filter(None, found)))
-        if not bindings[name] and not contract.columns[name].may_be_absent:
-            lacking.append(name)
-    return Located(bindings, lacking)
+def locate(
+    engine: Engine, contract: Contract, files: Mapping[str, Headers], rows: Relation, schema: pa.Schema
+) -> Located:
+    """Binds the columns in each of the files that `rows` are of, and spells nested keys as that file does."""
+    bound = defaultdict[str, dict[tuple[Binding, ...], list[str]]](dict)
+    lacking = defaultdict[str, list[str]](list)
+    spelled = cache(lambda binding: _spellings(engine, binding, rows, schema, list(files)))
+    for headers, names in _by_headers(files).items():
+        for name, found in bind(contract, headers).items():
+            if not any(each.path for each in found):
+                bound[name].setdefault(tuple(found), []).extend(names)
+                continue
+            candidates = _candidates(contract, name, headers)
+            for file in names:
+                own = tuple(dict.fromkeys(filter(None, (spelled(each).get(file, each) for each in candidates))))
+                bound[name].setdefault(own, []).append(file)
+                if not own and not contract.columns[name].may_be_absent:
+                    lacking[name].append(file)
+    return Located(dict(bound), dict(lacking))
 
 
 def _candidates(contract: Contract, name: str, headers: Headers) -> list[Binding]:
@@ -120,22 +157,42 @@ def _candidates(contract: Contract, name: str, headers: Headers) -> list[Binding
     return list(dict.fromkeys(candidates))
 
 
-def _as_sent(engine: Engine, binding: Binding, rows: Relation, schema: pa.Schema) -> Binding | None:
-    """Respells a nested key as the rows do. None if they hold only other keys; nulls on the way show nothing."""
-    sql = engine.dialect
+def _spellings(
+    engine: Engine, binding: Binding, rows: Relation, schema: pa.Schema, files: Sequence[str]
+) -> dict[str, Binding | None]:
+    """Respells a nested key for each file that spells it otherwise.
+
+    It is None for a file that holds only other keys. Nulls on the way show nothing.
+    """
+    sql, left = engine.dialect, set(files)
+    if not binding.path:
+        return {}
     document = sql.as_text(sql.name(binding.column), schema.field(binding.column).type)
-    holding = f"SELECT 1 FROM {rows} AS r WHERE {sql.json_text(document, binding.path)} IS NOT NULL LIMIT 1"
-    if not binding.path or engine.rows(holding):
-        return binding
-    is_lacking = False
-    for batch in engine.stream(f"SELECT {document} AS document FROM {rows} AS r WHERE trim({document}) <> ''"):
-        for text in batch.column(0).unique().to_pylist():
+    has_key = f"{sql.json_text(document, binding.path)} IS NOT NULL"
+    if len(files) == 1:
+        file = sql.text(files[0])
+        left -= {name for (name,) in engine.rows(f"SELECT {file} FROM {rows} AS r WHERE {has_key} LIMIT 1")}
+    else:
+        file = "_source_file"
+        # A file's first rows nearly always settle it, which spares parsing the others.
+        for is_first in (True, False):
+            among = f"_row_number <= {_FIRST_ROWS}" if is_first else sql.is_in(file, sorted(left))
+            holding = f"SELECT DISTINCT {file} FROM {rows} AS r WHERE CASE WHEN {among} THEN {has_key} END"
+            left -= {name for (name,) in engine.rows(holding)} if left else set()
+    found: dict[str, Binding | None] = {}
+    unsettled = f"{sql.is_in(file, sorted(left))} AND trim({document}) <> ''"
+    query = f"SELECT {file} AS name, {document} AS document FROM {rows} AS r WHERE {unsettled}"
+    for batch in engine.stream(query) if left else ():
+        for name, text in dict.fromkeys(zip(*(column.to_pylist() for column in batch.columns), strict=True)):
             try:
-                if path := _spelling(json.loads(text, parse_int=str), binding.path):
-                    return Binding(binding.column, path)
+                if name in left and (path := _spelling(json.loads(text, parse_int=str), binding.path)):
+                    found[name] = Binding(binding.column, path)
+                    left.remove(name)
             except (LookupError, ValueError, RecursionError):
-                is_lacking = True
-    return None if is_lacking else binding
+                found[name] = None
+        if not left:
+            break
+    return found
 
 
 def _spelling(value: object, path: Sequence[str]) -> Path | None:
@@ -153,51 +210,3 @@ def _spelling(value: object, path: Sequence[str]) -> Path | None:
             raise LookupError(step)
         spelled.append(step)
     return tuple(spelled)
-
-
-@dataclass(frozen=True)
-class Typed:
-    value: str
-    type: pa.DataType
-    lookalikes: tuple[SentAs | None, ...] = ()
-
-    def needs_no_parse(self, column: Column) -> bool:
-        return self.type == named_type(column.type) != pa.string() and not column.null_values
-
-    def spelling_of(self, column: Column) -> Column:
-        """Returns the column's parse settings. A typed value's text has one spelling, whatever the contract says."""
-        if self.type == pa.string():
-            return column
-        formats = () if pa.types.is_temporal(self.type) else column.formats
-        return column.model_copy(update={"decimal_separator": ".", "thousands_separator": "", "formats": formats})
-
-
-@dataclass(frozen=True)
-class Landed:
-    """One delivery's rows in bronze, or some of them."""
-
-    rows: Relation
-    schema: pa.Schema
-    bindings: Mapping[str, list[Binding]]
-    zoneless: Collection[str] = ()
-    """Timestamp columns that the source sent with no zone."""
-    lookalikes: Mapping[str, SentAs] = field(default_factory=dict)
-    """Text columns that held true fractions, and what `1.234` was in each."""
-
-    def inputs(self, sql: Dialect) -> dict[str, Typed]:
-        return {name: self._input(sql, bindings) for name, bindings in self.bindings.items()}
-
-    def _input(self, sql: Dialect, bindings: list[Binding]) -> Typed:
-        found = []
-        for binding in bindings:
-            value, kind = sql.name(binding.column), self.schema.field(binding.column).type
-            if binding.path:
-                value, kind = sql.json_text(sql.as_text(value, kind), binding.path), pa.string()
-            elif binding.column in self.zoneless and kind == TIMESTAMP:
-                value, kind = sql.wall_clock(value, "UTC"), pa.timestamp("us")
-            found.append(Typed(value, kind, (self.lookalikes.get(binding.column),)))
-        if len(found) == 1:
-            return found[0]
-        texts = [sql.as_text(each.value, each.type) for each in found]
-        lookalikes = tuple(each.lookalikes[0] for each in found)
-        return Typed(f"coalesce({', '.join([*texts, sql.cast('NULL', pa.string())])})", pa.string(), lookalikes)

@@ -1,11 +1,12 @@
 """Sorts a delivery's rows into those that pass the contract and those that are rejected."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from goldseam.config.contract import Contract
 from goldseam.contracts.rules import ROW
-from goldseam.contracts.verdict import RowCounts
+from goldseam.contracts.verdict import RowCounts, always_null
 from goldseam.engines.base import Engine, Relation
 
 
@@ -36,3 +37,17 @@ def check(engine: Engine, contract: Contract, typed_rows: str) -> Checked:
         RowCounts(total, rejected, 0, broken),
         (typed,),
     )
+
+
+def blank_files(engine: Engine, contract: Contract, checked: Checked, sizes: Mapping[str, int]) -> dict[str, list[str]]:
+    """Returns each required column that is null in every row of some file, with those files."""
+    if len(sizes) < 2 or not any(f"{name}.required" in checked.counts.broken for name in contract.columns):
+        return {}
+    broken, found = defaultdict[str, Counter[str]](Counter), defaultdict[str, list[str]](list)
+    query = f"SELECT _source_file, _reasons, count(*) FROM {checked.rejects} AS r GROUP BY 1, 2 ORDER BY 1"
+    for file, reasons, rows in engine.rows(query):
+        broken[file].update(dict.fromkeys(reasons.split(","), rows))
+    for file, rules in broken.items():
+        for name in always_null(sizes[file], rules, contract):
+            found[name].append(file)
+    return dict(found)

@@ -2,16 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import pyarrow as pa
 
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
-from goldseam.contracts.binding import Landed, Typed
-from goldseam.contracts.parse.numbers import decimal_point, parse_number, with_true_numbers
-from goldseam.contracts.parse.spelling import Spelling, detect_spelling, is_odd, plain_text, plain_value
+from goldseam.contracts.inputs import Landed, Typed
+from goldseam.contracts.parse.numbers import decimal_point, is_undeclared, parse_number, respelled
 from goldseam.contracts.parse.steps import Layers, Parsed, Steps, first_of
 from goldseam.contracts.parse.times import parse_time
+from goldseam.contracts.spelling import Spelling, detect_spelling, is_odd, plain_text, plain_value
 from goldseam.contracts.verdict import MALFORMED_ROW
 from goldseam.engines.base import Cause, Engine, EngineError, ParquetScan
 from goldseam.engines.dialect import Dialect
@@ -71,14 +70,15 @@ def doubtful_rows(engine: Engine, contract: Contract, landed: Landed, written_in
 def _read(engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling) -> _Reading:
     sql, reading = engine.dialect, _Reading(Layers(), [], [], [])
     rules: dict[str, Rules] = {}
-    for name, source in landed.inputs(sql).items():
+    for name, source in landed.inputs.items():
         column, steps = contract.columns[name], reading.layers.beside()
         if name in spelling.plain:
             text = steps.let(plain_text(sql, source, column))
             reading.odd.append(is_odd(sql, text, source, column))
             rules[name] = _add_parsed(sql, steps, name, column, text, Parsed(plain_value(sql, text, column)))
         else:
-            rules[name] = _add_column(sql, steps, name, column, source, name in spelling.commas)
+            commas = sql.is_in("_source_file", spelling.commas[name]) if name in spelling.commas else None
+            rules[name] = _add_column(sql, steps, name, column, source, commas)
     for name, column in contract.columns.items():
         if column.sql:
             derived = bind_expression(engine, contract, f"column {name}", column.sql, rules, written_in)
@@ -125,17 +125,28 @@ def _joined(sql: Dialect, rules: Rules) -> str:
 
 
 def _add_column(
-    sql: Dialect, steps: Steps, name: str, column: Column, source: Typed, decimal_commas: bool = False
+    sql: Dialect, steps: Steps, name: str, column: Column, source: Typed, decimal_commas: str | None = None
 ) -> Rules:
     """Adds the column's typed value, and returns its rules."""
     if source.needs_no_parse(column):
         value = steps.let(source.value, sql.name(name))
         return list(_rules(sql, name, column, sql.as_text(value, source.type)))
+    is_spelled = column.kind in NUMBERS and (is_undeclared(column) or decimal_point(column) == ",")
+    # Only the first step can read the source.
+    was_number, was_either = (
+        steps.carry(each if is_spelled else "FALSE") for each in (source.was_number, source.was_either)
+    )
+    was_time = steps.carry(source.was_time if column.formats else "FALSE")
     trimmed = steps.let(sql.trimmed(steps.let(sql.as_text(source.value, source.type))))
     text = steps.let(f"CASE WHEN {sql.is_in(trimmed, ('', *(column.null_values or ())))} THEN NULL ELSE {trimmed} END")
-    parse = partial(_parse, sql, steps, column=source.spelling_of(column), decimal_commas=decimal_commas)
-    is_mixed = any(source.lookalikes) and column.kind in NUMBERS and decimal_point(column) == ","
-    parsed = with_true_numbers(sql, steps, text, source.lookalikes, parse) if is_mixed else parse(text)
+    spelled, read = source.spelling_of(column), text
+    if was_number not in ("TRUE", "FALSE"):
+        read = steps.let(first_of([(was_number, respelled(sql, text, spelled))], text))
+    parsed = _parse(sql, steps, read, spelled, decimal_commas)
+    if was_either != "FALSE" and decimal_point(spelled) == ",":
+        parsed = parsed.unless(was_either, Parsed("NULL", "TRUE"))
+    if was_time not in ("TRUE", "FALSE"):
+        parsed = parsed.unless(was_time, parse_time(sql, steps, text, spelled.model_copy(update={"formats": ()})))
     return _add_parsed(sql, steps, name, column, text, parsed)
 
 
@@ -150,7 +161,7 @@ def _add_parsed(sql: Dialect, steps: Steps, name: str, column: Column, text: str
     return [*misfits, *_rules(sql, name, column, text)]
 
 
-def _parse(sql: Dialect, steps: Steps, text: str, column: Column, decimal_commas: bool) -> Parsed:
+def _parse(sql: Dialect, steps: Steps, text: str, column: Column, decimal_commas: str | None) -> Parsed:
     if column.kind in NUMBERS:
         return parse_number(sql, steps, text, column, decimal_commas=decimal_commas)
     if column.kind in TIMES:

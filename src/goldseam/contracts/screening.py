@@ -7,10 +7,10 @@ from bronze again as silver is written.
 from dataclasses import replace
 
 from goldseam.config.contract import Contract
-from goldseam.contracts.binding import Landed
 from goldseam.contracts.check import Checked, check
-from goldseam.contracts.parse.spelling import detect_spelling
+from goldseam.contracts.inputs import Landed
 from goldseam.contracts.rules import ROW, doubtful_rows, typed_rows
+from goldseam.contracts.spelling import detect_spelling
 from goldseam.engines.base import Cause, Engine, EngineError
 
 # Below this, the screening's own queries cost more than they save.

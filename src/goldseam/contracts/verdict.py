@@ -1,7 +1,7 @@
 """Decides a batch's outcome, as a pure function of its counts and its contract."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from goldseam.codes import Code, Status
@@ -18,6 +18,8 @@ class RowCounts:
     duplicates: int
     broken: Mapping[str, int]
     """Rows by each rule that they broke, `keep` expectations included."""
+    blank_files: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Required columns, with the files in whose every row they are null."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,11 @@ class RowRange:
 
 
 def decide(counts: RowCounts, contract: Contract, volume: RowRange | None = None) -> Verdict:
-    if blank := _always_null(counts, contract):
+    if blank := always_null(counts.total, counts.broken, contract):
         return Verdict(Status.FAILED, Code.RAW_SCHEMA, f"Required, but null in every row: {', '.join(blank)}.")
+    if counts.blank_files:
+        faults = (f"every row of {named_files(files)}: {name}" for name, files in counts.blank_files.items())
+        return Verdict(Status.FAILED, Code.RAW_SCHEMA, f"Required, but null in {'; in '.join(faults)}.")
     fatal = [
         name for name, rule in contract.expectations.items() if rule.on_violation == "fail" and name in counts.broken
     ]
@@ -62,10 +67,15 @@ def broken_expectations(names: list[str], broken: Mapping[str, int], total: int)
     return " ".join(f"{broken[name]:,} of {plural(total, 'row')} broke the expectation {name}." for name in names)
 
 
-def _always_null(counts: RowCounts, contract: Contract) -> list[str]:
-    readable = counts.total - counts.broken.get(MALFORMED_ROW, 0)
+def named_files(files: Sequence[str]) -> str:
+    return ", ".join(files[:3]) + (f" and {len(files) - 3:,} more" if len(files) > 3 else "")
+
+
+def always_null(total: int, broken: Mapping[str, int], contract: Contract) -> list[str]:
+    """Returns the required columns that are null in every readable one of these rows."""
+    readable = total - broken.get(MALFORMED_ROW, 0)
     read = (name for name, column in contract.columns.items() if not column.sql)
-    return [name for name in read if counts.broken.get(f"{name}.required") == readable]
+    return [name for name in read if broken.get(f"{name}.required") == readable]
 
 
 def _rejects(counts: RowCounts, contract: Contract) -> str:

@@ -48,6 +48,10 @@ class Dialect(ABC):
         """Extracts the value under a path of keys from a JSON text, with a number's digits as written."""
 
     @abstractmethod
+    def is_json_number(self, document: str, path: Sequence[str]) -> str:
+        """Tests whether the value that `json_text` extracts is a number. It says nothing where that is null or ''."""
+
+    @abstractmethod
     def instant(self, local_text: str, zone: str) -> str:
         """Parses an ISO date and time as wall-clock time in `zone`. An invalid one gives null."""
 

@@ -59,6 +59,20 @@ def named_type(name: str) -> pa.DataType:
     return _NAMED[name]
 
 
+def scalar_type(name: str | None) -> pa.DataType | None:
+    """Returns the plain type that `type_name` gave this name. None for a nested one."""
+    if name is None or "<" in name:
+        return None
+    return named_type(name) if name in _NAMED or name.startswith("decimal(") else pa.type_for_alias(name)
+
+
+def type_family(kind: pa.DataType) -> str | None:
+    """Returns `number` or `time`. A value may be held in another type of its family."""
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "number"
+    return "time" if pa.types.is_temporal(kind) else None
+
+
 _NAMED = {
     "string": pa.string(),
     "boolean": pa.bool_(),

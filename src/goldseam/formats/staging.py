@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,7 @@ from goldseam.engines.base import ROW_NUMBER, Engine, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_type, type_name
 from goldseam.formats.base import MALFORMED, Part, unreadable
 from goldseam.formats.values.arrow import Unfit, plain_values
+from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.text import decoded, exact_text
 
 MAX_COLUMNS = 5_000
@@ -37,6 +39,7 @@ def stage_batches(
     header: list[str] = []
     textual: frozenset[int] = frozenset()
     declared: dict[int, pa.DataType] = {}
+    origins: dict[int, Origin] = {}
     has_zone: defaultdict[int, set[bool]] = defaultdict(set)
     with StagingWriter(engine, folder) as stage:
         for batch in batches:
@@ -46,13 +49,16 @@ def stage_batches(
                 header = [title for title, _ in positions]
                 textual = positions_of(as_text, header)
             columns = {}
-            for position, array in zip(placed, map(decoded, batch.columns), strict=True):
+            for position, field, array in zip(placed, batch.schema, map(decoded, batch.columns), strict=True):
                 if not pa.types.is_null(array.type):
                     declared[position] = pa.string() if position in textual else plain_type(array.type)
                 if array.null_count < len(array):
                     columns[position] = _landed(name, header[position], array, as_text=position in textual)
                     if pa.types.is_timestamp(columns[position].type):
                         has_zone[position].add(array.type.tz is not None)
+                    if columns[position].type == pa.string():
+                        origin = Origin.of_field(field.with_type(array.type))
+                        origins[position] = origins.get(position, origin) | origin
             stage.add(batch.num_rows, columns)
     for position, kinds in stage.kinds.items():
         if len(has_zone[position]) > 1:
@@ -64,10 +70,12 @@ def stage_batches(
             raise unfit_column(name, header[position], fault) from None
     # Text is also what a column of unknown type is declared as, so only another type counts as known.
     known = {position for position, kind in declared.items() if kind != pa.string()}
+    scan = stage.scan(len(header), declared)
+    fields = [origins[place].field(each.name) if place in origins else each for place, each in enumerate(scan.schema)]
     return Part(
         name,
         tuple(header),
-        stage.scan(len(header), declared),
+        replace(scan, schema=pa.schema(fields)),
         untyped=frozenset(range(len(header))) - stage.kinds.keys() - known - textual,
         zoneless=frozenset(position for position, zones in has_zone.items() if zones == {False}),
     )

@@ -1,6 +1,6 @@
 """A sample file's rows in an engine, and the queries that drafting asks of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -9,13 +9,13 @@ from tempfile import mkdtemp
 
 import pyarrow as pa
 
-from goldseam.batch import Position, Sent, SentAs
+from goldseam.batch import Position, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.config.contract import Contract
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
-from goldseam.contracts.binding import Binding, Landed
+from goldseam.contracts.inputs import Landed, as_sent
 from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.formats.base import MALFORMED, Part
@@ -37,7 +37,7 @@ class Sample:
     """The well-formed rows. The header's columns are `c0`, `c1` and so on."""
     malformed: int
     ends_in_total: bool
-    lookalikes: Mapping[str, SentAs]
+    sent: SentFile
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -63,8 +63,9 @@ class Sample:
         for first in range(0, len(trials), _TRIALS_PER_QUERY):
             group = {f"t{number}": trial for number, trial in enumerate(trials[first : first + _TRIALS_PER_QUERY])}
             contract = Contract.model_validate({"columns": {name: keys for name, (_, keys) in group.items()}})
-            bindings = {name: [Binding(f"c{place}")] for name, (place, _) in group.items()}
-            landed = Landed(self.rows, self.schema, bindings, lookalikes=self.lookalikes)
+            fields = {name: self.schema.field(place) for name, (place, _) in group.items()}
+            inputs = {name: as_sent(self.engine.dialect, f, self.sent.column(f.name)) for name, f in fields.items()}
+            landed = Landed(self.rows, self.schema, inputs)
             typed = typed_rows(self.engine, contract.resolved(), landed, "duckdb")
             tallies = ", ".join(f"count(CASE WHEN _reasons LIKE '%{name}.%' THEN 1 END)" for name in group)
             counts += self.engine.rows(f"SELECT {tallies} FROM ({typed}) AS typed")[0]
@@ -97,9 +98,8 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
     by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
-    lookalikes = Sent({part.name: sent_file(by_place)}).lookalikes
     return Sample(
-        engine, part.header, tuple(map(str, extract.notes)), rows, malformed, extract.ends_in_total, lookalikes
+        engine, part.header, tuple(map(str, extract.notes)), rows, malformed, extract.ends_in_total, sent_file(by_place)
     )
 
 

@@ -6,17 +6,19 @@ import pyarrow as pa
 
 from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.names import normalize
+from goldseam.contracts.inputs import chosen_by, text_as_sent
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError
 from goldseam.engines.csv_copy import CsvCopier
+from goldseam.engines.dialect import Dialect
 from goldseam.formats.base import Part
 from goldseam.lake.staged_files import Layout, StagedFile, stage_csv_copies, stage_files
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_rows
+from goldseam.pipeline import bronze_rows, deliveries
 from goldseam.pipeline.overlap import RowFilter
 from goldseam.pipeline.task import Task
 from goldseam.sources.loader import Loader
-from goldseam.state.batches import Delivery
+from goldseam.state.batches import IN_BRONZE, Delivery, Stage
 
 # Each open file costs the engine its buffers.
 _PARTS_AT_ONCE = 32
@@ -87,8 +89,9 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     named = {normalize(name) for name in task.entity.entity.as_text}
     if bronze is None or all(field.type == pa.string() for field in bronze.schema if field.name in named):
         return bronze
-    sql = task.engine.dialect
-    values = (sql.as_text(sql.name(f.name), f.type) if f.name in named else sql.name(f.name) for f in bronze.schema)
+    sql, held = task.engine.dialect, deliveries.at_stage(task, *IN_BRONZE, Stage.RETIRING)
+    typed = [field for field in bronze.schema if field.name in named and field.type != pa.string()]
+    values = (_as_text(sql, field, held) if field in typed else sql.name(field.name) for field in bronze.schema)
     selected = ", ".join(
         f"{value} AS {sql.name(name)}" for value, name in zip(values, bronze.schema.names, strict=True)
     )
@@ -96,3 +99,13 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     layout = Layout(schema, bronze.partition_by)
     staged = stage_files(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
     return task.tables.overwrite("bronze", layout, Change(staged))
+
+
+def _as_text(sql: Dialect, field: pa.Field, held: Sequence[Delivery]) -> str:
+    """Returns a column as the text of what each delivery sent, which may be another type than bronze's."""
+    texts = [
+        (text_as_sent(sql, field, bronze_rows.sent_files(each), "b"), [f"{each.batch_id}/{each.number}"])
+        for each in held
+    ]
+    delivery = f"b._batch_id || '/' || {sql.cast('b._delivery', pa.string())}"
+    return chosen_by(sql, delivery, [(sql.as_text(sql.names([field.name], "b"), field.type), []), *texts])

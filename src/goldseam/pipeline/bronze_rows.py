@@ -1,4 +1,4 @@
-"""Turns a source's parts into rows of bronze, and those rows back into text as it was sent."""
+"""Turns a source's parts into rows of bronze, and records how each was sent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from goldseam.batch import Sent, SentColumn, SentFile
+from goldseam.batch import SentColumn, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
-from goldseam.engines.base import CsvScan, Engine, Relation
+from goldseam.engines.base import CsvScan, Engine
 from goldseam.engines.csv_copy import CsvCopy
-from goldseam.engines.dialect import Dialect
-from goldseam.engines.types import TIMESTAMP, type_name
+from goldseam.engines.types import TIMESTAMP, type_family, type_name
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.decimal_hints import DecimalHints
+from goldseam.formats.values.origin import Origin
 from goldseam.state.batches import Delivery
 
 ADDED = pa.schema(
@@ -38,6 +38,7 @@ class _Scanned:
     type: pa.DataType
     untyped: bool
     zoneless: bool
+    origin: Origin
 
 
 def data_fields(schema: pa.Schema) -> list[pa.Field]:
@@ -69,13 +70,17 @@ def sent_file(part: Part) -> SentFile:
     """Returns the record of how a part was sent."""
     columns = []
     for position, (name, column) in enumerate(_scanned(part).items()):
-        # A format that knows no numbers, such as CSV, may hold text like `1.234` anywhere.
-        hints = DecimalHints(text_lookalikes=True)
+        hints = column.origin.hints if column.type == pa.string() else DecimalHints()
         if part.decimal_hints is not None:
             hints = part.decimal_hints.get(position, DecimalHints())
-        kind = None if column.untyped else type_name(column.type)
+        kind = None if column.untyped else column.origin.type
         columns.append(SentColumn(name, kind, column.zoneless, **vars(hints)))
     return SentFile((part.header,), tuple(columns))
+
+
+def sent_files(delivery: Delivery) -> dict[str, SentFile]:
+    """Returns the records of the files that have rows in a delivery. An empty file decides nothing."""
+    return {name: delivery.sent.files[name] for name in delivery.parts or delivery.sent.files}
 
 
 def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, object]) -> str:
@@ -106,7 +111,7 @@ def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy
 def _fits(engine: Engine, part: Part, name: str, column: _Scanned, target: pa.DataType) -> bool:
     """Returns whether a column of another type has values to convert. Raises if any of them would change."""
     sql, value = engine.dialect, engine.dialect.name(column.name)
-    convertible = _family(column.type) is not None and _family(column.type) == _family(target)
+    convertible = type_family(column.type) is not None and type_family(column.type) == type_family(target)
     lost = (
         f"{sql.try_cast(sql.try_cast(value, target), column.type)} IS DISTINCT FROM {value}" if convertible else "TRUE"
     )
@@ -120,40 +125,12 @@ def _fits(engine: Engine, part: Part, name: str, column: _Scanned, target: pa.Da
     return convertible
 
 
-def _family(kind: pa.DataType) -> str | None:
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return "number"
-    return "time" if pa.types.is_temporal(kind) else None
-
-
 def _scanned(part: Part) -> dict[str, _Scanned]:
     scan = part.scan
     fields = [pa.field(name, pa.string()) for name in scan.columns] if isinstance(scan, CsvScan) else list(scan.schema)
     return {
-        name: _Scanned(field.name, field.type, position in part.untyped, position in part.zoneless)
+        name: _Scanned(
+            field.name, field.type, position in part.untyped, position in part.zoneless, Origin.of_field(field)
+        )
         for position, (name, field) in enumerate(zip(column_names(part.header), fields, strict=False))
     }
-
-
-def text_as_sent(sql: Dialect, field: pa.Field, sent: Sent, of: str) -> str:
-    """Returns a bronze column of the relation `of` as text, without a zone that the source never sent."""
-    text = sql.as_text(f"{of}.{sql.name(field.name)}", field.type)
-    if field.type not in (TIMESTAMP, pa.string()) or field.name not in sent.zoneless:
-        return text
-    bare = sql.substitute(text, r"\+00(?::00)?$", "")
-    files = sent.zoneless[field.name]
-    return f"CASE WHEN {sql.is_in(f'{of}._source_file', files)} THEN {bare} ELSE {text} END" if files else bare
-
-
-def for_contract(sql: Dialect, rows: Relation, schema: pa.Schema, sent: Sent) -> tuple[Relation, pa.Schema]:
-    """Turns to text the zone-less columns that a contract cannot take as timestamps of one kind."""
-    texts = {
-        field.name: text_as_sent(sql, field, sent, "b")
-        for field in schema
-        if field.name in sent.zoneless and (field.type == pa.string() or sent.zoneless[field.name])
-    }
-    if not texts:
-        return rows, schema
-    selected = ", ".join(f"{texts.get(name, sql.name(name))} AS {sql.name(name)}" for name in schema.names)
-    fields = [field.with_type(pa.string()) if field.name in texts else field for field in schema]
-    return f"(SELECT {selected} FROM {rows} AS b)", pa.schema(fields)

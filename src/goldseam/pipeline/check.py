@@ -8,15 +8,16 @@ from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.config.contract import Contract
 from goldseam.contracts import screening
-from goldseam.contracts.binding import Landed, locate, require_columns
-from goldseam.contracts.check import Checked, check
+from goldseam.contracts.binding import Headers, lacks, locate, require_columns
+from goldseam.contracts.check import Checked, blank_files, check
+from goldseam.contracts.inputs import Landed, inputs
 from goldseam.contracts.rules import ROW, typed_rows
 from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, Relation
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries, doubts
-from goldseam.pipeline.bronze_rows import data_fields, for_contract
+from goldseam.pipeline.bronze_rows import data_fields, sent_files
 from goldseam.pipeline.task import Task
 from goldseam.publish.duplicates import KEY_CONFLICT
 from goldseam.publish.registry import mode_of
@@ -54,7 +55,7 @@ def bronze_of(task: Task) -> Table:
 def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     """Checks a delivery, and then what is left of each accepted one that it takes files from."""
     task.report.step("checking the contract")
-    require_columns(contract_of(task), delivery.sent.headers, bronze_of(task).schema.names)
+    require_columns(contract_of(task), _headers(delivery), bronze_of(task).schema.names)
     shrunk = [each for each in deliveries.displaced_by(task, delivery, Stage.ACCEPTED) if each.stage != Stage.RETIRING]
     return [check_delivery(task, each) for each in (delivery, *shrunk)]
 
@@ -67,12 +68,12 @@ def check_delivery(
     A delivery that is read `again` to work silver out may be older than a column, which is then null.
     """
     engine, sql, contract, bronze = task.engine, task.engine.dialect, contract_of(task), bronze_of(task)
-    rows, sent = deliveries.landed_rows(task, bronze, delivery), delivery.sent
-    located = locate(engine, contract, sent.headers, rows, bronze.schema)
-    if located.lacking and not (again or delivery.superseded_parts):
+    rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
+    located = locate(engine, contract, _headers(delivery), rows, bronze.schema)
+    if located.lacking and is_new:
         require_known_keys(task, located.lacking)
-        raise LoadError(Code.RAW_SCHEMA, f"The delivery lacks {_sources(contract, located.lacking)}, which others had.")
-    landed = Landed(*for_contract(sql, rows, bronze.schema, sent), located.bindings, sent.zoneless, sent.lookalikes)
+        raise lacks(located.lacking, {name: _sources(contract, [name]) for name in located.lacking})
+    landed = Landed(rows, bronze.schema, inputs(sql, located.bound, sent_files(delivery), bronze.schema))
     try:
         checked = _check(task, landed, delivery.rows, keys)
         reduced = mode_of(contract).reduce(engine, checked.passed, ROW)
@@ -85,14 +86,14 @@ def check_delivery(
         raise
     found = checked.counts.total if keys is None else engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0]
     _require_whole(delivery, found)
-    counts, rejects = replace(checked.counts, duplicates=reduced.duplicates), checked.rejects
+    blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
+    counts, rejects = replace(checked.counts, duplicates=reduced.duplicates, blank_files=blank), checked.rejects
     if reduced.rejects:
         broken = {**counts.broken, KEY_CONFLICT: reduced.conflicts}
         counts = replace(counts, rejected=counts.rejected + reduced.conflicts, broken=broken)
         rejects = f"(SELECT * FROM {rejects} AS r UNION ALL SELECT * FROM {reduced.rejects} AS c)"
     batch = f"{sql.text(str(delivery.batch_id))} AS _batch_id, {sql.literal(delivery.batch_id.day)} AS _snapshot_date"
-    # Zone-less timestamps reach the contract in another form than bronze's.
-    suspects = None if reduced.rejects or sent.zoneless else checked.suspects
+    suspects = None if reduced.rejects else checked.suspects
     passed = f"(SELECT *, {batch} FROM {reduced.rows} AS passed)"
     return CheckedBatch(delivery, passed, rejects, counts, (*checked.staged, *reduced.staged), suspects)
 
@@ -119,12 +120,16 @@ def require_known_keys(task: Task, columns: Collection[str]) -> None:
     engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
     asked = contract.model_copy(update={"columns": {name: contract.columns[name] for name in columns}})
     header = [field.name for field in data_fields(bronze.schema)]
-    if never := locate(engine, asked, [header], bronze.relation(engine), bronze.schema).lacking:
+    if never := locate(engine, asked, {"": [header]}, bronze.relation(engine), bronze.schema).lacking:
         raise LoadError(
             Code.CFG_CONTRACT,
             f"The contract reads {_sources(contract, never)}, which the source has never sent. "
             "Mend `from:`, or set `may_be_absent`.",
         )
+
+
+def _headers(delivery: Delivery) -> dict[str, Headers]:
+    return {name: file.headers for name, file in sent_files(delivery).items()}
 
 
 def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Checked:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from goldseam.contracts.inputs import text_as_sent
 from goldseam.contracts.rules import ROW
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.bronze_rows import ADDED, data_fields, text_as_sent
+from goldseam.pipeline.bronze_rows import ADDED, data_fields, sent_files
 from goldseam.pipeline.check import CheckedBatch, bronze_of
 from goldseam.pipeline.task import Task
 
@@ -31,7 +32,8 @@ def stage_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[Sta
     if not checked.counts.rejected:
         return []
     sql, bronze = task.engine.dialect, bronze_of(task)
-    values = {f.name: text_as_sent(sql, f, checked.delivery.sent, "b") for f in data_fields(bronze.schema)}
+    files = sent_files(checked.delivery)
+    values = {f.name: text_as_sent(sql, f, files, "b") for f in data_fields(bronze.schema)}
     values |= {name: f"b.{name}" for name in _CARRIED}
     values |= {"_run_id": sql.text(task.request.run_id), "_reason": sql.substitute("r._reasons", ",.*", "")}
     values["_reasons"] = "r._reasons"

@@ -8,6 +8,7 @@ import pyarrow as pa
 from goldseam.codes import Code, LoadError
 from goldseam.formats.staging import check_width, positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
+from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.python import plain_value, text_array, typed_array
 
 _CHUNK_CELLS = 200_000
@@ -61,12 +62,18 @@ class _Rows:
             return
         names = [str(key) for key in self._keys]
         textual = positions_of(self._as_text, names)
-        arrays = []
+        arrays, fields = [], []
         for position, key in enumerate(self._keys):
             values = [row.get(key) for row in self._rows]
             try:
                 arrays.append(text_array(values) if position in textual else typed_array(values))
             except Unfit as fault:
                 raise unfit_column(self._name, names[position], str(fault)) from None
+            name, array = names[position], arrays[-1]
+            fields.append(Origin.of_values(values, array).field(name) if position in textual else (name, array.type))
         count, self._rows, self._characters = len(self._rows), [], 0
-        yield pa.record_batch(arrays, names) if arrays else pa.record_batch([pa.nulls(count)], [""]).select([])
+        yield (
+            pa.record_batch(arrays, pa.schema(fields))
+            if arrays
+            else pa.record_batch([pa.nulls(count)], [""]).select([])
+        )

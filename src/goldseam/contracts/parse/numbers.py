@@ -4,11 +4,9 @@ The plainest spelling is cast at once. Any other is first rewritten as `-1234.5`
 """
 
 import re
-from collections.abc import Callable, Collection
 
 import pyarrow as pa
 
-from goldseam.batch import SentAs
 from goldseam.config.contract import LOOKALIKE, Column
 from goldseam.contracts.parse.steps import AMBIGUOUS, Parsed, Steps, first_of
 from goldseam.engines.dialect import Dialect
@@ -37,18 +35,20 @@ def _grouped(separator: str, point: str) -> str:
 
 
 def shows_decimal_comma(sql: Dialect, text: str) -> str:
-    """Tests whether a value's comma can only be a decimal comma."""
+    """Tests whether a value's comma can only be a decimal comma, or its dots can only group thousands."""
     comma = sql.matches(text, r"[^,]*,(?:\d{1,2}|\d{4,})\D*|(?:\D*0?|.*\d{4}|.*\d\D\d{3}),\d{3}\D*")
     grouped = sql.matches(text, r".*,.*[.,].*")
-    return f"CASE WHEN {text} LIKE '%,%' THEN {comma} AND NOT {grouped} ELSE FALSE END"
+    dots = sql.matches(text, rf"\D*{_LEAD}(?:\.\d{{3}}){{2,}}\D*")
+    return f"CASE WHEN {text} LIKE '%,%' THEN {comma} AND NOT {grouped} ELSE {dots} END"
 
 
 def is_undeclared(column: Column) -> bool:
     return column.decimal_separator is None and column.thousands_separator is None
 
 
-def parse_number(sql: Dialect, steps: Steps, text: str, column: Column, *, decimal_commas: bool) -> Parsed:
-    is_plain = sql.matches(text, plain_number(column, decimal_commas=decimal_commas))
+def parse_number(sql: Dialect, steps: Steps, text: str, column: Column, *, decimal_commas: str | None) -> Parsed:
+    """Parses a number. `decimal_commas` is true in the rows whose file shows an undeclared decimal comma."""
+    is_plain = sql.matches(text, plain_number(column, decimal_commas=bool(decimal_commas)))
     odd = steps.let(f"CASE WHEN {is_plain} THEN NULL ELSE {_sign_first(sql, text)} END")
     cases = _any_spelling(sql, odd, column, decimal_commas) if is_undeclared(column) else _declared(sql, odd, column)
     if column.kind == "double":
@@ -90,12 +90,12 @@ def _declared(sql: Dialect, text: str, column: Column) -> list[tuple[str, str]]:
     return [(sql.matches(text, f"{_SIGN}(?:{'|'.join(forms)})"), _rewritten(sql, text, decimal_point(column)))]
 
 
-def _any_spelling(sql: Dialect, text: str, column: Column, decimal_commas: bool) -> list[tuple[str, str]]:
+def _any_spelling(sql: Dialect, text: str, column: Column, decimal_commas: str | None) -> list[tuple[str, str]]:
     is_whole = column.kind in ("int", "long")
     # As a whole number, 1,234 can only be 1234, but 1,000 can also be 1.
-    two_readings = [rf"{_SIGN}{_LEAD},000" if is_whole and not decimal_commas else _LONE_COMMA]
-    two_readings += [_LONE_DOT] if is_whole or decimal_commas else []
-    cases = [(sql.matches(text, "|".join(two_readings)), AMBIGUOUS)]
+    cases = [(sql.matches(text, rf"{_SIGN}{_LEAD},000|{_LONE_DOT}" if is_whole else _LONE_COMMA), AMBIGUOUS)]
+    if decimal_commas:
+        cases.append((f"{decimal_commas} AND {sql.matches(text, f'{_LONE_COMMA}|{_LONE_DOT}')}", AMBIGUOUS))
     cases += [(sql.matches(text, _SHORTENED_ID), "NULL")] if is_whole else []
     for point, other in ((".", ","), (",", r"\.")):
         escaped = re.escape(point)
@@ -137,18 +137,8 @@ def _fits_double(sql: Dialect, number: str, rounds: bool) -> str:
     return first_of(cases, "TRUE")
 
 
-_FRACTION = r"-?\d+\.\d+(?:[eE][+-]?\d+)?"
-
-
-def with_true_numbers(
-    sql: Dialect, steps: Steps, text: str, sent_as: Collection[SentAs | None], parse: Callable[[str], Parsed]
-) -> Parsed:
-    """Parses a column with decimal commas in which true numbers landed with a point.
-
-    `sent_as` says what `1.234` was at the source, for each bronze column that is read.
-    """
-    lookalike = sql.matches(text, LOOKALIKE)
-    was = next(iter(sent_as)) if len(set(sent_as)) == 1 else SentAs.EITHER
-    cases = [(lookalike, text)] if was is SentAs.TEXT else [(lookalike, "NULL")] if was is SentAs.EITHER else []
-    parsed = parse(steps.let(first_of([*cases, (sql.matches(text, _FRACTION), f"replace({text}, '.', ',')")], text)))
-    return Parsed(parsed.value, f"({lookalike} OR {parsed.ambiguous})") if was is SentAs.EITHER else parsed
+def respelled(sql: Dialect, number: str, column: Column) -> str:
+    """Rewrites the text of a true number, so that it has just that reading under the column's separators."""
+    if decimal_point(column) == ",":
+        return f"replace({number}, '.', ',')"
+    return first_of([(sql.matches(number, LOOKALIKE), f"{number} || '0'")], number)

@@ -44,6 +44,10 @@ class Steps:
         self._depth += 1
         return self._layers.add(self._depth - 1, expression, name)
 
+    def carry(self, condition: str) -> str:
+        """Names a condition beside the next step, so that those after it can use it. A constant needs no name."""
+        return condition if condition in ("TRUE", "FALSE") else self._layers.add(self._depth, condition, None)
+
 
 @dataclass(frozen=True)
 class Parsed:
@@ -51,6 +55,12 @@ class Parsed:
     """Null where the text is null, or does not fit exactly."""
     ambiguous: str = "FALSE"
     """True where the text has two readings."""
+
+    def unless(self, condition: str, other: "Parsed") -> "Parsed":
+        """Returns this result, but the other where the condition holds."""
+        return Parsed(
+            first_of([(condition, other.value)], self.value), first_of([(condition, other.ambiguous)], self.ambiguous)
+        )
 
 
 AMBIGUOUS = "'?'"

@@ -62,8 +62,7 @@ class DuckDbDialect(Dialect):
         return f"CAST({f'to_json({value})' if pa.types.is_nested(arrow_type) else value} AS VARCHAR)"
 
     def json_text(self, document: str, path: Sequence[str]) -> str:
-        # As a JSON pointer, a number is a list's index or an object's key, whichever is there.
-        steps = self.text("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
+        steps = self._pointer(path)
         # DuckDB reads a fraction through a double. Quoted first, its digits stay as they were sent.
         quoted = self.substitute(document, _JSON_STRING_OR_NUMBER, r'"\1\2"')
         return (
@@ -71,6 +70,14 @@ class DuckDbDialect(Dialect):
             f"WHEN json_type({document}, {steps}) = 'DOUBLE' THEN json_extract_string({quoted}, {steps}) "
             f"ELSE json_extract_string({document}, {steps}) END"
         )
+
+    def is_json_number(self, document: str, path: Sequence[str]) -> str:
+        is_number = f"json_type({document}, {self._pointer(path)}) IN ('DOUBLE', 'BIGINT', 'UBIGINT')"
+        return f"CASE WHEN json_valid({document}) THEN {is_number} END"
+
+    def _pointer(self, path: Sequence[str]) -> str:
+        # As a JSON pointer, a number is a list's index or an object's key, whichever is there.
+        return self.text("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
     def instant(self, local_text: str, zone: str) -> str:
         local = f"TRY_CAST({local_text} AS TIMESTAMP)"

@@ -137,6 +137,10 @@ class SparkDialect(Dialect):
         found = self._under(document, path)
         return f"CASE WHEN left({found}, 1) NOT IN ('[', '{{') THEN {self._under(quoted, path)} ELSE {found} END"
 
+    def is_json_number(self, document: str, path: Sequence[str]) -> str:
+        without_numbers = self._replace(document, _JSON_STRING_OR_NUMBER, '"$1"')
+        return f"({self._under(without_numbers, path)} = '')"
+
     def _under(self, document: str, path: Sequence[str]) -> str:
         for key in path:
             members = f"from_json({document}, 'MAP<STRING, STRING>', {_STRICT_JSON})"

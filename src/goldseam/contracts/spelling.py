@@ -3,16 +3,14 @@
 A column that is spelled plainly throughout needs only a cast, where the full parser is long to plan and slow to run.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
-from goldseam.contracts.binding import Landed, Typed
+from goldseam.contracts.inputs import Landed, Typed
 from goldseam.contracts.parse.numbers import is_undeclared, plain_number, shows_decimal_comma
 from goldseam.contracts.parse.times import plain_time
-from goldseam.engines.base import Engine
+from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import WHITE_SPACE, Dialect
 from goldseam.engines.types import named_type
 
@@ -20,15 +18,15 @@ from goldseam.engines.types import named_type
 @dataclass(frozen=True)
 class Spelling:
     plain: Collection[str]
-    commas: Collection[str]
-    """Columns with a decimal comma that the contract does not declare."""
+    commas: Mapping[str, Sequence[str]]
+    """Columns with a decimal comma that the contract does not declare, and the files that show it."""
     irregular: Collection[str]
     """Columns that need the full parser."""
 
 
 def detect_spelling(engine: Engine, contract: Contract, landed: Landed, odd_share: float = 0) -> Spelling:
     """Finds the plain columns: those in which at most `odd_share` of the values need more than a cast."""
-    sql, inputs = engine.dialect, landed.inputs(engine.dialect)
+    sql, inputs = engine.dialect, landed.inputs
     parsed, odd, with_comma = set(), {}, {}
     for name, source in inputs.items():
         column = contract.columns[name]
@@ -37,16 +35,25 @@ def detect_spelling(engine: Engine, contract: Contract, landed: Landed, odd_shar
         parsed.add(name)
         if _plain_pattern(source, column):
             odd[name] = is_odd(sql, plain_text(sql, source, column), source, column)
-        if column.kind in NUMBERS and is_undeclared(column) and source.type == pa.string():
-            with_comma[name] = f"{source.value} LIKE '%,%'"
+        if column.kind in NUMBERS and is_undeclared(source.spelling_of(column)):
+            with_comma[name] = f"{source.value} LIKE '%,%' OR {source.value} LIKE '%.%.%'"
     if not odd:
-        return Spelling((), (), parsed)
+        return Spelling((), {}, parsed)
     rows, *counts = _count(engine, landed, ["TRUE", *odd.values(), *with_comma.values()])
     plain = {name for name, count in zip(odd, counts, strict=False) if count <= odd_share * rows}
     unsure = [name for name, count in zip(with_comma, counts[len(odd) :], strict=True) if count]
-    shown = _count(engine, landed, [shows_decimal_comma(sql, inputs[name].value) for name in unsure]) if unsure else ()
-    commas = {name for name, count in zip(unsure, shown, strict=True) if count}
-    return Spelling(plain - commas, commas, (parsed - plain) | commas)
+    commas = files_showing(engine, landed.rows, {name: shows_decimal_comma(sql, inputs[name].value) for name in unsure})
+    return Spelling(plain - commas.keys(), commas, (parsed - plain) | commas.keys())
+
+
+def files_showing(engine: Engine, rows: Relation, conditions: Mapping[str, str]) -> dict[str, list[str]]:
+    """Returns, for each of the named conditions that some row meets, the files with such a row."""
+    if not conditions:
+        return {}
+    counts = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in conditions.values())
+    found = engine.rows(f"SELECT _source_file, {counts} FROM {rows} AS landed GROUP BY 1 ORDER BY 1")
+    files = {name: [row[0] for row in found if row[place]] for place, name in enumerate(conditions, start=1)}
+    return {name: listed for name, listed in files.items() if listed}
 
 
 def _count(engine: Engine, landed: Landed, conditions: Sequence[str]) -> tuple[int, ...]:
