@@ -22,6 +22,7 @@ from goldseam.state import incidents
 from goldseam.state.locks import Process
 from goldseam.state.outbox import QUEUED_OR_SENT, Notification, SendStatus, notifications, with_open_problem
 from goldseam.state.store import Store
+from goldseam.state.times import SKEW
 
 BACKOFF_SECONDS = (0.25, 0.75, 5, 15, 45, 120, 300, 900)
 """The wait after each failed attempt; the last repeats."""
@@ -67,10 +68,10 @@ def _record_failure(context: AlertContext, row: Notification, error: SendError) 
     if row.channel not in context.config.settings.channels:
         _drop_for_removed_channel(context, row)
         return
-    if error.retry_after is not None and not error.permanent and next_at - row.queued_at <= _LONGEST_RATE_LIMIT:
+    if error.retry_after is not None and not error.permanent and abs(next_at - row.queued_at) <= _LONGEST_RATE_LIMIT:
         return
     taken_by = _pass_to_fallback(context, row)
-    is_too_old = context.now - row.queued_at > _GIVE_UP_AFTER and not _is_still_open(context, row)
+    is_too_old = abs(context.now - row.queued_at) > _GIVE_UP_AFTER and not _is_still_open(context, row)
     if taken_by or error.permanent or is_too_old:
         open_problem = None if taken_by else row.open_problem
         notifications.update(connection, row, status=SendStatus.FAILED, next_attempt_at=None, open_problem=open_problem)
@@ -85,7 +86,7 @@ def _record_failure(context: AlertContext, row: Notification, error: SendError) 
 
 def _is_stale(context: AlertContext, row: Notification) -> bool:
     """Tells whether an alert has long waited for a broken channel, and its incident was resolved meanwhile."""
-    has_waited = bool(row.attempts) and context.now - row.queued_at > _STALE_AFTER
+    has_waited = bool(row.attempts) and abs(context.now - row.queued_at) > _STALE_AFTER
     return has_waited and bool(row.incident_id and row.open_problem) and not _is_still_open(context, row)
 
 
@@ -192,7 +193,7 @@ class Dispatcher:
             return rows[0]
 
     def _is_claimed(self, claim: dict[str, Any] | None) -> bool:
-        if claim is None or time.time() > claim["until"]:
+        if claim is None or not 0 <= claim["until"] - time.time() <= _CLAIM_SECONDS + SKEW.total_seconds():
             return False
         return is_alive(Process(**claim["process"]), claim["holder"]) is not False
 
@@ -231,7 +232,12 @@ class Dispatcher:
                 _record_failure(context, replace(row, attempts=row.attempts + 1), error)
 
 
+def _longest_wait(row: Notification) -> timedelta:
+    """Returns how far off a message's next attempt can be, unless a clock was wrong."""
+    return _GIVE_UP_AFTER if row.rate_limited else timedelta(seconds=BACKOFF_SECONDS[-1]) + SKEW
+
+
 def _is_due(rows: Sequence[Notification], now: datetime) -> bool:
     """Tells whether to try a channel now. A new message is tried at once, unless the service has set a time."""
-    waiting = [row for row in rows if row.next_attempt_at and row.next_attempt_at > now]
+    waiting = [row for row in rows if row.next_attempt_at and now < row.next_attempt_at <= now + _longest_wait(row)]
     return len(waiting) < len(rows) and not any(row.rate_limited for row in waiting)

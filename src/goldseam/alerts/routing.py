@@ -111,10 +111,10 @@ def _raisable(config: ProjectConfig) -> Iterator[tuple[str, list[str], Roles, st
         for key, task in job.tasks.items():
             roles = inherit_roles(task.roles, job.roles, settings.roles)
             yield from ((name, [key], roles, code, True) for code in (of_a_command if task.command else ()))
-    for name, watch in settings.watch.items():
+    for name, watch in config.watched.items():
         roles = inherit_roles(Roles.model_validate({"source": watch.owner, "platform": watch.owner}), settings.roles)
         for code in (Code.RAW_VOLUME, Code.OPS_STALE):
-            yield f"watch.{name}", [f"watch.{name}"], roles, code, _is_urgent(config, code)
+            yield name, [name], roles, code, _is_urgent(config, code)
     for code in (Code.CFG_SYNC, Code.OPS_NOTIFY):
         yield PROJECT, [], settings.roles, code, _is_urgent(config, code)
 

@@ -52,7 +52,9 @@ class _StoreAlert:
         since, told = self._time("since"), self._time("told")
         # What the next process cannot know of must be told by this one.
         can_wait = since is not None or self._mark_time("since")
-        if (told and self.now - told < _REMIND_AFTER) or (can_wait and self.now - (since or self.now) < patience):
+        if (told and abs(self.now - told) < _REMIND_AFTER) or (
+            can_wait and abs(self.now - (since or self.now)) < patience
+        ):
             return
         said = f"{self.config.redact(cause)} Nothing can run, and no other alert can be sent, until it is back."
         if self._send(replace(self._message(MessageKind.OPENED, said), next_command="goldseam status")):
@@ -63,7 +65,7 @@ class _StoreAlert:
             return
         said = f"It is back after {format_duration(self.now - since)}."
         told = self._time("told")
-        if told and not self._send(self._message(MessageKind.RESOLVED, said)) and self.now - told < _REMIND_AFTER:
+        if told and not self._send(self._message(MessageKind.RESOLVED, said)) and abs(self.now - told) < _REMIND_AFTER:
             return
         for path in map(self._path, ("since", "told")):
             _unwritten.pop(path, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,10 +14,13 @@ from goldseam.catalog.lineage import Lineage
 from goldseam.codes import Code
 from goldseam.config.durations import format_duration
 from goldseam.config.feeds import Feed
+from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
 from goldseam.monitors.volume import MOST_ARRIVALS
+from goldseam.state import task_runs
 from goldseam.state.monitors import ArrivalForecast, latest_arrivals
 from goldseam.state.tables import TableRecord
+from goldseam.state.times import is_ahead
 
 _LEAST_GRACE = timedelta(minutes=10)
 _MOST_GRACE = timedelta(hours=3)
@@ -46,6 +49,38 @@ class FreshnessCheck:
         return {"table": self.feed.table, "state": self.state, "late_after": self.late_after, "message": self.message}
 
 
+def check(
+    connection: Connection,
+    config: ProjectConfig,
+    feed: Feed,
+    forecast: ArrivalForecast,
+    succeeded_at: datetime | None,
+    records: Mapping[str, TableRecord],
+    now: datetime,
+    *,
+    eager: bool,
+) -> tuple[ArrivalForecast, FreshnessCheck]:
+    """Returns a table's forecast, brought up to date, and whether the table is late. No time in the future counts."""
+    record = records.get(feed.landing_table)
+    has_undated_rows = record is not None and is_ahead(record.changed_at, now)
+    if record and has_undated_rows:
+        before = latest_arrivals(connection, feed, date.min, 1, now)
+        record = replace(record, changed_at=before[0].at if before else None)
+        records = {**records, feed.landing_table: record}
+    if is_ahead(forecast.since, now):
+        forecast = replace(forecast, since=now)
+    forecast = expected = learn(connection, feed, forecast, record, config.zone, now, eager=eager)
+    if has_undated_rows and forecast.expected_by and forecast.arrived_at:
+        # Those rows may be the ones that were expected next.
+        expected = replace(forecast, expected_by=forecast.expected_by + (forecast.expected_by - forecast.arrived_at))
+    judged = judge(feed, expected, succeeded_at, records, config.local_time, now)
+    if is_ahead(succeeded_at, now) or (succeeded_at and judged.state is FreshnessState.STALE):
+        # The last success may carry the time of a clock that was ahead, or behind.
+        succeeded_at = task_runs.last_success(connection, feed.task, now)
+        judged = judge(feed, expected, succeeded_at, records, config.local_time, now)
+    return forecast, judged
+
+
 def learn(
     connection: Connection,
     feed: Feed,
@@ -60,10 +95,10 @@ def learn(
     changed_at = record.changed_at if record else None
     if changed_at is None or changed_at == forecast.learned_from or (now - changed_at < _SETTLED and not eager):
         return forecast
-    found = latest_arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS)
+    found = latest_arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS, now)
     if len(found) < _BUSY_DAYS.days / 2:
         first = (changed_at - timedelta(days=cadence.WINDOW_DAYS)).date()
-        found = latest_arrivals(connection, feed, first, MOST_ARRIVALS)
+        found = latest_arrivals(connection, feed, first, MOST_ARRIVALS, now)
     times = [each.at for each in found]
     expected_by = cadence.expected_by(times, zone)
     return replace(forecast, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import accumulate, pairwise
 from statistics import median
 from typing import Any
@@ -86,15 +86,23 @@ def judge_batch(connection: Connection, feed: Feed, day: date, batch_id: str, ro
     return VolumeCheck(feed, day, batch_id, rows, batch_range(connection, feed, day))
 
 
-def judge_latest(connection: Connection, feed: Feed) -> VolumeCheck | None:
-    for last in latest_arrivals(connection, feed, date.min, 1):
-        return None if last.rows is None else judge_batch(connection, feed, last.day, last.batch_id, last.rows)
+def judge_latest(
+    connection: Connection, feed: Feed, now: datetime | None = None, zone: tzinfo = UTC
+) -> VolumeCheck | None:
+    for last in latest_arrivals(connection, feed, date.min, 1, now or datetime.now(UTC)):
+        day = _judged_as(feed, last.day, last.at.astimezone(zone).date())
+        return None if last.rows is None else judge_batch(connection, feed, day, last.batch_id, last.rows)
     return None
+
+
+def _judged_as(feed: Feed, day: date, landed_on: date) -> date:
+    """Returns the date whose range a batch is held to. Increments keep a future date once one of them has had it."""
+    return min(day, landed_on) if feed.accumulates else day
 
 
 def judge_last_day(connection: Connection, feed: Feed, now: datetime, zone: ZoneInfo) -> VolumeCheck | None:
     """Judges the 24 hours up to `now` against those up to the same time of earlier days."""
-    arrivals = latest_arrivals(connection, feed, now.date() - _DAYS_OF_WINDOWS * _DAY, MOST_ARRIVALS)
+    arrivals = latest_arrivals(connection, feed, now.date() - _DAYS_OF_WINDOWS * _DAY, MOST_ARRIVALS, now)
     now = now.astimezone(zone)
     counted = sorted((each.at, each.rows) for each in arrivals if each.rows is not None and each.at <= now)
     times, sums = [at for at, _ in counted], [0, *accumulate(rows for _, rows in counted)]
@@ -168,7 +176,7 @@ class VolumeObserver(Observer):
         if feed.has_batches:
             landed = batches.of_batch(connection, feed.name, task.batch_id or "")
             counts = [
-                (each.batch_id.day, str(each.batch_id), each.rows)
+                (_judged_as(feed, each.batch_id.day, self.config.day_at(task.ended_at)), str(each.batch_id), each.rows)
                 for each in landed
                 if each.stage in batches.IN_BRONZE and each.checked_by == run.run_id
             ]

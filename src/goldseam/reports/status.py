@@ -20,6 +20,7 @@ from goldseam.state import endorsements, incidents, silences, tables, task_runs
 from goldseam.state.incidents import Incident
 from goldseam.state.silences import Silence
 from goldseam.state.task_runs import RecentRun
+from goldseam.state.times import is_ahead
 from goldseam.workspace import Workspace
 
 # More names than this are not worth listing in a query.
@@ -93,7 +94,7 @@ class OpenIncidents:
 
 
 def table_statuses(
-    connection: Connection, config: ProjectConfig, specs: Sequence[Spec], open_incidents: OpenIncidents
+    connection: Connection, config: ProjectConfig, specs: Sequence[Spec], open_incidents: OpenIncidents, now: datetime
 ) -> list[TableStatus]:
     are_few = len(specs) <= _FEW
     outcomes = task_runs.last_outcomes(connection, [spec.task for spec in specs] if are_few else None)
@@ -102,6 +103,8 @@ def table_statuses(
     found = []
     for spec in specs:
         outcome, record, badge = outcomes.get(spec.task, {}), records.get(spec.target), badges.get(spec.target)
+        if is_ahead(outcome.get("succeeded_at"), now):
+            outcome["succeeded_at"] = task_runs.last_success(connection, spec.task, now)
         is_model = isinstance(spec, ModelSpec)
         found.append(
             TableStatus(
@@ -164,7 +167,9 @@ def project_status(workspace: Workspace) -> ProjectStatus:
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
         health = _health(connection, config, workspace.clock())
-        tables = table_statuses(connection, config, list(config.specs.values()), OpenIncidents(health.incidents))
+        tables = table_statuses(
+            connection, config, list(config.specs.values()), OpenIncidents(health.incidents), health.at
+        )
     return ProjectStatus(**vars(health), tables=tables)
 
 
@@ -182,8 +187,10 @@ def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, s
             grouped[open_incidents.condition(spec, last.get(task))].append(spec)
         wanted = [spec for each, group in grouped.items() if condition in ("", each) for spec in group]
         shown = page_of(_matching(wanted, owner, domain, search), page)
-        tables = shown.holding(table_statuses(connection, config, shown.items, open_incidents))
-        recent = {spec.task: task_runs.recent_endings(connection, spec.task, _RECENT_RUNS) for spec in shown.items}
+        tables = shown.holding(table_statuses(connection, config, shown.items, open_incidents, health.at))
+        recent = {
+            spec.task: task_runs.recent_endings(connection, spec.task, _RECENT_RUNS, health.at) for spec in shown.items
+        }
     return Overview(
         **vars(health),
         counts={each: len(group) for each, group in grouped.items() if group},

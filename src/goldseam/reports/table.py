@@ -44,14 +44,14 @@ class TableReport:
 
 
 def table_report(workspace: Workspace, table: str) -> TableReport:
-    config = workspace.config
+    config, now = workspace.config, workspace.clock()
     spec, lineage, specs = find_spec(config, table), Lineage.of(config), config.specs
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
         open_now = incidents.open_incidents(connection)
-        [status] = table_statuses(connection, config, [spec], OpenIncidents(open_now))
+        [status] = table_statuses(connection, config, [spec], OpenIncidents(open_now), now)
         batches = load_logs.checked_batches(connection, spec.task, _BATCHES)
-        runs = task_runs.history(connection, spec.task, _RUNS)
+        runs = task_runs.recent(connection, spec.task, _RUNS, now)
     model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
     contract = entity.contract if entity else None
     inputs = [specs[name].target if name in specs else name for name in lineage.upstream(spec.task)]

@@ -74,7 +74,7 @@ class Holding:
     """Whether the holder's process still runs; None where that cannot be proved."""
 
     def is_abandoned(self, rules: Locks, now: datetime) -> bool:
-        return self.alive is False or (self.alive is None and now - self.lock.acquired_at > rules.zombie_after)
+        return self.alive is False or (self.alive is None and abs(now - self.lock.acquired_at) > rules.zombie_after)
 
     @property
     def unlock_command(self) -> str:

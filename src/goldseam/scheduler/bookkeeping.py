@@ -14,7 +14,8 @@ from goldseam.runner.observers import Observer
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
 from goldseam.scheduler.timetable import days_between, definition_of, is_dated
-from goldseam.state import schedule
+from goldseam.scheduler.wrong_clock import trusted_load_bookmark
+from goldseam.state import schedule, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.schedule import LoadBookmark, OwedDay, PendingRepair
 from goldseam.state.task_runs import TaskRun, TaskState
@@ -52,16 +53,23 @@ class Bookkeeper(Observer):
         present = self.config.day_at(now, spec.date_offset)
         if is_dated(spec) and day > present:
             return
-        bookmark = schedule.load_bookmarks.get(connection, task=task.task) or LoadBookmark(task.task, day)
+        stored = schedule.load_bookmarks.get(connection, task=task.task)
+        bookmark = (stored and trusted_load_bookmark(connection, self.config, stored, now)) or LoadBookmark(
+            task.task, day
+        )
         if freshness and is_dated(spec):
             skipped = [each for each in days_between(bookmark.newest_day, day, freshness) if each >= present - limit]
             schedule.owed_days.add(connection, *(OwedDay(task.task, each) for each in skipped))
         round_at = self._round_at(run, task, spec, bookmark)
-        schedule.load_bookmarks.save(connection, LoadBookmark(task.task, max(bookmark.newest_day, day), round_at))
+        # If every other load lies in the future, this clock may be the wrong one. The next load can tell.
+        if stored in (None, bookmark) or len(task_runs.loads_until(connection, task.task, now, 2)) > 1:
+            schedule.load_bookmarks.save(connection, LoadBookmark(task.task, max(bookmark.newest_day, day), round_at))
+        # The round before must agree that a date is too old, so that one tick of a wrong clock forgets none.
+        oldest = self.config.day_at(min(bookmark.round_at or now, now), spec.date_offset) - limit
         before = OwedDay(task.task, day)
         for each in schedule.owed_days.find(connection, task=task.task):
             is_same = each.day == day or not is_dated(spec)
-            if is_same or each.day < present - limit:
+            if is_same or each.day < oldest:
                 schedule.owed_days.remove(connection, task=task.task, day=each.day)
             before = each if is_same else before
         if not task.succeeded and (freshness or (is_dated(spec) and (run.slot or before.tried_at))):

@@ -15,11 +15,13 @@ from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
 from goldseam.scheduler.timetable import Timetable, is_dated
+from goldseam.scheduler.wrong_clock import is_future_day, trusted_bookmark, trusted_load_bookmark
 from goldseam.state import incidents, runs, schedule, tables, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord, watched_tables
 from goldseam.state.task_runs import Latest, TaskRun
+from goldseam.state.times import is_ahead
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import open_folder
 from goldseam.storage.options import options_for
@@ -44,6 +46,8 @@ class FailedRun:
 class SchedulerState:
     """The state store's records, and the awaited files, at the start of a round of decisions."""
 
+    read_at: datetime
+    """The clock's time. A tick that waits for its runs decides as of its start, which may be long before."""
     bookmarks: Mapping[str, Bookmark] = field(default_factory=dict)
     running_jobs: Mapping[str, Run] = field(default_factory=dict)
     running_tasks: Mapping[str, Run] = field(default_factory=dict)
@@ -68,36 +72,41 @@ class SchedulerState:
 
 def read_state(workspace: Workspace, timetable: Timetable, now: datetime) -> SchedulerState:
     with workspace.store.reading() as connection:
-        state = _stored_state(connection, timetable)
+        state = _stored_state(connection, timetable, max(now, workspace.clock()))
     if not state.owed:
         return state
     return replace(state, files=_look_for_files(timetable, state, workspace.places(timetable.config), now))
 
 
-def _stored_state(connection: Connection, timetable: Timetable) -> SchedulerState:
+def _stored_state(connection: Connection, timetable: Timetable, now: datetime) -> SchedulerState:
     """Reads the state store, in an order that is safe beside another scheduler.
 
     A run that the bookmarks show is either still running when that is read, or has left its outcome by the time
     that is. A run that they do not show yet has taken the next slot.
     """
-    bookmarks = {bookmark.subject: bookmark for bookmark in schedule.bookmarks.find(connection)}
+    config = timetable.config
+    bookmarks = {each.subject: trusted_bookmark(connection, each, now) for each in schedule.bookmarks.find(connection)}
     going = {run.run_id: run for run in runs.unfinished(connection) if is_alive(run.process, run.holder) is not False}
     running_tasks = {task: going[run_id] for task, run_id in task_runs.open_tasks(connection, going).items()}
     held = {holding.lock.target: holding for holding in locking.holdings(connection)}
     failed_runs = _failed_runs(connection)
     owed: dict[str, list[OwedDay]] = {}
     for each in schedule.owed_days.find(connection):
-        owed.setdefault(each.task, []).append(each)
+        spec = config.entities.get(each.task)
+        if not (spec and is_future_day(config, spec, each.day, now)):
+            owed.setdefault(each.task, []).append(each)
+    loads = (trusted_load_bookmark(connection, config, each, now) for each in schedule.load_bookmarks.find(connection))
     troubled = {*owed, *(task.task for failed in failed_runs for task in failed.unfinished)}
     return SchedulerState(
+        read_at=now,
         bookmarks=bookmarks,
         running_jobs={run.job: run for run in going.values() if run.job},
         running_tasks=running_tasks,
         held=held,
         failed_runs=failed_runs,
-        load_bookmarks={bookmark.task: bookmark for bookmark in schedule.load_bookmarks.find(connection)},
+        load_bookmarks={bookmark.task: bookmark for bookmark in loads if bookmark},
         owed=owed,
-        latest=task_runs.latest(connection, timetable.followed_tasks | troubled),
+        latest=task_runs.latest_by(connection, timetable.followed_tasks | troubled, now),
         tables=tables.with_inputs(connection, timetable.followed_tables)
         | {each.name: each for each in watched_tables.find(connection)},
         alerted={(cause.task, cause.code) for cause in incidents.open_causes(connection) if cause.task},
@@ -163,6 +172,10 @@ class TickContext:
 
     def present_day(self, spec: EntitySpec) -> date:
         return self.timetable.config.day_at(self.now, spec.date_offset)
+
+    def is_ahead(self, moment: datetime | None) -> bool:
+        """Tells whether a stored time lies in the future, so that no wait may be counted from it."""
+        return is_ahead(moment, self.state.read_at)
 
     def local_time(self, moment: datetime) -> str:
         return self.timetable.config.local_time(moment)

@@ -11,6 +11,7 @@ from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.http import is_loopback
 from goldseam.state import schedule
+from goldseam.state.times import is_ahead
 from goldseam.workspace import Workspace
 
 TIMEOUT_SECONDS = 5.0
@@ -48,6 +49,9 @@ def health_of(connection: Connection, config: ProjectConfig, now: datetime) -> S
     remedy = " Run `goldseam serve` with its scheduler, or call `goldseam tick` every few minutes."
     if last is None:
         return SchedulerHealth(None, False, is_needed, "The scheduler has never ticked." + remedy * is_needed)
+    if is_ahead(last.done_at, now):
+        message = f"The last tick is dated {config.local_time(last.done_at)}, so its clock or this one is wrong."
+        return SchedulerHealth(last.done_at, is_needed, is_needed, message + remedy * is_needed, last.trouble)
     gap = now - last.done_at
     pace = _AFTER_ONE_TICK if last.gap_seconds is None else timedelta(seconds=2.5 * last.gap_seconds)
     has_stopped = is_needed and gap > max(pace, _LEAST_GAP)

@@ -179,7 +179,7 @@ def lock_findings(connection: Connection, config: ProjectConfig, now: datetime) 
             tables = [spec.target for spec in config.specs.values() if spec.lock == target and spec.enabled]
             findings.append(Finding.of(holding.refusal(rules, now), target, tables))
     for run in _unreachable_runs(connection):
-        if run.slot and now - run.started_at > rules.zombie_after:
+        if run.slot and abs(now - run.started_at) > rules.zombie_after:
             message = (
                 f"Run {run.run_id} has not ended, and its process on {run.process.host} cannot be seen from here. "
                 "If that is gone, repair the run."

@@ -8,12 +8,9 @@ from goldseam.config.durations import format_duration
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import SchedulerState, TickContext
 from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, cron_slot, slot_after
-from goldseam.scheduler.timetable import Cron, TimedJob, Timetable, is_dated
+from goldseam.scheduler.timetable import JUST_DUE, Cron, TimedJob, Timetable, is_dated
 from goldseam.state.schedule import Bookmark, OwedDay
 from goldseam.state.tables import TableRecord
-
-JUST_DUE = timedelta(minutes=30, seconds=1)
-"""A schedule that is new to the scheduler begins this long ago."""
 
 _PAUSE = timedelta(seconds=1)
 _FIRST_WAIT = timedelta(seconds=30)
@@ -93,7 +90,7 @@ def _by_tables(tick: TickContext, job: TimedJob, bookmark: Bookmark) -> Decision
     reason, last_change = f"{listed(changed)} changed.", max(_changed_at(tick, each) for each in changed.values())
     for key, since in (("wait_after_last_change", last_change), ("min_interval", bookmark.started_at)):
         delay: timedelta = getattr(trigger, key)
-        if delay and since and tick.now < (at := since + delay):
+        if delay and since and not tick.is_ahead(since) and tick.now < (at := since + delay):
             wait = f"`{key}: {format_duration(delay)}` ends at {tick.local_time(at)}."
             return Decision("job", job.name, Why.WAITING, f"{reason} {wait}", at)
     seen = {table.name: [table.table_id, table.data_version] for table in present}

@@ -14,7 +14,7 @@ from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, TakenError
 from goldseam.runner.workers.pool import workers_that_fit
-from goldseam.scheduler.decisions import Decision
+from goldseam.scheduler.decisions import Decision, slot_after
 from goldseam.scheduler.repairs import BY_STOP
 from goldseam.state import events, runs, schedule
 from goldseam.state.events import Event
@@ -75,7 +75,7 @@ class Launcher:
         share = max(capacity // max(busy + len(heavy), 1), 1)
         settings = config.settings.model_copy(update={"max_parallel": share})
         shared = replace(self._workspace.runner(config), config=replace(config, settings=settings))
-        return [self._launch(shared, decision) for decision in chosen]
+        return [self._launch(shared, self._with_free_slot(decision)) for decision in chosen]
 
     def collect(self) -> list[Launch]:
         """Returns the launches that have ended since the last call."""
@@ -97,6 +97,17 @@ class Launcher:
             with suppress(LoadError), self._workspace.store.writing() as connection:
                 if runs.get(connection, launch.run.run_id).canceled_by is None:
                     runs.update(connection, launch.run, canceled_by=BY_STOP)
+
+    def _with_free_slot(self, decision: Decision) -> Decision:
+        """Renames a cron slot that a clock which was ahead has used up, but not one that a rival has just taken."""
+        start = decision.start
+        if start is None or start.slot == slot_after(start.mark):
+            return decision
+        with self._workspace.store.reading() as connection:
+            is_used_up = runs.is_slot_taken(connection, start.slot) and schedule.bookmarks.get(
+                connection, subject=start.mark.subject, run_id=start.mark.run_id
+            )
+        return replace(decision, start=replace(start, slot=slot_after(start.mark))) if is_used_up else decision
 
     def _launch(self, runner: Runner, decision: Decision) -> Launch:
         launch = Launch(decision)

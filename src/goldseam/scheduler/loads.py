@@ -144,6 +144,8 @@ def _retry(
     if (files := state.files.get((spec.task, owed.day))) is not None:
         is_new = files and owed.files is not None and files != owed.files
         return (tick.now, Why.RETRY, f"{failure}, and new files have come.") if is_new else None
+    if tick.is_ahead(owed.tried_at):
+        return tick.now, Why.RETRY, f"{failure}, at a time that lies in the future."
     bookmark, latest = state.load_bookmarks.get(spec.task), state.latest.get(spec.task)
     if freshness is not None and (bookmark is None or owed.day >= bookmark.newest_day or not is_dated(spec)):
         wait = _AFTER_A_CANCEL if owed.code == Code.OPS_CANCELED else backoff(owed.failures)

@@ -86,7 +86,9 @@ def _inputs_on_their_way(tick: TickContext, spec: ModelSpec, behind: list[str]) 
     for task in lineage.upstream(spec.task):
         run = tick.state.running_tasks.get(task)
         is_endless = any(jobs[name].trigger.continuous for name in tick.timetable.jobs_of.get(task, ()))
-        is_near = task in tick.starting or (run and tick.now - run.started_at < _PATIENCE)
+        is_near = task in tick.starting or (
+            run and tick.now - run.started_at < _PATIENCE and not tick.is_ahead(run.started_at)
+        )
         if is_near and task not in delivered and not is_endless:
             coming.append(task)
     return coming

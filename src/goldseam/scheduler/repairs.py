@@ -50,6 +50,9 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
         return decision(Why.NO_REPAIR_NEEDED, f"Run {run.run_id} is not repaired: {reason}.")
     if reason := _why_not_allowed(tick.timetable.config, failed):
         return decision(Why.TELL_OWNER, f"Run {run.run_id} is not repaired: {reason}.")
+    if _has_future_date(tick, failed):
+        why = Why.TELL_OWNER if run.job else Why.NO_REPAIR_NEEDED
+        return decision(why, f"Run {run.run_id} is not repaired: its date is still to come, so a clock was wrong.")
     if run.repairs and tick.now - failed.since > _LONGEST_UNALERTED and _needs_alert(tick, failed):
         return decision(Why.TELL_OWNER, f"Run {run.run_id} has been failing for too long to keep quiet.")
     earlier = tick.awaiting_repair.get(subject) if run.job else None
@@ -59,6 +62,7 @@ def decide_repair(tick: TickContext, failed: FailedRun) -> Decision:
     codes = sorted({task.code for task in failed.unfinished if task.code})
     was_cut_short = run.canceled_by or (not run.repairs and set(codes) <= set(_INTERRUPTIONS))
     at = failed.since if was_cut_short else run.ended_at + backoff(run.repairs + 1, _FIRST_WAIT, _LONGEST_WAIT)
+    at = tick.now if tick.is_ahead(run.ended_at) else at
     ending = "was stopped with the scheduler" if run.canceled_by else f"failed with {listed(codes)}"
     cause = f"Run {run.run_id} {ending}"
     number = f"repair {min(run.repairs + 1, AUTO_REPAIRS)} of {AUTO_REPAIRS}"
@@ -80,6 +84,14 @@ def _why_needless(tick: TickContext, failed: FailedRun) -> str | None:
     if not run.job and any(_shows_another_day(tick, task) for task in failed.unfinished):
         return "its source can only show the present, so a new run takes its place"
     return None
+
+
+def _has_future_date(tick: TickContext, failed: FailedRun) -> bool:
+    config = tick.timetable.config
+    return tick.is_ahead(failed.run.started_at) and any(
+        task.snapshot_date and (spec := config.entities.get(task.task)) and task.snapshot_date > tick.present_day(spec)
+        for task in failed.unfinished
+    )
 
 
 def _needs_alert(tick: TickContext, failed: FailedRun) -> bool:

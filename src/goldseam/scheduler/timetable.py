@@ -19,6 +19,9 @@ from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest, plan
 
+JUST_DUE = timedelta(minutes=30, seconds=1)
+"""A schedule that is new to the scheduler begins this long ago."""
+
 _LOOKS_BACK = (timedelta(minutes=1), timedelta(hours=1), timedelta(days=1), timedelta(days=32))
 
 

@@ -135,7 +135,9 @@ class BatchCheck:
 
 def checked_batches(connection: Connection, task: str, limit: int) -> list[BatchCheck]:
     """Returns the last check of each batch that had rows, in the order of the batches."""
-    query = select_fields(BatchCheck, load_runs).where(load_runs.c.source_name == task, load_runs.c.total_rows > 0)
-    rows = connection.execute(query.order_by(load_runs.c.checked_at.desc(), load_runs.c.check_id.desc()).limit(limit))
-    last = {row.batch_id or "": BatchCheck(*row) for row in reversed(rows.all())}
+    of = load_runs.c
+    latest = select(of.check_id).where(of.source_name == task, of.total_rows > 0)
+    latest = latest.order_by(of.checked_at.desc(), of.check_id.desc()).limit(limit).correlate(None)
+    rows = connection.execute(select_fields(BatchCheck, load_runs).where(of.check_id.in_(latest)).order_by(of.check_id))
+    last = {row.batch_id or "": BatchCheck(*row) for row in rows}
     return [last[batch] for batch in sorted(last)]

@@ -11,6 +11,7 @@ from goldseam.codes import Status
 from goldseam.config.feeds import Feed
 from goldseam.state.batches import Stage, batches
 from goldseam.state.records import Records
+from goldseam.state.times import horizon
 
 LAST_24_HOURS = "last 24 hours"
 
@@ -103,9 +104,10 @@ def add_commits(connection: Connection, commits: Sequence[Commit], kept_days: in
         table_commits.remove(connection, table_commits.c.day < oldest, table_name=commits[-1].table_name)
 
 
-def latest_arrivals(connection: Connection, feed: Feed, first: date, limit: int) -> list[Arrival]:
-    """Returns a table's latest arrivals from a date on, oldest first."""
-    query = _arrivals(feed, first, None)
+def latest_arrivals(connection: Connection, feed: Feed, first: date, limit: int, now: datetime) -> list[Arrival]:
+    """Returns a table's latest arrivals from a date on, oldest first, without those that lie in the future."""
+    at = batches.c.landed_at if feed.has_batches else table_commits.c.committed_at
+    query = _arrivals(feed, first, None).where(at <= horizon(now))
     key = batches.c.batch_id if feed.has_batches else table_commits.c.committed_at
     return [Arrival(*row) for row in connection.execute(query.order_by(key.desc()).limit(limit))][::-1]
 

@@ -112,6 +112,16 @@ def unfinished(connection: Connection) -> list[Run]:
     return find(connection, runs.c.ended_at.is_(None))
 
 
+def last_scheduled(connection: Connection, job: str, until: datetime) -> Run | None:
+    """Returns the scheduler's last run of a job that began by a time."""
+    found = find(connection, runs.c.job == job, runs.c.slot.is_not(None), runs.c.started_at <= until, limit=1)
+    return next(iter(found), None)
+
+
+def is_slot_taken(connection: Connection, slot: str) -> bool:
+    return bool(find(connection, runs.c.slot == slot))
+
+
 def newest(connection: Connection, limit: int, *, status: str = "", before: str = "") -> list[Run]:
     """Returns the latest runs, newest first: with a `status` only those, and with `before` only older ones than it."""
     wanted = [runs.c.status == status] if status else []

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import Connection
 
 from goldseam.state.records import Records
+from goldseam.state.times import is_ahead
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ ticks = Records(DutyRecord, "ticks", key=["duty"], text=["trouble"])
 
 def record_tick(connection: Connection, now: datetime, trouble: str | None) -> None:
     before = ticks.get(connection, duty=TICK)
-    gap = abs(now - before.done_at).total_seconds() if before else None
+    gap = abs(now - before.done_at).total_seconds() if before and not is_ahead(before.done_at, now) else None
     ticks.save(connection, DutyRecord(TICK, now, gap, trouble))
 
 

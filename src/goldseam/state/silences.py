@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from goldseam.state.records import Records
+from goldseam.state.times import horizon
 
 
 @dataclass(frozen=True)
@@ -33,4 +34,4 @@ def end(connection: Connection, target: str, now: datetime) -> bool:
 
 
 def active(connection: Connection, now: datetime) -> list[Silence]:
-    return silences.find(connection, silences.c.expires_at > now)
+    return silences.find(connection, silences.c.expires_at > now, silences.c.created_at <= horizon(now))

@@ -1,17 +1,18 @@
 """The tasks of each run, every attempt at them, and each task's latest outcome."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Column, Connection, Index, Integer, Row, String, Table, bindparam, func, select
 
-from goldseam.codes import Status
+from goldseam.codes import Code, Status
 from goldseam.codes.outcome import COUNTS
 from goldseam.state.records import Records, metadata, select_fields
 from goldseam.state.runs import runs
+from goldseam.state.times import horizon, is_ahead
 
 
 class TaskState(StrEnum):
@@ -185,9 +186,34 @@ def history(connection: Connection, task: str, limit: int, *conditions: Any) -> 
     return task_runs.read(connection, query.order_by(task_runs.c.ended_at.desc()).limit(limit))
 
 
-def recent_endings(connection: Connection, task: str, limit: int) -> list[RecentRun]:
+def recent(connection: Connection, task: str, limit: int, now: datetime) -> list[TaskRun]:
+    """Returns a task's latest ended runs, newest first, also where a clock was ahead for some."""
+    found = history(connection, task, limit)
+    if not (found and is_ahead(found[0].ended_at, now)):
+        return found
+    number = select(runs.c.run_number).where(runs.c.run_id == task_runs.c.run_id).scalar_subquery()
+    query = task_runs.where(task_runs.c.ended_at.is_not(None), task=task)
+    return task_runs.read(connection, query.order_by(number.desc(), task_runs.c.position.desc()).limit(limit))
+
+
+def recent_endings(connection: Connection, task: str, limit: int, now: datetime) -> list[RecentRun]:
     """Returns how a task's latest runs ended, oldest first."""
-    return [RecentRun(*row) for row in reversed(connection.execute(_RECENT, {"task": task, "limit": limit}).all())]
+    rows: Sequence[Any] = connection.execute(_RECENT, {"task": task, "limit": limit}).all()
+    if rows and is_ahead(rows[0].ended_at, now):
+        rows = recent(connection, task, limit, now)
+    return [RecentRun(row.run_id, row.state, row.status, row.code, row.ended_at) for row in reversed(rows)]
+
+
+def loads_until(connection: Connection, task: str, until: datetime, limit: int) -> list[TaskRun]:
+    """Returns an entity's loads that had an outcome by a time, newest first."""
+    past = task_runs.c
+    return history(connection, task, limit, past.action == "load", past.code != Code.OPS_BUSY, past.ended_at <= until)
+
+
+def last_success(connection: Connection, task: str, now: datetime) -> datetime | None:
+    """Returns when a task last ended OK or WARN, without the times that lie in the future."""
+    found = history(connection, task, 1, _SUCCEEDED, task_runs.c.ended_at <= horizon(now))
+    return found[0].ended_at if found else None
 
 
 def first_success(connection: Connection, task: str) -> datetime | None:
@@ -203,7 +229,7 @@ def last_good(connection: Connection, this: TaskRun) -> TaskRun | None:
     is_another = (past.run_id != this.run_id) | (past.position < this.position)
     earlier = [past.ended_at <= this.ended_at] if this.ended_at else []
     # Giving up a batch or rewriting bronze succeeds without showing that the task can load.
-    loads = past.action.not_in(("dismiss", "rebuild_bronze"))
+    loads = past.action.not_in(("dismiss", "retract", "rebuild_bronze"))
     return next(iter(history(connection, this.task, 1, _SUCCEEDED, is_another, loads, *earlier)), None)
 
 
@@ -241,13 +267,26 @@ def make_latest(connection: Connection, task: TaskRun) -> None:
     """Records a task's outcome as its latest, with when it last succeeded and since when it fails."""
     before = _latest.get(connection, task=task.task)
     succeeded_at = task.ended_at if task.succeeded else before.succeeded_at if before else None
-    failing_since = None if task.succeeded else (before and before.failing_since) or task.ended_at
+    since = (
+        before.failing_since if before and task.ended_at and not is_ahead(before.failing_since, task.ended_at) else None
+    )
+    failing_since = None if task.succeeded else since or task.ended_at
     _latest.save(connection, _LatestOutcome(task.task, task.run_id, task.position, succeeded_at, failing_since))
 
 
 def latest(connection: Connection, tasks: Collection[str] | None = None) -> dict[str, Latest]:
     columns = (*task_runs.c["status", "code", "started_at", "ended_at"], _latest.c.succeeded_at)
     return {task: Latest(*values) for task, *values in _of_latest(connection, tasks, *columns)}
+
+
+def latest_by(connection: Connection, tasks: Collection[str] | None, now: datetime) -> dict[str, Latest]:
+    """Returns `latest`, with no success that lies in the future."""
+    return {
+        task: replace(each, succeeded_at=last_success(connection, task, now))
+        if is_ahead(each.succeeded_at, now)
+        else each
+        for task, each in latest(connection, tasks).items()
+    }
 
 
 def last_statuses(connection: Connection) -> dict[str, str]:

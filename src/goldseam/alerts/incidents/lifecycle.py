@@ -18,6 +18,7 @@ from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident
 from goldseam.state.outbox import Notification, SendStatus, notifications
 from goldseam.state.runs import Run
+from goldseam.state.times import is_ahead
 
 AUTO_REPAIRS = 5
 """How often the scheduler repairs a run that failed for a transient code before anyone is told."""
@@ -184,7 +185,9 @@ def _incident_for(context: AlertContext, cause: Cause, assignment: Assignment) -
 def _summary(context: AlertContext, causes: Sequence[Cause]) -> dict[str, Any]:
     """Returns an incident's fields that sum up its causes. Its message is that of the latest run's first cause."""
     of_tasks = [cause for cause in causes if cause.task]
-    latest = max(reversed(of_tasks or causes), key=lambda cause: cause.seen_at)
+    latest = max(
+        reversed(of_tasks or causes), key=lambda cause: (not is_ahead(cause.seen_at, context.now), cause.seen_at)
+    )
     lead = next(cause for cause in of_tasks or causes if cause.run_id == latest.run_id)
     tables = list(dict.fromkeys(table for cause in causes for table in cause.tables))
     tasks = [cause.task for cause in of_tasks] or [spec.task for spec in specs_behind(context.config, tables)]

@@ -23,7 +23,7 @@ def outage_of(context: AlertContext, cause: Cause, owner: str | None, *, critica
         each.incident_id for each in incidents.open_causes(context.connection, code=cause.code, subject=cause.subject)
     }
     joined = [each for each in alike if each.incident_id in own]
-    fresh = [each for each in alike if context.now - each.opened_at <= JOINS_WITHIN]
+    fresh = [each for each in alike if abs(context.now - each.opened_at) <= JOINS_WITHIN]
     # What has gone out as an ordinary alert cannot speak for a critical load.
     fresh = [each for each in fresh if each.critical or not critical or each.announced_at is None]
     return next(iter(joined or [each for each in fresh if may_spread(context.config, each, cause.task)]), None)

@@ -1,7 +1,7 @@
 """Queues what has become due by now: announcements, escalations, recoveries and digests. It sends nothing."""
 
 from collections import defaultdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from goldseam.alerts import wording
 from goldseam.alerts.context import AlertContext
@@ -13,6 +13,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.state import incidents
 from goldseam.state.incidents import Cause, Incident
 from goldseam.state.outbox import DigestItem, Notification, SendStatus, digest_items, notifications, with_open_problem
+from goldseam.state.times import is_ahead
 
 
 def advance(context: AlertContext) -> None:
@@ -27,7 +28,8 @@ def advance(context: AlertContext) -> None:
 def announce(context: AlertContext, incident: Incident) -> None:
     """Tells the owner, unless that has been done or must wait."""
     config, connection = context.config, context.connection
-    if incident.announced_at or incident.due_at > context.now or _is_acked_or_silenced(context, incident):
+    is_early = incident.due_at > context.now and not is_ahead(incident.due_at, context.now)
+    if incident.announced_at or is_early or _is_acked_or_silenced(context, incident):
         return
     if incident.urgent:
         channels = channels_for(config, incident, incident.owner)
@@ -60,8 +62,8 @@ def _escalate(context: AlertContext, incident: Incident) -> None:
     if not incident.urgent or last is None or last.escalate_to is None or last.escalate_to in asked:
         return
     is_unreachable = not channels_for(config, incident, incident.owner)
-    since = incident.escalated_at or incident.announced_at or (incident.opened_at if is_unreachable else None)
-    if since is None or context.now - since < last.escalate_after:
+    since = _unanswered_since(context, incident) or (incident.opened_at if is_unreachable else None)
+    if since is None or abs(context.now - since) < last.escalate_after:
         return
     if _is_acked_or_silenced(context, incident) or _waits_for_quiet_hours(context, incident, last.escalate_to):
         return
@@ -72,6 +74,17 @@ def _escalate(context: AlertContext, incident: Incident) -> None:
     context.queue(message, channels_for(config, incident, last.escalate_to), to_resolve=True)
     chain = [*incident.escalated_to, last.escalate_to]
     incidents.update(context.connection, incident.incident_id, escalated_at=context.now, escalated_to=chain)
+
+
+def _unanswered_since(context: AlertContext, incident: Incident) -> datetime | None:
+    """Returns when the last owner was told. If that lies in the future, the wait begins again."""
+    name = "escalated_at" if incident.escalated_at else "announced_at"
+    told_at: datetime | None = getattr(incident, name)
+    if is_ahead(told_at, context.now):
+        incidents.update(context.connection, incident.incident_id, **{name: context.now})
+        return context.now
+    # The wait may have been begun again by a clock that was behind.
+    return told_at if told_at is None or is_ahead(incident.opened_at, context.now) else max(told_at, incident.opened_at)
 
 
 def _queue_recoveries(context: AlertContext) -> None:
@@ -100,7 +113,7 @@ def _queue_digests(context: AlertContext) -> None:
     for name, items in by_owner.items():
         owner = context.config.settings.owners.get(name)
         gathers_for = (owner.digest_every if owner else None) or timedelta()
-        is_gathering = bool(gathers_for) and context.now - items[0].noted_at < gathers_for
+        is_gathering = bool(gathers_for) and abs(context.now - items[0].noted_at) < gathers_for
         if not is_gathering and not is_quiet(context.config, name, context.now):
             context.queue(wording.digest(context.config, name, items), channels_of(context.config, name, urgent=False))
             for item in items:
