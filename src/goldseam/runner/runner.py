@@ -15,6 +15,7 @@ from typing import Any
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
+from goldseam.catalog.lineage import upstream_writers
 from goldseam.codes import Code, LoadError, Status, UsageError
 from goldseam.codes.outcome import Outcome
 from goldseam.config.project import ProjectConfig
@@ -233,6 +234,8 @@ class Runner:
             batch_id=request.batch_id,
             reason=request.reason,
             force=request.force,
+            purge=request.purge,
+            upstream=upstream_writers(self.config, node.spec),
             volume=self.volume(node.spec, node.day or today) if is_gated else None,
         )
 
