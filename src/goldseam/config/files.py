@@ -11,7 +11,7 @@ from goldseam.codes import unknown
 from goldseam.config import yaml_tree
 from goldseam.config.base import Document, Fault
 from goldseam.config.problems import ConfigError, Level, Problem
-from goldseam.config.secrets import is_secret, secrets_in
+from goldseam.config.secrets import secrets_in, secrets_of_model, secrets_of_variable
 from goldseam.config.variables import Substitution
 from goldseam.config.yaml_tree import KeyPath
 
@@ -57,11 +57,12 @@ class ConfigFile:
         self.tree = substitution.apply(yaml_tree.Mapping() if written is None else written)
         self.unset = substitution.unset
         self.secrets = {secret for _, secret in secrets_in(self.tree) if "${" not in secret}
-        self.secrets |= {variables[name] for at, name in substitution.used if is_secret(at) or "headers" in at}
+        self.secrets |= {secret for filled in substitution.filled for secret in secrets_of_variable(filled)}
         unknown_keys: list[tuple[int, str]] = []
         model = None
         try:
             model = kind.model_validate(self.tree, context=unknown_keys)
+            self.secrets |= {secret for secret in secrets_of_model(model) if "${" not in secret}
         except ValidationError as error:
             self.problems += [problem for details in error.errors() for problem in self._explain(details)]
         self.problems += [Problem(self.path, line, message) for line, message in unknown_keys]

@@ -146,7 +146,7 @@ class _Reader:
                 if at[0] != "entities" or at[1] == name
             )
             spec = entity_spec(config.settings, load, name, file.path, unset)
-            config.entities[spec.task] = spec
+            config.entities[spec.task] = replace(spec, redact=Redactor(file.secrets))
 
     def _add_model(self, file: ConfigFile, model: Model) -> None:
         config = self._config

@@ -1,14 +1,18 @@
 """Finds the secrets in the config, and masks them in everything that is shown or stored."""
 
+import html
+import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, get_args
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, unquote
 
-from pydantic import SecretStr
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from goldseam.codes import UsageError
 from goldseam.config.source_kinds import source_kind
+from goldseam.config.variables import Filled
 from goldseam.config.yaml_tree import KeyPath
 
 MASK = "***"
@@ -17,6 +21,17 @@ _SECRET_NAME = re.compile(r"password|passwd|pwd|secret|token(?!_url)|authorizati
 _URL_PASSWORD = re.compile(r"(?<=://)[^/:@\s]*:(\S+)@")
 # Shorter values would mask ordinary words and numbers.
 _SHORTEST = 4
+
+_SECRET_WORD = re.compile(
+    r"pass(w|phrase|code)|secret|token(?!_url)|credential|(^|[\W_])(pass|pwd?|pin|pat|auth|sas|sig|signature|(api)?key)$",
+    re.I,
+)
+_PUBLIC_WORD = re.compile(
+    r"(^|_)(dir|folder|path|root|file|host|region|zone|tz|date|since|env|(sort|partition|primary)_?key)$", re.I
+)
+_NUMBER_OR_TIME = re.compile(r"[0-9]{1,11}|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.,+Z -]*)?")
+_RANDOM = re.compile(r"(?=[\w+=~-]*[0-9][A-Za-z]+[0-9])[\w+=~-]{16,}")
+_SENT = {"params", "headers", "body"}
 
 
 def is_secret(path: KeyPath) -> bool:
@@ -33,6 +48,59 @@ def is_secret(path: KeyPath) -> bool:
 def secrets_in(tree: Any) -> Iterator[tuple[KeyPath, str]]:
     """Yields every secret in a file's tree: whole values, and the passwords and keys inside URLs."""
     return _secrets_below(tree, (), _declared_secrets(tree))
+
+
+def secrets_of_variable(filled: Filled) -> Iterator[str]:
+    """Yields what could be a secret in a variable's value, going by its place, its name and its looks.
+
+    People keep secrets in variables, and also regions and dates, which must stay readable in messages.
+    """
+    at, name, value, before = filled
+    is_source = at[:1] == ("connection",) or (at[:1] == ("entities",) and "contract" not in at)
+    parameter = re.search(r"[?&;]([^?&;=]*)=[^&;]*$", before)
+    is_sent = parameter is not None or not _SENT.isdisjoint(at)
+    if is_secret(at):
+        yield value
+    elif not is_source and not is_sent:
+        return
+    elif "://" in value or "?" in value:
+        address, _, query = value.partition("?")
+        yield from (each for _, each in parse_qsl(query) if _could_be_a_key(each))
+        if address.startswith("http"):
+            yield from filter(_RANDOM.fullmatch, address.split("/")[3:])
+    elif not _PUBLIC_WORD.search(name):
+        is_named = any(_SECRET_WORD.search(each) for each in (name, parameter[1] if parameter else str(at[-1])))
+        if is_named or (_could_be_a_key(value) if is_sent else _RANDOM.fullmatch(value.strip())):
+            yield value
+
+
+def _could_be_a_key(value: str) -> bool:
+    """Tells a value that is long, or mixes letters and digits, from a word, a number or a date."""
+    value = value.strip()
+    is_mixed = re.search(r"[0-9][A-Za-z]|[A-Za-z][0-9]|[+=!@#$%^*]", value)
+    return not _NUMBER_OR_TIME.fullmatch(value) and len(value) >= (6 if is_mixed else 12)
+
+
+def secrets_of_model(document: BaseModel) -> Iterator[str]:
+    """Yields a load's secrets that its file does not show: a plug-in's defaults, and what its validators made."""
+    if hasattr(document, "connection"):
+        wrapped: list[str] = []
+        tree = {key: _revealed(getattr(document, key), wrapped) for key in ("connection", "entities")}
+        yield from (*wrapped, *(secret for _, secret in secrets_in(tree)))
+
+
+def _revealed(value: Any, wrapped: list[str]) -> Any:
+    """Returns a model as a tree of plain values, and adds to `wrapped` those that Pydantic holds as secrets."""
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        inner = value.get_secret_value()
+        wrapped.append(inner.decode(errors="replace") if isinstance(inner, bytes) else str(inner))
+        return None
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        value = {each.alias or name: getattr(value, name) for name, each in fields.items() if name != "contract"}
+    if isinstance(value, dict):
+        return {key: _revealed(each, wrapped) for key, each in value.items()}
+    return [_revealed(each, wrapped) for each in value] if isinstance(value, list | tuple | set) else value
 
 
 def _declared_secrets(tree: Any) -> set[str]:
@@ -68,11 +136,30 @@ def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tup
 
 
 class Redactor:
+    """Masks secrets in a text, also where a server echoes them escaped for a URL, for JSON or for HTML."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        forms = {form for secret in secrets for form in (secret, unquote(secret), quote(secret, safe=""))}
+        forms = {form for secret in secrets for form in (secret, secret.strip(), unquote(secret))}
         self._secrets = sorted((form for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
+        for pattern in self._patterns:
+            text = pattern.sub(MASK, text)
         return text
+
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        return [re.compile("".join(map(_spellings, secret))) for secret in self._secrets]
+
+
+def _spellings(character: str) -> str:
+    """Returns the pattern of a character, however it is escaped. In a query, a plus and a space are the same."""
+    if character.isascii() and character.isalnum():
+        return character
+    forms = []
+    for each in "+ " if character in "+ " else character:
+        texts = {each, f"\\{each}", json.dumps(each)[1:-1], html.escape(each), f"&#{ord(each)};"}
+        percent = "".join(f"%(?:25)*{byte:02x}" for byte in each.encode(errors="replace"))
+        forms += [rf"(?i:{percent}|\\u{ord(each):04x}|&#x{ord(each):x};)"]
+        forms += map(re.escape, sorted(texts, key=len, reverse=True))
+    return f"(?:{'|'.join(forms)})"

@@ -1,6 +1,6 @@
 """Entities and models with everything that they inherit filled in. A task needs nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from goldseam.config.contract import Contract
 from goldseam.config.entity import Entity, Mode
 from goldseam.config.load import Load
 from goldseam.config.model import Model
+from goldseam.config.secrets import Redactor
 from goldseam.config.settings import Settings
 from goldseam.config.source_kinds import Connection
 
@@ -71,6 +72,8 @@ class EntitySpec(TableSpec):
     allow_empty: bool
     partition_by: tuple[str, ...]
     date_offset: int
+    redact: Redactor = field(default_factory=Redactor, repr=False, compare=False, kw_only=True)
+    """Masks the secrets of the load's file, in what a task itself writes to the lake and the state store."""
 
     @property
     def expected_names(self) -> list[tuple[str, ...]]:

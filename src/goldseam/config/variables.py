@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldseam.config import yaml_tree
 from goldseam.config.yaml_tree import KeyPath
@@ -27,6 +27,16 @@ def environment(folder: Path) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
 
 
+class Filled(NamedTuple):
+    """A value that took a variable's place, which may be its default."""
+
+    at: KeyPath
+    name: str
+    value: str
+    before: str
+    """What is written in front of the variable."""
+
+
 @dataclass
 class Substitution:
     """Fills in one file's variables. One that is not set stays as written, and is listed in `unset`."""
@@ -34,6 +44,7 @@ class Substitution:
     variables: Mapping[str, str]
     unset: list[tuple[KeyPath, str]] = field(default_factory=list)
     used: list[tuple[KeyPath, str]] = field(default_factory=list)
+    filled: list[Filled] = field(default_factory=list)
 
     def apply(self, node: Any, path: KeyPath = ()) -> Any:
         if isinstance(node, str):
@@ -51,9 +62,12 @@ class Substitution:
         if name is None:
             return "${"
         if default is not None and not self.variables.get(name):
-            return default
-        if name not in self.variables:
+            value = default
+        elif name in self.variables:
+            self.used.append((path, name))
+            value = self.variables[name]
+        else:
             self.unset.append((path, name))
             return match[0]
-        self.used.append((path, name))
-        return self.variables[name]
+        self.filled.append(Filled(path, name, value, match.string[: match.start()]))
+        return value
