@@ -1,4 +1,4 @@
-"""Helpers for every caller of a remote service: a time limit, logs without secrets, and `Retry-After`."""
+"""Helpers for every caller of a remote service: a time limit, logs without secrets, and rate limits."""
 
 import ipaddress
 import logging
@@ -18,6 +18,9 @@ TRANSIENT_STATUSES = (408, 425, 429)
 """The statuses below 500 after which the same request may succeed."""
 
 _LONGEST_SECONDS = 1e12  # A timedelta cannot hold much more.
+_RATE_LIMIT_PREFIXES = ("x-ratelimit-", "x-rate-limit-", "ratelimit-")
+# A reset is either a wait in seconds or a moment since 1970. No wait is this long, and no such moment this early.
+_EARLIEST_EPOCH = 1e9
 # These log URLs, hosts or replies. A filter sees only its own logger's records, so each is named.
 _REVEALING_LOGGERS = (
     "httpx",
@@ -88,9 +91,28 @@ def retry_after(headers: Mapping[str, str]) -> timedelta | None:
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
         return timedelta(seconds=min(float(text), _LONGEST_SECONDS))
     until = _http_date(text)
-    # By the server's own clock, which may differ from ours.
-    now = _http_date(headers.get("date", "")) or datetime.now(UTC)
-    return max(until - now, timedelta()) if until else None
+    return max(until - _server_time(headers), timedelta()) if until else None
+
+
+def asked_wait(status: int, headers: Mapping[str, str]) -> timedelta | None:
+    """Returns how long a busy server asks to be left alone, which is zero if it only says that a rate limit is used up.
+
+    Some say so with a 403.
+    """
+    if status < 500 and status not in (403, *TRANSIENT_STATUSES):
+        return None
+    if (wait := retry_after(headers)) is not None or status not in (403, 429):
+        return wait
+    for prefix in _RATE_LIMIT_PREFIXES:
+        remaining = headers.get(f"{prefix}remaining", "0" if status == 429 and f"{prefix}reset" in headers else "")
+        if re.fullmatch(r"0(\.0*)?", remaining.strip()):
+            return _until_reset(headers.get(f"{prefix}reset", "").strip(), _server_time(headers))
+    return None
+
+
+def is_busy(status: int, headers: Mapping[str, str]) -> bool:
+    """Tells whether a request that failed with this reply may succeed later."""
+    return status >= 500 or status in TRANSIENT_STATUSES or asked_wait(status, headers) is not None
 
 
 def is_loopback(host: str) -> bool:
@@ -101,9 +123,25 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _until_reset(reset: str, now: datetime) -> timedelta:
+    """Reads a reset that is a wait in seconds, a moment in seconds or milliseconds since 1970, or a date."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", reset):
+        seconds = float(reset)
+        if seconds >= _EARLIEST_EPOCH:
+            seconds = (seconds / 1000 if seconds >= _EARLIEST_EPOCH * 1000 else seconds) - now.timestamp()
+    else:
+        seconds = ((_http_date(reset) or now) - now).total_seconds()
+    return timedelta(seconds=min(max(seconds, 0), _LONGEST_SECONDS))
+
+
+def _server_time(headers: Mapping[str, str]) -> datetime:
+    """Returns the time by the server's own clock, which may differ from ours."""
+    return _http_date(headers.get("date", "")) or datetime.now(UTC)
+
+
 def _http_date(text: str) -> datetime | None:
     try:
-        moment = parsedate_to_datetime(text)
+        moment = datetime.fromisoformat(text) if text[4:5] == "-" else parsedate_to_datetime(text)
     except (ValueError, OverflowError):
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -56,9 +56,15 @@ def test_values_land_as_they_were_written(serve, read):
     assert taken.malformed == ["7"]
 
 
-def test_a_reply_with_no_charset_that_is_not_utf8_is_read_with_a_note(serve, read):
-    taken = read(serve(Answer('[{"v": "Crème brûlée à la carte"}]'.encode("cp1252"))))
-    assert taken.rows == [("Crème brûlée à la carte",)] and "read as cp1252" in taken.notes
+@pytest.mark.parametrize(("text", "encoding"), [("Crème brûlée à la carte", "cp1252"), ("Dvořák", "cp1250")])
+def test_a_guessed_encoding_is_suspect_until_it_is_declared(serve, lakehouse, text, encoding):
+    connection = {"type": "rest", "url": serve(Answer(f'[{{"v": "{text}"}}]'.encode(encoding))).url}
+    lakehouse.load({"t": {}}, connection=connection)
+    guessed = lakehouse.run().tasks[0]
+    assert guessed.code == "RAW-SUSPECT" and "`read: {encoding: " in guessed.message
+    lakehouse.load({"t": {"read": {"encoding": encoding}}}, connection=connection)
+    assert lakehouse.run().status == "OK"
+    assert lakehouse.rows("bronze.t") == [(text,)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
@@ -104,7 +110,7 @@ def oauth(issuer):
 def test_a_token_is_reused_until_it_expires_or_is_refused(serve, read, life, refusals, tokens):
     issuer = serve(lambda call: {"access_token": f"token{len(issuer.calls)}", "expires_in": life})
     api = serve(*[Answer(status=401)] * refusals, ONE, [])
-    assert read(api, auth=oauth(issuer), paginate={"type": "page"}).ids == [1]
+    assert read(api, auth=oauth(issuer), paginate={"type": "page", "start": 1}).ids == [1]
     assert [call.headers["Authorization"] for call in api.calls] == [f"Bearer token{number}" for number in tokens]
     assert issuer.calls[0].headers["Authorization"] == f"Basic {BASIC}"
     assert parse_qs(issuer.calls[0].body) == {"grant_type": ["client_credentials"], "scope": ["a b"]}
@@ -135,6 +141,35 @@ def test_retry_after_is_honoured_in_seconds_or_as_a_date(serve, read, pauses):
 def test_waiting_is_bounded(serve, read, pauses, header, waits):
     error = failure_of(read, serve(Answer(status=429, headers={"Retry-After": header})))
     assert error.code is Code.RAW_UNREACHABLE and len(pauses) == waits
+
+
+NOON = {"Date": "Wed, 04 Mar 2026 12:00:00 GMT"}
+NOON_EPOCH = 1772625600
+
+
+@pytest.mark.parametrize("status", [403, 429])
+@pytest.mark.parametrize("prefix", ["x-ratelimit-", "X-Rate-Limit-", "RateLimit-"])
+@pytest.mark.parametrize("reset", [40, NOON_EPOCH + 40, (NOON_EPOCH + 40) * 1000, "2026-03-04T12:00:40Z"])
+def test_a_used_up_rate_limit_is_waited_out_until_its_reset(serve, read, pauses, status, prefix, reset):
+    spent = Answer(status=status, headers={**NOON, f"{prefix}remaining": "0", f"{prefix}reset": reset})
+    assert read(serve(spent, ONE)).ids == [1]
+    assert pauses == [40]
+
+
+@pytest.mark.parametrize(
+    ("remaining", "reset", "connection", "entity", "code", "waits"),
+    [
+        ("0", "3600", {}, {}, Code.RAW_UNREACHABLE, 0),
+        ("0", "3600", {"max_wait": "1h"}, {}, Code.RAW_UNREACHABLE, client.MAX_WAITS),
+        ("0", "100", {}, {"timeout": "90s"}, Code.RAW_UNREACHABLE, 0),
+        ("0", "soon", {}, {}, Code.RAW_UNREACHABLE, client.MAX_WAITS),
+        ("12", "40", {}, {}, Code.RAW_DENIED, 0),
+    ],
+)
+def test_the_wait_for_a_reset_is_bounded(serve, tmp_path, pauses, remaining, reset, connection, entity, code, waits):
+    api = serve(Answer(status=403, headers={"x-ratelimit-remaining": remaining, "x-ratelimit-reset": reset}))
+    error = failure_of(take, tmp_path, {"type": "rest", "url": api.url, **connection}, **entity)
+    assert (error.code, len(pauses)) == (code, waits) and all(pauses)
 
 
 @pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX-Slow: a", b"HTTP/1.1 200 OK\r\n\r\n["])

@@ -1,11 +1,8 @@
-import json
-
 import pytest
 
 from goldseam.codes.registry import Code
 from tests.support.api import Answer
 from tests.support.extracts import failure_of, take
-from tests.support.formats import land
 
 ITEMS = [{"id": number} for number in range(1, 6)]
 ALL = [1, 2, 3, 4, 5]
@@ -124,12 +121,6 @@ def test_a_misspelt_pointer_does_not_cut_the_batch_short(serve, read):
     assert error.code is Code.CFG_INVALID and "next_cursor" in error.message
 
 
-@pytest.mark.parametrize("answer", [{"data": ITEMS, "next": "/2"}, Answer(ITEMS, headers={"Link": "</2>; rel=next"})])
-def test_undeclared_paging_draws_a_note(serve, read, answer):
-    assert "`paginate:`" in read(serve(answer)).notes
-    assert "`paginate:`" not in read(serve({"data": ITEMS, "next": None})).notes
-
-
 def test_the_cursor_is_sent_from_the_second_run_on_and_old_records_are_dropped(serve, read):
     times = ["2026-03-04T07:00:00+02:00", "2026-03-04T10:00:00+02:00", "2026-03-04T09:30:00+02:00", None]
     api = serve([{"id": number, "meta": {"at": at}} for number, at in enumerate(times, 1)])
@@ -154,11 +145,6 @@ def test_pages_may_be_counted_from_zero(serve, read, entity):
     assert read(api, **{"paginate": {"type": "page"}, **entity}).ids == ALL
 
 
-def test_an_object_that_lands_as_one_row_points_to_its_list(serve, read):
-    taken = read(serve({"id": 7, "items": ITEMS}))
-    assert taken.ids == [7] and "`records: items`" in taken.notes
-
-
 @pytest.mark.parametrize(
     ("document", "contract", "ids"),
     [
@@ -172,14 +158,32 @@ def test_an_object_that_lands_as_one_row_points_to_its_list(serve, read):
         ({"status": "ok", "data": [{"id": 1}]}, {"id": "int", "status": "string"}, [1]),
         ({"status": "ok", "data": []}, {"id": "int", "status": "string"}, []),
         ({"items": [], "took": 3}, None, []),
+        ({"id": 7, "items": [{"id": 1}]}, None, [7]),
+        ({"page": {"rows": [{"id": 1}, {"id": 2}]}}, None, [1, 2]),
+        ({"data": [{"id": 1}], "included": [{"id": 2}]}, None, [1]),
     ],
 )
-def test_a_reply_and_a_file_agree_on_where_the_records_are(serve, read, tmp_path, document, contract, ids):
-    keys = {"contract": {"columns": contract}} if contract else {}
-    (tmp_path / "a.json").write_text(json.dumps(document))
-    landed = land(tmp_path / "a.json", **keys)
-    assert read(serve(document), **keys).ids == ids
-    assert [int(value) for value in (landed.column("id") if landed.header else [])] == ids
+def test_a_reply_and_a_file_give_the_same_rows_and_outcome(serve, lakehouse, document, contract, ids):
+    keys = {"allow_empty": True, **({"contract": {"columns": contract}} if contract else {})}
+    lakehouse.write("landing/a.json", document)
+    lakehouse.load({"filed": {"path": "a.json", **keys}})
+    lakehouse.load({"asked": keys}, "Api", connection={"type": "rest", "url": serve(document).url})
+    one, other = ((task.status, task.code, task.total_rows) for task in lakehouse.run().tasks)
+    assert one == other and one[2] == len(ids)
+    if ids:
+        assert lakehouse.rows("bronze.asked") == lakehouse.rows("bronze.filed")
+        assert lakehouse.rows("bronze.asked", "id") == [(str(each),) for each in ids]
+
+
+@pytest.mark.parametrize(("records", "ids"), [("data", [("1",), ("2",)]), ("$", [("7",)])])
+def test_a_reply_that_could_be_one_row_or_many_is_suspect_until_declared(serve, lakehouse, records, ids):
+    connection = {"type": "rest", "url": serve({"id": 7, "data": ITEMS[:2]}).url}
+    lakehouse.load({"t": {}}, connection=connection)
+    guessed = lakehouse.run().tasks[0]
+    assert guessed.code == "RAW-SUSPECT" and f"`records: {records}`" in guessed.message
+    lakehouse.load({"t": {"records": records}}, connection=connection)
+    assert lakehouse.run().status == "OK"
+    assert lakehouse.rows("bronze.t", "id") == ids
 
 
 def test_a_list_of_errors_is_never_taken_for_the_records(serve, read):

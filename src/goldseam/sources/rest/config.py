@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from goldseam.config.base import Duration, Faults, Scalar, Section, Texts
 from goldseam.config.entity import Entity
+from goldseam.config.read_options import ReadOptions
 from goldseam.config.source_kinds import Connection, SourceKind
 
 _AUTH_NEEDS = {
@@ -22,6 +23,7 @@ _PAGING_TAKES = {
     "offset": ("param", "start", "total"),
     "cursor": ("param", "next"),
     "next_link": ("next",),
+    "none": (),
 }
 
 
@@ -61,7 +63,9 @@ class Auth(Section):
 class Paginate(Section):
     """How an API turns pages. A short page is never taken for the last."""
 
-    type: Literal["page", "offset", "cursor", "next_link"] = Field(description="What says which page comes next.")
+    type: Literal["page", "offset", "cursor", "next_link", "none"] = Field(
+        description="What says which page comes next. With `none`, the first page is all that is wanted."
+    )
     param: str | None = Field(
         None, description="The query parameter for the page number, offset or cursor; named like `type` by default."
     )
@@ -83,12 +87,27 @@ class Paginate(Section):
     has_more: str | None = Field(
         None, description="The dotted path to a flag that is false on the last page; `has_more` by default."
     )
+    check_end: bool = Field(
+        True, description="Whether it is RAW-SUSPECT if the replies count or link to more than was read, or overlap."
+    )
     max_pages: int = Field(100_000, gt=0, description="A batch with more pages than this fails.")
 
     def _faults(self) -> Faults:
         yield from _foreign_keys(self, self.type, _PAGING_TAKES)
         if self.size_param and not self.size:
             yield ("size_param",), "needs `size`"
+
+
+def _paginate(value: Any) -> Any:
+    return {"type": "none"} if isinstance(value, str | bool) and str(value).lower() in ("none", "false") else value
+
+
+class ReplyOptions(Section):
+    """What to use in place of detection."""
+
+    encoding: Annotated[str | None, BeforeValidator(lambda name: ReadOptions(encoding=name).encoding)] = Field(
+        None, description="The encoding of a reply that is not UTF-8, such as `cp1250`."
+    )
 
 
 class RestConnection(Connection):
@@ -99,6 +118,7 @@ class RestConnection(Connection):
     headers: dict[str, Scalar] = Field({}, description="Sent with every request to that host.")
     auth: Auth | None = Field(None, description="How to sign in.")
     timeout: Duration = Field(timedelta(seconds=60), description="How long one request may take.")
+    max_wait: Duration = Field(timedelta(minutes=2), description="The longest pause for a rate limit to pass.")
 
 
 class RestEntity(Entity):
@@ -109,7 +129,10 @@ class RestEntity(Entity):
     path: str | None = Field(None, description="The URL path below the connection's `url`. May hold `{date}`.")
     params: dict[str, Scalar] = Field({}, description="The request's query parameters.")
     records: str | None = Field(None, description="The dotted path to the list of records in a reply.")
-    paginate: Paginate | None = Field(None, description="How the API turns pages.")
+    paginate: Annotated[
+        Paginate | None, BeforeValidator(_paginate, json_schema_input_type=Paginate | Literal["none", False] | None)
+    ] = Field(None, description="How the API turns pages; `none` if its first page is all that is wanted.")
+    read: ReplyOptions = Field(default_factory=ReplyOptions, description="How replies are read.")
 
 
 KIND = SourceKind(RestConnection, RestEntity, "goldseam.sources.rest.source:RestSource")

@@ -1,235 +1,141 @@
-"""Reads every record of every page, once."""
+"""Reads every record of every page, once, and raises a doubt where the replies show more than was read."""
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
-from io import StringIO
+from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 import httpx
 
-from goldseam.codes import Code, LoadError
+from goldseam.codes import Code, LoadError, is_transient
+from goldseam.codes.doubts import Doubt, Note
+from goldseam.codes.phrases import plural
 from goldseam.formats.base import FormatOptions, unreadable
-from goldseam.formats.json.envelope import guess_envelope
-from goldseam.formats.json.paths import ABSENT, records_at, value_at
-from goldseam.formats.json.stream import JsonStream
+from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.sources.base import SourceContext
 from goldseam.sources.rest.client import Client, Page
 from goldseam.sources.rest.config import Paginate, RestEntity
+from goldseam.sources.rest.replies import Replies
+from goldseam.sources.rest.signs import Found, Signs, as_count, as_flag, signs_of
 from goldseam.sources.rest.urls import followed, with_params
 
-_ERROR_KEYS = {"error", "errors"}
-
-_HOLDERS = ("", "meta.", "pagination.", "paging.", "meta.pagination.", "response_metadata.", "page_info.", "pageInfo.")
-
-
-def _anywhere(*names: str) -> tuple[str, ...]:
-    return tuple(holder + name for name in names for holder in _HOLDERS)
+# What an API that counts from 1 may answer when asked for page 0.
+_NO_SUCH_PAGE = (400, 403, 404, 406, 409, 412, 416, 417, 422, 500)
 
 
-_NEXT_CURSOR = _anywhere(
-    "next_cursor", "nextCursor", "next_page_token", "nextPageToken", "next_token", "nextToken", "endCursor", "next"
-)
-_NEXT_LINK = (
-    *("@odata.nextLink", "links.next.href", "links.next", "_links.next.href", "_links.next", "paging.next.link"),
-    *_anywhere("next_link", "nextLink", "next_url", "nextUrl", "next_page_url", "next_page", "nextPage", "next"),
-)
-_HAS_MORE = _anywhere("has_more", "hasMore", "has_next", "has_next_page", "hasNextPage")
-_PAGE_COUNT = _anywhere("total_pages", "totalPages")
-
-
-def _first_value(document: Any, paths: Iterable[str]) -> tuple[str, Any] | None:
-    """Returns the first of the paths that leads to text, a number or a flag, with that value."""
-    present = (path for path in paths if isinstance(document, dict) and _may_hold(document, path))
-    found = ((path, value_at(document, path)) for path in present)
-    return next(((path, value) for path, value in found if isinstance(value, str | bool) and value != ""), None)
-
-
-def _may_hold(document: dict[str, Any], path: str) -> bool:
-    return path in document or path.partition(".")[0] in document
-
-
-def _check_for_error(document: Any, what: str) -> None:
-    """Raises if a reply reports an error. Some APIs do so with status 200, which must not pass for the last page."""
-    errors = [document.get(key) for key in _ERROR_KEYS] if isinstance(document, dict) else []
-    if any(error not in (None, False, "", "0", [], {}) for error in errors):
-        raise unreadable(f"The reply for {what}", "reports an error in place of records")
+def pages_of(context: SourceContext, entity: RestEntity, client: Client, first: httpx.URL, name: str) -> "Pages":
+    kind = entity.paginate.type if entity.paginate else "none"
+    reader = _OnePage if kind == "none" else _CountedPages if kind in ("page", "offset") else _LinkedPages
+    return reader(context, entity, client, first, name)
 
 
 class Pages:
+    """The pages of one resource. A subclass is one way to turn them."""
+
     def __init__(self, context: SourceContext, entity: RestEntity, client: Client, first: httpx.URL, name: str) -> None:
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._client = client
-        self._first = first
         self._name = name
+        self._spec = spec = context.spec
         self._report = context.report
-        self._paging = entity.paginate
-        self._records_path = entity.records
-        self._options = FormatOptions(table=context.spec.name, expected=context.spec.expected_names)
-        self._envelope: set[str] = set()
-        self._pages = self._count = 0
-        self._total: int | None = None
+        self._is_declared = entity.paginate is not None
+        self._paging = paging = entity.paginate or Paginate.model_validate({"type": "none"})
+        size_param = paging.size_param or ("per_page" if paging.type == "page" else "limit")
+        self._first = with_params(first, {size_param: str(paging.size)} if paging.size else {})
+        options = FormatOptions(records=entity.records, table=spec.name, expected=spec.expected_names)
+        self._replies = Replies(options, self.notes, are_pages=paging.type != "none")
+        self._asked: set[bytes] = set()
+        self._received: set[bytes] = set()
+        self._pages = self._count = self._overlap = 0
+        self._latest: list[Any] = []
+        """The records of the latest page."""
+        self._signs = Signs()
+        """What the latest page says."""
+        self._total: Found | None = None
+        self._page_count: Found | None = None
 
     def records(self) -> Iterator[Any]:
-        return self._paged(self._paging) if self._paging else self._single()
+        raise NotImplementedError
 
     @property
     def _what(self) -> str:
-        return f"page {self._pages:,} of {self._name}" if self._paging else self._name
+        return self._name if self._paging.type == "none" else f"page {self._pages:,} of {self._name}"
 
-    def _single(self) -> Iterator[Any]:
-        self._pages = 1
-        page = self._client.get(self._first, self._what)
-        assert page is not None
-        yield from self._records_of(page)
-        if sign := _sign_of_more(page) or ((_page_count(page) or 0) > 1 and "a count of several pages"):
-            self.notes.append(f"The reply has {sign}, but only its first page was read. Declare `paginate:` for more.")
-
-    def _paged(self, paging: Paginate) -> Iterator[Any]:
-        if paging.size:
-            size_param = paging.size_param or ("per_page" if paging.type == "page" else "limit")
-            self._first = with_params(self._first, {size_param: str(paging.size)})
-        counted = paging.type in ("page", "offset")
-        url: httpx.URL | None = self._counted_address(paging) if counted else self._first
-        asked: set[bytes] = set()
-        received: set[bytes] = set()
-        may_be_missing = False
-        while url is not None:
-            self._start_page(paging, url, asked)
-            page = self._client.get(url, self._what, may_be_missing=may_be_missing)
-            if page is None:
-                self.notes.append(f"Page {self._pages:,} was not found, which was taken for the end.")
-                return
-            records = self._records_of(page)
-            if records and not _is_new(repr(records), received):
-                raise self._repeats(paging, "records")
-            self._count += len(records)
-            yield from records
-            url = self._after_counted(paging, page, bool(records)) if counted else self._after_linked(paging, page)
-            may_be_missing = counted and not paging.total and not _sign_of_more(page) and not _page_count(page)
-
-    def _start_page(self, paging: Paginate, url: httpx.URL, asked: set[bytes]) -> None:
-        if not _is_new(str(url), asked):
-            raise self._repeats(paging, "cursor" if paging.type == "cursor" else "next link")
-        if self._pages >= paging.max_pages:
-            raise unreadable(self._name, f"has more than {paging.max_pages:,} pages, which is `paginate.max_pages`")
+    def _ask(self, url: httpx.URL) -> httpx.URL:
+        """Counts a page that is about to be fetched. Raises if paging would never end."""
+        if not _is_new(str(url), self._asked):
+            raise self._repeats("cursor" if self._paging.type == "cursor" else "next link")
+        if self._pages >= (most := self._paging.max_pages):
+            raise unreadable(self._name, f"has more than {most:,} pages, which is `paginate.max_pages`")
         self._pages += 1
         self._report(f"reading page {self._pages:,}")
+        return url
 
-    def _records_of(self, page: Page) -> list[Any]:
-        document = page.document
-        if page.guessed_encoding:
-            note = f"A reply is not UTF-8 and names no charset, so it was read as {page.guessed_encoding}."
-            self.notes += [] if note in self.notes else [note]
-        if self._pages == 1:
-            self._envelope = set(document) if isinstance(document, dict) else set()
-            self._records_path = self._records_path or self._guessed_path(page)
-        path = self._records_path
-        if not path and isinstance(document, dict) and (self._paging or document.keys() <= _ERROR_KEYS):
-            _check_for_error(document, self._what)
-            if document:
-                message = f"The reply for {self._what} is an object. Name its list of records with `records:`."
-                raise LoadError(Code.CFG_INVALID if self._pages == 1 else Code.RAW_UNREADABLE, message)
-            return []
-        if path and ((found := value_at(document, path)) is ABSENT or not found):
-            _check_for_error(document, self._what)
-            # Some APIs leave an empty list out.
-            if self._pages > 1 and (not document or (isinstance(document, dict) and document.keys() <= self._envelope)):
-                return []
-        return list(records_at(document, path, f"The reply for {self._what}"))
+    def _take(self, page: Page) -> list[Any]:
+        """Returns a page's records, and learns what it says about the others."""
+        records = self._replies.records(page, self._what)
+        if records and self._paging.type != "none" and not _is_new(repr(records), self._received):
+            raise self._repeats("records")
+        self._overlap += _shared(self._latest, records)
+        self._count += len(records)
+        self._latest = records
+        self._signs = signs_of(page, self._replies.path)
+        if records or self._pages == 1:
+            self._total = self._signs.total or self._total
+            self._page_count = self._signs.page_count or self._page_count
+        return records
 
-    def _guessed_path(self, page: Page) -> str | None:
-        envelope = guess_envelope(JsonStream(self._what, StringIO(page.text)), self._options)
-        lists = [path for path in envelope.lists if path in page.document and path not in _ERROR_KEYS]
-        path = None if envelope.path in _ERROR_KEYS else envelope.path
-        # A page is never itself a record.
-        if path is None and self._paging and len(lists) == 1:
-            path = lists[0]
-        if path:
-            self.notes.append(f"Records were taken from '{path}' in the reply. Declare `records:` to choose.")
-        elif lists:
-            self.notes.append(f"The reply landed as one row. For a row per item, declare `records: {lists[0]}`.")
-        return path
+    def _has_more(self, page: Page) -> bool | None:
+        declared = self._paging.has_more
+        return as_flag(value_at(page.document, declared)) if declared else self._signs.has_more
 
-    def _counted_address(self, paging: Paginate) -> httpx.URL:
-        """Returns the address of the next numbered page. An offset moves by what came, not by what was asked for."""
-        start, passed = (1, self._pages) if paging.type == "page" else (0, self._count)
-        param = paging.param or paging.type
-        if paging.start is not None:
-            start = paging.start
-        elif (written := self._first.params.get(param, "")).isdecimal():
-            start = int(written)
-        return with_params(self._first, {param: str(start + passed)})
-
-    def _after_counted(self, paging: Paginate, page: Page, has_records: bool) -> httpx.URL | None:
-        self._learn_total(paging, page)
-        has_more = _has_more(paging, page)
-        page_count = _page_count(page) if paging.type == "page" else None
-        if has_more is None and page_count:
-            has_more = self._pages < page_count
-        if has_more is None:
-            has_more = has_records
-        short = self._total is not None and self._count < self._total
-        if has_more and (short or self._total is None):
-            if not has_records and paging.type == "offset":
-                raise unreadable(self._name, "says that there are more records, but sends none")
-            return self._counted_address(paging)
-        if short:
-            raise unreadable(
-                self._name, f"ended after {self._count:,} of the {self._total:,} records that it announced"
-            )
+    def _pointing_on(self, has_more: bool | None) -> str | None:
+        """Describes the flag or pointer by which the latest page shows another, if it has one."""
+        signs = self._signs
+        if flags := [*(flag for flag in signs.flags if flag.value), *signs.cuts]:
+            return f"'{flags[0].path}' says that there is more"
+        if signs.pointers and has_more is not False and (self._latest or self._pages == 1):
+            return f"'{signs.pointers[0].path}' points to a next page"
         return None
 
-    def _learn_total(self, paging: Paginate, page: Page) -> None:
-        total = value_at(page.document, paging.total) if paging.total else None
-        if isinstance(total, str) and total.isdecimal():
-            self._total = int(total)
-        elif paging.total and self._total is None and self._count:
-            raise LoadError(Code.RAW_SCHEMA, f"The reply for {self._what} has no number under `total: {paging.total}`.")
+    def _shortfall(self, pages_read: int) -> str | None:
+        """Describes the count of records or of pages that is above what was read, if there is one."""
+        if self._total and self._total.value > self._count - self._overlap:
+            return f"'{self._total.path}' counts {self._total.value:,}"
+        if self._page_count and self._page_count.value > max(pages_read, 1):
+            return f"'{self._page_count.path}' counts {self._page_count.value:,} pages"
+        return None
 
-    def _after_linked(self, paging: Paginate, page: Page) -> httpx.URL | None:
-        has_more = _has_more(paging, page)
-        pointer = None if has_more is False else self._pointer(paging, page)
-        if pointer is None:
-            self._check_end(paging, page, has_more)
+    def _hint(self, has_more: bool | None) -> str | None:
+        """Describes a weaker sign of a second page, for a first page that does not say that it is the last."""
+        signs = self._signs
+        is_counted = self._page_count or (self._total and self._total.counts_all)
+        if self._pages > 1 or has_more is False or signs.has_blank_pointer or is_counted or not self._count:
             return None
-        # A cursor that is a whole address is followed as one.
-        if paging.type == "next_link" or re.match("https?://", pointer):
-            return followed(page.url, pointer)
-        return with_params(self._first, {paging.param or "cursor": pointer})
+        if signs.maybe_pointers:
+            return f"'{signs.maybe_pointers[0].path}' may point to a next page"
+        sizes = {self._paging.size, *(each.value for each in signs.page_sizes)}
+        return "that fills the page" if self._count > 1 and self._count in sizes else None
 
-    def _pointer(self, paging: Paginate, page: Page) -> str | None:
-        """Returns the next cursor or link."""
-        if paging.next is None:
-            found = _first_value(page.document, _NEXT_CURSOR if paging.type == "cursor" else _NEXT_LINK)
-            in_body = found[1] if found and isinstance(found[1], str) else None
-            return (in_body or page.next_link) if paging.type == "cursor" else (page.next_link or in_body)
-        value = value_at(page.document, paging.next)
-        if isinstance(value, dict | list) and value:
-            raise LoadError(
-                Code.CFG_INVALID, f"`next: {paging.next}` leads to an object or a list. Name a value in it."
+    def _check_end(self, sign: str | None, advice: str) -> None:
+        """Raises a doubt if paging has ended although there is a `sign` of more, or if it has doubled rows."""
+        contract = self._spec.contract
+        if sign:
+            message = f"Paging {self._name} ended after {plural(self._count, 'record')}, but {sign}. {advice}"
+        elif self._overlap and not (contract and contract.key):
+            message = (
+                f"The pages of {self._name} overlap, so {plural(self._overlap, 'record')} came twice. "
+                "Check `paginate.start`, or give the contract a `key`."
             )
-        return value if isinstance(value, str) and value else None
-
-    def _check_end(self, paging: Paginate, page: Page, has_more: bool | None) -> None:
-        """Raises if a page with no next link shows signs of more, so that a wrong `next` loses no records."""
-        if has_more is False:
+        else:
             return
-        usual = _NEXT_CURSOR + _NEXT_LINK
-        never_seen = self._pages == 1 and all(
-            value_at(page.document, path) is ABSENT for path in ((paging.next,) if paging.next else usual)
-        )
-        sign = _sign_of_more(page)
-        if has_more or (sign and self._pages == 1 and (never_seen or not paging.next)):
-            raise LoadError(
-                Code.CFG_INVALID,
-                f"The reply for {self._what} has {sign or 'more records'}, but no next page was found in it. "
-                "Name the field that holds the next cursor or link with `paginate.next`.",
-            )
-        if never_seen and self._count:
-            self.notes.append("The reply names no next page, so it was taken for the only one. See `paginate.next`.")
+        if self._paging.check_end:
+            message += " If the rows are right, declare `paginate.check_end: false`."
+            self.notes.append(Doubt(message, "paginate.check_end", "false"))
 
-    def _repeats(self, paging: Paginate, what: str) -> LoadError:
+    def _repeats(self, what: str) -> LoadError:
+        paging = self._paging
         parameter = (
             "" if paging.type == "next_link" else f" Does it take the parameter '{paging.param or paging.type}'?"
         )
@@ -237,29 +143,217 @@ class Pages:
         return LoadError(Code.RAW_UNREADABLE, message + parameter)
 
 
+class _OnePage(Pages):
+    def records(self) -> Iterator[Any]:
+        self._pages = 1
+        yield from self._take(self._client.get(self._first, self._what))
+        if not self._is_declared and (sign := self._sign_of_more()):
+            message = (
+                f"Only the first page of {self._name} was read, with {plural(self._count, 'record')}, but {sign}. "
+                f"Declare `paginate:` to read on, such as `{{type: {self._likely_type()}}}`, "
+                "or `paginate: none` if this page is all that is wanted."
+            )
+            self.notes.append(Doubt(message, "paginate.type", "none"))
+
+    def _sign_of_more(self) -> str | None:
+        has_more = self._signs.has_more
+        return self._pointing_on(has_more) or self._shortfall(1) or self._hint(has_more)
+
+    def _likely_type(self) -> str:
+        signs = self._signs
+        if any(each.is_link or str(each.value).startswith(("/", "?")) for each in signs.pointers):
+            return "next_link"
+        if signs.maybe_pointers or any(as_count(each.value) is None for each in signs.pointers):
+            return "cursor"
+        return "offset" if any(each.name in ("offset", "nextoffset") for each in signs.fields) else "page"
+
+
+class _CountedPages(Pages):
+    """Pages that are asked for by their number, or by the offset of their first record."""
+
+    _declared_total: int | None = None
+
+    def records(self) -> Iterator[Any]:
+        first_records: list[Any] = []
+        has_more: bool | None = None
+        while page := self._next_page(has_more):
+            yield from self._take(page)
+            first_records = self._latest if self._pages == 1 else first_records
+            has_more = self._has_more(page)
+            if not self._goes_on(page, has_more):
+                break
+        pages_read = self._pages - (not page or not self._latest)
+        if self._paging.type == "page" and self._start is None and not self._is_proven_whole(pages_read):
+            missed = self._page_zero(first_records)
+            self._count, pages_read = self._count + len(missed), pages_read + bool(missed)
+            yield from missed
+        if self._declared_total is not None and self._count < self._declared_total:
+            announced = f"{self._count:,} of the {self._declared_total:,} records that it announced"
+            raise unreadable(self._name, f"ended after {announced}")
+        if self._paging.total and self._pages > 1:
+            self._total = Found(self._paging.total, "total", self._declared_total or 0)
+        pointing = self._pointing_on(has_more) if self._latest else None
+        advice = "Check `paginate`: its `param`, its `start`, and the paths that it names."
+        self._check_end(pointing or (None if self._skips_some else self._shortfall(pages_read)), advice)
+
+    @property
+    def _param(self) -> str:
+        return self._paging.param or self._paging.type
+
+    @property
+    def _start(self) -> int | None:
+        """Returns the first number, if the YAML gives one."""
+        declared = self._paging.start
+        return as_count(self._first.params.get(self._param)) if declared is None else declared
+
+    @property
+    def _skips_some(self) -> bool:
+        return (self._start or 0) > 1
+
+    def _address(self, ahead: int = 0) -> httpx.URL:
+        """Returns the address of the next page. An offset moves by what came, not by what was asked for."""
+        if self._paging.type == "page":
+            number = (1 if self._start is None else self._start) + self._pages + ahead
+        else:
+            number = (self._start or 0) + self._count + ahead * len(self._latest)
+        return with_params(self._first, {self._param: str(number)})
+
+    def _next_page(self, has_more: bool | None) -> Page | None:
+        """Returns None for a 404 that can be taken for the end: no page was promised, and none lies beyond it."""
+        beyond, url = self._address(1), self._ask(self._address())
+        if self._pages == 1 or self._paging.total or has_more or self._pointing_on(None) or self._is_counted():
+            return self._client.get(url, self._what)
+        if page := self._client.find(url, self._what, (404,)):
+            return page
+        later = self._client.find(beyond, f"the page after {self._what}", (404,))
+        if later and self._replies.records(later, self._what):
+            message = f"Asked for {self._what}, the API answered 404 Not Found, although it has the page after that."
+            raise LoadError(Code.RAW_UNREACHABLE, message)
+        self.notes.append(f"Page {self._pages:,} and the next were not found, which was taken for the end.")
+        return None
+
+    def _is_counted(self) -> bool:
+        """Tells whether the page that is being fetched is among those that the API has counted."""
+        return bool(self._page_count and self._pages <= self._page_count.value and not self._skips_some)
+
+    def _goes_on(self, page: Page, has_more: bool | None) -> bool:
+        self._learn_total(page)
+        # Under other names, the number may be that of the last page counted from 0, or of this page's records.
+        counts = [each.value for each in self._signs.page_counts if each.name == "totalpages"]
+        if has_more is None and self._paging.type == "page" and any(counts):
+            has_more = self._pages < max(counts)
+        if has_more is None:
+            has_more = bool(self._latest)
+        if not has_more or (self._declared_total is not None and self._count >= self._declared_total):
+            return False
+        if not self._latest and self._paging.type == "offset":
+            raise unreadable(self._name, "says that there are more records, but sends none")
+        return True
+
+    def _learn_total(self, page: Page) -> None:
+        path = self._paging.total
+        if path and (total := as_count(value_at(page.document, path))) is not None:
+            self._declared_total = total
+        elif path and self._declared_total is None and self._count:
+            raise LoadError(Code.RAW_SCHEMA, f"The reply for {self._what} has no number under `total: {path}`.")
+
+    def _is_proven_whole(self, pages_read: int) -> bool:
+        if self._declared_total is not None:
+            return self._count >= self._declared_total
+        if self._total and self._total.counts_all:
+            return bool(self._count >= self._total.value)
+        return any(0 < each.value <= pages_read for each in self._signs.page_counts if each.name == "totalpages")
+
+    def _page_zero(self, first_records: list[Any]) -> list[Any]:
+        """Returns the records of page 0, if the API has one. Only asking for it tells where an API starts counting."""
+        what = f"page 0 of {self._name}"
+        either = "Declare `paginate.start: 0` if the API counts pages from 0, and `paginate.start: 1` if not."
+        try:
+            page = self._client.find(with_params(self._first, {self._param: "0"}), what, _NO_SUCH_PAGE)
+            records = self._replies.records(page, what) if page else []
+        except LoadError as error:
+            if is_transient(error.code):
+                self.notes.append(Doubt(f"No answer came for {what}, which may exist. {either}", "paginate.start", "1"))
+            return []
+        if not records or _identities(records) & _identities(first_records) or _digest(repr(records)) in self._received:
+            return []
+        message = f"{self._name} has a page 0, whose {plural(len(records), 'record')} landed after all others. {either}"
+        self.notes.append(Doubt(message, "paginate.start"))
+        return records
+
+
+class _LinkedPages(Pages):
+    """Pages of which each holds the cursor or the link of the next."""
+
+    def records(self) -> Iterator[Any]:
+        url = self._first
+        while True:
+            page = self._client.get(self._ask(url), self._what)
+            yield from self._take(page)
+            has_more = self._has_more(page)
+            pointer = None if has_more is False else self._pointer(page)
+            if pointer is None:
+                break
+            # A cursor that is a whole address is followed as one.
+            if self._paging.type == "next_link" or re.match("https?://", pointer):
+                url = followed(page.url, pointer)
+            else:
+                url = with_params(self._first, {self._paging.param or "cursor": pointer})
+        self._check_last(page, has_more)
+
+    def _pointer(self, page: Page) -> str | None:
+        """Returns the next cursor or link."""
+        path = self._paging.next
+        if path is None:
+            return self._signs.next_cursor() if self._paging.type == "cursor" else self._signs.next_link()
+        value = value_at(page.document, path)
+        if isinstance(value, dict | list) and value:
+            raise LoadError(Code.CFG_INVALID, f"`next: {path}` leads to an object or a list. Name a value in it.")
+        return value if isinstance(value, str) and value else None
+
+    def _check_last(self, page: Page, has_more: bool | None) -> None:
+        """Raises or doubts if a page with no next link shows signs of more, so that a wrong `next` loses no records."""
+        path, sign = self._paging.next, self._pointing_on(has_more)
+        advice = "Name the field that holds the next cursor or link with `paginate.next`."
+        is_absent = self._pages == 1 and has_more is None and (not path or value_at(page.document, path) is ABSENT)
+        if has_more or (is_absent and sign and self._signs.pointers and self._paging.check_end):
+            message = (
+                f"No next page was found in the reply for {self._what}, but {sign or 'it says that there is one'}."
+            )
+            raise LoadError(Code.CFG_INVALID, f"{message} {advice}")
+        sign = sign or self._shortfall(self._pages) or (self._misnamed(path) if is_absent and path else None)
+        self._check_end(sign or (self._hint(has_more) if is_absent else None), advice)
+        if is_absent and self._count and not sign and not self._signs.has_blank_pointer:
+            self.notes.append("The reply names no next page, so it was taken for the only one. See `paginate.next`.")
+
+    def _misnamed(self, path: str) -> str | None:
+        """Describes the field that a `next` which leads nowhere may have meant."""
+        filled = [each.path for each in self._signs.fields if each.value and isinstance(each.value, str)]
+        by_name = {each.rpartition(".")[2].lower(): each for each in filled if not re.search("(?i)prev|sync", each)}
+        close = get_close_matches(path.rpartition(".")[2].lower(), by_name, n=1, cutoff=0.8)
+        return f"the reply has '{by_name[close[0]]}' and no '{path}'" if close else None
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).digest()
+
+
 def _is_new(text: str, seen: set[bytes]) -> bool:
-    digest = hashlib.sha256(text.encode(errors="backslashreplace")).digest()
+    digest = _digest(text)
     is_new = digest not in seen
     seen.add(digest)
     return is_new
 
 
-def _has_more(paging: Paginate, page: Page) -> bool | None:
-    if paging.has_more:
-        flag = value_at(page.document, paging.has_more)
-    else:
-        _, flag = _first_value(page.document, _HAS_MORE) or ("", None)
-    return {"true": True, "1": True, "false": False, "0": False}.get(str(flag).lower())
+def _id_of(record: Any) -> str | None:
+    return record["id"] if isinstance(record, dict) and isinstance(record.get("id"), str) else None
 
 
-def _page_count(page: Page) -> int | None:
-    _, number = _first_value(page.document, _PAGE_COUNT) or ("", None)
-    return int(number) if isinstance(number, str) and number.isdecimal() else None
+def _identities(records: list[Any]) -> set[str]:
+    return {_id_of(record) or repr(record) for record in records}
 
 
-def _sign_of_more(page: Page) -> str | None:
-    if page.next_link:
-        return "a Link header to a next page"
-    flag = _first_value(page.document, _HAS_MORE)
-    found = flag or _first_value(page.document, _NEXT_CURSOR + _NEXT_LINK)
-    return f"'{found[0]}' set" if found and found[1] is not False else None
+def _shared(earlier: list[Any], later: list[Any]) -> int:
+    """Counts the records of a page that the page before it had too. Without an `id`, equal records may be distinct."""
+    by_id = {key: record for record in earlier if (key := _id_of(record))}
+    return sum(by_id.get(_id_of(record) or "", ABSENT) == record for record in later) if by_id else 0

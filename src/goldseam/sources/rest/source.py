@@ -10,7 +10,7 @@ from goldseam.config.templates import fill_date
 from goldseam.sources.base import DatasetName, JsonRecords, Plan, Source
 from goldseam.sources.rest.client import Client
 from goldseam.sources.rest.config import RestConnection, RestEntity
-from goldseam.sources.rest.paging import Pages
+from goldseam.sources.rest.paging import pages_of
 from goldseam.sources.rest.urls import first_address
 
 
@@ -25,8 +25,8 @@ class RestSource(Source[RestConnection, RestEntity]):
         context, entity = self.context, self.entity
         first = first_address(self.connection.url, entity.path or "", entity.params, context.date, plan.cursor)
         with httpx.Client() as http:
-            client = Client(http, self.connection, first, context.report)
-            pages = Pages(context, entity, client, first, self.name)
+            client = Client(http, context, self.connection, entity, first)
+            pages = pages_of(context, entity, client, first, self.name)
             yield JsonRecords(pages.records())
         self.notes += pages.notes
 

@@ -23,8 +23,6 @@ class Reply:
     status: int
     headers: httpx.Headers
     body: bytes
-    next_link: str | None
-    """From the `Link` header."""
 
 
 def send(
@@ -64,5 +62,4 @@ def _exchange(http: httpx.Client, request: httpx.Request) -> Reply:
             if len(body) > MAX_REPLY_BYTES:
                 limit = f"more than {MAX_REPLY_BYTES / 2**20:g} MB, which is the limit"
                 raise unreadable(shown(request.url), f"sent a reply of {limit}. Ask for smaller pages with `paginate`")
-    links = (link for link in response.links.values() if "next" in link.get("rel", "").lower().split())
-    return Reply(request.url, response.status_code, response.headers, bytes(body), next(links, {}).get("url"))
+    return Reply(request.url, response.status_code, response.headers, bytes(body))
