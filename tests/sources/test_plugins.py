@@ -120,6 +120,43 @@ def test_a_secret_inside_a_section_is_masked(lakehouse, install):
     assert lakehouse.run().tasks[0].message == "*** was refused."
 
 
+@pytest.mark.parametrize(
+    "field",
+    [
+        'phrase: SecretStr = SecretStr("open sesame")',
+        'phrase: SecretStr = "open sesame"',
+        'phrase: SecretStr = Field(default_factory=lambda: SecretStr(os.environ["PHRASE"]))',
+        'api_token: str = Field(default_factory=lambda: os.environ["PHRASE"])',
+    ],
+)
+def test_a_secret_that_is_a_keys_default_is_masked(lakehouse, install, monkeypatch, field):
+    monkeypatch.setenv("PHRASE", "open sesame")
+    code = f"""
+        import os
+        from pydantic import Field, SecretStr
+        from goldseam.plugins import *
+
+        class CaveConnection(Connection):
+            {field}
+
+        class CaveSource(Source):
+            name = "cave?say=open%20sesame"
+
+            def read(self, plan):
+                self.notes.append(Doubt("Nobody answered to open sesame."))
+                yield {{"id": 1}}
+
+        KIND = SourceKind(CaveConnection, Entity, CaveSource)
+    """
+    install("goldseam-cave", code, cave="goldseam_cave:KIND")
+    lakehouse.load({"t": {}}, connection={"type": "cave"})
+    task = lakehouse.run().tasks[0]
+    assert task.code == "RAW-SUSPECT" and task.message.endswith("Nobody answered to ***.")
+    assert lakehouse.rows("bronze.t", "_source_file") == [("cave?say=***",)]
+    stored = (file for folder in ("lake", ".goldseam") for file in (lakehouse.root / folder).rglob("*"))
+    assert not [file for file in stored if file.is_file() and b"sesame" in file.read_bytes()]
+
+
 def test_a_snapshot_is_never_acknowledged_since_a_resend_replaces_it(lakehouse, install):
     install("goldseam-queue", QUEUE, queue="goldseam_queue:KIND")
     lakehouse.load({"t": {"mode": "snapshot"}}, connection={"type": "queue", "phrase": "open sesame"})

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from goldseam.batch import Position
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt, Note
 from goldseam.engines.base import Engine
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.json.records import stage_records
@@ -20,6 +21,7 @@ from goldseam.formats.registry import read_file
 from goldseam.formats.staging import stage_batches
 from goldseam.sources.base import Checkpoint, Extract, JsonRecords, Plan, SourceContext, SourceFile, source_class
 from goldseam.sources.cursors import Cursor
+from goldseam.sources.failures import coded
 from goldseam.sources.files.versions import require_unchanged, storage_faults
 from goldseam.sources.rows import as_batches
 
@@ -28,18 +30,19 @@ class Loader:
     """One entity's source, as the pipeline sees it."""
 
     def __init__(self, context: SourceContext, engine: Engine) -> None:
-        self._context = context
+        self._redact = redact = context.spec.redact
+        self._context = replace(context, report=lambda step: context.report(redact(step)))
         self._engine = engine
         # A source may change the working folder while it yields.
         self._scratch = context.scratch.resolve()
-        with _coded(context.spec.name):
-            self._source = source_class(context.spec)(context)
-        self._name = self._source.name
+        with coded(context.spec.name):
+            self._source = source_class(context.spec)(self._context)
+            self._name = redact(self._source.name)
         self._files: dict[str, SourceFile] = {}
         self._state: Any = None
 
     def plan(self, position: Position) -> Plan:
-        with _coded(self._name):
+        with coded(self._name):
             plan = self._source.plan(position)
         if not isinstance(plan, Plan):
             raise LoadError(Code.CFG_INVALID, f"The `plan` of {self._name} must return a Plan.")
@@ -60,7 +63,7 @@ class Loader:
         with closing(self._items(replace(plan, cursor=start))) as items:
             groups = groupby(items, _staging_kind)
             results = [each for kind, group in groups for each in self._staged(kind, group, cursor)]
-        notes = [*(note for result in results for note in result.notes), *self._source.notes]
+        notes = [*(note for result in results for note in result.notes), *map(self._masked, self._source.notes)]
         return Extract(
             parts=tuple(result.part for result in results if result.part),
             files={name: file.version for name, file in self._files.items()},
@@ -73,7 +76,7 @@ class Loader:
 
     def acknowledge(self, position: Position) -> None:
         """Tells the source that everything up to `position` is safely in bronze."""
-        with _coded(self._name):
+        with coded(self._name):
             self._source.acknowledge(position)
 
     def reread(self, part: Part) -> Part:
@@ -90,7 +93,7 @@ class Loader:
 
     def _items(self, plan: Plan) -> Generator[Any, None, None]:
         """Yields what the source gives. Only its code runs in here, so only its errors get a source's codes."""
-        with _coded(self._name):
+        with coded(self._name):
             result = self._source.read(plan)
             try:
                 yield from self._checkpointed(self._flattened(result))
@@ -99,11 +102,13 @@ class Loader:
                     result.close()
 
     def _checkpointed(self, items: Iterator[Any]) -> Iterator[Any]:
-        """Keeps the last `Checkpoint`, and yields the other items. Raises if the next run would read some again."""
+        """Keeps each `Doubt` and the last `Checkpoint`, and yields the rest. Raises if rows would be read again."""
         has_checkpoint = is_covered = False
         for item in items:
             if isinstance(item, Checkpoint):
                 self._state, has_checkpoint, is_covered = self._as_json(item.state), True, True
+            elif isinstance(item, Doubt):
+                self._source.notes.append(item)
             else:
                 is_covered = is_covered and isinstance(item, pa.RecordBatch) and not item.num_rows
                 yield item
@@ -114,7 +119,7 @@ class Loader:
             )
 
     def _flattened(self, result: Any) -> Iterator[Any]:
-        if isinstance(result, Mapping | pa.RecordBatch | JsonRecords | SourceFile | Checkpoint):
+        if isinstance(result, Mapping | pa.RecordBatch | JsonRecords | SourceFile | Checkpoint | Doubt):
             yield result
         elif hasattr(result, "__arrow_c_stream__"):
             # Through the C interface, an error in the source's own reader would lose its class.
@@ -158,6 +163,10 @@ class Loader:
         scratch = Path(mkdtemp(dir=self._scratch))
         return InputFile(file.name, file.folder, file.name, file.options, self._engine, scratch, self._context.report)
 
+    def _masked(self, note: Note) -> Note:
+        """Returns a source's note without secrets, since a doubt is kept with its batch."""
+        return replace(note, message=self._redact(note.message)) if isinstance(note, Doubt) else note
+
     def _as_json(self, state: Any) -> Any:
         """Returns a copy of a source's position. Raises unless it would come back from the store as it is."""
         with suppress(TypeError, ValueError):
@@ -170,16 +179,3 @@ class Loader:
 def _staging_kind(item: Any) -> type | None:
     """Returns the class that decides how an item is staged. It is None for dicts and Arrow batches."""
     return type(item) if type(item) in (SourceFile, JsonRecords) else None
-
-
-@contextmanager
-def _coded(name: str) -> Iterator[None]:
-    """Gives Python's own errors for a refusal and for no answer their codes."""
-    try:
-        yield
-    except SystemExit as cause:
-        raise RuntimeError(f"{name} called sys.exit, so its rows may be incomplete.") from cause
-    except (ConnectionError, TimeoutError, PermissionError) as cause:
-        denied = isinstance(cause, PermissionError)
-        code, what = (Code.RAW_DENIED, "was refused") if denied else (Code.RAW_UNREACHABLE, "got no answer")
-        raise LoadError(code, f"{name} {what} ({type(cause).__name__}).", str(cause)) from cause

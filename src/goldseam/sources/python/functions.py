@@ -15,7 +15,7 @@ from functools import reduce
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
@@ -146,6 +146,12 @@ def arguments_for(
     return arguments
 
 
+def left_to_default(function: Callable[..., Any], arguments: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the function's arguments that it was not given."""
+    parameters = _signature(function).parameters
+    return [name for name, parameter in parameters.items() if parameter.kind in _BY_NAME and name not in arguments]
+
+
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(function, eval_str=True)
@@ -158,7 +164,7 @@ def _wanted_type(parameter: inspect.Parameter) -> Any:
         return parameter.annotation
     kind = type(parameter.default)
     # `rate=1` does not say that 1.5 is wrong, so a number's type is left to its text.
-    return kind if kind in (str, bool, Decimal, date, datetime) else None
+    return kind if kind in (str, bytes, bool, Decimal, date, datetime) else None
 
 
 def _as_written(text: str) -> Any:
@@ -171,6 +177,11 @@ def _as_written(text: str) -> Any:
 
 
 def _converted(text: str, wanted: Any, name: str, reference: str) -> Any:
+    if re.fullmatch(r"0x([0-9a-fA-F]{2})+", text) and name == "cursor":
+        # The watermark of a binary cursor, such as a rowversion.
+        kinds, raw = (wanted, *get_args(wanted)), bytes.fromhex(text[2:])
+        if bytes in kinds or int in kinds:
+            return raw if bytes in kinds else int.from_bytes(raw)
     try:
         return TypeAdapter(wanted).validate_python(text)
     except (ValidationError, PydanticUserError):

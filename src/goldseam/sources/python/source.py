@@ -4,10 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from goldseam.config.templates import fill_date
+from goldseam.codes import suggestion
+from goldseam.codes.doubts import Doubt, Note
+from goldseam.config.templates import fill_date, has_date
 from goldseam.sources.base import DatasetName, Plan, Source
 from goldseam.sources.python.config import PythonConnection, PythonEntity
-from goldseam.sources.python.functions import arguments_for, import_function, project_code, split_reference
+from goldseam.sources.python.functions import (
+    arguments_for,
+    import_function,
+    left_to_default,
+    project_code,
+    split_reference,
+)
 
 
 class FunctionSource(Source[PythonConnection, PythonEntity]):
@@ -22,12 +30,25 @@ class FunctionSource(Source[PythonConnection, PythonEntity]):
             function = import_function(module, name)
             arguments = arguments_for(function, self.name, self.context.date, self._offered(plan.cursor))
             yield function(**arguments)
-        unused = [key for key in self.entity.params if key not in arguments]
-        self.notes += [f"{self.name} takes no argument '{key}', so that param was not passed." for key in unused]
+            defaulted = left_to_default(function, arguments)
+        # A param that waits for the first cursor is left to its default, and is not unused.
+        unused = [key for key in self.entity.params if key not in arguments and key not in defaulted]
+        meant = [name for name in defaulted if name != "cursor" and name not in self.entity.params]
+        self.notes += [self._unused(key, arguments, meant) for key in unused]
 
     @classmethod
     def dataset(cls, connection: PythonConnection, entity: PythonEntity, name: str, root: Path) -> DatasetName:
         return DatasetName(connection.type, entity.function or name)
+
+    def _unused(self, key: str, arguments: dict[str, Any], defaulted: list[str]) -> Note:
+        """Returns a doubt if the param may be a misspelt argument, or if it alone would have told the date."""
+        note = f"{self.name} takes no argument '{key}', so that param was not passed."
+        told = (has_date(text) for name, text in self.entity.params.items() if name in arguments)
+        loses_date = has_date(self.entity.params[key]) and "date" not in arguments and not any(told)
+        if not defaulted and not loses_date:
+            return note
+        advice = "Name it in `params` as the function does, or take it out."
+        return Doubt(f"{note}{suggestion(key, defaulted)} {advice}", f"params.{key}")
 
     def _offered(self, start: str | None) -> dict[str, str | None]:
         """Returns the arguments besides the date, as text."""
