@@ -10,6 +10,7 @@ from sqlalchemy import exc
 
 from goldseam.engines.types import TIMESTAMP, type_name
 from goldseam.formats.values.arrow import Unfit, is_moment
+from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.python import typed_array
 from goldseam.formats.values.text import within_years
 from goldseam.sources.cursor_values import CursorValue
@@ -103,6 +104,12 @@ class PostgresReader(Reader):
         if pa.types.is_decimal(column.type) or is_moment(column.type):
             return _parsed(typed_array(values, pa.string()), column.type)
         return super()._array(column, values)
+
+    def _origin(self, position: int, values: Sequence[Any], texts: pa.Array) -> Origin:
+        source_type = self._source_types[position]
+        if source_type in ("numeric", "money"):
+            return Origin.of_numbers()
+        return Origin.of_type(_TYPES.get(source_type, pa.string()))
 
     def _native_batches(self) -> Batches | None:
         if self._connection.dialect.driver != "psycopg" or not importlib.util.find_spec("adbc_driver_postgresql"):

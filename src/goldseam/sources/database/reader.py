@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from goldseam.codes import Code, LoadError
 from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
+from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.python import text_array, typed_array
 from goldseam.sources.cursor_values import CursorType, CursorValue
 from goldseam.sources.database import statements
@@ -82,13 +83,19 @@ class Reader:
             yield from map(self._batch, _chunks(result, len(self._columns)))
 
     def _batch(self, chunk: Sequence[Sequence[Any]]) -> pa.RecordBatch:
-        arrays = []
-        for column, values in zip(self._columns, chunk, strict=True):
+        arrays, fields = [], []
+        for position, (column, values) in enumerate(zip(self._columns, chunk, strict=True)):
             try:
-                arrays.append(self._array(column, values))
+                arrays.append(array := self._array(column, values))
             except Unfit as fault:
                 raise unfit_column(self.name, column.name, str(fault)) from None
-        return pa.record_batch(arrays, [column.name for column in self._columns])
+            origin = self._origin(position, values, array) if array.type == pa.string() else None
+            fields.append(origin.field(column.name) if origin else pa.field(column.name, array.type))
+        return pa.record_batch(arrays, pa.schema(fields))
+
+    def _origin(self, position: int, values: Sequence[Any], texts: pa.Array) -> Origin:
+        """Returns what a column's values were before they became text."""
+        return Origin.of_values(values, texts)
 
     def _source_statement(self, *, typed_dates: bool) -> Statement:
         query, dialect = self._entity.query, self._connection.dialect
