@@ -54,9 +54,11 @@ ts AT TIME ZONE 'Europe/Berlin'; CAST(ts AS TIMESTAMP) AT TIME ZONE 'Europe/Berl
 regexp_matches(s, '^É.*S$', 'i'); regexp_full_match(s, '[[:alpha:]].*'); regexp_extract(s, '\d+')
 regexp_extract(s, '(\d)(\d)', 2); regexp_replace(s, '(\d)(\d)', '\2$\10'); regexp_replace(s, '\d*', 'X', 'g')
 starts_with(s, 'a'); ends_with(s, 'ſ'); sha256(s); string_split(s, '-'); [n, 1]; list_contains([1, 2], id)
+epoch_ms(n); to_timestamp(x); make_timestamp(n)
 array_length([n, 1]); {'a': n}; json_extract_string('{"a": "b"}', '$.a')
 """
 IN_SPARK = r"""
+timestamp_seconds(m); timestamp_millis(n); timestamp_micros(n)
 s LIKE '%b\\\\c%'; s NOT LIKE 'a%'; s RLIKE '\\d$'; s RLIKE '\\p{Digit}\\s'; regexp_extract(s, '(\\d)(\\d)')
 regexp_replace(s, '(\\d)(\\d)', '$2\\$$1'); split(s, '\\s'); datediff(d, DATE '2024-01-01'); date_add(d, 1)
 add_months(d, 1); to_date('2026-01-02'); to_timestamp('2026-01-02 03:04:05')

@@ -27,6 +27,19 @@ _APPLIES_TO = {
     "timezone": TIMES,
     "decimal_separator": NUMBERS,
     "thousands_separator": NUMBERS,
+    "trim": ("string",),
+}
+# What databases and data frames call the types.
+_OTHER_NAMES = {
+    "string": "varchar nvarchar varchar2 nvarchar2 char nchar character charactervarying text ntext clob str utf8 uuid "
+    "guid uniqueidentifier json jsonb time",
+    "boolean": "bool bit",
+    "int": "integer smallint tinyint mediumint short byte int2 int4 int16 int32 serial",
+    "long": "bigint int8 int64 bigserial",
+    "double": "float real doubleprecision float4 float8 float32 float64",
+    "decimal(p,s)": "numeric number dec money",
+    "timestamp": "datetime datetime2 datetime64 smalldatetime datetimeoffset timestamptz timestamp_ntz timestamp_ltz "
+    "timestampwithtimezone timestampwithouttimezone",
 }
 
 
@@ -38,7 +51,12 @@ def _type(text: str) -> str:
     elif name.startswith("decimal"):
         raise ValueError('write a decimal with its digits and places, in quotes: "decimal(12,2)"')
     elif name not in TYPES:
-        raise ValueError(unknown("type", text, TYPES))
+        stem, bracket, size = name.partition("(")
+        meant = next((ours for ours, theirs in _OTHER_NAMES.items() if stem in theirs.split()), None)
+        if meant is None:
+            raise ValueError(unknown("type", text, TYPES))
+        meant = meant.replace("(p,s)", bracket + size) if "," in size else meant
+        raise ValueError(f"Unknown type '{text}'. Did you mean '{meant}'? Valid: {', '.join(sorted(TYPES))}.")
     return name
 
 
@@ -64,6 +82,10 @@ class Spelling(Section):
     )
     timezone: Zone | None = Field(None, description="The zone of timestamps that name none; UTC by default.")
     round: bool | None = Field(None, description="Round a value with too many places, instead of rejecting it.")
+    trim: bool | None = Field(
+        None,
+        description="`false` keeps the spaces around a string. `true` confirms that keys `'A'` and `'A '` are one.",
+    )
 
 
 class Column(Spelling):

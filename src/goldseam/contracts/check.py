@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from goldseam.config.contract import Contract
 from goldseam.contracts.rules import ROW
+from goldseam.contracts.spelling import Spelling
 from goldseam.contracts.verdict import RowCounts, always_null
 from goldseam.engines.base import Engine, Relation
 
@@ -21,6 +22,8 @@ class Checked:
     """What to drop from the engine once the rows are written."""
     suspects: Relation | None = None
     """Landed rows with every reject among them, which may be far fewer than all."""
+    spelling: Spelling | None = None
+    """What was detected, where all of a delivery's rows were checked."""
 
 
 def check(engine: Engine, contract: Contract, typed_rows: str) -> Checked:

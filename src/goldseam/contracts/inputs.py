@@ -28,12 +28,15 @@ class Typed:
     was_time: str = "FALSE"
     was_either: str = "FALSE"
     """True for `1.234` where its file held that both as a number and as text."""
+    is_utc: bool = False
+    """It is a time that names no zone, but is known to be in UTC."""
 
     def needs_no_parse(self, column: Column) -> bool:
         return self.type == named_type(column.type) != pa.string() and not column.null_values
 
     def spelling_of(self, column: Column) -> Column:
         """Returns the column's parse settings. A typed value's text has one spelling, whatever the contract says."""
+        column = column.model_copy(update={"timezone": "UTC"}) if self.is_utc else column
         is_time = self.was_time == "TRUE" or pa.types.is_temporal(self.type)
         if self.type == pa.string() and self.was_number != "TRUE" and not is_time:
             return column

@@ -1,7 +1,7 @@
 """Builds the SQL that gives a delivery's rows the contract's types, and names each rule that a row breaks."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ from goldseam.contracts.spelling import Spelling, detect_spelling, is_odd, plain
 from goldseam.contracts.verdict import MALFORMED_ROW
 from goldseam.engines.base import Cause, Engine, EngineError, ParquetScan
 from goldseam.engines.dialect import Dialect
-from goldseam.engines.types import named_type
+from goldseam.engines.types import TIMESTAMP, named_type
 
 ROW = ("_source_file", "_row_number")
 """Together, these name a row within its delivery."""
@@ -82,6 +82,7 @@ def _read(engine: Engine, contract: Contract, landed: Landed, written_in: str, s
     for name, column in contract.columns.items():
         if column.sql:
             derived = bind_expression(engine, contract, f"column {name}", column.sql, rules, written_in)
+            derived = with_zone(name, column, derived, written_in)
             verbatim = column.model_copy(update={"null_values": ()})
             rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
     reading.rejecting.extend(rule for name in contract.columns for rule in rules[name])
@@ -117,6 +118,19 @@ def bind_expression(
     return Typed(expression, result)
 
 
+def with_zone(name: str, column: Column, derived: Typed, written_in: str) -> Typed:
+    """Returns a derived time that counts from the epoch as that moment, so that `timezone` does not move it."""
+    from goldseam.contracts.epochs import counts_from_epoch
+
+    if column.kind != "timestamp" or (column.timezone or "UTC") == "UTC" or derived.type == TIMESTAMP:
+        return derived
+    try:
+        is_utc = counts_from_epoch(column.sql or "", written_in)
+    except EngineError as error:
+        raise EngineError(Cause.SQL, f"The SQL of the column {name} is wrong. {error.summary}") from error
+    return replace(derived, is_utc=is_utc)
+
+
 def _joined(sql: Dialect, rules: Rules) -> str:
     if not rules:
         return sql.cast("NULL", pa.string())
@@ -137,7 +151,8 @@ def _add_column(
         steps.carry(each if is_spelled else "FALSE") for each in (source.was_number, source.was_either)
     )
     was_time = steps.carry(source.was_time if column.formats else "FALSE")
-    trimmed = steps.let(sql.trimmed(steps.let(sql.as_text(source.value, source.type))))
+    sent = steps.let(sql.as_text(source.value, source.type))
+    trimmed = sent if column.kind == "string" and column.trim is False else steps.let(sql.trimmed(sent))
     text = steps.let(f"CASE WHEN {sql.is_in(trimmed, ('', *(column.null_values or ())))} THEN NULL ELSE {trimmed} END")
     spelled, read = source.spelling_of(column), text
     if was_number not in ("TRUE", "FALSE"):

@@ -55,6 +55,7 @@ def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) 
         replace(checked.counts, total=total),
         (doubtful, *checked.staged),
         doubtful,
+        spelling,
     )
 
 

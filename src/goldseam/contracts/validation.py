@@ -9,7 +9,7 @@ from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.parse.times import Format
-from goldseam.contracts.rules import bind_expression, row_schema
+from goldseam.contracts.rules import bind_expression, row_schema, with_zone
 from goldseam.engines.base import Engine, EngineError
 from goldseam.engines.dialects.regex import to_java
 from goldseam.engines.translate.sql import translated
@@ -30,7 +30,8 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
     for name, column in contract.columns.items():
         try:
             for pattern in column.formats:
-                Format.declared(pattern)
+                if "Z" in Format.declared(pattern).fields and column.kind == "timestamp" and not column.timezone:
+                    raise ValueError("%Z reads the abbreviations of the `timezone`, so declare one, if only UTC")
         except ValueError as error:
             yield ("columns", name, "formats"), f"The formats of the column {name} are wrong: {error}."
         try:
@@ -39,7 +40,8 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
             yield ("columns", name, "pattern"), f"The pattern of the column {name} is not RE2. {error.summary}"
         if column.sql:
             try:
-                bind_expression(engine, contract, f"column {name}", column.sql, usable, written_in)
+                derived = bind_expression(engine, contract, f"column {name}", column.sql, usable, written_in)
+                with_zone(name, column, derived, written_in)
             except EngineError as error:
                 if not for_spark or is_certain_on_spark(error, written_in):
                     yield ("columns", name, "sql"), str(error)

@@ -65,7 +65,7 @@ def _numbers(values: Sequence[str], european: bool) -> Iterator[Guess]:
         return
     text = "".join(numbers)
     grouping = next((mark for mark, pattern in _GROUPINGS.items() if re.search(pattern, text)), None)
-    points = ".," if "," in text or (european and "." in text) else "."
+    points = ".," if "," in text or "." in text else "."
     for point in reversed(points) if european else points:
         other = "," if point == "." else "."
         thousands = other if other in text else grouping

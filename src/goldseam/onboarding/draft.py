@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
+from goldseam.codes.doubts import Doubt, doubts_among
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import Engine
 from goldseam.engines.duckdb.engine import embedded_engine
@@ -22,6 +23,8 @@ from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_tab
 _KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
 _WIDER = {"int8": "int", "int16": "int", "float": "double"}
 _NEARLY = 0.1
+# A wrong guess of one of these shows in the drafted columns. A wrong code page does not, so it stays a doubt.
+_DECLARED = ("read.sheet", "read.header", "read.delimiter", "records")
 
 
 def entity_name(sample: Path) -> str:
@@ -59,7 +62,11 @@ def _read_with_guessed_keys(engine: Engine, file: Path, scratch: Path) -> tuple[
         rows = read(header=False)
     if rows.count > 1 and rows.ends_in_total:
         rows = read(skip_footer=1)
-    return entity, rows
+    for doubt in doubts_among(rows.notes):
+        if doubt.key in _DECLARED and doubt.assumed is not None:
+            value = json.loads(doubt.assumed) if doubt.key == "read.header" else doubt.assumed
+            (entity if doubt.key == "records" else options)[doubt.key.removeprefix("read.")] = value
+    return entity | ({"read": options} if options else {}), rows
 
 
 def _header_is_data(sample: Sample) -> bool:
@@ -113,7 +120,7 @@ def _chosen(tried: Sequence[tuple[Guess, int]], examples: Sequence[str], rows: i
 
 def _load(name: str, file: Path, root: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
     yield _comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
-    yield from map(_comment, sample.notes)
+    yield from (_comment(f"AMBIGUOUS: {note}" if isinstance(note, Doubt) else note) for note in sample.notes)
     if sample.malformed:
         yield _comment(f"Malformed rows, which a run will quarantine: {sample.malformed:,}.")
     yield f"domain: {_flow(name.title().replace('_', ''))}"

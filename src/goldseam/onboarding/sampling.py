@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from goldseam.batch import Position, SentFile
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Note
 from goldseam.config.contract import Contract
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
@@ -32,7 +33,7 @@ _TRIALS_PER_QUERY = 10
 class Sample:
     engine: Engine
     header: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     rows: Relation
     """The well-formed rows. The header's columns are `c0`, `c1` and so on."""
     malformed: int
@@ -98,9 +99,7 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
     by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
-    return Sample(
-        engine, part.header, tuple(map(str, extract.notes)), rows, malformed, extract.ends_in_total, sent_file(by_place)
-    )
+    return Sample(engine, part.header, extract.notes, rows, malformed, extract.ends_in_total, sent_file(by_place))
 
 
 def sheet_with_the_table(workbook: Path) -> str | None:

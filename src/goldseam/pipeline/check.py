@@ -1,7 +1,7 @@
 """Checks a delivery from bronze, so that no source is needed, and gives its verdict."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.doubts import Doubt, doubted
@@ -12,11 +12,13 @@ from goldseam.contracts.binding import Headers, lacks, locate, require_columns
 from goldseam.contracts.check import Checked, blank_files, check
 from goldseam.contracts.inputs import Landed, inputs
 from goldseam.contracts.rules import ROW, typed_rows
+from goldseam.contracts.separators import separator_doubts
+from goldseam.contracts.spelling import detect_spelling
 from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, Relation
 from goldseam.lake.table import Table
-from goldseam.pipeline import deliveries, doubts
+from goldseam.pipeline import deliveries, doubts, padding
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
 from goldseam.pipeline.task import Task
 from goldseam.publish.duplicates import KEY_CONFLICT
@@ -38,6 +40,8 @@ class CheckedBatch:
     """Landed rows with every reject among them, where those are known to be fewer than all."""
     doubts: tuple[Doubt, ...] = ()
     """What the contract had to assume about these rows."""
+    marks: Mapping[str, int] = field(default_factory=dict)
+    """For the commit that publishes the rows."""
 
 
 def contract_of(task: Task) -> Contract:
@@ -56,8 +60,11 @@ def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     """Checks a delivery, and then what is left of each accepted one that it takes files from."""
     task.report.step("checking the contract")
     require_columns(contract_of(task), _headers(delivery), bronze_of(task).schema.names)
-    shrunk = [each for each in deliveries.displaced_by(task, delivery, Stage.ACCEPTED) if each.stage != Stage.RETIRING]
-    return [check_delivery(task, each) for each in (delivery, *shrunk)]
+    displaced = deliveries.displaced_by(task, delivery, Stage.ACCEPTED)
+    shrunk = [each for each in displaced if each.stage != Stage.RETIRING]
+    checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
+    keys = padding.review(task, bronze_of(task), delivery, displaced)
+    return [replace(checked, doubts=(*checked.doubts, *keys.doubts), marks=keys.marks), *others]
 
 
 def check_delivery(
@@ -95,7 +102,9 @@ def check_delivery(
     batch = f"{sql.text(str(delivery.batch_id))} AS _batch_id, {sql.literal(delivery.batch_id.day)} AS _snapshot_date"
     suspects = None if reduced.rejects else checked.suspects
     passed = f"(SELECT *, {batch} FROM {reduced.rows} AS passed)"
-    return CheckedBatch(delivery, passed, rejects, counts, (*checked.staged, *reduced.staged), suspects)
+    written_in, spelling = task.request.sql_dialect, checked.spelling
+    assumed = separator_doubts(engine, contract, landed, written_in, spelling) if spelling else []
+    return CheckedBatch(delivery, passed, rejects, counts, (*checked.staged, *reduced.staged), suspects, tuple(assumed))
 
 
 def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Outcome:
@@ -119,7 +128,7 @@ def require_known_keys(task: Task, columns: Collection[str]) -> None:
     """Raises if bronze has never had a nested key that one of these columns reads: that is the contract's mistake."""
     engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
     asked = contract.model_copy(update={"columns": {name: contract.columns[name] for name in columns}})
-    header = [field.name for field in data_fields(bronze.schema)]
+    header = [each.name for each in data_fields(bronze.schema)]
     if never := locate(engine, asked, {"": [header]}, bronze.relation(engine), bronze.schema).lacking:
         raise LoadError(
             Code.CFG_CONTRACT,
@@ -137,9 +146,11 @@ def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Chec
     is_large = keys is None and size >= screening.WORTH_ROWS
     if is_large and (screened := screening.screen(engine, contract, landed, written_in)):
         return screened
-    query = typed_rows(engine, contract, landed, written_in)
-    if keys is not None:
-        query = f"SELECT r.* FROM ({query}) AS r SEMI JOIN {keys} AS k ON {engine.dialect.same(contract.key, 'r', 'k')}"
+    spelling = detect_spelling(engine, contract, landed)
+    query = typed_rows(engine, contract, landed, written_in, spelling)
+    if keys is None:
+        return replace(check(engine, contract, query), spelling=spelling)
+    query = f"SELECT r.* FROM ({query}) AS r SEMI JOIN {keys} AS k ON {engine.dialect.same(contract.key, 'r', 'k')}"
     return check(engine, contract, query)
 
 

@@ -4,6 +4,7 @@ The plainest spelling is cast at once. Any other is first rewritten as `-1234.5`
 """
 
 import re
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -44,6 +45,26 @@ def shows_decimal_comma(sql: Dialect, text: str) -> str:
 
 def is_undeclared(column: Column) -> bool:
     return column.decimal_separator is None and column.thousands_separator is None
+
+
+class Mark(NamedTuple):
+    """An undeclared separator that a column reads one way, though the other would fit too."""
+
+    sign: str
+    doubtful: str
+    """The pattern of the values that load, and would be a thousand times off under the other reading."""
+    settling: str
+    """The pattern of the values that rule the other reading out."""
+
+
+def doubtful_mark(column: Column) -> Mark | None:
+    if column.kind == "decimal" and column.scale < 3:
+        places = r"\d{3}" if column.round else rf"\d{{{column.scale}}}0{{{3 - column.scale}}}"
+        point = r"[^.]*\.(?:\d{1,2}|\d{4,})\D*|(?:\D*0?|[^.]*\d{4}|[^.]*\d\D\d{3})\.\d{3}\D*"
+        return Mark(".", rf"[-+(−]?{_LEAD}\.{places}[-)]?", point)
+    if column.kind in ("int", "long") and column.round:
+        return Mark(",", rf"[-+(−]?{_LEAD},(?:[1-9]\d\d|0[1-9]\d|00[1-9])[-)]?", r".*\d,\d{3}[.,]\d.*")
+    return None
 
 
 def parse_number(sql: Dialect, steps: Steps, text: str, column: Column, *, decimal_commas: str | None) -> Parsed:
@@ -115,10 +136,18 @@ def _fits(sql: Dialect, number: str, column: Column) -> str:
         return _fits_double(sql, number, bool(column.round))
     if column.round:
         return "TRUE"
-    places = sql.substitute(number, r"^[^.eE]*\.?(\d*?)0*(?:[eE].*)?$", r"\1")
-    exponent = sql.try_cast(sql.substitute(number, "^[^eE]*[eE]?", ""), pa.int32())
     is_zero = sql.matches(number, r"[^1-9eE]*(?:[eE].*)?")
-    return f"({is_zero} OR length({places}) - coalesce({exponent}, 0) <= {column.scale})"
+    return f"({is_zero} OR {_places(sql, number)} <= {column.scale})"
+
+
+def _places(sql: Dialect, number: str) -> str:
+    """Counts the decimal places that a number needs. It is 0 or less for a whole one."""
+    digits = sql.substitute(number, r"^[^.eE]*\.?(\d*?)0*(?:[eE].*)?$", r"\1")
+    return f"length({digits}) - {_exponent(sql, number)}"
+
+
+def _exponent(sql: Dialect, number: str) -> str:
+    return f"coalesce({sql.try_cast(sql.substitute(number, '^[^eE]*[eE]?', ''), pa.int32())}, 0)"
 
 
 def _fits_double(sql: Dialect, number: str, rounds: bool) -> str:
@@ -129,11 +158,14 @@ def _fits_double(sql: Dialect, number: str, rounds: bool) -> str:
     ]
     if not rounds:
         # Past 2^53 a double skips whole numbers, so a long id would become its neighbour.
-        whole = sql.try_cast(number, pa.int64())
+        whole = sql.try_cast(sql.try_cast(number, pa.decimal128(38, 0)), pa.int64())
         cases.append((f"{value} = 0", sql.matches(number, r"[^1-9eE]*(?:[eE].*)?")))
         # Spark casts 2^63 to the greatest long.
         is_exact = f"{value} < {2**63}e0 AND {sql.try_cast(value, pa.int64())} = {whole}"
-        cases.append((sql.matches(number, rf"{_SIGN}\d{{16,}}"), is_exact))
+        # One such as 6.02e23 does not claim to know its last digits.
+        written = sql.substitute(number, r"^[^.eE]*\.?(\d*).*$", r"\1")
+        is_whole = f"{_places(sql, number)} <= 0 AND length({written}) >= {_exponent(sql, number)}"
+        cases.append((f"abs({value}) >= {2**53}e0 AND {is_whole}", is_exact))
     return first_of(cases, "TRUE")
 
 

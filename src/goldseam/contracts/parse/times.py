@@ -6,8 +6,12 @@ Plain ISO is cast at once. Any other spelling is first rewritten as `Y-M-D H:M:S
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
-from itertools import groupby
+from datetime import datetime
+from functools import cache
+from itertools import groupby, product
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
@@ -35,9 +39,21 @@ _FIELDS = {
     "f": r"\d{1,9}",
     "p": "(?i:[ap]m)",
     "z": OFFSET,
+    "Z": OFFSET,
 }
-_ALIASES = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%B": "%b", "%e": "%d", "%Z": "%z"}
+_ALIASES = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%B": "%b", "%e": "%d"}
 _NUMERIC = {f"%{letter}" for letter in "YymdHIMSf"}
+
+
+@cache
+def _abbreviations(zone: str) -> dict[str, str]:
+    """Returns the offset of each name that a zone has had since 1970. One that has had several is left to the zone."""
+    offsets = defaultdict[str, set[str]](set)
+    for year, month in product(range(1970, 2038), (1, 4, 7, 10)):
+        name, offset = f"{datetime(year, month, 15, tzinfo=ZoneInfo(zone)):%Z %z}".split()
+        offsets[name].add(offset)
+    names = sorted(name for name in offsets if name.isalpha() and name not in ("UTC", "GMT"))
+    return {name: offsets[name].pop() if len(offsets[name]) == 1 else "" for name in names}
 
 
 class _Sql(str):
@@ -49,9 +65,11 @@ class Format:
     pattern: str
     fields: str
     """The directives' letters, in the order of their groups."""
+    zone: str = "UTC"
+    """The zone whose abbreviations `%Z` reads."""
 
     @classmethod
-    def of(cls, strftime: str) -> "Format":
+    def of(cls, strftime: str, zone: str = "UTC") -> "Format":
         expanded = re.sub(r"%[-#]?(.)", lambda match: _ALIASES.get(f"%{match[1]}", f"%{match[1]}"), strftime)
         tokens = re.findall(r"%.?|[^%]", expanded, re.S)
         pattern, fields = "", ""
@@ -64,19 +82,25 @@ class Format:
                 raise ValueError(f"'{strftime}' repeats or cannot use {token}; valid: %{' %'.join(_FIELDS)} %B %a %A")
             else:
                 touches_digits = {*tokens[max(index - 1, 0) : index], *tokens[index + 1 : index + 2]} & _NUMERIC
-                pattern += f"({_FIELDS[token[1]].replace('~', '' if touches_digits else '?')})"
+                choices = [_FIELDS[token[1]].replace("~", "" if touches_digits else "?")]
+                pattern += f"({'|'.join([*choices, *(_abbreviations(zone) if token == '%Z' else ())])})"
                 fields += token[1]
-        if ("I" in fields) != ("p" in fields) or any({*pair} <= {*fields} for pair in ("Yy", "mb", "HI")):
+        if ("I" in fields) != ("p" in fields) or any({*pair} <= {*fields} for pair in ("Yy", "mb", "HI", "zZ")):
             raise ValueError(f"'{strftime}' must give each part once, and %I together with %p")
-        return cls(pattern, fields)
+        return cls(pattern, fields, zone)
 
     @classmethod
-    def declared(cls, strftime: str) -> "Format":
-        found = cls.of(strftime)
+    def declared(cls, strftime: str, zone: str = "UTC") -> "Format":
+        found = cls.of(strftime, zone)
         if not {*"Yy"} & {*found.fields}:
             raise ValueError(f"'{strftime}' has no year; write it with strftime codes, such as \"%d/%m/%Y\"")
         if "d" in found.fields and not {*"mb"} & {*found.fields}:
             raise ValueError(f"'{strftime}' has a day but no month; %m is the month and %M the minute")
+        for part, within in (("M", "HI"), ("S", "M"), ("f", "S")):
+            if part in found.fields and not {*within} & {*found.fields}:
+                raise ValueError(f"'{strftime}' has %{part} but no %{within[0]}; %m is the month and %M the minute")
+        if strftime != strftime.strip():
+            raise ValueError(f"'{strftime}' starts or ends with a space, which no trimmed value does")
         return found
 
     def matches(self, sql: Dialect, text: str) -> str:
@@ -84,7 +108,11 @@ class Format:
 
     def iso(self, sql: Dialect, text: str) -> str:
         """Rewrites a value as `Y-M-D H:M:S[.f]`, with the offset as it was written."""
-        offset = [self._group("z")] if "z" in self.fields else []
+        offset = [self._group(letter) for letter in "zZ" if letter in self.fields]
+        if "Z" in self.fields and (names := _abbreviations(self.zone)):
+            written = self._field(sql, text, "Z")
+            offsets = " ".join(f"WHEN {sql.text(name)} THEN {sql.text(meant)}" for name, meant in names.items())
+            offset = [_Sql(f"CASE {written} {offsets} ELSE {written} END")]
         return self._join(sql, text, [*self._date(sql, text), " ", *self._clock(sql, text), *offset])
 
     def iso_date(self, sql: Dialect, text: str) -> str:
@@ -148,7 +176,7 @@ def parse_time(sql: Dialect, steps: Steps, text: str, column: Column) -> Parsed:
     zone = column.timezone or "UTC"
     if column.formats:
         odd = text
-        formats = [Format.declared(pattern) for pattern in column.formats]
+        formats = [Format.declared(pattern, zone) for pattern in column.formats]
         iso = steps.let(first_of([(each.matches(sql, text), each.iso(sql, text)) for each in formats]))
     else:
         odd = steps.let(f"CASE WHEN {sql.matches(text, plain_time(column))} THEN NULL ELSE {text} END")

@@ -9,6 +9,8 @@ from goldseam.engines.translate.expressions import FUNCTIONS, constant, is_of
 
 sql = DuckDbDialect()
 
+_MICROSECONDS = {"timestamp_seconds": 10**6, "timestamp_millis": 10**3, "timestamp_micros": 1}
+
 PORTABLE = FUNCTIONS | {
     "AddMonths",
     "DateTrunc",
@@ -21,6 +23,7 @@ PORTABLE = FUNCTIONS | {
     "TsOrDsToDate",
     "TimestampDiff",
     "make_date",
+    *_MICROSECONDS,
 }
 
 _INTEGERS = tuple(exp.DataType.INTEGER_TYPES)
@@ -86,6 +89,9 @@ def _times(node: exp.Expr) -> str | None:
             moment = f"timezone({zone}, {local})"
             earlier = f"{moment} - INTERVAL 1 HOUR"
             return f"CASE WHEN timezone({zone}, {earlier}) = {local} THEN {earlier} ELSE {moment} END"
+        case exp.Anonymous() if node.name.lower() in _MICROSECONDS and len(node.expressions) == 1:
+            ticks = f"({_sql(node.expressions[0])}) * CAST({_MICROSECONDS[node.name.lower()]} AS BIGINT)"
+            return f"make_timestamptz(CAST({ticks} AS BIGINT))"
         case exp.DayOfWeek():
             return f"dayofweek({_sql(node.this)}) + 1"
         case exp.Extract() if node.name.lower() not in _SAME_FIELDS:

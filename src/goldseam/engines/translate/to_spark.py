@@ -19,6 +19,7 @@ PORTABLE = FUNCTIONS | {
     "RegexpFullMatch",
     "Split",
     "TimeToUnix",
+    "UnixToTime",
     "Week",
     "try_strptime",
 }
@@ -146,6 +147,8 @@ def _times(node: exp.Expr) -> str | None:
             return _in_zone(node)
         case exp.DayOfWeek() | exp.DayOfWeekIso() | exp.TimeToUnix():
             return _field(_FIELD_OF_FUNCTION[type(node)], _sql(node.this))
+        case exp.UnixToTime():
+            return _from_epoch(node)
         case exp.Week():
             return f"weekofyear({_sql(node.this)})"
         case exp.Extract():
@@ -188,6 +191,18 @@ def _in_zone(node: exp.AtTimeZone) -> str:
     moment = f"to_utc_timestamp(CAST({value} AS TIMESTAMP), {zone})"
     later = f"{moment} + INTERVAL 1 HOUR"
     return f"CASE WHEN from_utc_timestamp({later}, {zone}) = CAST({value} AS TIMESTAMP) THEN {later} ELSE {moment} END"
+
+
+def _from_epoch(node: exp.UnixToTime) -> str:
+    """Translates `to_timestamp`, `make_timestamp` of one number, and `epoch_ms`, which also goes the other way."""
+    value, unit = _sql(node.this), {"3": "millis", "6": "micros"}.get(node.text("scale"))
+    if unit is None:
+        node.type = exp.DataType.build("timestamptz")
+        return f"timestamp_micros(CAST(bround(CAST({value} AS DOUBLE) * 1e6) AS BIGINT))"
+    if is_of(node.this, *_ZONED, *_ZONELESS):
+        raise UntranslatableError("epoch_ms() can be translated only for a number")
+    node.type = exp.DataType.build("timestampntz")
+    return f"CAST(timestamp_{unit}({value}) AS TIMESTAMP_NTZ)"
 
 
 def _unit(node: exp.Expr) -> str:

@@ -88,7 +88,8 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
         options |= _given(minLength=column.min_length, maxLength=column.max_length, pattern=pattern)
     allowed = [_bound(column, text) for text in column.allowed or ()]
     zone = {"timezone"} if column.kind in ("date", "timestamp") else set()
-    reading = column.model_dump(mode="json", include={"null_values", "round", "sql", "formats", *zone})
+    trim = {"trim"} if is_text else set()
+    reading = column.model_dump(mode="json", include={"null_values", "round", "sql", "formats", *zone, *trim})
     return _given(
         name=name,
         logicalType=_LOGICAL.get(column.kind, column.kind),

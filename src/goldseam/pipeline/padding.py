@@ -1,0 +1,140 @@
+"""Finds keys that differ only in the white space around them, such as 'A' and 'A ', which trimming makes one.
+
+Silver holds them trimmed, so other batches are compared in bronze. A mark on silver says whether any of them had a
+padded key, which spares all of that where none has.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from goldseam.codes.doubts import Doubt
+from goldseam.codes.phrases import plural
+from goldseam.config.contract import Contract
+from goldseam.contracts.binding import locate
+from goldseam.contracts.inputs import Landed, inputs
+from goldseam.contracts.texts import text_of, with_sources, with_texts
+from goldseam.engines.base import Relation
+from goldseam.lake.selection import Selection
+from goldseam.lake.table import Table
+from goldseam.pipeline import deliveries
+from goldseam.pipeline.bronze_rows import sent_files
+from goldseam.pipeline.task import Task
+from goldseam.publish.registry import mode_of
+from goldseam.state.batches import Delivery, Stage
+
+_MARK = "padding"
+
+
+class _Padding(IntEnum):
+    UNKNOWN = 0
+    NONE = 1
+    SOME = 2
+
+
+@dataclass(frozen=True)
+class Review:
+    doubts: tuple[Doubt, ...] = ()
+    marks: Mapping[str, int] = field(default_factory=dict)
+    """For the commit that publishes the rows to silver."""
+
+
+def review(task: Task, bronze: Table, delivery: Delivery, displaced: Sequence[Delivery]) -> Review:
+    """Compares a delivery's keys with each other, and with those in silver. `displaced` are as it will leave them."""
+    keys = _Keys(task, bronze)
+    if not keys.trimmed:
+        return keys.unwatched()
+    silver = task.tables.peek("silver") if mode_of(keys.contract).replaces_by_key else None
+    if silver is None or not silver.files:
+        return review_all(task, bronze, [delivery])
+    known = silver.mark(_MARK) or _Padding.UNKNOWN
+    is_padded = keys.are_padded([delivery])
+    if not is_padded and known == _Padding.NONE:
+        return Review()
+    changed = {str(each.batch_id) for each in (delivery, *displaced)}
+    others = [each for each in deliveries.at_stage(task, Stage.ACCEPTED) if str(each.batch_id) not in changed]
+    others += [each for each in displaced if each.stage != Stage.RETIRING]
+    if not is_padded and known == _Padding.UNKNOWN and not keys.are_padded(others):
+        return Review(marks={_MARK: _Padding.NONE})
+    # The batches whose rows silver holds for these keys stand for the earlier ones, unless their rows are to go.
+    holders = keys.holders(silver, delivery)
+    rivals = [each for each in others if str(each.batch_id) in holders or holders & changed]
+    return Review(keys.doubts([delivery], rivals), {_MARK: _Padding.SOME})
+
+
+def review_all(task: Task, bronze: Table, members: Sequence[Delivery]) -> Review:
+    """Compares the keys of all the deliveries that silver is to hold."""
+    keys = _Keys(task, bronze)
+    if not keys.trimmed:
+        return keys.unwatched()
+    if not keys.are_padded(members):
+        return Review(marks={_MARK: _Padding.NONE})
+    groups = [members] if mode_of(keys.contract).replaces_by_key else [[each] for each in members]
+    return Review(tuple(doubt for group in groups for doubt in keys.doubts(group, [])), {_MARK: _Padding.SOME})
+
+
+class _Keys:
+    """Queries of deliveries' keys, as typed and as sent."""
+
+    def __init__(self, task: Task, bronze: Table) -> None:
+        assert task.entity.contract is not None
+        self.contract: Contract = task.entity.contract
+        self._task, self._bronze, self._sql = task, bronze, task.engine.dialect
+        self._columns = {name: self.contract.columns[name] for name in with_sources(self.contract, self.contract.key)}
+        self._texts = [name for name, column in self._columns.items() if column.kind == "string"]
+        self.trimmed = [name for name in self._texts if self._columns[name].trim is None]
+        """The texts in the key that are trimmed although the contract does not say so."""
+
+    def unwatched(self) -> Review:
+        return Review(marks={_MARK: _Padding.UNKNOWN} if self._texts else {})
+
+    def are_padded(self, among: Sequence[Delivery]) -> bool:
+        name = self._sql.name
+        pairs = [(name(each), name(text_of(each))) for each in self.trimmed]
+        padded = " OR ".join(f"length({text}) > coalesce(length({value}), 0)" for value, text in pairs)
+        queries = (f"SELECT 1 FROM {rows} AS k WHERE {padded} LIMIT 1" for rows in self._rows(among, self.trimmed))
+        return any(map(self._task.engine.rows, queries))
+
+    def holders(self, silver: Table, delivery: Delivery) -> set[str]:
+        engine, key = self._task.engine, self.contract.key
+        [new] = self._rows([delivery], key)
+        matched = f"{silver.relation(engine)} AS s SEMI JOIN {new} AS k ON {self._sql.same(key, 's', 'k')}"
+        return {batch_id for (batch_id,) in engine.rows(f"SELECT DISTINCT _batch_id FROM {matched}")}
+
+    def doubts(self, new: Sequence[Delivery], others: Sequence[Delivery]) -> tuple[Doubt, ...]:
+        """Returns a doubt for each column that spells one of the `new` keys in two ways."""
+        sql, typed = self._sql, list(dict.fromkeys((*self.contract.key, *self.trimmed)))
+        texts = [f"coalesce({sql.name(text_of(name))}, {sql.name(name)}, '')" for name in self.trimmed]
+        keys = " UNION ALL ".join(
+            f"SELECT {sql.names((*typed, *map(text_of, self.trimmed)))}, {is_new} AS _is_new "
+            f"FROM {rows} AS k WHERE _reasons IS NULL"
+            for is_new, among in ((1, new), (0, others))
+            for rows in self._rows(among, typed)
+        )
+        differing = ", ".join(f"min({text}) <> max({text}) AS _differs{at}" for at, text in enumerate(texts))
+        grouped = f"SELECT {differing} FROM ({keys}) AS k GROUP BY {sql.names(typed)} HAVING max(_is_new) = 1"
+        counted = ", ".join(f"count(CASE WHEN _differs{at} THEN 1 END)" for at in range(len(texts)))
+        [counts] = self._task.engine.rows(f"SELECT {counted} FROM ({grouped}) AS grouped")
+        return tuple(self._doubt(name, count) for name, count in zip(self.trimmed, counts, strict=True) if count)
+
+    def _doubt(self, name: str, count: int) -> Doubt:
+        return Doubt(
+            f"For {plural(count, 'key')}, values of {name} that differ only in the spaces around them became one. "
+            "If they are one, declare its `trim: true`. If not, declare `trim: false` and run: "
+            f"goldseam rebuild {self._task.name('silver')}"
+        )
+
+    def _rows(self, among: Sequence[Delivery], typed: Sequence[str]) -> Iterator[Relation]:
+        """Yields the keys of these deliveries: one relation for all whose files were sent in one and the same way."""
+        engine, schema = self._task.engine, self._bronze.schema
+        contract = self.contract.model_copy(update={"columns": self._columns})
+        alike = defaultdict[object, list[Delivery]](list)
+        for place, each in enumerate(among):
+            alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 else place].append(each)
+        for group in alike.values():
+            files = {name: file for each in group for name, file in sent_files(each).items()}
+            rows = Selection(self._bronze, [deliveries.live_rows_of(each) for each in group]).relation(engine)
+            located = locate(engine, contract, {name: file.headers for name, file in files.items()}, rows, schema)
+            landed = Landed(rows, schema, inputs(self._sql, located.bound, files, schema))
+            yield with_texts(engine, contract, landed, self._task.request.sql_dialect, typed, self.trimmed)
