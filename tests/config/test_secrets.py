@@ -30,6 +30,7 @@ def stored(lakehouse, text):
         ({"url": "URL/api?code=${KEY}"}, {}),
         ({"url": "URL/api?v=2&x=${OTHER}"}, {}),
         ({"url": "${WHOLE}"}, {}),
+        ({"url": "URL/api?${QUERY}"}, {}),
         ({"url": "URL/api?code=${UNSET:-" + KEY + "}"}, {}),
         ({"url": "URL/${KEY}"}, {}),
         ({}, {"path": "items?x=${OTHER}"}),
@@ -39,7 +40,9 @@ def stored(lakehouse, text):
 )
 def test_a_variable_that_an_error_echoes_is_masked(lakehouse, serve, connection, entity):
     api = serve(lambda call: Answer({"refused": call.target, "query": call.query, "h": call.headers["X-Other"]}, 401))
-    lakehouse.write(".env", f"KEY={KEY}\nOTHER={KEY}\nWHOLE={api.url}/api?code={quote(KEY, safe='')}\n")
+    lakehouse.write(
+        ".env", f"KEY={KEY}\nOTHER={KEY}\nQUERY=v=2&code={KEY}\nWHOLE={api.url}/api?code={quote(KEY, safe='')}\n"
+    )
     connection = {"type": "rest", **connection, "url": connection.get("url", "URL").replace("URL", api.url)}
     lakehouse.load({"t": entity}, connection=connection)
     assert lakehouse.run().code == "RAW-DENIED"
@@ -71,6 +74,7 @@ def test_a_secret_in_a_path_reaches_no_table(lakehouse, serve):
     [
         ("KEY", "open", True),
         ("X", "hunter2", True),
+        ("SHOP_PASS", "why?not", True),
         ("X", "supersecretvalue", True),
         ("X", "prod", False),
         ("X", "eu-west-1", False),

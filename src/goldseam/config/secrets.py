@@ -27,7 +27,7 @@ _SECRET_WORD = re.compile(
     re.I,
 )
 _PUBLIC_WORD = re.compile(
-    r"(^|_)(dir|folder|path|root|file|host|region|zone|tz|date|since|env|(sort|partition|primary)_?key)$", re.I
+    r"(^|_)(dir|folder|path|root|file|host|driver|region|zone|tz|date|since|env|(sort|partition|primary)_?key)$", re.I
 )
 _NUMBER_OR_TIME = re.compile(r"[0-9]{1,11}|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.,+Z -]*)?")
 _RANDOM = re.compile(r"(?=[\w+=~-]*[0-9][A-Za-z]+[0-9])[\w+=~-]{16,}")
@@ -58,17 +58,19 @@ def secrets_of_variable(filled: Filled) -> Iterator[str]:
     at, name, value, before = filled
     is_source = at[:1] == ("connection",) or (at[:1] == ("entities",) and "contract" not in at)
     parameter = re.search(r"[?&;]([^?&;=]*)=[^&;]*$", before)
-    is_sent = parameter is not None or not _SENT.isdisjoint(at)
+    is_sent = "?" in before or not _SENT.isdisjoint(at)
     if is_secret(at):
         yield value
-    elif not is_source and not is_sent:
+    if not is_source and not is_sent:
         return
-    elif "://" in value or "?" in value:
-        address, _, query = value.partition("?")
-        yield from (each for _, each in parse_qsl(query) if _could_be_a_key(each))
-        if address.startswith("http"):
-            yield from filter(_RANDOM.fullmatch, address.split("/")[3:])
-    elif not _PUBLIC_WORD.search(name):
+    address, _, query = value.partition("?")
+    if "://" not in address or address.startswith("http"):
+        yield from (
+            each for _, each in parse_qsl(value if before.endswith(("?", "&")) else query) if _could_be_a_key(each)
+        )
+    if address.startswith("http"):
+        yield from filter(_RANDOM.fullmatch, address.split("/")[3:])
+    if "://" not in address and not _PUBLIC_WORD.search(name):
         is_named = any(_SECRET_WORD.search(each) for each in (name, parameter[1] if parameter else str(at[-1])))
         if is_named or (_could_be_a_key(value) if is_sent else _RANDOM.fullmatch(value.strip())):
             yield value
