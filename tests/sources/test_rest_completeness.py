@@ -257,6 +257,17 @@ def test_pages_may_overlap_where_a_key_drops_the_repeats(serve, read):
     assert read(serve(TWO, ITEMS[1:3], []), paginate={"type": "offset"}, contract=contract) == ([1, 2, 2, 3], "")
 
 
+@pytest.mark.parametrize(("fields", "paginate"), [({"total_pages": 3}, {}), ({"n": 5}, {"total": "n"})])
+def test_a_next_link_on_the_last_of_the_counted_pages_is_passed_over(serve, read, fields, paginate):
+    api = serve(lambda call: {"data": page_of(int(call.query["page"]) - 1), "next": "/on", **fields})
+    assert read(api, paginate={"type": "page", **paginate}) == (ALL, "")
+
+
+def test_a_total_that_names_the_pages_own_count_is_suspect(serve, read):
+    api = serve(lambda call: {"data": page_of(int(call.query["page"]) - 1), "next": "/on", "n": 2})
+    assert "'next' points to a next page" in read(api, paginate={"type": "page", "total": "n"})[1]
+
+
 def test_a_later_start_is_no_shortfall(serve, read):
     api = serve(lambda call: {"data": page_of(int(call.query["page"]) - 1), "total": 5})
     assert read(api, paginate={"type": "page", "start": 2}) == ([3, 4, 5], "")

@@ -159,6 +159,7 @@ def test_pages_may_be_counted_from_zero(serve, read, entity):
         ({"status": "ok", "data": []}, {"id": "int", "status": "string"}, []),
         ({"items": [], "took": 3}, None, []),
         ({"id": 7, "items": [{"id": 1}]}, None, [7]),
+        ({"kind": "x", "items": [{"id": 1}]}, None, [1]),
         ({"page": {"rows": [{"id": 1}, {"id": 2}]}}, None, [1, 2]),
         ({"data": [{"id": 1}], "included": [{"id": 2}]}, None, [1]),
     ],

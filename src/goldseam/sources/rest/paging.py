@@ -190,9 +190,10 @@ class _CountedPages(Pages):
         if self._declared_total is not None and self._count < self._declared_total:
             announced = f"{self._count:,} of the {self._declared_total:,} records that it announced"
             raise unreadable(self._name, f"ended after {announced}")
+        # Some APIs link on from every page, the last included.
+        pointing = self._pointing_on(False if self._is_proven_whole(pages_read) else has_more) if self._latest else None
         if self._paging.total and self._pages > 1:
             self._total = Found(self._paging.total, "total", self._declared_total or 0)
-        pointing = self._pointing_on(has_more) if self._latest else None
         advice = "Check `paginate`: its `param`, its `start`, and the paths that it names."
         self._check_end(pointing or (None if self._skips_some else self._shortfall(pages_read)), advice)
 
@@ -258,7 +259,8 @@ class _CountedPages(Pages):
             raise LoadError(Code.RAW_SCHEMA, f"The reply for {self._what} has no number under `total: {path}`.")
 
     def _is_proven_whole(self, pages_read: int) -> bool:
-        if self._declared_total is not None:
+        # A declared total that the first page meets may be a path to that page's own count.
+        if self._declared_total is not None and self._pages > 1:
             return self._count >= self._declared_total
         if self._total and self._total.counts_all:
             return bool(self._count >= self._total.value)

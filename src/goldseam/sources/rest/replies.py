@@ -47,7 +47,7 @@ class Replies:
 
     def _guessed_path(self, page: Page, subject: str) -> str | None:
         envelope = guess_envelope(JsonStream(subject, StringIO(page.text)), self._options)
-        lists = [path for path in envelope.lists if path.partition(".")[0] not in _ERROR_KEYS]
+        lists = [path for path in envelope.lists if path.partition(".")[0] not in {*_ERROR_KEYS, "links"}]
         if self._are_pages and len(lists) == 1 and envelope.path in (None, *lists, *_ERROR_KEYS):
             # A page is never itself a record.
             envelope = replace(envelope, path=lists[0], is_sure=True)

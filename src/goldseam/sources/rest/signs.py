@@ -30,7 +30,7 @@ _MAYBE_NEXT = re.compile("(end|after)?cursor|after|marker|pagetoken|offset")
 _LINK = re.compile(".*(href|url|uri|link|path)")
 _MORE = re.compile(rf"(has|is)?more({_THINGS}|data)?(available|incollection)?|hasnext(page)?")
 _LAST = re.compile("(is)?last(page)?|endofstream")
-_CUT = re.compile("(is)?truncated|incompleteresults|exceededtransferlimit")
+_CUT = re.compile("(is)?truncated|incompleteresults|exceededtransferlimit|timedout")
 _PAGE_COUNT = re.compile("(total|num|nb|numberof)?(pages|pagecount)|lastpage|pagestotal")
 _TOTAL = re.compile(
     rf"total({_THINGS})?(count|size)?|(odata)?count|(num|nb)(found|{_THINGS})|{_THINGS}(count|total)|numbermatched"
