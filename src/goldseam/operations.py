@@ -12,7 +12,8 @@ from goldseam.runner.plan import RunRequest
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
 from goldseam.runner.targets import find_entity, find_specs
-from goldseam.state import cursors, events, runs
+from goldseam.state import batches, cursors, events, runs
+from goldseam.state.batches import Stage
 from goldseam.state.events import Event
 from goldseam.state.runs import run_id_of
 from goldseam.workspace import Workspace, current_user
@@ -25,7 +26,7 @@ def as_date(value: Day | None) -> dt.date | None:
     if isinstance(value, dt.datetime):
         return value.date()
     try:
-        return dt.date.fromisoformat(value.strip()) if isinstance(value, str) else value
+        return value if value is None or isinstance(value, dt.date) else dt.date.fromisoformat(str(value).strip())
     except ValueError:
         raise UsageError(f"'{value}' is not a date; write it like 2026-12-25.") from None
 
@@ -111,8 +112,13 @@ def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | N
     if spec.entity.has_checkpoints and (spec.contract is None or mode_of(spec.contract).doubles_repeats):
         raise UsageError(f"{spec.task} keeps every row that lands, so reading its source again would double its rows.")
     with workspace.holding(config, spec.lock, "reset"), workspace.store.writing() as connection:
+        if any(each.stage == Stage.PLANNED for each in batches.unsettled(connection, spec.table)):
+            raise UsageError(
+                f"A run of {spec.task} was cut short, and may yet move its position. Repair that run first."
+            )
         before = cursors.cursor(connection, spec.table).value
         cursors.move(connection, spec.table, cursors.Cursor(None if to is None else str(to), was_reset=True))
-        cursors.read_files_again(connection, spec.table)
+        retracted = [each.batch_id for each in batches.at_stage(connection, spec.table, Stage.RETRACTED) if each.parts]
+        cursors.read_files_again(connection, spec.table, sparing=retracted)
         message = f"By {by or current_user()}: from {before or 'no cursor'} to {to or 'the start'}."
         events.log(connection, Event(workspace.clock(), None, spec.task, "cursor_reset", message))

@@ -72,7 +72,7 @@ class Project:
     # Opening and closing
 
     def __init__(
-        self, folder: Path, root: Path | None = None, *, clock: Clock = utc_now, executor: Executor | None = None
+        self, folder: Path | str, root: Path | None = None, *, clock: Clock = utc_now, executor: Executor | None = None
     ) -> None:
         """Reads the config in `folder`. Relative paths and `.env` start at `root`, which is that folder by default."""
         self._workspace = Workspace(WorkingFiles(folder, root or folder), HOOKS, clock, executor)
@@ -187,15 +187,38 @@ class Project:
         """Runs again, under the same id, what did not succeed and what depends on it."""
         return operations.repair(self._workspace, run_id, no_retry=no_retry, by=by, progress=progress)
 
-    def replay(self, task: str, batch: Day, *, by: str | None = None, progress: OnProgress = None) -> RunResult:
-        """Checks a batch again from bronze under the current contract, and builds the models downstream."""
-        return operations.start(self._workspace, RunRequest("replay", (task,), batch_id=str(batch)), by, progress)
+    def replay(
+        self, task: str, batch: Day, *, force: bool = False, by: str | None = None, progress: OnProgress = None
+    ) -> RunResult:
+        """Checks a batch again from bronze under the current contract, and builds the models downstream.
+
+        With `force`, it takes back a batch that was retracted.
+        """
+        request = RunRequest("replay", (task,), batch_id=str(batch), force=force)
+        return operations.start(self._workspace, request, by, progress)
 
     def dismiss(
         self, task: str, batch: Day, reason: str, *, by: str | None = None, progress: OnProgress = None
     ) -> RunResult:
         """Gives up a batch that failed, and takes those that waited behind it."""
         request = RunRequest("dismiss", (task,), batch_id=str(batch), reason=reason)
+        return operations.start(self._workspace, request, by, progress)
+
+    def retract(
+        self,
+        task: str,
+        batch: Day,
+        reason: str,
+        *,
+        purge: bool = False,
+        by: str | None = None,
+        progress: OnProgress = None,
+    ) -> RunResult:
+        """Withdraws an accepted batch: silver becomes what it would have been without it, and models follow.
+
+        A date names all of that day's increments. With `purge`, the rows are also deleted from bronze.
+        """
+        request = RunRequest("retract", (task,), batch_id=str(batch), reason=reason, purge=purge)
         return operations.start(self._workspace, request, by, progress)
 
     def rebuild(
@@ -250,7 +273,7 @@ class Project:
         """Streams an answer that need not fit in memory. Read it inside a `with` block."""
         return sql.sql_batches(self._workspace, query)
 
-    def quarantine(self, table: str, batch: str | None = None, export: str | Path | None = None) -> "Rejects":
+    def quarantine(self, table: str, batch: Day | None = None, export: str | Path | None = None) -> "Rejects":
         """Returns a table's rejects by reason, with samples. `export` also writes them all to a CSV file."""
         return sql.quarantine(self._workspace, table, batch, export)
 

@@ -92,9 +92,23 @@ class Lakehouse:
         )
 
     def lose_state_store(self):
+        self._reopen()
+        shutil.rmtree(self.root / ".goldseam")
+
+    def back_up(self, name):
+        self._reopen()
+        for folder in (".goldseam", "lake"):
+            shutil.copytree(self.root / folder, self.root / "backups" / name / folder)
+
+    def restore(self, name, folder):
+        """Puts back `.goldseam`, `lake` or a folder below it."""
+        self._reopen()
+        shutil.rmtree(self.root / folder)
+        shutil.copytree(self.root / "backups" / name / folder, self.root / folder)
+
+    def _reopen(self):
         self.close()
         vars(self).pop("project", None)
-        shutil.rmtree(self.root / ".goldseam")
 
     def close(self):
         if "project" in vars(self):

@@ -20,6 +20,7 @@ METHODS = {
     "diagnose": "(run_id='last', *, task=None)",
     "diagnose_incident": "(incident)",
     "dismiss": "(task, batch, reason, *, by=None, progress=None)",
+    "retract": "(task, batch, reason, *, purge=False, by=None, progress=None)",
     "dispatch": "(config=None)",
     "drill": "(code=None, dry_run=False, *, by=None)",
     "endorse": "(table, level, by)",

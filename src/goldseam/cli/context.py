@@ -15,7 +15,7 @@ RunId = Annotated[
 Deployed = Annotated[bool, typer.Option("--deployed", help="Use the deployed config, not the files here.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why; it is kept on record.")]
 
-_TAKE_DEPLOYED = ("run ", "repair ", "replay ", "dismiss ", "rebuild ")
+_TAKE_DEPLOYED = ("run ", "repair ", "replay ", "dismiss ", "retract ", "rebuild ")
 
 
 class Commands(TyperGroup):

@@ -57,7 +57,10 @@ def run(
     no_retry: NoRetry = False,
     deployed: Deployed = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Let a source with no {date} fill past dates, and pass over volume limits.")
+        bool,
+        typer.Option(
+            "--force", help="Allow a far date, or a past one for a source with no {date}; pass over volume limits."
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -98,10 +101,17 @@ def cancel(context: typer.Context, run_id: RunId, as_json: Json = False) -> None
 
 
 @commands.command(rich_help_panel="Recover")
-def replay(context: typer.Context, task: Task, batch: Batch, deployed: Deployed = False, as_json: Json = False) -> None:
+def replay(
+    context: typer.Context,
+    task: Task,
+    batch: Batch,
+    force: Annotated[bool, typer.Option("--force", help="Take back a batch that was retracted.")] = False,
+    deployed: Deployed = False,
+    as_json: Json = False,
+) -> None:
     """Check a batch again from bronze, and refresh the models downstream."""
     project = _project_to_run(context, deployed=deployed)
-    _follow(context, as_json, lambda progress: project.replay(task, batch, progress=progress))
+    _follow(context, as_json, lambda progress: project.replay(task, batch, force=force, progress=progress))
 
 
 @commands.command(rich_help_panel="Recover")
@@ -111,6 +121,21 @@ def dismiss(
     """Give up a failed batch, and take those that waited behind it."""
     project = _project_to_run(context, deployed=deployed)
     _follow(context, as_json, lambda progress: project.dismiss(task, batch, reason, progress=progress))
+
+
+@commands.command(rich_help_panel="Recover")
+def retract(
+    context: typer.Context,
+    task: Task,
+    batch: Annotated[str, typer.Option("--batch", help="The batch's id, or a date for all of that day's increments.")],
+    reason: Reason,
+    purge: Annotated[bool, typer.Option("--purge", help="Also delete its rows from bronze, for good.")] = False,
+    deployed: Deployed = False,
+    as_json: Json = False,
+) -> None:
+    """Withdraw an accepted batch from silver; models follow."""
+    project = _project_to_run(context, deployed=deployed)
+    _follow(context, as_json, lambda progress: project.retract(task, batch, reason, purge=purge, progress=progress))
 
 
 @commands.command(rich_help_panel="Recover")

@@ -65,7 +65,7 @@ def _changed_inputs(connection: Connection, task: str) -> list[str]:
 
 
 _ATTEMPTS_BACK = 2000
-_ACTIONS = {"replay": "a replay", "dismiss": "dismissing the batch", "rebuild": "a rebuild"}
+_ACTIONS = {"replay": "a replay", "dismiss": "dismissing the batch", "retract": "a retraction", "rebuild": "a rebuild"}
 
 
 @dataclass

@@ -106,7 +106,7 @@ def _after(command: str, symptom: Symptom) -> list[str]:
     match command.split():
         case ["goldseam", "reset-cursor", *_]:
             return ["goldseam run <task>"]
-        case ["goldseam", "run" | "repair" | "replay" | "dismiss", *_]:
+        case ["goldseam", "run" | "repair" | "replay" | "dismiss" | "retract", *_]:
             return []
         case ["goldseam", "rebuild", table, *_] if table == _rebuilt_by(symptom):
             return []

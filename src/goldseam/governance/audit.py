@@ -9,7 +9,7 @@ from pathlib import Path
 
 from goldseam.alerts.routing import routes
 from goldseam.codes import Code, LoadError, UsageError
-from goldseam.codes.phrases import listed
+from goldseam.codes.phrases import listed, run_hint
 from goldseam.config import yaml_tree
 from goldseam.config.durations import format_duration
 from goldseam.config.git import Checkout
@@ -43,6 +43,7 @@ def audit(workspace: Workspace) -> list[AuditFinding]:
         "missing tables": tables.missing_tables,
         "tables with no config": tables.stray_tables,
         "batches": tables.stranded_batches,
+        "dates": tables.future_batches,
         "date fixes": tables.unused_date_fixes,
         "routes": partial(config.derived, _dead_routes),
         "endorsements": partial(_lapsed_endorsements, workspace, config),
@@ -188,6 +189,18 @@ class _TableDrift:
             # One that is not judged yet may be in the hands of the lock's holder.
             if stranded := [each for each in landed.get(spec.table, ()) if each.outcome or spec.lock not in held]:
                 yield _stranded(spec, stranded)
+
+    def future_batches(self) -> Iterator[AuditFinding]:
+        with self.store.reading() as connection:
+            ahead = batches.accepted_after(connection, self.config.day_at(self.now, 1))
+        for spec in self._entities():
+            latest = self.config.day_at(self.now, max(spec.date_offset, 0) + 1)
+            if days := sorted(day for table, day in ahead if table == spec.table and day > latest):
+                command = f'goldseam retract {spec.task} --batch {days[0]} --reason "wrong date"'
+                message = (
+                    f"{spec.target} holds batches dated {listed(days)}, which overrule today's.{run_hint(command)}"
+                )
+                yield AuditFinding(AuditKind.DATED_AHEAD, spec.task, message, next_command=command)
 
     def unused_date_fixes(self) -> Iterator[AuditFinding]:
         for spec in self._entities():

@@ -84,10 +84,13 @@ def withdraw_endorsement(workspace: Workspace, table: str, *, by: str, reason: s
 
 @contextmanager
 def _locked_tables(workspace: Workspace, config: ProjectConfig, spec: Spec) -> Iterator["LockedTables"]:
+    from goldseam.pipeline.restores import require_in_step
     from goldseam.pipeline.tables import LockedTables
 
     with workspace.holding(config, spec.lock, "endorse") as holder:
-        yield LockedTables(spec, workspace.catalog(config).lake, workspace.store, holder)
+        locked = LockedTables(spec, workspace.catalog(config).lake, workspace.store, holder)
+        require_in_step(locked)
+        yield locked
 
 
 def _endorsable(config: ProjectConfig, name: str) -> Spec:

@@ -13,6 +13,7 @@ class AuditKind(StrEnum):
     NO_TABLE = "no_table"
     NO_CONFIG = "no_config"
     NOT_IN_SILVER = "not_in_silver"
+    DATED_AHEAD = "dated_ahead"
     UNUSED_DATE_FIX = "unused_date_fix"
     NO_ROUTE = "no_route"
     ENDORSEMENT_LAPSED = "endorsement_lapsed"

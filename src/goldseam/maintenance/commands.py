@@ -15,6 +15,7 @@ from goldseam.maintenance.badges import restore_endorsement
 from goldseam.maintenance.control_copy import ControlCopy
 from goldseam.maintenance.maintain import Maintainer
 from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Maintenance, Refusal
+from goldseam.pipeline.restores import require_in_step
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import failure
 from goldseam.runner.targets import find_specs
@@ -65,6 +66,7 @@ def maintain_tables(
         )
 
     def look_after(locked: LockedTables) -> None:
+        require_in_step(locked)
         maintainer = Maintainer(locked, workspace.clock, retention, dry_run)
         for schema in reversed(locked.schemas):
             with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):

@@ -9,6 +9,8 @@ from goldseam.pipeline.load import load
 from goldseam.pipeline.rebuild import rebuild_bronze, rebuild_silver
 from goldseam.pipeline.replay import dismiss, replay
 from goldseam.pipeline.request import Action, TaskRequest
+from goldseam.pipeline.restores import require_in_step
+from goldseam.pipeline.retract import finish_retractions, retract
 from goldseam.pipeline.task import EngineFactory, Reporter, Task, configured_engine, failure, housekeeping, open_task
 from goldseam.state.store import Store
 
@@ -50,12 +52,15 @@ def _work(task: Task) -> list[Outcome]:
         from goldseam.pipeline.gold import build_model
 
         return build_model(task)
-    task.tables.writable("bronze")
+    require_in_step(task.tables)
     deliveries.settle(task)
+    if action in (Action.LOAD, Action.REPLAY, Action.DISMISS):
+        finish_retractions(task)
     return {
         Action.LOAD: load,
         Action.REPLAY: replay,
         Action.DISMISS: dismiss,
+        Action.RETRACT: retract,
         Action.REBUILD_BRONZE: rebuild_bronze,
         Action.REBUILD_SILVER: rebuild_silver,
     }[action](task)
@@ -82,6 +87,8 @@ def _finish(task: Task, last: Outcome) -> list[Outcome]:
         # Its quarantine is written after silver, from staged files that are gone.
         rebuild_silver(task)
         return []
+    if task.request.action is Action.RETRACT:
+        retract(task)
     deliveries.tidy(task)
     task.tables.catch_up("bronze", "quarantine")
     increments = [each for each in deliveries.touched_by_run(task) if each.batch_id.is_increment]

@@ -8,21 +8,22 @@ import pyarrow as pa
 
 from goldseam.batch import Position, Sent
 from goldseam.codes import Code, LoadError
-from goldseam.codes.doubts import doubted, doubts_among
+from goldseam.codes.doubts import Doubt, doubted, doubts_among
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.config.entity import Entity
 from goldseam.engines.base import ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import holds_map
-from goldseam.formats.base import AUDIT_SCHEMA
+from goldseam.formats.base import AUDIT_SCHEMA, Part
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_files, bronze_rows, deliveries, doubts
+from goldseam.pipeline import bronze_files, bronze_rows, dates, deliveries, doubts, repeats
 from goldseam.pipeline.overlap import overlap_filter, require_new_position
-from goldseam.pipeline.receipts import write_receipt
+from goldseam.pipeline.receipts import amend_receipt, write_receipt
 from goldseam.pipeline.task import Task
+from goldseam.publish.registry import mode_of
 from goldseam.sources.base import Extract
 from goldseam.sources.loader import Loader
 from goldseam.state import batches
@@ -46,41 +47,68 @@ def writable(task: Task) -> Table | None:
     return task.tables.intact("bronze")
 
 
-def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Delivery | None:
-    """Commits what was read to bronze. Returns the delivery that holds those rows, or None if there are none."""
+def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Delivery:
+    """Commits what was read to bronze, and returns its delivery. It stays PLANNED if there was nothing."""
     for note in extract.notes:
         task.report.note(str(note))
-    if not extract.parts:
-        return None
     task.report.step("landing in bronze")
-    bronze = bronze_files.with_text_columns(task, writable(task))
-    only_new = overlap_filter(task, bronze) if planned.batch_id.is_increment else None
-    parts, layout, staged = bronze_files.stage(task, source, planned, bronze, list(extract.parts), only_new)
+    bronze, parts, found = writable(task), list(extract.parts), list(doubts_among(extract.notes))
+    layout, staged = Layout(pa.schema([])), list[StagedFile]()
+    if parts:
+        bronze = bronze_files.with_text_columns(task, bronze)
+        only_new = overlap_filter(task, bronze, parts, found) if planned.batch_id.is_increment else None
+        parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
-    if not staged:
-        return None
+    rows = staged_relation(task.engine, staged, layout.schema) if staged else None
+    delivery = _described(task, planned, extract, parts, _rows_by_part(task, parts, staged, rows), found)
+    if not staged and not (bronze and delivery.parts):
+        return delivery
     if planned.batch_id.is_increment and task.entity.entity.has_checkpoints:
         require_new_position(task, extract.state)
-    rows = staged_relation(task.engine, staged, layout.schema)
+    if bronze and (original := _identical(task, bronze, delivery, rows)):
+        return _repeat(task, planned, replace(original, doubts=delivery.doubts), extract)
+    _write_audit(task, delivery, extract.audits)
+    _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
+    return deliveries.record_landed(task, delivery)
+
+
+def _described(
+    task: Task, planned: Delivery, extract: Extract, parts: Sequence[Part], rows: dict[str, int], found: list[Doubt]
+) -> Delivery:
+    """Returns the record of what was read. A part with no rows is counted only where it ends earlier rows."""
     delivery = replace(
         planned,
         landed_at=task.request.now,
         plan=replace(planned.plan, files=extract.files),
         reached=Position(cursor=extract.cursor, state=extract.state),
         sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
-        doubts=doubts_among(extract.notes),
-        parts={parts[0].name: row_count(staged)} if len(parts) == 1 else _rows_by_part(task, rows),
+        parts=rows,
     )
-    if bronze and (original := _identical(task, bronze, delivery, rows)):
-        if original.doubts != delivery.doubts:
-            original = replace(original, doubts=delivery.doubts)
-            write_receipt(bronze.folder, original)
-        _write_audit(task, original, extract.audits)
-        deliveries.record_repeat(task, planned, original)
-        return original
-    _write_audit(task, delivery, extract.audits)
-    _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
-    return deliveries.record_landed(task, delivery)
+    ended = repeats.superseded_names(task, delivery)
+    if not rows and _empties_snapshot(task, delivery):
+        ended = list(extract.files) or [task.entity.name]
+    delivery = replace(delivery, parts=rows | dict.fromkeys(ended, 0))
+    if delivery.parts:
+        found = [*found, *dates.doubts_of_date(task, delivery.batch_id)]
+    return replace(
+        delivery, doubts=doubts_among([*found, *(repeats.doubts_of_repeats(task, delivery) if rows else ())])
+    )
+
+
+def _empties_snapshot(task: Task, delivery: Delivery) -> bool:
+    """Returns whether a snapshot with no rows is allowed, and takes the place of one with some."""
+    entity = task.entity
+    if delivery.batch_id.is_increment or not entity.allow_empty:
+        return False
+    is_resend = any(each.stage in batches.IN_BRONZE for each in deliveries.of_batch(task, delivery.batch_id))
+    return is_resend or (entity.contract is not None and mode_of(entity.contract).keeps_one_batch)
+
+
+def _repeat(task: Task, planned: Delivery, original: Delivery, extract: Extract) -> Delivery:
+    amend_receipt(task.tables.peek("bronze"), original, "doubts")
+    _write_audit(task, original, extract.audits)
+    deliveries.record_repeat(task, planned, original)
+    return original
 
 
 def landed_outcome(entity: Entity, delivery: Delivery) -> Outcome:
@@ -89,11 +117,13 @@ def landed_outcome(entity: Entity, delivery: Delivery) -> Outcome:
     return doubted(landed, doubts.standing(entity, delivery))
 
 
-def _rows_by_part(task: Task, rows: Relation) -> dict[str, int]:
+def _rows_by_part(task: Task, parts: Sequence[Part], staged: list[StagedFile], rows: Relation | None) -> dict[str, int]:
+    if rows is None or len(parts) == 1:
+        return {parts[0].name: row_count(staged)} if rows else {}
     return dict(task.engine.rows(f"SELECT _source_file, count(*) FROM {rows} AS r GROUP BY 1 ORDER BY 1"))
 
 
-def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Delivery | None:
+def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation | None) -> Delivery | None:
     """Finds a delivery of this batch with exactly these rows. It stands for the new one, so a rerun changes nothing."""
     sql = task.engine.dialect
     # Spark cannot compare maps, but their text will do.
@@ -104,6 +134,8 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
     compared = ", ".join([*values, "_source_file", "_row_number", "_malformed"])
     for old in deliveries.of_batch(task, new.batch_id):
         if old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent):
+            if rows is None:
+                return old
             held = deliveries.landed_rows(task, bronze, old)
             differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {held} AS o"
             if not task.engine.rows(f"SELECT 1 FROM ({differing}) AS differing LIMIT 1"):
@@ -114,7 +146,7 @@ def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Deli
 def _commit(task: Task, bronze: Table, delivery: Delivery, staged: list[StagedFile]) -> None:
     displaced = deliveries.displaced_by(task, delivery, Stage.LANDED, Stage.DISMISSED)
     remove, kept = Selection(bronze, deliveries.dead_rows(displaced)).removal(task.engine)
-    write_receipt(bronze.folder, delivery)
+    write_receipt(bronze, delivery, has_contract=task.entity.contract is not None)
     batch_id = str(delivery.batch_id)
     note = {"batch_id": batch_id, "delivery": delivery.number}
     task.tables.apply(bronze, Change([*staged, *kept], remove, marks={batch_id: delivery.number}, note=note))

@@ -4,7 +4,7 @@
     ──▶ PLANNED ───────────────────▶ LANDED ───────────────────▶ ACCEPTED
            │                          │  ▲ ◀─────────────────────  │  ▲
            │ forget_plan              │  ╰ record_outcome          │  │ record_accepted, after a replay
-           ▼         record_dismissed ▼     record_rebuilt         │  │
+           ▼         record_set_aside ▼     record_rebuilt         │  │
         (no record)               DISMISSED ───────────────────────┼──╯
                                       │                            │
              a resend displaces it,   ▼                            │
@@ -12,6 +12,9 @@
                                       │ tidy
                                       ▼
                                    REPLACED
+
+`record_set_aside` also makes an ACCEPTED delivery RETRACTED. Nothing displaces that, and only `replay --force` takes it
+back, by way of DISMISSED.
 
 A commit is announced in the state store (`unsettled`), made with a mark, and then recorded. Whatever a kill leaves in
 between, `settle` finishes by reading the marks.
@@ -31,12 +34,13 @@ from goldseam.engines.base import Relation
 from goldseam.lake.selection import Match, Selection
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline.receipts import read_receipt, receipt_path
+from goldseam.pipeline.receipts import amend_receipt, read_receipt, receipt_path
 from goldseam.pipeline.task import Task
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
 
 _NOT_IN_SILVER = (Stage.LANDED, Stage.DISMISSED)
+_SET_ASIDE = (Stage.DISMISSED, Stage.RETRACTED)
 
 
 def record_plan(task: Task, batch_id: BatchId, number: int, plan: Position) -> Delivery:
@@ -48,13 +52,12 @@ def record_plan(task: Task, batch_id: BatchId, number: int, plan: Position) -> D
     return planned
 
 
-def forget_plan(task: Task, planned: Delivery, state: Any = None) -> None:
-    """Removes a delivery that did not land. A source's own position, `state`, can move on without any rows."""
+def forget_plan(task: Task, planned: Delivery, reached: Position | None = None) -> None:
+    """Removes a delivery that did not land. A source's position can move to `reached` without any new rows."""
     with task.tables.recording() as connection:
         batches.forget(connection, planned)
-        if state is not None and planned.batch_id.is_increment:
-            cursor = cursors.cursor(connection, planned.table_name)
-            cursors.move(connection, planned.table_name, replace(cursor, state=state))
+        if reached is not None and planned.batch_id.is_increment:
+            cursors.move_without_rows(connection, planned.table_name, reached)
 
 
 def record_landed(task: Task, delivery: Delivery) -> Delivery:
@@ -72,6 +75,14 @@ def record_repeat(task: Task, planned: Delivery, original: Delivery) -> None:
     with task.tables.recording() as connection:
         batches.forget(connection, planned)
         batches.save(connection, *_displaced(connection, original, _NOT_IN_SILVER), original)
+
+
+def record_sent(task: Task, deliveries: Sequence[Delivery]) -> None:
+    """Records more of how these deliveries were sent."""
+    with task.tables.recording() as connection:
+        for each in deliveries:
+            amend_receipt(task.tables.peek("bronze"), each, "sent_files")
+        batches.save(connection, *deliveries)
 
 
 def record_outcome(task: Task, delivery: Delivery, outcome: Outcome) -> None:
@@ -92,6 +103,8 @@ def announce(task: Task, *deliveries: Delivery) -> None:
 
 def record_accepted(task: Task, delivery: Delivery, outcome: Outcome) -> None:
     with task.tables.recording() as connection:
+        if delivery.stage == Stage.DISMISSED:
+            _no_longer_set_aside(task, delivery)
         _accept(connection, replace(delivery, outcome=outcome, checked_by=task.request.run_id))
 
 
@@ -99,43 +112,78 @@ def record_rebuilt(task: Task, verdicts: Sequence[tuple[Delivery, Outcome]], kep
     """Records a rebuild of silver: the batches that it `kept` are ACCEPTED, and the others LANDED."""
     with task.tables.recording() as connection:
         for delivery, outcome in verdicts:
-            judged = replace(delivery, outcome=outcome, checked_by=task.request.run_id)
+            judged = replace(delivery, outcome=outcome, checked_by=task.request.run_id, has_lost_rows=False)
             if delivery.batch_id in kept:
                 _accept(connection, judged)
             else:
                 batches.save(connection, replace(judged, stage=Stage.LANDED, unsettled=False))
 
 
-def record_dismissed(task: Task, delivery: Delivery) -> None:
+def record_set_aside(task: Task, delivery: Delivery, stage: Stage) -> Delivery:
+    """Records a delivery as DISMISSED or RETRACTED, in its receipt too, so that `adopt` does not undo it."""
+    reason, is_pending = task.request.reason or delivery.dismissed_reason, stage == Stage.RETRACTED
+    delivery = replace(delivery, stage=stage, dismissed_reason=reason, unsettled=delivery.unsettled or is_pending)
     with task.tables.recording() as connection:
-        batches.save(connection, replace(delivery, stage=Stage.DISMISSED, dismissed_reason=task.request.reason))
+        batches.save(connection, delivery)
+        amend_receipt(task.tables.peek("bronze"), delivery, "stage", "dismissed_reason")
+    return delivery
+
+
+def record_withdrawn(task: Task, retracted: Sequence[Delivery]) -> None:
+    """Records that silver no longer holds these deliveries."""
+    with task.tables.recording() as connection:
+        for each in retracted:
+            amend_receipt(task.tables.peek("bronze"), each, "stage", "dismissed_reason")
+            batches.save(connection, replace(each, unsettled=bool(each.superseded_parts), has_lost_rows=False))
+
+
+def record_purged(task: Task, retracted: Sequence[Delivery]) -> None:
+    """Records that the rows of these retracted deliveries are to leave bronze, as superseded files do."""
+    with task.tables.recording() as connection:
+        for each in retracted:
+            [now] = [
+                same for same in batches.of_batch(connection, each.table_name, each.batch_id) if same.key == each.key
+            ]
+            purged = replace(now, parts={}, superseded_parts=[*now.superseded_parts, *now.parts], unsettled=True)
+            amend_receipt(task.tables.peek("bronze"), purged, "parts", "superseded_parts")
+            batches.save(connection, purged)
 
 
 def record_lost(task: Task, lost: Sequence[Delivery]) -> None:
-    """Records that bronze has lost rows of these deliveries, so that their files are read again."""
+    """Records that bronze has lost rows of these deliveries, so that the source is read again for them."""
     with task.tables.recording() as connection:
+        _read_again(connection, lost)
         for delivery in lost:
-            cursors.read_files_again(connection, delivery.table_name, delivery.batch_id)
             # An accepted one is remembered until it is delivered again, since silver still has its rows.
-            if delivery.stage != Stage.ACCEPTED:
+            if delivery.stage == Stage.ACCEPTED:
+                batches.save(connection, replace(delivery, has_lost_rows=True))
+            elif delivery.stage != Stage.RETRACTED:
                 batches.save(connection, _retiring(delivery))
 
 
+def record_remains(task: Task, left: Sequence[Delivery]) -> None:
+    """Records that these deliveries now have only the rows that bronze has not lost."""
+    with task.tables.recording() as connection:
+        _read_again(connection, left)
+        for delivery in left:
+            amend_receipt(task.tables.peek("bronze"), delivery, "parts")
+
+
 def record_adopted(connection: Connection, table: str, found: Sequence[Delivery], lost: Sequence[Delivery]) -> None:
-    """Replaces all of a table's records, and its position, by the deliveries that `adopt` found in the lake."""
+    """Replaces a table's records and position by the deliveries that `adopt` found, in the order of their landing."""
     batches.forget_table(connection, table)
     cursors.forget_table(connection, table)
     batches.save(connection, *found)
     if increments := [each for each in found if each.batch_id.is_increment]:
         _advance(connection, increments)
-    for delivery in lost:
-        cursors.read_files_again(connection, table, delivery.batch_id)
+    _read_again(connection, lost)
 
 
 def settle(task: Task) -> None:
     """Brings the records of announced commits up to what the lake shows."""
     with task.store.reading() as connection:
-        unsettled = [each for each in batches.unsettled(connection, task.entity.table) if each.stage != Stage.RETIRING]
+        announced = batches.unsettled(connection, task.entity.table)
+    unsettled = [each for each in announced if each.stage not in (Stage.RETIRING, Stage.RETRACTED)]
     for planned in [each for each in unsettled if each.stage == Stage.PLANNED]:
         _settle_landing(task, planned)
     if landed := [each for each in unsettled if each.stage != Stage.PLANNED]:
@@ -152,13 +200,13 @@ def tidy(task: Task) -> None:
         dead = [each for each in batches.unsettled(connection, task.entity.table) if dead_rows([each])]
     if not dead:
         return
-    audited = [audit_rows_of(each) for each in dead if each.stage == Stage.RETIRING]
+    audited = [audit_rows_of(each) for each in dead if each.stage == Stage.RETIRING or not each.parts]
     for schema, matches in (("bronze", dead_rows(dead)), ("quarantine", dead_rows(dead)), ("audit", audited)):
         _remove(task, schema, matches)
     with task.tables.recording() as connection:
         for each in dead:
             stage = Stage.REPLACED if each.stage == Stage.RETIRING else each.stage
-            batches.save(connection, replace(each, stage=stage, unsettled=False))
+            batches.save(connection, replace(each, stage=stage, unsettled=_is_still_in_silver(task, each)))
 
 
 def displaced_by(task: Task, new: Delivery, *stages: Stage) -> list[Delivery]:
@@ -187,6 +235,11 @@ def touched_by_run(task: Task) -> list[Delivery]:
         return batches.touched_by(connection, task.entity.table, task.request.run_id)
 
 
+def pending_retractions(task: Task) -> list[Delivery]:
+    with task.store.reading() as connection:
+        return [each for each in batches.unsettled(connection, task.entity.table) if each.stage == Stage.RETRACTED]
+
+
 def waiting_increments(task: Task) -> list[Delivery]:
     """Returns the increments that are still to be checked, oldest first."""
     with task.store.reading() as connection:
@@ -197,12 +250,13 @@ def waiting_increments(task: Task) -> list[Delivery]:
 def final_outcomes(task: Task, deliveries: Sequence[Delivery]) -> list[Outcome]:
     """Returns the recorded outcome of each increment that needs no further check."""
     settled = (each for each in deliveries if each.stage != Stage.LANDED or task.entity.contract is None)
-    outcomes = (dismissal(each) if each.stage == Stage.DISMISSED else each.outcome for each in settled)
+    outcomes = (set_aside(each) if each.stage in _SET_ASIDE else each.outcome for each in settled)
     return [outcome for outcome in outcomes if outcome]
 
 
-def dismissal(delivery: Delivery) -> Outcome:
-    message = f"Batch {delivery.batch_id} was dismissed; its rows stay in bronze and will not reach silver."
+def set_aside(delivery: Delivery) -> Outcome:
+    """Returns the outcome of a delivery that was dismissed or retracted."""
+    message = f"Batch {delivery.batch_id} was {delivery.stage}; its rows stay in bronze and will not reach silver."
     return Outcome.ok(message, str(delivery.batch_id))
 
 
@@ -233,6 +287,11 @@ def landed_rows(task: Task, bronze: Table, delivery: Delivery) -> Relation:
     return Selection(bronze, [live_rows_of(delivery)]).relation(task.engine)
 
 
+def _no_longer_set_aside(task: Task, delivery: Delivery) -> None:
+    landed = replace(delivery, stage=Stage.LANDED, dismissed_reason=None)
+    amend_receipt(task.tables.peek("bronze"), landed, "stage", "dismissed_reason")
+
+
 def _accept(connection: Connection, delivery: Delivery) -> None:
     # One that has lost files stays unsettled until their rows are gone.
     delivery = replace(delivery, stage=Stage.ACCEPTED, unsettled=bool(delivery.superseded_parts), dismissed_reason=None)
@@ -244,8 +303,18 @@ def _accept(connection: Connection, delivery: Delivery) -> None:
 def _advance(connection: Connection, increments: Sequence[Delivery]) -> None:
     for each in increments:
         cursors.add_files(connection, each.table_name, each.batch_id, each.plan.files)
-    reached = increments[-1].reached or Position()
+    reached = next((each.reached for each in reversed(increments) if each.reached), Position())
     cursors.move(connection, increments[-1].table_name, cursors.Cursor(reached.cursor, state=reached.state))
+
+
+def _read_again(connection: Connection, lost: Sequence[Delivery]) -> None:
+    """Moves the position back before these increments. Rows that bronze still has are then left out as repeats."""
+    increments = [each for each in lost if each.batch_id.is_increment and each.stage != Stage.RETRACTED]
+    for each in increments:
+        cursors.read_files_again(connection, each.table_name, each.batch_id)
+    if increments and (cursor := cursors.cursor(connection, increments[0].table_name)).value is not None:
+        # From the start, since a lookback may have brought rows from before the batch's own watermark.
+        cursors.move(connection, increments[0].table_name, replace(cursor, value=None))
 
 
 def _displaced(connection: Connection, new: Delivery, stages: Sequence[Stage]) -> list[Delivery]:
@@ -276,7 +345,7 @@ def _without_parts(old: Delivery, new: Delivery) -> Delivery:
 def _settle_landing(task: Task, planned: Delivery) -> None:
     bronze = task.tables.writable("bronze")
     if bronze is not None and bronze.mark(str(planned.batch_id)) == planned.number:
-        record_landed(task, read_receipt(bronze.folder, receipt_path(planned)))
+        record_landed(task, read_receipt(bronze.folder, receipt_path(planned)).delivery)
     else:
         with task.tables.recording() as connection:
             batches.save(connection, replace(planned, unsettled=False))
@@ -305,6 +374,11 @@ def _last_published(silver: Table) -> dict[str, Mapping[str, Any]]:
     for _, last in groupby(stamps, lambda stamp: stamp.get("attempt_id")):
         return {stamp["batch_id"]: stamp for stamp in last if "batch_id" in stamp}
     return {}
+
+
+def _is_still_in_silver(task: Task, delivery: Delivery) -> bool:
+    silver = task.tables.peek("silver") if delivery.stage == Stage.RETRACTED and task.entity.contract else None
+    return silver is not None and silver.mark(str(delivery.batch_id)) == delivery.number
 
 
 def _remove(task: Task, schema: str, matches: Sequence[Match]) -> None:

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from goldseam.codes import Code, LoadError, Status
-from goldseam.codes.doubts import doubts_among
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline import bronze, check, deliveries, planning, quarantine, silver
+from goldseam.pipeline import bronze, deliveries, losses, planning, quarantine, silver, verdicts
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
-from goldseam.state.batches import Delivery
+from goldseam.state.batches import Delivery, Stage
 
 
 def load(task: Task) -> list[Outcome]:
@@ -22,7 +21,7 @@ def load(task: Task) -> list[Outcome]:
     try:
         return [curate(task, planning.snapshot_to_repair(task) or land(task), task.request.volume)]
     except NothingToLoad as nothing:
-        return [nothing.outcome(task, task.request.date.isoformat())]
+        return [_nothing(task, nothing, task.request.date.isoformat())]
 
 
 def land(task: Task) -> Delivery:
@@ -32,26 +31,28 @@ def land(task: Task) -> Delivery:
     plan, planned = planning.plan_delivery(task, source)  # 1. Record the plan, so that a repair takes the same batch.
     extract = planning.read(task, source, plan, planned)  # 2. Read the source.
     delivery = bronze.land(task, source, planned, extract)  # 3. Commit the rows to bronze, as they were sent.
-    planning.acknowledge(task, source, planned, extract, has_rows=delivery is not None)  # 4. Tell the source.
-    if delivery is None:
-        raise NothingToLoad.no_rows(planned, doubts_among(extract.notes))
+    has_landed = delivery.stage != Stage.PLANNED
+    planning.acknowledge(task, source, planned, extract, has_landed=has_landed)  # 4. Tell the source.
+    if not has_landed:
+        raise NothingToLoad.no_rows(delivery)
     return delivery
 
 
 def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is_last: bool = True) -> Outcome:
     """Takes one delivery from bronze to silver. `is_last` says that the task has no further batch to publish."""
+    if delivery.stage == Stage.RETRACTED:
+        return replace(deliveries.set_aside(delivery), total_rows=delivery.rows).withholding()
     outcome, announced = bronze.landed_outcome(task.entity.entity, delivery), False
     try:
         if task.entity.contract is not None:
             silver.writable(task)
-            checked = check.check_with_displaced(task, delivery)  # 5. Apply the contract to the rows in bronze.
-            outcome = check.judge(task, checked[0], volume)  # 6. Give the verdict.
+            checked = verdicts.check_with_displaced(task, delivery)  # 5. Apply the contract to the rows in bronze.
+            outcome = verdicts.judge(task, checked[0], volume)  # 6. Give the verdict.
             is_accepted = outcome.status is not Status.FAILED
             quarantine.replace_rejects(task, checked if is_accepted else checked[:1])  # 7. Keep the rejects.
             if is_accepted:
                 announced = True
-                silver.publish(task, checked, outcome, is_last)  # 8. Announce, commit to silver, and record.
-                return outcome
+                return silver.publish(task, checked, outcome, is_last)  # 8. Announce, commit to silver, and record.
         elif volume and (breach := volume.breach(delivery.rows)):
             raise LoadError(Code.RAW_VOLUME, breach)
     except Exception as error:
@@ -84,6 +85,7 @@ def curate_waiting(task: Task, replayed: Delivery | None = None) -> list[Outcome
 
 
 def _load_increment(task: Task) -> list[Outcome]:
+    losses.require_no_lost_rows(task)
     begun, nothing = deliveries.touched_by_run(task) if task.request.resumed else [], NothingToLoad()
     # A repair finishes the batch that its run took. It does not take another.
     if not any(each.run_id == task.request.run_id for each in begun):
@@ -95,4 +97,11 @@ def _load_increment(task: Task) -> list[Outcome]:
     outcomes = [*deliveries.final_outcomes(task, begun), *curate_waiting(task)]
     # A killed run may have published the last batch, and then nothing here has opened these.
     task.tables.catch_up("silver", "quarantine")
-    return outcomes or [nothing.outcome(task)]
+    return outcomes or [_nothing(task, nothing)]
+
+
+def _nothing(task: Task, nothing: NothingToLoad, batch_id: str | None = None) -> Outcome:
+    outcome = nothing.outcome(task, batch_id)
+    if task.entity.contract:
+        silver.provide(task)
+    return outcome

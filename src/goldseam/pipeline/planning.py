@@ -6,12 +6,15 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import dates, deliveries
 from goldseam.pipeline.task import Task, housekeeping
+from goldseam.pipeline.watermarks import with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
+
+_GIVEN_UP = (Stage.RETRACTED, Stage.DISMISSED, Stage.REPLACED)
 
 
 class NothingToLoad(Exception):
@@ -22,8 +25,8 @@ class NothingToLoad(Exception):
         self.doubts = doubts
 
     @classmethod
-    def no_rows(cls, planned: Delivery, doubts: Sequence[Doubt]) -> "NothingToLoad":
-        names = list(planned.plan.files)
+    def no_rows(cls, planned: Delivery) -> "NothingToLoad":
+        names, doubts = list(planned.plan.files), planned.doubts
         if len(names) > 3:
             return cls(f"None of the {len(names)} files holds a row.", doubts)
         if names:
@@ -77,7 +80,7 @@ def plan_delivery(task: Task, source: Loader) -> tuple[Plan, Delivery]:
 
 def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:
     try:
-        return source.read(plan)
+        return source.read(with_watermark(task, plan))
     except LoadError as error:
         # Once the source has been mended, its files are no longer those of the plan.
         if planned.batch_id.is_increment and not is_transient(error.code):
@@ -85,10 +88,10 @@ def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:
         raise
 
 
-def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract, *, has_rows: bool) -> None:
+def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract, *, has_landed: bool) -> None:
     """Tells an incremental source that what it sent is in bronze. If that fails, the next task tells it again."""
-    if not has_rows:
-        deliveries.forget_plan(task, planned, extract.state)
+    if not has_landed:
+        deliveries.forget_plan(task, planned, Position(cursor=extract.cursor, state=extract.state))
     # A resend replaces a snapshot, so its source must not drop what it has sent.
     if planned.batch_id.is_increment:
         with housekeeping(task):
@@ -98,7 +101,10 @@ def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract,
 def _own_plan(task: Task) -> Delivery | None:
     """Returns the increment that this run planned and did not land. Without one, other runs' plans are forgotten."""
     increments = [each for each in deliveries.at_stage(task, Stage.PLANNED) if each.batch_id.is_increment]
-    own = next((each for each in increments if each.run_id == task.request.run_id), None)
+    with task.store.reading() as connection:
+        # A plan from before `reset-cursor` would undo it.
+        was_reset = cursors.cursor(connection, task.entity.table).was_reset
+    own = next((each for each in increments if each.run_id == task.request.run_id and not was_reset), None)
     for each in () if own else increments:
         deliveries.forget_plan(task, each)
     return own
@@ -115,9 +121,15 @@ def _acknowledged_position(task: Task, source: Loader) -> Position:
 
 
 def _next_increment(task: Task) -> BatchId:
+    table, day = task.entity.table, task.request.date
+    latest = max(dates.horizon(task), day)
     with task.store.reading() as connection:
-        last = batches.newest(connection, task.entity.table)
-    return last.batch_id.next_increment(task.request.date) if last else BatchId(task.request.date, 1)
+        last = batches.newest(connection, table)
+        # Batches that were dated in the future by mistake stop counting once all of them have been given up.
+        ahead = batches.after_day(connection, table, latest) if last and last.batch_id.day > latest else []
+        if ahead and all(each.stage in _GIVEN_UP for each in ahead):
+            last = batches.newest_up_to(connection, table, latest)
+    return last.batch_id.next_increment(day) if last else BatchId(day, 1)
 
 
 def _next_snapshot(task: Task) -> tuple[BatchId, int]:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError, Status
+from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import plural, run_hint
+from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.contracts.binding import require_known_columns
 from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import (
@@ -19,12 +21,16 @@ from goldseam.lake.staged_files import (
     staged_relation,
 )
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries, silver
+from goldseam.pipeline import deliveries, losses, padding, silver
 from goldseam.pipeline.bronze_files import require_partition_columns
-from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
+from goldseam.pipeline.bronze_rows import ADDED
+from goldseam.pipeline.check import bronze_of, contract_of, require_known_keys
+from goldseam.pipeline.doubts import standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
+from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.tables import REWRITTEN
 from goldseam.pipeline.task import Task, housekeeping
+from goldseam.pipeline.verdicts import check_delivery, judge
 from goldseam.publish.base import WriteMode
 from goldseam.publish.registry import mode_of
 from goldseam.state import batches, tables
@@ -35,22 +41,10 @@ def rebuild_bronze(task: Task) -> list[Outcome]:
     task.report.step("rewriting bronze")
     rows = _rewrite(task, "bronze", task.entity.partition_by)
     _rewrite(task, "audit", ())
-    counts = {}
-    if bronze := task.tables.peek("bronze"):
-        query = f"SELECT _batch_id, _delivery, count(*) FROM {bronze.relation(task.engine)} AS b GROUP BY 1, 2"
-        counts = {(batch_id, number): count for batch_id, number, count in task.engine.rows(query)}
-    landed = deliveries.at_stage(task, *batches.IN_BRONZE)
-    lost = [each for each in landed if counts.get((str(each.batch_id), each.number), 0) < each.rows]
-    deliveries.record_lost(task, lost)
+    lost = losses.record_losses(task)
     deliveries.tidy(task)
-    return [Outcome.ok(f"{task.name('bronze')} was rewritten with {plural(rows, 'row')}.{_losses(lost)}", rows=rows)]
-
-
-def _losses(lost: list[Delivery]) -> str:
-    if not lost:
-        return ""
-    names = ", ".join(str(each.batch_id) for each in lost[:10])
-    return f" The data files of {len(lost)} of its batches are gone, so these must be loaded again: {names}."
+    rewritten = Outcome.ok(f"{task.name('bronze')} was rewritten with {plural(rows, 'row')}.", rows=rows)
+    return [losses.with_losses(task, rewritten, lost)]
 
 
 def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
@@ -85,6 +79,7 @@ class _Recheck:
     outcome: Outcome
     passed: list[StagedFile]
     rejects: list[StagedFile]
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def belongs(self) -> bool:
@@ -96,11 +91,19 @@ class _Recheck:
 
 def rebuild_silver(task: Task) -> list[Outcome]:
     contract, tables = contract_of(task), task.tables
-    require_known_columns(contract, bronze_of(task).schema.names)
-    require_known_keys(task, contract.columns)
+    in_bronze = deliveries.at_stage(task, *batches.IN_BRONZE)
+    if tables.intact("bronze") is None and in_bronze and task.request.force:
+        tables.prepare("bronze", Layout(ADDED, tuple(name for name in task.entity.partition_by if name in ADDED.names)))
+    if bronze_of(task).files:
+        require_known_columns(contract, bronze_of(task).schema.names)
+        require_known_keys(task, contract.columns)
+    require_known_batches(tables)
     for schema in ("silver", "quarantine"):
         tables.writable(schema)
-    in_bronze = deliveries.at_stage(task, *batches.IN_BRONZE)
+    # An increment cannot be loaded again by its date, so what is left of it stays.
+    accepted = [each for each in in_bronze if each.stage == Stage.ACCEPTED and each.batch_id.is_increment]
+    left = {each.key: each for each in losses.remains(task, accepted)} if task.request.force else {}
+    in_bronze = [left.get(each.key, each) for each in in_bronze]
     mode, rejects_layout = mode_of(contract), quarantine_layout(task)
     rechecks = [_recheck(task, each, mode, rejects_layout) for each in in_bronze]
     # Where a batch has two that belong, the later delivery is the one that counts.
@@ -111,13 +114,19 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     passing = [each for each in members if each.outcome.status is not Status.FAILED]
     task.report.step("writing silver")
     staged = _from_scratch(task, mode, passing)
-    outcome = _summary(task, passing, failing, row_count(staged))
-    deliveries.announce(task, *(each.delivery for each in members))
+    keys = padding.review_all(task, bronze_of(task), [each.delivery for each in passing if each.delivery.rows])
+    outcome = doubted(_summary(task, passing, failing, row_count(staged)), keys.doubts)
+    outcome = losses.with_losses(task, outcome, list(left.values()))
+    retracted = deliveries.pending_retractions(task)
+    deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))
     kept = {each.delivery.batch_id: each.delivery.number for each in passing}
-    marks = {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
+    marks = {**keys.marks, **{str(each.batch_id): 0 for each in retracted}}
+    marks |= {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
     silver.overwrite(task, mode, Change(staged, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
     with housekeeping(task):
         tables.overwrite("quarantine", rejects_layout, Change([file for each in rechecks for file in each.rejects]))
+        deliveries.record_remains(task, list(left.values()))
+        deliveries.record_withdrawn(task, retracted)
         deliveries.record_rebuilt(task, [(each.delivery, each.outcome) for each in members], kept)
         deliveries.tidy(task)
     return [outcome]
@@ -132,7 +141,9 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
             raise
         failed = replace(Outcome.of(error), batch_id=str(delivery.batch_id), total_rows=delivery.rows)
         return _Recheck(delivery, failed.withholding(), [], [])
-    recheck = _Recheck(delivery, judge(task, checked), [], [])
+    recheck = _Recheck(
+        delivery, judge(task, checked), [], [], (*standing(task.entity.entity, delivery), *checked.doubts)
+    )
     if recheck.belongs:
         recheck.passed.extend(silver.write_rows(task, checked.rows, mode.batch_schema))
     if recheck.belongs or _has_rejects(delivery):
@@ -169,10 +180,13 @@ def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: 
     outcomes = [*(each.outcome for each in passing), *failing]
     message = f"{task.name('silver')} was rebuilt: {plural(rows, 'row')} from {len(passing):,} of its batches."
     if failing:
-        message += f" Left out: {', '.join(str(each.batch_id) for each in failing[:10])}."
-    return replace(
+        message += f" Left out: {listed((each.batch_id for each in failing), 10)}."
+    if any(BatchId.parse(each.batch_id or "").is_increment for each in failing):
+        message += " They hold back later increments until they pass or are dismissed."
+    rebuilt = replace(
         Outcome.ok(message, rows=sum(each.total_rows for each in outcomes)),
         rejected_rows=sum(each.rejected_rows for each in outcomes),
         duplicate_rows=sum(each.duplicate_rows for each in outcomes),
         withheld_rows=sum(each.withheld_rows for each in outcomes),
     )
+    return doubted(rebuilt, (doubt for each in passing for doubt in each.doubts))

@@ -4,10 +4,13 @@ It is written before the bronze commit, and counts only once bronze's mark for t
 """
 
 import json
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from goldseam.lake.table import storage_errors
+from goldseam.codes import Code, LoadError
+from goldseam.lake.table import Table, storage_errors
 from goldseam.state.batches import Delivery, Stage, from_row, to_row
 from goldseam.storage.base import Folder
 
@@ -17,18 +20,58 @@ _IDS = ("table_name", "batch_id", "delivery", "source_name", "run_id", "snapshot
 _CONTENT = ("plan", "headers", "zoneless", "parts", "sent_files", "doubts")
 
 
+@dataclass(frozen=True)
+class Receipt:
+    delivery: Delivery
+    """As it landed. It is DISMISSED or RETRACTED if somebody has set it aside, and otherwise LANDED."""
+    bronze_version: int | None
+    """The version that it landed on, which gives their order. Goldseam 0.1.0 wrote neither this nor the next."""
+    had_contract: bool | None
+    was_set_aside: bool
+    """At some time, though perhaps no longer."""
+
+
 def receipt_path(delivery: Delivery) -> str:
     return f"{RECEIPTS}/{delivery.batch_id}_{delivery.number}.json"
 
 
-def write_receipt(bronze: Folder, delivery: Delivery) -> None:
+def write_receipt(bronze: Table, delivery: Delivery, *, has_contract: bool) -> None:
     row = to_row(delivery)
-    content = {"format": 1} | {name: row[name] for name in (*_IDS, *_CONTENT)}
+    content = {"format": 1, "bronze_version": bronze.version, "had_contract": has_contract}
+    _write(bronze, delivery, content | {name: row[name] for name in (*_IDS, *_CONTENT)})
+
+
+def amend_receipt(bronze: Table | None, delivery: Delivery, *columns: str) -> None:
+    """Brings these columns of a delivery's record into its receipt. One that is lost with bronze stays lost."""
     with storage_errors(f"bronze.{delivery.table_name}"):
-        bronze.write(receipt_path(delivery), json.dumps(content, default=str).encode())
+        if bronze is None or bronze.folder.missing([receipt_path(delivery)]):
+            return
+        content, row = json.loads(bronze.folder.read(receipt_path(delivery))), to_row(delivery)
+    _write(bronze, delivery, content | {name: row[name] for name in columns})
 
 
-def read_receipt(bronze: Folder, path: str) -> Delivery:
+def read_receipt(bronze: Folder, path: str) -> Receipt:
     with storage_errors("A delivery's receipt"):
         content = json.loads(bronze.read(path))
-    return replace(from_row(content), stage=Stage.LANDED, landed_at=datetime.fromisoformat(content["landed_at"]))
+    delivery = from_row({"stage": Stage.LANDED} | content)
+    landed = replace(delivery, landed_at=datetime.fromisoformat(content["landed_at"]))
+    return Receipt(landed, content.get("bronze_version"), content.get("had_contract"), "stage" in content)
+
+
+def landed_receipts(bronze: Table) -> list[Receipt]:
+    """Returns the receipts whose commit landed, in the order of their batches."""
+    with storage_errors(bronze.name):
+        paths = [entry.path for entry in bronze.folder.walk(RECEIPTS) if entry.path.endswith(".json")]
+    receipts = []
+    for path in paths:
+        try:
+            receipts.append(read_receipt(bronze.folder, path))
+        except (ValueError, KeyError, TypeError) as error:
+            raise LoadError(Code.CFG_STATE, f"The receipt {path} of {bronze.name} is damaged. Restore it.") from error
+    landed = (each for each in receipts if each.delivery.number <= (bronze.mark(str(each.delivery.batch_id)) or 0))
+    return sorted(landed, key=lambda each: each.delivery.key)
+
+
+def _write(bronze: Table, delivery: Delivery, content: Mapping[str, Any]) -> None:
+    with storage_errors(bronze.name):
+        bronze.folder.write(receipt_path(delivery), json.dumps(content, default=str).encode())

@@ -10,6 +10,8 @@ from goldseam.state.batches import Delivery, Stage
 
 def replay(task: Task) -> list[Outcome]:
     delivery = _requested_delivery(task)
+    if delivery.stage == Stage.RETRACTED and task.request.force:
+        delivery = deliveries.record_set_aside(task, delivery, Stage.DISMISSED)
     if delivery.batch_id.is_increment and delivery.stage == Stage.LANDED and task.entity.contract:
         return curate_waiting(task, replayed=delivery)
     return [curate(task, delivery)]
@@ -18,8 +20,10 @@ def replay(task: Task) -> list[Outcome]:
 def dismiss(task: Task) -> list[Outcome]:
     delivery = _requested_delivery(task)
     if delivery.stage == Stage.LANDED:
-        deliveries.record_dismissed(task, delivery)
-    return [deliveries.dismissal(delivery), *(curate_waiting(task) if delivery.batch_id.is_increment else [])]
+        delivery = deliveries.record_set_aside(task, delivery, Stage.DISMISSED)
+    elif delivery.stage == Stage.ACCEPTED:
+        return [Outcome.ok(f"Batch {delivery.batch_id} has reached silver since.", str(delivery.batch_id))]
+    return [deliveries.set_aside(delivery), *(curate_waiting(task) if delivery.batch_id.is_increment else [])]
 
 
 def _requested_delivery(task: Task) -> Delivery:

@@ -12,12 +12,13 @@ from goldseam.engines.types import type_name
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries
-from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
+from goldseam.pipeline import dates, deliveries
+from goldseam.pipeline.check import CheckedBatch, contract_of
 from goldseam.pipeline.task import Task, housekeeping
+from goldseam.pipeline.verdicts import check_delivery
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
-from goldseam.state.batches import Stage
+from goldseam.state.batches import IN_BRONZE, Delivery, Stage
 
 _FINGERPRINT = "shape"
 """The mark that holds the write mode's fingerprint. Silver lacks it until its first rows are committed."""
@@ -50,7 +51,7 @@ def writable(task: Task) -> Table | None:
     return silver
 
 
-def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_last: bool) -> None:
+def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_last: bool) -> Outcome:
     """Publishes the first of these deliveries. The others are what is left of those that it takes files from."""
     task.report.step("writing silver")
     delivery, mode = checked[0].delivery, mode_of(contract_of(task))
@@ -60,14 +61,43 @@ def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_la
     ]
     removed = sorted({str(each.batch_id) for each in earlier})
     update = Update({str(each.delivery.batch_id): each.rows for each in checked}, removed, _Others(task, removed))
+    deliveries.announce(task, delivery)
+    rewrite = _rewrite(task, mode, update)
+    outcome = dates.with_overruled(task, outcome, rewrite.overruled if rewrite else {})
     # The outcome travels with the commit, so that it is never on record without having happened.
     note = {"batch_id": str(delivery.batch_id), "outcome": outcome.to_json(), "is_last": is_last}
-    deliveries.announce(task, delivery)
-    _apply(task, mode, update, Change(marks={str(delivery.batch_id): delivery.number}, note=note))
+    change = Change(marks={**checked[0].marks, str(delivery.batch_id): delivery.number}, note=note)
+    if rewrite:
+        _commit(task, mode, rewrite, change)
+    else:
+        rows = mode.from_scratch(
+            task.engine.dialect, mode.union(task.engine.dialect, update.added.values()), update.added
+        )
+        overwrite(task, mode, replace(change, add=write_rows(task, rows, mode.schema)))
     with housekeeping(task):
         deliveries.record_accepted(task, delivery, outcome)
         deliveries.tidy(task)
         task.engine.drop(*(staged for each in checked for staged in each.staged))
+    return outcome
+
+
+def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None) -> None:
+    """Takes these deliveries' rows out, and puts back those that they had beaten. With `outcome`, it ends the task."""
+    task.report.step("writing silver")
+    mode, removed = mode_of(contract_of(task)), sorted(str(each.batch_id) for each in retracted)
+    if rewrite := _rewrite(task, mode, Update({}, removed, _Others(task, removed))):
+        note = {"outcome": outcome.to_json(), "is_last": True} if outcome else {}
+        _commit(task, mode, rewrite, Change(marks=dict.fromkeys(removed, 0), note=note), is_last=outcome is not None)
+
+
+def provide(task: Task) -> None:
+    """Gives silver the contract's columns while no row has come, so that models can read it."""
+    silver, schema = task.tables.peek("silver"), mode_of(contract_of(task)).schema
+    is_due = silver is None or (silver.mark(_FINGERPRINT) is None and (silver.version == 0 or silver.schema != schema))
+    if is_due and not deliveries.at_stage(task, *IN_BRONZE, newest=1):
+        task.tables.intact("silver")
+        # With no fingerprint, the contract may still change freely.
+        task.tables.overwrite("silver", Layout(schema), Change())
 
 
 def overwrite(task: Task, mode: WriteMode, change: Change) -> None:
@@ -80,16 +110,19 @@ def write_rows(task: Task, rows: Relation, schema: pa.Schema) -> list[StagedFile
     return stage_files(task.engine, f"SELECT * FROM {rows} AS r", Layout(schema))
 
 
-def _apply(task: Task, mode: WriteMode, update: Update, change: Change) -> None:
-    sql = task.engine.dialect
+def _rewrite(task: Task, mode: WriteMode, update: Update) -> Rewrite | None:
+    """Returns how silver's files are to change. None if it has never been written."""
     if writable(task) is None:
-        rows = mode.from_scratch(sql, mode.union(sql, update.added.values()), update.added)
-        overwrite(task, mode, replace(change, add=write_rows(task, rows, mode.schema)))
-        return
+        return None
     silver = task.tables.prepare("silver", Layout(mode.schema))
-    rewrite = _with_small_files(task, silver, mode.apply(task.engine, silver, update))
+    return _with_small_files(task, silver, mode.apply(task.engine, silver, update))
+
+
+def _commit(task: Task, mode: WriteMode, rewrite: Rewrite, change: Change, *, is_last: bool = True) -> None:
+    silver, sql = task.tables.trust("silver"), task.engine.dialect
     staged = write_rows(task, union(sql, mode.schema, rewrite.add), silver.schema) if rewrite.add else []
-    task.report.committing()
+    if is_last:
+        task.report.committing()
     task.tables.apply(silver, _of_mode(replace(change, add=staged, remove=rewrite.remove), mode))
 
 
@@ -102,7 +135,7 @@ def _with_small_files(task: Task, silver: Table, rewrite: Rewrite) -> Rewrite:
     small = [file for file in silver.files if file.size < _SMALL_FILE_BYTES and file.path not in removed]
     if len(small) < _SMALL_FILES or not rewrite.add:
         return rewrite
-    return Rewrite([*rewrite.remove, *small], [silver.relation(task.engine, small), *rewrite.add])
+    return replace(rewrite, remove=[*rewrite.remove, *small], add=[silver.relation(task.engine, small), *rewrite.add])
 
 
 @dataclass(frozen=True)
@@ -118,7 +151,7 @@ class _Others:
 
     def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> list[Relation]:
         task, schema, staged = self.task, mode_of(contract_of(self.task)).batch_schema, []
-        task.report.step("working out keys that the resend dropped")
+        task.report.step("working out the rows that come back")
         for delivery in deliveries.at_stage(task, Stage.ACCEPTED):
             if (own_id := str(delivery.batch_id)) not in self.removed and batch_id in (None, own_id):
                 checked = check_delivery(task, delivery, keys, again=True)

@@ -47,6 +47,8 @@ class Rewrite:
 
     remove: Sequence[DataFile] = ()
     add: Sequence[Relation] = ()
+    overruled: Mapping[str, int] = field(default_factory=dict)
+    """The added rows that the table does not get, counted by the later batch whose rows it keeps instead."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class WriteMode(ABC):
     """Whether a later row of a key takes the place of an earlier batch's."""
     doubles_repeats: ClassVar[bool] = True
     """Whether the table would hold a row twice if a later batch brought it again, as after `reset-cursor`."""
+    keeps_one_batch: ClassVar[bool] = False
+    """Whether the newest batch is the whole table, so that one with no rows empties it."""
 
     columns: pa.Schema
     key: tuple[str, ...] = ()

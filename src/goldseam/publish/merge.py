@@ -38,7 +38,8 @@ class Merge(WriteMode):
 
         candidates = self._may_hold_keys(engine, table, incoming)
         matched = engine.stage(
-            f"SELECT {sql.names(self.key, 's')}, s._file, {self._at_least_as_new(sql)} AS _won "
+            f"SELECT {sql.names(self.key, 's')}, s._file, {self._at_least_as_new(sql)} AS _won, "
+            "CASE WHEN s._batch_id > i._batch_id THEN s._batch_id END AS _later "
             f"FROM {table.relation(engine, candidates, with_file=True)} AS s JOIN {incoming} AS i ON {same_key} "
             f"WHERE NOT {is_removed}"
         )
@@ -46,14 +47,18 @@ class Merge(WriteMode):
         changed = {candidates[at].path for at, won in results if won} | {file.path for file in holders}
         remove = [file for file in table.files if file.path in changed]
 
+        overruled = {}
         if not all(won for _, won in results):
             lost = f"(SELECT * FROM {matched} WHERE NOT _won)"
+            overruled = dict(
+                engine.rows(f"SELECT _later, count(*) FROM {lost} AS s WHERE _later IS NOT NULL GROUP BY 1")
+            )
             incoming = f"(SELECT * FROM {incoming} AS i ANTI JOIN {lost} AS s ON {same_key})"
         survivors = (
             f"(SELECT {sql.names(self.schema.names, 's')} FROM {table.relation(engine, remove)} AS s "
             f"ANTI JOIN (SELECT * FROM {matched} WHERE _won) AS i ON {same_key} WHERE NOT {is_removed})"
         )
-        return Rewrite(remove, [survivors, incoming] if remove else [incoming])
+        return Rewrite(remove, [survivors, incoming] if remove else [incoming], overruled)
 
     def _newest(self, sql: Dialect, rows: Relation) -> Relation:
         order = ", ".join(f"{sql.name(name)} DESC NULLS LAST" for name in (*self.order_by, "_batch_id"))

@@ -11,6 +11,7 @@ from goldseam.publish.base import Rewrite, Update, WriteMode
 class Replace(WriteMode):
     name = "replace"
     doubles_repeats = False
+    keeps_one_batch = True
 
     def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
         if len(batch_ids) < 2:
@@ -23,4 +24,5 @@ class Replace(WriteMode):
             return Rewrite(table.files, [update.added[newest]])
         if max(update.removed, default="") > other:
             return Rewrite(table.files, update.others.rows(batch_id=other) if other else ())
-        return Rewrite()
+        counts = (engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0] for rows in update.added.values())
+        return Rewrite(overruled={other: total} if (total := sum(counts)) else {})

@@ -17,7 +17,7 @@ from goldseam.config.specs import EntitySpec, ModelSpec, Spec, inherit_attempts,
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Key, Node, cycle_in
 from goldseam.runner.targets import chosen_entities, enabled_specs, find_entity, find_spec
-from goldseam.state import batches
+from goldseam.state import batches, cursors
 from goldseam.state.batches import Stage
 
 
@@ -48,6 +48,8 @@ class RunRequest:
 
 
 MAX_DAYS = 3660
+_MOST_DAYS_AHEAD = 7
+_FIRST_YEAR = 1900
 
 Days = Callable[[EntitySpec], Sequence[date]]
 
@@ -209,14 +211,27 @@ def _unknown_tables(config: ProjectConfig, lineage: Lineage, task: str) -> list[
 
 
 def check_request(connection: Connection, request: RunRequest, nodes: Sequence[Node], today: date) -> None:
-    """Raises if the request would overwrite a past snapshot, or names a batch that it cannot act on."""
+    """Raises if the request has an implausible date, would overwrite a past snapshot, or names a wrong batch."""
     for node in nodes:
         if not isinstance(node.spec, EntitySpec):
             continue
         if node.action is Action.LOAD and node.day and not request.force:
+            _require_plausible(node.spec, node.day, today)
             _keep_past_snapshots(connection, request, node.spec, node.day, today)
+        elif node.action is Action.RETRACT:
+            _require_retractable(connection, request, node.spec)
         elif node.action in (Action.REPLAY, Action.DISMISS):
             _require_batch(connection, request, node.spec)
+
+
+def _require_plausible(spec: EntitySpec, day: date, today: date) -> None:
+    if (day - today).days > max(spec.date_offset, 0) + _MOST_DAYS_AHEAD:
+        raise UsageError(
+            f"{day} is {(day - today).days:,} days from now, and its batch would overrule every load of {spec.task} "
+            "until then. Check the date, or add --force."
+        )
+    if day.year < _FIRST_YEAR:
+        raise UsageError(f"{day} is before {_FIRST_YEAR}. Check the date, or add --force.")
 
 
 def _keep_past_snapshots(connection: Connection, request: RunRequest, spec: EntitySpec, day: date, today: date) -> None:
@@ -237,12 +252,44 @@ def _require_batch(connection: Connection, request: RunRequest, spec: EntitySpec
     found = batches.of_batch(connection, spec.table, request.batch_id or "")
     landed = [each for each in found if each.stage in batches.IN_BRONZE or each.unsettled]
     if not landed:
-        newest = dict.fromkeys(
-            str(each.batch_id) for each in batches.at_stage(connection, spec.table, *batches.IN_BRONZE, newest=8)
-        )
-        known = f"The latest are {', '.join(newest)}." if newest else "Nothing has landed yet."
-        raise UsageError(f"bronze.{spec.table} has no batch '{request.batch_id}'. {known}")
-    if request.verb == "dismiss" and not (request.reason or "").strip():
+        raise _no_such_batch(connection, request, spec)
+    last, batch = landed[-1], f"Batch {request.batch_id}"
+    if request.verb == "dismiss":
+        _require_reason(request)
+        if last.stage == Stage.ACCEPTED:
+            command = f'goldseam retract {spec.task} --batch {request.batch_id} --reason "..."'
+            raise UsageError(f"{batch} is in silver.{spec.table} already. To withdraw it, run: {command}")
+    elif last.stage == Stage.RETRACTED:
+        if not last.parts:
+            raise UsageError(f"{batch} was retracted and purged, so bronze no longer has its rows.")
+        if any(each > last.batch_id for each in cursors.batches_holding(connection, spec.table, last.parts)):
+            raise UsageError(f"{batch} was retracted, and a later batch has brought its files again.")
+        if not request.force:
+            raise UsageError(f"{batch} was retracted: {last.dismissed_reason}. To take it back, add --force.")
+
+
+def _require_retractable(connection: Connection, request: RunRequest, spec: EntitySpec) -> None:
+    batch_id = request.batch_id or ""
+    if not batches.retractable(connection, spec.table, batch_id, has_contract=spec.contract is not None):
+        found = batches.of_batch(connection, spec.table, batch_id)
+        # A killed run may have published it. The task will know.
+        if not any(each.unsettled for each in found):
+            if not any(each.stage in batches.IN_BRONZE for each in found):
+                raise _no_such_batch(connection, request, spec)
+            command = f'goldseam dismiss {spec.task} --batch {batch_id} --reason "..."'
+            raise UsageError(f"Batch {batch_id} is not in {spec.target}. To give it up, run: {command}")
+    _require_reason(request)
+    if spec.contract is None and not request.purge:
+        raise UsageError(f"{spec.task} has no contract, so its rows can only be deleted from bronze. Add --purge.")
+
+
+def _require_reason(request: RunRequest) -> None:
+    if not (request.reason or "").strip():
         raise UsageError("Give a reason that is not blank; it stays with the batch.")
-    if request.verb == "dismiss" and landed[-1].stage == Stage.ACCEPTED:
-        raise UsageError(f"Batch {request.batch_id} is in silver.{spec.table} already, so there is nothing to dismiss.")
+
+
+def _no_such_batch(connection: Connection, request: RunRequest, spec: EntitySpec) -> UsageError:
+    latest = batches.at_stage(connection, spec.table, *batches.IN_BRONZE, newest=8)
+    newest = dict.fromkeys(str(each.batch_id) for each in latest)
+    known = f"The latest are {', '.join(newest)}." if newest else "Nothing has landed yet."
+    return UsageError(f"bronze.{spec.table} has no batch '{request.batch_id}'. {known}")

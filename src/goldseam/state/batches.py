@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from itertools import chain
 from typing import Any
@@ -23,12 +23,14 @@ class Stage(StrEnum):
     """In bronze, and not in silver: not checked yet, FAILED, or without a contract."""
     ACCEPTED = "accepted"
     DISMISSED = "dismissed"
+    RETRACTED = "retracted"
+    """Accepted once, and withdrawn. While it is `unsettled`, silver may still hold its rows."""
     RETIRING = "retiring"
     """Replaced by another delivery, but its rows may still be in bronze and quarantine."""
     REPLACED = "replaced"
 
 
-IN_BRONZE = (Stage.LANDED, Stage.ACCEPTED, Stage.DISMISSED)
+IN_BRONZE = (Stage.LANDED, Stage.ACCEPTED, Stage.DISMISSED, Stage.RETRACTED)
 _AS_THEY_ARE = (
     "table_name",
     "source_name",
@@ -66,6 +68,7 @@ batches = Table(
     Column("outcome", sa.JSON(none_as_null=True)),
     Column("sent_files", sa.JSON(none_as_null=True)),
     Column("doubts", sa.JSON(none_as_null=True)),
+    Column("has_lost_rows", sa.Boolean),
     Index(None, "table_name", "stage"),
     Index(None, "table_name", "unsettled"),
 )
@@ -100,6 +103,14 @@ class Delivery:
     outcome: Outcome | None = None
     checked_by: str | None = None
     dismissed_reason: str | None = None
+    """Why it was dismissed or retracted."""
+    has_lost_rows: bool = False
+    """Bronze has lost rows of it that silver still has."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """Its `_batch_id` and `_delivery`."""
+        return str(self.batch_id), self.number
 
     @property
     def rows(self) -> int:
@@ -152,6 +163,40 @@ def at_stage(connection: Connection, table: str, *stages: Stage, newest: int | N
 
 def landed(connection: Connection, table: str, *, unchecked_only: bool) -> list[Delivery]:
     return find(connection, table, batches.c.stage == Stage.LANDED, *[batches.c.status.is_(None)] * unchecked_only)
+
+
+def after_day(connection: Connection, table: str, day: date) -> list[Delivery]:
+    return find(connection, table, batches.c.snapshot_date > day)
+
+
+def accepted_after(connection: Connection, day: date) -> list[tuple[str, date]]:
+    """Returns each table's dates after `day` that have an accepted batch."""
+    column = batches.c
+    query = select(column.table_name, column.snapshot_date).where(
+        column.stage == Stage.ACCEPTED, column.snapshot_date > day
+    )
+    return [(table, later) for table, later in connection.execute(query.distinct())]
+
+
+def newest_up_to(connection: Connection, table: str, day: date) -> Delivery | None:
+    return next(iter(find(connection, table, batches.c.snapshot_date <= day, newest=1)), None)
+
+
+def with_lost_rows(connection: Connection, table: str) -> list[Delivery]:
+    return find(connection, table, batches.c.stage == Stage.ACCEPTED, batches.c.has_lost_rows)
+
+
+def retractable(connection: Connection, table: str, batch: str, *, has_contract: bool) -> list[Delivery]:
+    """Returns the deliveries that `retract` means by a batch's id, or by the date of several increments.
+
+    For each batch that is the one that readers see, or else the one that has been retracted already.
+    """
+    named = of_batch(connection, table, batch) or find(
+        connection, table, batches.c.batch_id.startswith(f"{batch}.", autoescape=True)
+    )
+    seen = (Stage.ACCEPTED,) if has_contract else (Stage.ACCEPTED, Stage.LANDED, Stage.DISMISSED)
+    counted = {each.batch_id: each for each in named if each.stage == Stage.RETRACTED}
+    return list((counted | {each.batch_id: each for each in named if each.stage in seen}).values())
 
 
 def landed_since(connection: Connection, table: str, since: datetime) -> list[Delivery]:
@@ -213,6 +258,7 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
         "code": outcome and outcome.code,
         "plan": plan | ({"dots": sent.lookalikes} if sent.lookalikes else {}),
         "doubts": [asdict(doubt) for doubt in delivery.doubts] or None,
+        "has_lost_rows": delivery.has_lost_rows,
         "headers": sent.headers,
         "zoneless": sorted(chain.from_iterable(zoneless)),
         "sent_files": [
@@ -234,6 +280,7 @@ def from_row(row: Mapping[Any, Any]) -> Delivery:
         reached=Position({}, plan["cursor_to"], plan.get("state_to")) if "cursor_to" in plan else None,
         sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
         doubts=tuple(Doubt(**each) for each in row.get("doubts") or ()),
+        has_lost_rows=bool(row.get("has_lost_rows")),
         outcome=outcome and Outcome.from_json(outcome),
     )
 

@@ -15,7 +15,7 @@ from goldseam.state.times import horizon
 
 LAST_24_HOURS = "last 24 hours"
 
-_GONE = (Stage.PLANNED, Stage.DISMISSED, Stage.RETIRING, Stage.REPLACED)
+_GONE = (Stage.PLANNED, Stage.DISMISSED, Stage.RETRACTED, Stage.RETIRING, Stage.REPLACED)
 
 
 @dataclass(frozen=True)

@@ -21,12 +21,13 @@ from goldseam.state.incidents import Cause
 from goldseam.state.outbox import DigestItem, digest_items
 from goldseam.state.runs import Run
 from goldseam.state.task_runs import TaskRun
+from goldseam.state.times import is_ahead
 
 GROUPING_WAIT = timedelta(seconds=30)
 """How long a failure waits for others of its load while they still run."""
 
 _SLOW = "slow"
-_REBUILDS = ("rebuild_bronze", "rebuild_silver")
+_LOAD_NO_BATCH = ("rebuild_bronze", "rebuild_silver", "retract")
 # A replay reads only bronze, so it cannot show that these are over.
 _AT_THE_SOURCE = (Code.RAW_UNREACHABLE, Code.RAW_DENIED, Code.RAW_EMPTY, Code.RAW_UNREADABLE, Code.CFG_DATE_FIX)
 
@@ -90,12 +91,15 @@ def _recover(context: AlertContext, run: Run, task: TaskRun, causes: list[Cause]
         for cause in causes
         if _is_ended_by(cause, task.action, day)
     ]
+    if task.action == "load":
+        # A clock that was ahead asked for a date that no load reaches for a long time.
+        ahead = (cause for cause in causes if is_ahead(cause.seen_at, context.now))
+        ended += [cause for cause in ahead if not _is_ended_by(cause, task.action, day)]
     lifecycle.clear(context, ended, f"{'repair' if run.repairs else run.action} {run.run_id}")
 
 
 def _is_ended_by(cause: Cause, action: str, day: date | None) -> bool:
-    if action in _REBUILDS:
-        # A rebuild loads no batch that had failed.
+    if action in _LOAD_NO_BATCH:
         return cause.action == action
     if action in ("replay", "dismiss") and cause.code in _AT_THE_SOURCE:
         return action == "dismiss" and day is not None and day == cause.snapshot_date
@@ -159,7 +163,7 @@ def _cause(context: AlertContext, run: Run, task: TaskRun, code: str, message: s
 def _snapshot_date(config: ProjectConfig, task: TaskRun) -> date | None:
     """Returns the date of a task's snapshot, or None if it has no dates that succeed or fail on their own."""
     spec = config.entities.get(task.task)
-    if spec is None or spec.mode != "snapshot" or task.action in _REBUILDS:
+    if spec is None or spec.mode != "snapshot" or task.action in _LOAD_NO_BATCH:
         return None
     return task.snapshot_date or BatchId.parse(task.batch_id or "").day
 

@@ -1,0 +1,58 @@
+"""The doubts that a batch's date raises: it may not be the day of its rows, or lie ahead of all later batches."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import date, timedelta
+
+from goldseam.batch import BatchId
+from goldseam.codes.doubts import Doubt, doubted
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import listed, plural
+from goldseam.pipeline.task import Task
+
+
+def horizon(task: Task) -> date:
+    """Returns the last date that is not in the future. It is tomorrow, which somewhere is today."""
+    return max(_present(task)) + timedelta(days=1)
+
+
+def doubts_of_date(task: Task, batch_id: BatchId) -> Iterator[Doubt]:
+    request, entity = task.request, task.entity
+    if batch_id.is_increment:
+        if batch_id.day > max(horizon(task), request.date):
+            yield Doubt(
+                f"An earlier run was dated {batch_id.day}, so this batch is too, and its `_snapshot_date` is wrong. "
+                f"To load those rows under today's date, run `{_retract(task, batch_id.day)} --purge`, "
+                f"then `goldseam reset-cursor {entity.task}`."
+            )
+    elif not (entity.entity.is_dated or request.force or _is_present(task)):
+        yield Doubt(
+            f"This source has no {{date}}, so today's rows were stored as those of {request.date}. If that is meant, "
+            f"set `date_offset` or add --force. If not, run `{_retract(task, batch_id)}`."
+        )
+
+
+def with_overruled(task: Task, outcome: Outcome, overruled: Mapping[str, int]) -> Outcome:
+    """Adds to an outcome that silver keeps later batches' rows instead of its own. `overruled` counts them by batch."""
+    if not overruled:
+        return outcome
+    rows, later = plural(sum(overruled.values()), "row"), sorted(overruled)
+    said = f"{task.name('silver')} passes over {rows} of it for the later batch {listed(later)}."
+    outcome = replace(outcome, message=f"{outcome.message} {said}")
+    ahead = [each for each in later if BatchId.parse(each).day > horizon(task)]
+    return doubted(
+        outcome, [Doubt(f"{each} is in the future. To undo it, run `{_retract(task, each)}`.") for each in ahead]
+    )
+
+
+def _retract(task: Task, batch: object) -> str:
+    return f'goldseam retract {task.entity.task} --batch {batch} --reason "wrong date"'
+
+
+def _present(task: Task) -> tuple[date, date]:
+    """Returns the dates that may stand for now: the one that `date_offset` gives, and the calendar's."""
+    return task.request.today, task.request.today - timedelta(days=task.entity.date_offset)
+
+
+def _is_present(task: Task) -> bool:
+    return min(_present(task)) <= task.request.date <= max(_present(task))

@@ -1,0 +1,104 @@
+"""Notices that a delivery brings rows which an earlier batch has brought, where no key would merge them."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from goldseam.batch import BatchId, FileVersion
+from goldseam.codes.doubts import Doubt
+from goldseam.codes.phrases import listed
+from goldseam.config.templates import fill_date
+from goldseam.pipeline import deliveries
+from goldseam.pipeline.task import Task
+from goldseam.publish.registry import mode_of
+from goldseam.state import cursors
+from goldseam.state.batches import Delivery, Stage
+
+Files = Mapping[str, FileVersion]
+
+
+def superseded_names(task: Task, new: Delivery) -> list[str]:
+    """Returns the files whose earlier rows an increment ends without bringing any under their name.
+
+    Such a file is now empty, or is the very same file under another name, since `root` or `path` was respelled.
+    """
+    landed = _landed_files(task, new)
+    versions = set(new.plan.files.values())
+    emptied = [name for name in new.plan.files if name in landed and name not in new.parts]
+    return [*emptied, *(name for name, version in landed.items() if version in versions and name not in new.plan.files)]
+
+
+def doubts_of_repeats(task: Task, new: Delivery) -> Iterator[Doubt]:
+    contract = task.entity.contract
+    if contract and not mode_of(contract).doubles_repeats:
+        return
+    # Each snapshot in bronze stands alone, so without silver only increments add up.
+    if contract is None and not new.batch_id.is_increment:
+        return
+    causes = [*_other_mode(task, new), *(_copies(task, new) if new.batch_id.is_increment else _same_read(task, new))]
+    undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "doubled"'
+    for cause in causes:
+        yield Doubt(f"{cause} If rows are doubled, run `{undo}`.")
+
+
+def _counted(task: Task, newest: int | None = None) -> list[Delivery]:
+    """Returns the deliveries whose rows the entity's readers see."""
+    return deliveries.at_stage(task, Stage.ACCEPTED if task.entity.contract else Stage.LANDED, newest=newest)
+
+
+def _landed_files(task: Task, new: Delivery) -> Files:
+    if not (new.batch_id.is_increment and new.plan.files):
+        return {}
+    with task.store.reading() as connection:
+        return cursors.newest_files(connection, new.table_name, read_again_too=True)
+
+
+def _other_mode(task: Task, new: Delivery) -> Iterator[str]:
+    # Rows that are new by a cursor are compared with bronze.
+    if new.batch_id.is_increment and task.entity.entity.cursor:
+        return
+    for last in _counted(task, newest=1):
+        if last.batch_id.is_increment != new.batch_id.is_increment:
+            yield f"`mode` has changed since batch {last.batch_id}, so its rows may be here again. A `key` merges them."
+
+
+def _copies(task: Task, new: Delivery) -> Iterator[str]:
+    """Finds new names for what has landed before. Content that the feed has already repeated is its habit."""
+    landed = _landed_files(task, new)
+    by_digest: dict[str | None, list[str]] = {}
+    by_name: dict[str, list[str]] = {}
+    for name in landed.keys() - new.parts.keys():
+        by_digest.setdefault(landed[name].digest, []).append(name)
+        by_name.setdefault(name.rpartition("/")[2], []).append(name)
+    if not by_name:
+        return
+    pairs = []
+    for name in [name for name, rows in new.parts.items() if rows and name in new.plan.files and name not in landed]:
+        twins = by_digest.get(new.plan.files[name].digest, [])
+        namesakes = by_name.get(name.rpartition("/")[2], [])
+        moved = [old for old in namesakes if name.endswith(f"/{old}") or old.endswith(f"/{name}")]
+        pairs += [f"{name} as {old}" for old in (twins if len(twins) == 1 else moved[:1])]
+    if pairs:
+        yield f"Files seem to have landed before under other names: {listed(pairs)}. A `key` merges their rows."
+
+
+def _same_read(task: Task, new: Delivery) -> Iterator[str]:
+    """Finds another date for which the source was asked the very same."""
+    entity, day = task.entity.entity, new.batch_id.day
+
+    def asked(batch_id: BatchId) -> list[str]:
+        return [fill_date(text, batch_id.day) for text in entity.templates.values()]
+
+    if not entity.is_dated:
+        # Whoever declares `append` wants a copy of the source for each day.
+        is_meant = entity.contract is not None and entity.contract.write is not None
+        for last in [] if is_meant else _counted(task, newest=1):
+            is_another_day = last.batch_id != new.batch_id and not last.batch_id.is_increment
+            if is_another_day and new.plan.files and last.plan.files == new.plan.files:
+                yield f"The files have not changed since batch {last.batch_id}. Declare a `key`, or `write`."
+    elif asked(new.batch_id) in (asked(BatchId(day + timedelta(days=step))) for step in (-1, 1)):
+        others = (each.batch_id for each in _counted(task) if each.batch_id != new.batch_id and each.rows)
+        if same := [each for each in others if asked(each) == asked(new.batch_id)]:
+            yield (
+                f"The {{date}} format names the same source as it did for batch {listed(same)}. "
+                "Declare a `key`, `write: replace` or `mode: incremental`."
+            )

@@ -1,0 +1,39 @@
+"""The watermark that an increment is read from."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from goldseam.config.names import normalize
+from goldseam.pipeline.task import Task
+from goldseam.sources.base import Plan
+from goldseam.sources.cursor_values import MOST_OUTLIERS, CursorType, CursorValue, below_outliers, cursor_value
+from goldseam.state import cursors
+
+
+def with_watermark(task: Task, plan: Plan) -> Plan:
+    """Returns the plan with the watermark as it is now, which `reset-cursor` may have moved since it was recorded."""
+    if not task.entity.entity.cursor:
+        return plan
+    with task.store.reading() as connection:
+        stored = cursors.cursor(connection, task.entity.table)
+        is_unchecked = not stored.was_reset and cursors.is_from_first_release(connection, task.entity.table)
+    value = cursor_value(stored.value)
+    if is_unchecked and value and value.kind is CursorType.NUMBER:
+        return replace(plan, cursor=_below_outliers(task, value).text)
+    return replace(plan, cursor=stored.value, was_reset=stored.was_reset)
+
+
+def _below_outliers(task: Task, stored: CursorValue) -> CursorValue:
+    """Works a watermark out again from bronze. Goldseam 0.1.0 took the greatest number, however far out it lay."""
+    bronze, column, sql = task.tables.peek("bronze"), normalize(task.entity.entity.cursor or ""), task.engine.dialect
+    if bronze is None or column not in bronze.schema.names:
+        return stored
+    text = sql.as_text(sql.name(column), bronze.schema.field(column).type)
+    order = f"{sql.try_cast(text, pa.float64())} DESC NULLS LAST"
+    rows = task.engine.rows(
+        f"SELECT {text} FROM {bronze.relation(task.engine)} AS b ORDER BY {order} LIMIT {MOST_OUTLIERS + 1}"
+    )
+    values = (cursor_value(each) for (each,) in rows)
+    below = [value for value in values if value and value.kind is stored.kind and value.rank < stored.rank]
+    return below_outliers([*below, stored], task.request.now)

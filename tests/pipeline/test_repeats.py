@@ -1,0 +1,84 @@
+"""Without a key nothing merges a row that comes twice, so it lands once or the outcome says that it may be doubled."""
+
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.lakehouse import KEYED
+
+TASK = "Sales_Shop.t"
+KEYLESS = {"columns": {"id": "long"}}
+
+
+def declare(lakehouse, root, path, contract=KEYLESS, **keys):
+    entity = {"path": path, "mode": "incremental", **({"contract": contract} if contract else {}), **keys}
+    lakehouse.load({"t": entity}, connection={"type": "files", "root": root})
+
+
+@pytest.mark.parametrize("contract", [KEYLESS, None])
+@pytest.mark.parametrize(("root", "path"), [("landing/t", "*.csv"), (".", "landing/t/*.csv")])
+def test_files_land_once_however_root_and_path_are_spelled(lakehouse, root, path, contract):
+    declare(lakehouse, "landing", "t/*.csv", contract)
+    lakehouse.send(1, "id / 1")
+    lakehouse.send(2, "id / 2")
+    declare(lakehouse, root, path, contract)
+    assert lakehouse.send(3, "id / 3").status == "OK"
+    assert lakehouse.send(1, "id / 10").status == "OK"
+    declare(lakehouse, "landing", "t/*.csv", contract)
+    lakehouse.run(3)
+    lakehouse.lose_state_store()
+    lakehouse.project.adopt()
+    assert lakehouse.run(3).status == "OK"
+    assert sorted(int(id) for (id,) in lakehouse.rows("silver.t" if contract else "bronze.t")) == [2, 3, 10]
+
+
+@pytest.mark.parametrize("change", ["copied", "changed as well"])
+def test_files_that_come_again_under_other_names_are_suspect(lakehouse, change):
+    declare(lakehouse, "landing", "t/*.csv")
+    lakehouse.send(1, "id / 1")
+    if change == "copied":
+        shutil.copy(lakehouse.root / "landing/t/2026-01-01.csv", lakehouse.root / "landing/t/copy.csv")
+    else:
+        declare(lakehouse, "landing/t", "*.csv")
+        lakehouse.deliver(1, "id / 1 / 2")
+    [task] = lakehouse.run(2).tasks
+    assert (task.code, "as t/2026-01-01.csv" in task.message) == ("RAW-SUSPECT", True)
+    lakehouse.project.retract(TASK, task.batch_id, "doubled")
+    assert (lakehouse.run(3).status, lakehouse.rows("silver.t")) == ("OK", [(1,)])
+
+
+def test_a_feed_that_repeats_its_content_warns_once(lakehouse):
+    declare(lakehouse, "landing", "t/*.csv")
+    assert [lakehouse.send(day, "id / 1").status for day in range(1, 6)] == ["OK", "WARN", "OK", "OK", "OK"]
+
+
+@pytest.mark.parametrize("modes", [("snapshot", "incremental"), ("incremental", "snapshot")])
+@pytest.mark.parametrize(("contract", "code"), [(KEYLESS, "RAW-SUSPECT"), (KEYED, "NONE")])
+def test_a_changed_mode_is_suspect_once_unless_a_key_merges_the_rows(lakehouse, modes, contract, code):
+    paths = {"snapshot": "t/{date}.csv", "incremental": "t/*.csv"}
+    lakehouse.deliver(2, "id,v / 2,2")
+    declare(lakehouse, "landing", paths[modes[0]], contract, mode=modes[0])
+    lakehouse.send(1, "id,v / 1,1")
+    declare(lakehouse, "landing", paths[modes[1]], contract, mode=modes[1])
+    assert [lakehouse.run(2).code, lakehouse.send(3, "id,v / 3,3").code] == [code, "NONE"]
+
+
+@pytest.mark.parametrize(("form", "name"), [("%Y-%m", "2026-01"), ("%G-W%V", "2026-W02")])
+def test_two_dates_that_name_one_file_are_suspect_until_the_write_mode_copes(lakehouse, form, name):
+    lakehouse.entity(KEYLESS, path=f"{{date:{form}}}.csv")
+    lakehouse.write(f"landing/{name}.csv", "id\n1\n")
+    assert [lakehouse.run(day).code for day in (5, 5, 8)] == ["NONE", "NONE", "RAW-SUSPECT"]
+    lakehouse.entity(KEYLESS | {"write": "replace"}, path=f"{{date:{form}}}.csv")
+    lakehouse.project.rebuild("silver.t")
+    assert (lakehouse.run(9).status, lakehouse.rows("silver.t")) == ("OK", [(1,)])
+
+
+def test_a_file_that_was_not_renewed_is_suspect_unless_append_is_declared(lakehouse):
+    lakehouse.write("landing/t.csv", "id\n1\n")
+    codes = []
+    for day, contract in enumerate([KEYLESS, KEYLESS, KEYLESS | {"write": "append"}], start=1):
+        lakehouse.now = datetime(2026, 1, day, tzinfo=UTC)
+        lakehouse.entity(contract, path="t.csv")
+        codes.append(lakehouse.run().code)
+    assert codes == ["NONE", "RAW-SUSPECT", "NONE"]
