@@ -118,3 +118,22 @@ def test_a_table_with_foreign_features_is_read_but_never_written(lakehouse, turn
     assert lakehouse.send(2, "id,v / 2,2").code == "CFG-TABLE-01"
     assert lakehouse.project.rebuild("silver.t").code == "CFG-TABLE-01"
     assert lakehouse.sql("select id from silver.t") == [(1,)]
+
+
+def test_new_partition_columns_are_one_conditional_commit_to_the_same_table(writer, engine):
+    layout = Layout(pa.schema([("n", pa.int64()), ("m", pa.int64())]), ("m",))
+    table = writer.apply(writer.create("gold.t", LAYOUT, "About t.", {"a": "b"}), one_row(engine))
+
+    def change():
+        return Change(stage_files(engine, "SELECT 5 AS n, 6 AS m", layout), (), layout.schema, ("m",), {"k": 7})
+
+    racing = Writer(writer.lake, {}, lambda: writer.apply(table, one_row(engine)))
+    with pytest.raises(LoadError, match="Another writer"):
+        racing.apply(table, change())
+    after = writer.apply(writer.lake.open("gold.t"), change())
+    assert (after.id, after.description, after.properties) == (table.id, "About t.", table.properties)
+    assert (after.partition_by, after.mark("k"), pa.table(after.delta.scan()).to_pylist()) == (
+        ("m",),
+        7,
+        [{"n": 5, "m": 6}],
+    )

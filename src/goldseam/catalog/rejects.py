@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import IO
 
 from goldseam.catalog.catalog import Catalog
+from goldseam.catalog.column_history import ColumnHistory
 from goldseam.codes import UsageError
 from goldseam.config.contract import holders_of, mentioned
+from goldseam.config.names import normalize
 from goldseam.config.secrets import MASK
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.base import Engine
@@ -55,7 +57,11 @@ class Quarantine:
         self._columns = [name for name in table.schema.names if not name.startswith("_")] if table else []
         in_batch = f"_batch_id = {engine.dialect.text(batch_id)}" if batch_id else "TRUE"
         self._rows = table and f"(SELECT * FROM {table.relation(engine)} AS q WHERE {in_batch})"
-        self._sensitive = spec.contract.sensitive_sources()
+        history = ColumnHistory.of(
+            spec, "quarantine", lambda each: catalog.table(f"{each}.{spec.table}"), catalog.store
+        )
+        self._hidden = history.hidden("quarantine", [*self._columns, "_malformed"])
+        self._former_names = history.names
 
     def summary(self) -> Rejects:
         if not self._rows:
@@ -112,6 +118,7 @@ class Quarantine:
         names += mentioned(contract.columns, rule.sql if rule else None)
         sources = [source for name in names if name in contract.columns for source in contract.columns[name].sources]
         wanted = {name for source in sources for name in holders_of(source)}
+        wanted = wanted.union(*(self._former_names.get(normalize(name), ()) for name in names))
         return [name for name in self._columns if name in wanted] or self._columns[:4]
 
     def _shown(self, columns: list[str]) -> str:
@@ -120,15 +127,9 @@ class Quarantine:
         def shown(column: str) -> str:
             name = sql.name(column)
             masked = f"CASE WHEN {name} IS NOT NULL THEN {sql.text(MASK)} END AS {name}"
-            return masked if holds_sensitive(column, self._sensitive) else name
+            return masked if column in self._hidden else name
 
         return ", ".join(map(shown, columns))
-
-
-def holds_sensitive(column: str, sensitive: set[str]) -> bool:
-    """Returns whether a column of bronze or quarantine may hold values of the `sensitive` ones."""
-    # A malformed row holds every field in one text, and a repeated column is its twin's.
-    return bool(sensitive and {column, re.sub(r"_\d+$", "", column)} & {*sensitive, "_malformed"})
 
 
 def _escape_formula(value: object) -> object:

@@ -8,6 +8,7 @@ import typer
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
 from goldseam.cli.output import Count, badge, say, say_json, say_table
+from goldseam.codes.phrases import plural
 from goldseam.config.durations import format_duration
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance, Refusal
 from goldseam.reports.json_form import jsonable
@@ -41,7 +42,9 @@ def maintain(
         str, typer.Option(help="Keep the files of versions this recent, for running queries and time travel.")
     ] = format_duration(SAFE_RETENTION),
     keep_events: Annotated[str, typer.Option(help="Prune older events.")] = format_duration(EVENTS_KEPT),
-    force: Annotated[bool, typer.Option("--force", help="Allow a retention shorter than the default.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Allow a retention shorter than the default, or than a table's own.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change no table.")] = False,
     deployed: Deployed = False,
     as_json: Json = False,
@@ -64,6 +67,9 @@ def _say_maintained(report: Maintenance) -> None:
         header = ("table", "compacted", "checkpoint", "expired files", "uncommitted files", "freed")
         say_table(header, map(_row, report.tables))
     for done in report.tables:
+        if done.cleaned_log_files:
+            files = plural(done.cleaned_log_files, "log file")
+            say(badge("note"), f"  {done.table}  Statistics of sensitive columns taken out of {files}.")
         if done.note:
             say(badge("note"), f"  {done.table}  {done.note}")
     say(

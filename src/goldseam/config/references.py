@@ -18,6 +18,7 @@ def reference_problems(config: ProjectConfig) -> Iterator[Problem]:
     yield from _unknown_owners(config)
     yield from _roles_without_owner(config)
     yield from _incomplete_runbooks(config)
+    yield from _sensitive_partitions(config)
 
 
 def _table_clashes(config: ProjectConfig) -> Iterator[Problem]:
@@ -84,6 +85,18 @@ def _roles_without_owner(config: ProjectConfig) -> Iterator[Problem]:
         if spec.enabled and vacant and spec.roles.admin is None:
             message = f"{spec.lock} has no owner for: {', '.join(vacant)}. Name them under `roles:`, or name an admin."
             yield config.files[spec.file].problem(("roles",), message, Level.WARNING)
+
+
+def _sensitive_partitions(config: ProjectConfig) -> Iterator[Problem]:
+    for spec in config.entities.values():
+        if spec.contract and (exposed := sorted(spec.contract.sensitive_sources().intersection(spec.partition_by))):
+            at = ("partition_by",) if spec.entity.partition_by is None else ("entities", spec.name, "partition_by")
+            message = (
+                f"{spec.task} is partitioned by the sensitive {', '.join(exposed)}, whose values are then in folders' "
+                "names and in Delta's log. Take it out of partition_by, "
+                f"and run `goldseam rebuild bronze.{spec.table}`."
+            )
+            yield config.files[spec.file].problem(at, message, Level.WARNING)
 
 
 def _incomplete_runbooks(config: ProjectConfig) -> Iterator[Problem]:

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import unquote
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from goldseam.codes import LoadError
 from goldseam.engines.base import Engine
+from goldseam.lake.retention import may_clean_log
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files
 from goldseam.lake.table import DataFile, Table, needs_rebuild, storage_errors
 from goldseam.storage.base import Entry
@@ -58,6 +62,8 @@ def checkpoint(table: Table) -> str | None:
     """
     with storage_errors(table.name):
         table.delta.create_checkpoint()
+    if not may_clean_log(table.properties):
+        return None
     try:
         with storage_errors(table.name):
             table.delta.cleanup_metadata()
@@ -104,7 +110,7 @@ def _name(path: str) -> str:
 def _named_since(table: Table, cutoff: datetime) -> set[str]:
     """Returns the files that commits since the cutoff, or after this version, added or removed.
 
-    The log is read, and not the checkpoint's tombstones, which are dropped after a week whatever the cutoff.
+    Both commits and checkpoints are read: each forgets a removal at its own time, whatever the cutoff.
     """
     names: set[str] = set()
     for entry in table.folder.walk("_delta_log"):
@@ -112,4 +118,17 @@ def _named_since(table: Table, cutoff: datetime) -> set[str]:
         if version and (entry.modified >= cutoff or int(version[1]) > table.version):
             commit = table.log_entry(int(version[1]))
             names |= {_name(unquote(file["path"])) for file in (commit.of_kind("add", "remove") if commit else ())}
+        elif entry.path.endswith(".parquet") and entry.modified >= cutoff:
+            names |= _removed_since(table, entry.path, cutoff)
     return names
+
+
+def _removed_since(table: Table, checkpoint: str, cutoff: datetime) -> set[str]:
+    file = pq.ParquetFile(pa.BufferReader(table.folder.read(checkpoint)))
+    rows = file.read(["remove.path", "remove.deletionTimestamp"]).to_pylist()
+    tombstones = filter(None, (row.get("remove") for row in rows))
+    return {
+        _name(unquote(each["path"]))
+        for each in tombstones
+        if (each["deletionTimestamp"] or 0) / 1000 >= cutoff.timestamp()
+    }

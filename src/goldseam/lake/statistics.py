@@ -21,14 +21,14 @@ _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _EARLIEST_YEAR = 1900
 
 
-def file_statistics(footer: pq.FileMetaData, schema: pa.Schema, always: Collection[str]) -> str:
-    """Returns the statistics of the first columns, of our own, and of those in `always`."""
+def file_statistics(footer: pq.FileMetaData, schema: pa.Schema, always: Collection[str], never: Collection[str]) -> str:
+    """Returns the statistics of the first columns, of our own, and of those in `always`; none of `never`."""
     leaves = {footer.schema.column(index).path: index for index in range(footer.num_columns)}
     groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
     lows, highs, nulls = {}, {}, {}
     for position, field in enumerate(schema):
         wanted = position < _INDEXED_COLUMNS or field.name.startswith("_") or field.name in always
-        if not wanted or field.name not in leaves or pa.types.is_nested(field.type):
+        if not wanted or field.name in never or field.name not in leaves or pa.types.is_nested(field.type):
             continue
         chunks = [(group.column(leaves[field.name]).statistics, group.num_rows) for group in groups]
         if any(chunk is None or not chunk.has_null_count for chunk, _ in chunks):

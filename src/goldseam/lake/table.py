@@ -233,6 +233,10 @@ class Table:
             vectors = pa.RecordBatchReader.from_stream(self.delta.deletion_vectors())
             return stored - sum(batch["selection_vector"].flatten().false_count for batch in vectors)
 
+    def logged_paths(self) -> list[str]:
+        """Returns the paths of `files` as the log spells them."""
+        return list(self._actions["path"].to_pylist()) if self.files else []
+
     def bounds(self, column: str) -> list[Bounds]:
         """Returns bounds that surely hold a column's values, for each of `files`, whoever wrote the statistics."""
         if column in self.partition_by:

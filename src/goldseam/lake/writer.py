@@ -1,22 +1,24 @@
 """Commits to Delta tables. `deltalake` checks almost nothing of what it is handed, so every guard is here."""
 
+import json
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import quote
 
 import pyarrow as pa
 from deltalake import ColumnProperties, DeltaTable, Schema, WriterProperties, write_deltalake
-from deltalake.transaction import AddAction, CommitProperties, RemoveAction, Transaction
+from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties, RemoveAction, Transaction
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import without_schema
 from goldseam.engines.types import plain_type
 from goldseam.lake.lake import Lake
+from goldseam.lake.retention import may_clean_log
 from goldseam.lake.staged_files import Layout, StagedFile, row_count
 from goldseam.lake.statistics import file_statistics
 from goldseam.lake.table import STAMP, DataFile, Table, delta_access, storage_errors
@@ -29,6 +31,11 @@ _DELTA_PROPERTIES = {
 }
 
 
+class _How(TypedDict):
+    commit_properties: CommitProperties
+    post_commithook_properties: PostCommitHookProperties
+
+
 class NotCommittedError(LoadError):
     """The log shows that the commit did not land, and that it no longer can."""
 
@@ -39,12 +46,16 @@ class Change:
     remove: Sequence[DataFile] = ()
     new_schema: pa.Schema | None = None
     """Replaces the table's schema and every one of its files."""
+    new_partition_by: tuple[str, ...] | None = None
+    """With `new_schema`, replaces the table's partition columns."""
     marks: Mapping[str, int] = field(default_factory=dict)
     """Numbers that become true with the commit, and outlive its log entry: see `Table.mark`."""
     note: Mapping[str, Any] = field(default_factory=dict)
     """Added to the commit's stamp."""
     indexed: Collection[str] = ()
     """Columns that get statistics wherever they stand."""
+    unindexed: Collection[str] = ()
+    """Columns that get none, even if they are `indexed`."""
     changes_rows: bool = True
 
 
@@ -79,47 +90,47 @@ class Writer:
 
     def add_columns(self, table: Table, fields: Sequence[pa.Field]) -> Table:
         added = Schema.from_arrow(pa.schema(fields)).fields
-        return self._commit(table, lambda delta, how: delta.alter.add_columns(added, commit_properties=how))
+        return self._commit(table, lambda delta, how: delta.alter.add_columns(added, **how))
 
     def describe(self, table: Table, description: str) -> Table:
-        return self._commit(
-            table, lambda delta, how: delta.alter.set_table_description(description, commit_properties=how)
-        )
+        return self._commit(table, lambda delta, how: delta.alter.set_table_description(description, **how))
 
     def set_properties(self, table: Table, properties: Mapping[str, str]) -> Table:
-        return self._commit(
-            table, lambda delta, how: delta.alter.set_table_properties(dict(properties), False, commit_properties=how)
-        )
+        return self._commit(table, lambda delta, how: delta.alter.set_table_properties(dict(properties), False, **how))
 
     def apply(self, table: Table, change: Change) -> Table:
         self.lake.require_conditional_writes(table.name)
         schema = change.new_schema or table.schema
+        layout = Layout(schema, table.partition_by if change.new_partition_by is None else change.new_partition_by)
         for file in change.add:
-            _require_footer_fits(table, file, schema)
+            _require_footer_fits(table, file, layout)
         paths = [_new_path(file) for file in change.add]
         now = int(time.time() * 1000)
-        actions: list[AddAction | RemoveAction] = [
+        added = [
             AddAction(
                 path,
                 file.size,
                 _partition_values(file.partition),
                 now,
                 change.changes_rows,
-                file_statistics(file.footer, schema, change.indexed),
+                file_statistics(file.footer, schema, change.indexed, change.unindexed),
             )
             for path, file in zip(paths, change.add, strict=True)
         ]
-        actions += [
+        removed = [
             RemoveAction(file.path, change.changes_rows, now, file.size, _partition_values(file.partition))
             for file in change.remove
         ]
         mode = "append" if change.new_schema is None else "overwrite"
         attempted = False
 
-        def commit(delta: DeltaTable, how: CommitProperties) -> None:
+        def commit(delta: DeltaTable, how: _How) -> None:
             nonlocal attempted
             attempted = True
-            delta.create_write_transaction(actions, mode, schema, list(table.partition_by), commit_properties=how)
+            if layout.partition_by == table.partition_by:
+                delta.create_write_transaction([*added, *removed], mode, schema, list(table.partition_by), **how)
+            else:
+                _commit_new_partitions(table, layout, added, how["commit_properties"], now)
 
         try:
             with storage_errors(table.name):
@@ -143,7 +154,7 @@ class Writer:
             },
         )
 
-        def commit(delta: DeltaTable, how: CommitProperties) -> None:
+        def commit(delta: DeltaTable, how: _How) -> None:
             write_deltalake(
                 delta,
                 rows.cast(layout.schema),
@@ -151,7 +162,7 @@ class Writer:
                 schema_mode="overwrite",
                 partition_by=list(layout.partition_by),
                 writer_properties=properties,
-                commit_properties=how,
+                **how,
             )
 
         return self._commit(table, commit, note=note)
@@ -159,7 +170,7 @@ class Writer:
     def _commit(
         self,
         table: Table,
-        commit: Callable[[DeltaTable, CommitProperties], None],
+        commit: Callable[[DeltaTable, _How], None],
         marks: Mapping[str, int] | None = None,
         note: Mapping[str, Any] | None = None,
         files_only: Change | None = None,
@@ -171,12 +182,13 @@ class Writer:
             raise _overtaken(table)
         require_plain(current)
         commit_id = uuid.uuid4().hex
-        how = CommitProperties(
+        properties = CommitProperties(
             {STAMP: {**self.stamp, **(note or {}), "commit_id": commit_id, "table_id": table.id}},
             max_commit_retries=0,
             app_transactions=[Transaction(f"{STAMP}/{key}", number) for key, number in (marks or {}).items()],
         )
-        delta = current.delta
+        hooks = PostCommitHookProperties(cleanup_expired_logs=may_clean_log(current.properties))
+        how, delta = _How(commit_properties=properties, post_commithook_properties=hooks), current.delta
         following = files_only and current.next_version(row_count(files_only.add), files_only.remove)
         self.confirm()
         try:
@@ -204,6 +216,36 @@ class Writer:
             raise _overtaken(table) from error
 
 
+def _commit_new_partitions(
+    table: Table, layout: Layout, added: Sequence[AddAction], properties: CommitProperties, now: int
+) -> None:
+    """Writes the commit that changes partition columns. `deltalake` makes one only for files that it wrote itself."""
+    old = table.delta.metadata()
+    metadata = {
+        "id": table.id,
+        "name": old.name,
+        "description": old.description,
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": Schema.from_arrow(layout.schema).to_json(),
+        "partitionColumns": layout.partition_by,
+        "createdTime": old.created_time,
+        "configuration": table.properties,
+    }
+    info = {"timestamp": now, "operation": "WRITE", "operationParameters": {"mode": "Overwrite"}}
+    actions: list[Mapping[str, Any]] = [
+        {"commitInfo": info | dict(properties.custom_metadata or {})},
+        {"metaData": metadata},
+    ]
+    actions += [{"txn": {"appId": mark.app_id, "version": mark.version}} for mark in properties.app_transactions or ()]
+    actions += [
+        {"remove": {"path": path, "deletionTimestamp": now, "dataChange": True}} for path in table.logged_paths()
+    ]
+    for file in added:
+        place = {"path": quote(file.path, safe="/="), "partitionValues": file.partition_values, "size": file.size}
+        actions.append({"add": place | {"modificationTime": now, "dataChange": True, "stats": file.stats}})
+    table.folder.write_new(f"_delta_log/{table.version + 1:020}.json", "\n".join(map(json.dumps, actions)).encode())
+
+
 def require_plain(table: Table) -> Table:
     if features := table.foreign_features:
         raise LoadError(
@@ -227,13 +269,13 @@ def _overtaken(table: Table) -> NotCommittedError:
     return NotCommittedError(Code.OPS_STORAGE, message)
 
 
-def _require_footer_fits(table: Table, file: StagedFile, schema: pa.Schema) -> None:
-    expected = [(field.name, field.type) for field in Layout(schema, table.partition_by).stored]
+def _require_footer_fits(table: Table, file: StagedFile, layout: Layout) -> None:
+    expected = [(field.name, field.type) for field in layout.stored]
     written = file.footer.schema.to_arrow_schema()
     found = [
         (field.name, field.type if pa.types.is_primitive(field.type) else plain_type(field.type)) for field in written
     ]
-    if found != expected or set(file.partition) != set(table.partition_by):
+    if found != expected or set(file.partition) != set(layout.partition_by):
         differing = sorted(f"{name} {kind}" for name, kind in {*found} ^ {*expected})
         raise LoadError(
             Code.UNEXPECTED, f"A file written for {table.name} does not fit its schema: {', '.join(differing)}."

@@ -26,6 +26,8 @@ from goldseam.state.store import Store
 from goldseam.workspace import Workspace
 
 _FINGERPRINT = "fingerprint"
+# Columns that can quote a row, whose values may be sensitive.
+_FROM_ROWS = ("detail", "cursor_value")
 _RETENTION = timedelta(hours=1)
 _PROPERTIES = {
     "delta.logRetentionDuration": "interval 1 days",
@@ -98,7 +100,8 @@ class ControlCopy:
         """Writes the copy anew. Returns False if another process came first."""
         with TemporaryDirectory(prefix="goldseam-") as scratch:
             staged = self._stage(table.name, Path(scratch) / "rows.parquet")
-            change = Change(staged, new_schema=control_schema(table.name), marks={_FINGERPRINT: fingerprint})
+            marks = {_FINGERPRINT: fingerprint}
+            change = Change(staged, new_schema=control_schema(table.name), marks=marks, unindexed=_FROM_ROWS)
             try:
                 table = self._writer.apply(table, change)
             except LoadError:

@@ -1,13 +1,18 @@
 """`maintain` for the tables of one entity or model. Nothing here changes a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import pyarrow as pa
+
+from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.config.names import schema_of
 from goldseam.config.specs import EntitySpec
 from goldseam.engines.duckdb.engine import embedded_engine
-from goldseam.lake import compaction
+from goldseam.lake import compaction, old_statistics
+from goldseam.lake.retention import FILE_RETENTION, file_retention
+from goldseam.lake.staged_files import Layout
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.lake.writer import Change
 from goldseam.maintenance.results import Maintained
@@ -26,6 +31,9 @@ class Maintainer:
     clock: Callable[[], datetime]
     retention: timedelta
     dry_run: bool
+    force: bool = False
+    """`retention` holds even where a table's own is longer."""
+    sensitivity: Sensitivity | None = None
 
     def maintain(self, schema: str) -> Maintained | None:
         """Compacts, checkpoints and vacuums a table. Raises if it is damaged: `rebuild` needs its old files."""
@@ -33,18 +41,45 @@ class Maintainer:
         table = self.locked.intact(schema)
         if table is None:
             return None
+        unindexed = self._unindexed(table)
+        table, cleaned = self._clean_statistics(table, unindexed)
         groups = compaction.small_file_groups(table)
         done = Maintained(table.name, sum(map(len, groups)), len(groups))
         if not self.dry_run:
-            table, done = self._compact(table, groups)
+            table, done = self._compact(table, groups, unindexed or ())
             with self.locked.recording() as connection:
                 self.locked.record(connection, self.clock())
         checkpointed = bool(done.compacted_files) or not compaction.has_checkpoint(table)
         if checkpointed and not self.dry_run:
             done = replace(done, note=compaction.checkpoint(table))
-        return self._remove_files(table, replace(done, checkpointed=checkpointed))
+        return self._remove_files(table, replace(done, checkpointed=checkpointed, cleaned_log_files=cleaned))
 
-    def _compact(self, table: Table, groups: list[list[DataFile]]) -> tuple[Table, Maintained]:
+    def _unindexed(self, table: Table) -> set[str] | None:
+        """Returns the columns that must have no statistics. None if the table is far from any sensitive value."""
+        schema = schema_of(table.name)
+        if history := self.locked.history(schema):
+            return history.unindexed(schema, table.schema.names) if history.sensitive else None
+        if self.sensitivity and self.sensitivity.may_log_values(table.name):
+            return self.sensitivity.hidden(table.name)
+        return None
+
+    def _clean_statistics(self, table: Table, unindexed: set[str] | None) -> tuple[Table, int]:
+        """Takes these columns out of the log's statistics, and those that the table once had, which may be any."""
+        if unindexed is None:
+            return table, 0
+        schema = schema_of(table.name)
+        if not self.dry_run:
+            # The table records what is sensitive, in case that column leaves the contract before the next load.
+            table = self.locked.prepare(schema, Layout(pa.schema([])))
+            self.locked.confirm()
+        cleaned = old_statistics.keep_only(table, set(table.schema.names) - unindexed, dry_run=self.dry_run)
+        if cleaned and not self.dry_run:
+            table = self.locked.keep(self.locked.lake.open(table.name, table.version) or table)
+        return table, cleaned
+
+    def _compact(
+        self, table: Table, groups: list[list[DataFile]], unindexed: Collection[str]
+    ) -> tuple[Table, Maintained]:
         spec, removed, written = self.locked.spec, 0, 0
         key = spec.contract.key if isinstance(spec, EntitySpec) and spec.contract else ()
         for start in range(0, len(groups), _GROUPS_PER_COMMIT):
@@ -56,12 +91,17 @@ class Maintainer:
                 add = [file for _, staged in gains for file in staged]
                 remove = [file for group, _ in gains for file in group]
                 if gains:
-                    table = self.locked.apply(table, Change(add, remove, indexed=key, changes_rows=False))
+                    change = Change(add, remove, indexed=key, unindexed=unindexed, changes_rows=False)
+                    table = self.locked.apply(table, change)
             removed, written = removed + len(remove), written + len(add)
         return table, Maintained(table.name, removed, written)
 
     def _remove_files(self, table: Table, done: Maintained) -> Maintained:
-        unneeded = compaction.unneeded_files(table, self.clock() - self.retention)
+        retention = self.retention if self.force else max(self.retention, file_retention(table.properties))
+        if retention > self.retention:
+            kept = f"Replaced files are kept for its {FILE_RETENTION}: {table.properties[FILE_RETENTION]}."
+            done = replace(done, note=" ".join(filter(None, [done.note, kept])))
+        unneeded = compaction.unneeded_files(table, self.clock() - retention)
         files = [*unneeded.expired, *unneeded.uncommitted]
         receipts = self._spent_receipts(table) if schema_of(table.name) == "bronze" else []
         if not self.dry_run:

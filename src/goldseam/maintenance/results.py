@@ -46,6 +46,8 @@ class Maintained:
     freed_bytes: int = 0
     removed_receipts: int = 0
     note: str | None = None
+    cleaned_log_files: int = 0
+    """The commits and checkpoints that held statistics of sensitive columns."""
 
 
 @dataclass

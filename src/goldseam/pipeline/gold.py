@@ -1,11 +1,14 @@
 """Builds one gold table from its model's SQL."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import pyarrow as pa
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import ModelSqlError, tables_read
+from goldseam.catalog.sensitivity import SensitiveColumns
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
@@ -28,8 +31,10 @@ def build_model(task: Task) -> list[Outcome]:
     assert isinstance(spec, ModelSpec)
     task.tables.writable("gold")
     task.report.step("building")
+    catalog = Catalog(task.lake, task.store, task.request.places.watched)
+    open_table = cache(catalog.table)
     try:
-        relations, inputs = _open_inputs(task, tables_read(spec.sql, dialect))
+        relations, inputs = _open_inputs(task, catalog, open_table, tables_read(spec.sql, dialect))
         query, schema = plain_result(engine, engine.bind(spec.sql, dialect, relations))
         staged = stage_files(engine, query, Layout(schema))
         broken = count_violations(engine, spec, staged_relation(engine, staged, schema), schema, dialect)
@@ -44,9 +49,12 @@ def build_model(task: Task) -> list[Outcome]:
         raise
     outcome = _judge(task, spec, row_count(staged), broken)
     if outcome.status is not Status.FAILED:
+        sensitive = SensitiveColumns(task.request.upstream, open_table, task.store, dialect).in_model(
+            spec, schema.names
+        )
         task.report.committing()
         note = {"inputs": inputs, "outcome": outcome.to_json(), "is_last": True}
-        task.tables.overwrite("gold", Layout(schema), Change(staged, note=note))
+        task.tables.overwrite("gold", Layout(schema), Change(staged, note=note, unindexed=sensitive))
     return [outcome]
 
 
@@ -78,15 +86,16 @@ def count_violations(
     return {name: count for name, count in broken.items() if count}
 
 
-def _open_inputs(task: Task, names: tuple[str, ...]) -> tuple[dict[str, Relation], dict[str, dict[str, object]]]:
-    catalog = Catalog(task.lake, task.store, task.request.places.watched)
+def _open_inputs(
+    task: Task, catalog: Catalog, open_table: Callable[[str], Table | None], names: tuple[str, ...]
+) -> tuple[dict[str, Relation], dict[str, dict[str, object]]]:
     relations: dict[str, Relation] = {}
     versions: dict[str, dict[str, object]] = {}
     for name in names:
         if schema_of(name) == "control":
             relations[name] = catalog.relation(task.engine, name) or ""
             continue
-        table = catalog.table(name)
+        table = open_table(name)
         if table is None or _is_unwritten(table):
             raise LoadError(Code.RAW_EMPTY, f"{task.request.spec.task} reads {name}, which has not been loaded yet.")
         if name not in catalog.watched and table.missing_files():

@@ -8,9 +8,10 @@ from datetime import datetime
 import pyarrow as pa
 from sqlalchemy import Connection
 
+from goldseam.catalog.column_history import HISTORY, ColumnHistory
 from goldseam.codes import Code, LoadError, Role
 from goldseam.config.names import schema_of
-from goldseam.config.specs import ModelSpec, Spec, owner_of
+from goldseam.config.specs import EntitySpec, ModelSpec, Spec, owner_of
 from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import Layout
 from goldseam.lake.table import LogEntry, Table, needs_rebuild
@@ -147,13 +148,22 @@ class LockedTables:
         return self.keep(table)
 
     def apply(self, table: Table, change: Change) -> Table:
+        """Commits a change. An entity's sensitive columns get no statistics; a model's change names its own."""
+        schema = schema_of(table.name)
+        if history := self.history(schema):
+            change = replace(change, unindexed=history.unindexed(schema, (change.new_schema or table.schema).names))
         return self.keep(self.writer.apply(table, change))
 
+    def history(self, schema: str) -> ColumnHistory | None:
+        """Returns the history of an entity's columns. None for a model."""
+        spec = self.spec
+        return ColumnHistory.of(spec, schema, self.peek, self.store) if isinstance(spec, EntitySpec) else None
+
     def overwrite(self, schema: str, layout: Layout, change: Change) -> Table:
-        """Replaces every row and the schema, in one commit."""
+        """Replaces every row, the schema and the partition columns, in one commit."""
         table = self.prepare(schema, layout if self.peek(schema) is None else Layout(pa.schema([])))
         note = {**change.note, REWRITTEN: True}
-        self.apply(table, replace(change, new_schema=layout.schema, note=note))
+        self.apply(table, replace(change, new_schema=layout.schema, new_partition_by=layout.partition_by, note=note))
         return self.trust(schema)
 
     def keep(self, table: Table) -> Table:
@@ -185,6 +195,8 @@ class LockedTables:
         listed = ", ".join(f"{owner} ({role})" for role, owner in owners.items() if owner) or "none named"
         sentences = (spec.description, _HOLDS[schema].format(spec.task), f"Owners: {listed}.")
         properties = {f"goldseam.owner.{role}": owner for role, owner in owners.items()}
+        if history := self.history(schema):
+            properties[HISTORY] = history.to_property()
         return " ".join(filter(None, sentences)), properties | {STORE_ID: self.store.id, "goldseam.task": spec.task}
 
 
