@@ -94,16 +94,7 @@ class SensitiveColumns:
             if columns := self._columns(name):
                 schema.setdefault(schema_of(name), {})[without_schema(name)] = dict.fromkeys(columns, "unknown")
         tree = qualify(parse(spec.sql, dialect), dialect=dialect, schema=schema)  # type: ignore[arg-type]
-        takes_whole_rows = any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star))
-        # sqlglot follows neither a table's columns that an alias renames, nor a method call such as `email.lower()`.
-        renames = any(table.alias_column_names for table in tree.find_all(exp.Table))
-        calls_method = any(isinstance(dot.expression, exp.Func) for dot in tree.find_all(exp.Dot))
-        if (
-            takes_whole_rows
-            or renames
-            or calls_method
-            or tree.find(exp.Columns, exp.TableColumn, exp.Pivot, exp.PositionalColumn)
-        ):
+        if any(map(_is_untraceable, tree.walk())):
             return {}
         return {
             column.lower(): {
@@ -117,3 +108,15 @@ class SensitiveColumns:
     def _columns(self, name: str) -> list[str]:
         table = None if schema_of(name) == "control" else self._open(name)
         return table.schema.names if table else []
+
+
+def _is_untraceable(node: exp.Expr) -> bool:
+    """Returns whether a part of a qualified query moves values in a way that sqlglot's lineage does not follow."""
+    return bool(
+        isinstance(node, exp.Columns | exp.TableColumn | exp.Pivot | exp.PositionalColumn)
+        or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+        or (isinstance(node, exp.Table) and node.alias_column_names)
+        or (isinstance(node, exp.SetOperation) and node.args.get("by_name"))
+        # A method call, such as `email.lower()`.
+        or (isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func))
+    )
