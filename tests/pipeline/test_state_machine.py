@@ -5,11 +5,18 @@ The usual run is seeded and short. For a long one with fresh seeds, which also s
     GOLDSEAM_HISTORIES=25 pytest tests/pipeline/test_state_machine.py -m "not spark"
 """
 
+import json
 import os
+import shutil
+import zlib
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, Phase, assume, event, seed, settings
 from hypothesis import strategies as st
@@ -17,7 +24,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from tests.support.lakehouse import Lakehouse
-from tests.support.oracle import Contract, Increments, Row, Snapshots, check
+from tests.support.oracle import Contract, Increments, Row, Snapshots
 from tests.support.spark import NEEDS_SPARK
 
 HISTORIES = int(os.environ.get("GOLDSEAM_HISTORIES", "0"))
@@ -38,9 +45,40 @@ def rows_with(values):
 
 
 ROWS = rows_with([*range(6), -1])
-BROKEN_ROWS = rows_with([-1, -2, -3, -4, 0])
+BROKEN_ROWS = st.one_of(rows_with([-1, -2, -3, -4, 0]), rows_with([-1, -2, -3, -4, 0]), rows_with([None]))
 FILES = st.sampled_from([1, 2, 1, 2, 3]).flatmap(lambda size: st.lists(ROWS, min_size=size, max_size=size))
 DATES = st.sampled_from([f"2026-01-0{day}" for day in range(1, 6)])
+FORMATS = ("csv", "parquet", "jsonl", "parquet")
+TYPES = (pa.int64(), pa.float64(), pa.int32(), pa.decimal128(9, 2), pa.string(), pa.float32())
+
+
+def pick(choices, *keys):
+    """Always the same for the same keys, so that equal rows make an equal file."""
+    return choices[zlib.crc32(repr(keys).encode()) % len(choices)]
+
+
+def save(file, rows):
+    """Files differ in the order and the names of their columns, and in their types. None is a copy of another."""
+    value = "amount" if rows and rows[0].v is None else pick(("v", "val"), rows)
+    columns = {"id": [row.id for row in rows], "seq": [row.seq for row in rows], value: [row.v or 0 for row in rows]}
+    columns = dict(pick((list, reversed), rows, "order")(columns.items())) | {"origin": [file.name] * len(rows)}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if file.suffix == ".parquet":
+        typed = {name: pa.array(cells, pa.int32()) for name, cells in columns.items() if name != "origin"}
+        typed[value] = typed[value].cast(pa.float64()).cast(pick(TYPES, rows))
+        pq.write_table(pa.table(typed | {"origin": pa.array(columns["origin"], pa.string())}), file)
+    elif file.suffix == ".jsonl":
+        records = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
+        file.write_text("".join(json.dumps(record) + "\n" for record in records))
+    else:
+        lines = [columns, *zip(*columns.values(), strict=True)]
+        file.write_text("".join(",".join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines))
+
+
+class Backup(NamedTuple):
+    oracle: object
+    may_restore_the_lake: bool = True
+    """The oracle does not follow dismissals, or the retraction of later batches, through a restored lake."""
 
 
 class Loads(RuleBasedStateMachine):
@@ -51,6 +89,8 @@ class Loads(RuleBasedStateMachine):
         self.lakehouse, self.oracle = lakehouse, oracle
         self.source = {}
         self.done = set()
+        self.as_text = []
+        self.backup = None
         self.declare()
 
     def teardown(self):
@@ -58,14 +98,15 @@ class Loads(RuleBasedStateMachine):
 
     def declare(self):
         contract = self.oracle.contract
+        value = {"type": "int", "min": 0, "from": ["v", "val"]}
         declared = {
-            "columns": {"id": {"type": "int", "required": False}, "seq": "int", "v": {"type": "int", "min": 0}},
+            "columns": {"id": {"type": "int", "required": False}, "seq": "int", "v": value},
             "write": contract.write,
             "max_reject_ratio": contract.max_reject_ratio,
             **({} if contract.write == "append" else {"key": ["id"]}),
             **({"order_by": "seq"} if contract.ordered else {}),
         }
-        self.lakehouse.entity(declared, **self.ENTITY)
+        self.lakehouse.entity(declared, as_text=self.as_text, **self.ENTITY)
 
     def set_limit(self, limit):
         self.oracle.contract = replace(self.oracle.contract, max_reject_ratio=limit)
@@ -75,19 +116,32 @@ class Loads(RuleBasedStateMachine):
         self.done.clear()
         self.source |= files
         for name, rows in files.items():
-            lines = ["id,seq,v", *(",".join("" if cell is None else str(cell) for cell in row) for row in rows)]
-            self.lakehouse.write(f"landing/{name}", "\n".join(lines) + "\n")
+            save(self.lakehouse.root / "landing" / name, rows)
+
+    def run(self, date):
+        """Where bronze cannot hold a column's new type, it does what the message says."""
+        while advice := (result := self.lakehouse.run(date)).tasks[0].message.partition("`as_text: [")[2]:
+            event("as_text")
+            column = advice.partition("]")[0]
+            assert column not in self.as_text
+            self.as_text.append(column)
+            self.declare()
+        return result
 
     def expect(self, step, result, verdicts):
         """The task has the worst outcome of its checks, and the sum of their counts."""
         [task] = result.tasks
         failed, rejected = [each for each in verdicts if each.failed], sum(len(each.rejects) for each in verdicts)
-        outcome = ("FAILED", "RAW-REJECTS") if failed else ("WARN", "RAW-QUARANTINE") if rejected else ("OK", "NONE")
+        outcome = (
+            ("FAILED", failed[-1].failed) if failed else ("WARN", "RAW-QUARANTINE") if rejected else ("OK", "NONE")
+        )
         event(f"{step}: {outcome[0]}")
         assert (task.status, task.code) == outcome, task.message
         total, passed = sum(each.total for each in verdicts), sum(len(each.passed) for each in verdicts)
         withheld = sum(len(each.passed) for each in failed)
         assert (task.total_rows, task.rejected_rows) == (total, rejected)
+        if "was retracted" in task.message:
+            passed = withheld = total
         assert (task.loaded_rows, task.withheld_rows) == (passed - withheld, withheld)
         assert task.duplicate_rows == total - rejected - passed
         for each in failed:
@@ -123,10 +177,17 @@ class Loads(RuleBasedStateMachine):
     @invariant()
     def bronze_holds_each_delivery_that_is_not_replaced(self):
         expected = [(*place, *row) for place, row in self.oracle.bronze().items()]
-        found = self.read("bronze.t", *PLACE, "id", "seq", "v")
-        assert Counter((*row[:4], *(int(cell) if cell else None for cell in row[4:])) for row in found) == Counter(
-            expected
-        )
+        exists = self.read("bronze.t", "_batch_id")
+        named = [
+            name
+            for name in ("v", "val")
+            if exists and name in self.lakehouse.delta("bronze.t").schema().to_arrow().names
+        ]
+        found = []
+        for row in self.read("bronze.t", *PLACE, "id", "seq", *named):
+            id, seq, *values = (None if cell in (None, "") else int(float(cell)) for cell in row[4:])
+            found.append((*row[:4], id, seq, next((each for each in values if each is not None), None)))
+        assert Counter(found) == Counter(expected)
 
     @invariant()
     def quarantine_explains_what_silver_lacks(self):
@@ -140,6 +201,7 @@ class Loads(RuleBasedStateMachine):
         # Hypothesis begins with its simplest history, in which all rows are alike. That would waste a short run.
         assume(first != second)
         self.load("send", "2026-01-02", first)
+        self.back_up()
         self.load("send", "2026-01-04", second)
 
     @precondition(lambda self: len(self.oracle.at("landed")) < 3)
@@ -148,11 +210,11 @@ class Loads(RuleBasedStateMachine):
         self.load("send", date, contents)
 
     @precondition(lambda self: len(self.oracle.at("landed")) < 2)
-    @rule(date=DATES, rows=BROKEN_ROWS)
-    def send_broken(self, date, rows):
-        self.load("send broken", date, [rows])
+    @rule(date=DATES, rows=BROKEN_ROWS, beside=st.lists(ROWS, max_size=1))
+    def send_broken(self, date, rows, beside):
+        self.load("send broken", date, [rows, *beside])
 
-    @precondition(lambda self: "replay" not in self.done)
+    @precondition(lambda self: "replay" not in self.done and self.batches("landed", "dismissed", "accepted"))
     @rule(data=st.data())
     def replay(self, data):
         batch = data.draw(st.sampled_from(self.batches("landed", "dismissed", "accepted")))
@@ -172,14 +234,21 @@ class Loads(RuleBasedStateMachine):
     def dismiss(self, data):
         batch = data.draw(st.sampled_from(self.batches("landed")))
         self.expect("dismiss", self.lakehouse.project.dismiss(TASK, batch, "test data"), self.oracle.dismiss(batch))
+        self.backup = self.backup and self.backup._replace(may_restore_the_lake=False)
 
-    def may_rebuild(self):
-        # A known fault, left out: when a resend takes an increment's good files away, `rebuild` judges the rest by
-        # their own share of rejects. It refuses, though silver rightly holds their good rows.
-        shrunk = [each for each in self.oracle.at("accepted") if each.lost_files]
-        return not any(check(self.oracle.contract, each).failed for each in shrunk)
+    @precondition(lambda self: self.oracle.at("accepted") and "retract" not in self.done)
+    @rule(data=st.data())
+    def retract(self, data):
+        batch = data.draw(st.sampled_from([each.batch for each in self.oracle.at("accepted")]))
+        result, delivery = self.lakehouse.project.retract(TASK, batch, "test data"), self.oracle.retract(batch)
+        assert result.code in (("NONE", "RAW-SUSPECT") if delivery.replaced_rows else ("NONE",)), result.message
+        self.once("retract")
+        if self.backup and not any(
+            each.batch == batch and each.files == delivery.files for each in self.backup.oracle.deliveries
+        ):
+            self.backup = self.backup._replace(may_restore_the_lake=False)
 
-    @precondition(lambda self: "rebuild silver" not in self.done and self.may_rebuild())
+    @precondition(lambda self: "rebuild silver" not in self.done)
     @rule(force=st.booleans())
     def rebuild_silver(self, force):
         [task], verdicts = self.lakehouse.project.rebuild("silver.t", force=force).tasks, self.oracle.rebuild(force)
@@ -206,25 +275,63 @@ class Loads(RuleBasedStateMachine):
         self.once("maintain")
         assert self.lakehouse.project.maintain(TASK, retain="0s", force=True).refused == []
 
-    def may_adopt(self):
-        return True
-
-    @precondition(lambda self: "adopt" not in self.done and self.may_adopt())
+    @precondition(lambda self: "adopt" not in self.done)
     @rule()
     def lose_the_state_store_and_adopt(self):
         self.once("adopt")
         self.lakehouse.lose_state_store()
+        self.adopt("adopted")
+
+    def adopt(self, *results):
         report = self.lakehouse.project.adopt(TASK)
-        self.oracle.adopt()
-        assert ([each.result for each in report.tasks], report.refused) == (["adopted"], [])
-        stages = self.lakehouse.sql("select batch_id, delivery, stage from control.batches where stage <> 'replaced'")
-        assert sorted(stages) == sorted((each.batch, each.number, each.stage) for each in self.oracle.deliveries)
+        assert (report.tasks[0].result in results, report.refused) == (True, []), report
+        query = "select batch_id, delivery, stage from control.batches where stage not in ('replaced', 'planned')"
+        expected = [(each.batch, each.number, each.stage) for each in self.oracle.deliveries]
+        assert sorted(self.lakehouse.sql(query)) == sorted(expected)
+
+    @precondition(lambda self: self.backup is None)
+    @rule()
+    def back_up(self):
+        shutil.rmtree(self.lakehouse.root / "backups", ignore_errors=True)
+        self.lakehouse.back_up("last")
+        self.backup = Backup(deepcopy(self.oracle))
+
+    def restore(self, folder):
+        """Puts a backup in place, and says whether a rebuild then refuses. If not, it must give the right rows."""
+        self.lakehouse.restore("last", folder)
+        self.backup = None
+        self.set_limit(1)
+        result = self.lakehouse.project.rebuild("silver.t")
+        self.set_limit(0.5)
+        event(f"{folder} restored: {result.code}")
+        assert result.code in ("NONE", "CFG-STATE-01"), result.message
+        return result.failed
+
+    @precondition(lambda self: self.backup)
+    @rule()
+    def restore_the_state_store(self):
+        self.restore(".goldseam")
+        self.silver_is_a_function_of_the_accepted_deliveries()
+        self.adopt("adopted", "unchanged")
+
+    @precondition(lambda self: self.backup and self.backup.may_restore_the_lake)
+    @rule()
+    def restore_the_lake(self):
+        earlier = self.backup.oracle
+        if self.restore("lake"):
+            earlier.keep_retractions(self.oracle)
+            self.oracle = earlier
+            self.adopt("adopted")
+            self.set_limit(1)
+            assert self.lakehouse.project.rebuild("silver.t").status == "OK"
+            self.set_limit(0.5)
+        self.done.clear()
 
 
 class SnapshotLoads(Loads):
     """Dates come in any order, and one that comes again is a resend."""
 
-    ENTITY = {"path": "{date}/*.csv"}  # noqa: RUF012
+    ENTITY = {"path": "{date}/*"}  # noqa: RUF012
 
     def __init__(self, lakehouse, contract):
         super().__init__(lakehouse, Snapshots(contract))
@@ -236,8 +343,8 @@ class SnapshotLoads(Loads):
         for name in self.files_of(date):
             del self.source[name]
             (self.lakehouse.root / "landing" / name).unlink()
-        self.write({f"{date}/{at}.csv": rows for at, rows in enumerate(contents)})
-        self.expect(step, self.lakehouse.run(date), self.oracle.run(date, self.files_of(date)))
+        self.write({f"{date}/{at}.{pick(FORMATS, rows, at)}": rows for at, rows in enumerate(contents)})
+        self.expect(step, self.run(date), self.oracle.run(date, self.files_of(date)))
 
     @rule(data=st.data(), contents=FILES)
     def resend(self, data, contents):
@@ -254,33 +361,27 @@ class SnapshotLoads(Loads):
 class IncrementalLoads(Loads):
     """Files pile up in one folder, and one that changes under its name is a resend."""
 
-    ENTITY = {"path": "*.csv", "mode": "incremental"}  # noqa: RUF012
+    ENTITY = {"path": "*", "mode": "incremental"}  # noqa: RUF012
 
     def __init__(self, lakehouse, contract):
         super().__init__(lakehouse, Increments(contract))
 
     def load(self, step, date, contents, changed=()):
-        self.write({f"{at}.csv": rows for at, rows in enumerate(contents, start=len(self.source))} | dict(changed))
-        self.expect(step, self.lakehouse.run(date), self.oracle.run(date, self.source))
+        self.write(
+            {f"{at}.{pick(FORMATS, at)}": rows for at, rows in enumerate(contents, start=len(self.source))}
+            | dict(changed)
+        )
+        self.expect(step, self.run(date), self.oracle.run(date, self.source))
 
-    def may_adopt(self):
-        # A known fault, left out: while there is no silver table, `adopt` takes the increments that wait behind a
-        # failed one for checked. `rebuild` then lets them into silver ahead of it.
-        if not self.oracle.at("accepted") and len(self.oracle.deliveries) > 1:
-            return False
-        # Another: once a dismissed increment was replayed ahead of a waiting one, `adopt` takes that one for dismissed.
-        newest = max((each.batch for each in self.oracle.at("accepted")), default="")
-        if any(each.batch < newest and not each.left_out for each in self.oracle.at("landed")):
-            return False
-        # Another: an increment that a forced rebuild left out loses its dismissal, even where silver has taken a
-        # later one, and blocks the next run.
-        return not any(each.left_out for each in self.oracle.at("dismissed"))
-
-    # No file is resent with its header only. That is a known fault: its old rows stay.
     @rule(data=st.data(), date=DATES, contents=st.lists(ROWS, max_size=1))
     def resend(self, data, date, contents):
         names = st.sampled_from(sorted(self.source))
-        self.load("resend", date, contents, data.draw(st.dictionaries(names, ROWS, min_size=1, max_size=2)))
+        self.load(
+            "resend",
+            date,
+            contents,
+            data.draw(st.dictionaries(names, st.one_of(ROWS, ROWS, st.just([])), min_size=1, max_size=2)),
+        )
 
     @precondition(lambda self: "rerun" not in self.done)
     @rule(date=DATES)

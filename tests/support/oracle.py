@@ -12,7 +12,8 @@ from typing import NamedTuple
 class Row(NamedTuple):
     id: int | None
     seq: int | None
-    v: int
+    v: int | None
+    """None where the row's file has no such column."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,12 @@ class Delivery:
     number: int
     files: dict[str, list[Row]]
     stage: str = "landed"
-    """Or `accepted`, or `dismissed`."""
-    lost_files: bool = False
-    """A later increment has superseded some of its files."""
-    left_out: bool = False
-    """A forced rebuild has at some time taken it out of silver."""
+    """Or `accepted`, `dismissed` or `retracted`."""
+    replaced_rows: bool = False
+    """It has superseded files of another increment."""
+
+    def __post_init__(self):
+        self.landed_rows = len(self.rows())
 
     def rows(self):
         """Each row by its place: batch, delivery, file and row number."""
@@ -58,11 +60,14 @@ class Verdict:
     passed: list[Row]
     rejects: dict[tuple, str]
     """The reason, by the row's place."""
-    failed: bool
+    failed: str | None
+    """The code."""
 
 
 def check(contract, delivery):
     rows = delivery.rows()
+    if any(row.v is None for row in rows.values()):
+        return Verdict(delivery.batch, len(rows), list(rows.values()), {}, "RAW-SCHEMA")
     rejects = {place: "v.min" for place, row in rows.items() if row.v < 0}
     rivals = defaultdict(dict)
     for place, row in rows.items():
@@ -76,7 +81,9 @@ def check(contract, delivery):
             passed += set(newest.values())
         else:
             rejects |= dict.fromkeys(newest, "key.conflict")
-    return Verdict(delivery.batch, len(rows), passed, rejects, len(rejects) > contract.max_reject_ratio * len(rows))
+    # What a resend leaves of an accepted increment is judged by all the rows that came with it.
+    limit = contract.max_reject_ratio * (delivery.landed_rows if delivery.stage == "accepted" else len(rows))
+    return Verdict(delivery.batch, len(rows), passed, rejects, "RAW-REJECTS" if len(rejects) > limit else None)
 
 
 def append(contract, verdicts):
@@ -130,15 +137,24 @@ class Oracle:
         verdicts = self.verdicts()
         for delivery, verdict in zip(self.at("accepted"), verdicts, strict=True):
             if verdict.failed and force:
-                delivery.stage, delivery.left_out = "landed", True
+                delivery.stage = "landed"
         return verdicts
 
-    def adopt(self):
-        """The lake does not show a dismissal."""
-        for each in self.at("dismissed"):
-            each.stage = "landed"
+    def retract(self, batch):
+        [delivery] = [each for each in self.at("accepted") if each.batch == batch]
+        delivery.stage = "retracted"
+        return delivery
+
+    def keep_retractions(self, later):
+        """A lake from a backup has everything as it was then, but for what the store knows to be retracted."""
+        retracted = {(each.batch, each.number) for each in later.at("retracted")}
+        for each in self.deliveries:
+            if (each.batch, each.number) in retracted:
+                each.stage = "retracted"
 
     def _curate(self, delivery):
+        if delivery.stage == "retracted":
+            return Verdict(delivery.batch, delivery.landed_rows, [], {}, None)
         verdict = check(self.contract, delivery)
         if not verdict.failed:
             self._displace(delivery, "accepted", "landed", "dismissed")
@@ -180,7 +196,7 @@ class Increments(Oracle):
 
     def run(self, date, files):
         """`files` are all that the source has."""
-        if new := {name: rows for name, rows in files.items() if self.seen.get(name) != rows}:
+        if new := {name: rows for name, rows in files.items() if self.seen.get(name, []) != rows}:
             self.seen |= new
             self.last = max((date, 1), (self.last[0], self.last[1] + 1))
             self.deliveries.append(delivery := Delivery("{}.{:06}".format(*self.last), 1, new))
@@ -192,13 +208,6 @@ class Increments(Oracle):
 
     def dismiss(self, batch):
         return super().dismiss(batch) + self._curate_waiting()
-
-    def adopt(self):
-        """A dismissal shows only where silver has since taken a later batch."""
-        newest = max((each.batch for each in self.at("accepted")), default="")
-        for each in self.at("dismissed"):
-            if each.batch > newest:
-                each.stage = "landed"
 
     def _curate_waiting(self):
         verdicts = []
@@ -212,6 +221,6 @@ class Increments(Oracle):
         for old in self.at(*stages):
             if old.batch < new.batch and old.files.keys() & new.files:
                 old.files = {name: rows for name, rows in old.files.items() if name not in new.files}
-                old.lost_files = True
+                new.replaced_rows = True
                 if not old.files:
                     self.deliveries.remove(old)
