@@ -112,7 +112,9 @@ def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | N
     if spec.entity.has_checkpoints and (spec.contract is None or mode_of(spec.contract).doubles_repeats):
         raise UsageError(f"{spec.task} keeps every row that lands, so reading its source again would double its rows.")
     with workspace.holding(config, spec.lock, "reset"), workspace.store.writing() as connection:
-        if any(each.stage == Stage.PLANNED for each in batches.unsettled(connection, spec.table)):
+        planned = [each for each in batches.unsettled(connection, spec.table) if each.stage == Stage.PLANNED]
+        bronze = workspace.catalog(config).lake.open(f"bronze.{spec.table}") if planned else None
+        if bronze and any(bronze.mark(str(each.batch_id)) for each in planned):
             raise UsageError(
                 f"A run of {spec.task} was cut short, and may yet move its position. Repair that run first."
             )

@@ -18,7 +18,7 @@ from goldseam.maintenance.results import Adopted
 from goldseam.pipeline.bronze import landed_outcome
 from goldseam.pipeline.deliveries import record_adopted
 from goldseam.pipeline.losses import reload_advice
-from goldseam.pipeline.restores import unknown_batches
+from goldseam.pipeline.restores import knows_every_receipt
 from goldseam.pipeline.tables import STORE_ID, LockedTables
 from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
@@ -78,7 +78,7 @@ def _is_up_to_date(locked: LockedTables, found: Mapping[str, Table]) -> bool:
         known = {(record.table_id, record.version, locked.store.id) for record in records.values()}
         if known != {(table.id, table.version, table.properties[STORE_ID]) for table in found.values()}:
             return False
-        return "bronze" not in found or not unknown_batches(connection, found["bronze"], locked.spec.table)
+        return "bronze" not in found or knows_every_receipt(connection, found["bronze"], locked.spec.table)
 
 
 def _restore_deliveries(locked: LockedTables, spec: EntitySpec, found: Mapping[str, Table]) -> _Restored:

@@ -117,7 +117,7 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     keys = padding.review_all(task, bronze_of(task), [each.delivery for each in passing if each.delivery.rows])
     outcome = doubted(_summary(task, passing, failing, row_count(staged)), keys.doubts)
     outcome = losses.with_losses(task, outcome, list(left.values()))
-    retracted = deliveries.pending_retractions(task)
+    retracted = [each for each in in_bronze if each.stage == Stage.RETRACTED]
     deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))
     kept = {each.delivery.batch_id: each.delivery.number for each in passing}
     marks = {**keys.marks, **{str(each.batch_id): 0 for each in retracted}}

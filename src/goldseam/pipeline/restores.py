@@ -3,16 +3,17 @@
 The check reads only the commits after the version on record. Usually there are none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 from sqlalchemy import Connection
 
 from goldseam.codes import Code, LoadError
+from goldseam.config.names import without_schema
 from goldseam.config.specs import EntitySpec
 from goldseam.lake.table import STAMP, Table
 from goldseam.pipeline.receipts import landed_receipts
 from goldseam.pipeline.tables import LockedTables
-from goldseam.state import batches, tables
+from goldseam.state import batches, runs, tables
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.tables import TableRecord
 
@@ -32,9 +33,8 @@ def require_in_step(locked: LockedTables) -> None:
         if of_bronze and (_went_back(bronze, of_bronze) or (bronze is None and silver is None and of_silver)):
             raise _needs_adopting(f"{of_bronze.name} is older than the state store says, as when the lake is restored.")
         for table, record, agrees in ((bronze, of_bronze, _has_landed), (silver, of_silver, _is_published)):
-            for batch_id, mark in _new_marks(table, record) if table else ():
-                if not agrees(batches.of_batch(connection, spec.table, batch_id), mark):
-                    raise _unseen(f"{table.name if table else ''} has a commit about batch {batch_id}")
+            if table is not None:
+                _require_commits_known(connection, table, record, agrees)
         if bronze and of_bronze and _log_has_gap(bronze, of_bronze):
             _require_receipts_known(connection, bronze, spec.table)
 
@@ -46,14 +46,24 @@ def require_known_batches(locked: LockedTables) -> None:
             _require_receipts_known(connection, bronze, locked.spec.table)
 
 
-def unknown_batches(connection: Connection, bronze: Table, table: str) -> list[str]:
-    known = {each.key for each in batches.find(connection, table) if _has_landed([each], each.number)}
-    return [str(each.delivery.batch_id) for each in landed_receipts(bronze) if each.delivery.key not in known]
+def knows_every_receipt(connection: Connection, bronze: Table, table: str) -> bool:
+    """Tells whether the store has each delivery that landed, and each dismissal and retraction."""
+    known = _known(connection, table)
+    return all(
+        each.key in known and (each.stage == Stage.LANDED or known[each.key].stage != Stage.LANDED)
+        for each in (receipt.delivery for receipt in landed_receipts(bronze))
+    )
+
+
+def _known(connection: Connection, table: str) -> dict[tuple[str, int], Delivery]:
+    return {each.key: each for each in batches.find(connection, table) if _has_landed([each], each.number)}
 
 
 def _require_receipts_known(connection: Connection, bronze: Table, table: str) -> None:
-    if unknown := unknown_batches(connection, bronze, table):
-        raise _unseen(f"{bronze.name} has a delivery of batch {unknown[0]}")
+    known = _known(connection, table)
+    for receipt in landed_receipts(bronze):
+        if receipt.delivery.key not in known:
+            raise _unseen(f"{bronze.name} has a delivery of batch {receipt.delivery.batch_id}")
 
 
 def _went_back(table: Table | None, record: TableRecord) -> bool:
@@ -64,15 +74,24 @@ def _log_has_gap(table: Table, record: TableRecord) -> bool:
     return table.version > record.version and table.log_entry(record.version + 1) is None
 
 
-def _new_marks(table: Table, record: TableRecord | None) -> Iterator[tuple[str, int]]:
-    """Yields the newest mark of each batch that a commit has named since the version on record."""
+def _require_commits_known(
+    connection: Connection, table: Table, record: TableRecord | None, agrees: Callable[[list[Delivery], int], bool]
+) -> None:
+    """Raises unless the store knows the run of each new commit, and each batch's newest mark.
+
+    A run that it knows may still have gone on after the backup was taken.
+    """
     seen = set()
     for entry in table.log(after=record.version if record and record.table_id == table.id else -1):
+        stamp = entry.stamp or {}
+        if record and "attempt_id" in stamp and not runs.with_ids(connection, [stamp["run_id"]]):
+            raise _unseen(f"{table.name} has a commit of the run {stamp['run_id']}")
         for action in entry.of_kind("txn"):
-            writer, _, key = action["appId"].partition("/")
-            if writer == STAMP and key[:1].isdecimal() and key not in seen:
-                seen.add(key)
-                yield key, action["version"]
+            writer, _, batch_id = action["appId"].partition("/")
+            if writer == STAMP and batch_id[:1].isdecimal() and batch_id not in seen:
+                seen.add(batch_id)
+                if not agrees(batches.of_batch(connection, without_schema(table.name), batch_id), action["version"]):
+                    raise _unseen(f"{table.name} has a commit about batch {batch_id}")
 
 
 def _has_landed(known: list[Delivery], mark: int) -> bool:
