@@ -129,6 +129,12 @@ def test_run_replay_and_repair_go_to_their_run_and_record_who_asked(shop, client
     assert (again.status_code, "Nothing was run" in again.text) == (400, True)
 
 
+def test_a_mistyped_date_is_refused(shop, client):
+    before = shop.project.runs()
+    refused = client.post("/actions/run", data={"target": "Sales_Shop.t", "date": "2062-01-04"})
+    assert (refused.status_code, "Check the date" in refused.text, shop.project.runs()) == (400, True, before)
+
+
 def test_an_incident_is_acknowledged_and_silenced_with_a_reason(shop, client):
     shop.run(5)
     assert act(client, "ack", incident="1").headers["location"] == "/incidents/1"

@@ -71,3 +71,27 @@ def test_a_killed_rebuild_loses_no_batch(lakehouse, tmp_path, history):
             return was_killed
 
     assert len(at_every_step(kill_and_repair, of_the_task=True)) > 3
+
+
+def retract_day_2(lakehouse):
+    lakehouse.project.retract("Sales_Shop.t", "2026-01-02", "test data")
+
+
+def test_a_killed_retraction_is_either_not_begun_or_finished_by_the_next_run(lakehouse, tmp_path):
+    lakehouse.entity()
+    lakehouse.send(1, "id,v / 1,1")
+    lakehouse.send(2, "id,v / 1,2 / 2,2")
+    lakehouse.deliver(3, "id,v / 3,3")
+    lakehouse.close()
+
+    def kill_it(kill):
+        with closing(Existing(shutil.copytree(lakehouse.root, tmp_path / str(kill.step)))) as copy:
+            if not killed(copy.root, kill, retract_day_2):
+                return None
+            unlock_the_dead(copy)
+            assert copy.run(3).status == "OK"
+            [(stage,)] = copy.sql("select stage from control.batches where batch_id = '2026-01-02'")
+            assert copy.rows("silver.t") == [*([(1, 1)] if stage == "retracted" else [(1, 2), (2, 2)]), (3, 3)]
+            return "new" if stage == "retracted" else "old"
+
+    assert_it_changed_once(at_every_step(kill_it))
