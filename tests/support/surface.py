@@ -141,7 +141,7 @@ RESULT_TYPES = {
     "Lock": "target holder process acquired_at",
     "LockRelease": "load_key run_id acquired_at released_at released_by released_reason",
     "Maintained": "table compacted_files written_files checkpointed expired_files uncommitted_files "
-    "freed_bytes removed_receipts note",
+    "freed_bytes removed_receipts note cleaned_log_files",
     "Maintenance": "dry_run tables refused scratch_folders pruned_events control_tables failed",
     "Member": "task batch_id message",
     "MonitorReport": "timeliness volumes outlooks trouble findings to_json",

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 from itertools import groupby
 
+from goldseam.catalog.lineage import Lineage
+from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.durations import format_duration, parse_duration
 from goldseam.config.project import ProjectConfig
@@ -67,7 +69,8 @@ def maintain_tables(
 
     def look_after(locked: LockedTables) -> None:
         require_in_step(locked)
-        maintainer = Maintainer(locked, workspace.clock, retention, dry_run)
+        sensitivity = Sensitivity(config, workspace.catalog(config), Lineage.of(config))
+        maintainer = Maintainer(locked, workspace.clock, retention, dry_run, force, sensitivity)
         for schema in reversed(locked.schemas):
             with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
                 report.tables += filter(None, [maintainer.maintain(schema)])

@@ -2,24 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
 from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.contracts.binding import require_known_columns
-from goldseam.engines.base import Relation
-from goldseam.lake.staged_files import (
-    MAX_PARTITIONS,
-    Layout,
-    StagedFile,
-    require_usable_partitions,
-    row_count,
-    stage_files,
-    staged_relation,
-)
+from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, losses, padding, silver
 from goldseam.pipeline.bronze_files import require_partition_columns
@@ -28,7 +17,6 @@ from goldseam.pipeline.check import bronze_of, contract_of, require_known_keys
 from goldseam.pipeline.doubts import standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
-from goldseam.pipeline.tables import REWRITTEN
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.verdicts import check_delivery, judge
 from goldseam.publish.base import WriteMode
@@ -58,19 +46,8 @@ def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
     rows = sound.relation(engine, [file for file in sound.files if file.path not in missing])
     layout = Layout(sound.schema, partition_by)
     require_partition_columns(layout)
-    if partition_by == table.partition_by:
-        staged = stage_files(engine, f"SELECT * FROM {rows} AS r", layout)
-        return task.tables.overwrite(schema, layout, Change(staged)).row_count or 0
-    _require_usable_values(task, rows, partition_by)
-    stream: pa.RecordBatchReader = engine.stream(f"SELECT * FROM {rows} AS r")
-    task.tables.keep(task.tables.writer.repartition(table, stream, layout, {REWRITTEN: True}))
-    return task.tables.trust(schema).row_count or 0
-
-
-def _require_usable_values(task: Task, rows: Relation, partition_by: tuple[str, ...]) -> None:
-    if partition_by:
-        query = f"SELECT DISTINCT {task.engine.dialect.names(partition_by)} FROM {rows} AS r LIMIT {MAX_PARTITIONS + 1}"
-        require_usable_partitions([dict(zip(partition_by, row, strict=True)) for row in task.engine.rows(query)])
+    staged = stage_files(engine, f"SELECT * FROM {rows} AS r", layout)
+    return task.tables.overwrite(schema, layout, Change(staged)).row_count or 0
 
 
 @dataclass(frozen=True)
