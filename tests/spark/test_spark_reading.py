@@ -188,3 +188,9 @@ PARQUET = {
 def test_parquet_is_verified_by_the_executors_and_its_faults_are_named_by_the_driver(read, case):
     content, reader = PARQUET[case]
     assert read("t.parquet", content()) == reader
+
+
+@pytest.mark.parametrize(("name", "line"), [("t.csv", "1,{}\n"), ("t.jsonl", '{{"a":"{}"}}\n')])
+def test_a_code_page_in_the_middle_of_a_file_is_doubted_as_on_one_machine(read, name, line):
+    plain = line.format("x") * 3000
+    assert read(name, (plain + line.format("Müller") + plain).encode("cp1252")) == "driver"

@@ -7,13 +7,14 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+_STRAY_BYTE = re.compile(r"[\udc80-\udcff]")
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 _DECODED_TWICE = re.compile(r"%[0-9A-Fa-f]{2}|\\")
 
 
 def printable(name: str) -> str:
     r"""Writes each byte of a file's name that is not UTF-8 as an escape: `caf\xe9.csv`."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace") if os.name == "posix" else name
+    return _STRAY_BYTE.sub(lambda byte: f"\\x{ord(byte[0]) - 0xDC00:x}", name) if os.name == "posix" else name
 
 
 def on_disk(path: str) -> str:
