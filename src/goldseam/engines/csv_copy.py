@@ -43,10 +43,13 @@ def copied_batches(copy: CsvCopy, schema: pa.Schema) -> Iterator[pa.RecordBatch]
         for name, value in copy.constants.items()
         if name in schema.names and value is not None
     }
+    stored = copy.names[: len(copy.names) - len(copy.scan.constants)]
+    of_folders = zip(copy.names[len(stored) :], copy.scan.constants, strict=True)
+    constants |= {name: _text(value) for name, value in of_folders if value is not None}
     before = 0
     for batch in _records(copy.scan):
         rows = batch.num_rows
-        given = dict(zip(copy.names, batch.columns, strict=False))
+        given = dict(zip(stored, batch.columns, strict=False))
         given |= {name: pa.repeat(value, rows) for name, value in constants.items()}
         given[ROW_NUMBER] = pa.arange(before + 1, before + rows + 1)
         before += rows
@@ -62,7 +65,7 @@ def _text(value: str) -> pa.Scalar:
 
 
 def _records(scan: CsvScan) -> Iterator[pa.RecordBatch]:
-    width = len(scan.columns)
+    width = len(scan.columns) - len(scan.constants)
     names = [str(place) for place in range(width + scan.padding)]
     try:
         # Given a path, Arrow would unpack a file whose name ends in .gz.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -57,6 +57,14 @@ class Part:
     """By position, from a source that knows numbers from text but lands both as text."""
 
 
+class FolderColumn(NamedTuple):
+    """A column that has one value for a whole file, and that the file itself may lack."""
+
+    name: str
+    type: pa.DataType
+    value: Any
+
+
 @dataclass(frozen=True)
 class FormatOptions:
     """All that a format is told about the table that it reads."""
@@ -70,6 +78,8 @@ class FormatOptions:
     """The table's name, under which a JSON document may keep its records."""
     expected: Sequence[Sequence[str]] = ()
     """For each column that is expected, the names under which it may come. They help to find a header."""
+    folder_columns: Sequence[FolderColumn] = ()
+    """They are added to what the format reads."""
 
     @property
     def expected_fields(self) -> set[str]:

@@ -1,5 +1,6 @@
 """The formats, and which of them a file has. Each one's libraries load only when it is used."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -38,6 +39,8 @@ def format_by_extension(name: str) -> str | None:
 
 def read_file(file: "InputFile") -> "ReadResult":
     """Reads a file in its declared format, or else in that of its extension."""
+    from goldseam.formats.folder_columns import with_folder_columns
+
     name = file.options.format or format_by_extension(file.name)
     if name is None:
         raise LoadError(
@@ -46,4 +49,6 @@ def read_file(file: "InputFile") -> "ReadResult":
             f"Set the entity's `format` to one of {', '.join(FORMATS)}, or narrow its `path`.",
         )
     result: ReadResult = import_module(f"{__package__}.{FORMATS[name].reader}").read(file)
-    return result
+    if result.part is None:
+        return replace(result, notes=result.notes or (f"{file.name} is empty.",))
+    return replace(result, part=with_folder_columns(result.part, file.options.folder_columns))

@@ -14,11 +14,16 @@ _FEW_FILES = 8
 
 
 def csv_relation(scan: CsvScan) -> Relation:
-    fields = [f"c{index}" for index in range(len(scan.columns) + scan.padding)]
+    width = len(scan.columns) - len(scan.constants)
+    fields = [f"c{index}" for index in range(width + scan.padding)]
     columns = ", ".join(f"'{field}': 'VARCHAR'" for field in fields)
     # DuckDB drops surplus fields if they are null. So, where it can be, an empty field is made null only afterwards.
     null, value = ("", "{}") if scan.has_empty_strings else ("\n", "nullif({}, '')")
-    selected = ", ".join(f"{value.format(f'c{index}')} AS {sql.name(name)}" for index, name in enumerate(scan.columns))
+    values = [
+        *map(value.format, fields[:width]),
+        *(sql.cast(sql.literal(each), pa.string()) for each in scan.constants),
+    ]
+    selected = ", ".join(f"{each} AS {sql.name(name)}" for each, name in zip(values, scan.columns, strict=True))
     # No new_line option: given one, DuckDB returns no rows and no error for a file with other line ends.
     options = (
         f"columns = {{{columns}}}, auto_detect = false, header = false, skip = {scan.skip_lines}, "
@@ -27,7 +32,7 @@ def csv_relation(scan: CsvScan) -> Relation:
         f"max_line_size = {scan.max_record_bytes}, compression = 'none'"
     )
     source = f"read_csv({_path(scan.path)}, {options}) WITH ORDINALITY"
-    check = _regular_row(scan.path, fields[: len(scan.columns)], fields[len(scan.columns) :])
+    check = _regular_row(scan.path, fields[:width], fields[width:])
     return f"(SELECT {selected}, ordinality AS {ROW_NUMBER} FROM {source} WHERE {check})"
 
 

@@ -67,7 +67,8 @@ def _joined_lines(
 
 def _fields(scan: CsvScan, records: Relation) -> Relation:
     """Splits records into fields. Quotes must follow RFC 4180, which also proves that lines were joined rightly."""
-    mark, width = rf"\x{{{ord(scan.delimiter):x}}}", len(scan.columns) + scan.padding
+    stored = len(scan.columns) - len(scan.constants)
+    mark, width = rf"\x{{{ord(scan.delimiter):x}}}", stored + scan.padding
     field = rf'"(?:[^"]++|"")*+"|[^"\r\n{mark}]*+'
     bare = "CASE WHEN endswith(line, '\\r') THEN substr(line, 1, length(line) - 1) ELSE line END"
     is_regular = sql.finds("line", rf"\A(?:{field})(?:{mark}(?:{field}))*+\z")
@@ -78,11 +79,11 @@ def _fields(scan: CsvScan, records: Relation) -> Relation:
     )
     blanks = rf'(?:"[ \t]*+"|[ \t&&[^{mark}]]*+)'
     is_blank = sql.finds("line", rf"\A{blanks}(?:{mark}{blanks})*+\z")
-    padding = "".join(f" AND sent[{index}] = ''" for index in range(len(scan.columns), width))
+    padding = "".join(f" AND sent[{index}] = ''" for index in range(stored, width))
     checked = f"CASE WHEN size(sent) = {width}{padding} AND NOT {is_blank} THEN sent ELSE {_refusal(scan)} END"
-    values = ", ".join(
-        f"{_unquoted(f'fields[{index}]')} AS {sql.name(name)}" for index, name in enumerate(scan.columns)
-    )
+    cells = [_unquoted(f"fields[{index}]") for index in range(stored)]
+    cells += (f"CAST({sql.literal(each)} AS STRING)" for each in scan.constants)
+    values = ", ".join(f"{cell} AS {sql.name(name)}" for cell, name in zip(cells, scan.columns, strict=True))
     rows = f"(SELECT {bare} AS line, number FROM {records} AS r)"
     rows = f"(SELECT line, {split} AS sent, number FROM {rows} AS r)"
     return f"(SELECT {values}, number AS {ROW_NUMBER} FROM (SELECT {checked} AS fields, number FROM {rows} AS r) AS r)"

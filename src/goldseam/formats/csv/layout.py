@@ -198,7 +198,8 @@ def _sniffed(name: str, head: list[str], first_line: int, delimiter: str | None,
 
 
 def _expected(wanted: FormatOptions) -> set[str]:
-    return set() if wanted.read.names else {normalize(names[0]) for names in wanted.expected if names}
+    given = {normalize(column.name) for column in wanted.folder_columns}
+    return set() if wanted.read.names else {normalize(names[0]) for names in wanted.expected if names} - given
 
 
 def _guesses(name: str, split: Split, wanted: FormatOptions) -> Iterator[Note]:

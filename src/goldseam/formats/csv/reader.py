@@ -21,6 +21,7 @@ from goldseam.formats.csv.layout import CsvLayout, find_layout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import Utf8File, plain_text
 from goldseam.formats.encodings import GZIP
+from goldseam.formats.folder_columns import with_folder_columns
 from goldseam.formats.staging import StagingWriter
 
 _BATCH_CELLS = 200_000
@@ -44,7 +45,8 @@ def read_row_by_row(file: InputFile) -> Part:
     text = plain_text(file)
     layout = find_layout(text, file.options)
     assert layout is not None
-    return Part(file.name, layout.header, _staged_scan(file, text, layout))
+    part = Part(file.name, layout.header, _staged_scan(file, text, layout))
+    return with_folder_columns(part, file.options.folder_columns)
 
 
 def _engine_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> CsvScan:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from fnmatch import fnmatchcase
@@ -23,11 +23,32 @@ _HOUSEKEEPING = {"thumbs.db", "desktop.ini", "__macosx", "_temporary", "_delta_l
 
 def find(folder: Folder, pattern: str) -> list[Entry]:
     """Returns the files that a path, folder or glob names, by name. A path that exists as written is no glob."""
-    pattern = posixpath.normpath(pattern.replace("\\", "/"))
+    pattern = normal_pattern(pattern)
     found = [] if "*" in pattern or "?" in pattern else _literal(folder, pattern)
     if not found and _WILDCARD.search(pattern):
         found = list(_matches(folder, "/" if pattern.startswith("/") else "", pattern.lstrip("/").split("/")))
-    return sorted({entry.path: entry for entry in found}.values(), key=lambda entry: _natural(entry.path))
+    return in_order(found)
+
+
+def normal_pattern(pattern: str) -> str:
+    return posixpath.normpath(pattern.replace("\\", "/"))
+
+
+def in_order(entries: Iterable[Entry]) -> list[Entry]:
+    return sorted({entry.path: entry for entry in entries}.values(), key=lambda entry: _natural(entry.path))
+
+
+def is_named(path: str, pattern: str) -> bool:
+    """Tells whether `find` would return a file at this path. `pattern` is in its normal form."""
+    return pattern == "." or path.startswith(f"{pattern}/") or _all_fit(path.split("/"), pattern.split("/"))
+
+
+def _all_fit(names: Sequence[str], steps: Sequence[str]) -> bool:
+    if not names or not steps:
+        return not names and not steps
+    if steps[0] == "**":
+        return any(_all_fit(names[passed:], steps[1:] or ["*"]) for passed in range(len(names)))
+    return _fits(names[0], steps[0], is_folder=len(names) > 1) and _all_fit(names[1:], steps[1:])
 
 
 def _literal(folder: Folder, path: str) -> list[Entry]:
@@ -72,6 +93,9 @@ def _fits(name: str, step: str, *, is_folder: bool) -> bool:
 
 def _is_not_data(name: str, *, is_folder: bool) -> bool:
     """Tells whether a name is that of a hidden, half-written or lock file, or of a marker such as `_SUCCESS`."""
+    if is_folder and "=" in name[1:] and not name.startswith(_HIDDEN):
+        # A partition's value may end in anything.
+        return False
     is_marker = name.startswith("_") and not is_folder and not format_by_extension(name)
     return is_marker or name.startswith(_HIDDEN) or name.lower().endswith(_UNFINISHED) or name.lower() in _HOUSEKEEPING
 

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,8 @@ from goldseam.config.templates import fill_date
 from goldseam.formats.base import FormatOptions
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext, SourceFile
 from goldseam.sources.files.config import FilesConnection, FilesEntity
-from goldseam.sources.files.listing import Readiness, find
+from goldseam.sources.files.listing import Readiness
+from goldseam.sources.files.tables import CurrentFiles
 from goldseam.sources.files.versions import looks_the_same, planned_entry, storage_faults, version_of
 from goldseam.storage.addresses import Cloud, parse
 from goldseam.storage.base import Entry, Folder
@@ -40,6 +41,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
                 versions = {entry.path: version_of(self._folder, entry) for entry in ready}
                 return Plan(nothing=waiting) if waiting else Plan(versions)
             news = {entry.path: new for entry in ready if (new := self._if_new(entry, position.files.get(entry.path)))}
+            self._require_no_repeats(position, news)
             loaded = f"Every file that matches {self._folder.uri(self._pattern)} has been loaded."
             return Plan(news) if news else Plan(nothing=waiting or loaded)
 
@@ -58,7 +60,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             self.context.report(f"reading {name}")
             with storage_faults(name):
                 version = self._current_version(name, planned)
-            yield SourceFile(self._folder, name, version, options)
+                columns = self._current.columns(name)
+            yield SourceFile(self._folder, name, version, replace(options, folder_columns=columns))
 
     @classmethod
     def dataset(cls, connection: FilesConnection, entity: FilesEntity, name: str, root: Path) -> DatasetName:
@@ -80,13 +83,28 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         location = locate(self.context.root, self.connection.root)
         return self.context.open_folder(location, self.connection.storage_options)
 
+    @cached_property
+    def _current(self) -> CurrentFiles:
+        """Returns the files as last listed. A repair has its plan already, and so lists them here."""
+        return CurrentFiles(self._folder, self._pattern, self.entity.format)
+
+    def _require_no_repeats(self, position: Position, news: Collection[str]) -> None:
+        contract = self.context.spec.contract
+        if not (contract and contract.write == "merge") and (table := self._current.rewritten(position.files, news)):
+            raise LoadError(
+                Code.CFG_INVALID,
+                f"The Delta table {table} has rewritten files that were loaded, so its new files would bring rows "
+                "twice. Give the contract a `key` and `write: merge`, or load the table whole with `mode: snapshot`.",
+            )
+
     def _readiness(self) -> Readiness:
         return Readiness(self.entity, self._folder, self.context.date, self.context.now)
 
     def _listing(self) -> tuple[list[Entry], list[str]]:
         """Returns the matching files that are ready, and why each of the others is not."""
         readiness = self._readiness()
-        found = [entry for entry in find(self._folder, self._pattern) if not readiness.is_marker(entry.path)]
+        self._current = CurrentFiles(self._folder, self._pattern, self.entity.format)
+        found = [entry for entry in self._current.entries if not readiness.is_marker(entry.path)]
         obstacles = {entry.path: reason for entry in found if (reason := readiness.obstacle(entry))}
         return [entry for entry in found if entry.path not in obstacles], list(obstacles.values())
 
