@@ -227,7 +227,13 @@ class Workspace:
 
     def close_dead_runs(self, config: ProjectConfig) -> list[RunResult]:
         """Ends the runs whose process is gone, and returns their results."""
-        closed = close_dead_runs(config, self.store, self.clock, self.hooks.observers(self, config))
+        closed = close_dead_runs(
+            config,
+            self.store,
+            self.clock,
+            self.hooks.observers(self, config),
+            lambda run, task: self.runner(config).published(run, task),
+        )
         self.hooks.after_dead_runs(self, config)
         return closed
 

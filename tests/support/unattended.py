@@ -12,7 +12,7 @@ from goldseam.config.durations import parse_duration
 from goldseam.config.templates import fill_date
 from goldseam.pipeline.request import Action
 from goldseam.project import workspace_of
-from goldseam.runner.workers.base import Command, Signal
+from goldseam.runner.workers.base import Command, FindCommit, Signal
 from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.tables import TableRecord
@@ -37,6 +37,9 @@ class StandIn:
         self.played = []
 
     def start(self, work, send, environment):
+        if isinstance(work, FindCommit):
+            send(Signal("done"))
+            return lambda: None
         name = work.arguments[0] if isinstance(work, Command) else work.spec.task
         self.played.append(name)
         fault = self.fault(name)

@@ -14,6 +14,9 @@ from goldseam.config.project import ProjectConfig
 from goldseam.pipeline.request import Places, TaskRequest
 from goldseam.runner.workers.base import Command, FindCommit, Signal
 
+FINDING_A_COMMIT = timedelta(minutes=5)
+"""How long the search for a stopped attempt's commit may take."""
+
 
 def places_of(config: ProjectConfig) -> Places:
     settings = config.settings
@@ -64,7 +67,7 @@ class Attempt:
         outcomes = list(last_signal.outcomes) or [self._crash_outcome(last_signal.text)]
         if self.may_have_committed and outcomes[-1].status is Status.FAILED and isinstance(self.work, TaskRequest):
             self.unconfirmed, self.began = outcomes, None
-            self.timed_out, self.timeout = False, timedelta(minutes=5)
+            self.timed_out, self.timeout = False, FINDING_A_COMMIT
             return FindCommit(self.work)
         return outcomes
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from queue import Empty, SimpleQueue
 
 from sqlalchemy import Connection
 
-from goldseam.codes import Code
+from goldseam.codes import Code, Status
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.config.durations import format_duration
 from goldseam.pipeline.request import TaskRequest
@@ -41,11 +41,14 @@ class Execution:
     progress: Callable[[Progress], None]
     canceled_by: str | None = None
     """Who canceled the run. A signal handler may set it at any instant."""
+    unrecorded: dict[int, list[Outcome]] = field(default_factory=dict)
+    """The outcomes of the tasks that succeeded and are not in the store yet, by position."""
     _running: dict[QueuedTask, Attempt] = field(default_factory=dict)
     _signals: SimpleQueue[tuple[QueuedTask, Attempt, Signal]] = field(default_factory=SimpleQueue)
     _unshown: list[Progress] = field(default_factory=list)
     _held: set[str] = field(default_factory=set)
     _polled: float = 0
+    _can_record: bool = True
 
     def run(self) -> RunResult:
         try:
@@ -56,10 +59,23 @@ class Execution:
                 self._poll_the_store()
                 self._watch_attempts()
                 self._show_progress()
+        except Exception:
+            self._await_commits()
+            raise
         finally:
             for attempt in self._running.values():
                 attempt.stop()
         return self.journal.finish(self.queue.tasks, self.canceled_by)
+
+    def _await_commits(self) -> None:
+        """Ends the attempts after a fault in the run. One that has begun to commit is left to finish."""
+        self._can_record = False
+        while self._running:
+            for attempt in self._running.values():
+                attempt.stop_if_overdue()
+                if not attempt.may_have_committed and self._signals.empty():
+                    attempt.stop()
+            self._wait_for_a_signal()
 
     def _next_to_start(self) -> QueuedTask | None:
         if self.canceled_by is not None:
@@ -146,12 +162,17 @@ class Execution:
             self._launch(queued, attempt, outcomes)
             return
         del self._running[queued]
+        if combined(outcomes).status is not Status.FAILED:
+            self.unrecorded[queued.task.position] = outcomes
+        if not self._can_record:
+            return
         with self._transaction() as connection:
             if outcomes[-1].code == Code.OPS_CRASH and (cancellation := self._cancellation()):
                 task = self.journal.skipped(connection, queued.task, *cancellation, stopped_since=attempt.started_at)
                 self._end(connection, queued, task)
             else:
                 self._attempt_ended(connection, queued, outcomes, attempt.started_at)
+        self.unrecorded.pop(queued.task.position, None)
 
     def _attempt_ended(
         self, connection: Connection, queued: QueuedTask, outcomes: list[Outcome], started_at: datetime
@@ -201,6 +222,12 @@ class Execution:
     def _transaction(self) -> Iterator[Connection]:
         with self.journal.transaction() as connection:
             yield connection
+        self._show_progress()
+
+    def show_ending(self, task: TaskRun, note: str | None) -> None:
+        """Passes on the end of a task that a fault kept from being shown."""
+        ending = Progress(task, self.queue.ended, self.queue.total)
+        self._unshown = [ending, replace(ending, note=note)] if note else [ending]
         self._show_progress()
 
     def _report(self, queued: QueuedTask, doing: str | None = None, note: str | None = None) -> None:

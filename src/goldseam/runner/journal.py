@@ -21,7 +21,7 @@ from goldseam.state import events, load_logs, locks, runs, task_runs
 from goldseam.state.events import Event
 from goldseam.state.records import storable
 from goldseam.state.runs import Run
-from goldseam.state.store import Store, savepoint
+from goldseam.state.store import Store, require_transaction, savepoint
 from goldseam.state.task_runs import TaskRun, TaskState
 
 Clock = Callable[[], datetime]
@@ -99,7 +99,7 @@ class Journal:
         is_final: bool = True,
     ) -> TaskRun:
         outcomes = [replace(each, message=self.clean(each.message)) for each in outcomes]
-        ended = self._with_outcome(task, roles, combined(outcomes))
+        ended = self.with_outcome(task, roles, combined(outcomes))
         task_runs.add_attempt(connection, ended, started_at)
         load_logs.log_attempt(connection, ended, outcomes)
         for each in outcomes:
@@ -143,7 +143,7 @@ class Journal:
             self._notify(connection, lambda observer: observer.run_ended(connection, self.run, tasks))
         return RunResult.of(self.run, tasks)
 
-    def _with_outcome(self, task: TaskRun, roles: Roles, outcome: Outcome) -> TaskRun:
+    def with_outcome(self, task: TaskRun, roles: Roles, outcome: Outcome) -> TaskRun:
         in_model = task.load_key == task.task
         role = (
             None if outcome.status is Status.OK else self.config.runbooks.spec(outcome.code).role_for(in_model=in_model)
@@ -153,7 +153,7 @@ class Journal:
             state=TaskState.TIMED_OUT if outcome.code == Code.OPS_TIMEOUT else TaskState.DONE,
             status=str(outcome.status),
             code=str(outcome.code),
-            message=outcome.message,
+            message=self.clean(outcome.message),
             next_command=outcome.next_command and self.clean(outcome.next_command),
             lock_holder=outcome.lock_holder,
             role=role,
@@ -176,6 +176,7 @@ class Journal:
         for observer in self.observers:
             with self.contained(), savepoint(connection):
                 call(observer)
+            require_transaction(connection)
 
     @contextmanager
     def contained(self) -> Iterator[None]:

@@ -145,5 +145,6 @@ def unlock(
             f"Run {holder} is alive (process {holding.lock.process.pid}). Stop it with `goldseam cancel {holder}`, "
             "or add --force: it then cannot commit any more."
         )
+    locks.wait_for_writer(connection, holding.lock)
     locks.release(connection, target, holder, now, by, reason.strip())
     return holding

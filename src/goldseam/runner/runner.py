@@ -6,10 +6,11 @@ import signal
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from sqlalchemy import Connection
@@ -17,24 +18,24 @@ from sqlalchemy.exc import IntegrityError
 
 from goldseam.catalog.lineage import upstream_writers
 from goldseam.codes import Code, LoadError, Status, UsageError
-from goldseam.codes.outcome import Outcome
+from goldseam.codes.outcome import Outcome, combined
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import EntitySpec, ModelSpec
+from goldseam.config.specs import EntitySpec, ModelSpec, Spec
 from goldseam.config.variables import environment
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline.request import Action, Places, TaskRequest
-from goldseam.runner.attempts import outcome_of
-from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run
+from goldseam.runner.attempts import FINDING_A_COMMIT, outcome_of
+from goldseam.runner.dead_runs import abandon_run, close_dead_runs, close_run, roles_of
 from goldseam.runner.execution import Execution
 from goldseam.runner.graph import Key, Node, TaskQueue, with_dependents
 from goldseam.runner.journal import Clock, Journal
 from goldseam.runner.locking import active, is_alive, this_process
 from goldseam.runner.observers import Observer, Progress
 from goldseam.runner.plan import RunRequest, check_request, job_of, plan, requested_days
-from goldseam.runner.results import Interrupted, RunResult
-from goldseam.runner.workers.base import Command, Executor
+from goldseam.runner.results import Interrupted, RunResult, summarize
+from goldseam.runner.workers.base import Command, Executor, FindCommit, Signal
 from goldseam.runner.workers.pool import workers_that_fit
-from goldseam.state import events, locks, runs, task_runs
+from goldseam.state import batches, events, locks, runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store
 from goldseam.state.task_runs import TaskRun, TaskState
@@ -94,7 +95,7 @@ class Runner:
         config, now = self.config, self.clock()
         today = config.day_at(now)
         nodes = plan(config, request, requested_days(request, today))
-        close_dead_runs(config, self.store, self.clock, self.observers)
+        close_dead_runs(config, self.store, self.clock, self.observers, self.published)
         with self.store.reading() as connection:
             check_request(connection, request, nodes, today)
         run = Run(
@@ -150,13 +151,32 @@ class Runner:
 
         return self._execute(run, request, nodes, tasks, opening)
 
+    def published(self, run: Run, task: TaskRun) -> list[Outcome]:
+        """Returns the outcomes that the last commit of a dead run's task carries, and none if it did not land."""
+        spec, signals = self.config.specs.get(task.task), SimpleQueue[Signal]()
+        if spec is None:
+            return []
+        node = Node(task.task, Action(task.action), spec.roles, spec.attempts, spec, day=task.snapshot_date)
+        # The run must be closed whatever happens here, and a repair is always safe.
+        with suppress(Exception):
+            work = FindCommit(self._task_request(run, RunRequest.from_json(run.request), node, spec, task))
+            stop = self.executor.start(work, signals.put, environment(self.config.root))
+            try:
+                while (last := signals.get(timeout=FINDING_A_COMMIT.total_seconds())).kind not in ("done", "died"):
+                    pass
+            except Empty:
+                stop()
+                return []
+            return [each for each in last.outcomes if each.status is not Status.FAILED]
+        return []
+
     def _ended_run(self, run_id: str) -> Run:
-        close_dead_runs(self.config, self.store, self.clock, self.observers)
+        close_dead_runs(self.config, self.store, self.clock, self.observers, self.published)
         with self.store.reading() as connection:
             run = runs.get(connection, run_id)
             is_given_up = run.ended_at is None and _is_given_up(connection, run)
         if is_given_up:
-            close_run(Journal(self.config, self.store, self.clock, self.observers, run))
+            close_run(Journal(self.config, self.store, self.clock, self.observers, run), self.published)
         elif run.ended_at is None:
             raise UsageError(
                 f"The run {run.run_id} is still going on {run.process.host}. Wait for it or cancel it; "
@@ -201,7 +221,7 @@ class Runner:
             except TakenError:
                 raise
             except Exception as error:
-                result = _end_after_fault(journal, queue.tasks, outcome_of(error))
+                result = _end_after_fault(execution, outcome_of(error))
             finally:
                 with journal.contained():
                     places = self.places()
@@ -215,29 +235,44 @@ class Runner:
         if node.spec is None:
             codes = frozenset(self.config.runbooks.codes)
             return Command(node.command, self.config.root, codes, {"GOLDSEAM_RUN_ID": run.run_id})
+        return self._task_request(run, request, node, node.spec, task)
+
+    def _task_request(self, run: Run, request: RunRequest, node: Node, spec: Spec, task: TaskRun) -> TaskRequest:
         now = self.clock()
-        offset = node.spec.date_offset if isinstance(node.spec, EntitySpec) else 0
-        today = self.config.day_at(now, offset)
-        is_gated = node.spec.on_anomaly == "fail" and node.action in (Action.LOAD, Action.BUILD) and not request.force
+        today = self.config.day_at(now, spec.date_offset if isinstance(spec, EntitySpec) else 0)
+        day = node.day or today
+        if day < today and request.first is None and self._loads_the_present(run, spec):
+            day = today
+        is_gated = spec.on_anomaly == "fail" and node.action in (Action.LOAD, Action.BUILD) and not request.force
         return TaskRequest(
             action=node.action,
-            spec=node.spec,
+            spec=spec,
             places=self.places(),
             run_id=run.run_id,
             holder=run.holder,
-            attempt_id=uuid.uuid4().hex,
+            # Whoever closes a dead run must be able to work it out.
+            attempt_id=uuid.uuid5(uuid.NAMESPACE_OID, f"{run.holder}/{task.position}/{task.attempts}").hex,
             now=now,
             today=today,
-            date=node.day or today,
+            date=day,
             sql_dialect=self.config.settings.sql_dialect,
             resumed=task.attempts > 1 or run.repairs > 0,
             batch_id=request.batch_id,
             reason=request.reason,
             force=request.force,
             purge=request.purge,
-            upstream=upstream_writers(self.config, node.spec),
-            volume=self.volume(node.spec, node.day or today) if is_gated else None,
+            upstream=upstream_writers(self.config, spec),
+            volume=self.volume(spec, day) if is_gated else None,
         )
+
+    def _loads_the_present(self, run: Run, spec: Spec) -> bool:
+        """Tells whether a task that begins after midnight takes the new date, since its source can show no other."""
+        if not isinstance(spec, EntitySpec) or spec.mode != "snapshot" or spec.entity.is_dated:
+            return False
+        if run.repairs and not run.slot:
+            return False
+        with self.store.reading() as connection:
+            return not batches.touched_by(connection, spec.table, run.run_id)
 
     def _parallel(self, nodes: list[Node]) -> int:
         if self.config.settings.max_parallel:
@@ -281,17 +316,32 @@ def _is_given_up(connection: Connection, run: Run) -> bool:
     return not holds_locks and (run.canceled_by is not None or locks.was_unlocked(connection, run.holder))
 
 
-def _end_after_fault(journal: Journal, tasks: list[TaskRun], cause: Outcome) -> RunResult:
+def _end_after_fault(execution: Execution, cause: Outcome) -> RunResult:
+    """Ends a run after a fault outside its tasks. Those that had succeeded keep their outcome."""
+    journal, succeeded = execution.journal, execution.unrecorded
     try:
-        return abandon_run(journal, cause)
+        result = abandon_run(journal, cause, succeeded)
     except LoadError as error:
-        store_failed = error.code == Code.OPS_STORAGE
-    # The store is still out of reach, or the run was taken over. The next command closes what is left open.
-    message = journal.clean(cause.message)
-    ended = [
-        replace(task, state=TaskState.DONE, status=Status.FAILED, code=cause.code, message=message)
-        if task.state == TaskState.RUNNING
-        else task
-        for task in tasks
-    ]
-    return RunResult(journal.run.run_id, Status.FAILED, cause.code, message, ended, store_failed)
+        # The store is still out of reach, or the run was taken over. The next command closes what is left open.
+        result = replace(_unrecorded_result(execution, cause), store_failed=error.code == Code.OPS_STORAGE)
+    for task in (each for each in result.tasks if each.position in succeeded):
+        execution.show_ending(
+            task, f"Not on record yet. {journal.clean(cause.message)}" if result.store_failed else None
+        )
+    return result
+
+
+def _unrecorded_result(execution: Execution, cause: Outcome) -> RunResult:
+    journal, tasks = execution.journal, execution.queue.tasks
+    message, is_complete = journal.clean(cause.message), True
+    for at, task in enumerate(tasks):
+        if outcomes := execution.unrecorded.get(task.position):
+            tasks[at] = journal.with_outcome(task, roles_of(journal.config, task), combined(outcomes))
+        elif task.state == TaskState.RUNNING:
+            tasks[at] = replace(task, state=TaskState.DONE, status=Status.FAILED, code=cause.code, message=message)
+            is_complete = False
+    if not is_complete:
+        return RunResult(journal.run.run_id, Status.FAILED, cause.code, message, tasks)
+    outcome = summarize(tasks, execution.canceled_by)
+    said = f"{outcome.message} This is not on record yet. {message}"
+    return RunResult(journal.run.run_id, outcome.status, outcome.code, said, tasks)

@@ -157,10 +157,10 @@ def close_abandoned(workspace: Workspace, config: ProjectConfig) -> None:
         # Locks outlive their run's closing when the setting was turned on afterwards.
         can_release = rules.release_dead_holders and any(each.alive is False for each in locking.holdings(connection))
     for run in dead:
-        observers = workspace.runner(config).observers
+        runner = workspace.runner(config)
         # Another scheduler may be closing it at this moment.
         with suppress(LoadError):
-            close_run(Journal(config, workspace.store, workspace.clock, observers, run))
+            close_run(Journal(config, workspace.store, workspace.clock, runner.observers, run), runner.published)
     if can_release:
         with workspace.store.writing() as connection:
             for holding in locking.holdings(connection):

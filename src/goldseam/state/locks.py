@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Boolean, Column, Connection, Float, Integer, String, Table, Text, bindparam, select, true
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, OperationalError
 
 from goldseam.codes import Code, LoadError
 from goldseam.state.records import Instant, Serial, metadata, select_fields
@@ -53,6 +53,7 @@ lock_history = Table(
 )
 
 
+_LOCK_NOT_AVAILABLE = "55P03"
 BY_ANOTHER = lock_history.c.released_by != lock_history.c.run_id
 
 
@@ -103,6 +104,23 @@ def release(connection: Connection, target: str, holder: str, at: datetime, by: 
         for table in (locks, lock_history)
     ]
     return bool(counts[0])
+
+
+def wait_for_writer(connection: Connection, lock: Lock) -> None:
+    """Waits a few seconds for a transaction of the holder's to end. PostgreSQL would wait for a paused one for ever."""
+    if connection.dialect.name != "postgresql":
+        return
+    connection.exec_driver_sql("SET LOCAL lock_timeout = '4s'")
+    try:
+        connection.execute(select(locks.c.load_key).filter_by(load_key=lock.target).with_for_update())
+    except OperationalError as error:
+        if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+            raise
+        raise LoadError(
+            Code.OPS_STORAGE,
+            f"Run {lock.holder} is stuck in the middle of a write to the state store. Resume or end process "
+            f"{lock.process.pid} on {lock.process.host} and its workers; then try again.",
+        ) from error
 
 
 def confirm(connection: Connection, target: str, holder: str) -> None:

@@ -4,17 +4,18 @@ import re
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any
 
 import psutil
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, OperationalError
 
 from goldseam.codes import Code, LoadError, missing_extra
 from goldseam.state import schema
+from goldseam.state.sqlite_writer import blocking_process
 from goldseam.storage.addresses import is_url
 
 _PLATFORM_FOLDERS = {
@@ -66,10 +67,13 @@ def _mounts() -> dict[str, str]:
 
 
 _BUSY_SECONDS = 60
+_LOOK_SECONDS = 4
+"""How long SQLite waits for a lock before we look at who holds it."""
 
 
 class Store:
     def __init__(self, location: str) -> None:
+        self._location = location
         with _translated():
             self._engine = _postgresql(location) if is_url(location) else _sqlite(Path(location))
         with self.reading() as connection:
@@ -91,7 +95,7 @@ class Store:
         with _translated(), self._engine.begin() as connection:
             if connection.dialect.name == "sqlite":
                 # A transaction that reads first and writes later would fail at once if another wrote meanwhile.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _when_unlocked(self._location, lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
             yield connection
 
     def close(self) -> None:
@@ -111,6 +115,13 @@ def savepoint(connection: Connection) -> Iterator[None]:
         raise
 
 
+def require_transaction(connection: Connection) -> None:
+    """Raises if SQLite has rolled the transaction back, as on a full disk. What follows would commit by itself."""
+    driver = connection.connection.driver_connection
+    if isinstance(driver, sqlite3.Connection) and not driver.in_transaction:
+        raise LoadError(Code.OPS_STORAGE, "The state store failed: it gave up a transaction, as on a full disk.")
+
+
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
@@ -126,23 +137,33 @@ def _sqlite(path: Path) -> Engine:
     require_local_disk(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     url = URL.create("sqlite", database=str(path))
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None}, max_overflow=-1)
-    event.listen(engine, "connect", _use_write_ahead_log)
+    engine = create_engine(url, connect_args={"timeout": _LOOK_SECONDS, "isolation_level": None}, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def use_write_ahead_log(connection: sqlite3.Connection, _: Any) -> None:
+        _when_unlocked(str(path), lambda: connection.execute("PRAGMA journal_mode = WAL"))
+
     return engine
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection, _: Any) -> None:
-    # Changing the journal mode does not wait for other connections, as everything else does.
+def _when_unlocked(path: str, execute: Callable[[], object]) -> None:
+    """Runs a statement once SQLite's lock is free. Raises early if its holder is paused, and so will not let go."""
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            execute()
             return
-        except sqlite3.OperationalError as error:
+        except (OperationalError, sqlite3.OperationalError) as error:
+            cause: Any = getattr(error, "orig", error)
             # The lowest byte is the primary result code.
-            is_locked = error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-            if not is_locked or time.monotonic() > deadline:
+            if cause.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
                 raise
+            blocker, is_overdue = blocking_process(path), time.monotonic() > deadline
+            if blocker and (blocker.is_paused or is_overdue):
+                raise LoadError(Code.OPS_STORAGE, blocker.message) from error
+            if is_overdue:
+                raise
+            # Changing the journal mode does not wait for other connections, as everything else does.
             time.sleep(0.05)
 
 
