@@ -33,12 +33,14 @@ def _cron(expression: str) -> str:
 class Trigger(Section):
     """What makes the scheduler start a job: one of `cron`, `table_update` and `continuous`."""
 
-    cron: Annotated[str, AfterValidator(_cron)] | None = Field(None, description="A five-field cron schedule.")
+    cron: Annotated[str, AfterValidator(_cron)] | None = Field(
+        None, description="A five-field cron schedule: minute, hour, day, month, weekday."
+    )
     timezone: Zone | None = Field(None, description="The schedule's zone; the project's by default.")
     table_update: Texts = Field((), description="Tables whose changes start the job.")
     condition: Literal["any", "all"] = Field("any", description="Whether one of those tables must change, or all.")
     wait_after_last_change: Duration = Field(timedelta(), description="How long the tables must have been still.")
-    min_interval: Duration = Field(timedelta(), description="The least time between two runs.")
+    min_interval: Duration = Field(timedelta(), description="The least time between two runs; not for `cron`.")
     continuous: bool = Field(False, description="Start again when the last run ends, backing off after failures.")
 
     def _faults(self) -> Faults:

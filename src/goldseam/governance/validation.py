@@ -12,16 +12,19 @@ from goldseam.catalog.control import control_names, control_schema
 from goldseam.catalog.lineage import Lineage, ModelSqlError, tables_read
 from goldseam.codes import UsageError, missing_extra, unknown
 from goldseam.config.common import EngineConfig
+from goldseam.config.names import column_names
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.source_kinds import plugin_faults
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts import validation
+from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.validation import ExpectationError, contract_faults, is_certain_on_spark, spark_faults
 from goldseam.engines.base import Engine, EngineError, ParquetScan
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
+from goldseam.governance.key_checks import job_key_problems, key_problems
 from goldseam.pipeline.gold import count_violations, plain_result
 from goldseam.publish.registry import mode_of
 from goldseam.runner.plan import RunRequest, cycle_problem, plan
@@ -33,7 +36,7 @@ def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine
     """Returns the problems. SQL is tried on DuckDB, with no cluster; `engine_type` says what will really run it."""
     with embedded_engine() as engine:
         of_sql = [*_contracts(config, engine, engine_type), *_models(config, engine, engine_type)]
-    found = [*config.problems, *of_sql, *_jobs(config), *_missing_extras(config)]
+    found = [*config.problems, *of_sql, *_jobs(config), *key_problems(config), *_missing_extras(config)]
     found += [config.settings_file.problem((), fault, Level.WARNING) for fault in plugin_faults()]
     return sorted(dict.fromkeys(found), key=lambda problem: (problem.file, problem.line))
 
@@ -112,6 +115,22 @@ def _check_model(
         if not parse(spec.sql, dialect).find(exp.Pivot):
             count_violations(engine, spec, engine.scan(ParquetScan((), schema)), schema, dialect)
             schemas[spec.task] = schema
+    if spec.task not in schemas:
+        _check_untyped_expectations(spec, dialect)
+
+
+def _check_untyped_expectations(spec: ModelSpec, written_in: str) -> None:
+    """Checks expectations without the types of the model's columns: their form, and the names that its SQL gives."""
+    query = parse(spec.sql, written_in)
+    selected = query.selects if isinstance(query, exp.Select) and not query.find(exp.Columns) else []
+    are_named = selected and all(isinstance(each, exp.Alias | exp.Column) and not each.is_star for each in selected)
+    for name, expectation in spec.model.expectations.items():
+        try:
+            used = [column.parts[0].name for column in parse(expectation.sql, written_in).find_all(exp.Column)]
+            known = column_names([each.output_name for each in selected]) if are_named else used
+            row_expression(expectation.sql, known, written_in, written_in)
+        except EngineError as error:
+            raise ExpectationError(name, error) from error
 
 
 def _jobs(config: ProjectConfig) -> Iterator[Problem]:
@@ -121,7 +140,7 @@ def _jobs(config: ProjectConfig) -> Iterator[Problem]:
             if table.lower() not in _table_names(config) and table not in config.settings.watch:
                 yield file.problem(("trigger", "table_update"), unknown("table", table, _table_names(config)))
         try:
-            plan(config, RunRequest(targets=(name,)), lambda spec: [date.min])
+            yield from job_key_problems(file, job, plan(config, RunRequest(targets=(name,)), lambda spec: [date.min]))
         except ConfigError as error:
             yield from error.problems
         except UsageError as error:
