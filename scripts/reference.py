@@ -77,7 +77,7 @@ def _section(section: type[Section], *, is_file: bool) -> Iterator[str]:
         links = [
             f"[{_title(each)}](#{_title(each).lower().replace(' ', '-')})" for each in _sections_in(field.annotation)
         ]
-        choices = ", ".join(f"`{each}`" for each in _choices(field.annotation) if each not in (field.description or ""))
+        choices = ", ".join(_spelled(each) for each in _choices(field.annotation))
         remarks = [
             field.description or "",
             f"See {', '.join(links)}." if links else "",
@@ -115,8 +115,12 @@ def _choices(annotation: Any) -> list[str]:
     if isinstance(annotation, type) and issubclass(annotation, Enum):
         return [member.value for member in annotation]
     if typing.get_origin(annotation) is typing.Literal:
-        return [value for value in typing.get_args(annotation) if isinstance(value, str) and value.strip()]
+        return [value for value in typing.get_args(annotation) if isinstance(value, str)]
     return [choice for argument in typing.get_args(annotation) for choice in _choices(argument)]
+
+
+def _spelled(choice: str) -> str:
+    return f"`{choice}`" if choice.strip() else f'`"{choice}"`'
 
 
 def _default(field: FieldInfo) -> str:
