@@ -81,6 +81,12 @@ class WorkingFiles:
     root: Path
     deployment = None
 
+    def __post_init__(self) -> None:
+        try:
+            self.folder, self.root = Path(self.folder), Path(self.root)
+        except TypeError:
+            raise UsageError("A project's folder is a path, such as '.' or Path('shop').") from None
+
     def read(self) -> ProjectConfig:
         return read_project(self.folder, self.root)
 
@@ -134,7 +140,7 @@ class Workspace:
         if moment is None:
             return self
         try:
-            time = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
+            time = moment if isinstance(moment, datetime) else datetime.fromisoformat(str(moment).strip())
             if not 1970 < time.year < 9000:
                 raise ValueError(moment)
         except ValueError:

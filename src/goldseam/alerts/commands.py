@@ -5,7 +5,7 @@ from datetime import timedelta
 from goldseam.alerts.dispatch import alert_context, dispatch
 from goldseam.alerts.silences import silence_target
 from goldseam.codes import UsageError
-from goldseam.config.durations import parse_duration
+from goldseam.config.durations import as_duration
 from goldseam.state import events, incidents, silences
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
@@ -35,13 +35,10 @@ def silence(
     workspace: Workspace, target: str | int, duration: timedelta | str, reason: str, *, by: str | None
 ) -> Silence:
     """Silences a load, entity, model, job, code or incident for a while. What is still open afterwards is announced."""
-    try:
-        length = parse_duration(duration.strip()) if isinstance(duration, str) else duration
-    except ValueError as error:
-        raise UsageError(f"{error}.") from None
+    length = as_duration(duration)
     if not timedelta() < length <= _LONGEST_SILENCE:
         raise UsageError("A silence must be longer than nothing, and a year at most.")
-    if not reason.strip():
+    if not isinstance(reason, str) or not reason.strip():
         raise UsageError("Give a reason that is not blank; it stays with the silence.")
     with alert_context(workspace, workspace.config) as context:
         name, by = silence_target(context, str(target)), context.clean(by or current_user())

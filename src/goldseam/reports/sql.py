@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,7 @@ def sql_batches(workspace: Workspace, query: str) -> Iterator["pa.RecordBatchRea
 
 
 def quarantine(
-    workspace: Workspace, table: str, batch: str | None = None, export: str | Path | None = None
+    workspace: Workspace, table: str, batch: date | str | None = None, export: str | Path | None = None
 ) -> "Rejects":
     from goldseam.catalog.rejects import Quarantine
 
@@ -33,7 +34,7 @@ def quarantine(
     if spec.contract is None:
         raise UsageError(f"{spec.task} has no contract, so it rejects nothing.")
     with query_engine(workspace) as engine:
-        quarantine = Quarantine(engine, workspace.catalog(config), spec, batch)
+        quarantine = Quarantine(engine, workspace.catalog(config), spec, None if batch is None else str(batch))
         if export is not None:
             quarantine.export(Path(export))
         return quarantine.summary()
