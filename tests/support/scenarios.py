@@ -68,6 +68,23 @@ def a_row_that_looks_like_a_total(stage):
     stage.house.entity(contract, read={"skip_footer": 1})
 
 
+@scenario(Code.RAW_SUSPECT, "silver", "digest")
+def frozen_by_a_future_date(stage):
+    stage.house.deliver("2062-01-01", GOOD)
+    stage.house.run("2062-01-01", force=True)
+    stage.house.deliver(2, GOOD)
+    yield stage.house.run(2)
+
+
+@scenario(Code.RAW_SUSPECT, "silver", "digest")
+def increments_after_a_future_date(stage):
+    stage.house.entity(path="t/*.csv", mode="incremental")
+    stage.house.deliver(1, GOOD)
+    stage.house.run("2062-01-01", force=True)
+    stage.house.deliver(2, MORE)
+    yield stage.house.run()
+
+
 @scenario(Code.RAW_REJECTS, "source")
 def sent_again(stage):
     stage.model("select count(*) as n from silver.t")
@@ -222,6 +239,25 @@ def lost_store(stage):
     shutil.rmtree(stage.house.root / ".goldseam")
     stage.house.deliver(2, MORE)
     yield stage.house.run(2)
+
+
+@scenario(Code.CFG_STATE, "platform")
+def restored_store(stage):
+    yield _restore(stage, ".goldseam")
+
+
+@scenario(Code.CFG_STATE, "platform")
+def restored_lake(stage):
+    yield _restore(stage, "lake")
+
+
+def _restore(stage, folder):
+    stage.house.entity(path="t/*.csv", mode="incremental")
+    stage.house.send(1, GOOD)
+    stage.house.back_up("day 1")
+    stage.house.send(2, MORE)
+    stage.house.restore("day 1", folder)
+    return stage.house.run(3)
 
 
 @scenario(Code.CFG_SYNC, "platform", "digest")

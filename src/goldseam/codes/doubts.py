@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import run_hint
 from goldseam.codes.registry import Code, Status
 
 _SHOWN = 3
@@ -19,6 +20,8 @@ class Doubt:
     """The entity's key that settles it, such as `read.encoding`."""
     assumed: str | None = None
     """The value of `key` under which the rows were read. Declaring that also clears the batches that have landed."""
+    command: str | None = None
+    """What settles it where no key does. The outcome's message ends by showing it."""
 
     def __str__(self) -> str:
         return self.message
@@ -33,11 +36,13 @@ def doubts_among(notes: Iterable[Note]) -> tuple[Doubt, ...]:
 
 def doubted(outcome: Outcome, doubts: Iterable[Doubt]) -> Outcome:
     """Returns the outcome as RAW-SUSPECT if there are doubts. A failure keeps its code, and gains them as hints."""
-    messages = list(dict.fromkeys(doubt.message for doubt in doubts))
-    if not messages:
+    found = list(doubts)
+    if not (messages := list(dict.fromkeys(doubt.message for doubt in found))):
         return outcome
     more = [f"And {len(messages) - _SHOWN:,} more such doubts."] if len(messages) > _SHOWN else []
     text = " ".join([*messages[:_SHOWN], *more])
     if outcome.status is Status.FAILED:
         return outcome if outcome.next_command else replace(outcome, message=f"{outcome.message} {text}")
-    return replace(outcome, status=Status.WARN, code=Code.RAW_SUSPECT, message=f"{outcome.message} {text}")
+    command = outcome.next_command or next((doubt.command for doubt in found if doubt.command), None)
+    message = f"{outcome.message.removesuffix(run_hint(outcome.next_command))} {text}{run_hint(command)}"
+    return replace(outcome, status=Status.WARN, code=Code.RAW_SUSPECT, message=message, next_command=command)

@@ -70,7 +70,7 @@ class Outcome:
 
 def combined(outcomes: Sequence[Outcome]) -> Outcome:
     """Combines the outcomes of one task's batches: the last of the worst, with the rows of all."""
-    worst = max(reversed(outcomes), key=lambda outcome: outcome.status.severity)
+    worst = max(reversed(outcomes), key=lambda outcome: (outcome.status.severity, outcome.code == Code.RAW_SUSPECT))
     if len(outcomes) == 1:
         return worst
     totals = {name: sum(each.counts[name] for each in outcomes) for name in COUNTS if name != "loaded_rows"}

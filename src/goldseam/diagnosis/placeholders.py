@@ -106,6 +106,8 @@ def _after(command: str, symptom: Symptom) -> list[str]:
     match command.split():
         case ["goldseam", "reset-cursor", *_]:
             return ["goldseam run <task>"]
+        case ["goldseam", "retract", *_, "--purge"]:
+            return ["goldseam reset-cursor <task>", "goldseam run <task>"]
         case ["goldseam", "run" | "repair" | "replay" | "dismiss" | "retract", *_]:
             return []
         case ["goldseam", "rebuild", table, *_] if table == _rebuilt_by(symptom):

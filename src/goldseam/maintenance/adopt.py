@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import listed, plural
+from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.config.specs import EntitySpec
 from goldseam.lake.table import Table, needs_rebuild
 from goldseam.lake.writer import require_plain
@@ -17,7 +17,7 @@ from goldseam.maintenance.evidence import PASSED_OVER, Evidence, gather, only_in
 from goldseam.maintenance.results import Adopted
 from goldseam.pipeline.bronze import landed_outcome
 from goldseam.pipeline.deliveries import record_adopted
-from goldseam.pipeline.losses import reload_advice
+from goldseam.pipeline.losses import lost_batches
 from goldseam.pipeline.restores import knows_every_receipt
 from goldseam.pipeline.tables import STORE_ID, LockedTables
 from goldseam.state import batches, tables
@@ -186,4 +186,5 @@ def _remarks(spec: EntitySpec, restored: _Restored) -> Iterator[str]:
     if ids := named(lambda each: each.stage == Stage.RETRACTED and each.unsettled):
         yield f"Retracted, and still in silver until the next run: {ids}."
     if again := sorted({each.batch_id for each in (*restored.missed, *restored.deliveries) if each.has_lost_rows}):
-        yield reload_advice(spec.task, again)[0]
+        doubt = lost_batches(spec.task, again)
+        yield doubt.message + run_hint(doubt.command)

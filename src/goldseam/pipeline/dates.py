@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from goldseam.batch import BatchId
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import listed, plural
+from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.pipeline.task import Task
 
 
@@ -22,8 +22,8 @@ def doubts_of_date(task: Task, batch_id: BatchId) -> Iterator[Doubt]:
         if batch_id.day > max(horizon(task), request.date):
             yield Doubt(
                 f"An earlier run was dated {batch_id.day}, so this batch is too, and its `_snapshot_date` is wrong. "
-                f"To load those rows under today's date, run `{_retract(task, batch_id.day)} --purge`, "
-                f"then `goldseam reset-cursor {entity.task}`."
+                "To load those rows under today's date, purge them, and then reset the cursor.",
+                command=f"{_retract(task, batch_id.day)} --purge",
             )
     elif not (entity.entity.is_dated or request.force or _is_present(task)):
         yield Doubt(
@@ -38,11 +38,10 @@ def with_overruled(task: Task, outcome: Outcome, overruled: Mapping[str, int]) -
         return outcome
     rows, later = plural(sum(overruled.values()), "row"), sorted(overruled)
     said = f"{task.name('silver')} passes over {rows} of it for the later batch {listed(later)}."
-    outcome = replace(outcome, message=f"{outcome.message} {said}")
-    ahead = [each for each in later if BatchId.parse(each).day > horizon(task)]
-    return doubted(
-        outcome, [Doubt(f"{each} is in the future. To undo it, run `{_retract(task, each)}`.") for each in ahead]
-    )
+    if ahead := [each for each in later if BatchId.parse(each).day > horizon(task)]:
+        return doubted(outcome, [Doubt(f"{said} {ahead[0]} is in the future.", command=_retract(task, ahead[0]))])
+    hint = run_hint(outcome.next_command)
+    return replace(outcome, message=f"{outcome.message.removesuffix(hint)} {said}{hint}")
 
 
 def _retract(task: Task, batch: object) -> str:

@@ -8,7 +8,7 @@ from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import listed, run_hint
+from goldseam.codes.phrases import listed
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
@@ -68,17 +68,15 @@ def with_losses(task: Task, outcome: Outcome, lost: Sequence[Delivery]) -> Outco
     """Returns the outcome as RAW-SUSPECT if batches have lost rows, with the command that reads them again."""
     if not (ids := [each.batch_id for each in lost if each.stage != Stage.RETRACTED]):
         return outcome
-    said, command = reload_advice(task.entity.task, ids)
-    return replace(doubted(outcome, [Doubt(said)]), next_command=command)
+    return doubted(outcome, [lost_batches(task.entity.task, ids)])
 
 
-def reload_advice(task: str, lost: Sequence[BatchId]) -> tuple[str, str]:
-    """Returns the sentence for lost batches, and the command that it ends in."""
+def lost_batches(task: str, lost: Sequence[BatchId]) -> Doubt:
     command, days = f"goldseam run {task}", sorted({each.day for each in lost if not each.is_increment})
     if days:
         is_range = len(days) > 1 and (days[-1] - days[0]).days == len(days) - 1
         command += f" --date {days[0]}" + f" --through {days[-1]}" * is_range
-    return f"Bronze has lost rows of batch {listed(lost, 10)}. Each must be loaded again.{run_hint(command)}", command
+    return Doubt(f"Bronze has lost rows of batch {listed(lost, 10)}. Each must be loaded again.", command=command)
 
 
 def record_losses(task: Task) -> list[Delivery]:
