@@ -73,6 +73,8 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
 
 
 def date_fixes(workspace: Workspace, table: str, page: int) -> Page[dict[str, Any]]:
+    from goldseam.catalog.column_history import ColumnHistory
+
     config = workspace.config
     spec = find_entity(config, table)
     audit = workspace.catalog(config).table(f"audit.{spec.table}")
@@ -85,5 +87,6 @@ def date_fixes(workspace: Workspace, table: str, page: int) -> Page[dict[str, An
         order = f"ORDER BY batch_id DESC, row_id, column_name LIMIT {shown.size} OFFSET {shown.skipped}"
         found = engine.rows(f"SELECT {', '.join(columns)} {rows} {order}")
     # The column may be a part of a sensitive one, under a name that the contract does not use.
-    masked = {"original_value": MASK} if spec.contract and spec.contract.sensitive_sources() else {}
+    history = ColumnHistory.of(spec, "audit", lambda _: audit, workspace.store)
+    masked = {"original_value": MASK} if history.sensitive else {}
     return shown.holding([dict(zip(columns, row, strict=True)) | masked for row in found])
