@@ -71,15 +71,17 @@ def _check_all(
     stored = {each.table_name: each for each in forecasts.find(connection)}
     current, judged = dict[str, ArrivalForecast](), []
     for feed in feeds:
-        forecast, record = stored.get(feed.table) or ArrivalForecast(feed.table, now), records.get(feed.landing_table)
-        current[feed.table] = staleness.learn(connection, feed, forecast, record, zone, now, eager=thorough)
+        forecast = stored.get(feed.table) or ArrivalForecast(feed.table, now)
         succeeded_at = latest[feed.task].succeeded_at if feed.task in latest else None
-        judged.append(staleness.judge(feed, current[feed.table], succeeded_at, records, config.local_time, now))
+        current[feed.table], check = staleness.check(
+            connection, config, feed, forecast, succeeded_at, records, now, eager=thorough
+        )
+        judged.append(check)
     read = {
         table for names in lineage.reads.values() for table in names if schema_of(table) not in ("watch", "control")
     }
     judged = staleness.explained(judged, lineage, known, read - set(lineage.writer) if config.errors else ())
-    volumes = [volume.judge_latest(connection, feed) for feed in feeds if thorough and feed.judges_volume]
+    volumes = [volume.judge_latest(connection, feed, now, zone) for feed in feeds if thorough and feed.judges_volume]
     for feed in _windows_to_judge(judged, known, current, now, thorough=thorough):
         volumes.append(volume.judge_last_day(connection, feed, now, zone))
         current[feed.table] = replace(current[feed.table], window_checked_at=now)
@@ -113,7 +115,7 @@ def _known_causes(connection: Connection, now: datetime) -> dict[str, str]:
     """Returns what already explains a late task, table or load: a run, a repair or an incident."""
     known: dict[str, str] = {}
     for run in runs.unfinished(connection):
-        if now - run.started_at < _PATIENCE:
+        if abs(now - run.started_at) < _PATIENCE:
             going = (task for task in task_runs.of_run(connection, run.run_id) if task.state == TaskState.RUNNING)
             known |= {task.task: f"is being run by {run.run_id}" for task in going}
     for repair in schedule.pending_repairs.find(connection):
