@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 from urllib.parse import quote
 
 import pyarrow as pa
-from deltalake import ColumnProperties, DeltaTable, Schema, WriterProperties, write_deltalake
+from deltalake import DeltaTable, Schema
 from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties, RemoveAction, Transaction
 
 from goldseam.codes import Code, LoadError
@@ -142,30 +142,6 @@ class Writer:
                 with suppress(OSError):
                     table.folder.delete(paths)
             raise
-
-    def repartition(self, table: Table, rows: pa.RecordBatchReader, layout: Layout, note: Mapping[str, Any]) -> Table:
-        """Replaces every row, in another layout. Only `write_deltalake` can change partition columns."""
-        # Its statistics are not always safe bounds, so it keeps them only for the columns that find a batch.
-        properties = WriterProperties(
-            compression="SNAPPY",
-            default_column_properties=ColumnProperties(statistics_enabled="NONE"),
-            column_properties={
-                name: ColumnProperties(statistics_enabled="CHUNK") for name in ("_batch_id", "_delivery")
-            },
-        )
-
-        def commit(delta: DeltaTable, how: _How) -> None:
-            write_deltalake(
-                delta,
-                rows.cast(layout.schema),
-                mode="overwrite",
-                schema_mode="overwrite",
-                partition_by=list(layout.partition_by),
-                writer_properties=properties,
-                **how,
-            )
-
-        return self._commit(table, commit, note=note)
 
     def _commit(
         self,

@@ -31,9 +31,9 @@ class Maintainer:
     clock: Callable[[], datetime]
     retention: timedelta
     dry_run: bool
-    force: bool = False
+    force: bool
     """`retention` holds even where a table's own is longer."""
-    sensitivity: Sensitivity | None = None
+    sensitivity: Sensitivity
 
     def maintain(self, schema: str) -> Maintained | None:
         """Compacts, checkpoints and vacuums a table. Raises if it is damaged: `rebuild` needs its old files."""
@@ -59,9 +59,7 @@ class Maintainer:
         schema = schema_of(table.name)
         if history := self.locked.history(schema):
             return history.unindexed(schema, table.schema.names) if history.sensitive else None
-        if self.sensitivity and self.sensitivity.may_log_values(table.name):
-            return self.sensitivity.hidden(table.name)
-        return None
+        return self.sensitivity.hidden(table.name) if self.sensitivity.may_log_values(table.name) else None
 
     def _clean_statistics(self, table: Table, unindexed: set[str] | None) -> tuple[Table, int]:
         """Takes these columns out of the log's statistics, and those that the table once had, which may be any."""
