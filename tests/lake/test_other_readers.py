@@ -2,8 +2,10 @@
 
 import random
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.partitions import VALUES, rows
@@ -85,3 +87,22 @@ def test_another_reader_sees_the_same_partition_values(lakehouse, sail):
     lakehouse.send(1, rows(VALUES))
     read = sail.read.format("delta").load(str(lakehouse.root / "lake/bronze/t")).select("id", "region").collect()
     assert sorted((int(row.id), row.region) for row in read) == list(enumerate(VALUES))
+
+
+def test_another_reader_filters_by_a_decimal_partition_after_a_rebuild_and_a_cleaned_log(lakehouse, sail):
+    def declare(partition_by, **mark):
+        contract = {"columns": {"name": {"type": "string", **mark}, "id": "long"}}
+        lakehouse.entity(contract, path="{date}.parquet", partition_by=partition_by)
+
+    declare([])
+    rates = pa.array([Decimal(0), Decimal("0.5")], pa.decimal128(12, 8))
+    pq.write_table(
+        pa.table({"id": [1, 2], "name": ["a", "b"], "rate": rates}), lakehouse.write("landing/2026-01-01.parquet", b"")
+    )
+    assert lakehouse.run(1).status == "OK"
+    declare(["rate"])
+    assert not (lakehouse.project.rebuild("bronze.t").failed or lakehouse.project.maintain("t").failed)
+    declare(["rate"], sensitive=True)
+    assert lakehouse.project.maintain("t").tables[0].cleaned_log_files == 3
+    bronze = sail.read.format("delta").load(str(lakehouse.root / "lake/bronze/t"))
+    assert [row.id for row in bronze.where("rate = 0 AND name = 'a'").collect()] == [1]

@@ -64,8 +64,8 @@ def test_no_folder_ends_in_a_dot_or_a_space(lakehouse, column, is_rebuilt):
 @pytest.mark.parametrize("scale", [8, 18])
 def test_a_decimal_partition_value_is_written_in_plain_digits(lakehouse, scale):
     rates = [Decimal(0).scaleb(-scale), Decimal(-1).scaleb(-scale)]
-    lakehouse.entity(None, path="t.parquet", partition_by=["rate"])
-    file = lakehouse.write("landing/t.parquet", b"")
+    lakehouse.entity(None, path="{date}.parquet", partition_by=["rate"])
+    file = lakehouse.write("landing/2026-01-01.parquet", b"")
     pq.write_table(pa.table({"id": [0, 1], "rate": pa.array(rates, pa.decimal128(20, scale))}), file)
     assert lakehouse.run(1).status == "OK"
     commit = max(lakehouse.root.glob("lake/bronze/t/_delta_log/*.json"))

@@ -66,16 +66,18 @@ def test_rows_are_merged_on_a_sensitive_key(lakehouse):
 
 def test_a_nested_value_and_what_is_derived_from_it_have_none(lakehouse):
     columns = {"id": "long", "email": {**EMAIL, "from": "who.mail"}, "copy": {"type": "string", "sql": "trim(email)"}}
-    lakehouse.entity({"columns": columns, "max_reject_ratio": 0.5}, path="t.jsonl")
-    lakehouse.write("landing/t.jsonl", '{"id":1,"who":{"mail":"secret"}}\n{"id":"x","who":{"mail":"secret"}}')
+    lakehouse.entity({"columns": columns, "max_reject_ratio": 0.5}, path="{date}.jsonl")
+    lakehouse.write("landing/2026-01-01.jsonl", '{"id":1,"who":{"mail":"secret"}}\n{"id":"x","who":{"mail":"secret"}}')
     assert lakehouse.run(1).status == "WARN"
     assert (lakehouse.rows("silver.t"), leaking(lakehouse)) == ([(1, "secret", "secret")], [])
 
 
 def test_a_nulled_date_has_none(lakehouse):
     columns = {"id": "long", "born": {"type": "date", "sensitive": True}}
-    lakehouse.entity({"columns": columns}, path="t.parquet", parquet_date_fix={"columns": ["born"]})
-    pq.write_table(pa.table({"id": [1], "born": [date(1850, 3, 4)]}), lakehouse.write("landing/t.parquet", b""))
+    lakehouse.entity({"columns": columns}, path="{date}.parquet", parquet_date_fix={"columns": ["born"]})
+    pq.write_table(
+        pa.table({"id": [1], "born": [date(1850, 3, 4)]}), lakehouse.write("landing/2026-01-01.parquet", b"")
+    )
     assert not lakehouse.run(1).failed
     assert (lakehouse.rows("audit.t", "original_value"), leaking(lakehouse, "1850-03")) == ([("1850-03-04",)], [])
 

@@ -225,3 +225,22 @@ def test_a_connections_own_options_sign_in_from_the_env_file_unless_they_hold_a_
         lakehouse.load({"t": {"path": "{date}.csv"}}, connection=connection)
         result = lakehouse.run(1, no_retry=True)
         assert result.status == "OK", result.message
+
+
+def test_old_statistics_leave_the_log_and_bronze_takes_new_partitions(lakehouse, server):
+    def contract(**mark):
+        return {**KEYED, "columns": {**KEYED["columns"], "email": {"type": "string", **mark}}}
+
+    def commits():
+        return [entry for entry in home.walk("my lake/bronze/t/_delta_log") if entry.path.endswith(".json")]
+
+    home = move_to(lakehouse, server, server.options, contract())
+    deliver(home, 1, "id,v,email / 1,1,hidden.")
+    assert lakehouse.run(1).status == "OK"
+    move_to(lakehouse, server, server.options, contract(sensitive=True), home.location, partition_by=["v"])
+    assert lakehouse.project.rebuild("bronze.t").status == "OK"
+    assert [each.cleaned_log_files for each in lakehouse.project.maintain("t").tables] == [1, 1, 0]
+    assert not [entry for entry in commits() if b"hidden" in home.read(entry.path)]
+    assert commits() == sorted(commits(), key=lambda entry: (entry.modified, entry.path))
+    deliver(home, 1, "id,v,email / 1,2,hidden.")
+    assert (lakehouse.run(1).status, lakehouse.sql("select v from bronze.t")) == ("OK", [("2",)])
