@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
+from itertools import compress
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -26,9 +27,9 @@ class CurrentFiles:
         self._live: dict[str, tuple[pa.Schema, Mapping[str, object]]] = {}
         """Each current file of the Delta tables, with its table's columns and its partition values."""
         found = {entry.path: entry for entry in find(folder, pattern)}
-        self._roots = self._delta_roots(found) if declared_format in (None, "parquet") else []
+        self._roots = self._delta_roots(found) if declared_format in (None, "parquet") else set()
         entries = [entry for path, entry in found.items() if not self._root_of(path)]
-        for root in self._roots:
+        for root in sorted(self._roots):
             entries += (found.get(path) or self._entry(root, path) for path in self._live_paths(root))
         self.entries = in_order(entries)
 
@@ -48,16 +49,15 @@ class CurrentFiles:
         gone = {self._root_of(path) for path in loaded if path not in self._live}
         return next((self._name(root) for root in map(self._root_of, new) if root and root in gone), None)
 
-    def _delta_roots(self, found: Collection[str]) -> list[PurePosixPath]:
+    def _delta_roots(self, found: Collection[str]) -> set[PurePosixPath]:
         if self._pattern in found:
-            return []
+            return set()
         paths = [path for path in found if format_by_extension(path) in (None, "parquet")]
         if not found and format_by_extension(self._pattern) in (None, "parquet"):
             # A partitioned table has no file where `table/*.parquet` looks.
             paths = [self._pattern]
         folders = sorted({parent for path in paths for parent in PurePosixPath(path).parents})
-        are_tables = in_parallel(self._is_delta_table, folders)
-        return [folder for folder, is_table in zip(folders, are_tables, strict=True) if is_table]
+        return set(compress(folders, in_parallel(self._is_delta_table, folders)))
 
     def _is_delta_table(self, path: PurePosixPath) -> bool:
         """Raises for the folder of a table whose log Goldseam cannot read."""
