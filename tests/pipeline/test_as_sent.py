@@ -2,6 +2,8 @@
 
 import os
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal as D
 
@@ -9,7 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from goldseam.project import workspace_of
+from goldseam.state.batches import batches
 from tests.support.checking import readings
+from tests.support.postgres import run_sql
 from tests.support.spark import ON_EACH_ENGINE
 
 GERMAN = {"type": "decimal(12,3)", "decimal_separator": ",", "thousands_separator": "."}
@@ -97,6 +102,32 @@ def test_a_functions_numbers_stay_numbers_where_they_land_as_text(lakehouse):
     lakehouse.load({"t": entity}, connection={"type": "python"})
     assert lakehouse.run(1).code == "NONE"
     assert lakehouse.rows("silver.t") == [(1, D("1.234")), (2, D("1234.5"))]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_databases_numeric_is_a_number_though_it_lands_as_text(lakehouse, request, database):
+    statements = "CREATE TABLE t (v NUMERIC, s TEXT); INSERT INTO t VALUES (1.234, '1.234'), (2.5, '2,5'), (3, '3')"
+    if database == "sqlite":
+        url = "sqlite:///shop.db"
+        with closing(sqlite3.connect(lakehouse.root / "shop.db")) as connection:
+            connection.executescript(statements)
+    else:
+        run_sql(url := request.getfixturevalue("postgres_url"), statements)
+    contract = {"thousands_separator": ".", "columns": {"v": "decimal(12,3)", "s": "decimal(12,3)"}}
+    lakehouse.load({"t": {"source_table": "t", "contract": contract}}, connection={"type": "sql", "url": url})
+    assert lakehouse.run().code == lakehouse.project.rebuild("silver.t").code == "NONE"
+    assert lakehouse.rows("bronze.t", "v") == [("1.234",), ("2.5",), ("3",)]
+    assert lakehouse.rows("silver.t") == [(D("1.234"), 1234), (D("2.5"), D("2.5")), (3, 3)]
+
+
+def test_a_delivery_with_no_record_of_its_types_keeps_bronzes_through_as_text(lakehouse):
+    declare(lakehouse, GERMAN)
+    send(lakehouse, 1, [1.234])
+    with workspace_of(lakehouse.project).store.writing() as connection:
+        connection.execute(batches.update().values(sent_files=None))
+    declare(lakehouse, GERMAN, as_text=["v"])
+    assert send(lakehouse, 2, ["1.234"]).code == lakehouse.project.rebuild("silver.t").code == "NONE"
+    assert lakehouse.rows("silver.t") == [(1, D("1.234")), (2, 1234)]
 
 
 NUMBERS = [

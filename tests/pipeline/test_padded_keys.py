@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from goldseam.pipeline import deliveries
 from tests.support.spark import ON_EACH_ENGINE
 
 
@@ -71,6 +72,21 @@ def test_keys_that_loaded_while_nothing_was_watched_count_too(lakehouse):
     send(lakehouse, 2, "A ")
     declare(lakehouse)
     assert send(lakehouse, 3, "A") == "RAW-SUSPECT"
+
+
+def test_a_rebuild_that_makes_them_one_is_in_doubt(lakehouse):
+    declare(lakehouse, trim=False)
+    assert [send(lakehouse, 1, "A"), send(lakehouse, 2, "A ")] == ["NONE"] * 2
+    declare(lakehouse)
+    assert lakehouse.project.rebuild("silver.t").code == "RAW-SUSPECT"
+
+
+def test_earlier_batches_are_not_read_while_no_key_has_been_padded(lakehouse, monkeypatch):
+    declare(lakehouse)
+    send(lakehouse, 1, "A")
+    read, live_rows_of = set(), deliveries.live_rows_of
+    monkeypatch.setattr(deliveries, "live_rows_of", lambda each: read.add(str(each.batch_id)) or live_rows_of(each))
+    assert (send(lakehouse, 2, "A"), read) == ("NONE", {"2026-01-02"})
 
 
 def test_a_derived_key_is_in_doubt_for_the_text_that_it_reads(lakehouse):

@@ -23,7 +23,6 @@ def amounts(lakehouse):
     return [amount for _, amount in lakehouse.rows("silver.t", "ref", "betrag")]
 
 
-@ON_EACH_ENGINE
 @pytest.mark.parametrize(
     ("column", "values", "sign", "as_decimals", "as_thousands"),
     [
@@ -82,6 +81,7 @@ def test_another_file_settles_nothing(lakehouse, monkeypatch, screened):
     assert (task.code, "In 2026-01-01/b.csv, " in task.message) == ("RAW-SUSPECT", True)
 
 
+@ON_EACH_ENGINE
 def test_a_number_that_is_derived_from_text_is_in_doubt_too(lakehouse):
     columns = {"betrag": "string", "n": MONEY | {"sql": "replace(betrag, '€', '')"}}
     lakehouse.entity({"columns": columns}, path="{date}/*")

@@ -103,7 +103,9 @@ class Column(Spelling):
     pattern: str | None = Field(None, description="An RE2 expression that the whole value must match.")
     min_length: int | None = Field(None, ge=0, description="The fewest characters.")
     max_length: int | None = Field(None, ge=0, description="The most characters.")
-    sensitive: bool = Field(False, description="Masked in samples, exports and the console.")
+    sensitive: bool = Field(
+        False, description="Masked in samples, exports and the console, and kept out of Delta's statistics."
+    )
     description: str | None = Field(None, description="What the column means.")
 
     @property

@@ -82,7 +82,7 @@ def _read(engine: Engine, contract: Contract, landed: Landed, written_in: str, s
     for name, column in contract.columns.items():
         if column.sql:
             derived = bind_expression(engine, contract, f"column {name}", column.sql, rules, written_in)
-            derived = with_zone(name, column, derived, written_in)
+            derived = with_zone(engine, contract, name, derived, written_in)
             verbatim = column.model_copy(update={"null_values": ()})
             rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
     reading.rejecting.extend(rule for name in contract.columns for rule in rules[name])
@@ -118,12 +118,19 @@ def bind_expression(
     return Typed(expression, result)
 
 
-def with_zone(name: str, column: Column, derived: Typed, written_in: str) -> Typed:
-    """Returns a derived time that counts from the epoch as that moment, so that `timezone` does not move it."""
+def with_zone(engine: Engine, contract: Contract, name: str, derived: Typed, written_in: str) -> Typed:
+    """Returns a derived time so that `timezone` applies where it is local, and not where it counts from the epoch."""
     from goldseam.contracts.epochs import counts_from_epoch
 
-    if column.kind != "timestamp" or (column.timezone or "UTC") == "UTC" or derived.type == TIMESTAMP:
+    column = contract.columns[name]
+    if column.kind != "timestamp" or (column.timezone or "UTC") == "UTC":
         return derived
+    if derived.type == TIMESTAMP:
+        # An engine's schema may give plain types, in which every timestamp is UTC.
+        no_rows = engine.scan(ParquetScan((), row_schema(contract, contract.columns)))
+        if engine.rows(f"SELECT typeof(max({derived.value})) FROM {no_rows} AS typed") != [(engine.dialect.zoneless,)]:
+            return derived
+        derived = replace(derived, type=pa.timestamp("us"))
     try:
         is_utc = counts_from_epoch(column.sql or "", written_in)
     except EngineError as error:

@@ -41,7 +41,7 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
         if column.sql:
             try:
                 derived = bind_expression(engine, contract, f"column {name}", column.sql, usable, written_in)
-                with_zone(name, column, derived, written_in)
+                with_zone(engine, contract, name, derived, written_in)
             except EngineError as error:
                 if not for_spark or is_certain_on_spark(error, written_in):
                     yield ("columns", name, "sql"), str(error)

@@ -17,6 +17,8 @@ WHITE_SPACE = " \t\n\r\x0b\x0c\xa0\u2002\u2003\u2007\u2009\u202f\u3000"
 class Dialect(ABC):
     sqlglot: str
     """sqlglot's name for the dialect."""
+    zoneless: str
+    """What `typeof` calls a timestamp with no zone."""
 
     @abstractmethod
     def name(self, identifier: str) -> str: ...

@@ -1,6 +1,7 @@
 """Stages a delivery's parts as Parquet files that fit bronze's columns and partitions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -10,15 +11,17 @@ from goldseam.contracts.inputs import chosen_by, text_as_sent
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError
 from goldseam.engines.csv_copy import CsvCopier
 from goldseam.engines.dialect import Dialect
+from goldseam.engines.types import type_name
 from goldseam.formats.base import Part
 from goldseam.lake.staged_files import Layout, StagedFile, stage_csv_copies, stage_files
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
 from goldseam.pipeline.overlap import RowFilter
+from goldseam.pipeline.receipts import amend_receipt
 from goldseam.pipeline.task import Task
 from goldseam.sources.loader import Loader
-from goldseam.state.batches import IN_BRONZE, Delivery, Stage
+from goldseam.state.batches import IN_BRONZE, Delivery
 
 # Each open file costs the engine its buffers.
 _PARTS_AT_ONCE = 32
@@ -89,8 +92,9 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     named = {normalize(name) for name in task.entity.entity.as_text}
     if bronze is None or all(field.type == pa.string() for field in bronze.schema if field.name in named):
         return bronze
-    sql, held = task.engine.dialect, deliveries.at_stage(task, *IN_BRONZE, Stage.RETIRING)
+    sql, held = task.engine.dialect, [each for each in deliveries.at_stage(task, *IN_BRONZE) if each.rows]
     typed = [field for field in bronze.schema if field.name in named and field.type != pa.string()]
+    _record_types(task, bronze, typed, held)
     values = (_as_text(sql, field, held) if field in typed else sql.name(field.name) for field in bronze.schema)
     selected = ", ".join(
         f"{value} AS {sql.name(name)}" for value, name in zip(values, bronze.schema.names, strict=True)
@@ -99,6 +103,18 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     layout = Layout(schema, bronze.partition_by)
     staged = stage_files(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
     return task.tables.overwrite("bronze", layout, Change(staged))
+
+
+def _record_types(task: Task, bronze: Table, fields: Sequence[pa.Field], held: Sequence[Delivery]) -> None:
+    """Notes bronze's types on the deliveries of Goldseam 0.1.0, which have nothing else to tell a number by."""
+    types = {field.name: type_name(field.type) for field in fields}
+    changed = [
+        replace(each, sent=sent) for each in held if (sent := bronze_rows.with_types(each.sent, types)) != each.sent
+    ]
+    for delivery in changed:
+        amend_receipt(bronze, delivery, "sent_files")
+    if changed:
+        deliveries.record_sent(task, changed)
 
 
 def _as_text(sql: Dialect, field: pa.Field, held: Sequence[Delivery]) -> str:

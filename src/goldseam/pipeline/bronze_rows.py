@@ -1,12 +1,12 @@
 """Turns a source's parts into rows of bronze, and records how each was sent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import pyarrow as pa
 
-from goldseam.batch import SentColumn, SentFile
+from goldseam.batch import Sent, SentColumn, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import CsvScan, Engine
@@ -78,9 +78,20 @@ def sent_file(part: Part) -> SentFile:
     return SentFile((part.header,), tuple(columns))
 
 
+def with_types(sent: Sent, types: Mapping[str, str]) -> Sent:
+    """Returns the record with these types for the columns that a file had, and of which nothing was recorded."""
+    files = dict(sent.files)
+    for file, names in sent.alike.items():
+        unknown = {name for header in file.headers for name in column_names(header)}
+        unknown -= {column.name for column in file.columns}
+        added = (SentColumn(name, kind) for name, kind in types.items() if name in unknown)
+        files |= dict.fromkeys(names, SentFile(file.headers, (*file.columns, *added)))
+    return Sent(files)
+
+
 def sent_files(delivery: Delivery) -> dict[str, SentFile]:
     """Returns the records of the files that have rows in a delivery. An empty file decides nothing."""
-    return {name: delivery.sent.files[name] for name in delivery.parts or delivery.sent.files}
+    return {name: delivery.sent.files[name] for name, rows in delivery.parts.items() if rows}
 
 
 def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, object]) -> str:

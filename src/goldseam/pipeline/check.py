@@ -16,10 +16,12 @@ from goldseam.contracts.separators import separator_doubts
 from goldseam.contracts.spelling import detect_spelling
 from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
-from goldseam.engines.base import Cause, EngineError, Relation
+from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries, doubts, padding
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
+from goldseam.pipeline.losses import require_whole
+from goldseam.pipeline.receipts import read_receipt, receipt_path
 from goldseam.pipeline.task import Task
 from goldseam.publish.duplicates import KEY_CONFLICT
 from goldseam.publish.registry import mode_of
@@ -75,6 +77,9 @@ def check_delivery(
     A delivery that is read `again` to work silver out may be older than a column, which is then null.
     """
     engine, sql, contract, bronze = task.engine, task.engine.dialect, contract_of(task), bronze_of(task)
+    if not delivery.rows:
+        none = engine.scan(ParquetScan((), mode_of(contract).batch_schema))
+        return CheckedBatch(delivery, none, none, RowCounts(0, 0, 0, {}), (), None)
     rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
     located = locate(engine, contract, _headers(delivery), rows, bronze.schema)
     if located.lacking and is_new:
@@ -92,7 +97,7 @@ def check_delivery(
             raise LoadError(Code.CFG_INVALID, message, str(error)) from error
         raise
     found = checked.counts.total if keys is None else engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0]
-    _require_whole(delivery, found)
+    require_whole(delivery, found)
     blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
     counts, rejects = replace(checked.counts, duplicates=reduced.duplicates, blank_files=blank), checked.rejects
     if reduced.rejects:
@@ -108,7 +113,16 @@ def check_delivery(
 
 
 def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Outcome:
-    counts = batch.counts
+    """Gives the verdict. What is left of an accepted delivery is judged by all the rows that came with it."""
+    outcome, delivery = _outcome(task, batch, batch.counts, volume), batch.delivery
+    if outcome.status is not Status.FAILED or delivery.stage != Stage.ACCEPTED or not delivery.superseded_parts:
+        return outcome
+    landed = read_receipt(bronze_of(task).folder, receipt_path(delivery)).delivery.rows
+    as_landed = _outcome(task, batch, replace(batch.counts, total=landed), None)
+    return outcome if as_landed.status is Status.FAILED else replace(as_landed, total_rows=batch.counts.total)
+
+
+def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRange | None) -> Outcome:
     verdict = decide(counts, contract_of(task), volume)
     outcome = Outcome(
         verdict.status,
@@ -152,17 +166,6 @@ def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Chec
         return replace(check(engine, contract, query), spelling=spelling)
     query = f"SELECT r.* FROM ({query}) AS r SEMI JOIN {keys} AS k ON {engine.dialect.same(contract.key, 'r', 'k')}"
     return check(engine, contract, query)
-
-
-def _require_whole(delivery: Delivery, rows: int) -> None:
-    if rows != delivery.rows:
-        again = "reset-cursor" if delivery.batch_id.is_increment else f"run --date {delivery.batch_id.day}"
-        raise LoadError(
-            Code.OPS_IDEMPOTENCY,
-            f"bronze.{delivery.table_name} holds {rows:,} rows of batch {delivery.batch_id}, where {delivery.rows:,} "
-            "landed, so it must be loaded again.",
-            next_command=f"goldseam {again} {delivery.source_name}",
-        )
 
 
 def _sources(contract: Contract, columns: Collection[str]) -> str:

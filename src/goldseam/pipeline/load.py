@@ -6,7 +6,7 @@ from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline import bronze, deliveries, losses, planning, quarantine, silver, verdicts
+from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, silver
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
 from goldseam.state.batches import Delivery, Stage
@@ -46,8 +46,8 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
     try:
         if task.entity.contract is not None:
             silver.writable(task)
-            checked = verdicts.check_with_displaced(task, delivery)  # 5. Apply the contract to the rows in bronze.
-            outcome = verdicts.judge(task, checked[0], volume)  # 6. Give the verdict.
+            checked = check.check_with_displaced(task, delivery)  # 5. Apply the contract to the rows in bronze.
+            outcome = check.judge(task, checked[0], volume)  # 6. Give the verdict.
             is_accepted = outcome.status is not Status.FAILED
             quarantine.replace_rejects(task, checked if is_accepted else checked[:1])  # 7. Keep the rejects.
             if is_accepted:

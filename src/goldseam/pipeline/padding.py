@@ -45,6 +45,8 @@ def review(task: Task, bronze: Table, delivery: Delivery, displaced: Sequence[De
     keys = _Keys(task, bronze)
     if not keys.trimmed:
         return keys.unwatched()
+    if not delivery.rows:
+        return Review()
     silver = task.tables.peek("silver") if mode_of(keys.contract).replaces_by_key else None
     if silver is None or not silver.files:
         return review_all(task, bronze, [delivery])
@@ -55,6 +57,7 @@ def review(task: Task, bronze: Table, delivery: Delivery, displaced: Sequence[De
     changed = {str(each.batch_id) for each in (delivery, *displaced)}
     others = [each for each in deliveries.at_stage(task, Stage.ACCEPTED) if str(each.batch_id) not in changed]
     others += [each for each in displaced if each.stage != Stage.RETIRING]
+    others = [each for each in others if each.rows]
     if not is_padded and known == _Padding.UNKNOWN and not keys.are_padded(others):
         return Review(marks={_MARK: _Padding.NONE})
     # The batches whose rows silver holds for these keys stand for the earlier ones, unless their rows are to go.
@@ -68,6 +71,7 @@ def review_all(task: Task, bronze: Table, members: Sequence[Delivery]) -> Review
     keys = _Keys(task, bronze)
     if not keys.trimmed:
         return keys.unwatched()
+    members = [each for each in members if each.rows]
     if not keys.are_padded(members):
         return Review(marks={_MARK: _Padding.NONE})
     groups = [members] if mode_of(keys.contract).replaces_by_key else [[each] for each in members]

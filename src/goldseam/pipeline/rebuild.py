@@ -13,12 +13,11 @@ from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, losses, padding, silver
 from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
-from goldseam.pipeline.check import bronze_of, contract_of, require_known_keys
+from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
 from goldseam.pipeline.doubts import standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task, housekeeping
-from goldseam.pipeline.verdicts import check_delivery, judge
 from goldseam.publish.base import WriteMode
 from goldseam.publish.registry import mode_of
 from goldseam.state import batches, tables

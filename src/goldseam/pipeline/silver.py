@@ -13,9 +13,8 @@ from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_r
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import dates, deliveries
-from goldseam.pipeline.check import CheckedBatch, contract_of
+from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
 from goldseam.pipeline.task import Task, housekeeping
-from goldseam.pipeline.verdicts import check_delivery
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
 from goldseam.state.batches import IN_BRONZE, Delivery, Stage

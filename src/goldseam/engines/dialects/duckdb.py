@@ -24,6 +24,7 @@ _JSON_STRING_OR_NUMBER = r'"((?:[^"\\]|\\.)*)"|(-?\d[\d.eE+-]*)'
 
 class DuckDbDialect(Dialect):
     sqlglot = "duckdb"
+    zoneless = "TIMESTAMP"
 
     def name(self, identifier: str) -> str:
         return '"' + identifier.replace('"', '""') + '"'

@@ -35,6 +35,7 @@ _STRICT_JSON = "map('allowSingleQuotes', 'false')"
 
 class SparkDialect(Dialect):
     sqlglot = "spark"
+    zoneless = "timestamp_ntz"
 
     def name(self, identifier: str) -> str:
         return "`" + identifier.replace("`", "``") + "`"
