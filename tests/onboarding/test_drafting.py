@@ -145,3 +145,8 @@ def test_a_sample_with_ancient_dates_is_drafted_with_their_fix(draft, tmp_path):
     entity, text = draft("a.parquet")
     assert (entity["parquet_date_fix"]["columns"], entity["parquet_date_fix"]["action"]) == (["shipped_on"], "NULL")
     assert "nulled and audited" in text
+
+
+def test_a_guess_that_shapes_the_columns_is_declared_and_marked(draft):
+    entity, text = draft("t.json", '{"id": 7, "data": [{"a": 1}, {"a": 2}]}')
+    assert (entity["records"], "# AMBIGUOUS: t.json" in text) == ("data", True)

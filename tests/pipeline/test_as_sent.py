@@ -100,7 +100,7 @@ def test_a_functions_numbers_stay_numbers_where_they_land_as_text(lakehouse):
     lakehouse.write("rows.py", "def read(): return [{'id': 1, 'v': 1.234}, {'id': 2, 'v': '1.234,5'}]")
     entity = {"function": "rows:read", "as_text": ["v"], "contract": {"columns": {"id": "long", "v": GERMAN}}}
     lakehouse.load({"t": entity}, connection={"type": "python"})
-    assert lakehouse.run(1).code == "NONE"
+    assert lakehouse.run().code == "NONE"
     assert lakehouse.rows("silver.t") == [(1, D("1.234")), (2, D("1234.5"))]
 
 

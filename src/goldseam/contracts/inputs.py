@@ -153,10 +153,11 @@ def _first_present(sql: Dialect, values: Sequence[Typed]) -> Typed:
     return Typed(f"coalesce({', '.join(each.value for each in texts)})", pa.string(), **conditions)
 
 
-def chosen_by(sql: Dialect, key: str, choices: Sequence[tuple[str, Sequence[str]]]) -> str:
-    """Returns SQL that picks, for each row, the expression that is listed with its `key`."""
+def chosen_by(sql: Dialect, key: str, choices: Sequence[tuple[str, Sequence[str]]], otherwise: str = "") -> str:
+    """Returns SQL that picks the expression that is listed with a row's `key`; by default, the commonest."""
     keys = defaultdict[str, list[str]](list)
     for expression, listed in choices:
         keys[expression] += listed
-    *rarer, commonest = sorted(keys, key=lambda expression: len(keys[expression]))
-    return first_of([(sql.is_in(key, keys[each]), each) for each in rarer], commonest) if rarer else commonest
+    otherwise = otherwise or max(keys, key=lambda expression: len(keys[expression]))
+    cases = [(sql.is_in(key, listed), expression) for expression, listed in keys.items() if expression != otherwise]
+    return first_of(cases, otherwise) if cases else otherwise

@@ -23,8 +23,8 @@ from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_tab
 _KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
 _WIDER = {"int8": "int", "int16": "int", "float": "double"}
 _NEARLY = 0.1
-# A wrong guess of one of these shows in the drafted columns. A wrong code page does not, so it stays a doubt.
-_DECLARED = ("read.sheet", "read.header", "read.delimiter", "records")
+# A wrong guess of one of these shows in the drafted columns. A code page or a lost sheet stays a doubt.
+_DECLARED = ("read.header", "read.delimiter", "records")
 
 
 def entity_name(sample: Path) -> str:

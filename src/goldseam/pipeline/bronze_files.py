@@ -124,4 +124,4 @@ def _as_text(sql: Dialect, field: pa.Field, held: Sequence[Delivery]) -> str:
         for each in held
     ]
     delivery = f"b._batch_id || '/' || {sql.cast('b._delivery', pa.string())}"
-    return chosen_by(sql, delivery, [(sql.as_text(sql.names([field.name], "b"), field.type), []), *texts])
+    return chosen_by(sql, delivery, texts, sql.as_text(sql.names([field.name], "b"), field.type))
