@@ -41,6 +41,12 @@ GUESSES = {
     "no header, and a gap": ("csv", "Ann,n/a,1 / Bo,2,2", (read(header=1), 1), (read(header=False), 2)),
     "title over text": ("csv", "All staff, / Ann,Rome / Bo,Oslo", (read(header=2), 1), (read(header=1), 2)),
     "two header rows": ("csv", ",Plan,,Real, / k,n,eur,n,eur / a,1,2,3,4", (read(header=2), 1), (read(header=1), 2)),
+    "header that goes on": (
+        "xlsx",
+        {"S": [["k", "Plan", None], [None, "n", "eur"], ["a", 1, 2], ["b", 3, 4]]},
+        (read(header=1), 3),
+        (read(header=2, names=["k", "n", "eur"]), 2),
+    ),
     "rule": ("csv", "a,b / --,--- / x,y", (read(header=1), 2), (read(header=2, names=["a", "b"]), 1)),
     "delimiter": ("csv", "a;b,c / x;y,z", (read(delimiter=";"), 1), (read(delimiter=","), 1)),
     "sheets": ("xlsx", {"Jan": TABLE, "Feb": TABLE[:2]}, (read(sheet="Jan"), 2), (read(sheet="Feb"), 1)),

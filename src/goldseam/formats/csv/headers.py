@@ -83,14 +83,24 @@ def header_notes(
         )
     elif names:
         yield f"{file}: {unit} {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
-    if rows and all(map(_RULE.fullmatch, _filled(rows[0]))) and len(_filled(rows[0])) == len(_filled(top)):
+    if rows and (sign := _sign_of_no_data(top, rows)):
         advice = f"To drop it, set `read: {{header: {rows[0].line}}}` with `names`; to keep it, {declare}."
-        yield Doubt(f"{file}: {unit} {rows[0].line} is only dashes. {advice}", "read.header", str(top.line))
+        yield Doubt(f"{file}: {unit} {rows[0].line} {sign}. {advice}", "read.header", str(top.line))
 
 
 def footer_doubt(file: str, sign: str, lines: int = 1) -> Doubt:
     advice = f"To drop it, set `read: {{skip_footer: {lines}}}`; if it is data, `read: {{skip_footer: 0}}`."
     return Doubt(f"{file}: {sign}. {advice}", "read.skip_footer", "0")
+
+
+def _sign_of_no_data(header: Record, rows: Sequence[Record]) -> str | None:
+    """Says why the first row may belong to the header: it underlines it, or names a column that it leaves blank."""
+    first = rows[0]
+    if all(map(_RULE.fullmatch, _filled(first))) and len(_filled(first)) == len(_filled(header)):
+        return "is only dashes"
+    gaps = [None if name else cell for name, cell in zip(header.fields, first.fields, strict=False)]
+    is_second = is_names(first) and _stands_over_values(first._replace(fields=gaps), rows[1:])
+    return "looks like a second row of the header" if is_second else None
 
 
 def _repeats_names(header: Record) -> bool:
