@@ -30,7 +30,7 @@ def dated(house, days, **keys):
         house.deliver(day, "100")
 
 
-@pytest.mark.parametrize("by", [YEAR, 3 * DAY])
+@pytest.mark.parametrize("by", [YEAR, 3 * DAY, -YEAR])
 def test_a_load_keeps_its_rhythm(house, by):
     undated(house, freshness="24h")
     house.tick()
@@ -70,6 +70,7 @@ def test_missed_and_late_dates_are_still_caught_up_and_no_others(house, by):
     house.tick("1m")
     assert house.loaded("t") == [5, 6, 7, 8, 9]
     assert len(house.stand_in.played) == before + 4
+    assert house.project.incidents() == []
 
 
 @pytest.mark.parametrize("by", [YEAR, 2 * DAY, -YEAR])
@@ -135,3 +136,12 @@ def test_status_shows_no_success_and_no_tick_of_the_future(house):
     assert [each.run_id for each in house.project.overview().recent["Sales_Shop.t"]] == newest_first[::-1]
     assert not house.project.scheduler_health().has_stopped
     assert house.project.at(house.now + DAY).scheduler_health().has_stopped
+
+
+def test_a_success_in_the_future_does_not_end_a_failure_in_its_diagnosis(house):
+    undated(house, freshness="24h")
+    wrong_tick(house, YEAR)
+    house.stand_in.fault = lambda name: Code.RAW_DENIED
+    house.tick()
+    [failure] = house.project.diagnose().failures
+    assert failure.precedent.current.ended_at is None

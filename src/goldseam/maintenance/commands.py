@@ -8,7 +8,7 @@ from itertools import groupby
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes import Code, LoadError, UsageError
-from goldseam.config.durations import format_duration, parse_duration
+from goldseam.config.durations import as_duration, format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.engines.base import EngineError
 from goldseam.lake.table import storage_errors
@@ -138,10 +138,7 @@ def _noting_failure(config: ProjectConfig, subject: str, refused: list[Refusal])
 
 
 def _duration(value: timedelta | str) -> timedelta:
-    try:
-        duration = parse_duration(value) if isinstance(value, str) else value
-    except ValueError as error:
-        raise UsageError(f"{error}.") from None
+    duration = as_duration(value)
     if not timedelta(0) <= duration <= timedelta(days=36_500):
         raise UsageError("A duration must lie between zero and a hundred years.")
     return duration

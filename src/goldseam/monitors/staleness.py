@@ -69,19 +69,19 @@ def check(
         records = {**records, feed.landing_table: record}
     if is_ahead(forecast.since, now):
         forecast = replace(forecast, since=now)
-    forecast = expected = learn(connection, feed, forecast, record, config.zone, now, eager=eager)
+    forecast = expected = _learn(connection, feed, forecast, record, config.zone, now, eager=eager)
     if has_undated_rows and forecast.expected_by and forecast.arrived_at:
         # Those rows may be the ones that were expected next.
         expected = replace(forecast, expected_by=forecast.expected_by + (forecast.expected_by - forecast.arrived_at))
-    judged = judge(feed, expected, succeeded_at, records, config.local_time, now)
+    judged = _judge(feed, expected, succeeded_at, records, config.local_time, now)
     if is_ahead(succeeded_at, now) or (succeeded_at and judged.state is FreshnessState.STALE):
         # The last success may carry the time of a clock that was ahead, or behind.
         succeeded_at = task_runs.last_success(connection, feed.task, now)
-        judged = judge(feed, expected, succeeded_at, records, config.local_time, now)
+        judged = _judge(feed, expected, succeeded_at, records, config.local_time, now)
     return forecast, judged
 
 
-def learn(
+def _learn(
     connection: Connection,
     feed: Feed,
     forecast: ArrivalForecast,
@@ -109,7 +109,7 @@ def _grace(freshness: timedelta) -> timedelta:
     return min(max(freshness / 4, min(freshness, _LEAST_GRACE)), _MOST_GRACE)
 
 
-def judge(
+def _judge(
     feed: Feed,
     forecast: ArrivalForecast,
     succeeded_at: datetime | None,

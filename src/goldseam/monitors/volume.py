@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta
 from itertools import accumulate, pairwise
 from statistics import median
 from typing import Any
@@ -86,10 +86,8 @@ def judge_batch(connection: Connection, feed: Feed, day: date, batch_id: str, ro
     return VolumeCheck(feed, day, batch_id, rows, batch_range(connection, feed, day))
 
 
-def judge_latest(
-    connection: Connection, feed: Feed, now: datetime | None = None, zone: tzinfo = UTC
-) -> VolumeCheck | None:
-    for last in latest_arrivals(connection, feed, date.min, 1, now or datetime.now(UTC)):
+def judge_latest(connection: Connection, feed: Feed, now: datetime, zone: ZoneInfo) -> VolumeCheck | None:
+    for last in latest_arrivals(connection, feed, date.min, 1, now):
         day = _judged_as(feed, last.day, last.at.astimezone(zone).date())
         return None if last.rows is None else judge_batch(connection, feed, day, last.batch_id, last.rows)
     return None

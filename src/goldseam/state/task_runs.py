@@ -250,14 +250,23 @@ def attempts(connection: Connection, run_id: str, positions: Collection[int]) ->
 
 
 def judged_attempts(connection: Connection, task: str, limit: int) -> Sequence[AttemptRow]:
-    """Returns a task's latest attempts that have an outcome, oldest first."""
+    """Returns the task's latest attempts with an outcome, oldest first, without those of a clock that was ahead."""
     attempt, run = task_attempts.c, runs.c
+    newest_run = connection.execute(
+        select(run.started_at, run.ended_at).order_by(run.run_number.desc()).limit(1)
+    ).first()
+    last_endings = [each.ended_at for each in latest(connection, [task]).values()]
+    until = max(filter(None, (*(newest_run or ()), *last_endings)), default=None)
     same_task = (attempt.run_id == task_runs.c.run_id) & (attempt.position == task_runs.c.position)
     query = (
         select(task_attempts, run.action, run.started_by, run.repairs, run.config_hash)
         .join_from(task_runs.table, task_attempts, same_task)
         .join(runs, run.run_id == attempt.run_id)
-        .where(task_runs.c.task == task, attempt.status.is_not(None))
+        .where(
+            task_runs.c.task == task,
+            attempt.status.is_not(None),
+            *([attempt.ended_at <= horizon(until)] if until else []),
+        )
         .order_by(attempt.ended_at.desc(), run.run_number.desc(), attempt.position.desc(), attempt.attempt.desc())
     )
     return connection.execute(query.limit(limit)).all()[::-1]
