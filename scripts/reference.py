@@ -77,7 +77,9 @@ def _section(section: type[Section], *, is_file: bool) -> Iterator[str]:
         links = [
             f"[{_title(each)}](#{_title(each).lower().replace(' ', '-')})" for each in _sections_in(field.annotation)
         ]
-        choices = ", ".join(_spelled(each) for each in _choices(field.annotation))
+        # A validator may take short forms that the field's own type does not show.
+        types = [field.annotation, *(getattr(each, "json_schema_input_type", None) for each in field.metadata)]
+        choices = ", ".join(dict.fromkeys(_spelled(choice) for each in types for choice in _choices(each)))
         remarks = [
             field.description or "",
             f"See {', '.join(links)}." if links else "",
