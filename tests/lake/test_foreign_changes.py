@@ -37,9 +37,10 @@ def test_a_table_changed_behind_our_back_is_noticed_and_rebuild_restores_it(load
     task = loaded.run(2).tasks[0]
     assert (task.code, task.message.endswith(f"goldseam rebuild {table}")) == ("OPS-IDEMPOTENCY-01", True)
     rebuilt = loaded.project.rebuild(table)
-    assert rebuilt.status == "OK"
-    if table == "bronze.t" and change in (lose_a_file, delete_the_table):
-        assert "must be loaded again: 2026-01-01" in rebuilt.message
+    has_lost_rows = table == "bronze.t" and change in (lose_a_file, delete_the_table)
+    assert rebuilt.status == ("WARN" if has_lost_rows else "OK")
+    if has_lost_rows:
+        assert rebuilt.message.endswith("goldseam run Sales_Shop.t --date 2026-01-01")
         assert loaded.project.rebuild("silver.t").failed
         assert loaded.run(1).status == "WARN"
     assert loaded.run(2).status == "OK"
