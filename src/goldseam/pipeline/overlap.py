@@ -6,7 +6,7 @@ it is also a repeat if it is equal in all that the two deliveries can be compare
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 
 import pyarrow as pa
 
@@ -26,6 +26,7 @@ from goldseam.lake.table import DataFile, Table
 from goldseam.pipeline.bronze_rows import data_fields, sent_file
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
+from goldseam.sources.cursor_values import CursorType, CursorValue, cursor_value
 from goldseam.sources.cursors import declared_zone
 from goldseam.state import cursors
 from goldseam.state.batches import Delivery
@@ -34,10 +35,14 @@ RowFilter = Callable[[str, pa.Schema], str]
 """Narrows a query for a delivery's rows, in that schema, to those worth landing."""
 
 _OLD_ROW = ("_batch_id", *ROW)
+_SPELLED = "as_text"
 _WIDEST_OFFSET = timedelta(hours=14)
-# What a wider type adds to a value's text: zeros after a fraction, a time of midnight, and padding.
-_PADDING = r"(?:[ T]00:00:00)?(?:\.0+)?(?:Z|\+00|\+00:00)? *$"
-_SPARE_ZEROS = r"(\.\d*[1-9])0+$"
+# What another type adds to a value's text: a T, a time of midnight, an offset, spaces, and zeros after a fraction.
+_PADDINGS = {
+    r"^(\d{4}-\d\d-\d\d)T": r"\1 ",
+    r"(?: 00:00:00)?(?:\.0+)?(?:Z|\+00|[+-]\d\d:\d\d)? *$": "",
+    r"(\.\d*[1-9])0+$": r"\1",
+}
 
 
 def overlap_filter(task: Task, bronze: Table | None, parts: Sequence[Part], doubts: list[Doubt]) -> RowFilter | None:
@@ -49,16 +54,17 @@ def overlap_filter(task: Task, bronze: Table | None, parts: Sequence[Part], doub
     if column is None:
         return None
     merges = bool(contract and contract.key and not mode_of(contract).doubles_repeats)
-    with task.store.reading() as connection:
-        if merges and cursors.cursor(connection, task.entity.table).was_reset:
-            return None
-        first = cursors.first_delivery(connection, task.entity.table)
-    if bronze is None:
-        return lambda query, schema: query
     sent = _columns_of([sent_file(part) for part in parts])
-    # As with MySQL's TIMESTAMP, which Goldseam 0.1.0 read as the server's clock time.
-    gained_zones = bool(first and _gained_zone(_columns_of(list(first.sent.alike)), sent))
-    return _Overlap(task, bronze, normalize(column), sent, merges, gained_zones, doubts).unseen
+    # The source spells these, and not always as bronze did when it was rewritten to text.
+    as_text = {normalize(name) for name in task.entity.entity.as_text}
+    sent |= {name: SentColumn(name, _SPELLED) for name in as_text & sent.keys() if sent[name].type != "string"}
+    with task.store.reading() as connection:
+        stored = cursors.cursor(connection, task.entity.table)
+        if bronze is None or (merges and stored.was_reset):
+            return None
+        # As with MySQL's TIMESTAMP, which Goldseam 0.1.0 read as the server's clock time.
+        gained_zones = bool(_zoned(sent) and _zoned(sent) & cursors.ever_zoneless(connection, task.entity.table))
+    return _Overlap(task, bronze, normalize(column), stored, sent, merges, gained_zones, doubts).unseen
 
 
 def require_new_position(task: Task, state: object) -> None:
@@ -82,6 +88,7 @@ class _Overlap:
     task: Task
     bronze: Table
     cursor: str
+    stored: cursors.Cursor
     sent: Mapping[str, SentColumn]
     merges: bool
     """Whether a repeat is harmless. A changed source's rows then land again, so that silver gets their new values."""
@@ -109,10 +116,15 @@ class _Overlap:
             old = engine.stage(f"SELECT {sql.names(held, 'o')} FROM {near} ON {sql.same(['_at'], 'o', 'n')}")
         left = _without(engine, new, exact, old, exact)
         unmatched = _without(engine, old, exact, new, exact, _OLD_ROW)
+        gone = []
         for changes, group in self._by_changes(unmatched, schema).items():
             is_theirs = sql.is_in("_batch_id", (str(each.batch_id) for each in group))
             theirs = f"(SELECT * FROM {unmatched} AS o WHERE {is_theirs})"
-            left = self._without_changed(left, theirs, schema, changes, group)
+            left, theirs = self._without_changed(left, theirs, schema, changes, group)
+            gone.append((theirs, self.cursor in changes.gained_zone))
+        is_asked_for = self.merges or self.stored.was_reset or self.task.entity.entity.lookback
+        if gone and self.cursor in names and not is_asked_for:
+            left = self._without_edits(new, left, gone, schema.field(self.cursor))
         return f"SELECT * FROM {left} AS n"
 
     def _by_changes(self, old: Relation, schema: pa.Schema) -> dict[_Changes, list[Delivery]]:
@@ -124,55 +136,110 @@ class _Overlap:
             found = cursors.deliveries_since(connection, self.task.entity.table, min(ids))
         groups: dict[_Changes, list[Delivery]] = {}
         for delivery in (each for each in reversed(found) if str(each.batch_id) in ids):
-            then, now = _columns_of(list(delivery.sent.alike)), self.sent
-            retyped = {
-                name
-                for name in then.keys() & now.keys() - {self.cursor}
-                if schema.field(name).type == pa.string() and len({then[name].type, now[name].type} - {None}) > 1
-            }
-            changes = _Changes(frozenset(then.keys() ^ now.keys() | retyped), _gained_zone(then, now))
+            changes = self._changes_since(_columns_of(list(delivery.sent.alike)), schema)
             if changes.gained_zone or not self.merges:
                 groups.setdefault(changes, []).append(delivery)
         return groups
 
+    def _changes_since(self, then: Mapping[str, SentColumn], schema: pa.Schema) -> _Changes:
+        ignored, shared = then.keys() ^ self.sent.keys(), then.keys() & self.sent.keys()
+        for name in shared - {self.cursor}:
+            before, after = then[name].type, self.sent[name].type
+            is_respelled = schema.field(name).type == pa.string() and before and after and before != after
+            # Goldseam 0.1.0 recorded no types, and took only six digits of MySQL's FLOAT.
+            if is_respelled or (after == "double" and not before):
+                ignored.add(name)
+        gained_zone = (name for name in _zoned(self.sent) & shared if then[name].zoneless)
+        return _Changes(frozenset(ignored), frozenset(gained_zone))
+
     def _without_changed(
         self, new: Relation, old: Relation, schema: pa.Schema, changes: _Changes, group: Sequence[Delivery]
-    ) -> Relation:
-        """Returns the new rows without those that are old ones, but for these changes."""
+    ) -> tuple[Relation, Relation]:
+        """Returns the new rows and the old, without those that are the same but for these changes."""
         engine, sql, entity = self.task.engine, self.task.engine.dialect, self.task.entity
-        moments = [name for name in sorted(changes.gained_zone) if schema.field(name).type == TIMESTAMP]
+        moments = {name: _instant(sql, schema.field(name)) for name in sorted(changes.gained_zone)}
         compared = (field for field in data_fields(schema) if field.name not in {*changes.ignored, *moments})
         shared = [*map(self._unpadded, compared), MALFORMED]
-        then = [sql.wall_clock(sql.name(name), "UTC") for name in moments]
-        now = [sql.wall_clock(sql.name(name), declared_zone(entity, name) or "UTC") for name in moments]
+        then = [sql.wall_clock(moment, "UTC") for moment in moments.values()]
+        now = [sql.wall_clock(moment, declared_zone(entity, name) or "UTC") for name, moment in moments.items()]
         left = _without(engine, new, [*shared, *now], old, [*shared, *then])
+        old = _without(engine, old, [*shared, *then], new, [*shared, *now], _OLD_ROW)
         unplaced = [name for name in moments if not declared_zone(entity, name)]
         if not unplaced:
-            return left
+            return left, old
         # In an unknown zone, only the time past the quarter hour can be compared.
-        old = _without(engine, old, [*shared, *then], new, [*shared, *now], _OLD_ROW)
         loose = [*shared, *(_past_the_quarter(sql, clock) for clock in then)]
         # A row that was stamped after they landed is none of theirs.
         is_later = "FALSE"
         if self.cursor in moments:
             landed = max(each.landed_at for each in group if each.landed_at)
-            at = sql.name(self.cursor)
+            at = moments[self.cursor]
             is_later = f"coalesce({at} > {sql.literal(landed)} AND {at} <= {sql.literal(self.task.request.now)}, FALSE)"
-        fewer = _without(engine, left, [*loose, is_later], old, [*loose, "FALSE"], first=[*map(sql.name, moments)])
-        [(dropped,)] = engine.rows(f"SELECT (SELECT count(*) FROM {left} AS n) - (SELECT count(*) FROM {fewer} AS n)")
-        if dropped and entity.contract:
+        fewer = _without(engine, left, [*loose, is_later], old, [*loose, "FALSE"], first=[*moments.values()])
+        if entity.contract and _count(engine, fewer) < _count(engine, left):
             message = (
                 f"Earlier batches hold '{unplaced[0]}' as a clock time that is not UTC, so their rows are hours off. "
                 f"Declare their `timezone` in the contract, then run `goldseam rebuild {self.task.name('silver')}`."
             )
             self.doubts.append(Doubt(message, "contract.timezone"))
-        return fewer
+        return fewer, _without(engine, old, [*loose, "FALSE"], left, [*loose, is_later], _OLD_ROW)
+
+    def _without_edits(
+        self, read: Relation, new: Relation, gone: Sequence[tuple[Relation, bool]], cursor: pa.Field
+    ) -> Relation:
+        """Leaves out the rows that were edited with no change to their cursor, which a load does not normally see.
+
+        It meets them above a watermark that is held back, and below one that was given up. Such a row has the cursor
+        value of an old one that is `gone` from what was `read`; the flag says that those had clock times.
+        """
+        engine, sql, entity = self.task.engine, self.task.engine.dialect, self.task.entity
+        if cursor.type == pa.binary():
+            return new
+        at, text = self._unpadded(cursor), sql.as_text(sql.name(cursor.name), cursor.type)
+        placed = sql.instant(sql.wall_clock(at, "UTC"), declared_zone(entity, cursor.name) or "UTC")
+        old = " UNION ALL ".join(
+            f"SELECT {placed if is_local and cursor.type == TIMESTAMP else at} AS _at FROM {rows} AS o"
+            for rows, is_local in gone
+        )
+        ours = f"SELECT {at} AS _at, min({text}) AS _text, count(*) AS _rows FROM {new} AS n GROUP BY 1"
+        theirs = f"SELECT _at, count(*) AS _rows FROM ({old}) AS o GROUP BY 1"
+        pairs = engine.rows(f"SELECT _text, n._rows = o._rows FROM ({ours}) AS n JOIN ({theirs}) AS o ON n._at = o._at")
+        watermark = cursor_value(self.stored.value)
+        sides = {value: _side(cursor_value(value), watermark) for value, _ in pairs}
+        if not any(sides.values()):
+            return new
+        # A source that has none of its old rows was recreated, and uses their cursor values again.
+        is_same_source = _count(engine, new) < _count(engine, read)
+        if not is_same_source or any(sides[value] < 0 or (sides[value] and not even) for value, even in pairs):
+            self.doubts.append(self._edits_doubt(is_same_source))
+        if not is_same_source:
+            return new
+        spared = sql.is_in(text, [value for value, side in sides.items() if not side])
+        return _without(
+            engine, new, [at, spared], f"(SELECT * FROM ({old}) AS o WHERE _at IS NOT NULL)", ["_at", "FALSE"]
+        )
+
+    def _edits_doubt(self, left_out: bool) -> Doubt:
+        task = self.task.entity.task
+        found = f"Some rows differ from those that bronze has under the same '{self.cursor}'"
+        if left_out:
+            return Doubt(
+                f"{found}, and were left out as edits. If they are new rows, run `goldseam reset-cursor {task}`. "
+                "To follow edits, declare a `key`."
+            )
+        return Doubt(
+            f"{found}, and were taken as new. If they are edits, they are there twice: declare a `key`, then run "
+            f"`goldseam rebuild {self.task.name('silver')}`."
+        )
 
     def _unpadded(self, field: pa.Field) -> str:
         sql = self.task.engine.dialect
         if field.type != pa.string():
             return sql.name(field.name)
-        return sql.substitute(sql.substitute(sql.name(field.name), _PADDING, ""), _SPARE_ZEROS, r"\1")
+        text = sql.name(field.name)
+        for pattern, replacement in _PADDINGS.items():
+            text = sql.substitute(text, pattern, replacement)
+        return text
 
     def _within_reach(self, new: Relation) -> list[DataFile]:
         """Returns the files whose cursor values can be those of the new rows."""
@@ -182,6 +249,8 @@ class _Overlap:
         name, bare = engine.dialect.name(self.cursor), self._unpadded(bronze.schema.field(self.cursor))
         ends = f"min({bare}), max({name}), count(*) - count({name})"
         [(low, high, nulls)] = engine.rows(f"SELECT {ends} FROM {new}")
+        if isinstance(high, str) and self.gained_zones:
+            return bronze.files
         if isinstance(high, str):
             high += "~"  # Above any padding.
         elif self.gained_zones and isinstance(high, datetime) and 1 < low.year <= high.year < 9999:
@@ -223,6 +292,19 @@ def _without(
     return f"(SELECT n.* FROM {rows} AS n ANTI JOIN {repeats} AS o ON {sql.same(identity, 'n', 'o')})"
 
 
+def _count(engine: Engine, rows: Relation) -> int:
+    return int(engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0])
+
+
+def _side(value: CursorValue | None, watermark: CursorValue | None) -> int:
+    """Returns -1 below the watermark and 1 above. It is 0 where rows are still added: at it, or on a later day."""
+    if value is None:
+        return 0
+    if watermark and (value.kind is not watermark.kind or value.rank <= watermark.rank):
+        return 0 if value.rank == watermark.rank else -1
+    return 0 if value.kind is CursorType.MOMENT and value.rank.time() == time() else 1
+
+
 def _past_the_quarter(sql: Dialect, clock: str) -> str:
     """Returns what no zone changes in a clock time's text."""
     minutes = sql.cast(f"substr({clock}, 15, 2)", pa.int32())
@@ -235,9 +317,14 @@ def _columns_of(files: Sequence[SentFile]) -> dict[str, SentColumn]:
     return {name: SentColumn(name) for name in names} | {each.name: each for file in files for each in file.columns}
 
 
-def _gained_zone(then: Mapping[str, SentColumn], now: Mapping[str, SentColumn]) -> frozenset[str]:
-    zoned = (name for name, column in now.items() if column.type == "timestamp" and not column.zoneless)
-    return frozenset(name for name in zoned if name in then and then[name].zoneless)
+def _zoned(columns: Mapping[str, SentColumn]) -> frozenset[str]:
+    return frozenset(name for name, column in columns.items() if column.type == "timestamp" and not column.zoneless)
+
+
+def _instant(sql: Dialect, field: pa.Field) -> str:
+    """Returns a column of timestamps as such. Bronze holds one as text if it was all null at first."""
+    name = sql.name(field.name)
+    return name if field.type == TIMESTAMP else sql.instant(sql.substitute(name, r"\+00$", ""), "UTC")
 
 
 def _key_as_sent(sql: Dialect, contract: Contract, schema: pa.Schema) -> list[str]:

@@ -19,18 +19,19 @@ def with_watermark(task: Task, plan: Plan) -> Plan:
         stored = cursors.cursor(connection, task.entity.table)
         is_unchecked = not stored.was_reset and cursors.is_from_first_release(connection, task.entity.table)
     value = cursor_value(stored.value)
-    if is_unchecked and value and value.kind is CursorType.NUMBER:
+    if is_unchecked and value and value.kind in (CursorType.NUMBER, CursorType.TEXT):
         return replace(plan, cursor=_below_outliers(task, value).text)
     return replace(plan, cursor=stored.value, was_reset=stored.was_reset)
 
 
 def _below_outliers(task: Task, stored: CursorValue) -> CursorValue:
-    """Works a watermark out again from bronze. Goldseam 0.1.0 took the greatest number, however far out it lay."""
+    """Works a watermark out again from bronze. Goldseam 0.1.0 took the greatest value, however far out it lay."""
     bronze, column, sql = task.tables.peek("bronze"), normalize(task.entity.entity.cursor or ""), task.engine.dialect
     if bronze is None or column not in bronze.schema.names:
         return stored
     text = sql.as_text(sql.name(column), bronze.schema.field(column).type)
-    order = f"{sql.try_cast(text, pa.float64())} DESC NULLS LAST"
+    ranks = [sql.try_cast(text, pa.float64())] if stored.kind is CursorType.NUMBER else [f"length({text})", text]
+    order = ", ".join(f"{rank} DESC NULLS LAST" for rank in ranks)
     rows = task.engine.rows(
         f"SELECT {text} FROM {bronze.relation(task.engine)} AS b ORDER BY {order} LIMIT {MOST_OUTLIERS + 1}"
     )

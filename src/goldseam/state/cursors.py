@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, func, select
+from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, cast, select
 
 from goldseam.batch import BatchId, FileVersion, Position
 from goldseam.state.batches import Delivery, batches, find
@@ -60,9 +60,10 @@ def move_without_rows(connection: Connection, table: str, to: Position) -> None:
         move(connection, table, new)
 
 
-def first_delivery(connection: Connection, table: str) -> Delivery | None:
-    first = select(func.min(batches.c.batch_id)).where(batches.c.table_name == table).correlate(None)
-    return next(iter(find(connection, table, batches.c.batch_id == first.scalar_subquery())), None)
+def ever_zoneless(connection: Connection, table: str) -> set[str]:
+    """Returns the columns that some delivery sent as timestamps with no zone."""
+    query = select(cast(batches.c.zoneless, Text)).where(batches.c.table_name == table).distinct()
+    return {name for names in connection.scalars(query) for name in json.loads(names)}
 
 
 def deliveries_since(connection: Connection, table: str, batch_id: str) -> list[Delivery]:
