@@ -108,7 +108,12 @@ def test_a_timestamp_without_a_zone_is_placed_by_the_contract(lakehouse, postgre
 
 def test_a_failure_on_a_later_page_lands_nothing_and_keeps_the_watermark(lakehouse, serve):
     api = serve([{"id": 9}], [], [{"id": 11}], Answer(status=403), [{"id": 10}, {"id": 11}], [])
-    entity = {"mode": "incremental", "cursor": "id", "params": {"from": "{cursor}"}, "paginate": {"type": "page"}}
+    entity = {
+        "mode": "incremental",
+        "cursor": "id",
+        "params": {"from": "{cursor}"},
+        "paginate": {"type": "page", "start": 1},
+    }
     lakehouse.load({"t": entity}, connection={"type": "rest", "url": api.url})
     assert [lakehouse.run().code for _ in range(3)] == ["NONE", "RAW-DENIED", "NONE"]
     assert api.calls[-1].query["from"] == "9"
