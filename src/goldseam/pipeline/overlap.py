@@ -23,13 +23,14 @@ from goldseam.engines.types import TIMESTAMP
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.lake.selection import overlaps
 from goldseam.lake.table import DataFile, Table
+from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, sent_file
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.sources.cursor_values import CursorType, CursorValue, cursor_value
 from goldseam.sources.cursors import declared_zone
 from goldseam.state import cursors
-from goldseam.state.batches import Delivery
+from goldseam.state.batches import Delivery, Stage
 
 RowFilter = Callable[[str, pa.Schema], str]
 """Narrows a query for a delivery's rows, in that schema, to those worth landing."""
@@ -104,7 +105,10 @@ class _Overlap:
             for name in (*names, *_OLD_ROW)
         }
         selected = ", ".join(f"{value} AS {sql.name(name)}" for name, value in held.items())
-        old = f"(SELECT {selected} FROM {self.bronze.relation(engine, self._within_reach(new))} AS b)"
+        # A reset asks for the rows of retracted batches again.
+        retracted = deliveries.at_stage(self.task, Stage.RETRACTED) if self.stored.was_reset else []
+        counts = f"NOT ({sql.is_in('_batch_id', (str(each.batch_id) for each in retracted))})"
+        old = f"(SELECT {selected} FROM {self.bronze.relation(engine, self._within_reach(new))} AS b WHERE {counts})"
         if contract and self.cursor in names and (key := _key_as_sent(sql, contract, schema)):
             old = _still_current(sql, old, new, [*key, sql.name(self.cursor)])
         exact = [sql.name(name) for name in names]
