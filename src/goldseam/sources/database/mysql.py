@@ -12,7 +12,7 @@ from goldseam.sources.database.reader import Reader, ResultColumn, described
 from goldseam.sources.database.statements import Bound, Statement, execute, quoted, selecting
 
 # The protocol's numbers for types, and its scale for a FLOAT that declares none.
-_FLOAT, _TIMESTAMP, _DATE, _DATETIME = 4, 7, 10, 12
+_FLOAT, _DOUBLE, _TIMESTAMP, _DATE, _DATETIME = 4, 5, 7, 10, 12
 _NO_SCALE = 31
 _MOMENTS = {_TIMESTAMP: TIMESTAMP, _DATE: pa.date32(), _DATETIME: pa.timestamp("us")}
 _ALL_ROWS = 2**64 - 1
@@ -35,10 +35,10 @@ class MysqlReader(Reader):
     def _describe(self) -> list[ResultColumn]:
         execute(self._connection, ("SET sql_select_limit = 0",))
         with self._run() as result:
-            entries = list(result.cursor.description)
+            entries: list[Sequence[Any]] = list(result.cursor.description)
         # Not the default, with which a server may cut every result short.
         execute(self._connection, (f"SET sql_select_limit = {_ALL_ROWS}",))
-        self._types = [None if each[1] == _FLOAT and each[5] < _NO_SCALE else each[1] for each in entries]
+        self._types: list[int] = [_DOUBLE if each[1] == _FLOAT and each[5] < _NO_SCALE else each[1] for each in entries]
         self._names_repeat = len({each[0].lower() for each in entries}) < len(entries)
         return [described(entry) for entry in entries]
 
@@ -68,13 +68,18 @@ class MysqlReader(Reader):
         return self._selecting(", ".join(columns))
 
     def _batch(self, chunk: Sequence[Sequence[Any]]) -> pa.RecordBatch:
-        readers = {_TIMESTAMP: _moments, _FLOAT: _shortest}
         columns = zip(self._types, chunk, strict=True)
-        return super()._batch([readers[kind](values) if kind in readers else values for kind, values in columns])
+        return super()._batch([_restored(kind, values) for kind, values in columns])
 
 
-def _moments(values: Sequence[str | None]) -> list[datetime | str | None]:
-    return [None if value is None else _moment(*value.split("/")) for value in values]
+def _restored(kind: int, values: Sequence[Any]) -> Sequence[Any]:
+    """Returns a column's values from the form in which they were selected."""
+    if kind == _TIMESTAMP:
+        return [None if value is None else _moment(*value.split("/")) for value in values]
+    if kind == _FLOAT:
+        # By way of its shortest decimal: 0.1, not 0.10000000149.
+        return list(pa.array(values, pa.float32()).cast(pa.string()).cast(pa.float64()).to_pylist())
+    return values
 
 
 def _moment(clock: str, epoch: str) -> datetime | str:
@@ -83,8 +88,3 @@ def _moment(clock: str, epoch: str) -> datetime | str:
         return clock
     local = datetime.fromisoformat(clock)
     return local.replace(tzinfo=timezone(local.replace(microsecond=0) - _EPOCH - timedelta(seconds=int(epoch))))
-
-
-def _shortest(values: Sequence[float | None]) -> list[float | None]:
-    """Returns the shortest decimals that give these 32-bit floats: 0.1, not 0.10000000149."""
-    return list(pa.array(values, pa.float32()).cast(pa.string()).cast(pa.float64()).to_pylist())
