@@ -33,6 +33,17 @@ def test_files_land_once_however_root_and_path_are_spelled(lakehouse, root, path
     assert sorted(int(id) for (id,) in lakehouse.rows("silver.t" if contract else "bronze.t")) == [2, 3, 10]
 
 
+@pytest.mark.parametrize("write", ["merge", "replace"])
+def test_respelling_does_not_throw_the_versions_of_a_key_together(lakehouse, write):
+    declare(lakehouse, "landing", "t/*.csv", KEYED | {"write": write})
+    for day in (1, 2, 3):
+        last = lakehouse.send(day, f"id,v / 1,{day}")
+    lakehouse.project.retract(TASK, last.batch_id, "test data")
+    declare(lakehouse, "landing/t", "*.csv", KEYED | {"write": write})
+    assert [lakehouse.run(4).status, lakehouse.run(4).status] == ["OK", "OK"]
+    assert lakehouse.rows("silver.t") == [(1, 2)]
+
+
 @pytest.mark.parametrize("change", ["copied", "changed as well"])
 def test_files_that_come_again_under_other_names_are_suspect(lakehouse, change):
     declare(lakehouse, "landing", "t/*.csv")

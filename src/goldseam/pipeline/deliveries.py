@@ -27,7 +27,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from goldseam.batch import BatchId, Position
+from goldseam.batch import BatchId, FileVersion, Position
 from goldseam.codes import Code
 from goldseam.codes.outcome import Outcome
 from goldseam.engines.base import Relation
@@ -58,6 +58,16 @@ def forget_plan(task: Task, planned: Delivery, reached: Position | None = None) 
         batches.forget(connection, planned)
         if reached is not None and planned.batch_id.is_increment:
             cursors.move_without_rows(connection, planned.table_name, reached)
+
+
+def record_respelled(task: Task, earlier_names: Mapping[str, str], files: Mapping[str, FileVersion]) -> None:
+    """Records these files as part of the batches that took them under their earlier names."""
+    table = task.entity.table
+    with task.tables.recording() as connection:
+        for name, earlier in earlier_names.items():
+            batch_id = max(cursors.batches_holding(connection, table, [earlier]))
+            if batch_id not in cursors.batches_holding(connection, table, [name]):
+                cursors.add_files(connection, table, batch_id, {name: files[name]})
 
 
 def record_landed(task: Task, delivery: Delivery) -> Delivery:

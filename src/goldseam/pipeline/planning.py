@@ -6,7 +6,7 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import dates, deliveries
+from goldseam.pipeline import dates, deliveries, repeats
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
@@ -71,7 +71,8 @@ def plan_delivery(task: Task, source: Loader) -> tuple[Plan, Delivery]:
     if is_incremental and (own := _own_plan(task)):
         plan = Plan(own.plan.files, own.plan.cursor, state=own.plan.state)
         return plan, deliveries.record_plan(task, own.batch_id, own.number, own.plan)
-    plan = source.plan(_acknowledged_position(task, source) if is_incremental else Position())
+    position = _acknowledged_position(task, source) if is_incremental else Position()
+    plan = repeats.without_respelled(task, source.plan(position), position)
     if plan.nothing:
         raise NothingToLoad(plan.nothing)
     batch_id, number = (_next_increment(task), 1) if is_incremental else _next_snapshot(task)

@@ -1,30 +1,54 @@
 """Notices that a delivery brings rows which an earlier batch has brought, where no key would merge them."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 
-from goldseam.batch import BatchId, FileVersion
+from goldseam.batch import BatchId, FileVersion, Position
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed
 from goldseam.config.templates import fill_date
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
+from goldseam.sources.base import Plan
 from goldseam.state import cursors
 from goldseam.state.batches import Delivery, Stage
 
 Files = Mapping[str, FileVersion]
 
 
+def without_respelled(task: Task, plan: Plan, position: Position) -> Plan:
+    """Returns the plan without the very files that have landed under other names, before `root` or `path` changed."""
+    if not (respelled := dict(_spellings(plan.files, position.files))):
+        return plan
+    deliveries.record_respelled(task, respelled, plan.files)
+    files = {name: version for name, version in plan.files.items() if name not in respelled}
+    return replace(plan, files=files, nothing=None if files else "Every file has been loaded under another name.")
+
+
 def superseded_names(task: Task, new: Delivery) -> list[str]:
     """Returns the files whose earlier rows an increment ends without bringing any under their name.
 
-    Such a file is now empty, or is the very same file under another name, since `root` or `path` was respelled.
+    Such a file is now empty, or has come again under another spelling of its name.
     """
     landed = _landed_files(task, new)
-    versions = set(new.plan.files.values())
-    emptied = [name for name in new.plan.files if name in landed and name not in new.parts]
-    return [*emptied, *(name for name, version in landed.items() if version in versions and name not in new.plan.files)]
+    before = {name: landed[name] for name in new.plan.files if name in landed}
+    others = (other for files in (new.plan.files, before) for _, other in _spellings(files, landed))
+    return sorted({*before, *others} - new.parts.keys())
+
+
+def _spellings(files: Files, landed: Files) -> Iterator[tuple[str, str]]:
+    """Yields each file's name with every other name under which that very file has landed."""
+    by_version: dict[FileVersion, list[str]] = {}
+    for name, version in landed.items() if files else ():
+        by_version.setdefault(version, []).append(name)
+    for name, version in files.items():
+        yield from ((name, other) for other in by_version.get(version, ()) if _differ_in_root(name, other))
+
+
+def _differ_in_root(name: str, other: str) -> bool:
+    return name.endswith(f"/{other}") or other.endswith(f"/{name}")
 
 
 def doubts_of_repeats(task: Task, new: Delivery) -> Iterator[Doubt]:
@@ -75,7 +99,7 @@ def _copies(task: Task, new: Delivery) -> Iterator[str]:
     for name in [name for name, rows in new.parts.items() if rows and name in new.plan.files and name not in landed]:
         twins = by_digest.get(new.plan.files[name].digest, [])
         namesakes = by_name.get(name.rpartition("/")[2], [])
-        moved = [old for old in namesakes if name.endswith(f"/{old}") or old.endswith(f"/{name}")]
+        moved = [old for old in namesakes if _differ_in_root(name, old)]
         pairs += [f"{name} as {old}" for old in (twins if len(twins) == 1 else moved[:1])]
     if pairs:
         yield f"Files seem to have landed before under other names: {listed(pairs)}. A `key` merges their rows."
