@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.feeds import Feed
+from tests.support.spark import ON_EACH_ENGINE
 
 NOW = datetime(2026, 3, 4, 12, tzinfo=UTC)
 EPOCH = int(NOW.timestamp())
@@ -65,6 +66,16 @@ def test_a_watermark_that_the_first_release_took_from_such_a_row_is_given_up(fee
     feed.as_first_release_left_it(str(far))
     add(feed, late)
     assert (feed.landed(), feed.landed(), feed.ids()) == (1, 0, [1, 2, 3])
+
+
+@ON_EACH_ENGINE
+def test_several_outliers_of_the_first_release_are_found_in_bronze(feed_of):
+    feed = feed_of("rest", "")
+    add(feed, 9, 10, 999_999, 88_888_888, None)
+    feed.landed()
+    feed.as_first_release_left_it("88888888")
+    add(feed, 11)
+    assert (feed.landed(), feed.watermark) == (1, "11")
 
 
 def test_a_quarantined_row_in_the_future_is_reported_once_and_holds_nothing_back(feed_of, lakehouse):
