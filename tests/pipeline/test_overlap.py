@@ -145,7 +145,7 @@ def test_a_recreated_table_that_uses_old_cursor_values_lands_and_is_suspect_with
     assert (result.code, feed.ids()) == ("RAW-SUSPECT", [1, 1, 2]) and "`key`" in result.message
     feed.entity["contract"] = {"key": ["id"], **IDS}
     feed.save()
-    assert lakehouse.project.rebuild("silver.t").status != "FAILED"
+    assert lakehouse.project.rebuild("silver.t").status == "OK"
     assert (feed.landed(), feed.ids()) == (0, [1, 2])
 
 
@@ -192,7 +192,7 @@ def test_mysql_clock_times_in_bronze_are_suspect_until_their_zone_is_declared(
     assert "`timezone`" in result.message and "goldseam rebuild silver.t" in result.message
     feed.entity["contract"] |= {"timezone": "Europe/Berlin"}
     assert feed.landed() == 0
-    assert lakehouse.project.rebuild("silver.t").status != "FAILED"
+    assert lakehouse.project.rebuild("silver.t").status == "OK"
     assert lakehouse.rows("silver.t") == [(1, utc("08:00")), (2, utc("08:15"))]
 
 

@@ -7,6 +7,9 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import run_hint
 from goldseam.codes.registry import Code, Status
 
+ANY = "*"
+"""As a doubt's `assumed`: whatever is declared settles it, since the rows in bronze are then read by that."""
+
 _SHOWN = 3
 
 

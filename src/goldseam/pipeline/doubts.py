@@ -1,6 +1,6 @@
 """Which of a delivery's doubts still stand under today's YAML."""
 
-from goldseam.codes.doubts import Doubt
+from goldseam.codes.doubts import ANY, Doubt
 from goldseam.config.entity import Entity
 from goldseam.state.batches import Delivery
 
@@ -16,4 +16,6 @@ def _is_declared(entity: Entity, doubt: Doubt) -> bool:
     value: object = entity
     for step in doubt.key.split("."):
         value = getattr(value, step, None)
+    if doubt.assumed == ANY:
+        return bool(value)
     return value is not None and str(value).casefold() == doubt.assumed.casefold()

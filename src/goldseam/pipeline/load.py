@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from goldseam.codes import Code, LoadError, Status
+from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, silver
+from goldseam.pipeline.future_rows import overruled_by_future
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
 from goldseam.state.batches import Delivery, Stage
@@ -51,6 +53,7 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
             is_accepted = outcome.status is not Status.FAILED
             quarantine.replace_rejects(task, checked if is_accepted else checked[:1])  # 7. Keep the rejects.
             if is_accepted:
+                outcome = doubted(outcome, overruled_by_future(task, checked[0].rows))
                 announced = True
                 return silver.publish(task, checked, outcome, is_last)  # 8. Announce, commit to silver, and record.
         elif volume and (breach := volume.breach(delivery.rows)):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from goldseam.batch import SentColumn, SentFile
 from goldseam.codes import Code, LoadError
-from goldseam.codes.doubts import Doubt
+from goldseam.codes.doubts import ANY, Doubt
 from goldseam.config.contract import Contract
 from goldseam.config.names import column_names, normalize
 from goldseam.contracts.binding import bind
@@ -185,7 +185,7 @@ class _Overlap:
                 f"Earlier batches hold '{unplaced[0]}' as a clock time that is not UTC, so their rows are hours off. "
                 f"Declare their `timezone` in the contract, then run `goldseam rebuild {self.task.name('silver')}`."
             )
-            self.doubts.append(Doubt(message, "contract.timezone"))
+            self.doubts.append(Doubt(message, "contract.timezone", ANY))
         return fewer, _without(engine, old, [*loose, "FALSE"], left, [*loose, is_later], _OLD_ROW)
 
     def _without_edits(
@@ -229,11 +229,15 @@ class _Overlap:
         if left_out:
             return Doubt(
                 f"{found}, and were left out as edits. If they are new rows, run `goldseam reset-cursor {task}`. "
-                "To follow edits, declare a `key`."
+                "To follow edits, declare a `key`.",
+                "contract.key",
+                ANY,
             )
         return Doubt(
             f"{found}, and were taken as new. If they are edits, they are there twice: declare a `key`, then run "
-            f"`goldseam rebuild {self.task.name('silver')}`."
+            f"`goldseam rebuild {self.task.name('silver')}`.",
+            "contract.key",
+            ANY,
         )
 
     def _unpadded(self, field: pa.Field) -> str:
