@@ -75,7 +75,7 @@ class Project:
         self, folder: Path | str, root: Path | None = None, *, clock: Clock = utc_now, executor: Executor | None = None
     ) -> None:
         """Reads the config in `folder`. Relative paths and `.env` start at `root`, which is that folder by default."""
-        self._workspace = Workspace(WorkingFiles(folder, root or folder), HOOKS, clock, executor)
+        self._workspace = Workspace(WorkingFiles(Path(folder), Path(root or folder)), HOOKS, clock, executor)
 
     def __enter__(self) -> Self:
         return self
