@@ -110,7 +110,7 @@ def test_a_drafted_load_holds_each_row_once_and_no_total(lakehouse):
     [load] = [file for file in init(lakehouse.root, sample) if file.suffix == ".yml"]
     assert 'for a file a day: "sales_{date:%Y%m%d}.csv"' in load.read_text()
     load.write_text(load.read_text().replace("# price_number", "price_number"))
-    assert [lakehouse.run(day).status for day in (1, 2)] == ["OK", "OK"]
+    assert [lakehouse.run(day, force=True).status for day in (1, 2)] == ["OK", "OK"]
     assert lakehouse.rows("silver.sales", "item", "price_number") == [("a", Decimal("1200.50")), ("b", Decimal(-3))]
 
 
