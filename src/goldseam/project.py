@@ -54,7 +54,7 @@ from goldseam.state.outbox import Notification
 from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
 from goldseam.storage.tokens import TokenProvider
-from goldseam.workspace import WorkingFiles, Workspace, current_user, utc_now
+from goldseam.workspace import WorkingFiles, Workspace, as_folder, current_user, utc_now
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -75,7 +75,7 @@ class Project:
         self, folder: Path | str, root: Path | None = None, *, clock: Clock = utc_now, executor: Executor | None = None
     ) -> None:
         """Reads the config in `folder`. Relative paths and `.env` start at `root`, which is that folder by default."""
-        self._workspace = Workspace(WorkingFiles(Path(folder), Path(root or folder)), HOOKS, clock, executor)
+        self._workspace = Workspace(WorkingFiles(as_folder(folder), as_folder(root or folder)), HOOKS, clock, executor)
 
     def __enter__(self) -> Self:
         return self

@@ -47,6 +47,13 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+def as_folder(value: Path | str) -> Path:
+    try:
+        return Path(value)
+    except TypeError:
+        raise UsageError("A project's folder is a path, such as '.' or Path('shop').") from None
+
+
 def current_user() -> str:
     try:
         return getpass.getuser()
@@ -80,12 +87,6 @@ class WorkingFiles:
     folder: Path
     root: Path
     deployment = None
-
-    def __post_init__(self) -> None:
-        try:
-            self.folder, self.root = Path(self.folder), Path(self.root)
-        except TypeError:
-            raise UsageError("A project's folder is a path, such as '.' or Path('shop').") from None
 
     def read(self) -> ProjectConfig:
         return read_project(self.folder, self.root)

@@ -23,7 +23,7 @@ Targets = Annotated[
 
 @commands.command(rich_help_panel="Recover")
 def adopt(context: typer.Context, targets: Targets = None, deployed: Deployed = False, as_json: Json = False) -> None:
-    """Take over a lake whose state store was lost: batches, cursors and file ledgers are read back from it."""
+    """Read batches, cursors and file ledgers back from the lake, after a lost store or a restored backup."""
     report = project_of(context, deployed=deployed).adopt(*targets or ())
     if as_json:
         say_json({"status": "FAILED" if report.failed else "OK", **jsonable(report)})
