@@ -1,5 +1,6 @@
 """A state store that fails after a task's commit changes neither the run's result nor its later record."""
 
+import json
 import os
 from contextlib import contextmanager
 from itertools import count
@@ -13,7 +14,7 @@ from goldseam.project import workspace_of
 from goldseam.runner.observers import Observer
 from goldseam.runner.plan import RunRequest
 from goldseam.state.store import Store
-from tests.support.crashes import DAY, SCENARIOS, Sweep, lake_and_watermarks, run_log
+from tests.support.crashes import DAY, SCENARIOS, Kill, Sweep, killed, lake_and_watermarks, run_log
 
 resource = pytest.importorskip("resource", reason="needs POSIX limits")
 
@@ -92,6 +93,18 @@ def test_only_the_model_that_could_not_begin_fails(lakehouse):
     assert [task.status for task in lakehouse.project.show().tasks] == ["OK", "FAILED"]
     assert [task.attempts for task in lakehouse.project.repair().tasks] == [1, 2]
     assert lakehouse.rows("gold.total") == [(3, 16)]
+
+
+def run_on_a_filling_store(lakehouse):
+    with store_filling_up(lakehouse, "silver.t") as filled:
+        assert lakehouse.run(DAY).store_failed and filled
+
+
+def test_the_next_command_records_the_outcome_through_a_real_worker(lakehouse):
+    SCENARIOS["first snapshot"].prepare(lakehouse)
+    assert not killed(lakehouse.root, Kill(), run_on_a_filling_store)
+    shown = json.loads(lakehouse.cli("show", "last", "--json").stdout)
+    assert (shown["status"], shown["tasks"][0]["loaded_rows"]) == ("WARN", 1)
 
 
 def test_a_rebuild(lakehouse):
