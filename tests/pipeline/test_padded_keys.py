@@ -60,6 +60,13 @@ def test_padding_that_collides_with_nothing_is_no_doubt(lakehouse):
     assert codes(lakehouse) == ["A", "A", "BB", "CCC"]
 
 
+@pytest.mark.parametrize(("second", "code"), [("A,2", "NONE"), ("A ,2", "RAW-SUSPECT"), ("A,2 /  A,3", "RAW-SUSPECT")])
+def test_between_csv_files_a_leading_space_is_layout(lakehouse, second, code):
+    lakehouse.entity({"key": ["code"], "order_by": "v", "columns": {"code": "string", "v": "int"}})
+    lakehouse.send(1, "code,v /  A,1")
+    assert (lakehouse.send(2, f"code,v / {second}").code, codes(lakehouse)) == (code, ["A"])
+
+
 def test_a_resend_that_only_mends_the_padding_is_no_doubt(lakehouse):
     declare(lakehouse)
     assert [send(lakehouse, 1, "A "), send(lakehouse, 1, "A")] == ["NONE"] * 2

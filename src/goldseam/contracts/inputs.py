@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
@@ -126,7 +127,7 @@ def _input(sql: Dialect, bound: Bound, files: Mapping[str, SentFile], schema: pa
     ]
     if len({each.type for each, _ in found}) > 1:
         found = [(each.as_text(sql), names) for each, names in found]
-    by_file = {
+    by_file: dict[str, Any] = {
         part: chosen_by(sql, "_source_file", [(getattr(each, part), names) for each, names in found])
         for part in ("value", "was_number", "was_time", "was_either")
     }
@@ -145,7 +146,7 @@ def _first_present(sql: Dialect, values: Sequence[Typed]) -> Typed:
     if len(values) < 2:
         return values[0] if values else Typed(sql.cast("NULL", pa.string()), pa.string())
     texts = [each.as_text(sql) for each in values]
-    conditions = {
+    conditions: dict[str, Any] = {
         part: first_of([(f"{each.value} IS NOT NULL", getattr(each, part)) for each in texts], "FALSE")
         for part in ("was_number", "was_time", "was_either")
         if any(getattr(each, part) != "FALSE" for each in texts)

@@ -13,9 +13,11 @@ from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import plural
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import locate
-from goldseam.contracts.inputs import Landed, inputs
+from goldseam.contracts.inputs import Landed, chosen_by, inputs
+from goldseam.contracts.parse.steps import first_of
 from goldseam.contracts.texts import text_of, with_sources, with_texts
 from goldseam.engines.base import Relation
+from goldseam.formats.registry import format_by_extension
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
@@ -25,6 +27,7 @@ from goldseam.publish.registry import mode_of
 from goldseam.state.batches import Delivery, Stage
 
 _MARK = "padding"
+_DELIMITED = ("csv", "tsv")
 
 
 class _Padding(IntEnum):
@@ -109,18 +112,35 @@ class _Keys:
     def doubts(self, new: Sequence[Delivery], others: Sequence[Delivery]) -> tuple[Doubt, ...]:
         """Returns a doubt for each column that spells one of the `new` keys in two ways."""
         sql, typed = self._sql, list(dict.fromkeys((*self.contract.key, *self.trimmed)))
-        texts = [f"coalesce({sql.name(text_of(name))}, {sql.name(name)}, '')" for name in self.trimmed]
+        sent = [f"coalesce({sql.name(text_of(name))}, '')" for name in self.trimmed]
+        selected = ", ".join(f"{text} AS _sent{at}" for at, text in enumerate(sent))
         keys = " UNION ALL ".join(
-            f"SELECT {sql.names((*typed, *map(text_of, self.trimmed)))}, {is_new} AS _is_new "
+            f"SELECT {sql.names(typed)}, {selected}, _source_file, {is_new} AS _is_new "
             f"FROM {rows} AS k WHERE _reasons IS NULL"
             for is_new, among in ((1, new), (0, others))
             for rows in self._rows(among, typed)
         )
-        differing = ", ".join(f"min({text}) <> max({text}) AS _differs{at}" for at, text in enumerate(texts))
-        grouped = f"SELECT {differing} FROM ({keys}) AS k GROUP BY {sql.names(typed)} HAVING max(_is_new) = 1"
-        counted = ", ".join(f"count(CASE WHEN _differs{at} THEN 1 END)" for at in range(len(texts)))
+        places = range(len(sent))
+        ends = ", ".join(f"min(_sent{at}) AS _low{at}, max(_sent{at}) AS _high{at}" for at in places)
+        in_file = f"{sql.names(typed)}, _source_file, _is_new"
+        by_file = f"SELECT {in_file}, {ends} FROM ({keys}) AS k GROUP BY {in_file}"
+        differing = ", ".join(f"{self._differs(at, [*new, *others])} AS _differs{at}" for at in places)
+        grouped = f"SELECT {differing} FROM ({by_file}) AS k GROUP BY {sql.names(typed)} HAVING max(_is_new) = 1"
+        counted = ", ".join(f"count(CASE WHEN _differs{at} THEN 1 END)" for at in places)
         [counts] = self._task.engine.rows(f"SELECT {counted} FROM ({grouped}) AS grouped")
         return tuple(self._doubt(name, count) for name, count in zip(self.trimmed, counts, strict=True) if count)
+
+    def _differs(self, at: int, among: Sequence[Delivery]) -> str:
+        """Tests whether a key has two spellings. Between CSV files, a space after the delimiter is only layout."""
+        declared = getattr(self._task.entity.entity, "format", None)
+        files = {name for each in among for name in each.parts} if self._task.entity.entity.reads_files else ()
+        delimited = [
+            ("TRUE" if (declared or format_by_extension(name)) in _DELIMITED else "FALSE", [name]) for name in files
+        ]
+        is_delimited = chosen_by(self._sql, "_source_file", delimited) if files else "FALSE"
+        low, high = (first_of([(is_delimited, f"ltrim({end}{at})")], f"{end}{at}") for end in ("_low", "_high"))
+        within_file = f"count(CASE WHEN _is_new = 1 AND _low{at} <> _high{at} THEN 1 END) > 0"
+        return f"({within_file} OR min(least({low}, {high})) <> max(greatest({low}, {high})))"
 
     def _doubt(self, name: str, count: int) -> Doubt:
         return Doubt(
