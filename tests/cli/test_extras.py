@@ -10,7 +10,13 @@ from tests.support import jobs
 from tests.support.receivers import HOST, dead_port
 from tests.support.terminal import typed
 
-MODULES = {"postgres": "psycopg", "spark": "pyspark", "apprise": "apprise", "openlineage": "openlineage"}
+MODULES = {
+    "mysql": "pymysql",
+    "postgres": "psycopg",
+    "spark": "pyspark",
+    "apprise": "apprise",
+    "openlineage": "openlineage",
+}
 
 
 @pytest.fixture
@@ -41,6 +47,12 @@ def test_postgres_as_a_source_and_as_the_state_store(lakehouse, without, port):
     assert command in lakehouse.run().message
     lakehouse.settings(state=url)
     assert command in typed("-p", lakehouse.root, "status").err
+
+
+def test_mysql(lakehouse, without, port):
+    command = without("mysql")
+    lakehouse.load({"t": {"source_table": "t"}}, connection={"type": "sql", "url": f"mysql://{HOST}:{port}/shop"})
+    assert command in lakehouse.run().message
 
 
 def test_spark(lakehouse, without):

@@ -130,6 +130,20 @@ def test_a_delivery_with_no_record_of_its_types_keeps_bronzes_through_as_text(la
     assert lakehouse.rows("silver.t") == [(1, D("1.234")), (2, 1234)]
 
 
+def test_a_double_key_under_as_text_is_suspect_beside_deliveries_with_no_record_of_their_types(lakehouse):
+    def declare_key(kind):
+        lakehouse.entity({"key": ["v"], "columns": {"id": "long", "v": kind}}, path="{date}/*", as_text=["v"])
+
+    declare_key("string")
+    assert [send(lakehouse, day, [7.0]).code for day in (1, 2)] == ["NONE", "NONE"]
+    with workspace_of(lakehouse.project).store.writing() as connection:
+        connection.execute(batches.update().values(sent_files=None))
+    assert send(lakehouse, 3, [7.0]).code == "RAW-SUSPECT"
+    declare_key("long")
+    assert lakehouse.project.rebuild("silver.t").code == send(lakehouse, 4, [7.0]).code == "NONE"
+    assert lakehouse.rows("silver.t") == [(4, 7)]
+
+
 NUMBERS = [
     [7], [7.0], [1.234], [1e16], [2**62], [D("1.234")], [D("7.00")], [D("1.000")], pa.array([0.1], pa.float32()),
     pa.array([7], pa.int8()), ["1.234"], ["2,5"], [True], [None],

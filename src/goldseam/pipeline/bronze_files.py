@@ -18,7 +18,6 @@ from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
 from goldseam.pipeline.overlap import RowFilter
-from goldseam.pipeline.receipts import amend_receipt
 from goldseam.pipeline.task import Task
 from goldseam.sources.loader import Loader
 from goldseam.state.batches import IN_BRONZE, Delivery
@@ -94,7 +93,7 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
         return bronze
     sql, held = task.engine.dialect, [each for each in deliveries.at_stage(task, *IN_BRONZE) if each.rows]
     typed = [field for field in bronze.schema if field.name in named and field.type != pa.string()]
-    _record_types(task, bronze, typed, held)
+    _record_types(task, typed, held)
     values = (_as_text(sql, field, held) if field in typed else sql.name(field.name) for field in bronze.schema)
     selected = ", ".join(
         f"{value} AS {sql.name(name)}" for value, name in zip(values, bronze.schema.names, strict=True)
@@ -105,14 +104,12 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     return task.tables.overwrite("bronze", layout, Change(staged))
 
 
-def _record_types(task: Task, bronze: Table, fields: Sequence[pa.Field], held: Sequence[Delivery]) -> None:
+def _record_types(task: Task, fields: Sequence[pa.Field], held: Sequence[Delivery]) -> None:
     """Notes bronze's types on the deliveries of Goldseam 0.1.0, which have nothing else to tell a number by."""
     types = {field.name: type_name(field.type) for field in fields}
     changed = [
         replace(each, sent=sent) for each in held if (sent := bronze_rows.with_types(each.sent, types)) != each.sent
     ]
-    for delivery in changed:
-        amend_receipt(bronze, delivery, "sent_files")
     if changed:
         deliveries.record_sent(task, changed)
 

@@ -66,7 +66,8 @@ def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     shrunk = [each for each in displaced if each.stage != Stage.RETIRING]
     checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
     keys = padding.review(task, bronze_of(task), delivery, displaced)
-    return [replace(checked, doubts=(*checked.doubts, *keys.doubts), marks=keys.marks), *others]
+    found = (*checked.doubts, *keys.doubts, *doubts.of_keys_as_text(task, delivery))
+    return [replace(checked, doubts=found, marks=keys.marks), *others]
 
 
 def check_delivery(

@@ -100,7 +100,7 @@ class TextTable:
             position, values = self.positions[key], [row.get(key) for row in rows]
             columns[position] = texts = pa.array(values, pa.string())
             fractions = [value for value in values if type(value) is Number and "." in value]
-            self.decimal_hints[position] |= DecimalHints.of(texts, fractions) | DecimalHints.of_nested(texts)
+            self.decimal_hints[position] |= DecimalHints.of(texts, fractions)
         malformed = pa.array(map(self._malformed.get, range(len(rows))), pa.string()) if self._malformed else None
         self._rows, self._malformed, self._characters, self._values = [], {}, 0, 0
         return TextBatch(rows, columns, malformed)

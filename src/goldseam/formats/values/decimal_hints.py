@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from goldseam.config.contract import LOOKALIKE
 
 _AS_TEXT = rf"[\s\pZ]*{LOOKALIKE}[\s\pZ]*"
-_INSIDE = (r"[:,\[]-?\d+\.\d+[,}\]eE]", rf"[:,\[]{LOOKALIKE}[,}}\]]", f'"{_AS_TEXT}"')
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,6 @@ class DecimalHints:
         """Returns the hints of a column's texts. `numbers` are those that were sent as numbers and have a point."""
         as_numbers = _count(pa.array(numbers, pa.string()), f"^{LOOKALIKE}$") if numbers else 0
         return cls(bool(numbers), as_numbers > 0, _count(values, f"^{_AS_TEXT}$") > as_numbers)
-
-    @classmethod
-    def of_nested(cls, values: pa.Array) -> Self:
-        """Returns the hints of the members of nested values, which are compact JSON."""
-        nested = values.filter(pc.match_substring_regex(values, r"^[{\[]"))
-        return cls(*(_count(nested, pattern) > 0 for pattern in _INSIDE)) if len(nested) else cls()
 
     def __or__(self, other: "DecimalHints") -> "DecimalHints":
         return DecimalHints(*map(or_, vars(self).values(), vars(other).values()))
