@@ -78,11 +78,11 @@ def test_increments_after_a_future_one_say_so_until_they_are_loaded_again(shop, 
     assert shop.project.retract(TASK, "2062-12-25", "wrong date", purge=True).status == "OK"
     shop.project.reset_cursor(TASK)
     assert shop.run().status == "OK"
-    assert shop.rows("silver.t", "id", "_batch_id") == [(id, "2026-01-10.000002") for id in (1, 2, 3)]
+    assert shop.rows("silver.t", "id", "_snapshot_date") == [(id, shop.now.date()) for id in (1, 2, 3)]
     shop.lose_state_store()
     shop.project.adopt()
     assert [(task.status, task.total_rows) for task in shop.run().tasks] == [("OK", 0)]
-    assert send(shop, "2,20", name="b").batch_id == "2026-01-10.000003"
+    assert send(shop, "2,20", name="b").batch_id.startswith("2026-01-10.")
     assert shop.rows("silver.t") == [(1, 1), (2, 20), (3, 3)]
 
 

@@ -150,3 +150,12 @@ def test_owners_are_resolved_by_role_and_written_into_the_tables(lakehouse):
         metadata = lakehouse.delta(table).metadata()
         assert "new-shop (source), lead (silver)" in metadata.description
         assert metadata.configuration["goldseam.owner.source"] == "new-shop"
+
+
+@pytest.mark.parametrize(("days", "code"), [(0, "CFG-CONTRACT-01"), (1, "RAW-SCHEMA")])
+def test_a_sensitive_row_is_not_taken_for_a_header(lakehouse, days, code):
+    lakehouse.entity({"columns": {"id": "long", "mail": {"type": "string", "sensitive": True}}})
+    for _ in range(days):
+        lakehouse.send(1, "id,mail / 1,a@example.com")
+    assert lakehouse.send(2, "1,secret@example.com / 2,b@example.com").code == code
+    assert "secret" not in repr([lakehouse.project.diagnose(), lakehouse.project.events(), lakehouse.project.status()])

@@ -1,5 +1,6 @@
 """Without a key nothing merges a row that comes twice, so it lands once or the outcome says that it may be doubled."""
 
+import gzip
 import shutil
 from datetime import UTC, datetime
 
@@ -85,11 +86,29 @@ def test_two_dates_that_name_one_file_are_suspect_until_the_write_mode_copes(lak
     assert (lakehouse.run(9).status, lakehouse.rows("silver.t")) == ("OK", [(1,)])
 
 
-def test_a_file_that_was_not_renewed_is_suspect_unless_append_is_declared(lakehouse):
+@pytest.mark.parametrize(
+    ("files", "second"),
+    [
+        ({}, "RAW-SUSPECT"),
+        ({"u.csv": "id\n2\n"}, "RAW-SUSPECT"),
+        ({"t.csv": "id\n1\n2\n"}, "RAW-SUSPECT"),
+        ({"t.csv": "id\n2\n"}, "NONE"),
+    ],
+)
+def test_a_snapshot_that_still_has_the_last_ones_rows_is_suspect_unless_append_is_declared(lakehouse, files, second):
     lakehouse.write("landing/t.csv", "id\n1\n")
     codes = []
     for day, contract in enumerate([KEYLESS, KEYLESS, KEYLESS | {"write": "append"}], start=1):
         lakehouse.now = datetime(2026, 1, day, tzinfo=UTC)
-        lakehouse.entity(contract, path="t.csv")
+        lakehouse.entity(contract, path="*.csv")
         codes.append(lakehouse.run().code)
-    assert codes == ["NONE", "RAW-SUSPECT", "NONE"]
+        for name, text in files.items():
+            lakehouse.write(f"landing/{name}", text)
+    assert codes == ["NONE", second, "NONE"]
+
+
+def test_a_loaded_file_that_is_packed_is_suspect(lakehouse):
+    declare(lakehouse, "landing", "t/*.csv*")
+    lakehouse.send(1, "id / 1")
+    lakehouse.write("landing/t/2026-01-01.csv.gz", gzip.compress(b"id\n1\n"))
+    assert lakehouse.run(2).code == "RAW-SUSPECT"

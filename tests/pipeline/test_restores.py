@@ -119,6 +119,24 @@ def test_a_restored_store_is_noticed_before_any_write_and_whatever_ran_first(lak
     assert lakehouse.rows("silver.t") == [(1, 1), (2, 2), (3, 3)]
 
 
+@pytest.mark.parametrize("target", [TASK, "gold.m"])
+def test_an_older_silver_is_noticed_when_nothing_is_new_and_by_its_models(lakehouse, target):
+    Feed(lakehouse, "files")
+    lakehouse.write("models/m.yml", {"sql": "select count(*) as n from silver.t"})
+    lakehouse.restore("day 1", "lake/silver")
+    [task] = lakehouse.run(3, target).tasks
+    assert (task.code, task.next_command) == ("OPS-IDEMPOTENCY-01", "goldseam rebuild silver.t")
+
+
+@pytest.mark.parametrize("contract", [KEYLESS, {"key": ["id"], "columns": {"id": "string", "v": "int"}}])
+def test_a_rebuild_over_an_older_bronze_says_what_it_has_lost(lakehouse, contract):
+    feed = Feed(lakehouse, "files", contract)
+    lakehouse.restore("day 1", "lake/bronze")
+    lakehouse.project.adopt()
+    feed.follow("goldseam rebuild silver.t")
+    assert [v for _, v in lakehouse.rows("silver.t")] == [1, 2]
+
+
 def test_a_store_from_before_a_retraction_does_not_undo_it(lakehouse):
     feed = Feed(lakehouse, "snapshots")
     lakehouse.back_up("day 2")

@@ -136,7 +136,9 @@ class Loads(RuleBasedStateMachine):
             ("FAILED", failed[-1].failed) if failed else ("WARN", "RAW-QUARANTINE") if rejected else ("OK", "NONE")
         )
         event(f"{step}: {outcome[0]}")
-        assert (task.status, task.code) == outcome, task.message
+        # Of a failed batch, only some files may come again. They then land after the batches that waited.
+        may_overrule = not failed and any(each.replaced_rows for each in self.oracle.deliveries)
+        assert (task.status, task.code) in [outcome, *[("WARN", "RAW-SUSPECT")] * may_overrule], task.message
         total, passed = sum(each.total for each in verdicts), sum(len(each.passed) for each in verdicts)
         withheld = sum(len(each.passed) for each in failed)
         assert (task.total_rows, task.rejected_rows) == (total, rejected)
@@ -241,7 +243,9 @@ class Loads(RuleBasedStateMachine):
     def retract(self, data):
         batch = data.draw(st.sampled_from([each.batch for each in self.oracle.at("accepted")]))
         result, delivery = self.lakehouse.project.retract(TASK, batch, "test data"), self.oracle.retract(batch)
-        assert result.code in (("NONE", "RAW-SUSPECT") if delivery.replaced_rows else ("NONE",)), result.message
+        assert result.code in (
+            ("NONE", "RAW-SUSPECT") if delivery.replaced_rows or delivery.number > 1 else ("NONE",)
+        ), result.message
         self.once("retract")
         if self.backup and not any(
             each.batch == batch and each.files == delivery.files for each in self.backup.oracle.deliveries

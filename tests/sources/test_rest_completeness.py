@@ -271,3 +271,14 @@ def test_a_total_that_names_the_pages_own_count_is_suspect(serve, read):
 def test_a_later_start_is_no_shortfall(serve, read):
     api = serve(lambda call: {"data": page_of(int(call.query["page"]) - 1), "total": 5})
     assert read(api, paginate={"type": "page", "start": 2}) == ([3, 4, 5], "")
+
+
+@pytest.mark.parametrize(("later", "is_suspect"), [(4, True), (5, False)])
+def test_a_total_that_falls_between_pages_is_suspect(serve, read, later, is_suspect):
+    api = serve({"data": TWO, "total": 5}, {"data": ITEMS[7 - later :], "total": later}, {"data": [], "total": later})
+    assert ("its total fell" in read(api, paginate={"type": "offset"})[1]) == is_suspect
+
+
+def test_a_page_that_is_not_ready_is_not_the_end(serve, read):
+    api = serve(TWO, Answer(b"", 202))
+    assert failure_of(lambda: read(api, paginate={"type": "page"})).code == Code.RAW_UNREACHABLE

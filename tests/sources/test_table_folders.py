@@ -168,3 +168,11 @@ def test_other_table_formats_are_refused_by_name(lakehouse, marker, kind):
     lakehouse.write(f"landing/t/{marker}", "{}")
     refused = run(lakehouse)
     assert (refused.code, kind in refused.message) == ("RAW-UNREADABLE", True)
+
+
+def test_a_delta_table_whose_rows_are_all_deleted_is_an_empty_snapshot(lakehouse):
+    lakehouse.entity(SALES | {"write": "replace"}, path="t", allow_empty=True)
+    table = write(lakehouse, [(1, 10), (2, 20)])
+    run(lakehouse)
+    table.delete()
+    assert (run(lakehouse, 2).status, lakehouse.rows("silver.t")) == ("OK", [])

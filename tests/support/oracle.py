@@ -198,6 +198,8 @@ class Increments(Oracle):
         """`files` are all that the source has."""
         if new := {name: rows for name, rows in files.items() if self.seen.get(name, []) != rows}:
             self.seen |= new
+            self._resend_mended(new)
+        if new:
             self.last = max((date, 1), (self.last[0], self.last[1] + 1))
             self.deliveries.append(delivery := Delivery("{}.{:06}".format(*self.last), 1, new))
             self._displace(delivery, "landed", "dismissed")
@@ -208,6 +210,14 @@ class Increments(Oracle):
 
     def dismiss(self, batch):
         return super().dismiss(batch) + self._curate_waiting()
+
+    def _resend_mended(self, new):
+        """A failed batch whose files all come again keeps its place before later ones. They leave `new`."""
+        for old in self.at("landed") if self.contract.write != "append" else []:
+            if old.files.keys() <= new.keys() and old.batch < "{}.{:06}".format(*self.last):
+                self.deliveries.remove(old)
+                files = {name: new.pop(name) for name in old.files}
+                self.deliveries.append(Delivery(old.batch, old.number + 1, files))
 
     def _curate_waiting(self):
         verdicts = []

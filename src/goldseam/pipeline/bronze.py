@@ -10,10 +10,12 @@ from goldseam.batch import Position, Sent
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, doubted, doubts_among
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import plural
+from goldseam.codes.phrases import listed, plural
+from goldseam.config.contract import holders_of
 from goldseam.config.entity import Entity
+from goldseam.config.names import column_names
+from goldseam.contracts.rules import ROW
 from goldseam.engines.base import ParquetFile, ParquetScan, Relation
-from goldseam.engines.types import holds_map
 from goldseam.formats.base import AUDIT_SCHEMA, Part
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
@@ -54,6 +56,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     task.report.step("landing in bronze")
     bronze, parts, found = writable(task), list(extract.parts), list(doubts_among(extract.notes))
     layout, staged = Layout(pa.schema([])), list[StagedFile]()
+    _require_known_names(task, parts, is_first=bronze is None)
     if parts:
         bronze = bronze_files.with_text_columns(task, bronze)
         only_new = overlap_filter(task, bronze, parts, found) if planned.batch_id.is_increment else None
@@ -61,15 +64,33 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     source.confirm(extract)
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
     delivery = _described(task, planned, extract, parts, _rows_by_part(task, parts, staged, rows), found)
+    if bronze and rows:
+        delivery = replace(
+            delivery, doubts=(*delivery.doubts, *repeats.doubts_of_repeats(task, bronze, delivery, rows))
+        )
     if not staged and not (bronze and delivery.parts):
         return delivery
     if planned.batch_id.is_increment and task.entity.entity.has_checkpoints:
         require_new_position(task, extract.state)
-    if bronze and (original := _identical(task, bronze, delivery, rows)):
+    if bronze and not planned.batch_id.is_increment and (original := _identical(task, bronze, delivery, rows)):
         return _repeat(task, planned, replace(original, doubts=delivery.doubts), extract)
     _write_audit(task, delivery, extract.audits)
     _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
     return deliveries.record_landed(task, delivery)
+
+
+def _require_known_names(task: Task, parts: Sequence[Part], *, is_first: bool) -> None:
+    """Raises for a header that may be a row with sensitive values, which would show as the names of columns."""
+    contract = task.entity.contract
+    if contract is None or not contract.sensitive_sources():
+        return
+    expected = {holder for names in task.entity.expected_names for name in names for holder in holders_of(name)}
+    if strange := [part.name for part in parts if part.header and expected.isdisjoint(column_names(part.header))]:
+        raise LoadError(
+            Code.CFG_CONTRACT if is_first else Code.RAW_SCHEMA,
+            f"{listed(strange)} has none of the contract's columns. Its first line may be a row with sensitive values, "
+            "so nothing has landed. Mend `from:`, or declare `read: {header: false, names: [...]}`.",
+        )
 
 
 def _described(
@@ -90,9 +111,7 @@ def _described(
     delivery = replace(delivery, parts=rows | dict.fromkeys(ended, 0))
     if delivery.parts:
         found = [*found, *dates.doubts_of_date(task, delivery.batch_id)]
-    return replace(
-        delivery, doubts=doubts_among([*found, *(repeats.doubts_of_repeats(task, delivery) if rows else ())])
-    )
+    return replace(delivery, doubts=doubts_among(found))
 
 
 def _empties_snapshot(task: Task, delivery: Delivery) -> bool:
@@ -125,20 +144,10 @@ def _rows_by_part(task: Task, parts: Sequence[Part], staged: list[StagedFile], r
 
 def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation | None) -> Delivery | None:
     """Finds a delivery of this batch with exactly these rows. It stands for the new one, so a rerun changes nothing."""
-    sql = task.engine.dialect
-    # Spark cannot compare maps, but their text will do.
-    values = [
-        sql.as_text(sql.name(field.name), field.type) if holds_map(field.type) else sql.name(field.name)
-        for field in bronze_rows.data_fields(bronze.schema)
-    ]
-    compared = ", ".join([*values, "_source_file", "_row_number", "_malformed"])
     for old in deliveries.of_batch(task, new.batch_id):
         if old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent):
-            if rows is None:
-                return old
             held = deliveries.landed_rows(task, bronze, old)
-            differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {held} AS o"
-            if not task.engine.rows(f"SELECT 1 FROM ({differing}) AS differing LIMIT 1"):
+            if rows is None or bronze_rows.are_among(task.engine, rows, held, bronze.schema, *ROW, "_malformed"):
                 return old
     return None
 

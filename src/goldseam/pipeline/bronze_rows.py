@@ -9,9 +9,9 @@ import pyarrow as pa
 from goldseam.batch import Sent, SentColumn, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
-from goldseam.engines.base import CsvScan, Engine
+from goldseam.engines.base import CsvScan, Engine, Relation
 from goldseam.engines.csv_copy import CsvCopy
-from goldseam.engines.types import TIMESTAMP, type_family, type_name
+from goldseam.engines.types import TIMESTAMP, holds_map, type_family, type_name
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.values.origin import Origin
@@ -44,6 +44,18 @@ class _Scanned:
 def data_fields(schema: pa.Schema) -> list[pa.Field]:
     """Returns the source's own columns. Their names never start with an underscore."""
     return [field for field in schema if not field.name.startswith("_")]
+
+
+def are_among(engine: Engine, rows: Relation, others: Relation, schema: pa.Schema, *added: str) -> bool:
+    """Tells whether `others` has each of these rows, in the source's columns of `schema` and in the `added` ones."""
+    sql = engine.dialect
+    # Spark cannot compare maps, but their text will do.
+    values = [
+        sql.as_text(sql.name(f.name), f.type) if holds_map(f.type) else sql.name(f.name) for f in data_fields(schema)
+    ]
+    compared = ", ".join([*values, *added])
+    differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {others} AS o"
+    return not engine.rows(f"SELECT 1 FROM ({differing}) AS differing LIMIT 1")
 
 
 def constants(delivery: Delivery, now: datetime) -> dict[str, object]:

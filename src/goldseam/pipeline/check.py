@@ -82,6 +82,8 @@ def check_delivery(
         none = engine.scan(ParquetScan((), mode_of(contract).batch_schema))
         return CheckedBatch(delivery, none, none, RowCounts(0, 0, 0, {}), (), None)
     rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
+    if delivery.has_lost_rows:
+        require_whole(delivery, engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0])
     located = locate(engine, contract, _headers(delivery), rows, bronze.schema)
     if located.lacking and is_new:
         require_known_keys(task, located.lacking)

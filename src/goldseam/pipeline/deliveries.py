@@ -64,10 +64,9 @@ def record_respelled(task: Task, earlier_names: Mapping[str, str], files: Mappin
     """Records these files as part of the batches that took them under their earlier names."""
     table = task.entity.table
     with task.tables.recording() as connection:
+        holders = cursors.newest_holders(connection, table, earlier_names.values())
         for name, earlier in earlier_names.items():
-            batch_id = max(cursors.batches_holding(connection, table, [earlier]))
-            if batch_id not in cursors.batches_holding(connection, table, [name]):
-                cursors.add_files(connection, table, batch_id, {name: files[name]})
+            cursors.add_files(connection, table, holders[earlier], {name: files[name]})
 
 
 def record_landed(task: Task, delivery: Delivery) -> Delivery:
@@ -306,7 +305,7 @@ def _accept(connection: Connection, delivery: Delivery) -> None:
     # One that has lost files stays unsettled until their rows are gone.
     delivery = replace(delivery, stage=Stage.ACCEPTED, unsettled=bool(delivery.superseded_parts), dismissed_reason=None)
     # A forced rebuild may have left an earlier delivery out of silver since this one landed.
-    left_out = (each for each in _displaced(connection, delivery, _NOT_IN_SILVER) if each.number <= delivery.number)
+    left_out = (each for each in _displaced(connection, delivery, _NOT_IN_SILVER) if each.key < delivery.key)
     batches.save(connection, *left_out, *_displaced(connection, delivery, [Stage.ACCEPTED]), delivery)
 
 
@@ -328,14 +327,15 @@ def _read_again(connection: Connection, lost: Sequence[Delivery]) -> None:
 
 
 def _displaced(connection: Connection, new: Delivery, stages: Sequence[Stage]) -> list[Delivery]:
-    if not new.batch_id.is_increment:
-        others = batches.of_batch(connection, new.table_name, new.batch_id)
-        return [_retiring(each) for each in others if each.stage in stages and each.number != new.number]
-    if not new.plan.files:
-        return []
+    others = batches.of_batch(connection, new.table_name, new.batch_id)
+    resent = [_retiring(each) for each in others if each.stage in stages and each.number != new.number]
+    if not (new.batch_id.is_increment and new.plan.files):
+        return resent
     earlier = (each for each in cursors.batches_holding(connection, new.table_name, new.parts) if each < new.batch_id)
     holders = [each for batch_id in sorted(earlier) for each in batches.of_batch(connection, new.table_name, batch_id)]
-    return [_without_parts(each, new) for each in holders if each.stage in stages and each.parts.keys() & new.parts]
+    return resent + [
+        _without_parts(each, new) for each in holders if each.stage in stages and each.parts.keys() & new.parts
+    ]
 
 
 def _retiring(delivery: Delivery) -> Delivery:

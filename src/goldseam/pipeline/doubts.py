@@ -26,8 +26,8 @@ def of_keys_as_text(task: Task, delivery: Delivery) -> Iterator[Doubt]:
             earlier = deliveries.at_stage(task, Stage.ACCEPTED)
             if any(each.rows and _types_of(each, sources) == {None} for each in earlier):
                 yield Doubt(
-                    f"The key {name} is sent as a double, which earlier batches may spell without its `.0`, so keys may "
-                    "be there twice. Declare it as a number, and rebuild."
+                    f"The key {name} is sent as a double, which earlier batches may spell without its `.0`, so keys "
+                    "may be there twice. Declare it as a number, and rebuild."
                 )
 
 

@@ -24,6 +24,7 @@ from goldseam.lake.staged_files import Layout, row_count, stage_files, staged_re
 from goldseam.lake.table import Table, needs_rebuild
 from goldseam.lake.writer import Change
 from goldseam.pipeline.task import Task
+from goldseam.state import tables
 
 
 def build_model(task: Task) -> list[Outcome]:
@@ -91,6 +92,9 @@ def _open_inputs(
 ) -> tuple[dict[str, Relation], dict[str, dict[str, object]]]:
     relations: dict[str, Relation] = {}
     versions: dict[str, dict[str, object]] = {}
+    # Before the tables are opened, since a load may commit to them meanwhile.
+    with task.store.reading() as connection:
+        records = tables.records(connection, names)
     for name in names:
         if schema_of(name) == "control":
             relations[name] = catalog.relation(task.engine, name) or ""
@@ -98,6 +102,8 @@ def _open_inputs(
         table = open_table(name)
         if table is None or _is_unwritten(table):
             raise LoadError(Code.RAW_EMPTY, f"{task.request.spec.task} reads {name}, which has not been loaded yet.")
+        if (record := records.get(name)) and record.table_id == table.id and record.version > table.version:
+            raise needs_rebuild(name, "has lost commits")
         if name not in catalog.watched and table.missing_files():
             raise needs_rebuild(name, "has lost data files")
         relations[name], versions[name] = table.relation(task.engine), {"id": table.id, "version": table.version}

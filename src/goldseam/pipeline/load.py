@@ -7,7 +7,7 @@ from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, silver
+from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, rereads, silver
 from goldseam.pipeline.future_rows import overruled_by_future
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
@@ -27,17 +27,18 @@ def load(task: Task) -> list[Outcome]:
 
 
 def land(task: Task) -> Delivery:
-    """Takes one delivery from the source to bronze. Raises `NothingToLoad` if there is none."""
+    """Takes what the source has to bronze, and returns the last delivery. Raises `NothingToLoad` if there is none."""
     task.report.step("reading the source")
-    source = planning.open_source(task)
-    plan, planned = planning.plan_delivery(task, source)  # 1. Record the plan, so that a repair takes the same batch.
-    extract = planning.read(task, source, plan, planned)  # 2. Read the source.
-    delivery = bronze.land(task, source, planned, extract)  # 3. Commit the rows to bronze, as they were sent.
-    has_landed = delivery.stage != Stage.PLANNED
-    planning.acknowledge(task, source, planned, extract, has_landed=has_landed)  # 4. Tell the source.
-    if not has_landed:
+    source, landed = planning.open_source(task), None
+    for plan, planned in planning.plan_deliveries(task, source):  # 1. Record the plan, so that a repair takes the same.
+        extract = planning.read(task, source, plan, planned)  # 2. Read the source.
+        delivery = bronze.land(task, source, planned, extract)  # 3. Commit the rows to bronze, as they were sent.
+        has_landed = delivery.stage != Stage.PLANNED
+        planning.acknowledge(task, source, planned, extract, has_landed=has_landed)  # 4. Tell the source.
+        landed = delivery if has_landed else landed
+    if landed is None:
         raise NothingToLoad.no_rows(delivery)
-    return delivery
+    return landed
 
 
 def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is_last: bool = True) -> Outcome:
@@ -54,6 +55,7 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
             quarantine.replace_rejects(task, checked if is_accepted else checked[:1])  # 7. Keep the rejects.
             if is_accepted:
                 outcome = doubted(outcome, overruled_by_future(task, checked[0].rows))
+                outcome = doubted(outcome, rereads.overruling(task, delivery, checked[0].rows) if is_last else ())
                 announced = True
                 return silver.publish(task, checked, outcome, is_last)  # 8. Announce, commit to silver, and record.
         elif volume and (breach := volume.breach(delivery.rows)):

@@ -60,7 +60,7 @@ def review(task: Task, bronze: Table, delivery: Delivery, displaced: Sequence[De
     changed = {str(each.batch_id) for each in (delivery, *displaced)}
     others = [each for each in deliveries.at_stage(task, Stage.ACCEPTED) if str(each.batch_id) not in changed]
     others += [each for each in displaced if each.stage != Stage.RETIRING]
-    others = [each for each in others if each.rows]
+    others = [each for each in others if each.rows and not each.has_lost_rows]
     if not is_padded and known == _Padding.UNKNOWN and not keys.are_padded(others):
         return Review(marks={_MARK: _Padding.NONE})
     # The batches whose rows silver holds for these keys stand for the earlier ones, unless their rows are to go.

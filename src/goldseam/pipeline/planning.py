@@ -1,12 +1,12 @@
 """Decides which delivery a task takes from its source, and tells the source how far bronze has come."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import dates, deliveries, repeats
+from goldseam.pipeline import dates, deliveries, repeats, rereads
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
@@ -65,18 +65,26 @@ def snapshot_to_repair(task: Task) -> Delivery | None:
     )
 
 
-def plan_delivery(task: Task, source: Loader) -> tuple[Plan, Delivery]:
-    """Asks the source what it would send, and records that as a planned delivery."""
+def plan_deliveries(task: Task, source: Loader) -> Iterator[tuple[Plan, Delivery]]:
+    """Asks the source what it would send, and records that as a planned delivery. Files read again may make several."""
     is_incremental = task.entity.mode == "incremental"
     if is_incremental and (own := _own_plan(task)):
         plan = Plan(own.plan.files, own.plan.cursor, state=own.plan.state)
-        return plan, deliveries.record_plan(task, own.batch_id, own.number, own.plan)
+        yield plan, deliveries.record_plan(task, own.batch_id, own.number, own.plan)
+        return
     position = _acknowledged_position(task, source) if is_incremental else Position()
     plan = repeats.without_respelled(task, source.plan(position), position)
     if plan.nothing:
         raise NothingToLoad(plan.nothing)
-    batch_id, number = (_next_increment(task), 1) if is_incremental else _next_snapshot(task)
-    return plan, deliveries.record_plan(task, batch_id, number, Position(plan.files, plan.cursor, plan.state))
+    for share in rereads.shares(task, plan) if is_incremental else [rereads.Share(plan)]:
+        if share.resends:
+            batch_id, number = share.resends.batch_id, share.resends.number + 1
+        else:
+            batch_id, number = (_next_increment(task), 1) if is_incremental else _next_snapshot(task)
+        yield (
+            share.plan,
+            deliveries.record_plan(task, batch_id, number, Position(share.plan.files, plan.cursor, plan.state)),
+        )
 
 
 def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:

@@ -143,13 +143,13 @@ def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> list[
 def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
     first, table = failing[0], task.name("silver")
     others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
+    lead = f"{table} is unchanged, because batch {first.batch_id}{others} would now fail:"
+    refused = replace(first, message=f"{lead} {first.message}")
+    if first.next_command:
+        return refused
     command = f"goldseam rebuild {table} --force"
-    return replace(
-        first,
-        message=f"{table} is unchanged, because batch {first.batch_id}{others} would now fail: {first.message} "
-        f"A forced rebuild leaves such batches out.{run_hint(command)}",
-        next_command=command,
-    )
+    message = f"{refused.message} A forced rebuild leaves such batches out.{run_hint(command)}"
+    return replace(refused, message=message, next_command=command)
 
 
 def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: int) -> Outcome:

@@ -8,7 +8,10 @@ from goldseam.batch import BatchId, FileVersion, Position
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed
 from goldseam.config.templates import fill_date
+from goldseam.engines.base import Relation
+from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
+from goldseam.pipeline.bronze_rows import are_among
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.sources.base import Plan
@@ -51,17 +54,19 @@ def _differ_in_root(name: str, other: str) -> bool:
     return name.endswith(f"/{other}") or other.endswith(f"/{name}")
 
 
-def doubts_of_repeats(task: Task, new: Delivery) -> Iterator[Doubt]:
+def doubts_of_repeats(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Iterator[Doubt]:
     contract = task.entity.contract
     if contract and not mode_of(contract).doubles_repeats:
         return
     # Each snapshot in bronze stands alone, so without silver only increments add up.
     if contract is None and not new.batch_id.is_increment:
         return
-    causes = [*_other_mode(task, new), *(_copies(task, new) if new.batch_id.is_increment else _same_read(task, new))]
+    causes = [*_other_mode(task, new), *_copies(task, new)]
+    if not new.batch_id.is_increment:
+        causes += [*_same_read(task, new), *_same_rows(task, bronze, new, rows)]
     undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "doubled"'
     for cause in causes:
-        yield Doubt(f"{cause} If rows are doubled, run `{undo}`.")
+        yield Doubt(f"{cause} To withdraw this whole batch, run `{undo}`.")
 
 
 def _counted(task: Task, newest: int | None = None) -> list[Delivery]:
@@ -100,6 +105,7 @@ def _copies(task: Task, new: Delivery) -> Iterator[str]:
         twins = by_digest.get(new.plan.files[name].digest, [])
         namesakes = by_name.get(name.rpartition("/")[2], [])
         moved = [old for old in namesakes if _differ_in_root(name, old)]
+        moved += [old for old in (name.removesuffix(".gz"), f"{name}.gz") if old in landed]
         pairs += [f"{name} as {old}" for old in (twins if len(twins) == 1 else moved[:1])]
     if pairs:
         yield f"Files seem to have landed before under other names: {listed(pairs)}. A `key` merges their rows."
@@ -112,17 +118,26 @@ def _same_read(task: Task, new: Delivery) -> Iterator[str]:
     def asked(batch_id: BatchId) -> list[str]:
         return [fill_date(text, batch_id.day) for text in entity.templates.values()]
 
-    if not entity.is_dated:
-        # Whoever declares `append` wants a copy of the source for each day.
-        is_meant = entity.contract is not None and entity.contract.write is not None
-        for last in [] if is_meant else _counted(task, newest=1):
-            is_another_day = last.batch_id != new.batch_id and not last.batch_id.is_increment
-            if is_another_day and new.plan.files and last.plan.files == new.plan.files:
-                yield f"The files have not changed since batch {last.batch_id}. Declare a `key`, or `write`."
-    elif asked(new.batch_id) in (asked(BatchId(day + timedelta(days=step))) for step in (-1, 1)):
+    if entity.is_dated and asked(new.batch_id) in (asked(BatchId(day + timedelta(days=step))) for step in (-1, 1)):
         others = (each.batch_id for each in _counted(task) if each.batch_id != new.batch_id and each.rows)
         if same := [each for each in others if asked(each) == asked(new.batch_id)]:
             yield (
                 f"The {{date}} format names the same source as it did for batch {listed(same)}. "
                 "Declare a `key`, `write: replace` or `mode: incremental`."
             )
+
+
+def _same_rows(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Iterator[str]:
+    """Finds that a source with no date still has the last snapshot's rows, or some of its very files."""
+    entity = task.entity.entity
+    # Whoever declares `append` wants a copy of the source for each day.
+    if entity.is_dated or entity.contract is None or entity.contract.write:
+        return
+    others = [each for each in _counted(task, newest=2) if each.batch_id != new.batch_id]
+    for last in (each for each in others[-1:] if each.rows and not each.batch_id.is_increment):
+        held = deliveries.landed_rows(task, bronze, last)
+        has_old_files = any(
+            last.parts.get(name) and last.plan.files.get(name) == each for name, each in new.plan.files.items()
+        )
+        if has_old_files or (last.rows <= new.rows and are_among(task.engine, held, rows, bronze.schema)):
+            yield f"It brings rows of batch {last.batch_id} again. Declare a `key`, `write` or `mode: incremental`."

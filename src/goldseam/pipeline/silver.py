@@ -90,11 +90,10 @@ def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None)
 
 
 def provide(task: Task) -> None:
-    """Gives silver the contract's columns while no row has come, so that models can read it."""
-    silver, schema = task.tables.peek("silver"), mode_of(contract_of(task)).schema
+    """Gives silver the contract's columns while no row has come, so that models can read it. Raises if damaged."""
+    silver, schema = task.tables.intact("silver"), mode_of(contract_of(task)).schema
     is_due = silver is None or (silver.mark(_FINGERPRINT) is None and (silver.version == 0 or silver.schema != schema))
     if is_due and not deliveries.at_stage(task, *IN_BRONZE, newest=1):
-        task.tables.intact("silver")
         # With no fingerprint, the contract may still change freely.
         task.tables.overwrite("silver", Layout(schema), Change())
 

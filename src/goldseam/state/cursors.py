@@ -1,7 +1,7 @@
 """How far each incremental entity has read: a cursor value, the files taken, or the source's own position."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,9 +97,9 @@ def add_files(connection: Connection, table: str, batch_id: BatchId, files: Mapp
 
 
 def _forget_later_versions(connection: Connection, table: str, batch_id: BatchId, paths: Collection[str]) -> None:
-    """Keeps a retracted batch that was dated in the future from passing for the newest that holds these files."""
+    """Forgets these files in the batch's earlier delivery, and in a retracted batch that was dated in the future."""
     column = ingested_files.c
-    later = (column.table_name == table, column.batch_id > str(batch_id))
+    later = (column.table_name == table, column.batch_id >= str(batch_id))
     for path in set(connection.scalars(select(column.path).where(*later))).intersection(paths):
         connection.execute(ingested_files.delete().where(*later, column.path == path))
 
@@ -114,11 +114,22 @@ def read_files_again(
 
 
 def batches_holding(connection: Connection, table: str, paths: Collection[str]) -> set[BatchId]:
-    found: set[str] = set()
-    listed = list(paths)
+    return {batch_id for _, batch_id in _holdings(connection, table, paths)}
+
+
+def newest_holders(
+    connection: Connection, table: str, paths: Collection[str], before: BatchId | None = None
+) -> dict[str, BatchId]:
+    """Returns the last batch that took each of these files."""
+    return dict(each for each in sorted(_holdings(connection, table, paths)) if before is None or each[1] < before)
+
+
+def _holdings(connection: Connection, table: str, paths: Collection[str]) -> Iterator[tuple[str, BatchId]]:
+    column, listed = ingested_files.c, list(paths)
     # Databases limit the number of parameters in a statement.
     for start in range(0, len(listed), 5000):
-        named = ingested_files.c.path.in_(listed[start : start + 5000])
-        query = select(ingested_files.c.batch_id).where(ingested_files.c.table_name == table, named)
-        found.update(connection.scalars(query))
-    return set(map(BatchId.parse, found))
+        named = column.path.in_(listed[start : start + 5000])
+        for path, batch_id in connection.execute(
+            select(column.path, column.batch_id).where(column.table_name == table, named)
+        ):
+            yield path, BatchId.parse(batch_id)

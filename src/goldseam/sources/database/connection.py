@@ -80,6 +80,8 @@ def _engine(url: URL) -> Engine:
     except ImportError as cause:
         if url.drivername == "postgresql+psycopg":
             raise missing_extra("postgres", "Reading PostgreSQL") from cause
+        if url.drivername == "mysql+pymysql":
+            raise missing_extra("mysql", "Reading MySQL") from cause
         module = (cause.name or url.get_driver_name()).partition(".")[0]
         message = f"{url.drivername} needs a driver. Install it with: pip install {_PACKAGES.get(module, module)}"
         raise LoadError(Code.CFG_INVALID, message, str(cause)) from cause

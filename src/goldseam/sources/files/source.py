@@ -35,6 +35,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         with storage_faults(f"{self._pattern} in {self.connection.root}"):
             ready, obstacles = self._listing()
             waiting = obstacles[0] if obstacles else None
+            if self._current.is_empty_table:
+                return Plan()
             if not ready and not waiting:
                 return Plan(nothing=f"No file matches {self._folder.uri(self._pattern)}.")
             if not self._is_incremental:

@@ -32,6 +32,8 @@ class CurrentFiles:
         for root in sorted(self._roots):
             entries += (found.get(path) or self._entry(root, path) for path in self._live_paths(root))
         self.entries = in_order(entries)
+        self.is_empty_table = bool(self._roots) and not self._live and not entries
+        """The pattern names a Delta table that has no rows, which is not the same as a file that has not come."""
 
     def columns(self, path: str) -> tuple[FolderColumn, ...]:
         """Returns the columns that a file's folders give it."""

@@ -114,6 +114,8 @@ class Client:
             foreign = not may_sign(self._credentials.home, reply.url)
             aside = " (another origin than the connection's, so it got no credentials)" if foreign else ""
             raise self._refusal(reply, f"Asked for {what}, {shown(reply.url)}{aside}")
+        if reply.status == httpx.codes.ACCEPTED and not reply.body.strip():
+            raise LoadError(Code.RAW_UNREACHABLE, f"Asked for {what}, the API answered 202 Accepted: it is not ready.")
         if not reply.body.strip():
             return Page(reply.url, reply.headers)
         encoding, is_guess = _encoding(reply, self._declared_encoding)

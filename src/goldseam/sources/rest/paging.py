@@ -54,6 +54,8 @@ class Pages:
         """What the latest page says."""
         self._total: Found | None = None
         self._page_count: Found | None = None
+        self._has_shrunk = False
+        """Records were deleted while the pages were read."""
 
     def records(self) -> Iterator[Any]:
         raise NotImplementedError
@@ -81,6 +83,8 @@ class Pages:
         self._count += len(records)
         self._latest = records
         self._signs = signs_of(page, self._replies.path)
+        if self._total and self._signs.total and records and self._signs.total.value < self._total.value:
+            self._has_shrunk = self._total.counts_all
         if records or self._pages == 1:
             self._total = self._signs.total or self._total
             self._page_count = self._signs.page_count or self._page_count
@@ -195,6 +199,11 @@ class _CountedPages(Pages):
         if self._paging.total and self._pages > 1:
             self._total = Found(self._paging.total, "total", self._declared_total or 0)
         advice = "Check `paginate`: its `param`, its `start`, and the paths that it names."
+        if self._has_shrunk and not pointing:
+            pointing, advice = (
+                "its total fell meanwhile, so a record may have slipped between two pages",
+                "Run it again.",
+            )
         self._check_end(pointing or (None if self._skips_some else self._shortfall(pages_read)), advice)
 
     @property
