@@ -1,11 +1,9 @@
-"""Turns a request and the config into the graph of a run, or refuses the request."""
+"""Turns a request and the config into the graph of a run."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
 from typing import Any, Literal
-
-from sqlalchemy import Connection
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes import UsageError, unknown
@@ -17,8 +15,6 @@ from goldseam.config.specs import EntitySpec, ModelSpec, Spec, inherit_attempts,
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Key, Node, cycle_in
 from goldseam.runner.targets import chosen_entities, enabled_specs, find_entity, find_spec
-from goldseam.state import batches, cursors
-from goldseam.state.batches import Stage
 
 
 @dataclass(frozen=True)
@@ -48,8 +44,6 @@ class RunRequest:
 
 
 MAX_DAYS = 3660
-_MOST_DAYS_AHEAD = 7
-_FIRST_YEAR = 1900
 
 Days = Callable[[EntitySpec], Sequence[date]]
 
@@ -208,88 +202,3 @@ def _unknown_tables(config: ProjectConfig, lineage: Lineage, task: str) -> list[
     undefined = [name for name in lineage.reads.get(task, ()) if name not in known and schema_of(name) != "control"]
     # A table may be missing only because its own file is broken.
     return [] if config.errors else [unknown("table", name, known) for name in undefined[:1]]
-
-
-def check_request(connection: Connection, request: RunRequest, nodes: Sequence[Node], today: date) -> None:
-    """Raises if the request has an implausible date, would overwrite a past snapshot, or names a wrong batch."""
-    for node in nodes:
-        if not isinstance(node.spec, EntitySpec):
-            continue
-        if node.action is Action.LOAD and node.day and not request.force:
-            _require_plausible(node.spec, node.day, today)
-            _keep_past_snapshots(connection, request, node.spec, node.day, today)
-        elif node.action is Action.RETRACT:
-            _require_retractable(connection, request, node.spec)
-        elif node.action in (Action.REPLAY, Action.DISMISS):
-            _require_batch(connection, request, node.spec)
-
-
-def _require_plausible(spec: EntitySpec, day: date, today: date) -> None:
-    if (day - today).days > max(spec.date_offset, 0) + _MOST_DAYS_AHEAD:
-        raise UsageError(
-            f"{day} is {(day - today).days:,} days from now, and its batch would overrule every load of {spec.task} "
-            "until then. Check the date, or add --force."
-        )
-    if day.year < _FIRST_YEAR:
-        raise UsageError(f"{day} is before {_FIRST_YEAR}. Check the date, or add --force.")
-
-
-def _keep_past_snapshots(connection: Connection, request: RunRequest, spec: EntitySpec, day: date, today: date) -> None:
-    if spec.mode != "snapshot" or spec.entity.is_dated:
-        return
-    why = f"{spec.task} has no {{date}} in its path, query or params, so it can only show the present"
-    if request.last is not None:
-        raise UsageError(f"{why}: --through would store today's rows under every date. Add --force to do that.")
-    is_past = day < today + timedelta(days=spec.date_offset)
-    if is_past and any(each.stage in batches.IN_BRONZE for each in batches.of_batch(connection, spec.table, str(day))):
-        raise UsageError(
-            f"{why}: this would replace the snapshot of {day} with today's rows. Add --force to do that, "
-            f"or check what landed again with: goldseam replay {spec.task} --batch {day}"
-        )
-
-
-def _require_batch(connection: Connection, request: RunRequest, spec: EntitySpec) -> None:
-    found = batches.of_batch(connection, spec.table, request.batch_id or "")
-    landed = [each for each in found if each.stage in batches.IN_BRONZE or each.unsettled]
-    if not landed:
-        raise _no_such_batch(connection, request, spec)
-    last, batch = landed[-1], f"Batch {request.batch_id}"
-    if request.verb == "dismiss":
-        _require_reason(request)
-        if last.stage == Stage.ACCEPTED:
-            command = f'goldseam retract {spec.task} --batch {request.batch_id} --reason "..."'
-            raise UsageError(f"{batch} is in silver.{spec.table} already. To withdraw it, run: {command}")
-    elif last.stage == Stage.RETRACTED:
-        if not last.parts:
-            raise UsageError(f"{batch} was retracted and purged, so bronze no longer has its rows.")
-        if any(each > last.batch_id for each in cursors.batches_holding(connection, spec.table, last.parts)):
-            raise UsageError(f"{batch} was retracted, and a later batch has brought its files again.")
-        if not request.force:
-            raise UsageError(f"{batch} was retracted: {last.dismissed_reason}. To take it back, add --force.")
-
-
-def _require_retractable(connection: Connection, request: RunRequest, spec: EntitySpec) -> None:
-    batch_id = request.batch_id or ""
-    if not batches.retractable(connection, spec.table, batch_id, has_contract=spec.contract is not None):
-        found = batches.of_batch(connection, spec.table, batch_id)
-        # A killed run may have published it. The task will know.
-        if not any(each.unsettled for each in found):
-            if not any(each.stage in batches.IN_BRONZE for each in found):
-                raise _no_such_batch(connection, request, spec)
-            command = f'goldseam dismiss {spec.task} --batch {batch_id} --reason "..."'
-            raise UsageError(f"Batch {batch_id} is not in {spec.target}. To give it up, run: {command}")
-    _require_reason(request)
-    if spec.contract is None and not request.purge:
-        raise UsageError(f"{spec.task} has no contract, so its rows can only be deleted from bronze. Add --purge.")
-
-
-def _require_reason(request: RunRequest) -> None:
-    if not (request.reason or "").strip():
-        raise UsageError("Give a reason that is not blank; it stays with the batch.")
-
-
-def _no_such_batch(connection: Connection, request: RunRequest, spec: EntitySpec) -> UsageError:
-    latest = batches.at_stage(connection, spec.table, *batches.IN_BRONZE, newest=8)
-    newest = dict.fromkeys(str(each.batch_id) for each in latest)
-    known = f"The latest are {', '.join(newest)}." if newest else "Nothing has landed yet."
-    return UsageError(f"bronze.{spec.table} has no batch '{request.batch_id}'. {known}")

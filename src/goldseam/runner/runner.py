@@ -31,7 +31,8 @@ from goldseam.runner.graph import Key, Node, TaskQueue, with_dependents
 from goldseam.runner.journal import Clock, Journal
 from goldseam.runner.locking import active, is_alive, this_process
 from goldseam.runner.observers import Observer, Progress
-from goldseam.runner.plan import RunRequest, check_request, job_of, plan, requested_days
+from goldseam.runner.plan import RunRequest, job_of, plan, requested_days
+from goldseam.runner.refusals import check_request
 from goldseam.runner.results import Interrupted, RunResult, summarize
 from goldseam.runner.workers.base import Command, Executor, FindCommit, Signal
 from goldseam.runner.workers.pool import workers_that_fit
