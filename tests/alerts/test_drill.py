@@ -20,7 +20,7 @@ def test_a_full_drill_tries_each_channel_in_use_once(lakehouse, on_call):
     on_call.configure(owners={"ops": {"escalate_to": "lead"}}, channels={"data": spare})
     lakehouse.write("jobs/j.yml", {"tasks": {"a": {"load": "Sales_Shop"}}, "notifications": {"on_start": ["extra"]}})
     assert lakehouse.project.drill().ok
-    used = ["data", "extra", "extra-digest", "lead", "ops", "ops-digest", "shop", "shop-digest"]
+    used = ["data", "data-digest", "extra", "extra-digest", "lead", "ops", "ops-digest", "shop", "shop-digest"]
     assert [channel for channel, _, _ in on_call.heard()] == used
 
 

@@ -37,7 +37,7 @@ def tab(lakehouse, monkeypatch):
 
 
 def test_tab_offers_commands_options_and_the_projects_own_names(tab, lakehouse):
-    assert set(tab("re")) == {"repair", "replay", "rebuild", "reset-cursor"}
+    assert set(tab("re")) == {"repair", "replay", "rebuild", "reset-cursor", "retract"}
     assert tab("run --th") == ["--through"]
     assert tab("run ") == ["Sales_Shop", "Sales_Shop.t", "gold.totals", "nightly"]
     assert tab("replay S") == ["Sales_Shop.t"]

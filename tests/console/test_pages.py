@@ -131,7 +131,7 @@ def test_run_replay_and_repair_go_to_their_run_and_record_who_asked(shop, client
 
 def test_a_mistyped_date_is_refused(shop, client):
     before = shop.project.runs()
-    refused = client.post("/actions/run", data={"target": "Sales_Shop.t", "date": "2062-01-04"})
+    refused = act(client, "run", target="Sales_Shop.t", date="2062-01-04")
     assert (refused.status_code, "Check the date" in refused.text, shop.project.runs()) == (400, True, before)
 
 

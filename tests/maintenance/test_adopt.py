@@ -238,7 +238,8 @@ def test_a_batch_without_its_receipt_is_refused_not_guessed(lakehouse):
     assert lakehouse.run(1).code == "CFG-STATE-01"
 
 
-def test_adopt_names_the_increments_that_it_takes_for_dismissed_and_replay_loads_them(lakehouse):
+@pytest.mark.parametrize(("is_old", "remark"), [(False, "In bronze and not in silver"), (True, "Taken for dismissed")])
+def test_increments_that_silver_has_passed_still_wait_unless_their_receipts_cannot_tell(lakehouse, is_old, remark):
     lakehouse.entity({"columns": {"id": "int"}}, path="*.csv", mode="incremental")
     for name, value in enumerate("1x34"):
         lakehouse.write(f"landing/{name}.csv", f"id\n{value}\n")
@@ -246,7 +247,10 @@ def test_adopt_names_the_increments_that_it_takes_for_dismissed_and_replay_loads
     lakehouse.project.dismiss("Sales_Shop.t", "2026-01-01.000004", "needed first")
     lakehouse.project.replay("Sales_Shop.t", "2026-01-01.000004")
     lakehouse.lose_state_store()
+    for receipt in (lakehouse.root / "lake/bronze/t/_goldseam").rglob("*.json") if is_old else ():
+        receipt.write_text(json.dumps(json.loads(receipt.read_text()) | {"bronze_version": None}))
     [adopted] = lakehouse.project.adopt().tasks
-    assert "Taken for dismissed: 2026-01-01.000002" in adopted.message and "2026-01-01.000003" in adopted.message
+    assert f"{remark}: 2026-01-01.000002, 2026-01-01.000003" in adopted.message
+    lakehouse.project.dismiss("Sales_Shop.t", "2026-01-01.000002", "will never pass")
     lakehouse.project.replay("Sales_Shop.t", "2026-01-01.000003")
     assert lakehouse.rows("silver.t") == [(1,), (3,), (4,)]

@@ -76,7 +76,8 @@ def results(lakehouse, table, contract, days):
     tasks = [lakehouse.send(day, "\n".join(lines)) for day, lines in days]
     assert all(task.succeeded for task in tasks), [task.message for task in tasks]
     return {
-        "counts": [(task.total_rows, task.rejected_rows, task.duplicate_rows, task.message) for task in tasks],
+        "messages": [task.message.replace(f"silver.{table}", "silver") for task in tasks],
+        "counts": [(task.total_rows, task.rejected_rows, task.duplicate_rows) for task in tasks],
         "bronze": lakehouse.rows(f"bronze.{table}", *ODD, "_batch_id", "_row_number", "_malformed"),
         "silver": lakehouse.rows(f"silver.{table}", *contract["columns"], "_batch_id", "_snapshot_date"),
         "rejects": lakehouse.rows(f"quarantine.{table}", *ODD, "unused", "_batch_id", "_row_number", "_reasons"),

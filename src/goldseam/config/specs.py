@@ -13,6 +13,9 @@ from goldseam.config.secrets import Redactor
 from goldseam.config.settings import Settings
 from goldseam.config.source_kinds import Connection
 
+MOST_DAYS_AHEAD = 7
+"""A run for a later date takes `--force`."""
+
 
 def locate(root: Path, location: str) -> str:
     """Returns a URL as it is, and a path as an absolute one that starts at the project's folder."""
@@ -74,6 +77,14 @@ class EntitySpec(TableSpec):
     date_offset: int
     redact: Redactor = field(default_factory=Redactor, repr=False, compare=False, kw_only=True)
     """Masks the secrets of the load's file, in what a task itself writes to the lake and the state store."""
+
+    @property
+    def days_ahead(self) -> int:
+        """Returns how many days after today a batch may be dated without being doubted.
+
+        Tomorrow is today somewhere. A source that is asked for a date has shown that it has rows for it.
+        """
+        return max(self.date_offset, 0) + (MOST_DAYS_AHEAD if self.mode == "snapshot" and self.entity.is_dated else 1)
 
     @property
     def expected_names(self) -> list[tuple[str, ...]]:

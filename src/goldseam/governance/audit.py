@@ -194,7 +194,7 @@ class _TableDrift:
         with self.store.reading() as connection:
             ahead = batches.accepted_after(connection, self.config.day_at(self.now, 1))
         for spec in self._entities():
-            latest = self.config.day_at(self.now, max(spec.date_offset, 0) + 1)
+            latest = self.config.day_at(self.now, spec.days_ahead)
             if days := sorted(day for table, day in ahead if table == spec.table and day > latest):
                 command = f'goldseam retract {spec.task} --batch {days[0]} --reason "wrong date"'
                 message = (

@@ -12,8 +12,8 @@ from goldseam.pipeline.task import Task
 
 
 def horizon(task: Task) -> date:
-    """Returns the last date that is not in the future. It is tomorrow, which somewhere is today."""
-    return max(_present(task)) + timedelta(days=1)
+    """Returns the last date that does not count as the future."""
+    return task.request.today + timedelta(days=task.entity.days_ahead - task.entity.date_offset)
 
 
 def doubts_of_date(task: Task, batch_id: BatchId) -> Iterator[Doubt]:

@@ -6,14 +6,13 @@ from datetime import date, timedelta
 from sqlalchemy import Connection
 
 from goldseam.codes import UsageError
-from goldseam.config.specs import EntitySpec
+from goldseam.config.specs import MOST_DAYS_AHEAD, EntitySpec
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Stage
 
-_MOST_DAYS_AHEAD = 7
 _FIRST_YEAR = 1900
 
 
@@ -32,7 +31,7 @@ def check_request(connection: Connection, request: RunRequest, nodes: Sequence[N
 
 
 def _require_plausible(spec: EntitySpec, day: date, today: date) -> None:
-    if (day - today).days > max(spec.date_offset, 0) + _MOST_DAYS_AHEAD:
+    if (day - today).days > max(spec.date_offset, 0) + MOST_DAYS_AHEAD:
         raise UsageError(
             f"{day} is {(day - today).days:,} days from now, and its batch would overrule every load of {spec.task} "
             "until then. Check the date, or add --force."
