@@ -57,6 +57,14 @@ def test_a_table_that_a_future_batch_freezes_says_so_and_retract_mends_it(shop, 
     assert send(shop, "1,3 / 2,3").status == "OK"
 
 
+def test_a_date_that_was_retracted_as_a_mistake_loads_when_it_comes(shop):
+    shop.entity(path="t.csv")
+    shop.project.retract(TASK, send(shop, "1,1", "2026-02-10", force=True).batch_id, "wrong date")
+    send(shop, "1,2")
+    shop.now = shop.now.replace(month=2)
+    assert (send(shop, "1,1").status, shop.rows("silver.t")) == ("OK", [(1, 1)])
+
+
 @pytest.mark.parametrize(("write", "overruled"), [("replace", "2 rows"), ("merge", "1 row")])
 def test_a_backfill_is_ok_and_says_what_a_later_batch_overrules(shop, write, overruled):
     shop.entity(KEYED | {"write": write})

@@ -61,6 +61,7 @@ def lose_the_store_and_silver(lakehouse):
     "afterwards",
     [
         lambda lakehouse: lakehouse.send(2, "id,v / 2,99 / 3,30"),
+        lambda lakehouse: lakehouse.send(2, "v,id / 30,3 / 99,2"),
         lambda lakehouse: lakehouse.project.rebuild("silver.t"),
         lambda lakehouse: lakehouse.project.rebuild("bronze.t"),
         lambda lakehouse: lakehouse.project.maintain(retain="0s", force=True),
@@ -68,7 +69,16 @@ def lose_the_store_and_silver(lakehouse):
         lose_the_store,
         lose_the_store_and_silver,
     ],
-    ids=["resend", "rebuild silver", "rebuild bronze", "maintain", "retract", "adopt", "adopt without silver"],
+    ids=[
+        "resend",
+        "resend in another order",
+        "rebuild silver",
+        "rebuild bronze",
+        "maintain",
+        "retract",
+        "adopt",
+        "adopt without silver",
+    ],
 )
 def test_a_retraction_is_a_recorded_fact(two_days, afterwards):
     retract(two_days)

@@ -65,9 +65,8 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
     delivery = _described(task, planned, extract, parts, _rows_by_part(task, parts, staged, rows), found)
     if bronze and rows:
-        delivery = replace(
-            delivery, doubts=(*delivery.doubts, *repeats.doubts_of_repeats(task, bronze, delivery, rows))
-        )
+        doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows)
+        delivery = replace(delivery, doubts=(*delivery.doubts, *doubled))
     if not staged and not (bronze and delivery.parts):
         return delivery
     if planned.batch_id.is_increment and task.entity.entity.has_checkpoints:
@@ -145,10 +144,16 @@ def _rows_by_part(task: Task, parts: Sequence[Part], staged: list[StagedFile], r
 def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation | None) -> Delivery | None:
     """Finds a delivery of this batch with exactly these rows. It stands for the new one, so a rerun changes nothing."""
     for old in deliveries.of_batch(task, new.batch_id):
-        if old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent):
+        places: tuple[str, ...] = ROW
+        is_alike = old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent)
+        if old.stage == Stage.RETRACTED:
+            # Its rows stay out in whatever order and files they come.
+            is_alike, places = bool(old.parts) and old.rows == new.rows and not dates.has_come(task, old), ()
+        if is_alike and rows is not None:
             held = deliveries.landed_rows(task, bronze, old)
-            if rows is None or bronze_rows.are_among(task.engine, rows, held, bronze.schema, *ROW, "_malformed"):
-                return old
+            is_alike = bronze_rows.are_among(task.engine, rows, held, bronze.schema, *places, "_malformed")
+        if is_alike:
+            return old
     return None
 
 

@@ -9,11 +9,19 @@ from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.pipeline.task import Task
+from goldseam.state.batches import Delivery
 
 
 def horizon(task: Task) -> date:
     """Returns the last date that does not count as the future."""
     return task.request.today + timedelta(days=task.entity.days_ahead - task.entity.date_offset)
+
+
+def has_come(task: Task, delivery: Delivery) -> bool:
+    """Tells whether a delivery landed under a date that was then in the future, and is no longer."""
+    day, landed_at = delivery.batch_id.day, delivery.landed_at
+    was_ahead = landed_at is not None and (day - landed_at.date()).days > task.entity.days_ahead
+    return was_ahead and day <= max(_present(task))
 
 
 def doubts_of_date(task: Task, batch_id: BatchId) -> Iterator[Doubt]:
