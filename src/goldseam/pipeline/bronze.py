@@ -21,7 +21,8 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_files, bronze_rows, dates, deliveries, doubts, repeats
+from goldseam.pipeline import bronze_files, bronze_rows, deliveries
+from goldseam.pipeline.doubts import dates, repeats, stored
 from goldseam.pipeline.overlap import overlap_filter, require_new_position
 from goldseam.pipeline.receipts import amend_receipt, write_receipt
 from goldseam.pipeline.task import Task
@@ -132,7 +133,7 @@ def _repeat(task: Task, planned: Delivery, original: Delivery, extract: Extract)
 def landed_outcome(entity: Entity, delivery: Delivery) -> Outcome:
     """Returns the outcome of a delivery that no contract has judged."""
     landed = Outcome.ok(f"{plural(delivery.rows, 'row')} landed in bronze.", str(delivery.batch_id), delivery.rows)
-    return doubted(landed, doubts.standing(entity, delivery))
+    return doubted(landed, stored.standing(entity, delivery))
 
 
 def _rows_by_part(task: Task, parts: Sequence[Part], staged: list[StagedFile], rows: Relation | None) -> dict[str, int]:

@@ -18,8 +18,9 @@ from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation
 from goldseam.lake.table import Table
-from goldseam.pipeline import deliveries, doubts, padding
+from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
+from goldseam.pipeline.doubts import padding, stored
 from goldseam.pipeline.losses import require_whole
 from goldseam.pipeline.receipts import read_receipt, receipt_path
 from goldseam.pipeline.task import Task
@@ -66,7 +67,7 @@ def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     shrunk = [each for each in displaced if each.stage != Stage.RETIRING]
     checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
     keys = padding.review(task, bronze_of(task), delivery, displaced)
-    found = (*checked.doubts, *keys.doubts, *doubts.of_keys_as_text(task, delivery))
+    found = (*checked.doubts, *keys.doubts, *stored.of_keys_as_text(task, delivery))
     return [replace(checked, doubts=found, marks=keys.marks), *others]
 
 
@@ -137,7 +138,7 @@ def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRang
         counts.duplicates,
         rules=dict(counts.broken),
     )
-    outcome = doubted(outcome, [*doubts.standing(task.entity.entity, batch.delivery), *batch.doubts])
+    outcome = doubted(outcome, [*stored.standing(task.entity.entity, batch.delivery), *batch.doubts])
     return outcome.withholding() if outcome.status is Status.FAILED else outcome
 
 

@@ -7,8 +7,9 @@ from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, rereads, silver
-from goldseam.pipeline.future_rows import overruled_by_future
+from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, silver
+from goldseam.pipeline.doubts import rereads
+from goldseam.pipeline.doubts.future_rows import overruled_by_future
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
 from goldseam.state.batches import Delivery, Stage

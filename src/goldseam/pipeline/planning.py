@@ -6,7 +6,8 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import dates, deliveries, repeats, rereads
+from goldseam.pipeline import deliveries
+from goldseam.pipeline.doubts import dates, repeats, rereads
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext

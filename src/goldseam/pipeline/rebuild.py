@@ -10,11 +10,12 @@ from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.contracts.binding import require_known_columns
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries, losses, padding, silver
+from goldseam.pipeline import deliveries, losses, silver
 from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
-from goldseam.pipeline.doubts import standing
+from goldseam.pipeline.doubts import padding
+from goldseam.pipeline.doubts.stored import standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task, housekeeping

@@ -12,8 +12,9 @@ from goldseam.engines.types import type_name
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import dates, deliveries
+from goldseam.pipeline import deliveries
 from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
+from goldseam.pipeline.doubts import dates
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
