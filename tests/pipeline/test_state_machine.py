@@ -61,7 +61,8 @@ def save(file, rows):
     """Files differ in the order and the names of their columns, and in their types. None is a copy of another."""
     value = "amount" if rows and rows[0].v is None else pick(("v", "val"), rows)
     columns = {"id": [row.id for row in rows], "seq": [row.seq for row in rows], value: [row.v or 0 for row in rows]}
-    columns = dict(pick((list, reversed), rows, "order")(columns.items())) | {"origin": [file.name] * len(rows)}
+    columns = dict(pick((list, reversed), rows, "order")(columns.items()))
+    columns["origin"] = [f"{file.name} {at}" for at in range(len(rows))]
     file.parent.mkdir(parents=True, exist_ok=True)
     if file.suffix == ".parquet":
         typed = {name: pa.array(cells, pa.int32()) for name, cells in columns.items() if name != "origin"}
