@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 demo: .venv/.product
 	$(BIN)/goldseam demo
 
+# Three workers keep two cores busy, since many tests wait for a server.
 test: .venv/.tools
-	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_OPTIONS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(PYTEST_OPTIONS)
 
 # The loading core, and every other test that needs no whole project.
 quick: .venv/.tools

@@ -70,6 +70,20 @@ def lakehouse(engine_settings, tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="A skipped test fails the run.")
+    parser.addoption("--all-on-spark", action="store_true", help="Run every case of a test on Spark, not just one.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A load takes seconds on Spark, so a table of cases shows there only that its SQL runs."""
+    sampled = (
+        []
+        if config.getoption("--all-on-spark")
+        else [each for each in items if each.get_closest_marker("once_on_spark")]
+    )
+    first = {each.function: each for each in reversed(sampled)}
+    if others := set(sampled) - set(first.values()):
+        config.hook.pytest_deselected(items=list(others))
+        items[:] = [each for each in items if each not in others]
 
 
 def pytest_itemcollected(item):

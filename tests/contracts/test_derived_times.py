@@ -7,7 +7,7 @@ import pytest
 from goldseam.config.contract import Contract
 from goldseam.contracts.validation import contract_faults
 from tests.support.checking import readings, typed
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 NOON = datetime(2026, 7, 1, 12, tzinfo=UTC)
 SECONDS = int(NOON.timestamp())
@@ -25,7 +25,7 @@ def faults(engine, keys):
     return [message for _, message in contract_faults(engine, Contract.model_validate(keys).resolved(), "duckdb")]
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 @pytest.mark.parametrize(
     "sql",
     [
@@ -50,7 +50,7 @@ def test_duckdbs_other_ways_to_count_from_the_epoch(engine, sql):
     assert derived(engine, sql) == NOON
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_sparks_way_to_count_from_the_epoch(lakehouse):
     lakehouse.settings(sql_dialect="spark")
     lakehouse.entity(contract("timestamp_millis(x)"))
@@ -64,7 +64,7 @@ def test_a_mix_of_moments_and_local_times_is_refused(engine):
     assert not faults(engine, contract("coalesce(epoch_ms(x) AT TIME ZONE 'UTC', TIMESTAMPTZ '2026-01-01 00:00Z')"))
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 @pytest.mark.parametrize(
     ("zone", "expected"),
     [

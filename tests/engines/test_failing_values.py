@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
-pytestmark = ON_EACH_ENGINE
+pytestmark = ONCE_ON_SPARK
 
 CAST = "CAST(v AS INT)"
 COLUMNS = {"v": {"type": "string", "sensitive": True}}

@@ -15,7 +15,7 @@ from goldseam.project import workspace_of
 from goldseam.state.batches import batches
 from tests.support.checking import readings
 from tests.support.postgres import run_sql
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 GERMAN = {"type": "decimal(12,3)", "decimal_separator": ",", "thousands_separator": "."}
 BERLIN = {"type": "timestamp", "timezone": "Europe/Berlin"}
@@ -51,7 +51,7 @@ def send(lakehouse, day, values):
         ({"type": "date", "formats": ["%d.%m.%Y"]}, [["01.07.2026"], [DAY]], [DAY, DAY]),
     ],
 )
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_a_value_keeps_its_meaning_in_a_column_of_another_type(lakehouse, column, sent, expected):
     expected = list(enumerate(expected, start=1))
     declare(lakehouse, column)
@@ -80,7 +80,7 @@ def test_a_resend_that_differs_only_in_its_type_is_read_anew(lakehouse):
     assert lakehouse.rows("silver.t") == [(1, D("1.234"))]
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_quarantine_shows_what_was_sent(lakehouse):
     declare(lakehouse, {"type": "int", "max": 0})
     for day, values in enumerate([[7.0], [7], pa.array([0.1], pa.float32())], start=1):
@@ -91,7 +91,7 @@ def test_quarantine_shows_what_was_sent(lakehouse):
 @pytest.mark.parametrize(
     ("values", "expected"), [([{"a": 1.234}], D("1.234")), ([{"a": "1.234"}], 1234), (['{"a": 1.234}'], D("1.234"))]
 )
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_a_nested_number_is_no_text(engine, values, expected):
     assert readings(engine, GERMAN | {"from": "x.a"}, values) == [expected]
 

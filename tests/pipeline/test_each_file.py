@@ -5,7 +5,7 @@ from decimal import Decimal as D
 
 import pytest
 
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 
 def declare(lakehouse, column, **keys):
@@ -52,7 +52,7 @@ def test_a_file_with_no_rows_decides_nothing(lakehouse):
         (["o.a", "b"], {"x": [{"id": 1, "o": {"c": 1}, "b": "B"}], "y": [{"id": 2, "o": {"A": "A"}}]}, ["B", "A"]),
     ],
 )
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_each_file_is_read_by_its_own_names(lakehouse, source, files, expected):
     declare(lakehouse, {"type": "string", "from": source})
     assert send(lakehouse, **files).code == "NONE"
@@ -76,7 +76,7 @@ def test_a_decimal_comma_makes_dots_ambiguous_in_its_own_file_only(lakehouse, sh
     assert lakehouse.rows("quarantine.t", "id", "_reasons") == [("3", "v.ambiguous")]
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_a_number_in_one_file_and_its_lookalike_in_another_keep_their_meanings(lakehouse):
     declare(lakehouse, "decimal(12,3)", thousands_separator=".")
     task = send(lakehouse, a=[{"id": 1, "v": 1.234}], b=[{"id": 2, "v": "1.234"}], c="id;v / 3;1.234")

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
-pytestmark = ON_EACH_ENGINE
+pytestmark = ONCE_ON_SPARK
 
 TASK = "Sales_Shop.t"
 

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.feeds import Feed
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 @pytest.mark.parametrize(("kind", "ends_it"), [("timestamp", "max"), ("date", "no order")])
 def test_a_correction_that_loses_to_a_version_in_the_future_is_suspect(request, lakehouse, kind, ends_it):
     lakehouse.now = datetime(2026, 3, 4, tzinfo=UTC)

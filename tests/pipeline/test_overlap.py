@@ -6,7 +6,7 @@ import pytest
 
 from goldseam.sources.database import source
 from tests.support.feeds import Feed
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 IDS = {"columns": {"id": "long"}}
 MOMENTS = {"columns": {"id": "long", "at": "timestamp"}}
@@ -23,7 +23,7 @@ def feed_of(request, lakehouse):
     return build
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_a_row_that_changes_back_under_one_cursor_value_is_new_again(feed_of, lakehouse):
     feed = feed_of("python", contract={"key": ["id"], "columns": {"id": "long", "state": "string"}})
     for state, landed in (("open", 1), ("closed", 1), ("closed", 0), ("open", 1)):
@@ -33,7 +33,7 @@ def test_a_row_that_changes_back_under_one_cursor_value_is_new_again(feed_of, la
     assert feed.landed() == 0
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_a_new_column_with_a_default_doubles_no_row_and_hides_none(feed_of, lakehouse):
     feed = feed_of("sqlite", "id int, at int")
     for number, at in ((1, 1), (2, 2), (2, 2), (3, None)):
@@ -109,7 +109,7 @@ def test_a_merged_table_gets_a_new_columns_values(feed_of, lakehouse):
     assert (feed.landed(), lakehouse.rows("silver.t")) == (1, [(1, "DE")])
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 def test_an_edit_above_a_watermark_that_is_held_back_doubles_no_row(feed_of):
     feed = feed_of("sqlite", "id int, at int, state text")
     for number, at in ((1, 1), (2, 5000), (3, None)):
@@ -177,7 +177,7 @@ def utc(clock):
     return datetime.fromisoformat(f"2026-10-25 {clock}").replace(tzinfo=UTC)
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 @pytest.mark.parametrize("keys", [{}, {"key": ["id"], "order_by": "at"}], ids=["append", "merge"])
 def test_mysql_clock_times_in_bronze_are_suspect_until_their_zone_is_declared(
     feed_of, lakehouse, as_first_release, keys

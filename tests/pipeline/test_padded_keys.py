@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from goldseam.pipeline import deliveries
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 
 def declare(lakehouse, code="string", key=("code",), **keys):
@@ -42,7 +42,7 @@ def test_a_databases_keys_are_two_or_one_as_declared(lakehouse):
     assert (run({"type": "string", "trim": False}).code, codes(lakehouse)) == ("NONE", ["A", "A "])
 
 
-@ON_EACH_ENGINE
+@ONCE_ON_SPARK
 @pytest.mark.parametrize(("first", "second"), [("A", "A "), ("\tA", "A")])
 def test_keys_that_meet_in_silver_are_in_doubt_until_trim_is_declared(lakehouse, first, second):
     declare(lakehouse)

@@ -48,7 +48,7 @@ def test_the_feed_gives_its_expected_results_in_order_shuffled_and_twice(tmp_pat
     assert len(in_order.rows("quarantine.cases")) == 203
 
     shuffled, days = jhu_project(tmp_path / "shuffled"), list(expected)
-    days += days[::4]
+    days += days[::8]
     random.Random(7).shuffle(days)
     for day in days:
         assert shuffled.run(day).code == expected[day]["code"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 TASK = "Sales_Shop.t"
 
@@ -50,7 +50,7 @@ def test_a_file_that_bronze_lost_overrules_no_later_one(lakehouse):
 
 
 class TestOnEachEngine:
-    pytestmark = ON_EACH_ENGINE
+    pytestmark = ONCE_ON_SPARK
 
     @pytest.mark.parametrize(("later", "code"), [("1,2", "RAW-SUSPECT"), ("3,2", "NONE")])
     def test_part_of_a_failed_batch_lands_last_and_says_if_that_replaces_later_rows(self, lakehouse, later, code):

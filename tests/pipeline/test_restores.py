@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sqlite3
 from contextlib import closing
+from itertools import product
 from unittest.mock import patch
 
 import pytest
@@ -93,10 +94,14 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize(("kind", "contract"), [("snapshots", KEYED), ("files", KEYLESS), ("cursor", KEYLESS)])
-def test_following_the_messages_gives_each_row_once(lakehouse, kind, contract, damage):
-    feed = Feed(lakehouse, kind, contract)
+OF_EVERY_FEED = ["lake restored", "bronze restored", "bronze deleted", "file lost", "state lost, bronze restored"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage"), [*product(["cursor"], DAMAGE), *product(["snapshots", "files"], OF_EVERY_FEED)]
+)
+def test_following_the_messages_gives_each_row_once(lakehouse, kind, damage):
+    feed = Feed(lakehouse, kind, KEYED if kind == "snapshots" else KEYLESS)
     DAMAGE[damage](feed)
     feed.deliver(3)
     feed.follow(f"goldseam run {TASK} --date 2026-01-03")

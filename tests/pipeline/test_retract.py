@@ -7,7 +7,7 @@ import pytest
 
 from goldseam import UsageError
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 from tests.support.terminal import typed
 
 TASK = "Sales_Shop.t"
@@ -32,7 +32,7 @@ def drop(lakehouse, day=1, **files):
 
 
 class TestOnEachEngine:
-    pytestmark = ON_EACH_ENGINE
+    pytestmark = ONCE_ON_SPARK
 
     @pytest.mark.parametrize("write", ["merge", "append", "replace"])
     def test_silver_becomes_what_it_would_have_been_and_models_follow(self, lakehouse, write):

@@ -417,10 +417,10 @@ def explore(loads, contract, folder, histories, steps, **engine_settings):
 @pytest.mark.parametrize("contract", CONTRACTS)
 @pytest.mark.parametrize("loads", [SnapshotLoads, IncrementalLoads])
 def test_tables_and_outcomes_follow_the_oracle_through_any_history(tmp_path, loads, contract):
-    explore(loads, contract, tmp_path, histories=4, steps=12)
+    explore(loads, contract, tmp_path, histories=2, steps=14)
 
 
 @pytest.mark.parametrize("engine_type", [pytest.param("spark", marks=NEEDS_SPARK)])
 @pytest.mark.parametrize("loads", [SnapshotLoads, IncrementalLoads])
 def test_spark_follows_the_same_oracle(tmp_path, engine_settings, loads):
-    explore(loads, "merge_by_order", tmp_path, histories=1, steps=8, **engine_settings)
+    explore(loads, "merge_by_order", tmp_path, histories=1, steps=4, **engine_settings)

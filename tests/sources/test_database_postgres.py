@@ -201,7 +201,7 @@ def test_a_server_that_does_not_answer_is_unreachable(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "scheme", "advice"),
-    [("psycopg", "postgresql", '"goldseam[postgres]"'), ("pymysql", "mysql+pymysql", "pip install pymysql")],
+    [("psycopg", "postgresql", '"goldseam[postgres]"'), ("pymysql", "mysql+pymysql", '"goldseam[mysql]"')],
 )
 def test_a_missing_driver_names_what_to_install(tmp_path, monkeypatch, module, scheme, advice):
     monkeypatch.setitem(sys.modules, module, None)

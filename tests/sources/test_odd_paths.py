@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.lakehouse import Lakehouse
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
-pytestmark = ON_EACH_ENGINE
+pytestmark = ONCE_ON_SPARK
 
 ODD = "a%20b #1? *[x] {y} 'q' \"r\" 100%"
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import ONCE_ON_SPARK
 
 SALES = {"key": ["id"], "columns": {"id": "long", "amount": "long"}}
 BY_REGION = {"key": ["id"], "columns": {"id": "long", "amount": "long", "region": "string"}}
@@ -64,7 +64,7 @@ def test_the_root_may_be_the_table_and_a_glob_may_pick_partitions(lakehouse):
 
 
 class TestOnEachEngine:
-    pytestmark = ON_EACH_ENGINE
+    pytestmark = ONCE_ON_SPARK
 
     def test_partition_values_keep_their_types_and_a_later_column_is_null_in_older_files(self, lakehouse):
         at = datetime(2026, 1, 5, 10, tzinfo=UTC)

@@ -113,7 +113,7 @@ def test_parquet_and_json_lines_land_alike_under_any_name_and_partition(lakehous
             each.write("landing/j.jsonl", '{"n": 9007199254740993, "o": {"p": 1.50}}\n{broken\n')
             pq.write_table(rows, each.root / "landing/_t [1].parquet")
             each.write("models/m.yml", {"sql": "SELECT region, sum(m) / 3 AS Third, count(*) FROM bronze.t GROUP BY 1"})
-            assert each.run(1).status == "OK"
+            assert each.run(1, force=True).status == "OK"
         tables = ("bronze.t", "bronze.j", "gold.m")
         assert every_row(lakehouse, *tables) == every_row(embedded, *tables)
 

@@ -22,6 +22,10 @@ NEEDS_SPARK = [
 ]
 # Runs a test with each engine behind `engine` and `lakehouse`. As `pytestmark`, it does so for a whole suite.
 ON_EACH_ENGINE = pytest.mark.parametrize("engine_type", ["duckdb", pytest.param("spark", marks=NEEDS_SPARK)])
+# The same, but of a test's other parameters only the first runs on Spark, unless pytest gets `--all-on-spark`.
+ONCE_ON_SPARK = pytest.mark.parametrize(
+    "engine_type", ["duckdb", pytest.param("spark", marks=[*NEEDS_SPARK, pytest.mark.once_on_spark])]
+)
 
 HADOOP = Path(__file__).with_name("hadoop")
 
