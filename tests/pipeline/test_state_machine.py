@@ -91,6 +91,7 @@ class Loads(RuleBasedStateMachine):
         self.source = {}
         self.done = set()
         self.as_text = []
+        self.before_as_text = []
         self.backup = None
         self.declare()
 
@@ -126,6 +127,8 @@ class Loads(RuleBasedStateMachine):
             column = advice.partition("]")[0]
             assert column not in self.as_text
             self.as_text.append(column)
+            held = [*self.oracle.deliveries, *(self.backup.oracle.deliveries if self.backup else ())]
+            self.before_as_text += [each.files for each in held]
             self.declare()
         return result
 
@@ -345,10 +348,14 @@ class SnapshotLoads(Loads):
         return {name: rows for name, rows in self.source.items() if name.startswith(date)}
 
     def load(self, step, date, contents):
+        files = {f"{date}/{at}.{pick(FORMATS, rows, at)}": rows for at, rows in enumerate(contents)}
+        # Under `as_text` they may land in another spelling, and the oracle cannot tell whether that is a new delivery.
+        if files in self.before_as_text:
+            return
         for name in self.files_of(date):
             del self.source[name]
             (self.lakehouse.root / "landing" / name).unlink()
-        self.write({f"{date}/{at}.{pick(FORMATS, rows, at)}": rows for at, rows in enumerate(contents)})
+        self.write(files)
         self.expect(step, self.run(date), self.oracle.run(date, self.files_of(date)))
 
     @rule(data=st.data(), contents=FILES)
