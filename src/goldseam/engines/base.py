@@ -177,3 +177,7 @@ class Cluster(Engine, Protocol):
 
     def sound_rows(self, scan: ParquetScan, earliest: date) -> int:
         """Decodes every value, and counts the rows whose values fit their types, with no date before `earliest`."""
+
+
+def count_rows(engine: Engine, rows: Relation) -> int:
+    return int(engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0])

@@ -73,7 +73,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     if planned.batch_id.is_increment and task.entity.entity.has_checkpoints:
         require_new_position(task, extract.state)
     if bronze and not planned.batch_id.is_increment and (original := _identical(task, bronze, delivery, rows)):
-        return _repeat(task, planned, replace(original, doubts=delivery.doubts), extract)
+        return _repeat(task, delivery, original, extract)
     _write_audit(task, delivery, extract.audits)
     _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
     return deliveries.record_landed(task, delivery)
@@ -124,7 +124,9 @@ def _empties_snapshot(task: Task, delivery: Delivery) -> bool:
 
 
 def _repeat(task: Task, planned: Delivery, original: Delivery, extract: Extract) -> Delivery:
-    amend_receipt(task.tables.peek("bronze"), original, "doubts")
+    if original.doubts != planned.doubts:
+        original = replace(original, doubts=planned.doubts)
+        amend_receipt(task.tables.peek("bronze"), original, "doubts")
     _write_audit(task, original, extract.audits)
     deliveries.record_repeat(task, planned, original)
     return original

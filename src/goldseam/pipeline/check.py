@@ -16,7 +16,7 @@ from goldseam.contracts.separators import separator_doubts
 from goldseam.contracts.spelling import detect_spelling
 from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
-from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation
+from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation, count_rows
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
@@ -84,7 +84,7 @@ def check_delivery(
         return CheckedBatch(delivery, none, none, RowCounts(0, 0, 0, {}), (), None)
     rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
     if delivery.has_lost_rows:
-        require_whole(delivery, engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0])
+        require_whole(delivery, count_rows(engine, rows))
     located = locate(engine, contract, _headers(delivery), rows, bronze.schema)
     if located.lacking and is_new:
         require_known_keys(task, located.lacking)
@@ -100,7 +100,7 @@ def check_delivery(
             message = f"The contract's SQL failed on a row of batch {delivery.batch_id}; the event log has the cause."
             raise LoadError(Code.CFG_INVALID, message, str(error)) from error
         raise
-    found = checked.counts.total if keys is None else engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0]
+    found = checked.counts.total if keys is None else count_rows(engine, rows)
     require_whole(delivery, found)
     blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
     counts, rejects = replace(checked.counts, duplicates=reduced.duplicates, blank_files=blank), checked.rejects

@@ -215,7 +215,7 @@ def tidy(task: Task) -> None:
     with task.tables.recording() as connection:
         for each in dead:
             stage = Stage.REPLACED if each.stage == Stage.RETIRING else each.stage
-            batches.save(connection, replace(each, stage=stage, unsettled=_is_still_in_silver(task, each)))
+            batches.save(connection, replace(each, stage=stage, unsettled=is_still_in_silver(task, each)))
 
 
 def displaced_by(task: Task, new: Delivery, *stages: Stage) -> list[Delivery]:
@@ -247,6 +247,12 @@ def touched_by_run(task: Task) -> list[Delivery]:
 def pending_retractions(task: Task) -> list[Delivery]:
     with task.store.reading() as connection:
         return [each for each in batches.unsettled(connection, task.entity.table) if each.stage == Stage.RETRACTED]
+
+
+def is_still_in_silver(task: Task, delivery: Delivery) -> bool:
+    """Tells whether a delivery is retracted, and silver holds its rows all the same."""
+    silver = task.tables.peek("silver") if delivery.stage == Stage.RETRACTED and task.entity.contract else None
+    return silver is not None and silver.mark(str(delivery.batch_id)) == delivery.number
 
 
 def waiting_increments(task: Task) -> list[Delivery]:
@@ -384,11 +390,6 @@ def _last_published(silver: Table) -> dict[str, Mapping[str, Any]]:
     for _, last in groupby(stamps, lambda stamp: stamp.get("attempt_id")):
         return {stamp["batch_id"]: stamp for stamp in last if "batch_id" in stamp}
     return {}
-
-
-def _is_still_in_silver(task: Task, delivery: Delivery) -> bool:
-    silver = task.tables.peek("silver") if delivery.stage == Stage.RETRACTED and task.entity.contract else None
-    return silver is not None and silver.mark(str(delivery.batch_id)) == delivery.number
 
 
 def _remove(task: Task, schema: str, matches: Sequence[Match]) -> None:

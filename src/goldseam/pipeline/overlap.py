@@ -17,7 +17,7 @@ from goldseam.config.contract import Contract
 from goldseam.config.names import column_names, normalize
 from goldseam.contracts.binding import bind
 from goldseam.contracts.rules import ROW
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP
 from goldseam.formats.base import MALFORMED, Part
@@ -180,7 +180,7 @@ class _Overlap:
             at = moments[self.cursor]
             is_later = f"coalesce({at} > {sql.literal(landed)} AND {at} <= {sql.literal(self.task.request.now)}, FALSE)"
         fewer = _without(engine, left, [*loose, is_later], old, [*loose, "FALSE"], first=[*moments.values()])
-        if entity.contract and _count(engine, fewer) < _count(engine, left):
+        if entity.contract and count_rows(engine, fewer) < count_rows(engine, left):
             message = (
                 f"Earlier batches hold '{unplaced[0]}' as a clock time that is not UTC, so their rows are hours off. "
                 f"Declare their `timezone` in the contract, then run `goldseam rebuild {self.task.name('silver')}`."
@@ -213,7 +213,7 @@ class _Overlap:
         if not any(sides.values()):
             return new
         # A source that has none of its old rows was recreated, and uses their cursor values again.
-        is_same_source = _count(engine, new) < _count(engine, read)
+        is_same_source = count_rows(engine, new) < count_rows(engine, read)
         if not is_same_source or any(sides[value] < 0 or (sides[value] and not even) for value, even in pairs):
             self.doubts.append(self._edits_doubt(is_same_source))
         if not is_same_source:
@@ -298,10 +298,6 @@ def _without(
     copies = f"SELECT {sql.names(identity, 'n')}, o._seen, {copy} AS _copy FROM {ours} AS n JOIN {seen} AS o ON {same}"
     repeats = engine.stage(f"SELECT * FROM ({copies}) AS copies WHERE _copy <= _seen")
     return f"(SELECT n.* FROM {rows} AS n ANTI JOIN {repeats} AS o ON {sql.same(identity, 'n', 'o')})"
-
-
-def _count(engine: Engine, rows: Relation) -> int:
-    return int(engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0])
 
 
 def _side(value: CursorValue | None, watermark: CursorValue | None) -> int:

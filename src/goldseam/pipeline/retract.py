@@ -37,8 +37,7 @@ def finish_retractions(task: Task, outcome: Outcome | None = None) -> None:
     """Takes out of silver the retracted batches that it still holds."""
     if not (pending := deliveries.pending_retractions(task)):
         return
-    table = task.tables.peek("silver") if task.entity.contract else None
-    if held := [each for each in pending if table and table.mark(str(each.batch_id)) == each.number]:
+    if held := [each for each in pending if deliveries.is_still_in_silver(task, each)]:
         silver.withdraw(task, held, outcome)
     deliveries.record_withdrawn(task, pending)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.table import Table
 from goldseam.publish.base import Rewrite, Update, WriteMode
@@ -24,5 +24,5 @@ class Replace(WriteMode):
             return Rewrite(table.files, [update.added[newest]])
         if max(update.removed, default="") > other:
             return Rewrite(table.files, update.others.rows(batch_id=other) if other else ())
-        counts = (engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0] for rows in update.added.values())
+        counts = (count_rows(engine, rows) for rows in update.added.values())
         return Rewrite(overruled={other: total} if (total := sum(counts)) else {})
