@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.postgres import PASSWORD, USER, free_port
+from tests.support.postgres import PASSWORD, USER, free_port, has_started
 
 ZONE = "Europe/Berlin"
 _SETTINGS = [
@@ -83,13 +82,8 @@ def _start(command, folder):
         with log.open("w") as output:
             environment = os.environ | {"TZ": ZONE}
             process = subprocess.Popen([*command, *files, *address], stdout=output, stderr=output, env=environment)
-        deadline = time.monotonic() + 120
-        while process.poll() is None and time.monotonic() < deadline:
-            if "ready for connections" in log.read_text():
-                return process, port
-            time.sleep(0.05)
-        process.kill()
-        process.wait()
+        if has_started(process, log, "ready for connections"):
+            return process, port
     raise RuntimeError(f"MariaDB did not start:\n{log.read_text()}")
 
 

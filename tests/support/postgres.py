@@ -95,14 +95,21 @@ def _start(binaries, folder, options):
         with log.open("w") as output:
             command = [binaries / "postgres", "-D", "data", *settings]
             process = subprocess.Popen(command, stdout=output, stderr=output, **options)
-        deadline = time.monotonic() + 120
-        while process.poll() is None and time.monotonic() < deadline:
-            if "ready to accept connections" in log.read_text():
-                return process, PostgresServer(port)
-            time.sleep(0.05)
-        process.kill()
-        process.wait()
+        if has_started(process, log, "ready to accept connections"):
+            return process, PostgresServer(port)
     raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+
+
+def has_started(process, log, ready):
+    """Waits for a database server to log that it is ready. One that never does is ended."""
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        if ready in log.read_text():
+            return True
+        time.sleep(0.05)
+    process.kill()
+    process.wait()
+    return False
 
 
 @pytest.fixture(scope="session")
