@@ -60,10 +60,12 @@ def running_server(program):
         (folder / "data").mkdir()
         account = f"CREATE USER IF NOT EXISTS {USER}@'%' IDENTIFIED BY '{PASSWORD}';"
         (folder / "init.sql").write_text(f"{account}\nGRANT ALL ON *.* TO {USER}@'%' WITH GRANT OPTION;\n")
+        # A server that starts deletes the temporary tables in its tmpdir, those of other test processes too.
+        folders = [f"--datadir={folder / 'data'}", f"--tmpdir={folder}"]
         # As root, the server wants to be told so.
-        settings = [*_SETTINGS, f"--datadir={folder / 'data'}", *["--user=root"] * (os.geteuid() == 0)]
-        install = ["mariadb-install-db", *settings, "--skip-test-db", "--skip-name-resolve"]
-        subprocess.run(install, check=True, capture_output=True)
+        settings = [*_SETTINGS, *folders, *["--user=root"] * (os.geteuid() == 0)]
+        # pytest shows this output if the set-up fails.
+        subprocess.run(["mariadb-install-db", *settings, "--skip-test-db", "--skip-name-resolve"], check=True)
         process, port = _start([program, *settings], folder)
         try:
             yield MysqlDatabase(port)

@@ -64,7 +64,7 @@ def running_server(binaries):
         (folder / "password").write_text(PASSWORD)
         options = {"cwd": folder, **_unprivileged(folder)}
         initdb = [binaries / "initdb", "-D", "data", "-U", USER, "--pwfile=password", "--auth=md5", "--no-sync"]
-        subprocess.run([*initdb, "--encoding=UTF8", "--locale=C"], check=True, capture_output=True, **options)
+        subprocess.run([*initdb, "--encoding=UTF8", "--locale=C"], check=True, **options)
         process, server = _start(binaries, folder, options)
         try:
             yield server
