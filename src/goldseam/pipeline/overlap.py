@@ -29,7 +29,7 @@ from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.sources.cursor_values import CursorType, CursorValue, cursor_value
 from goldseam.sources.cursors import declared_zone
-from goldseam.state import cursors
+from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
 
 RowFilter = Callable[[str, pa.Schema], str]
@@ -64,7 +64,7 @@ def overlap_filter(task: Task, bronze: Table | None, parts: Sequence[Part], doub
         if bronze is None or (merges and stored.was_reset):
             return None
         # As with MySQL's TIMESTAMP, which Goldseam 0.1.0 read as the server's clock time.
-        gained_zones = bool(_zoned(sent) and _zoned(sent) & cursors.ever_zoneless(connection, task.entity.table))
+        gained_zones = bool(_zoned(sent) and _zoned(sent) & batches.ever_zoneless(connection, task.entity.table))
     return _Overlap(task, bronze, normalize(column), stored, sent, merges, gained_zones, doubts).unseen
 
 
@@ -137,7 +137,7 @@ class _Overlap:
         if not ids:
             return {}
         with self.task.store.reading() as connection:
-            found = cursors.deliveries_since(connection, self.task.entity.table, min(ids))
+            found = batches.from_batch_on(connection, self.task.entity.table, min(ids))
         groups: dict[_Changes, list[Delivery]] = {}
         for delivery in (each for each in reversed(found) if str(each.batch_id) in ids):
             changes = self._changes_since(_columns_of(list(delivery.sent.alike)), schema)

@@ -8,7 +8,7 @@ from goldseam.config.names import normalize
 from goldseam.pipeline.task import Task
 from goldseam.sources.base import Plan
 from goldseam.sources.cursor_values import MOST_OUTLIERS, CursorType, CursorValue, below_outliers, cursor_value
-from goldseam.state import cursors
+from goldseam.state import batches, cursors
 
 
 def with_watermark(task: Task, plan: Plan) -> Plan:
@@ -17,7 +17,7 @@ def with_watermark(task: Task, plan: Plan) -> Plan:
         return plan
     with task.store.reading() as connection:
         stored = cursors.cursor(connection, task.entity.table)
-        is_unchecked = not stored.was_reset and cursors.is_from_first_release(connection, task.entity.table)
+        is_unchecked = not stored.was_reset and batches.is_from_first_release(connection, task.entity.table)
     value = cursor_value(stored.value)
     if is_unchecked and value and value.kind in (CursorType.NUMBER, CursorType.TEXT):
         return replace(plan, cursor=_below_outliers(task, value).text)

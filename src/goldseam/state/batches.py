@@ -1,5 +1,6 @@
 """Every delivery of every batch, and which of them silver is built from."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
@@ -165,6 +166,10 @@ def landed(connection: Connection, table: str, *, unchecked_only: bool) -> list[
     return find(connection, table, batches.c.stage == Stage.LANDED, *[batches.c.status.is_(None)] * unchecked_only)
 
 
+def from_batch_on(connection: Connection, table: str, batch_id: str) -> list[Delivery]:
+    return find(connection, table, batches.c.batch_id >= batch_id)
+
+
 def after_day(connection: Connection, table: str, day: date) -> list[Delivery]:
     return find(connection, table, batches.c.snapshot_date > day)
 
@@ -227,6 +232,18 @@ def last_good(connection: Connection, table: str, up_to: str | None, before: Del
     if before:
         earlier.append((column.batch_id != str(before.batch_id)) | (column.delivery < before.number))
     return next(iter(find(connection, table, column.status.in_((Status.OK, Status.WARN)), *earlier, newest=1)), None)
+
+
+def ever_zoneless(connection: Connection, table: str) -> set[str]:
+    """Returns the columns that some delivery sent as timestamps with no zone."""
+    query = select(sa.cast(batches.c.zoneless, sa.Text)).where(batches.c.table_name == table).distinct()
+    return {name for names in connection.scalars(query) for name in json.loads(names)}
+
+
+def is_from_first_release(connection: Connection, table: str) -> bool:
+    """Tells whether no release after 0.1.0, which left `sent_files` empty, has landed a batch of the table."""
+    later = (batches.c.table_name == table, batches.c.landed_at.is_not(None), batches.c.sent_files.is_not(None))
+    return connection.scalar(select(batches.c.batch_id).where(*later).limit(1)) is None
 
 
 def _deliveries(connection: Connection, query: Any, **parameters: str) -> list[Delivery]:

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, cast, select
+from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, select
 
 from goldseam.batch import BatchId, FileVersion, Position
-from goldseam.state.batches import Delivery, batches, find
 from goldseam.state.records import metadata
 
 cursors = Table(
@@ -58,22 +57,6 @@ def move_without_rows(connection: Connection, table: str, to: Position) -> None:
     new = Cursor(to.cursor, old.was_reset and to.cursor == old.value, old.state if to.state is None else to.state)
     if new != old:
         move(connection, table, new)
-
-
-def ever_zoneless(connection: Connection, table: str) -> set[str]:
-    """Returns the columns that some delivery sent as timestamps with no zone."""
-    query = select(cast(batches.c.zoneless, Text)).where(batches.c.table_name == table).distinct()
-    return {name for names in connection.scalars(query) for name in json.loads(names)}
-
-
-def deliveries_since(connection: Connection, table: str, batch_id: str) -> list[Delivery]:
-    return find(connection, table, batches.c.batch_id >= batch_id)
-
-
-def is_from_first_release(connection: Connection, table: str) -> bool:
-    """Tells whether no release after 0.1.0, which left `sent_files` empty, has landed a batch of the table."""
-    later = (batches.c.table_name == table, batches.c.landed_at.is_not(None), batches.c.sent_files.is_not(None))
-    return connection.scalar(select(batches.c.batch_id).where(*later).limit(1)) is None
 
 
 def forget_table(connection: Connection, table: str) -> None:

@@ -99,7 +99,7 @@ def _passed(task: Task, new: Delivery) -> list[str]:
             is_unused = not old.outcome or old.outcome.status is Status.FAILED or old.checked_by == task.request.run_id
             if is_unused or any(_is_same(old, name, new.plan.files[name]) for name in names):
                 places.append(old.batch_id)
-        since = cursors.deliveries_since(connection, table, str(min(places))) if places and new.number == 1 else []
+        since = batches.from_batch_on(connection, table, str(min(places))) if places and new.number == 1 else []
     accepted = (each for each in since if each.stage == Stage.ACCEPTED and min(places) < each.batch_id < new.batch_id)
     # The same run may have read the files before those again too.
     return [str(each.batch_id) for each in accepted if each.run_id != new.run_id]
