@@ -67,9 +67,11 @@ def maintain_tables(
             "reads, and ends time travel to their versions. To use it all the same, add --force."
         )
 
+    lineage = Lineage.of(config)
+
     def look_after(locked: LockedTables) -> None:
         require_in_step(locked)
-        sensitivity = Sensitivity(config, workspace.catalog(config), Lineage.of(config))
+        sensitivity = Sensitivity(config, workspace.catalog(config), lineage)
         maintainer = Maintainer(locked, workspace.clock, retention, dry_run, force, sensitivity)
         for schema in reversed(locked.schemas):
             with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
