@@ -130,6 +130,14 @@ class Sent:
         return list(dict.fromkeys(header for file in self.alike for header in file.headers))
 
     @cached_property
+    def types(self) -> dict[str, set[str]]:
+        """The types in which the files sent each column, as far as they are recorded."""
+        found: dict[str, set[str]] = {}
+        for column in (column for file in self.alike for column in file.columns):
+            found.setdefault(column.name, set()).update([column.type] if column.type else [])
+        return found
+
+    @cached_property
     def zoneless(self) -> dict[str, list[str] | None]:
         """The columns that came with no zone: in these files only, or None where no file sent them with one."""
         found: dict[str, list[str]] = {}

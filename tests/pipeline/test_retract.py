@@ -2,7 +2,11 @@
 
 import json
 import shutil
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from goldseam import UsageError
@@ -103,6 +107,34 @@ def test_a_corrected_file_loads_and_the_retracted_one_stays_out(two_days):
     assert two_days.send(2, "id,v / 2,22").status == "OK"
     two_days.send(2, "id,v / 2,99 / 3,30")
     assert two_days.rows("silver.t") == [(1, 10), (2, 22)]
+
+
+@pytest.mark.parametrize(
+    ("retracted", "corrected"),
+    [
+        ([3.0, 1e22, 1e-7, 1e15], [3.5, 1e22, 1e-7, 1e15]),
+        ([datetime(2026, 1, 1, 10, 0, 0, 500000, UTC)], [datetime(2026, 1, 1, 10, tzinfo=UTC)]),
+        ([datetime(2026, 1, 1)], [datetime(2026, 1, 1, 10)]),
+        ([date(2026, 1, 1)], [date(2026, 1, 2)]),
+        ([Decimal("1.50")], [Decimal("1.55")]),
+        ([True], [False]),
+        ([b"\xff"], [b"\xfe"]),
+        ([[1.0]], [[2.0]]),
+        (["1.10"], ["1.1"]),
+    ],
+    ids=lambda values: type(values[0]).__name__,
+)
+def test_landing_a_column_as_text_does_not_bring_it_back(lakehouse, retracted, corrected):
+    def send(values, **keys):
+        lakehouse.entity({"columns": {"id": "long"}}, path="{date}.parquet", **keys)
+        rows = pa.table({"id": range(len(values)), "v": values})
+        pq.write_table(rows, lakehouse.write("landing/2026-01-02.parquet", b""))
+        assert lakehouse.run(2).status == "OK"
+        return len(lakehouse.rows("silver.t"))
+
+    send(retracted)
+    retract(lakehouse)
+    assert (send(retracted, as_text=["v"]), send(corrected, as_text=["v"])) == (0, len(corrected))
 
 
 def test_only_a_forced_replay_takes_it_back(two_days):

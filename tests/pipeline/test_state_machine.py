@@ -350,7 +350,7 @@ class SnapshotLoads(Loads):
     def load(self, step, date, contents):
         files = {f"{date}/{at}.{pick(FORMATS, rows, at)}": rows for at, rows in enumerate(contents)}
         # Under `as_text` they may land in another spelling, and the oracle cannot tell whether that is a new delivery.
-        if files in self.before_as_text:
+        if files in self.before_as_text and all(each.files != files for each in self.oracle.at("retracted")):
             return
         for name in self.files_of(date):
             del self.source[name]
@@ -362,10 +362,10 @@ class SnapshotLoads(Loads):
     def resend(self, data, contents):
         self.load("resend", data.draw(st.sampled_from(sorted(self.oracle.numbers))), contents)
 
-    @precondition(lambda self: "rerun" not in self.done and self.oracle.at("accepted"))
+    @precondition(lambda self: "rerun" not in self.done and self.oracle.at("accepted", "retracted"))
     @rule(data=st.data())
     def resend_what_was_accepted(self, data):
-        delivery = data.draw(st.sampled_from(self.oracle.at("accepted")))
+        delivery = data.draw(st.sampled_from(self.oracle.at("accepted", "retracted")))
         self.load("rerun", delivery.batch, delivery.files.values())
         self.once("rerun")
 

@@ -16,7 +16,7 @@ from goldseam.config.entity import Entity
 from goldseam.config.names import column_names
 from goldseam.contracts.rules import ROW
 from goldseam.engines.base import ParquetFile, ParquetScan, Relation
-from goldseam.formats.base import AUDIT_SCHEMA, Part
+from goldseam.formats.base import AUDIT_SCHEMA, MALFORMED, Part
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
@@ -147,14 +147,15 @@ def _rows_by_part(task: Task, parts: Sequence[Part], staged: list[StagedFile], r
 def _identical(task: Task, bronze: Table, new: Delivery, rows: Relation | None) -> Delivery | None:
     """Finds a delivery of this batch with exactly these rows. It stands for the new one, so a rerun changes nothing."""
     for old in deliveries.of_batch(task, new.batch_id):
-        places: tuple[str, ...] = ROW
+        places, sent = list(ROW), None
         is_alike = old.stage in batches.IN_BRONZE and old.parts == new.parts and old.sent.reads_like(new.sent)
         if old.stage == Stage.RETRACTED:
-            # Its rows stay out in whatever order and files they come.
-            is_alike, places = bool(old.parts) and old.rows == new.rows and not dates.has_come(task, old), ()
+            # Its rows stay out in whatever order and files they come, and however `as_text` spells them.
+            is_alike = bool(old.parts) and old.rows == new.rows and not dates.has_come(task, old)
+            places, sent = [], new.sent
         if is_alike and rows is not None:
             held = deliveries.landed_rows(task, bronze, old)
-            is_alike = bronze_rows.are_among(task.engine, rows, held, bronze.schema, *places, "_malformed")
+            is_alike = bronze_rows.are_among(task.engine, rows, held, bronze.schema, *places, MALFORMED, sent=sent)
         if is_alike:
             return old
     return None

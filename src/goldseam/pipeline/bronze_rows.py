@@ -11,6 +11,7 @@ from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import CsvScan, Engine, Relation
 from goldseam.engines.csv_copy import CsvCopy
+from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, holds_map, type_family, type_name
 from goldseam.formats.base import MALFORMED, Part
 from goldseam.formats.values.decimal_hints import DecimalHints
@@ -28,6 +29,12 @@ ADDED = pa.schema(
         (MALFORMED, pa.string()),
     ]
 )
+# What another type adds to a value's text: a T, a time of midnight, an offset, spaces, and zeros after a fraction.
+_PADDINGS = {
+    r"^(\d{4}-\d\d-\d\d)T": r"\1 ",
+    r"(?: 00:00:00)?(?:\.0+)?(?:Z|\+00|[+-]\d\d:\d\d)? *$": "",
+    r"(\.\d*[1-9])0+$": r"\1",
+}
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,36 @@ def data_fields(schema: pa.Schema) -> list[pa.Field]:
     return [field for field in schema if not field.name.startswith("_")]
 
 
-def are_among(engine: Engine, rows: Relation, others: Relation, schema: pa.Schema, *added: str) -> bool:
-    """Tells whether `others` has each of these rows, in the source's columns of `schema` and in the `added` ones."""
+def unpadded(sql: Dialect, field: pa.Field) -> str:
+    """Returns a column without what differs between two spellings of one number or time."""
+    value = sql.name(field.name)
+    for pattern, replacement in _PADDINGS.items() if field.type == pa.string() else ():
+        value = sql.substitute(value, pattern, replacement)
+    return value
+
+
+def are_among(
+    engine: Engine, rows: Relation, others: Relation, schema: pa.Schema, *added: str, sent: Sent | None = None
+) -> bool:
+    """Tells whether `others` has each of these rows, in the source's columns of `schema` and in the `added` ones.
+
+    Given how the rows were `sent`, it passes over the spelling of what only bronze has made text.
+    """
     sql = engine.dialect
-    # Spark cannot compare maps, but their text will do.
-    values = [
-        sql.as_text(sql.name(f.name), f.type) if holds_map(f.type) else sql.name(f.name) for f in data_fields(schema)
-    ]
-    compared = ", ".join([*values, *added])
+
+    def value(field: pa.Field) -> str:
+        if holds_map(field.type):
+            # Spark cannot compare maps, but their text will do.
+            return sql.as_text(sql.name(field.name), field.type)
+        types = sent.types.get(field.name) if sent and field.type == pa.string() else None
+        if not types or "string" in types:
+            return sql.name(field.name)
+        if types <= {"double", "float"}:
+            return sql.try_cast(sql.name(field.name), pa.float64())
+        # A whole number in a list or struct is written with and without its fraction.
+        return sql.substitute(unpadded(sql, field), r"\.0([,\]}])", r"\1")
+
+    compared = ", ".join([*map(value, data_fields(schema)), *added])
     differing = f"SELECT {compared} FROM {rows} AS n EXCEPT ALL SELECT {compared} FROM {others} AS o"
     return not engine.rows(f"SELECT 1 FROM ({differing}) AS differing LIMIT 1")
 

@@ -24,7 +24,7 @@ from goldseam.formats.base import MALFORMED, Part
 from goldseam.lake.selection import overlaps
 from goldseam.lake.table import DataFile, Table
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.bronze_rows import data_fields, sent_file
+from goldseam.pipeline.bronze_rows import data_fields, sent_file, unpadded
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.sources.cursor_values import CursorType, CursorValue, cursor_value
@@ -38,12 +38,6 @@ RowFilter = Callable[[str, pa.Schema], str]
 _OLD_ROW = ("_batch_id", *ROW)
 _SPELLED = "as_text"
 _WIDEST_OFFSET = timedelta(hours=14)
-# What another type adds to a value's text: a T, a time of midnight, an offset, spaces, and zeros after a fraction.
-_PADDINGS = {
-    r"^(\d{4}-\d\d-\d\d)T": r"\1 ",
-    r"(?: 00:00:00)?(?:\.0+)?(?:Z|\+00|[+-]\d\d:\d\d)? *$": "",
-    r"(\.\d*[1-9])0+$": r"\1",
-}
 
 
 def overlap_filter(task: Task, bronze: Table | None, parts: Sequence[Part], doubts: list[Doubt]) -> RowFilter | None:
@@ -241,13 +235,7 @@ class _Overlap:
         )
 
     def _unpadded(self, field: pa.Field) -> str:
-        sql = self.task.engine.dialect
-        if field.type != pa.string():
-            return sql.name(field.name)
-        text = sql.name(field.name)
-        for pattern, replacement in _PADDINGS.items():
-            text = sql.substitute(text, pattern, replacement)
-        return text
+        return unpadded(self.task.engine.dialect, field)
 
     def _within_reach(self, new: Relation) -> list[DataFile]:
         """Returns the files whose cursor values can be those of the new rows."""
