@@ -42,6 +42,8 @@ class FileVersion:
     modified: str
     digest: str | None = None
     """The content's hash, which only incremental loads take."""
+    root: str | None = field(default=None, compare=False)
+    """The folder that its name starts at, where an incremental load has recorded that."""
 
 
 @dataclass(frozen=True)

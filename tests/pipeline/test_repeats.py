@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.lakehouse import KEYED
+from tests.support.lakehouse import KEYED, Lakehouse
 
 TASK = "Sales_Shop.t"
 KEYLESS = {"columns": {"id": "long"}}
@@ -58,6 +58,32 @@ def test_files_that_come_again_under_other_names_are_suspect(lakehouse, change):
     assert (task.code, "as t/2026-01-01.csv" in task.message) == ("RAW-SUSPECT", True)
     lakehouse.project.retract(TASK, task.batch_id, "doubled")
     assert (lakehouse.run(3).status, lakehouse.rows("silver.t")) == ("OK", [(1,)])
+
+
+@pytest.mark.parametrize("contract", [KEYLESS, KEYLESS | {"key": ["id"]}], ids=["append", "merge"])
+def test_another_file_of_the_same_name_under_a_new_root_is_suspect(lakehouse, contract):
+    for year in (2025, 2026):
+        lakehouse.write(f"{year}/january.csv", f"id\n{year}\n")
+    declare(lakehouse, "2025", "*.csv", contract)
+    lakehouse.run(1)
+    lakehouse.lose_state_store()
+    lakehouse.project.adopt()
+    declare(lakehouse, "2026", "*.csv", contract)
+    [task] = lakehouse.run(2).tasks
+    assert (task.code, "january.csv, read from another `root`" in task.message) == ("RAW-SUSPECT", True)
+    shutil.copy(lakehouse.root / "2025/january.csv", lakehouse.root / "2026/january_2025.csv")
+    assert (lakehouse.run(3).status, lakehouse.rows("silver.t")) == ("OK", [(2025,), (2026,)])
+
+
+def test_a_resend_is_not_doubted_after_the_root_is_respelled_or_the_project_moved(tmp_path):
+    here, there = Lakehouse(tmp_path / "here"), Lakehouse(tmp_path / "there")
+    declare(here, "landing", "t/*.csv")
+    here.send(1, "id / 1")
+    here.close()
+    shutil.copytree(here.root, there.root, dirs_exist_ok=True)
+    declare(there, f"{there.root}/./landing/", "t/*.csv")
+    assert (there.send(1, "id / 2").status, there.rows("silver.t")) == ("OK", [(2,)])
+    there.close()
 
 
 def test_a_feed_that_repeats_its_content_warns_once(lakehouse):

@@ -64,9 +64,11 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
-    delivery = _described(task, planned, extract, parts, _rows_by_part(task, parts, staged, rows), found)
+    landed = repeats.landed_files(task, planned.batch_id, extract.files)
+    found += repeats.doubts_of_namesakes(extract.files, landed)
+    delivery = _described(task, planned, extract, parts, _rows_by_part(task, parts, staged, rows), landed, found)
     if bronze and rows:
-        doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows)
+        doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows, landed)
         delivery = replace(delivery, doubts=(*delivery.doubts, *doubled))
     if not staged and not (bronze and delivery.parts):
         return delivery
@@ -94,7 +96,13 @@ def _require_known_names(task: Task, parts: Sequence[Part], *, is_first: bool) -
 
 
 def _described(
-    task: Task, planned: Delivery, extract: Extract, parts: Sequence[Part], rows: dict[str, int], found: list[Doubt]
+    task: Task,
+    planned: Delivery,
+    extract: Extract,
+    parts: Sequence[Part],
+    rows: dict[str, int],
+    landed: repeats.Files,
+    found: list[Doubt],
 ) -> Delivery:
     """Returns the record of what was read. A part with no rows is counted only where it ends earlier rows."""
     delivery = replace(
@@ -105,7 +113,7 @@ def _described(
         sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
         parts=rows,
     )
-    ended = repeats.superseded_names(task, delivery)
+    ended = repeats.superseded_names(delivery, landed)
     if not rows and _empties_snapshot(task, delivery):
         ended = list(extract.files) or [task.entity.name]
     delivery = replace(delivery, parts=rows | dict.fromkeys(ended, 0))

@@ -29,6 +29,7 @@ ingested_files = Table(
     Column("modified", String, nullable=False),
     Column("digest", String),
     Column("read_again", Boolean, nullable=False),
+    Column("root", String),
 )
 
 
@@ -69,7 +70,7 @@ def newest_files(connection: Connection, table: str, *, read_again_too: bool = F
     query = select(ingested_files).where(ingested_files.c.table_name == table).order_by(ingested_files.c.batch_id)
     newest = {row.path: row for row in connection.execute(query)}
     wanted = (row for row in newest.values() if read_again_too or not row.read_again)
-    return {row.path: FileVersion(row.size, row.modified, row.digest) for row in wanted}
+    return {row.path: FileVersion(row.size, row.modified, row.digest, row.root) for row in wanted}
 
 
 def add_files(connection: Connection, table: str, batch_id: BatchId, files: Mapping[str, FileVersion]) -> None:

@@ -1,4 +1,4 @@
-"""Notices that a delivery brings rows which an earlier batch has brought, where no key would merge them."""
+"""Tells a delivery's files and rows from those that have landed before, and doubts what may be doubled or replaced."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -30,15 +30,32 @@ def without_respelled(task: Task, plan: Plan, position: Position) -> Plan:
     return replace(plan, files=files, nothing=None if files else "Every file has been loaded under another name.")
 
 
-def superseded_names(task: Task, new: Delivery) -> list[str]:
+def landed_files(task: Task, batch_id: BatchId, files: Files) -> Files:
+    """Returns the newest version of every file that has landed before an increment of these files."""
+    if not (batch_id.is_increment and files):
+        return {}
+    with task.store.reading() as connection:
+        return cursors.newest_files(connection, task.entity.table, read_again_too=True)
+
+
+def superseded_names(new: Delivery, landed: Files) -> list[str]:
     """Returns the files whose earlier rows an increment ends without bringing any under their name.
 
     Such a file is now empty, or has come again under another spelling of its name.
     """
-    landed = _landed_files(task, new)
     before = {name: landed[name] for name in new.plan.files if name in landed}
     others = (other for files in (new.plan.files, before) for _, other in _spellings(files, landed))
     return sorted({*before, *others} - new.parts.keys())
+
+
+def doubts_of_namesakes(files: Files, landed: Files) -> Iterator[Doubt]:
+    """Doubts that a file is a resend where it takes the place of one from another folder."""
+    moved = (name for name, new in files.items() if name in landed and landed[name].root not in (None, new.root))
+    if names := [name for name in moved if landed[name].digest != files[name].digest]:
+        yield Doubt(
+            f"It replaces the rows of {listed(names)}, read from another `root`. If those were other files, and "
+            "not earlier versions, copy them here under new names. Without `order_by` they then count as the newest."
+        )
 
 
 def _spellings(files: Files, landed: Files) -> Iterator[tuple[str, str]]:
@@ -54,14 +71,14 @@ def _differ_in_root(name: str, other: str) -> bool:
     return name.endswith(f"/{other}") or other.endswith(f"/{name}")
 
 
-def doubts_of_repeats(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Iterator[Doubt]:
+def doubts_of_repeats(task: Task, bronze: Table, new: Delivery, rows: Relation, landed: Files) -> Iterator[Doubt]:
     contract = task.entity.contract
     if contract and not mode_of(contract).doubles_repeats:
         return
     # Each snapshot in bronze stands alone, so without silver only increments add up.
     if contract is None and not new.batch_id.is_increment:
         return
-    causes = [*_other_mode(task, new), *_copies(task, new)]
+    causes = [*_other_mode(task, new), *_copies(new, landed)]
     if not new.batch_id.is_increment:
         causes += [*_same_read(task, new), *_same_rows(task, bronze, new, rows)]
     undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "doubled"'
@@ -74,13 +91,6 @@ def _counted(task: Task, newest: int | None = None) -> list[Delivery]:
     return deliveries.at_stage(task, Stage.ACCEPTED if task.entity.contract else Stage.LANDED, newest=newest)
 
 
-def _landed_files(task: Task, new: Delivery) -> Files:
-    if not (new.batch_id.is_increment and new.plan.files):
-        return {}
-    with task.store.reading() as connection:
-        return cursors.newest_files(connection, new.table_name, read_again_too=True)
-
-
 def _other_mode(task: Task, new: Delivery) -> Iterator[str]:
     # Rows that are new by a cursor are compared with bronze.
     if new.batch_id.is_increment and task.entity.entity.cursor:
@@ -90,9 +100,8 @@ def _other_mode(task: Task, new: Delivery) -> Iterator[str]:
             yield f"`mode` has changed since batch {last.batch_id}, so its rows may be here again. A `key` merges them."
 
 
-def _copies(task: Task, new: Delivery) -> Iterator[str]:
+def _copies(new: Delivery, landed: Files) -> Iterator[str]:
     """Finds new names for what has landed before. Content that the feed has already repeated is its habit."""
-    landed = _landed_files(task, new)
     by_digest: dict[str | None, list[str]] = {}
     by_name: dict[str, list[str]] = {}
     for name in landed.keys() - new.parts.keys():

@@ -86,6 +86,12 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         return self.context.open_folder(location, self.connection.storage_options)
 
     @cached_property
+    def _root(self) -> str:
+        """Returns a hash of the root, which may hold a secret. Respelling it, or moving the project, keeps that."""
+        location = locate(self.context.root, self.connection.root).removeprefix(locate(self.context.root, "."))
+        return hashlib.sha256(ascii(location).encode()).hexdigest()[:16]
+
+    @cached_property
     def _current(self) -> CurrentFiles:
         """Returns the files as last listed. A repair has its plan already, and so lists them here."""
         return CurrentFiles(self._folder, self._pattern, self.entity.format)
@@ -116,7 +122,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         if loaded and looks_the_same(version, loaded) and not (self._folder.is_local and sys.platform == "win32"):
             return None
         digest = self._digest(entry.path)
-        return None if loaded and loaded.digest == digest else replace(version, digest=digest)
+        return None if loaded and loaded.digest == digest else replace(version, digest=digest, root=self._root)
 
     def _current_version(self, name: str, planned: FileVersion) -> FileVersion:
         entry = planned_entry(self._folder, name)
@@ -125,7 +131,9 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             version = planned
         elif obstacle := self._readiness().obstacle(entry):
             raise LoadError(Code.RAW_UNREACHABLE, f"{name} was replaced after its batch was planned. {obstacle}")
-        return replace(version, digest=self._digest(name)) if self._is_incremental and not version.digest else version
+        if self._is_incremental and not version.digest:
+            return replace(version, digest=self._digest(name), root=self._root)
+        return version
 
     def _digest(self, name: str) -> str:
         with TemporaryDirectory(dir=self.context.scratch) as scratch:
