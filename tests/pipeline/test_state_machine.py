@@ -1,12 +1,6 @@
-"""Random histories of loads and commands. After every step, the outcome and the tables must be the oracle's.
-
-The usual run is seeded and short. For a long one with fresh seeds, which also shrinks what it finds:
-
-    GOLDSEAM_HISTORIES=25 pytest tests/pipeline/test_state_machine.py -m "not spark"
-"""
+"""Random histories of loads and commands. After every step, the outcome and the tables must be the oracle's."""
 
 import json
-import os
 import shutil
 import zlib
 from collections import Counter
@@ -18,16 +12,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, Phase, assume, event, seed, settings
+from hypothesis import assume, event
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from hypothesis.stateful import run_state_machine_as_test as run_machine
 
+from tests.support.histories import play
 from tests.support.lakehouse import Lakehouse
 from tests.support.oracle import Contract, Increments, Row, Snapshots
 from tests.support.spark import NEEDS_SPARK
 
-HISTORIES = int(os.environ.get("GOLDSEAM_HISTORIES", "0"))
 CONTRACTS = {
     "merge_by_order": Contract("merge", ordered=True),
     "merge": Contract("merge"),
@@ -408,17 +401,7 @@ def explore(loads, contract, folder, histories, steps, **engine_settings):
     def machine():
         return loads(Lakehouse(next(roots), **engine_settings), CONTRACTS[contract])
 
-    budget = settings(
-        max_examples=HISTORIES or histories,
-        stateful_step_count=25 if HISTORIES else steps,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        suppress_health_check=list(HealthCheck),
-        phases=[Phase.generate, Phase.shrink] if HISTORIES else [Phase.generate],
-    )
-    # `derandomize` would give every case the same seed, and another one after each edit of `machine`.
-    run_machine(machine if HISTORIES else seed(f"{loads.__name__} {contract}")(machine), settings=budget)
+    play(machine, f"{loads.__name__} {contract}", histories, steps)
 
 
 @pytest.mark.parametrize("contract", CONTRACTS)

@@ -21,8 +21,8 @@ def rows():
 class Feed:
     """`kind` is `sqlite`, `postgresql`, `mysql`, `rest` or `python`. The cursor is the column `at`."""
 
-    def __init__(self, request, kind):
-        self.lakehouse = request.getfixturevalue("lakehouse")
+    def __init__(self, request, kind, lakehouse=None):
+        self.lakehouse = lakehouse or request.getfixturevalue("lakehouse")
         self.rows = []
         self.entity = {"mode": "incremental", "cursor": "at"}
         self.execute = None
