@@ -58,9 +58,10 @@ class CursorLoads(RuleBasedStateMachine):
 
     @initialize(first=ROWS, second=ROWS)
     def start(self, first, second):
-        assume(first != second)
+        assume(first != second)  # Hypothesis begins with the simplest history, which tries next to nothing.
         self.insert([("later", 1), *first])
         self.back_up()
+        self.add_or_drop_a_column()
         self.insert(second)
 
     @rule(rows=ROWS)
