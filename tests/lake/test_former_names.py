@@ -76,3 +76,13 @@ def test_the_name_is_worked_out_for_tables_that_recorded_none(lakehouse, first):
     send(lakehouse, 2, "New")
     lakehouse.lose_state_store()
     assert hidden_from_diagnosis(lakehouse, "quarantine.t") == {first.lower(), "new"}
+
+
+@pytest.mark.parametrize("may_be_absent", [True, False])
+def test_a_column_that_the_source_renames_is_masked_before_the_contract_knows(lakehouse, may_be_absent):
+    declare(lakehouse, may_be_absent=may_be_absent)
+    lakehouse.send(1, "id,v,email,shop / 1,1,a@b,north / 2,x,c@d,north")
+    assert "north" in shown(lakehouse)
+    lakehouse.send(2, "id,v,mail / 1,1,a@b / 2,x,secret@b")
+    assert ("secret" in shown(lakehouse), "north" in shown(lakehouse)) == (False, True)
+    assert hidden_from_diagnosis(lakehouse, "bronze.t") == {"email", "mail"}

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from goldseam.config.contract import Column, Contract, holders_of, mentioned
 from goldseam.config.names import column_names, normalize
@@ -51,6 +51,13 @@ class ColumnHistory:
         }
         dropped = {name for record in records for name in record["sensitive"]} - set(columns)
         return cls(spec, {name: others for name, others in names.items() if others}, frozenset(marked | dropped))
+
+    def with_likely_names(self, store: Store) -> "ColumnHistory":
+        """Adds the names under which the source may have sent a sensitive column without the contract's knowing."""
+        columns = self.spec.contract.columns if self.spec.contract and self.sensitive else {}
+        likely = _unrecorded_names(self.spec, {normalize(name): each for name, each in columns.items()}, store)
+        added = {name: self.names.get(name, frozenset()) | likely[name] for name in self.sensitive & likely.keys()}
+        return replace(self, names={**self.names, **added})
 
     def to_property(self) -> str:
         names = {name: sorted(others) for name, others in self.names.items()}
@@ -102,10 +109,12 @@ def _in_silver(contract: Contract) -> set[str]:
 
 
 def _unrecorded_names(spec: EntitySpec, columns: Mapping[str, Column], store: Store) -> dict[str, set[str]]:
-    """Returns the names that columns may have had in tables of Goldseam 0.1.0, which kept no history.
+    """Returns the names that columns may have had before a history was kept, as in tables of Goldseam 0.1.0, or since.
 
     Where a file lacks a column under every known name, it may be any of the file's that the contract does not read.
     """
+    if not columns:
+        return {}
     with store.reading() as connection:
         landed = batches.at_stage(connection, spec.table, *batches.IN_BRONZE)
     headers = {frozenset(column_names(header)) for each in landed for header in each.sent.headers}

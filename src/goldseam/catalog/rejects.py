@@ -60,7 +60,7 @@ class Quarantine:
         history = ColumnHistory.of(
             spec, "quarantine", lambda each: catalog.table(f"{each}.{spec.table}"), catalog.store
         )
-        self._hidden = history.hidden("quarantine", [*self._columns, "_malformed"])
+        self._hidden = history.with_likely_names(catalog.store).hidden("quarantine", [*self._columns, "_malformed"])
         self._former_names = history.names
 
     def summary(self) -> Rejects:

@@ -66,7 +66,7 @@ class SensitiveColumns:
         if isinstance(spec, ModelSpec):
             return self.in_model(spec, self._columns(name)) if self._hidden_inputs(spec) else set()
         history = ColumnHistory.of(spec, schema, lambda each: self._open(f"{each}.{spec.table}"), self._store)
-        return history.hidden(schema, self._columns(name))
+        return history.with_likely_names(self._store).hidden(schema, self._columns(name))
 
     def in_model(self, spec: ModelSpec, columns: Collection[str]) -> set[str]:
         """Returns those of a model's columns that are computed from a sensitive one, or cannot be traced."""
