@@ -2,7 +2,7 @@
 
 import pytest
 
-from goldseam.codes import Code
+from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import doubts_among
 from goldseam.sources.base import Plan
 from goldseam.sources.rest.source import RestSource
@@ -282,3 +282,63 @@ def test_a_total_that_falls_between_pages_is_suspect(serve, read, later, is_susp
 def test_a_page_that_is_not_ready_is_not_the_end(serve, read):
     api = serve(TWO, Answer(b"", 202))
     assert failure_of(lambda: read(api, paginate={"type": "page"})).code == Code.RAW_UNREACHABLE
+
+
+def failing_on_page_two(first, second):
+    return lambda call: second if call.query["page"] == "2" else {**first, "data": TWO}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"success": True}, {"success": False, "data": None, "message": "Internal error"}),
+        ({"status": "ok"}, {"status": "ERROR", "data": []}),
+        ({"ok": True}, {"ok": False}),
+    ],
+)
+def test_a_page_that_reports_a_failure_is_not_the_last(serve, read, first, second):
+    api, paging = serve(failing_on_page_two(first, second)), {"type": "page", "start": 1}
+    with pytest.raises(LoadError, match=r"page 2 of items has no records, and .* reports a failure"):
+        read(api, records="data", paginate=paging)
+    assert read(api, records="data", paginate=paging | {"check_end": False}) == ([1, 2], "")
+
+
+@pytest.mark.parametrize(("code", "doubted"), [(50012, True), (0, False)])
+def test_an_empty_page_with_another_status_is_doubted(serve, read, code, doubted):
+    api = serve(failing_on_page_two({"code": 0}, {"code": code, "data": []}))
+    ids, doubts = read(api, records="data", paginate={"type": "page", "start": 1})
+    assert (ids, "another 'code' than the first" in doubts, bool(doubts)) == ([1, 2], doubted, doubted)
+
+
+@pytest.mark.parametrize(
+    ("field", "entity"), [("id", {}), ("No", {"contract": {"key": "no", "columns": {"no": "int"}}})]
+)
+def test_a_record_that_moves_to_the_end_does_not_count_twice_towards_the_total(serve, read, field, entity):
+    def answer(call):
+        offset = int(call.query["offset"])
+        numbers = ([2, 3, 4, 5, 1] if offset else ALL)[offset : offset + 2]
+        return {"data": [{"id": offset + place, field: n, "at": offset} for place, n in enumerate(numbers)], "total": 5}
+
+    assert (
+        "counts 5, and 1 came twice" in read(serve(answer), paginate={"type": "offset", "total": "total"}, **entity)[1]
+    )
+
+
+def test_ids_that_repeat_within_a_page_tell_nothing(serve, read):
+    rows = [{"id": 1, "line": line} for line in range(4)]
+    api = serve(lambda call: {"data": rows[int(call.query["offset"]) :][:2], "total": 4})
+    assert read(api, paginate={"type": "offset"}) == ([1, 1, 1, 1], "")
+
+
+def test_the_advice_for_missed_pages_takes_a_cursor_back(serve, lakehouse):
+    def newest_first(call):
+        number = int(call.query.get("page", 1))
+        return {"data": ITEMS[::-1][2 * number - 2 : 2 * number], "has_more": number < 3}
+
+    connection = {"type": "rest", "url": serve(newest_first).url}
+    entity = {"mode": "incremental", "cursor": "id", "contract": {"key": "id", "columns": {"id": "int"}}}
+    lakehouse.load({"t": entity}, connection=connection)
+    assert "`goldseam reset-cursor Sales_Shop.t` first" in lakehouse.run().tasks[0].message
+    lakehouse.load({"t": entity | {"paginate": {"type": "page", "start": 1}}}, connection=connection)
+    lakehouse.project.reset_cursor("Sales_Shop.t")
+    assert (lakehouse.run().status, lakehouse.rows("silver.t")) == ("OK", [(number,) for number in ALL])

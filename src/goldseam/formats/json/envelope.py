@@ -1,11 +1,14 @@
 """Guesses whether a JSON object with no `records` path is one record, or a wrapper around a list of them."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import normalize
-from goldseam.formats.base import FormatOptions
+from goldseam.formats.base import FormatOptions, unreadable
 from goldseam.formats.json.stream import JsonStream
+
+ERROR_KEYS = {"error", "errors"}
 
 _LEVELS = 5
 _LIST_NAMES = {"data", "records", "results", "result", "rows", "value", "features"}
@@ -118,3 +121,10 @@ def _is_wrapped(found: _FoundList, outline: _Outline, entity: str) -> bool:
         return True
     beside = [*outline.others, *(other.steps for other in outline.lists if other is not found)]
     return all(any(set(normalize(step).split("_")) <= _WRAPPER_WORDS for step in steps) for steps in beside)
+
+
+def check_for_error(document: Any, subject: str) -> None:
+    """Raises if a document with no records reports an error, which must not pass for an empty list or a last page."""
+    errors = [document.get(key) for key in ERROR_KEYS] if isinstance(document, dict) else []
+    if any(error not in (None, False, "", "0", [], {}) for error in errors):
+        raise unreadable(subject, "reports an error in place of records")

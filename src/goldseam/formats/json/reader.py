@@ -8,7 +8,7 @@ from typing import Any
 from goldseam.codes import LoadError
 from goldseam.formats.base import InputFile, ReadResult, unreadable
 from goldseam.formats.encodings import TextFile
-from goldseam.formats.json.envelope import guess_envelope
+from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
 from goldseam.formats.json.paths import records_at
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonStream, fault_on_line
@@ -86,7 +86,21 @@ def read_document(file: TextFile) -> ReadResult:
         stream = JsonStream(file.name, text)
         records = _all_records(stream, path, file.name)
         part = stage_records(file.input.engine, file.input.scratch, file.name, records, stream.line)
+    if path and not part.header:
+        check_for_error(_error_fields(file), file.name)
     return ReadResult(part, notes=tuple(file.notes))
+
+
+def _error_fields(file: TextFile) -> dict[str, Any]:
+    found = {}
+    with file.opened() as text:
+        stream = JsonStream(file.name, text)
+        for key in stream.members() if stream.peek() == "{" else ():
+            if key in ERROR_KEYS and key != file.input.options.records:
+                found[key] = stream.value()
+            else:
+                stream.skip()
+    return found
 
 
 def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[Any]:

@@ -88,7 +88,7 @@ class Paginate(Section):
         None, description="The dotted path to a flag that is false on the last page; `has_more` by default."
     )
     check_end: bool = Field(
-        True, description="Whether it is RAW-SUSPECT if the replies count or link to more than was read, or overlap."
+        True, description="Whether to look for signs of more than was read, overlapping pages, and a failed last page."
     )
     max_pages: int = Field(100_000, gt=0, description="A batch with more pages than this fails.")
 

@@ -11,6 +11,8 @@ import httpx
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.codes.phrases import plural
+from goldseam.config.contract import Contract
+from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions, unreadable
 from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.sources.base import SourceContext
@@ -48,6 +50,7 @@ class Pages:
         self._asked: set[bytes] = set()
         self._received: set[bytes] = set()
         self._pages = self._count = self._overlap = 0
+        self._ids = _Ids(spec.contract)
         self._latest: list[Any] = []
         """The records of the latest page."""
         self._signs = Signs()
@@ -64,6 +67,11 @@ class Pages:
     def _what(self) -> str:
         return self._name if self._paging.type == "none" else f"page {self._pages:,} of {self._name}"
 
+    @property
+    def _way_back(self) -> str:
+        reset = f" The cursor may have passed the missed records: run `goldseam reset-cursor {self._spec.task}` first."
+        return reset if self._spec.entity.cursor else ""
+
     def _ask(self, url: httpx.URL) -> httpx.URL:
         """Counts a page that is about to be fetched. Raises if paging would never end."""
         if not _is_new(str(url), self._asked):
@@ -77,9 +85,12 @@ class Pages:
     def _take(self, page: Page) -> list[Any]:
         """Returns a page's records, and learns what it says about the others."""
         records = self._replies.records(page, self._what)
+        if not records and self._paging.check_end:
+            self._replies.check_status(page, self._what)
         if records and self._paging.type != "none" and not _is_new(repr(records), self._received):
             raise self._repeats("records")
         self._overlap += _shared(self._latest, records)
+        self._ids.add(records)
         self._count += len(records)
         self._latest = records
         self._signs = signs_of(page, self._replies.path)
@@ -105,8 +116,11 @@ class Pages:
 
     def _shortfall(self, pages_read: int) -> str | None:
         """Describes the count of records or of pages that is above what was read, if there is one."""
-        if self._total and self._total.value > self._count - self._overlap:
-            return f"'{self._total.path}' counts {self._total.value:,}"
+        twice = max(self._overlap, self._ids.repeats)
+        if self._total and self._total.value > self._count - twice:
+            return f"'{self._total.path}' counts {self._total.value:,}" + (
+                f", and {twice:,} came twice" if twice else ""
+            )
         if self._page_count and self._page_count.value > max(pages_read, 1):
             return f"'{self._page_count.path}' counts {self._page_count.value:,} pages"
         return None
@@ -127,6 +141,7 @@ class Pages:
         contract = self._spec.contract
         if sign:
             message = f"Paging {self._name} ended after {plural(self._count, 'record')}, but {sign}. {advice}"
+            message += self._way_back
         elif self._overlap and not (contract and contract.key):
             message = (
                 f"The pages of {self._name} overlap, so {plural(self._overlap, 'record')} came twice. "
@@ -155,7 +170,7 @@ class _OnePage(Pages):
             message = (
                 f"Only the first page of {self._name} was read, with {plural(self._count, 'record')}, but {sign}. "
                 f"Declare `paginate:` to read on, such as `{{type: {self._likely_type()}}}`, "
-                "or `paginate: none` if this page is all that is wanted."
+                f"or `paginate: none` if this page is all that is wanted.{self._way_back}"
             )
             self.notes.append(Doubt(message, "paginate.type", "none"))
 
@@ -343,6 +358,29 @@ class _LinkedPages(Pages):
         by_name = {each.rpartition(".")[2].lower(): each for each in filled if not re.search("(?i)prev|sync", each)}
         close = get_close_matches(path.rpartition(".")[2].lower(), by_name, n=1, cutoff=0.8)
         return f"the reply has '{by_name[close[0]]}' and no '{path}'" if close else None
+
+
+class _Ids:
+    """Counts the records that a later page sends again, as one does that was edited while the pages were read."""
+
+    def __init__(self, contract: Contract | None) -> None:
+        key = [contract.columns[name].sources[:1] for name in contract.key] if contract else []
+        self._names = {normalize(name) for (name,) in key} if key and all(key) else {"id"}
+        self._seen: set[int] | None = set()
+        self.repeats = 0
+
+    def add(self, records: list[Any]) -> None:
+        if self._seen is None or not records:
+            return
+        objects = [record for record in records if isinstance(record, dict)]
+        fields = sorted(name for record in objects[:1] for name in record if normalize(name) in self._names)
+        ids = {hash(repr([record.get(name) for name in fields])) for record in objects}
+        if len(fields) < len(self._names) or len(ids) < len(records):
+            # These fields do not tell one record from another.
+            self._seen, self.repeats = None, 0
+        else:
+            self.repeats += len(ids & self._seen)
+            self._seen |= ids
 
 
 def _digest(text: str) -> bytes:
