@@ -55,6 +55,8 @@ class Position:
     """The greatest cursor value landed, as the source wrote it, or as `reset-cursor` set it."""
     state: Any = None
     """The source's own position, as JSON that only the source reads. None before the first load."""
+    column: str | None = None
+    """The column that `cursor` is a value of, where that was recorded."""
 
 
 class SentAs(StrEnum):

@@ -119,7 +119,8 @@ def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | N
                 f"A run of {spec.task} was cut short, and may yet move its position. Repair that run first."
             )
         before = cursors.cursor(connection, spec.table).value
-        cursors.move(connection, spec.table, cursors.Cursor(None if to is None else str(to), was_reset=True))
+        value = None if to is None else str(to)
+        cursors.move(connection, spec.table, cursors.Cursor(value, was_reset=True, column=spec.entity.cursor))
         retracted = [each.batch_id for each in batches.at_stage(connection, spec.table, Stage.RETRACTED) if each.parts]
         cursors.read_files_again(connection, spec.table, sparing=retracted)
         message = f"By {by or current_user()}: from {before or 'no cursor'} to {to or 'the start'}."

@@ -64,3 +64,28 @@ def test_a_source_that_has_never_had_rows_gives_models_an_empty_table(lakehouse,
         assert (lakehouse.run(1).status, lakehouse.rows("gold.m")) == ("OK", [(0,)])
     lakehouse.entity(KEYED | {"columns": {"id": "int", "v": "int"}}, **keys)
     assert (lakehouse.send(1, "id,v / 1,1").status, lakehouse.rows("gold.m")) == ("OK", [(1,)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "full", "message", "code"),
+    [
+        ("csv", "id,v\n1,{}\n", "Error: export timed out\n", "RAW-SUSPECT"),
+        ("json", '{{"data":[{{"id":1,"v":{}}}]}}', '{"error":"timeout","data":null}', "RAW-UNREADABLE"),
+    ],
+    ids=["csv", "json"],
+)
+@pytest.mark.parametrize("mode", ["incremental", "snapshot"])
+def test_an_error_message_in_place_of_a_file_empties_nothing(lakehouse, mode, kind, full, message, code):
+    keys = {"records": "data"} if kind == "json" else {}
+    lakehouse.entity(KEYED | {"write": "replace"}, path=f"t.{kind}", mode=mode, allow_empty=True, **keys)
+    for text, expected, value in ((full.format(1), "NONE", 1), (message, code, 1), (full.format(22), "NONE", 22)):
+        lakehouse.write(f"landing/t.{kind}", text)
+        assert (lakehouse.run().tasks[0].code, lakehouse.rows("silver.t")) == (expected, [(1, value)])
+
+
+def test_an_error_message_beside_a_good_file_is_suspect(lakehouse):
+    lakehouse.entity(path="{date}/*.csv")
+    lakehouse.write("landing/2026-01-01/a.csv", "id,v\n1,1\n")
+    lakehouse.write("landing/2026-01-01/b.csv", "ORA-01555: snapshot too old\n")
+    result = lakehouse.run(1).tasks[0]
+    assert (result.code, "b.csv" in result.message, lakehouse.rows("silver.t")) == ("RAW-SUSPECT", True, [(1, 1)])

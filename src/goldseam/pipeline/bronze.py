@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from goldseam.batch import Position, Sent
+from goldseam.batch import Sent
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, doubted, doubts_among
 from goldseam.codes.outcome import Outcome
@@ -26,6 +26,7 @@ from goldseam.pipeline.doubts import dates, repeats, stored
 from goldseam.pipeline.overlap import overlap_filter, require_new_position
 from goldseam.pipeline.receipts import amend_receipt, write_receipt
 from goldseam.pipeline.task import Task
+from goldseam.pipeline.watermarks import reached
 from goldseam.publish.registry import mode_of
 from goldseam.sources.base import Extract
 from goldseam.sources.loader import Loader
@@ -58,15 +59,19 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     bronze, parts, found = writable(task), list(extract.parts), list(doubts_among(extract.notes))
     layout, staged = Layout(pa.schema([])), list[StagedFile]()
     _require_known_names(task, parts, is_first=bronze is None)
+    strange = _with_no_known_name(task, parts, bronze)
     if parts:
         bronze = bronze_files.with_text_columns(task, bronze)
-        only_new = overlap_filter(task, bronze, parts, found) if planned.batch_id.is_increment else None
+        only_new = overlap_filter(task, bronze, extract, found) if planned.batch_id.is_increment else None
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
     landed = repeats.landed_files(task, planned.batch_id, extract.files)
     found += repeats.doubts_of_namesakes(extract.files, landed)
-    delivery = _described(task, planned, extract, parts, _rows_by_part(task, parts, staged, rows), landed, found)
+    counts = _rows_by_part(task, parts, staged, rows)
+    if messages := [name for name in strange if name not in counts and name in extract.files]:
+        found.append(_doubt_of_messages(messages))
+    delivery = _described(task, planned, extract, parts, counts, landed, found, messages)
     if bronze and rows:
         doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows, landed)
         delivery = replace(delivery, doubts=(*delivery.doubts, *doubled))
@@ -86,13 +91,26 @@ def _require_known_names(task: Task, parts: Sequence[Part], *, is_first: bool) -
     contract = task.entity.contract
     if contract is None or not contract.sensitive_sources():
         return
-    expected = {holder for names in task.entity.expected_names for name in names for holder in holders_of(name)}
-    if strange := [part.name for part in parts if part.header and expected.isdisjoint(column_names(part.header))]:
+    if strange := _with_no_known_name(task, parts, None):
         raise LoadError(
             Code.CFG_CONTRACT if is_first else Code.RAW_SCHEMA,
             f"{listed(strange)} has none of the contract's columns. Its first line may be a row with sensitive values, "
             "so nothing has landed. Mend `from:`, or declare `read: {header: false, names: [...]}`.",
         )
+
+
+def _with_no_known_name(task: Task, parts: Sequence[Part], bronze: Table | None) -> list[str]:
+    """Returns the parts whose header has none of the contract's names, or with no contract none of bronze's."""
+    known = {holder for names in task.entity.expected_names for name in names for holder in holders_of(name)}
+    known = known or set(bronze.schema.names if bronze else ())
+    return [part.name for part in parts if known and part.header and known.isdisjoint(column_names(part.header))]
+
+
+def _doubt_of_messages(files: Sequence[str]) -> Doubt:
+    return Doubt(
+        f"Passed over {listed(files)}, with no rows and no known column, as what may be an error message. If there is "
+        "no data, have the file sent with its header, or empty."
+    )
 
 
 def _described(
@@ -103,18 +121,22 @@ def _described(
     rows: dict[str, int],
     landed: repeats.Files,
     found: list[Doubt],
+    messages: Sequence[str],
 ) -> Delivery:
-    """Returns the record of what was read. A part with no rows is counted only where it ends earlier rows."""
+    """Returns the record of what was read. A part with no rows is counted only where it ends earlier rows.
+
+    `messages` are files with no rows whose header is none, and they end nothing.
+    """
     delivery = replace(
         planned,
         landed_at=task.request.now,
         plan=replace(planned.plan, files=extract.files),
-        reached=Position(cursor=extract.cursor, state=extract.state),
+        reached=reached(task, extract),
         sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
         parts=rows,
     )
-    ended = repeats.superseded_names(delivery, landed)
-    if not rows and _empties_snapshot(task, delivery):
+    ended = [name for name in repeats.superseded_names(delivery, landed) if name not in messages]
+    if not rows and not messages and _empties_snapshot(task, delivery):
         ended = list(extract.files) or [task.entity.name]
     delivery = replace(delivery, parts=rows | dict.fromkeys(ended, 0))
     if delivery.parts:

@@ -319,7 +319,8 @@ def _advance(connection: Connection, increments: Sequence[Delivery]) -> None:
     for each in increments:
         cursors.add_files(connection, each.table_name, each.batch_id, each.plan.files)
     reached = next((each.reached for each in reversed(increments) if each.reached), Position())
-    cursors.move(connection, increments[-1].table_name, cursors.Cursor(reached.cursor, state=reached.state))
+    cursor = cursors.Cursor(reached.cursor, state=reached.state, column=reached.column)
+    cursors.move(connection, increments[-1].table_name, cursor)
 
 
 def _read_again(connection: Connection, lost: Sequence[Delivery]) -> None:

@@ -5,7 +5,7 @@ it is also a repeat if it is equal in all that the two deliveries can be compare
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 
 import pyarrow as pa
@@ -20,13 +20,15 @@ from goldseam.contracts.rules import ROW
 from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP
-from goldseam.formats.base import MALFORMED, Part
+from goldseam.formats.base import MALFORMED
 from goldseam.lake.selection import overlaps
 from goldseam.lake.table import DataFile, Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, sent_file, unpadded
+from goldseam.pipeline.doubts.edits import doubts_of_edits
 from goldseam.pipeline.task import Task
-from goldseam.publish.registry import mode_of
+from goldseam.publish.registry import merges_repeats, mode_of
+from goldseam.sources.base import Extract
 from goldseam.sources.cursor_values import CursorType, CursorValue, cursor_value
 from goldseam.sources.cursors import declared_zone
 from goldseam.state import batches, cursors
@@ -40,16 +42,16 @@ _SPELLED = "as_text"
 _WIDEST_OFFSET = timedelta(hours=14)
 
 
-def overlap_filter(task: Task, bronze: Table | None, parts: Sequence[Part], doubts: list[Doubt]) -> RowFilter | None:
+def overlap_filter(task: Task, bronze: Table | None, extract: Extract, doubts: list[Doubt]) -> RowFilter | None:
     """Returns the filter for a source with a cursor, which is read again from its watermark or before.
 
     The filter adds to `doubts` where it cannot be sure that a row is a repeat.
     """
-    contract, column = task.entity.contract, task.entity.entity.cursor
+    column = task.entity.entity.cursor
     if column is None:
         return None
-    merges = bool(contract and contract.key and not mode_of(contract).doubles_repeats)
-    sent = _columns_of([sent_file(part) for part in parts])
+    merges = merges_repeats(task.entity.contract)
+    sent = _columns_of([sent_file(part) for part in extract.parts])
     # The source spells these, and not always as bronze did when it was rewritten to text.
     as_text = {normalize(name) for name in task.entity.entity.as_text}
     sent |= {name: SentColumn(name, _SPELLED) for name in as_text & sent.keys() if sent[name].type != "string"}
@@ -59,7 +61,8 @@ def overlap_filter(task: Task, bronze: Table | None, parts: Sequence[Part], doub
             return None
         # As with MySQL's TIMESTAMP, which Goldseam 0.1.0 read as the server's clock time.
         gained_zones = bool(_zoned(sent) and _zoned(sent) & batches.ever_zoneless(connection, task.entity.table))
-    return _Overlap(task, bronze, normalize(column), stored, sent, merges, gained_zones, doubts).unseen
+    stored, is_whole = stored if stored.is_of(column) else replace(stored, value=None), extract.is_from_start
+    return _Overlap(task, bronze, normalize(column), stored, sent, merges, gained_zones, is_whole, doubts).unseen
 
 
 def require_new_position(task: Task, state: object) -> None:
@@ -88,6 +91,8 @@ class _Overlap:
     merges: bool
     """Whether a repeat is harmless. A changed source's rows then land again, so that silver gets their new values."""
     gained_zones: bool
+    is_whole: bool
+    """Whether the source was read from the start."""
     doubts: list[Doubt]
 
     def unseen(self, query: str, schema: pa.Schema) -> str:
@@ -104,7 +109,9 @@ class _Overlap:
         counts = f"NOT ({sql.is_in('_batch_id', (str(each.batch_id) for each in retracted))})"
         old = f"(SELECT {selected} FROM {self.bronze.relation(engine, self._within_reach(new))} AS b WHERE {counts})"
         if contract and self.cursor in names and (key := _key_as_sent(sql, contract, schema)):
-            old = _still_current(sql, old, new, [*key, sql.name(self.cursor)])
+            # A source that was restored shows a key's older version, with its older cursor value.
+            old = _still_current(sql, old, new, key if self.is_whole else [*key, sql.name(self.cursor)])
+        within_reach = old
         exact = [sql.name(name) for name in names]
         if self.merges and not self.gained_zones:
             return f"SELECT * FROM {_without(engine, new, exact, old, exact)} AS n"
@@ -123,6 +130,9 @@ class _Overlap:
         is_asked_for = self.merges or self.stored.was_reset or self.task.entity.entity.lookback
         if gone and self.cursor in names and not is_asked_for:
             left = self._without_edits(new, left, gone, schema.field(self.cursor))
+        if not self.merges and (gone or self.is_whole):
+            left = engine.stage(f"SELECT * FROM {left} AS n")
+            self.doubts.extend(doubts_of_edits(self.task, schema, within_reach, new, left, is_whole=self.is_whole))
         return f"SELECT * FROM {left} AS n"
 
     def _by_changes(self, old: Relation, schema: pa.Schema) -> dict[_Changes, list[Delivery]]:
@@ -240,7 +250,9 @@ class _Overlap:
     def _within_reach(self, new: Relation) -> list[DataFile]:
         """Returns the files whose cursor values can be those of the new rows."""
         bronze, engine = self.bronze, self.task.engine
-        if self.cursor not in bronze.schema.names or pa.types.is_decimal(bronze.schema.field(self.cursor).type):
+        if self.is_whole or self.cursor not in bronze.schema.names:
+            return bronze.files
+        if pa.types.is_decimal(bronze.schema.field(self.cursor).type):
             return bronze.files
         name, bare = engine.dialect.name(self.cursor), self._unpadded(bronze.schema.field(self.cursor))
         ends = f"min({bare}), max({name}), count(*) - count({name})"
@@ -334,7 +346,7 @@ def _key_as_sent(sql: Dialect, contract: Contract, schema: pa.Schema) -> list[st
 
 
 def _still_current(sql: Dialect, old: Relation, new: Relation, version: list[str]) -> Relation:
-    """Returns bronze's rows without those that a later batch replaced under the same key and cursor value.
+    """Returns bronze's rows without those that a later batch replaced under the same `version`.
 
     So a row that changed and changed back while its cursor stood still is new again, and silver sees it return.
     Where the source holds several rows for one key and cursor, none has replaced another, and all count.

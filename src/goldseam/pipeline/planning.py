@@ -9,7 +9,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.doubts import dates, repeats, rereads
 from goldseam.pipeline.task import Task, housekeeping
-from goldseam.pipeline.watermarks import with_watermark
+from goldseam.pipeline.watermarks import reached, with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.state import batches, cursors
@@ -101,7 +101,7 @@ def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:
 def acknowledge(task: Task, source: Loader, planned: Delivery, extract: Extract, *, has_landed: bool) -> None:
     """Tells an incremental source that what it sent is in bronze. If that fails, the next task tells it again."""
     if not has_landed:
-        deliveries.forget_plan(task, planned, Position(cursor=extract.cursor, state=extract.state))
+        deliveries.forget_plan(task, planned, reached(task, extract))
     # A resend replaces a snapshot, so its source must not drop what it has sent.
     if planned.batch_id.is_increment:
         with housekeeping(task):

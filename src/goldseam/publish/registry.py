@@ -15,3 +15,8 @@ def mode_of(contract: Contract) -> WriteMode:
     not_null = [name for name, column in contract.columns.items() if column.required]
     mode = WRITE_MODES[str(contract.write)]
     return mode(row_schema(contract, contract.columns), contract.key, contract.order_by, not_null=not_null)
+
+
+def merges_repeats(contract: Contract | None) -> bool:
+    """Tells whether a row that lands twice is in silver once, under its key."""
+    return bool(contract and contract.key and not mode_of(contract).doubles_repeats)

@@ -78,6 +78,8 @@ class Extract:
     """The source's own position after this read, as JSON; the plan's if it has not moved."""
     ends_in_total: bool = False
     """Whether the last row of some file looks like a total."""
+    is_from_start: bool = False
+    """Whether a source with a cursor was read with no watermark."""
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ class Loader:
             ends_in_total=any(result.ends_in_total for result in results),
             audits=tuple(result.audit for result in results if result.audit),
             notes=(*notes, *(cursor.notes() if cursor else ())),
+            is_from_start=cursor is not None and start is None,
         )
 
     def acknowledge(self, position: Position) -> None:

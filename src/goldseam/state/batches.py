@@ -263,6 +263,7 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
         if position is not None:
             plan[f"cursor_{end}"] = position.cursor
             plan |= {} if position.state is None else {f"state_{end}": position.state}
+            plan |= {} if position.column is None else {"cursor_column": position.column}
     zoneless = ([f"{name}:{file}" for file in files] if files else [name] for name, files in sent.zoneless.items())
     return {name: getattr(delivery, name) for name in _AS_THEY_ARE} | {
         "batch_id": str(delivery.batch_id),
@@ -288,13 +289,14 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
 def from_row(row: Mapping[Any, Any]) -> Delivery:
     plan, outcome = row["plan"], row.get("outcome")
     files = {name: FileVersion(**version) for name, version in plan.get("files", {}).items()}
+    reached = Position({}, plan.get("cursor_to"), plan.get("state_to"), plan.get("cursor_column"))
     return Delivery(
         **{name: row[name] for name in _AS_THEY_ARE if name in row},
         batch_id=BatchId.parse(row["batch_id"]),
         number=row["delivery"],
         stage=Stage(row.get("stage", Stage.PLANNED)),
         plan=Position(files, plan.get("cursor_from"), plan.get("state_from")),
-        reached=Position({}, plan["cursor_to"], plan.get("state_to")) if "cursor_to" in plan else None,
+        reached=reached if "cursor_to" in plan else None,
         sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
         doubts=tuple(Doubt(**each) for each in row.get("doubts") or ()),
         has_lost_rows=bool(row.get("has_lost_rows")),

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, select
 
 from goldseam.batch import BatchId, FileVersion, Position
+from goldseam.config.names import normalize
 from goldseam.state.records import metadata
 
 cursors = Table(
@@ -18,6 +19,7 @@ cursors = Table(
     Column("was_reset", Boolean, nullable=False),
     # Text, since SQLite would round a large bare number in a JSON column.
     Column("source_state", Text),
+    Column("cursor_column", String),
 )
 ingested_files = Table(
     "ingested_files",
@@ -39,23 +41,31 @@ class Cursor:
     was_reset: bool = False
     state: Any = None
     """The source's own position, as JSON."""
+    column: str | None = None
+
+    def is_of(self, column: str) -> bool:
+        """Tells whether the value may be one of this column. Goldseam 0.1.0 did not record it."""
+        return self.value is None or self.column is None or normalize(self.column) == normalize(column)
 
 
 def cursor(connection: Connection, table: str) -> Cursor:
     row = connection.execute(select(cursors).where(cursors.c.table_name == table)).first()
-    return Cursor(row.cursor_value, row.was_reset, json.loads(row.source_state or "null")) if row else Cursor()
+    if row is None:
+        return Cursor()
+    return Cursor(row.cursor_value, row.was_reset, json.loads(row.source_state or "null"), row.cursor_column)
 
 
 def move(connection: Connection, table: str, to: Cursor) -> None:
     connection.execute(cursors.delete().where(cursors.c.table_name == table))
-    values = {"table_name": table, "cursor_value": to.value, "was_reset": to.was_reset}
+    values = {"table_name": table, "cursor_value": to.value, "was_reset": to.was_reset, "cursor_column": to.column}
     connection.execute(cursors.insert(), values | {"source_state": None if to.state is None else json.dumps(to.state)})
 
 
 def move_without_rows(connection: Connection, table: str, to: Position) -> None:
     """Moves to where a read ended that brought nothing new. A reset stands until the cursor moves."""
     old = cursor(connection, table)
-    new = Cursor(to.cursor, old.was_reset and to.cursor == old.value, old.state if to.state is None else to.state)
+    state = old.state if to.state is None else to.state
+    new = Cursor(to.cursor, old.was_reset and to.cursor == old.value, state, to.column)
     if new != old:
         move(connection, table, new)
 
