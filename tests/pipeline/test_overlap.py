@@ -219,3 +219,82 @@ def test_clock_times_that_were_utc_raise_no_doubt(feed_of, lakehouse):
     lakehouse.now = utc("10:00")
     feed.rows = [{"id": 1, "at": utc(clock)} for clock in ("08:00", "09:00")]
     assert (feed.landed(), feed.landed(), feed.ids()) == (1, 0, [1, 1, 1])
+
+
+KEYED_VALUES = {"key": ["id"], "columns": {"id": "long", "v": "string"}}
+
+
+@pytest.mark.parametrize("contract", [KEYED_VALUES, {"columns": KEYED_VALUES["columns"]}], ids=["merge", "append"])
+def test_another_cursor_does_not_go_on_from_the_old_watermark(feed_of, lakehouse, contract):
+    feed = feed_of("sqlite", "id int, at int, seq int, v text", contract)
+    feed.add(1, 100, seq=1, v="a")
+    feed.add(2, 101, seq=2, v="b")
+    feed.landed()
+    feed.entity["cursor"] = "seq"
+    assert (feed.landed(), feed.watermark) == (0, "2")
+    feed.entity["cursor"] = "at"
+    feed.add(3, 102, seq=3, v="c")
+    feed.landed()
+    lakehouse.lose_state_store()
+    lakehouse.project.adopt()
+    feed.entity["cursor"] = "seq"
+    feed.add(4, 103, seq=4, v="d")
+    feed.add(5, 104, seq=150, v="e")
+    assert (feed.landed(), feed.landed(), feed.ids()) == (2, 0, [1, 2, 3, 4, 5])
+
+
+def test_with_no_key_a_cursor_that_earlier_rows_lack_needs_a_value_to_go_on_from(feed_of, lakehouse):
+    feed = feed_of("sqlite", "id int, at int")
+    feed.add(1, 100)
+    feed.landed()
+    feed.execute("ALTER TABLE t ADD seq int DEFAULT 7")
+    feed.add(2, 101, seq=8)
+    feed.entity["cursor"] = "seq"
+    refused = feed.run()
+    assert (refused.code, refused.next_command) == ("CFG-INVALID-01", "goldseam reset-cursor Sales_Shop.t --to VALUE")
+    lakehouse.project.reset_cursor("Sales_Shop.t", to="8")
+    assert (feed.landed(), feed.landed(), feed.ids()) == (1, 0, [1, 2])
+
+
+@pytest.mark.parametrize(("before", "after"), [("2026-01-01", "2026-01-02"), (1, 2)])
+def test_a_source_that_is_restored_gives_a_key_its_older_version_back(feed_of, lakehouse, before, after):
+    feed = feed_of("python", contract=KEYED_VALUES)
+    good = [{"id": number, "at": before, "v": "good"} for number in (1, 2)]
+    for rows, landed in ((good, 2), ([good[0], {"id": 2, "at": after, "v": "bad"}], 1), (good, 1), (good, 0)):
+        feed.rows = rows
+        assert feed.landed() == landed
+    assert lakehouse.rows("silver.t") == [(1, "good"), (2, "good")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([{"id": 1, "at": 1, "url": "signed once"}], [{"id": 1, "at": 1, "url": "signed again"}]),
+        ([{"id": 1, "at": datetime(2026, 1, 1, 1, tzinfo=UTC)}], [{"id": 1, "at": datetime(2026, 1, 1, 10)}]),
+    ],
+    ids=["a column that is not read", "a cursor that has lost its zone"],
+)
+def test_rows_that_silver_cannot_tell_from_earlier_ones_are_suspect_until_there_is_a_key(
+    feed_of, lakehouse, first, second
+):
+    feed = feed_of("python")
+    feed.rows = first
+    feed.landed()
+    feed.rows = second
+    result = feed.run()
+    assert (result.code, "declare a `key`" in result.message) == ("RAW-SUSPECT", True)
+    feed.entity["contract"] = IDS | {"key": ["id"]}
+    feed.save()
+    assert (lakehouse.project.rebuild("silver.t").status, feed.ids()) == ("OK", [1])
+
+
+@pytest.mark.parametrize(("batch", "lookback", "is_doubted"), [(2, None, True), (1, None, False), (1, 5, True)])
+def test_a_purge_says_when_the_next_run_would_bring_rows_back(feed_of, lakehouse, batch, lookback, is_doubted):
+    feed = feed_of("sqlite", "id int, at int", IDS | {"key": ["id"]})
+    feed.entity |= {"lookback": lookback} if lookback else {}
+    for number in (1, 2):
+        feed.add(number, number)
+        feed.landed()
+    batch_id = lakehouse.sql("select batch_id from control.batches order by 1")[batch - 1][0]
+    result = lakehouse.project.retract("Sales_Shop.t", batch_id, "test data", purge=True)
+    assert (result.code == "RAW-SUSPECT", bool(feed.landed())) == (is_doubted, is_doubted)

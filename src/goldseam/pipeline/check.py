@@ -168,7 +168,14 @@ def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Chec
     query = typed_rows(engine, contract, landed, written_in, spelling)
     if keys is None:
         return replace(check(engine, contract, query), spelling=spelling)
-    query = f"SELECT r.* FROM ({query}) AS r SEMI JOIN {keys} AS k ON {engine.dialect.same(contract.key, 'r', 'k')}"
+    sql = engine.dialect
+    asked = f"(SELECT DISTINCT {sql.names(contract.key)}, TRUE AS _asked FROM {keys} AS k)"
+    # A key that can no longer be read may be one of them.
+    is_null = " OR ".join(f"r.{sql.name(name)} IS NULL" for name in contract.key)
+    wanted = f"k._asked OR (r._reasons IS NOT NULL AND ({is_null}))"
+    query = (
+        f"SELECT r.* FROM ({query}) AS r LEFT JOIN {asked} AS k ON {sql.same(contract.key, 'r', 'k')} WHERE {wanted}"
+    )
     return check(engine, contract, query)
 
 

@@ -15,6 +15,7 @@ from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
 from goldseam.pipeline.doubts import padding
+from goldseam.pipeline.doubts.rechecks import doubts_of_former_names
 from goldseam.pipeline.doubts.stored import standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
@@ -64,6 +65,11 @@ class _Recheck:
         earlier = self.delivery.outcome
         unjudged = self.delivery.stage == Stage.LANDED and earlier is not None and earlier.status is not Status.FAILED
         return self.delivery.stage == Stage.ACCEPTED or unjudged
+
+    @property
+    def more_rejects(self) -> int:
+        earlier = self.delivery.outcome
+        return max(self.outcome.rejected_rows - (earlier.rejected_rows if earlier else 0), 0)
 
 
 def rebuild_silver(task: Task) -> list[Outcome]:
@@ -118,9 +124,8 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
             raise
         failed = replace(Outcome.of(error), batch_id=str(delivery.batch_id), total_rows=delivery.rows)
         return _Recheck(delivery, failed.withholding(), [], [])
-    recheck = _Recheck(
-        delivery, judge(task, checked), [], [], (*standing(task.entity.entity, delivery), *checked.doubts)
-    )
+    doubts = (*standing(task.entity.entity, delivery), *checked.doubts, *doubts_of_former_names(task, delivery))
+    recheck = _Recheck(delivery, judge(task, checked), [], [], doubts)
     if recheck.belongs:
         recheck.passed.extend(silver.write_rows(task, checked.rows, mode.batch_schema))
     if recheck.belongs or _has_rejects(delivery):
@@ -166,4 +171,7 @@ def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: 
         duplicate_rows=sum(each.duplicate_rows for each in outcomes),
         withheld_rows=sum(each.withheld_rows for each in outcomes),
     )
+    if more := sum(each.more_rejects for each in passing):
+        message += f" Quarantine has {plural(more, 'more row')}."
+        rebuilt = replace(rebuilt, status=Status.WARN, code=Code.RAW_QUARANTINE, message=message)
     return doubted(rebuilt, (doubt for each in passing for doubt in each.doubts))

@@ -3,12 +3,15 @@
 The retraction is recorded first. If its commit to silver is then cut short, the entity's next task makes it.
 """
 
+from collections.abc import Iterator
+
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural
 from goldseam.pipeline import deliveries, silver
 from goldseam.pipeline.task import Task
+from goldseam.sources.cursor_values import cursor_value
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
 
@@ -26,20 +29,21 @@ def retract(task: Task) -> list[Outcome]:
     for delivery in named:
         if delivery.stage != Stage.RETRACTED:
             deliveries.record_set_aside(task, delivery, Stage.RETRACTED)
-    finish_retractions(task, outcome)
+    outcome = finish_retractions(task, outcome) or outcome
     if request.purge:
         deliveries.record_purged(task, named)
     deliveries.tidy(task)
     return [outcome]
 
 
-def finish_retractions(task: Task, outcome: Outcome | None = None) -> None:
-    """Takes out of silver the retracted batches that it still holds."""
+def finish_retractions(task: Task, outcome: Outcome | None = None) -> Outcome | None:
+    """Takes out of silver the retracted batches that it still holds. The outcome gains the doubts that this raises."""
     if not (pending := deliveries.pending_retractions(task)):
-        return
+        return outcome
     if held := [each for each in pending if deliveries.is_still_in_silver(task, each)]:
-        silver.withdraw(task, held, outcome)
+        outcome = silver.withdraw(task, held, outcome)
     deliveries.record_withdrawn(task, pending)
+    return outcome
 
 
 def _outcome(task: Task, named: list[Delivery]) -> Outcome:
@@ -48,10 +52,28 @@ def _outcome(task: Task, named: list[Delivery]) -> Outcome:
     rows = plural(sum(each.rows for each in named), "row")
     fate = f"Bronze no longer has the {rows}." if task.request.purge else f"Bronze keeps the {rows}."
     outcome = Outcome.ok(f"{subject} retracted from {task.entity.target}. {fate}", ids[-1])
+    return doubted(outcome, _doubts(task, named))
+
+
+def _doubts(task: Task, named: list[Delivery]) -> Iterator[Doubt]:
     if replaced := _files_replaced(task, named):
         lost = f"It had replaced the earlier rows of {listed(replaced)}, which bronze no longer has."
-        return doubted(outcome, [Doubt(f"{lost} To get them back, have those files sent again.")])
-    return outcome
+        yield Doubt(f"{lost} To get them back, have those files sent again.")
+    if task.request.purge and _is_read_again(task, named):
+        yield Doubt(
+            "The next run reads its last rows again, and loads them unless they have gone from the source. To pass "
+            f"them, run `goldseam reset-cursor {task.entity.task} --to VALUE`."
+        )
+
+
+def _is_read_again(task: Task, named: list[Delivery]) -> bool:
+    """Tells whether these increments reached as far as the watermark, less `lookback`."""
+    with task.store.reading() as connection:
+        start = cursor_value(cursors.cursor(connection, task.entity.table).value)
+    if start and (lookback := task.entity.entity.lookback):
+        start = start.less(lookback)
+    ends = (cursor_value(each.reached.cursor) for each in named if each.reached and each.parts)
+    return any(start and end and end.kind is start.kind and end.rank >= start.rank for end in ends)
 
 
 def _files_replaced(task: Task, named: list[Delivery]) -> list[str]:

@@ -1,11 +1,12 @@
 """The one commit that publishes a delivery to silver. The write mode decides which rows that leaves."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
@@ -14,7 +15,7 @@ from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
-from goldseam.pipeline.doubts import dates
+from goldseam.pipeline.doubts import dates, rechecks
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
@@ -60,10 +61,11 @@ def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_la
         *[delivery] * (delivery.stage == Stage.ACCEPTED),
     ]
     removed = sorted({str(each.batch_id) for each in earlier})
-    update = Update({str(each.delivery.batch_id): each.rows for each in checked}, removed, _Others(task, removed))
+    others = _Others(task, removed)
+    update = Update({str(each.delivery.batch_id): each.rows for each in checked}, removed, others)
     deliveries.announce(task, delivery)
     rewrite = _rewrite(task, mode, update)
-    outcome = dates.with_overruled(task, outcome, rewrite.overruled if rewrite else {})
+    outcome = dates.with_overruled(task, doubted(outcome, others.doubts), rewrite.overruled if rewrite else {})
     # The outcome travels with the commit, so that it is never on record without having happened.
     note = {"batch_id": str(delivery.batch_id), "outcome": outcome.to_json(), "is_last": is_last}
     change = Change(marks={**checked[0].marks, str(delivery.batch_id): delivery.number}, note=note)
@@ -81,13 +83,16 @@ def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_la
     return outcome
 
 
-def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None) -> None:
+def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None) -> Outcome | None:
     """Takes these deliveries' rows out, and puts back those that they had beaten. With `outcome`, it ends the task."""
     task.report.step("writing silver")
     mode, removed = mode_of(contract_of(task)), sorted(str(each.batch_id) for each in retracted)
-    if rewrite := _rewrite(task, mode, Update({}, removed, _Others(task, removed))):
+    others = _Others(task, removed)
+    if rewrite := _rewrite(task, mode, Update({}, removed, others)):
+        outcome = outcome and doubted(outcome, others.doubts)
         note = {"outcome": outcome.to_json(), "is_last": True} if outcome else {}
         _commit(task, mode, rewrite, Change(marks=dict.fromkeys(removed, 0), note=note), is_last=outcome is not None)
+    return outcome
 
 
 def provide(task: Task) -> None:
@@ -143,6 +148,7 @@ class _Others:
 
     task: Task
     removed: Collection[str]
+    doubts: list[Doubt] = field(default_factory=list)
 
     def newest_id(self) -> str | None:
         newest = deliveries.at_stage(self.task, Stage.ACCEPTED, newest=len(self.removed) + 1)
@@ -154,6 +160,10 @@ class _Others:
         for delivery in deliveries.at_stage(task, Stage.ACCEPTED):
             if (own_id := str(delivery.batch_id)) not in self.removed and batch_id in (None, own_id):
                 checked = check_delivery(task, delivery, keys, again=True)
-                staged += write_rows(task, checked.rows, schema) if checked.counts.total else []
+                if checked.counts.total:
+                    staged += write_rows(task, checked.rows, schema)
+                    self.doubts.extend(rechecks.doubts_of_former_names(task, delivery))
+                if checked.counts.rejected:
+                    self.doubts.extend(rechecks.doubts_of_new_rejects(task, delivery, checked.rejects))
                 task.engine.drop(*checked.staged)
         return [staged_relation(task.engine, staged, schema)] if staged else []
