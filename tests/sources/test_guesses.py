@@ -85,6 +85,7 @@ def test_a_guess_is_suspect_until_it_is_declared_either_way(lakehouse, guess):
     [
         ("csv", "Staff list / name,city / Ann,Rome / Bo,Oslo", TEXTS, {}),
         ("csv", "Sales report / Account:,12 /  / name,amount / Ann,1 / Bo,2", None, {}),
+        ("csv", "Report,Sales, / From,2026-01-01, / To,2026-01-31, / name,amount,vat / Ann,1,0 / Bo,2,0", AMOUNTS, {}),
         ("csv", "name,lat,1/22/20 / Ann,1.5,0 / Bo,2.5,3", None, {}),
         ("csv", "name,2025,2026 / Ann,1,2 / Bo,3,4", None, {}),
         ("csv", "Ann,1 / Bo,2", AMOUNTS, read(names=["name", "amount"])),
@@ -113,6 +114,24 @@ def test_names_over_a_first_row_of_text_are_suspect(lakehouse):
 
 def test_rows_above_a_header_that_the_contract_finds_are_suspect(lakehouse):
     assert send(lakehouse, "Ann,1 / name,amount / Bo,2", contract=AMOUNTS).code == "RAW-SUSPECT"
+
+
+@pytest.mark.parametrize(
+    ("extension", "content", "line"),
+    [
+        ("csv", "who,sum / Cy,4 / Di,5 / name,amount / Bo,2", 4),
+        ("csv", "who,sum,vat / Cy,4,1 / name,amount / Bo,2", 3),
+        ("csv", "who,sum / Cy,unknown / name,amount / Bo,2", 3),
+        ("csv", "Report / Cy,4 / name,amount / Bo,2", 3),
+        ("csv", "sum,who / 4,Cy / 5,Di / name,amount,vat / Bo,2,1", 4),
+        ("xlsx", {"S": [["who", "sum"], ["Cy", 4], [], ["name", "amount"], ["Bo", 2]]}, 4),
+    ],
+)
+def test_a_table_above_the_contracts_header_is_suspect_until_that_is_declared(lakehouse, extension, content, line):
+    doubted = send(lakehouse, content, extension, AMOUNTS)
+    assert (doubted.code, f"header: {line}" in doubted.message) == ("RAW-SUSPECT", True)
+    assert send(lakehouse, content, extension, AMOUNTS, **read(header=line)).status == "OK"
+    assert lakehouse.rows("silver.t") == [("Bo", "2")]
 
 
 def test_an_object_and_its_list_that_fit_the_contract_alike_are_suspect(lakehouse):

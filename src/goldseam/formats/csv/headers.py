@@ -71,7 +71,7 @@ def header_notes(
     is_evident = is_named or _stands_over_values(top, rows)
     if titles:
         message = f"{file}: passed over {plural(place, 'title row')} above the header on {unit} {top.line}."
-        if is_evident and not _repeats_names(top) and not _are_rows(titles, rows):
+        if is_evident and not _repeats_names(top) and not _hold_rows(titles, top, rows):
             yield message
         else:
             advice = f"If that is right, {declare}; if not, give the header's {unit}, or `false`."
@@ -109,10 +109,19 @@ def _repeats_names(header: Record) -> bool:
     return len(set(names)) < len(names)
 
 
-def _are_rows(titles: Sequence[Record], rows: Sequence[Record]) -> bool:
-    """Tells whether the records above a header have numbers and dates in just the columns where its rows do."""
-    shapes = {tuple(map(is_value, record.fields)) for record in (*titles, *rows[:1])}
-    return bool(rows) and len(shapes) == 1 and any(*shapes) and not any(map(_is_remark, titles))
+def _hold_rows(titles: Sequence[Record], header: Record, rows: Sequence[Record]) -> bool:
+    """Tells whether the records above a header hold a table, or a row with numbers and dates just where its own do."""
+    width = len(_filled(header))
+
+    def is_wide(record: Record) -> bool:
+        cells = _filled(record)
+        is_labelled_value = len(cells) == 2 < width and not is_value(cells[0])
+        return len(cells) > max(width / 2, 1) and not is_labelled_value and not _is_prose(record)
+
+    others = [record for record in titles if not _is_remark(record)]
+    shapes = {tuple(map(is_value, record.fields)) for record in others}
+    own = tuple(map(is_value, rows[0].fields)) if rows else ()
+    return sum(map(is_wide, others)) > 1 or (any(own) and own in shapes)
 
 
 def _stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
