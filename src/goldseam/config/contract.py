@@ -95,7 +95,9 @@ class Column(Spelling):
     sources: Texts = Field((), alias="from", description="The source's names for it; the first one present is read.")
     sql: str | None = Field(None, description="Derives the value from the typed columns.")
     may_be_absent: bool = Field(False, description="A delivery may lack the column; it is then null.")
-    formats: Texts = Field((), description="`strftime` patterns, tried in order; with them, no other is read.")
+    formats: Texts = Field(
+        (), description="`strftime` patterns, tried in order; no other is read. A value with two readings is doubted."
+    )
     required: bool | None = Field(None, description="Rejects a null. True by default for a key column.")
     allowed: tuple[Scalar, ...] | None = Field(None, min_length=1, description="The only values that pass.")
     min: Scalar | None = Field(None, description="The least value that passes.")

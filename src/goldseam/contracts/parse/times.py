@@ -42,6 +42,8 @@ _FIELDS = {
     "Z": OFFSET,
 }
 _ALIASES = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%B": "%b", "%e": "%d"}
+# Each fits as many of the other fields as it can.
+_SAMPLES = {"Y": "1010", "b": "Oct", "p": "AM", "z": "Z", "Z": "Z", "a": "Mon", "A": "Mon", "%": "%"}
 _NUMERIC = {f"%{letter}" for letter in "YymdHIMSf"}
 
 
@@ -54,6 +56,20 @@ def _abbreviations(zone: str) -> dict[str, str]:
         offsets[name].add(offset)
     names = sorted(name for name in offsets if name.isalpha() and name not in ("UTC", "GMT"))
     return {name: offsets[name].pop() if len(offsets[name]) == 1 else "" for name in names}
+
+
+def _expanded(strftime: str) -> str:
+    return re.sub(r"%[-#]?(.)", lambda match: _ALIASES.get(f"%{match[1]}", f"%{match[1]}"), strftime)
+
+
+def are_rivals(first: str, second: str) -> bool:
+    """Tells whether one text may fit both formats, as it does `%d/%m/%Y` and `%m/%d/%Y`."""
+
+    def fits(written: str, read: str) -> bool:
+        sample = re.sub(r"%(.)", lambda match: _SAMPLES.get(match[1], "10"), _expanded(written))
+        return re.fullmatch(Format.of(read).pattern, sample) is not None
+
+    return fits(first, second) or fits(second, first)
 
 
 class _Sql(str):
@@ -70,8 +86,7 @@ class Format:
 
     @classmethod
     def of(cls, strftime: str, zone: str = "UTC") -> "Format":
-        expanded = re.sub(r"%[-#]?(.)", lambda match: _ALIASES.get(f"%{match[1]}", f"%{match[1]}"), strftime)
-        tokens = re.findall(r"%.?|[^%]", expanded, re.S)
+        tokens = re.findall(r"%.?|[^%]", _expanded(strftime), re.S)
         pattern, fields = "", ""
         for index, token in enumerate(tokens):
             if token in ("%a", "%A"):
