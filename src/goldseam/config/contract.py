@@ -92,7 +92,11 @@ class Column(Spelling):
     """One silver column. A bare type, such as `order_id: long`, is short for `{type: long}`."""
 
     type: Annotated[str, AfterValidator(_type)] = Field(description=f"One of {', '.join(f'`{t}`' for t in TYPES)}.")
-    sources: Texts = Field((), alias="from", description="The source's names for it; the first one present is read.")
+    sources: Texts = Field(
+        (),
+        alias="from",
+        description="The source's names for it; the first present is read. One in double quotes must match exactly.",
+    )
     sql: str | None = Field(None, description="Derives the value from the typed columns.")
     may_be_absent: bool = Field(False, description="A delivery may lack the column; it is then null.")
     formats: Texts = Field(

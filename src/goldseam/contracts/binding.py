@@ -1,6 +1,7 @@
 """Binds each contract column to the bronze column, or the nested key, that it reads in each file of a delivery."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from goldseam.contracts.verdict import named_files
 from goldseam.engines.base import Engine, Relation
 
 _FIRST_ROWS = 16
+_QUOTED = re.compile(r'"(.+?)"(?:\.(.+))?', re.S)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> N
     # The first of two columns with one name is known by that name, and may be asked for as NAME_1.
     findable = known | {f"{name}_1": f"{name}_1" for name in known if f"{name}_2" in known}
     needed = {name: column for name, column in contract.columns.items() if not (column.sql or column.may_be_absent)}
-    if never := [name for name, column in needed.items() if not _find(name, column, findable)]:
+    if never := [name for name, column in needed.items() if not _find(name, _unquoted(column), findable)]:
         hint = suggestion(normalize(needed[never[0]].sources[0]), known)
         raise LoadError(
             Code.CFG_CONTRACT,
@@ -86,12 +88,28 @@ def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> N
         )
 
 
+def _unquoted(column: Column) -> Column:
+    """Returns the column as it is looked for among bronze's names, which keep no spelling."""
+    return column.model_copy(update={"sources": tuple(source.replace('"', " ") for source in column.sources)})
+
+
+def exact_source(written: str) -> str:
+    """Returns, as YAML, the `from:` that reads only the column of this spelling."""
+    return "from: '\"" + written.replace("'", "''") + "\"'"
+
+
 def _listed(names: list[str]) -> str:
     return f"the column{'s' if len(names) > 1 else ''} {', '.join(names)}"
 
 
 def _find(name: str, column: Column, sent: dict[str, str]) -> Binding | None:
     for source in column.sources:
+        if (quoted := _QUOTED.fullmatch(source)) and normalize(quoted[1]):
+            spelled = {bronze: written for bronze, written in sent.items() if written in (quoted[1], source)}
+            if len(spelled) == 1:
+                return Binding(next(iter(spelled)), tuple(quoted[2].split(".")) if quoted[2] else ())
+            if not spelled:
+                continue
         steps = source.split(".")
         # A header may hold dots itself, so the longest name that the delivery has comes first.
         for length in range(len(steps), 0, -1):
@@ -103,10 +121,14 @@ def _find(name: str, column: Column, sent: dict[str, str]) -> Binding | None:
 def _column(name: str, wanted: str, sent: dict[str, str]) -> str | None:
     twins = [bronze for bronze, written in sent.items() if normalize(written) == wanted]
     if len(twins) > 1:
+        # A place is the last resort, since the source may move its columns.
+        choices = [exact_source(sent[twin]) for twin in twins]
+        if len(set(choices)) < len(twins):
+            choices = [f"from: {wanted}_1", f"from: {twins[1]}"]
         raise LoadError(
             Code.RAW_SCHEMA,
             f"The column {name} matches {len(twins)} of the delivery's: {', '.join(repr(sent[t]) for t in twins)}. "
-            f"Choose with `from: {wanted}_1` or `from: {twins[1]}`.",
+            f"Choose with `{'` or `'.join(choices)}`.",
         )
     if wanted in sent:
         return wanted

@@ -1,0 +1,41 @@
+"""Columns whose names are one in bronze, such as `Margin` and `Margin %`, may change places."""
+
+import re
+
+import pytest
+from ruamel.yaml import YAML
+
+TWINS = [("Margin %", "Margin"), ("MARGIN", "margin"), ("margin's", "Margin.s")]
+
+
+def declare(lakehouse, source, **keys):
+    lakehouse.entity({"columns": {"id": "long", "m": {"type": "long", "from": source, **keys}}})
+
+
+def last_advice(task):
+    return YAML(typ="safe").load(re.findall("`(from: .*?)`", task.message)[-1])["from"]
+
+
+@pytest.mark.parametrize(("other", "wanted"), TWINS)
+def test_the_advised_name_follows_its_column(lakehouse, other, wanted):
+    declare(lakehouse, other)
+    declare(lakehouse, last_advice(lakehouse.send(1, f"id,{other},{wanted} / 1,19,100")))
+    assert lakehouse.run(1).code == "NONE"
+    assert lakehouse.send(2, f"id,{wanted},{other} / 2,200,19").code == "NONE"
+    assert lakehouse.send(3, f"id,{other} / 3,19").code == "RAW-SCHEMA"
+    assert lakehouse.rows("silver.t") == [(1, 100), (2, 200)]
+
+
+def test_twins_of_one_spelling_are_chosen_by_place(lakehouse):
+    declare(lakehouse, '"m"')
+    declare(lakehouse, last_advice(lakehouse.send(1, "id,m,m / 1,19,100")))
+    assert (lakehouse.run(1).code, lakehouse.rows("silver.t")) == ("NONE", [(1, 100)])
+
+
+def test_a_quoted_name_leads_into_json_and_stays_masked(lakehouse):
+    declare(lakehouse, '"Pay".net', sensitive=True)
+    lakehouse.send(1, 'id,PAY,Pay / 1,x,{"net":5}')
+    lakehouse.send(2, 'id,PAY,Pay / bad,x,{"net":987654}')
+    export = lakehouse.root / "rejects.csv"
+    assert (lakehouse.rows("silver.t"), lakehouse.project.quarantine("t", export=export).rows) == ([(1, 5)], 1)
+    assert "987654" not in export.read_text("utf-8")
