@@ -39,3 +39,18 @@ def test_a_quoted_name_leads_into_json_and_stays_masked(lakehouse):
     export = lakehouse.root / "rejects.csv"
     assert (lakehouse.rows("silver.t"), lakehouse.project.quarantine("t", export=export).rows) == ([(1, 5)], 1)
     assert "987654" not in export.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted", "rows"), [("margin_2", "Margin", [100, 200, 300]), ("margin_1", "Margin %", [17, 18, 19])]
+)
+def test_a_place_that_another_column_takes_is_suspect_until_a_name_is_chosen(lakehouse, source, wanted, rows):
+    declare(lakehouse, source)
+    assert lakehouse.send(1, "id,Margin %,Margin / 1,17,100").code == "NONE"
+    assert lakehouse.send(2, "Margin %,id,Margin / 18,2,200").code == "NONE"
+    swapped = lakehouse.send(3, "id,Margin,Margin % / 3,300,19")
+    assert (swapped.code, f"`from: '\"{wanted}\"'`" in swapped.message) == ("RAW-SUSPECT", True)
+    declare(lakehouse, f'"{wanted}"')
+    assert lakehouse.project.rebuild("silver.t").code == "NONE"
+    assert lakehouse.rows("silver.t") == list(enumerate(rows, start=1))
+    assert lakehouse.send(4, "id,Margin,Margin % / 4,400,20").code == "NONE"

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from goldseam.batch import Header
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
@@ -11,9 +12,11 @@ from goldseam.contracts import screening
 from goldseam.contracts.binding import Headers, lacks, locate, require_columns
 from goldseam.contracts.check import Checked, blank_files, check
 from goldseam.contracts.inputs import Landed, inputs
+from goldseam.contracts.rival_formats import format_doubts
 from goldseam.contracts.rules import ROW, typed_rows
 from goldseam.contracts.separators import separator_doubts
 from goldseam.contracts.spelling import detect_spelling
+from goldseam.contracts.twins import twin_doubts
 from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation, count_rows
@@ -67,7 +70,8 @@ def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     shrunk = [each for each in displaced if each.stage != Stage.RETIRING]
     checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
     keys = padding.review(task, bronze_of(task), delivery, displaced)
-    found = (*checked.doubts, *keys.doubts, *stored.of_keys_as_text(task, delivery))
+    moved = twin_doubts(contract_of(task), delivery.sent.headers, lambda: _landed_headers(task))
+    found = (*checked.doubts, *keys.doubts, *moved, *stored.of_keys_as_text(task, delivery))
     return [replace(checked, doubts=found, marks=keys.marks), *others]
 
 
@@ -113,6 +117,7 @@ def check_delivery(
     passed = f"(SELECT *, {batch} FROM {reduced.rows} AS passed)"
     written_in, spelling = task.request.sql_dialect, checked.spelling
     assumed = separator_doubts(engine, contract, landed, written_in, spelling) if spelling else []
+    assumed += format_doubts(engine, contract, landed, written_in) if spelling else []
     return CheckedBatch(delivery, passed, rejects, counts, (*checked.staged, *reduced.staged), suspects, tuple(assumed))
 
 
@@ -157,6 +162,11 @@ def require_known_keys(task: Task, columns: Collection[str]) -> None:
 
 def _headers(delivery: Delivery) -> dict[str, Headers]:
     return {name: file.headers for name, file in sent_files(delivery).items()}
+
+
+def _landed_headers(task: Task) -> list[Header]:
+    landed = deliveries.at_stage(task, Stage.LANDED, Stage.ACCEPTED)
+    return [header for each in landed for header in each.sent.headers]
 
 
 def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Checked:
