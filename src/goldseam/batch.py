@@ -83,6 +83,8 @@ class SentColumn:
     """It held a number such as 1.234, which would be 1234 as text where a dot groups thousands."""
     text_lookalikes: bool = False
     """It held, or may have held, text such as `1.234`."""
+    is_sparse: bool = False
+    """Some of the file's records lacked it, as JSON's may."""
 
     @property
     def lookalikes(self) -> SentAs | None:
@@ -109,10 +111,15 @@ class SentFile:
         return {column.name: column for column in self.columns}
 
     @cached_property
+    def sparse(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.columns if column.is_sparse)
+
+    @cached_property
     def reading(self) -> object:
         """All that bears on what a contract makes of the file's rows in bronze."""
         typed = (each for each in self.columns if each.type not in (None, "string") or each.has_fractions)
-        return self.headers, {(each.name, each.type or "string", each.zoneless, each.lookalikes) for each in typed}
+        kinds = {(each.name, each.type or "string", each.zoneless, each.lookalikes) for each in typed}
+        return self.headers, kinds, self.sparse
 
 
 @dataclass(frozen=True)

@@ -81,3 +81,31 @@ def test_a_number_in_one_file_and_its_lookalike_in_another_keep_their_meanings(l
     declare(lakehouse, "decimal(12,3)", thousands_separator=".")
     task = send(lakehouse, a=[{"id": 1, "v": 1.234}], b=[{"id": 2, "v": "1.234"}], c="id;v / 3;1.234")
     assert (task.code, lakehouse.rows("silver.t")) == ("NONE", [(1, D("1.234")), (2, 1234), (3, 1234)])
+
+
+@pytest.mark.parametrize(
+    ("source", "records", "expected"),
+    [
+        (["a", "b"], [{"a": "A"}, {"b": "B"}, {"a": "A", "b": "B"}, {}], ["A", "B", "A", None]),
+        (["a", "b", "c"], [{"c": 1.5}, {"b": "B", "c": "C"}, {"a": "A"}], ["1.5", "B", "A"]),
+        (["a", "o.b"], [{"a": "A"}, {"o": {"B": "B"}}], ["A", "B"]),
+        (["a", "b"], [{"a": None, "b": "B"}, {"a": "A"}], [None, "A"]),
+    ],
+)
+def test_each_json_record_is_read_by_its_own_names(lakehouse, source, records, expected):
+    declare(lakehouse, {"type": "string", "from": source})
+    records = [{"id": number, **record} for number, record in enumerate(records, start=1)]
+    assert send(lakehouse, x=records, y="id,a,b / 0,,B").code == "NONE"
+    assert lakehouse.rows("silver.t") == list(enumerate([None, *expected]))
+    assert lakehouse.project.rebuild("silver.t").code == "NONE"
+    assert lakehouse.rows("silver.t") == list(enumerate([None, *expected]))
+
+
+@pytest.mark.parametrize("between", ["", "yield pa.record_batch({'id': [3], 'a': [7]})"])
+def test_each_of_a_functions_dicts_is_read_by_its_own_names(lakehouse, between):
+    body = ["yield {'id': 1, 'b': 5}", between, "yield {'id': 2, 'a': 6}"]
+    lakehouse.write("renamed.py", "import pyarrow as pa\ndef rows():\n    " + "\n    ".join(body))
+    contract = {"columns": {"id": "long", "v": {"type": "long", "from": ["a", "b"]}}}
+    lakehouse.load({"t": {"function": "renamed:rows", "contract": contract}}, connection={"type": "python"})
+    assert lakehouse.run().code == "NONE"
+    assert lakehouse.rows("silver.t")[:2] == [(1, 5), (2, 6)]

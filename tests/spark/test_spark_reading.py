@@ -62,7 +62,7 @@ def read(engine, duck, tmp_path, monkeypatch):
         except LoadError as error:
             return error.code, error.message
         hints = {place: seen for place, seen in (part.decimal_hints or {}).items() if any(vars(seen).values())}
-        return table.header, table.numbers, table.rows, extract.notes, hints
+        return table.header, table.numbers, table.rows, extract.notes, hints, part.sparse
 
     def read(name, content, **entity):
         assert len(content) > 8000
@@ -99,6 +99,10 @@ def test_json_lines_keep_their_digits_key_order_and_broken_lines(read):
     rng.shuffle(lines)
     text = '\ufeff{"z":1}\r\n' + "".join(line + rng.choice(["\n", "\r\n", "\r"]) for line in lines)
     assert read("t.jsonl", text) == "executors"
+
+
+def test_the_executors_find_the_keys_that_some_records_lack(read):
+    assert read("t.jsonl", '{"id":1,"a":1}\n' * 900 + '{"id":2,"b":null}\n' * 900) == "executors"
 
 
 def test_long_and_deep_json_lines_stay_on_the_executors(read):

@@ -9,6 +9,7 @@ from functools import cache
 
 import pyarrow as pa
 
+from goldseam.batch import SentFile
 from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import column_names, normalize
@@ -147,18 +148,21 @@ class Located:
 
 
 def locate(
-    engine: Engine, contract: Contract, files: Mapping[str, Headers], rows: Relation, schema: pa.Schema
+    engine: Engine, contract: Contract, files: Mapping[str, SentFile], rows: Relation, schema: pa.Schema
 ) -> Located:
     """Binds the columns in each of the files that `rows` are of, and spells nested keys as that file does."""
     bound = defaultdict[str, dict[tuple[Binding, ...], list[str]]](dict)
     lacking = defaultdict[str, list[str]](list)
     spelled = cache(lambda binding: _spellings(engine, binding, rows, schema, list(files)))
-    for headers, names in _by_headers(files).items():
+    alike = defaultdict[tuple[Headers, frozenset[str]], list[str]](list)
+    for file, sent in files.items():
+        alike[sent.headers, sent.sparse].append(file)
+    for (headers, sparse), names in alike.items():
         for name, found in bind(contract, headers).items():
-            if not any(each.path for each in found):
+            if all(_is_in_every_row(each, sparse) for each in found):
                 bound[name].setdefault(tuple(found), []).extend(names)
                 continue
-            candidates = _candidates(contract, name, headers)
+            candidates = _candidates(contract, name, headers, sparse)
             for file in names:
                 own = tuple(dict.fromkeys(filter(None, (spelled(each).get(file, each) for each in candidates))))
                 bound[name].setdefault(own, []).append(file)
@@ -167,14 +171,18 @@ def locate(
     return Located(dict(bound), dict(lacking))
 
 
-def _candidates(contract: Contract, name: str, headers: Headers) -> list[Binding]:
-    """Returns each name of `from:` that a file may have, up to the first that it surely has."""
+def _is_in_every_row(binding: Binding, sparse: Collection[str]) -> bool:
+    return not binding.path and binding.column not in sparse
+
+
+def _candidates(contract: Contract, name: str, headers: Headers, sparse: Collection[str]) -> list[Binding]:
+    """Returns each name of `from:` that a row may have, up to the first that it surely has."""
     column, candidates = contract.columns[name], []
     for header in headers:
         for source in column.sources:
             alone = contract.model_copy(update={"columns": {name: column.model_copy(update={"sources": (source,)})}})
             candidates += (found := bind(alone, [header])[name])
-            if found and not found[0].path:
+            if found and _is_in_every_row(found[0], sparse):
                 break
     return list(dict.fromkeys(candidates))
 

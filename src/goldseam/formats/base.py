@@ -55,6 +55,8 @@ class Part:
     """Positions of timestamp columns that the source sent with no zone; a contract's `timezone` applies to them."""
     decimal_hints: Mapping[int, DecimalHints] | None = None
     """By position, from a source that knows numbers from text but lands both as text."""
+    sparse: frozenset[int] = frozenset()
+    """Positions of columns that some records lack, which is not the same as holding a null."""
 
 
 class FolderColumn(NamedTuple):

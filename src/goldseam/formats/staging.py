@@ -1,5 +1,6 @@
 """Streams rows that an engine cannot read where they are to Parquet in scratch space."""
 
+import json
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,8 @@ from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.text import decoded, exact_text
 
 MAX_COLUMNS = 5_000
+SPARSE = b"goldseam.sparse"
+"""In a batch's metadata: as JSON, the names of the columns that some of its records lacked."""
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _ROW_GROUP_ROWS = 250_000
@@ -41,6 +44,7 @@ def stage_batches(
     declared: dict[int, pa.DataType] = {}
     origins: dict[int, Origin] = {}
     has_zone: defaultdict[int, set[bool]] = defaultdict(set)
+    common: set[int] | None = None
     with StagingWriter(engine, folder) as stage:
         for batch in batches:
             placed = [positions.setdefault(column, len(positions)) for column in _numbered(batch.schema.names)]
@@ -48,6 +52,10 @@ def stage_batches(
                 check_width(name, len(positions))
                 header = [title for title, _ in positions]
                 textual = positions_of(as_text, header)
+            if batch.num_rows:
+                lacked = json.loads((batch.schema.metadata or {}).get(SPARSE, "[]"))
+                whole = {position for position in placed if header[position] not in lacked}
+                common = whole if common is None else common & whole
             columns = {}
             for position, field, array in zip(placed, batch.schema, map(decoded, batch.columns), strict=True):
                 if not pa.types.is_null(array.type):
@@ -78,6 +86,7 @@ def stage_batches(
         replace(scan, schema=pa.schema(fields)),
         untyped=frozenset(range(len(header))) - stage.kinds.keys() - known - textual,
         zoneless=frozenset(position for position, zones in has_zone.items() if zones == {False}),
+        sparse=frozenset() if common is None else frozenset(range(len(header))) - common,
     )
 
 

@@ -115,7 +115,7 @@ def sent_file(part: Part) -> SentFile:
         if part.decimal_hints is not None:
             hints = part.decimal_hints.get(position, DecimalHints())
         kind = None if column.untyped else column.origin.type
-        columns.append(SentColumn(name, kind, column.zoneless, **vars(hints)))
+        columns.append(SentColumn(name, kind, column.zoneless, **vars(hints), is_sparse=position in part.sparse))
     return SentFile((part.header,), tuple(columns))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from goldseam.batch import Header
+from goldseam.batch import Header, SentFile
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
@@ -89,7 +89,7 @@ def check_delivery(
     rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
     if delivery.has_lost_rows:
         require_whole(delivery, count_rows(engine, rows))
-    located = locate(engine, contract, _headers(delivery), rows, bronze.schema)
+    located = locate(engine, contract, sent_files(delivery), rows, bronze.schema)
     if located.lacking and is_new:
         require_known_keys(task, located.lacking)
         raise lacks(located.lacking, {name: _sources(contract, [name]) for name in located.lacking})
@@ -152,7 +152,7 @@ def require_known_keys(task: Task, columns: Collection[str]) -> None:
     engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
     asked = contract.model_copy(update={"columns": {name: contract.columns[name] for name in columns}})
     header = [each.name for each in data_fields(bronze.schema)]
-    if never := locate(engine, asked, {"": [header]}, bronze.relation(engine), bronze.schema).lacking:
+    if never := locate(engine, asked, {"": SentFile((tuple(header),))}, bronze.relation(engine), bronze.schema).lacking:
         raise LoadError(
             Code.CFG_CONTRACT,
             f"The contract reads {_sources(contract, never)}, which the source has never sent. "

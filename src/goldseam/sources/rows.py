@@ -1,12 +1,13 @@
 """Gathers the dicts that a source yields into typed Arrow batches."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
-from goldseam.formats.staging import check_width, positions_of, unfit_column
+from goldseam.formats.staging import SPARSE, check_width, positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.python import plain_value, text_array, typed_array
@@ -71,9 +72,11 @@ class _Rows:
                 raise unfit_column(self._name, names[position], str(fault)) from None
             name, array = names[position], arrays[-1]
             fields.append(Origin.of_values(values, array).field(name) if position in textual else (name, array.type))
+        short = [row for row in self._rows if len(row) < len(names)]
+        lacked = [str(key) for key in self._keys if not all(key in row for row in short)]
         count, self._rows, self._characters = len(self._rows), [], 0
         yield (
-            pa.record_batch(arrays, pa.schema(fields))
+            pa.record_batch(arrays, pa.schema(fields, {SPARSE: json.dumps(lacked)}))
             if arrays
             else pa.record_batch([pa.nulls(count)], [""]).select([])
         )

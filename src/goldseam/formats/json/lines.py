@@ -15,7 +15,8 @@ from goldseam.formats.staging import check_width
 from goldseam.formats.values.decimal_hints import DecimalHints
 
 _TEXT = pa.string()
-# The first row of each batch carries `outline`: as JSON, the batch's keys in their order, each with its `DecimalHints`.
+# The first row of each batch carries `outline`: as JSON, the batch's keys in their order, each with its `DecimalHints`
+# and whether every record has it.
 _PARSED = pa.schema({"keys": pa.list_(_TEXT), "texts": pa.list_(_TEXT), "malformed": _TEXT, "outline": _TEXT})
 
 
@@ -35,7 +36,10 @@ def parse_lines(lines: list[bytes]) -> pa.RecordBatch:
     for record in LineReader("").records(map(bytes.decode, lines), None):
         table.add(record)
     batch = table.take()
-    outline = json.dumps({key: astuple(table.decimal_hints[position]) for key, position in table.positions.items()})
+    common = table.common_keys or ()
+    outline = json.dumps(
+        {key: (astuple(table.decimal_hints[at]), key in common) for key, at in table.positions.items()}
+    )
     columns = [
         [list(row) for row in batch.rows],
         [list(row.values()) for row in batch.rows],
@@ -51,9 +55,11 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> Part | None:
     rows = cluster.parse_lines(file.in_place(), parse_lines, _PARSED)
     hints = defaultdict[str, DecimalHints](DecimalHints)
     outlines = f"SELECT outline, min({ROW_NUMBER}) FROM {rows} AS r WHERE outline IS NOT NULL GROUP BY outline"
-    for outline, _ in cluster.rows(f"{outlines} ORDER BY 2"):
-        for key, seen in json.loads(outline).items():
+    batches = [keys for outline, _ in cluster.rows(f"{outlines} ORDER BY 2") if (keys := json.loads(outline))]
+    for keys in batches:
+        for key, (seen, _) in keys.items():
             hints[key] |= DecimalHints(*seen)
+    sparse = frozenset(at for at, key in enumerate(hints) if not all(key in keys and keys[key][1] for keys in batches))
     check_width(file.name, len(hints))
     values = {f"column_{place}": f"members[{cluster.dialect.text(key)}]" for place, key in enumerate(hints)}
     values[MALFORMED] = "malformed"
@@ -62,7 +68,13 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> Part | None:
     folder = cluster.write(f"SELECT {selected}, {ROW_NUMBER} FROM {members} AS m")
     files = tuple(ParquetFile(folder.uri(entry.path)) for entry in folder.walk() if entry.path.endswith(".parquet"))
     schema = pa.schema({**dict.fromkeys(values, _TEXT), ROW_NUMBER: pa.int64()})
-    return Part(file.name, tuple(hints), ParquetScan(files, schema), decimal_hints=dict(enumerate(hints.values())))
+    return Part(
+        file.name,
+        tuple(hints),
+        ParquetScan(files, schema),
+        decimal_hints=dict(enumerate(hints.values())),
+        sparse=sparse,
+    )
 
 
 def _starts_with_a_record(file: InputFile) -> bool:

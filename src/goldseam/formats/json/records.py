@@ -56,7 +56,9 @@ def stage_records(
             if table.is_full:
                 flush()
         flush()
-    return Part(name, tuple(table.positions), stage.scan(len(table.positions)), decimal_hints=table.decimal_hints)
+    header = tuple(table.positions)
+    sparse = frozenset(place for place, key in enumerate(header) if key not in (table.common_keys or ()))
+    return Part(name, header, stage.scan(len(header)), decimal_hints=table.decimal_hints, sparse=sparse)
 
 
 class TextBatch(NamedTuple):
@@ -72,6 +74,8 @@ class TextTable:
     def __init__(self) -> None:
         self.positions: dict[str, int] = {}
         self.decimal_hints = defaultdict[int, DecimalHints](DecimalHints)
+        self.common_keys: set[str] | None = None
+        """The keys that every record taken so far has. None before the first."""
         self._rows: list[dict[str, str | None]] = []
         self._malformed: dict[int, str] = {}
         self._characters = self._values = 0
@@ -101,9 +105,21 @@ class TextTable:
             columns[position] = texts = pa.array(values, pa.string())
             fractions = [value for value in values if type(value) is Number and "." in value]
             self.decimal_hints[position] |= DecimalHints.of(texts, fractions)
+        self._narrow_common_keys(columns)
         malformed = pa.array(map(self._malformed.get, range(len(rows))), pa.string()) if self._malformed else None
         self._rows, self._malformed, self._characters, self._values = [], {}, 0, 0
         return TextBatch(rows, columns, malformed)
+
+    def _narrow_common_keys(self, columns: Mapping[int, pa.Array]) -> None:
+        if not (records := list(filter(None, self._rows))):
+            return
+        if self.common_keys is None:
+            self.common_keys = set(records[0])
+        # Counts nearly always settle it, which spares a pass over the records.
+        if self._values < len(records) * len(self.positions):
+            filled = {place for place, texts in columns.items() if len(texts) - texts.null_count == len(records)}
+            unsure = [key for key in self.common_keys if self.positions[key] not in filled]
+            self.common_keys -= {key for key in unsure if not all(key in record for record in records)}
 
     def _row(self, record: Any) -> dict[str, str | None] | None:
         if type(record) is not dict and (isinstance(record, RepeatedKeys) or not isinstance(record, Mapping)):

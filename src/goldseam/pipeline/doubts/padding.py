@@ -159,6 +159,6 @@ class _Keys:
         for group in alike.values():
             files = {name: file for each in group for name, file in sent_files(each).items()}
             rows = Selection(self._bronze, [deliveries.live_rows_of(each) for each in group]).relation(engine)
-            located = locate(engine, contract, {name: file.headers for name, file in files.items()}, rows, schema)
+            located = locate(engine, contract, files, rows, schema)
             landed = Landed(rows, schema, inputs(self._sql, located.bound, files, schema))
             yield with_texts(engine, contract, landed, self._task.request.sql_dialect, typed, self.trimmed)
