@@ -320,7 +320,8 @@ def test_a_record_that_moves_to_the_end_does_not_count_twice_towards_the_total(s
         return {"data": [{"id": offset + place, field: n, "at": offset} for place, n in enumerate(numbers)], "total": 5}
 
     assert (
-        "counts 5, and 1 came twice" in read(serve(answer), paginate={"type": "offset", "total": "total"}, **entity)[1]
+        "counts 5, and 1 came twice. A record may have moved"
+        in read(serve(answer), paginate={"type": "offset", "total": "total"}, **entity)[1]
     )
 
 

@@ -214,6 +214,8 @@ class _CountedPages(Pages):
         if self._paging.total and self._pages > 1:
             self._total = Found(self._paging.total, "total", self._declared_total or 0)
         advice = "Check `paginate`: its `param`, its `start`, and the paths that it names."
+        if self._ids.repeats > self._overlap and not pointing:
+            advice = "A record may have moved while the pages were read. Run it again."
         if self._has_shrunk and not pointing:
             pointing, advice = (
                 "its total fell meanwhile, so a record may have slipped between two pages",
