@@ -39,6 +39,20 @@ def test_a_mended_file_comes_before_those_that_waited_for_it(lakehouse, write):
     assert (lakehouse.rows("silver.t"), lakehouse.rows("quarantine.t")) == ([(1, 2)], [])
 
 
+@pytest.mark.parametrize(("write", "rows"), [("merge", [(1, 2), (2, 1)]), ("replace", [(1, 2)])])
+def test_a_purged_file_that_is_read_again_keeps_its_place(lakehouse, write, rows):
+    declare(lakehouse, write)
+    first = lakehouse.send(1, "id,v / 1,1 / 2,1")
+    lakehouse.send(2, "id,v / 1,2")
+    lakehouse.project.retract(TASK, first.batch_id, "misread", purge=True)
+    lakehouse.project.reset_cursor(TASK)
+    assert (lakehouse.run(3).status, lakehouse.rows("silver.t")) == ("OK", rows)
+    lakehouse.lose_state_store()
+    lakehouse.project.adopt()
+    assert lakehouse.run(3).status == lakehouse.project.rebuild("silver.t").status == "OK"
+    assert (lakehouse.rows("silver.t"), len(lakehouse.rows("bronze.t"))) == (rows, 3)
+
+
 def test_a_file_that_bronze_lost_overrules_no_later_one(lakehouse):
     declare(lakehouse)
     lakehouse.send(1, "id,v / 1,1 / 2,1")

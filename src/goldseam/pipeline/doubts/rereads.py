@@ -14,6 +14,7 @@ from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed, plural
 from goldseam.engines.base import Relation
 from goldseam.lake.selection import Selection
+from goldseam.pipeline.doubts import dates
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.sources.base import Plan
@@ -43,7 +44,9 @@ def shares(task: Task, plan: Plan) -> list[Share]:
             unchanged = {name: version for name, version in files.items() if _is_same(old, name, version)}
             # A failed batch that is mended must still come before those that waited behind it.
             is_mended = old.stage == Stage.LANDED and newest is not None and old.batch_id < newest.batch_id
-            is_whole = old.stage != Stage.RETRACTED and old.parts.keys() <= (files if is_mended else unchanged).keys()
+            # A retracted batch has a place again once it is purged, unless its date was the mistake.
+            has_place = old.stage != Stage.RETRACTED or (not old.parts and old.batch_id.day <= dates.horizon(task))
+            is_whole = has_place and old.parts.keys() <= (files if is_mended else unchanged).keys()
             if taken := files if is_whole and is_mended else unchanged:
                 found.append(Share(replace(plan, files=taken), old if is_whole else None))
                 for name in taken:
