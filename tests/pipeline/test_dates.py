@@ -106,3 +106,26 @@ def test_another_date_for_a_source_that_shows_only_the_present_is_suspect(shop, 
 def test_a_declared_offset_ends_that_doubt(shop):
     shop.entity(path="t.csv", date_offset=-1)
     assert [send(shop, "1,1", day).status for day in (9, None, 10)] == ["OK"] * 3
+
+
+@pytest.mark.parametrize(("write", "rows"), [("merge", [(1, 5), (2, 3)]), ("replace", [(1, 5)])])
+def test_an_increment_of_a_missed_date_comes_before_later_ones(shop, write, rows):
+    shop.entity(KEYED | {"write": write}, path="{date:%d%m%y}/*.csv", mode="incremental")
+    sent = [(5, "a", "1,5"), (2, "a", "1,2 / 2,2"), (2, "b", "2,3"), (2, "a", "1,3")]
+    tasks = [send(shop, text, day, f"0{day}0126/{name}") for day, name, text in sent]
+    assert [(task.status, task.batch_id) for task in tasks[1:]] == [("OK", f"2026-01-02.00000{n}") for n in (1, 2, 3)]
+    assert shop.rows("silver.t") == rows
+    shop.lose_state_store()
+    shop.project.adopt()
+    assert (shop.run(2).tasks[0].total_rows, shop.project.rebuild("silver.t").status) == (0, "OK")
+    assert shop.rows("silver.t") == rows
+
+
+@pytest.mark.parametrize(
+    ("form", "names"), [("%Y-%m", ["2025-12/a", "2026-01/a", "2025-12/b"]), ("%a", ["Wed/a", "Fri/a", "Wed/a"])]
+)
+def test_a_missed_date_follows_the_batches_that_read_its_folder(shop, form, names):
+    shop.entity(path=f"{{date:{form}}}/*.csv", mode="incremental")
+    send(shop, "1,1", "2025-12-31", names[0])
+    send(shop, "2,2", 2, names[1])
+    assert (send(shop, "1,3", "2025-12-24", names[2]).status, shop.rows("silver.t")) == ("OK", [(1, 3), (2, 2)])

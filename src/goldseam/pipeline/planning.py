@@ -1,6 +1,7 @@
 """Decides which delivery a task takes from its source, and tells the source how far bronze has come."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 
 from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
@@ -81,7 +82,7 @@ def plan_deliveries(task: Task, source: Loader) -> Iterator[tuple[Plan, Delivery
         if share.resends:
             batch_id, number = share.resends.batch_id, share.resends.number + 1
         else:
-            batch_id, number = (_next_increment(task), 1) if is_incremental else _next_snapshot(task)
+            batch_id, number = (_next_increment(task, share.plan), 1) if is_incremental else _next_snapshot(task)
         yield (
             share.plan,
             deliveries.record_plan(task, batch_id, number, Position(share.plan.files, plan.cursor, plan.state)),
@@ -130,7 +131,7 @@ def _acknowledged_position(task: Task, source: Loader) -> Position:
     return position
 
 
-def _next_increment(task: Task) -> BatchId:
+def _next_increment(task: Task, plan: Plan) -> BatchId:
     table, day = task.entity.table, task.request.date
     latest = max(dates.horizon(task), day)
     with task.store.reading() as connection:
@@ -139,7 +140,26 @@ def _next_increment(task: Task) -> BatchId:
         ahead = batches.after_day(connection, table, latest) if last and last.batch_id.day > latest else []
         if ahead and all(each.stage in _GIVEN_UP for each in ahead):
             last = batches.newest_up_to(connection, table, latest)
+    if last and last.batch_id.day > day and (missed := _missed_increment(task, plan, last.batch_id.day)):
+        return missed
     return last.batch_id.next_increment(day) if last else BatchId(day, 1)
+
+
+def _missed_increment(task: Task, plan: Plan, newest: date) -> BatchId | None:
+    """Returns the id that puts the files of an earlier `{date}` before those of later dates, if they have one."""
+    entity, table, day = task.entity.entity, task.entity.table, task.request.date
+    if not (entity.reads_files and entity.is_dated):
+        return None
+    # Under a form such as `%Y-%m`, the days that follow have read the same folder.
+    end = day
+    while end < newest and dates.asked(task, end + timedelta(days=1)) == dates.asked(task, day):
+        end += timedelta(days=1)
+    with task.store.reading() as connection:
+        last = batches.newest_up_to(connection, table, end)
+        holders = cursors.batches_holding(connection, table, plan.files)
+    missed = last.batch_id.next_increment(day) if last else BatchId(day, 1)
+    # A file supersedes only the versions that sort before it.
+    return missed if all(each < missed for each in holders) else None
 
 
 def _next_snapshot(task: Task) -> tuple[BatchId, int]:

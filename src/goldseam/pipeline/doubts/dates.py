@@ -8,6 +8,7 @@ from goldseam.batch import BatchId
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural, run_hint
+from goldseam.config.templates import fill_date
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery
 
@@ -15,6 +16,11 @@ from goldseam.state.batches import Delivery
 def horizon(task: Task) -> date:
     """Returns the last date that does not count as the future."""
     return task.request.today + timedelta(days=task.entity.days_ahead - task.entity.date_offset)
+
+
+def asked(task: Task, day: date) -> list[str]:
+    """Returns what the source is asked for on a day: its path, query or params, with `{date}` filled in."""
+    return [fill_date(text, day) for text in task.entity.entity.templates.values()]
 
 
 def has_come(task: Task, delivery: Delivery) -> bool:

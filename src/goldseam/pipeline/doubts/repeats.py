@@ -7,11 +7,11 @@ from datetime import timedelta
 from goldseam.batch import BatchId, FileVersion, Position
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed
-from goldseam.config.templates import fill_date
 from goldseam.engines.base import Relation
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import are_among
+from goldseam.pipeline.doubts.dates import asked
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.sources.base import Plan
@@ -123,13 +123,9 @@ def _copies(new: Delivery, landed: Files) -> Iterator[str]:
 def _same_read(task: Task, new: Delivery) -> Iterator[str]:
     """Finds another date for which the source was asked the very same."""
     entity, day = task.entity.entity, new.batch_id.day
-
-    def asked(batch_id: BatchId) -> list[str]:
-        return [fill_date(text, batch_id.day) for text in entity.templates.values()]
-
-    if entity.is_dated and asked(new.batch_id) in (asked(BatchId(day + timedelta(days=step))) for step in (-1, 1)):
+    if entity.is_dated and asked(task, day) in (asked(task, day + timedelta(days=step)) for step in (-1, 1)):
         others = (each.batch_id for each in _counted(task) if each.batch_id != new.batch_id and each.rows)
-        if same := [each for each in others if asked(each) == asked(new.batch_id)]:
+        if same := [each for each in others if asked(task, each.day) == asked(task, day)]:
             yield (
                 f"The {{date}} format names the same source as it did for batch {listed(same)}. "
                 "Declare a `key`, `write: replace` or `mode: incremental`."
