@@ -129,3 +129,14 @@ def test_a_missed_date_follows_the_batches_that_read_its_folder(shop, form, name
     send(shop, "1,1", "2025-12-31", names[0])
     send(shop, "2,2", 2, names[1])
     assert (send(shop, "1,3", "2025-12-24", names[2]).status, shop.rows("silver.t")) == ("OK", [(1, 3), (2, 2)])
+
+
+@pytest.mark.parametrize("write", ["merge", "replace"])
+def test_a_snapshot_that_loses_to_an_increment_of_its_day_is_suspect(shop, write):
+    shop.entity(KEYED | {"write": write}, path="t.csv", mode="incremental")
+    increment = send(shop, "1,1").batch_id
+    shop.entity(KEYED | {"write": write}, path="t.csv")
+    task = send(shop, "1,2")
+    assert (task.code, f"retract {TASK} --batch {increment} " in task.message) == ("RAW-SUSPECT", True)
+    shop.project.retract(TASK, increment, "mode changed")
+    assert (shop.rows("silver.t"), send(shop, "1,3").status) == ([(1, 2)], "OK")

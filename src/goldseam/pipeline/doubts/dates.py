@@ -54,12 +54,19 @@ def with_overruled(task: Task, outcome: Outcome, overruled: Mapping[str, int]) -
     said = f"{task.name('silver')} passes over {rows} of it for the later batch {listed(later)}."
     if ahead := [each for each in later if BatchId.parse(each).day > horizon(task)]:
         return doubted(outcome, [Doubt(f"{said} {ahead[0]} is in the future.", command=_retract(task, ahead[0]))])
+    # A snapshot's id is the start of the ids of its day's increments.
+    if task.entity.mode == "snapshot" and (own := [each for each in later if each.startswith(f"{outcome.batch_id}.")]):
+        cause = (
+            "`mode` has changed, and a day's increments sort after its snapshot, even if they are older. Tomorrow's "
+            f"snapshot overrules them; `{_retract(task, own[-1], 'mode changed')}` withdraws one now."
+        )
+        return doubted(outcome, [Doubt(f"{said} {cause}")])
     hint = run_hint(outcome.next_command)
     return replace(outcome, message=f"{outcome.message.removesuffix(hint)} {said}{hint}")
 
 
-def _retract(task: Task, batch: object) -> str:
-    return f'goldseam retract {task.entity.task} --batch {batch} --reason "wrong date"'
+def _retract(task: Task, batch: object, reason: str = "wrong date") -> str:
+    return f'goldseam retract {task.entity.task} --batch {batch} --reason "{reason}"'
 
 
 def _present(task: Task) -> tuple[date, date]:
