@@ -26,7 +26,7 @@ def test_a_reset_leaves_silver_as_it_was(lakehouse, write):
         lakehouse.project.adopt()
     assert (lakehouse.run(3).tasks[0].total_rows, len(lakehouse.rows("bronze.t"))) == (0, 3)
     assert lakehouse.rows("silver.t", "id", "v", "_batch_id") == before
-    assert lakehouse.send(1, "id,v / 2,5").status == "OK"
+    assert lakehouse.send(1, "id,v / 2,5").status == {"merge": "OK", "replace": "WARN"}[write]
     assert lakehouse.rows("silver.t") == {"merge": [(1, 2), (2, 5)], "replace": [(2, 5)]}[write]
 
 

@@ -8,8 +8,8 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, silver
-from goldseam.pipeline.doubts import rereads
 from goldseam.pipeline.doubts.future_rows import overruled_by_future
+from goldseam.pipeline.overruling import doubts_of_order
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
 from goldseam.state.batches import Delivery, Stage
@@ -56,7 +56,7 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
             quarantine.replace_rejects(task, checked if is_accepted else checked[:1])  # 7. Keep the rejects.
             if is_accepted:
                 outcome = doubted(outcome, overruled_by_future(task, checked[0].rows))
-                outcome = doubted(outcome, rereads.overruling(task, delivery, checked[0].rows) if is_last else ())
+                outcome = doubted(outcome, doubts_of_order(task, checked[0], is_last=is_last))
                 announced = True
                 return silver.publish(task, checked, outcome, is_last)  # 8. Announce, commit to silver, and record.
         elif volume and (breach := volume.breach(delivery.rows)):

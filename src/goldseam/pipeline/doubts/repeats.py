@@ -67,6 +67,21 @@ def _spellings(files: Files, landed: Files) -> Iterator[tuple[str, str]]:
         yield from ((name, other) for other in by_version.get(version, ()) if _differ_in_root(name, other))
 
 
+def former_names(files: Files, landed: Files) -> dict[str, str]:
+    """Returns the name under which each of these new files seems to have landed before it was moved or packed."""
+    by_name: dict[str, list[str]] = {}
+    for old in sorted(landed.keys() - files.keys()) if files else ():
+        by_name.setdefault(old.removesuffix(".gz").rpartition("/")[2], []).append(old)
+    return {
+        name: old
+        for name, version in files.items()
+        for old in by_name.get(name.removesuffix(".gz").rpartition("/")[2], ())
+        if landed[old].digest == version.digest
+        or _differ_in_root(name.removesuffix(".gz"), old.removesuffix(".gz"))
+        or name.removesuffix(".gz") == old.removesuffix(".gz")
+    }
+
+
 def _differ_in_root(name: str, other: str) -> bool:
     return name.endswith(f"/{other}") or other.endswith(f"/{name}")
 

@@ -1,6 +1,6 @@
 """Keeps the place in silver's order of an incremental file that is read again, so that it overrules no later one.
 
-Files that come again together are a new delivery of their own batch. Where that cannot be, the outcome says so.
+Files that come again together are a new delivery of their own batch. Where that cannot be, `order` may doubt them.
 """
 
 from collections.abc import Collection, Iterator
@@ -9,11 +9,6 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from goldseam.batch import BatchId, FileVersion
-from goldseam.codes import Status
-from goldseam.codes.doubts import Doubt
-from goldseam.codes.phrases import listed, plural
-from goldseam.engines.base import Relation
-from goldseam.lake.selection import Selection
 from goldseam.pipeline.doubts import dates
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
@@ -39,9 +34,9 @@ def shares(task: Task, plan: Plan) -> list[Share]:
     found, rest = [], dict(plan.files)
     with task.store.reading() as connection:
         newest = batches.newest(connection, task.entity.table)
-        for old, names in _holders(connection, task.entity.table, plan.files):
+        for old, names in holders_of(connection, task.entity.table, plan.files):
             files = {name: plan.files[name] for name in names}
-            unchanged = {name: version for name, version in files.items() if _is_same(old, name, version)}
+            unchanged = {name: version for name, version in files.items() if is_same(old, name, version)}
             # A failed batch that is mended must still come before those that waited behind it.
             is_mended = old.stage == Stage.LANDED and newest is not None and old.batch_id < newest.batch_id
             # A retracted batch has a place again once it is purged, unless its date was the mistake.
@@ -54,28 +49,7 @@ def shares(task: Task, plan: Plan) -> list[Share]:
     return [*found, Share(replace(plan, files=rest))] if rest else found
 
 
-def overruling(task: Task, delivery: Delivery, rows: Relation) -> Iterator[Doubt]:
-    """Doubts an increment with files that first came before the batches whose rows it is about to replace."""
-    contract, silver = task.entity.contract, task.tables.peek("silver")
-    if contract is None or silver is None or not (delivery.batch_id.is_increment and delivery.plan.files):
-        return
-    mode, sql = mode_of(contract), task.engine.dialect
-    if mode.doubles_repeats or (mode.replaces_by_key and mode.order_by) or not (later := _passed(task, delivery)):
-        return
-    theirs = Selection(silver, [{"_batch_id": later}]).relation(task.engine)
-    if mode.replaces_by_key:
-        shared = [name for name in mode.columns.names if name in silver.schema.names]
-        differs = f"{sql.same(mode.key, 's', 'n')} AND NOT ({sql.same(shared, 's', 'n')})"
-        theirs = f"(SELECT s.* FROM {theirs} AS s SEMI JOIN {rows} AS n ON {differs})"
-    if beaten := dict(task.engine.rows(f"SELECT _batch_id, count(*) FROM {theirs} AS s GROUP BY 1")):
-        yield Doubt(
-            f"It has files that first came before batch {listed(sorted(beaten))}, and replaces "
-            f"{plural(sum(beaten.values()), 'row')} of that. If those were newer, declare `order_by` and rebuild, "
-            "or retract this batch."
-        )
-
-
-def _holders(
+def holders_of(
     connection: Connection, table: str, files: Collection[str], before: BatchId | None = None
 ) -> Iterator[tuple[Delivery, list[str]]]:
     """Yields the delivery that last took each of these files, with its files."""
@@ -87,22 +61,7 @@ def _holders(
             yield landed[-1], by_batch[batch_id]
 
 
-def _is_same(old: Delivery, name: str, version: FileVersion) -> bool:
+def is_same(old: Delivery, name: str, version: FileVersion) -> bool:
     # A file that it took under another spelling of its name is known by its content.
     known = [old.plan.files[name]] if name in old.plan.files else old.plan.files.values()
     return any(each.digest == version.digest for each in known)
-
-
-def _passed(task: Task, new: Delivery) -> list[str]:
-    """Returns the accepted batches that came after some unchanged or never accepted file of this one, and before it."""
-    table, places = new.table_name, []
-    with task.store.reading() as connection:
-        for old, names in _holders(connection, table, new.plan.files, before=new.batch_id):
-            # This run may just have published what was left of it.
-            is_unused = not old.outcome or old.outcome.status is Status.FAILED or old.checked_by == task.request.run_id
-            if is_unused or any(_is_same(old, name, new.plan.files[name]) for name in names):
-                places.append(old.batch_id)
-        since = batches.from_batch_on(connection, table, str(min(places))) if places and new.number == 1 else []
-    accepted = (each for each in since if each.stage == Stage.ACCEPTED and min(places) < each.batch_id < new.batch_id)
-    # The same run may have read the files before those again too.
-    return [str(each.batch_id) for each in accepted if each.run_id != new.run_id]
