@@ -133,8 +133,10 @@ class Loads(RuleBasedStateMachine):
             ("FAILED", failed[-1].failed) if failed else ("WARN", "RAW-QUARANTINE") if rejected else ("OK", "NONE")
         )
         event(f"{step}: {outcome[0]}")
-        # Of a failed batch, only some files may come again. They then land after the batches that waited.
-        may_overrule = not failed and any(each.replaced_rows for each in self.oracle.deliveries)
+        checked = {each.batch for each in verdicts}
+        may_overrule = not failed and any(
+            each.has_old_files for each in self.oracle.deliveries if each.batch in checked
+        )
         assert (task.status, task.code) in [outcome, *[("WARN", "RAW-SUSPECT")] * may_overrule], task.message
         total, passed = sum(each.total for each in verdicts), sum(len(each.passed) for each in verdicts)
         withheld = sum(len(each.passed) for each in failed)

@@ -38,6 +38,8 @@ class Delivery:
     """Or `accepted`, `dismissed` or `retracted`."""
     replaced_rows: bool = False
     """It has superseded files of another increment."""
+    has_old_files: bool = False
+    """Some of its files have landed before, so it may be older than the increments that it follows."""
 
     def __post_init__(self):
         self.landed_rows = len(self.rows())
@@ -196,12 +198,14 @@ class Increments(Oracle):
 
     def run(self, date, files):
         """`files` are all that the source has."""
+        known = set(self.seen)
         if new := {name: rows for name, rows in files.items() if self.seen.get(name, []) != rows}:
             self.seen |= new
             self._resend_mended(new)
         if new:
             self.last = max((date, 1), (self.last[0], self.last[1] + 1))
             self.deliveries.append(delivery := Delivery("{}.{:06}".format(*self.last), 1, new))
+            delivery.has_old_files = not known.isdisjoint(new)
             self._displace(delivery, "landed", "dismissed")
         return self._curate_waiting()
 
@@ -217,7 +221,7 @@ class Increments(Oracle):
             if old.files.keys() <= new.keys() and old.batch < "{}.{:06}".format(*self.last):
                 self.deliveries.remove(old)
                 files = {name: new.pop(name) for name in old.files}
-                self.deliveries.append(Delivery(old.batch, old.number + 1, files))
+                self.deliveries.append(Delivery(old.batch, old.number + 1, files, has_old_files=True))
 
     def _curate_waiting(self):
         verdicts = []
