@@ -1,5 +1,6 @@
 """`retract` withdraws an accepted batch, and nothing but `replay --force` brings it back."""
 
+import gzip
 import json
 import shutil
 from datetime import UTC, date, datetime
@@ -204,3 +205,25 @@ def test_without_a_contract_it_takes_a_purge(lakehouse):
     lose_the_store(lakehouse)
     assert lakehouse.rows("bronze.t") == [("1",)]
     assert lakehouse.sql("select stage from control.batches order by batch_id") == [("landed",), ("retracted",)]
+
+
+@pytest.mark.parametrize(("name", "pack"), [("b.csv.gz", gzip.compress), ("bad/b.csv", bytes), ("b_old.csv", bytes)])
+def test_a_retracted_file_that_comes_back_under_another_name_is_suspect(lakehouse, name, pack):
+    lakehouse.entity(path="in/**/*.csv*", mode="incremental")
+    drop(lakehouse, a="1,10")
+    retract(lakehouse, drop(lakehouse, b="1,99").batch_id)
+    bad = lakehouse.root / "landing/in/b.csv"
+    lakehouse.write(f"landing/in/{name}", pack(bad.read_bytes()))
+    bad.unlink()
+    result = lakehouse.run(1).tasks[0]
+    assert (result.code, name in result.message) == ("RAW-SUSPECT", True)
+    assert (retract(lakehouse, result.batch_id).status, lakehouse.rows("silver.t")) == ("OK", [(1, 10)])
+    assert drop(lakehouse, c="2,20").status == "OK"
+
+
+@pytest.mark.parametrize("purge", [False, True])
+def test_only_the_version_that_replaced_a_files_rows_is_blamed_for_their_loss(lakehouse, purge):
+    lakehouse.entity(path="in/*.csv", mode="incremental")
+    drop(lakehouse, a="1,1")
+    codes = [retract(lakehouse, drop(lakehouse, a=rows).batch_id, purge=purge).code for rows in ("1,22", "1,333")]
+    assert codes == ["RAW-SUSPECT", "NONE"]

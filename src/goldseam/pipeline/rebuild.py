@@ -69,7 +69,7 @@ class _Recheck:
     @property
     def more_rejects(self) -> int:
         earlier = self.delivery.outcome
-        return max(self.outcome.rejected_rows - (earlier.rejected_rows if earlier else 0), 0)
+        return max(self.outcome.rejected_rows - earlier.rejected_rows, 0) if earlier else 0
 
 
 def rebuild_silver(task: Task) -> list[Outcome]:

@@ -81,8 +81,12 @@ def _files_replaced(task: Task, named: list[Delivery]) -> list[str]:
     found, own = [], {each.batch_id for each in named}
     with task.store.reading() as connection:
         for new in named:
-            for batch_id in cursors.batches_holding(connection, new.table_name, new.parts) - own:
+            names, holders = set(new.parts), cursors.batches_holding(connection, new.table_name, new.parts) - own
+            for batch_id in sorted((each for each in holders if each < new.batch_id), reverse=True):
                 for old in batches.of_batch(connection, new.table_name, batch_id):
-                    was_in_silver = old.outcome is not None and old.outcome.loaded_rows > 0
-                    found += [name for name in old.superseded_parts if was_in_silver and name in new.parts]
+                    if old.stage == Stage.RETRACTED:
+                        # What lies before that version was lost through it.
+                        names -= {*old.parts, *old.superseded_parts}
+                    elif old.outcome is not None and old.outcome.loaded_rows > 0:
+                        found += names.intersection(old.superseded_parts)
     return sorted(set(found))

@@ -89,6 +89,7 @@ def _differ_in_root(name: str, other: str) -> bool:
 def doubts_of_repeats(task: Task, bronze: Table, new: Delivery, rows: Relation, landed: Files) -> Iterator[Doubt]:
     contract = task.entity.contract
     if contract and not mode_of(contract).doubles_repeats:
+        yield from _doubts_of_retracted(task, new, landed)
         return
     # Each snapshot in bronze stands alone, so without silver only increments add up.
     if contract is None and not new.batch_id.is_increment:
@@ -99,6 +100,20 @@ def doubts_of_repeats(task: Task, bronze: Table, new: Delivery, rows: Relation, 
     undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "doubled"'
     for cause in causes:
         yield Doubt(f"{cause} To withdraw this whole batch, run `{undo}`.")
+
+
+def _doubts_of_retracted(task: Task, new: Delivery, landed: Files) -> Iterator[Doubt]:
+    """Doubts a retracted file that comes back moved, packed or renamed. A key would merge its rows in silence."""
+    fresh = {name: new.plan.files[name] for name in new.plan.files.keys() - landed.keys() if new.parts.get(name)}
+    retracted = deliveries.at_stage(task, Stage.RETRACTED) if fresh and landed else []
+    out = {name: file for each in retracted for name, file in each.plan.files.items() if each.parts.get(name)}
+    digests = {file.digest for file in out.values()} - {None}
+    if back := {*former_names(fresh, out), *(name for name, file in fresh.items() if file.digest in digests)}:
+        undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "came back"'
+        yield Doubt(
+            f"Files of a retracted batch seem to be back under other names: {listed(sorted(back))}. To withdraw this "
+            f"whole batch, run `{undo}`."
+        )
 
 
 def _counted(task: Task, newest: int | None = None) -> list[Delivery]:
