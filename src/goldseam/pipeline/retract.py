@@ -78,7 +78,7 @@ def _is_read_again(task: Task, named: list[Delivery]) -> bool:
 
 def _files_replaced(task: Task, named: list[Delivery]) -> list[str]:
     """Returns the files whose earlier versions these increments superseded."""
-    found, own = [], {each.batch_id for each in named}
+    found, own = list[str](), {each.batch_id for each in named}
     with task.store.reading() as connection:
         for new in named:
             names, holders = set(new.parts), cursors.batches_holding(connection, new.table_name, new.parts) - own
