@@ -54,8 +54,10 @@ def rebuild_silver(lakehouse):
     lakehouse.project.rebuild("silver.t")
 
 
-@pytest.mark.parametrize("history", ["silver was deleted", "landed without a contract"])
-def test_a_killed_rebuild_loses_no_batch(lakehouse, tmp_path, history):
+@pytest.mark.parametrize(
+    ("history", "code"), [("silver was deleted", "NONE"), ("landed without a contract", "RAW-QUARANTINE")]
+)
+def test_a_killed_rebuild_loses_no_batch(lakehouse, tmp_path, history, code):
     lakehouse.entity(**({"contract": None} if "contract" in history else {}))
     lakehouse.send(1, "id,v / 1,1 / 2,-1")
     lakehouse.entity()
@@ -66,7 +68,7 @@ def test_a_killed_rebuild_loses_no_batch(lakehouse, tmp_path, history):
         with closing(Existing(shutil.copytree(lakehouse.root, tmp_path / str(kill.step)))) as copy:
             was_killed = killed(copy.root, kill, rebuild_silver)
             unlock_the_dead(copy)
-            assert copy.project.repair().status == "OK"
+            assert copy.project.repair().code == code
             assert (copy.rows("silver.t"), copy.rows("quarantine.t")) == ([(1, 1)], [("2", "-1")])
             return was_killed
 
