@@ -50,6 +50,7 @@ def test_a_place_that_another_column_takes_is_suspect_until_a_name_is_chosen(lak
     assert lakehouse.send(2, "Margin %,id,Margin / 18,2,200").code == "NONE"
     swapped = lakehouse.send(3, "id,Margin,Margin % / 3,300,19")
     assert (swapped.code, f"`from: '\"{wanted}\"'`" in swapped.message) == ("RAW-SUSPECT", True)
+    assert lakehouse.project.rebuild("silver.t").code == "RAW-SUSPECT"
     declare(lakehouse, f'"{wanted}"')
     assert lakehouse.project.rebuild("silver.t").code == "NONE"
     assert lakehouse.rows("silver.t") == list(enumerate(rows, start=1))

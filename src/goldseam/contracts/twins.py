@@ -12,7 +12,7 @@ from goldseam.contracts.binding import bind, exact_source
 
 
 def twin_doubts(
-    contract: Contract, headers: Iterable[Header], earlier: Callable[[], Iterable[Header]]
+    contract: Contract, headers: Iterable[Header], earlier: Callable[[], Iterable[Header]] = tuple
 ) -> Iterator[Doubt]:
     """Doubts each column whose place has had several spellings. `earlier` is called only if some place is read."""
     if not (read := _read_by_place(contract, headers)):

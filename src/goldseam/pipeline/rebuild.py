@@ -8,6 +8,7 @@ from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.contracts.binding import require_known_columns
+from goldseam.contracts.twins import twin_doubts
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, losses, silver
@@ -98,7 +99,8 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     task.report.step("writing silver")
     staged = _from_scratch(task, mode, passing)
     keys = padding.review_all(task, bronze_of(task), [each.delivery for each in passing if each.delivery.rows])
-    outcome = doubted(_summary(task, passing, failing, row_count(staged)), keys.doubts)
+    moved = twin_doubts(contract, (header for each in passing for header in each.delivery.sent.headers))
+    outcome = doubted(_summary(task, passing, failing, row_count(staged)), (*keys.doubts, *moved))
     outcome = losses.with_losses(task, outcome, list(left.values()))
     retracted = [each for each in in_bronze if each.stage == Stage.RETRACTED]
     deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))
