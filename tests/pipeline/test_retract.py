@@ -195,6 +195,14 @@ def test_it_says_when_the_rows_that_an_increment_replaced_are_gone(lakehouse):
     assert lakehouse.rows("silver.t") == [(2, 2)]
 
 
+def test_retracted_rows_that_come_again_take_the_place_of_a_failed_delivery(lakehouse):
+    lakehouse.entity()
+    retract(lakehouse, lakehouse.send(1, "id,v / 1,1").batch_id)
+    assert lakehouse.send(1, "id,v / 2,-1").code == "RAW-REJECTS"
+    assert lakehouse.send(1, "id,v / 1,1").code == "NONE"
+    assert [lakehouse.rows(f"{schema}.t") for schema in ("bronze", "quarantine", "silver")] == [[("1", "1")], [], []]
+
+
 def test_without_a_contract_it_takes_a_purge(lakehouse):
     lakehouse.entity(contract=None)
     lakehouse.send(1, "id / 1")

@@ -45,6 +45,8 @@ def land(task: Task) -> Delivery:
 def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is_last: bool = True) -> Outcome:
     """Takes one delivery from bronze to silver. `is_last` says that the task has no further batch to publish."""
     if delivery.stage == Stage.RETRACTED:
+        with housekeeping(task):
+            deliveries.tidy(task)  # Sent again, it takes the place of a delivery that failed.
         return replace(deliveries.set_aside(delivery), total_rows=delivery.rows).withholding()
     outcome, announced = bronze.landed_outcome(task.entity.entity, delivery), False
     try:
