@@ -1,5 +1,6 @@
 """Rows that are read again land once, also after their source has changed its columns."""
 
+import shlex
 from datetime import UTC, datetime
 
 import pytest
@@ -158,6 +159,40 @@ def test_a_retracted_batchs_rows_come_back_only_after_a_reset(feed_of, lakehouse
     assert (feed.landed(), feed.ids()) == (0, [1])
     lakehouse.project.reset_cursor("Sales_Shop.t")
     assert (feed.landed(), feed.landed(), feed.ids()) == (1, 0, [1, 2])
+
+
+@pytest.fixture
+def read_again(feed_of, lakehouse):
+    """A feed with no key, and its batch that was retracted and then read again. One row lies far ahead."""
+    feed = feed_of("sqlite", "id int, at int")
+    feed.add(1, 1)
+    feed.landed()
+    feed.add(2, 2)
+    feed.add(3, 10**12)
+    batch = feed.run().batch_id
+    lakehouse.project.retract("Sales_Shop.t", batch=batch, reason="wrong source")
+    lakehouse.project.reset_cursor("Sales_Shop.t")
+    assert feed.landed() == 2
+    return feed, batch
+
+
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_retracted_rows_that_were_read_again_hide_no_new_row(read_again, lakehouse, is_adopted):
+    feed, _ = read_again
+    if is_adopted:
+        lakehouse.lose_state_store()
+        lakehouse.project.adopt("Sales_Shop.t")
+    feed.add(2, 2)
+    feed.add(4, 10**12)
+    assert (feed.landed(), feed.landed(), feed.ids()) == (2, 0, [1, 2, 2, 3, 4])
+
+
+def test_taking_back_a_retraction_whose_rows_were_read_again_is_suspect(read_again, lakehouse):
+    feed, batch = read_again
+    [task] = lakehouse.project.replay("Sales_Shop.t", batch, force=True).tasks
+    assert (task.code, feed.ids()) == ("RAW-SUSPECT", [1, 2, 2, 3, 3])
+    assert lakehouse.cli(*shlex.split(task.next_command)[1:]).returncode == 0
+    assert (feed.landed(), feed.ids()) == (0, [1, 2, 3])
 
 
 @pytest.fixture

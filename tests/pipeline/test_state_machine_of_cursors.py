@@ -136,6 +136,8 @@ class CursorLoads(RuleBasedStateMachine):
         self.has_backup = False
         if self.feed.run().code == "CFG-STATE-01":
             self.adopt()
+        if self.feed.run().next_command == "goldseam rebuild silver.t":
+            self.succeeds(self.lakehouse.project.rebuild("silver.t"))
         self.load(f"{folder} restored")
 
 

@@ -23,7 +23,7 @@ from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_files, bronze_rows, deliveries
 from goldseam.pipeline.doubts import dates, repeats, stored
-from goldseam.pipeline.overlap import overlap_filter, require_new_position
+from goldseam.pipeline.overlap import asked_again, overlap_filter, require_new_position
 from goldseam.pipeline.receipts import amend_receipt, write_receipt
 from goldseam.pipeline.task import Task
 from goldseam.pipeline.watermarks import reached
@@ -132,6 +132,7 @@ def _described(
         landed_at=task.request.now,
         plan=replace(planned.plan, files=extract.files),
         reached=reached(task, extract),
+        rereads=asked_again(task),
         sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
         parts=rows,
     )

@@ -65,6 +65,19 @@ def overlap_filter(task: Task, bronze: Table | None, extract: Extract, doubts: l
     return _Overlap(task, bronze, normalize(column), stored, sent, merges, gained_zones, is_whole, doubts).unseen
 
 
+def asked_again(task: Task) -> list[str]:
+    """Returns the retracted batches whose rows this read asks for again, as one by a cursor does after a reset."""
+    if task.entity.entity.cursor is None:
+        return []
+    with task.store.reading() as connection:
+        was_reset = cursors.cursor(connection, task.entity.table).was_reset
+    return _retracted(task) if was_reset else []
+
+
+def _retracted(task: Task) -> list[str]:
+    return [str(each.batch_id) for each in deliveries.at_stage(task, Stage.RETRACTED)]
+
+
 def require_new_position(task: Task, state: object) -> None:
     """Raises if a source's own position has not moved past its rows, so that the next run would land them again."""
     with task.store.reading() as connection:
@@ -104,9 +117,7 @@ class _Overlap:
             for name in (*names, *_OLD_ROW)
         }
         selected = ", ".join(f"{value} AS {sql.name(name)}" for name, value in held.items())
-        # A reset asks for the rows of retracted batches again.
-        retracted = deliveries.at_stage(self.task, Stage.RETRACTED) if self.stored.was_reset else []
-        counts = f"NOT ({sql.is_in('_batch_id', (str(each.batch_id) for each in retracted))})"
+        counts = f"NOT ({sql.is_in('_batch_id', self._uncounted())})"
         old = f"(SELECT {selected} FROM {self.bronze.relation(engine, self._within_reach(new))} AS b WHERE {counts})"
         if contract and self.cursor in names and (key := _key_as_sent(sql, contract, schema)):
             # A source that was restored shows a key's older version, with its older cursor value.
@@ -134,6 +145,15 @@ class _Overlap:
             left = engine.stage(f"SELECT * FROM {left} AS n")
             self.doubts.extend(doubts_of_edits(self.task, schema, within_reach, new, left, is_whole=self.is_whole))
         return f"SELECT * FROM {left} AS n"
+
+    def _uncounted(self) -> list[str]:
+        """Returns the retracted batches whose rows a reset asks for again, or has already landed a second time."""
+        retracted = _retracted(self.task) if self.stored.was_reset or not self.merges else []
+        if self.stored.was_reset or not retracted:
+            return retracted
+        with self.task.store.reading() as connection:
+            landed = {batch for each in batches.rereading(connection, self.task.entity.table) for batch in each.rereads}
+        return [batch for batch in retracted if batch in landed]
 
     def _by_changes(self, old: Relation, schema: pa.Schema) -> dict[_Changes, list[Delivery]]:
         """Returns the deliveries of some of bronze's rows, newest first, by how the source has changed since."""

@@ -1,8 +1,10 @@
 """`replay` checks a batch again from bronze, and `dismiss` gives it up."""
 
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.pipeline import deliveries
+from goldseam.pipeline.doubts.repeats import doubts_of_return
 from goldseam.pipeline.load import curate, curate_waiting
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery, Stage
@@ -11,7 +13,8 @@ from goldseam.state.batches import Delivery, Stage
 def replay(task: Task) -> list[Outcome]:
     delivery = _requested_delivery(task)
     if delivery.stage == Stage.RETRACTED and task.request.force:
-        delivery = deliveries.record_set_aside(task, delivery, Stage.DISMISSED)
+        outcome = curate(task, deliveries.record_set_aside(task, delivery, Stage.DISMISSED))
+        return [doubted(outcome, doubts_of_return(task, delivery))]
     if delivery.batch_id.is_increment and delivery.stage == Stage.LANDED and task.entity.contract:
         return curate_waiting(task, replayed=delivery)
     return [curate(task, delivery)]

@@ -99,6 +99,8 @@ class Delivery:
     """Rows by `_source_file`."""
     superseded_parts: Sequence[str] = ()
     """Files that a later batch brought again; their rows here no longer count."""
+    rereads: Sequence[str] = ()
+    """Retracted batches whose rows it asked for again, after a reset. It holds those that the source still had."""
     doubts: Sequence[Doubt] = ()
     """What reading it left uncertain. A contract's doubts are found anew at each check."""
     outcome: Outcome | None = None
@@ -168,6 +170,12 @@ def landed(connection: Connection, table: str, *, unchecked_only: bool) -> list[
 
 def from_batch_on(connection: Connection, table: str, batch_id: str) -> list[Delivery]:
     return find(connection, table, batches.c.batch_id >= batch_id)
+
+
+def rereading(connection: Connection, table: str) -> list[Delivery]:
+    """Returns the deliveries that asked for the rows of retracted batches again."""
+    found = find(connection, table, sa.cast(batches.c.plan, sa.Text).contains('"rereads"'))
+    return [each for each in found if each.rereads]
 
 
 def after_day(connection: Connection, table: str, day: date) -> list[Delivery]:
@@ -264,6 +272,7 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
             plan[f"cursor_{end}"] = position.cursor
             plan |= {} if position.state is None else {f"state_{end}": position.state}
             plan |= {} if position.column is None else {"cursor_column": position.column}
+    plan |= {"rereads": list(delivery.rereads)} if delivery.rereads else {}
     zoneless = ([f"{name}:{file}" for file in files] if files else [name] for name, files in sent.zoneless.items())
     return {name: getattr(delivery, name) for name in _AS_THEY_ARE} | {
         "batch_id": str(delivery.batch_id),
@@ -297,6 +306,7 @@ def from_row(row: Mapping[Any, Any]) -> Delivery:
         stage=Stage(row.get("stage", Stage.PLANNED)),
         plan=Position(files, plan.get("cursor_from"), plan.get("state_from")),
         reached=reached if "cursor_to" in plan else None,
+        rereads=tuple(plan.get("rereads", ())),
         sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
         doubts=tuple(Doubt(**each) for each in row.get("doubts") or ()),
         has_lost_rows=bool(row.get("has_lost_rows")),

@@ -13,9 +13,9 @@ from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import are_among
 from goldseam.pipeline.doubts.dates import asked
 from goldseam.pipeline.task import Task
-from goldseam.publish.registry import mode_of
+from goldseam.publish.registry import merges_repeats, mode_of
 from goldseam.sources.base import Plan
-from goldseam.state import cursors
+from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
 
 Files = Mapping[str, FileVersion]
@@ -113,6 +113,18 @@ def _doubts_of_retracted(task: Task, new: Delivery, landed: Files) -> Iterator[D
         yield Doubt(
             f"Files of a retracted batch seem to be back under other names: {listed(sorted(back))}. To withdraw this "
             f"whole batch, run `{undo}`."
+        )
+
+
+def doubts_of_return(task: Task, back: Delivery) -> Iterator[Doubt]:
+    """Doubts a retracted batch that is taken back after a reset has brought its rows again."""
+    with task.store.reading() as connection:
+        later = batches.rereading(connection, back.table_name)
+    holders = [str(each.batch_id) for each in later if str(back.batch_id) in each.rereads and each.rows]
+    if holders and not merges_repeats(task.entity.contract):
+        yield Doubt(
+            f"Batch {listed(holders)} has read the source again since, so these rows may be there twice.",
+            command=f'goldseam retract {task.entity.task} --batch {back.batch_id} --reason "doubled"',
         )
 
 
