@@ -199,9 +199,9 @@ class Increments(Oracle):
     def run(self, date, files):
         """`files` are all that the source has."""
         known = set(self.seen)
-        if new := {name: rows for name, rows in files.items() if self.seen.get(name, []) != rows}:
-            self.seen |= new
-            self._resend_mended(new)
+        new = {name: rows for name, rows in files.items() if self.seen.get(name, []) != rows}
+        self.seen |= files
+        self._resend_mended(new)
         if new:
             self.last = max((date, 1), (self.last[0], self.last[1] + 1))
             self.deliveries.append(delivery := Delivery("{}.{:06}".format(*self.last), 1, new))
