@@ -24,7 +24,8 @@ def run_and_pause(root, pausing):
         with recording(tables) as connection:
             LockedTables.recording = recording
             pausing.set()
-            os.kill(os.getpid(), signal.SIGSTOP)
+            # Sent to the process, it would let this thread run on and commit.
+            signal.raise_signal(signal.SIGSTOP)
             yield connection
 
     LockedTables.recording = paused
