@@ -139,6 +139,7 @@ def test_a_double_key_under_as_text_is_suspect_beside_deliveries_with_no_record_
     with workspace_of(lakehouse.project).store.writing() as connection:
         connection.execute(batches.update().values(sent_files=None))
     assert send(lakehouse, 3, [7.0]).code == "RAW-SUSPECT"
+    assert lakehouse.project.rebuild("silver.t").code == "RAW-SUSPECT"
     declare_key("long")
     assert lakehouse.project.rebuild("silver.t").code == send(lakehouse, 4, [7.0]).code == "NONE"
     assert lakehouse.rows("silver.t") == [(4, 7)]

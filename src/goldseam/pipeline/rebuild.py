@@ -17,7 +17,7 @@ from goldseam.pipeline.bronze_rows import ADDED
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
 from goldseam.pipeline.doubts import padding
 from goldseam.pipeline.doubts.rechecks import doubts_of_former_names
-from goldseam.pipeline.doubts.stored import standing
+from goldseam.pipeline.doubts.stored import of_keys_as_text, standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task, housekeeping
@@ -99,8 +99,9 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     task.report.step("writing silver")
     staged = _from_scratch(task, mode, passing)
     keys = padding.review_all(task, bronze_of(task), [each.delivery for each in passing if each.delivery.rows])
+    respelled = of_keys_as_text(task, *(each.delivery for each in passing))
     moved = twin_doubts(contract, (header for each in passing for header in each.delivery.sent.headers))
-    outcome = doubted(_summary(task, passing, failing, row_count(staged)), (*keys.doubts, *moved))
+    outcome = doubted(_summary(task, passing, failing, row_count(staged)), (*keys.doubts, *moved, *respelled))
     outcome = losses.with_losses(task, outcome, list(left.values()))
     retracted = [each for each in in_bronze if each.stage == Stage.RETRACTED]
     deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))

@@ -15,14 +15,14 @@ def standing(entity: Entity, delivery: Delivery) -> list[Doubt]:
     return [doubt for doubt in delivery.doubts if not _is_declared(entity, doubt)]
 
 
-def of_keys_as_text(task: Task, delivery: Delivery) -> Iterator[Doubt]:
+def of_keys_as_text(task: Task, *checked: Delivery) -> Iterator[Doubt]:
     """Doubts a string key that is sent as a double under `as_text`: Goldseam 0.1.0 made `7` of what is now `7.0`."""
     contract, as_text = task.entity.contract, set(map(normalize, task.entity.entity.as_text))
     if contract is None or not as_text:
         return
     for name in (name for name in contract.key if contract.columns[name].kind == "string"):
         sources = as_text.intersection(map(normalize, contract.columns[name].sources))
-        if _types_of(delivery, sources) & {"double", "float"}:
+        if any(_types_of(each, sources) & {"double", "float"} for each in checked):
             earlier = deliveries.at_stage(task, Stage.ACCEPTED)
             if any(each.rows and _types_of(each, sources) == {None} for each in earlier):
                 yield Doubt(
