@@ -22,7 +22,7 @@ MARKER_OF_FIXTURE = {
     "real_house": "project",
     "shop": "project",
 }
-CORE_FOLDERS = {"contracts", "lake", "pipeline", "publish"}
+CORE_FOLDERS = {"changes", "contracts", "lake", "pipeline", "publish"}
 
 
 @pytest.fixture(scope="session")

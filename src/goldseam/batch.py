@@ -9,6 +9,9 @@ from typing import Any, Self
 
 Header = tuple[str, ...]
 
+SNAPSHOT = "snapshot"
+"""Ends the `_position` of a change event that only reads a row."""
+
 
 @dataclass(frozen=True, order=True)
 class BatchId:
@@ -32,6 +35,21 @@ class BatchId:
     def next_increment(self, day: date) -> "BatchId":
         """Returns the id of the increment that follows this batch. It sorts after, even if `day` is in the past."""
         return BatchId(day, 1) if day > self.day else BatchId(self.day, self.sequence + 1)
+
+
+class Operation(StrEnum):
+    """What a row says of its key, in the column `_operation`."""
+
+    UPSERT = "upsert"
+    DELETE = "delete"
+    TRUNCATE = "truncate"
+    """It has no key, and deletes every one."""
+    REJECTED = "rejected"
+    """A snapshot had the key, in a row that went to quarantine."""
+    LISTED = "listed"
+    """The source's list of keys had it."""
+    WHOLE = "whole"
+    """It has no key, and says that its batch names every key that the source had."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ HISTORY = "goldseam.column_history"
 """The table property that holds it, so that it outlives the state store."""
 
 _AS_SENT = ("bronze", "quarantine")
+_ROWS_IN_EVENTS = ("before", "after", "source", "payload")
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,15 @@ class ColumnHistory:
             return set()
         if schema == "audit":
             return {"original_value"}
-        if schema == "silver":
+        if schema in ("silver", "versions"):
             contract = self.spec.contract
             # A column that the contract has dropped stays until the next rebuild.
             dropped = _of_source(columns).difference(contract.columns if contract else ())
             return dropped | (_in_silver(contract) if contract else set())
         # A malformed row holds every field in one text, and a repeated column is its twin's.
         holders = {"_malformed", *self.sensitive}.union(*(self.names.get(name, ()) for name in self.sensitive))
+        # So does an event, whose `source` may quote the statement.
+        holders.update(_ROWS_IN_EVENTS if self.spec.entity.changes == "debezium" else ())
         return {column for column in columns if {column, re.sub(r"_\d+$", "", column)} & holders}
 
     def unindexed(self, schema: str, columns: Collection[str]) -> set[str]:
@@ -105,7 +108,10 @@ def _in_silver(contract: Contract) -> set[str]:
         read = {normalize(each) for source in column.sources for each in (source, source.partition(".")[0])}
         if column.sensitive or read & sources or mentioned(hidden, column.sql):
             hidden.add(name)
-    return hidden
+    is_bound = (
+        contract.write == "history" and not contract.deletes_missing and hidden.intersection(contract.order_by[:1])
+    )
+    return hidden | ({"_valid_from", "_valid_to"} if is_bound else set())
 
 
 def _unrecorded_names(spec: EntitySpec, columns: Mapping[str, Column], store: Store) -> dict[str, set[str]]:
@@ -113,7 +119,7 @@ def _unrecorded_names(spec: EntitySpec, columns: Mapping[str, Column], store: St
 
     Where a file lacks a column under every known name, it may be any of the file's that the contract does not read.
     """
-    if not columns:
+    if not columns or spec.entity.changes == "debezium":
         return {}
     with store.reading() as connection:
         landed = batches.at_stage(connection, spec.table, *batches.IN_BRONZE)

@@ -9,7 +9,7 @@ class PublicTable(NamedTuple):
     columns: str
 
 
-_COUNTS = "total_rows loaded_rows rejected_rows duplicate_rows withheld_rows"
+_COUNTS = "total_rows loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows"
 _LOCK = "load_key is_locked run_id host pid acquired_at released_at released_by released_reason"
 
 PUBLIC_TABLES = {

@@ -98,7 +98,7 @@ class Quarantine:
 
     def _samples(self, reason: str) -> list[RejectedRow]:
         columns = self._columns_behind(reason)
-        has_reason = f"instr(',' || _reasons || ',', {self._engine.dialect.text(f',{reason},')}) > 0"
+        has_reason = self._engine.dialect.lists("_reasons", reason)
         query = (
             f"SELECT {self._shown([*_LEADING[1:], *columns])} FROM {self._rows} AS q WHERE {has_reason} "
             f"ORDER BY _batch_id DESC, _source_file, _row_number LIMIT {_SAMPLES}"

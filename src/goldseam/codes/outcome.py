@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from goldseam.codes.errors import LoadError
+from goldseam.codes.phrases import run_hint
 from goldseam.codes.registry import Code, Status
 
-COUNTS = ("total_rows", "loaded_rows", "rejected_rows", "duplicate_rows", "withheld_rows")
+COUNTS = ("total_rows", "loaded_rows", "rejected_rows", "duplicate_rows", "withheld_rows", "deleted_rows")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Outcome:
     """The command that removes the cause, where it is not the runbook's. The message ends by showing it."""
     lock_holder: str | None = None
     """Who held the lock that the task was refused, or died holding."""
+    deleted_rows: int = 0
+    """The deletes that were published: rows among `loaded_rows`, or keys that a snapshot lacks."""
 
     @classmethod
     def ok(cls, message: str, batch_id: str | None = None, rows: int = 0) -> "Outcome":
@@ -51,9 +54,14 @@ class Outcome:
     def counts(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in COUNTS}
 
+    def noting(self, sentence: str) -> "Outcome":
+        """Returns the outcome with one more sentence. The next command still comes last."""
+        hint = run_hint(self.next_command)
+        return replace(self, message=f"{self.message.removesuffix(hint)} {sentence}{hint}")
+
     def withholding(self) -> "Outcome":
         """Returns the outcome with its loaded rows counted as withheld, for a batch that was not published."""
-        return replace(self, withheld_rows=self.withheld_rows + self.loaded_rows)
+        return replace(self, withheld_rows=self.withheld_rows + self.loaded_rows, deleted_rows=0)
 
     def ended_by(self, cause: "Outcome") -> "Outcome":
         """Returns this batch's counts with the failure that kept it from being published."""

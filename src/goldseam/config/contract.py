@@ -7,14 +7,16 @@ from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from goldseam.codes import suggestion, unknown
 from goldseam.config.base import Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.names import normalize
 
 TYPES = ("string", "boolean", "int", "long", "double", "decimal(p,s)", "date", "timestamp")
-WriteModeName = Literal["merge", "append", "replace"]
+WriteModeName = Literal["merge", "append", "replace", "history"]
+ChangeFormat = Literal["debezium", "dms", "row_marker"]
 NUMBERS = ("int", "long", "double", "decimal")
 TIMES = ("date", "timestamp")
 LOOKALIKE = r"-?[1-9]\d{0,2}\.\d{3}"
@@ -102,7 +104,9 @@ class Column(Spelling):
     formats: Texts = Field(
         (), description="`strftime` patterns, tried in order; no other is read. A value with two readings is doubted."
     )
-    required: bool | None = Field(None, description="Rejects a null. True by default for a key column.")
+    required: bool | None = Field(
+        None, description="Rejects a null. True by default for a key, and for the order of a change feed or a history."
+    )
     allowed: tuple[Scalar, ...] | None = Field(None, min_length=1, description="The only values that pass.")
     min: Scalar | None = Field(None, description="The least value that passes.")
     max: Scalar | None = Field(None, description="The greatest value that passes.")
@@ -112,6 +116,7 @@ class Column(Spelling):
     sensitive: bool = Field(
         False, description="Masked in samples, exports and the console, and kept out of Delta's statistics."
     )
+    track: bool = Field(True, description="Under `write: history`, `false` lets it change without a new version.")
     description: str | None = Field(None, description="What the column means.")
 
     @property
@@ -172,6 +177,12 @@ class Expectation(Section):
     )
 
 
+class Deletes(Section):
+    """The rows of a change feed, or of a table with soft deletes, that delete their key."""
+
+    when: str = Field(description="A boolean SQL expression over the typed columns.")
+
+
 class Contract(Spelling):
     """What a row must be to reach silver."""
 
@@ -179,12 +190,38 @@ class Contract(Spelling):
     key: Texts = Field((), description="The columns that identify a row.")
     order_by: Texts = Field((), description="Among versions of one key, the greatest wins.")
     write: WriteModeName | None = Field(
-        None, description="`merge` by default with a key, `append` without; `replace` keeps the newest batch only."
+        None,
+        description="`merge` by default with a key, `append` without. `replace` keeps the newest batch only, and "
+        "`history` every version of a key.",
+    )
+    deletes: Literal["missing"] | Deletes | None = Field(
+        None, description="`missing` deletes the keys that a later snapshot lacks; `{when: SQL}` names delete rows."
+    )
+    max_delete_ratio: Decimal = Field(
+        Decimal("0.2"),
+        ge=0,
+        le=1,
+        description="A snapshot fails if it lacks a greater share of the keys, and over ten.",
     )
     max_reject_ratio: Decimal = Field(
         Decimal("0.05"), ge=0, le=1, description="Above this share of rejected rows, the batch fails."
     )
     expectations: dict[Name, Expectation] = Field({}, description="Conditions across columns, by name.")
+    changes: SkipJsonSchema[ChangeFormat | None] = Field(None, exclude=True)
+    """The entity's, once the contract is resolved."""
+    has_row_order: SkipJsonSchema[bool] = Field(True, exclude=True)
+    """Whether the order in which the source sends its rows means anything. A database's does not."""
+    sql_dialect: SkipJsonSchema[str] = Field("duckdb", exclude=True)
+    """The project's, once the contract is resolved."""
+
+    @field_validator("deletes", mode="plain", json_schema_input_type=Literal["missing"] | Deletes | None)
+    @classmethod
+    def _one_way_of_deleting(cls, written: Any, info: ValidationInfo) -> Any:
+        if isinstance(written, dict | Deletes):
+            return Deletes.model_validate(written, context=info.context)
+        if written not in (None, "missing"):
+            raise ValueError("""write `missing`, or a condition as `{when: "op = 'D'"}`""")
+        return written
 
     @field_validator("columns", mode="before", json_schema_input_type=dict[str, str | Column])
     @classmethod
@@ -209,10 +246,36 @@ class Contract(Spelling):
                     yield (key,), f"'{name}' is not one of the contract's columns.{suggestion(name, self.columns)}"
             if len({*map(normalize, names)}) < len(names):
                 yield (key,), "names a column twice"
-        if not self.key and (self.write == "merge" or self.order_by):
-            yield ("order_by" if self.order_by else "write",), "needs a `key`"
+        if not self.key and (self.write in ("merge", "history") or self.order_by or self.deletes):
+            yield ("order_by" if self.order_by else "deletes" if self.deletes else "write",), "needs a `key`"
+        if self.deletes and self.write in ("append", "replace"):
+            yield ("deletes",), "needs `write: merge` or `write: history`"
+        if "max_delete_ratio" in self.model_fields_set and not self.deletes_missing:
+            yield ("max_delete_ratio",), "needs `deletes: missing`"
+        if self.write == "history" and self.order_by and not self.deletes_missing:
+            first = seen.get(normalize(self.order_by[0]))
+            if first and self.columns[first].required is False:
+                yield ("columns", first, "required"), "cannot be false, since its values are the history's bounds"
         if all(column.sql for column in self.columns.values()):
             yield ("columns",), "at least one column must come from the source"
+
+    @property
+    def deletes_missing(self) -> bool:
+        return self.deletes == "missing"
+
+    @property
+    def deletes_when(self) -> str | None:
+        return self.deletes.when if isinstance(self.deletes, Deletes) else None
+
+    @property
+    def is_change_feed(self) -> bool:
+        """Tells whether a row may be a delete."""
+        return bool(self.deletes_when or self.changes)
+
+    @property
+    def keeps_versions(self) -> bool:
+        """Tells whether silver is worked out from a table of every accepted version."""
+        return bool(self.deletes or self.changes or self.write == "history")
 
     def _with_defaults(self, column: Column) -> Column:
         inherited = {key: getattr(self, key) for key in Spelling.model_fields if getattr(column, key) is None}
@@ -222,13 +285,16 @@ class Contract(Spelling):
         """Returns the contract with nothing left implicit: silver names, inherited spelling, sources, write mode."""
         names = {normalize(name): silver_name(name) for name in self.columns}
         key = tuple(names[normalize(name)] for name in self.key)
+        order_by = tuple(names[normalize(name)] for name in self.order_by)
+        # A change with no order would sort first, and so be lost in silence.
+        needs_order = self.keeps_versions and not self.deletes_missing
+        needed = (*key, *order_by) if needs_order else key
         columns = {}
         for name, column in self.columns.items():
-            required = silver_name(name) in key if column.required is None else column.required
+            required = silver_name(name) in needed if column.required is None else column.required
             sources = () if column.sql else column.sources or (name,)
             update = {"required": required, "sources": sources}
             columns[silver_name(name)] = self._with_defaults(column).model_copy(update=update)
-        order_by = tuple(names[normalize(name)] for name in self.order_by)
         write = self.write or ("merge" if key else "append")
         return self.model_copy(update={"columns": columns, "key": key, "order_by": order_by, "write": write})
 

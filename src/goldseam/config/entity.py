@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from goldseam.config.base import Duration, Faults, Name, Section, Texts
 from goldseam.config.common import Attempts, Roles, Volume
-from goldseam.config.contract import Contract
+from goldseam.config.contract import ChangeFormat, Contract
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix
 from goldseam.config.templates import has_date, misspelt_date
@@ -51,6 +51,8 @@ class Entity(Batching, Attempts):
     keeps_position: ClassVar[bool] = False
     """Whether the source knows by itself what is new, so that the entity takes no `cursor`."""
     reads_files: ClassVar[bool] = False
+    is_table: ClassVar[bool] = False
+    """Whether it is a database's table, whose rows have no order and whose keys can be listed."""
     date_keys: ClassVar[tuple[str, ...]] = ()
     """The keys that may hold `{date}`, and so ask the source for a past date."""
     needs_one_of: ClassVar[tuple[str, ...]] = ()
@@ -64,6 +66,9 @@ class Entity(Batching, Attempts):
     )
     as_text: Texts = Field((), description="Typed columns to land as text, because their type changes.")
     volume: Volume = Field(default_factory=Volume, description="What an unusual row count does.")
+    changes: ChangeFormat | None = Field(
+        None, description="The tool that wrote this change feed. It supplies each row's operation and order."
+    )
     contract: Contract | None = Field(None, description="Without one, the entity stops at bronze.")
 
     @classmethod
@@ -101,3 +106,23 @@ class Entity(Batching, Attempts):
                 yield at, f"{found} is taken as it stands. Only {{date}} and {{date:FORMAT}} are filled in."
         if self.parquet_date_fix and self.parquet_date_fix.cutoff_date.year > 1900:
             yield ("parquet_date_fix", "cutoff_date"), "A cutoff_date after 1900 also treats real dates."
+        for name, column in self.contract.columns.items() if self.contract and self.contract.write != "history" else ():
+            if not column.track:
+                yield ("contract", "columns", name, "track"), "It has no effect without `write: history`."
+
+    def change_faults(self, *, is_incremental: bool) -> Faults:
+        """Yields what keeps `changes` or `deletes: missing` from working on this source."""
+        contract = self.contract
+        if self.changes and not (contract and contract.key and contract.write in (None, "merge", "history")):
+            yield ("changes",), "needs a contract with a `key`, and `write: merge` or `write: history`"
+        if self.changes in ("dms", "row_marker") and not self.reads_files:
+            yield ("changes",), f"{self.changes} is a format of files"
+        if not (contract and contract.deletes_missing):
+            return
+        if self.changes:
+            yield ("contract", "deletes"), "cannot be `missing` in a change feed, which names its own deletes"
+        elif is_incremental and (self.is_dated or not self.is_table):
+            yield (
+                ("contract", "deletes"),
+                "`missing` needs every key: use `mode: snapshot`, or a database's table or query with no {date}",
+            )

@@ -82,6 +82,7 @@ class Load(Document, Batching, Attempts):
             yield ("cursor",), "needs `mode: incremental`"
         if entity.lookback is not None and not (entity.cursor and entity.contract and entity.contract.key):
             yield ("lookback",), "needs a `cursor`, and a contract with a `key` to merge what is read again"
+        yield from entity.change_faults(is_incremental=incremental)
         if entity.parquet_date_fix and self.template_version == "1.0":
             yield ("parquet_date_fix",), 'needs template_version "1.1"'
 

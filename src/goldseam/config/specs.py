@@ -16,6 +16,9 @@ from goldseam.config.source_kinds import Connection
 MOST_DAYS_AHEAD = 7
 """A run for a later date takes `--force`."""
 
+EVENT_FIELDS = ("before", "after", "source", "op", "schema", "payload")
+"""The columns in which a Debezium event lands, bare or with its schema."""
+
 
 def locate(root: Path, location: str) -> str:
     """Returns a URL as it is, and a path as an absolute one that starts at the project's folder."""
@@ -89,6 +92,8 @@ class EntitySpec(TableSpec):
     @property
     def expected_names(self) -> list[tuple[str, ...]]:
         """Returns, for each column of the contract, the names under which the source may send it."""
+        if self.entity.changes == "debezium":
+            return [(name,) for name in EVENT_FIELDS]
         return [tuple(column.sources) for column in self.contract.columns.values()] if self.contract else []
 
     @property
@@ -99,7 +104,14 @@ class EntitySpec(TableSpec):
     @property
     def tables(self) -> list[str]:
         schemas = ["bronze", *(["silver", "quarantine"] if self.contract else [])]
-        return [f"{schema}.{self.table}" for schema in schemas + (["audit"] if self.entity.parquet_date_fix else [])]
+        schemas += ["audit"] * bool(self.entity.parquet_date_fix)
+        schemas += ["versions"] * bool(self.contract and self.contract.keeps_versions) + ["keys"] * self.lists_keys
+        return [f"{schema}.{self.table}" for schema in schemas]
+
+    @property
+    def lists_keys(self) -> bool:
+        """Tells whether each increment also lands the list of all the source's keys."""
+        return self.mode == "incremental" and self.contract is not None and self.contract.deletes_missing
 
 
 @dataclass(frozen=True)
@@ -124,6 +136,7 @@ def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tup
     mode = entity.mode or load.mode or "snapshot"
     allow_empty = _first_set("allow_empty", entity, load)
     partition_by = _first_set("partition_by", entity, load)
+    inherited = {"changes": entity.changes, "has_row_order": not entity.is_table, "sql_dialect": settings.sql_dialect}
     return EntitySpec(
         task=f"{load.key}.{name}",
         lock=load.key,
@@ -142,7 +155,7 @@ def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tup
         unset=unset,
         entity=entity,
         connection=load.connection,
-        contract=entity.contract.resolved() if entity.contract else None,
+        contract=entity.contract.model_copy(update=inherited).resolved() if entity.contract else None,
         mode=mode,
         allow_empty=mode == "incremental" if allow_empty is None else allow_empty,
         partition_by=("_snapshot_date",) if partition_by is None else partition_by,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from goldseam.config.contract import Contract
+from goldseam.contracts.changes import change_columns
 from goldseam.contracts.rules import ROW
 from goldseam.contracts.spelling import Spelling
 from goldseam.contracts.verdict import RowCounts, always_null
@@ -14,9 +15,11 @@ from goldseam.engines.base import Engine, Relation
 @dataclass(frozen=True)
 class Checked:
     passed: Relation
-    """The contract's columns and `ROW`."""
+    """The contract's columns, `changes.change_columns` and `ROW`."""
     rejects: Relation
     """`ROW` and `_reasons`."""
+    refused: Relation
+    """The same rows as `rejects`, with what could be read of the contract's columns."""
     counts: RowCounts
     staged: tuple[Relation, ...]
     """What to drop from the engine once the rows are written."""
@@ -26,8 +29,12 @@ class Checked:
     """What was detected, where all of a delivery's rows were checked."""
 
 
+def passed_columns(contract: Contract) -> list[str]:
+    return [*contract.columns, *change_columns(contract), *ROW]
+
+
 def check(engine: Engine, contract: Contract, typed_rows: str) -> Checked:
-    """Runs a query from `rules.typed_rows`, and counts the rules that its rows break."""
+    """Runs a query from `changes.typed_changes`, and counts the rules that its rows break."""
     sql, typed = engine.dialect, engine.stage(typed_rows)
     total, rejected, broken = 0, 0, Counter[str]()
     for reasons, kept, rows in engine.rows(f"SELECT _reasons, _kept, count(*) FROM {typed} GROUP BY _reasons, _kept"):
@@ -35,8 +42,9 @@ def check(engine: Engine, contract: Contract, typed_rows: str) -> Checked:
         rejected += rows if reasons else 0
         broken.update({rule: rows for rule in f"{reasons or ''},{kept or ''}".split(",") if rule})
     return Checked(
-        f"(SELECT {sql.names((*contract.columns, *ROW))} FROM {typed} WHERE _reasons IS NULL)",
+        f"(SELECT {sql.names(passed_columns(contract))} FROM {typed} WHERE _reasons IS NULL)",
         f"(SELECT {sql.names(ROW)}, _reasons FROM {typed} WHERE _reasons IS NOT NULL)",
+        f"(SELECT * FROM {typed} WHERE _reasons IS NOT NULL)",
         RowCounts(total, rejected, 0, broken),
         (typed,),
     )

@@ -1,6 +1,8 @@
 """Checks and translates a derived column's or an expectation's SQL, which is one expression over one row."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from functools import lru_cache
 
 import pyarrow as pa
 from sqlglot import exp
@@ -64,3 +66,11 @@ def reads_clock(text: str, written_in: str) -> bool:
 def _functions(text: str, written_in: str) -> set[str]:
     calls = parse(text, written_in).find_all(exp.Func)
     return {(call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower() for call in calls}
+
+
+@lru_cache(maxsize=256)
+def names_read(text: str, written_in: str) -> frozenset[str]:
+    """Returns the normalized names of the columns in an expression. Empty for SQL that cannot be parsed."""
+    with suppress(EngineError):
+        return frozenset(normalize(column.parts[0].name) for column in parse(text, written_in).find_all(exp.Column))
+    return frozenset()

@@ -51,6 +51,16 @@ class Typed:
 
 
 @dataclass(frozen=True)
+class Envelope:
+    """What a change feed's format says of each row, beside its values."""
+
+    columns: Mapping[str, str]
+    """SQL over the landed rows for `_operation`, which is null if unknown, `_position`, and the format's own."""
+    rules: Sequence[tuple[str, str]] = ()
+    """Each rule's name, and the condition over those columns that breaks it."""
+
+
+@dataclass(frozen=True)
 class Landed:
     """One delivery's rows in bronze, or some of them."""
 
@@ -58,6 +68,7 @@ class Landed:
     schema: pa.Schema
     inputs: Mapping[str, Typed]
     """What each contract column reads."""
+    envelope: Envelope | None = None
 
 
 def as_sent(sql: Dialect, field: pa.Field, sent: SentColumn, of: str = "") -> Typed:

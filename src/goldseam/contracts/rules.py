@@ -26,7 +26,9 @@ Rules = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
+    """A contract as SQL: the layers that type its columns, and the rules over them."""
+
     layers: Layers
     rejecting: Rules
     kept: Rules
@@ -43,9 +45,9 @@ def typed_rows(
 ) -> str:
     """Selects the contract's columns, `ROW`, and the broken rules: `_reasons` reject a row, and `_kept` do not."""
     sql = engine.dialect
-    reading = _read(engine, contract, landed, written_in, spelling or detect_spelling(engine, contract, landed))
-    reasons = first_of([("_malformed IS NOT NULL", sql.text(MALFORMED_ROW))], _joined(sql, reading.rejecting))
-    noted = first_of([("_malformed IS NULL", _joined(sql, reading.kept))])
+    reading = read_columns(engine, contract, landed, written_in, spelling or detect_spelling(engine, contract, landed))
+    reasons = first_of([("_malformed IS NOT NULL", sql.text(MALFORMED_ROW))], broken_rules(sql, reading.rejecting))
+    noted = first_of([("_malformed IS NULL", broken_rules(sql, reading.kept))])
     rows = reading.layers.over(landed.rows, sql.names((*ROW, "_malformed")))
     return (
         f"SELECT {sql.names((*contract.columns, *ROW))}, {reasons} AS _reasons, {noted} AS _kept FROM {rows} AS typed"
@@ -55,7 +57,7 @@ def typed_rows(
 def doubtful_rows(engine: Engine, contract: Contract, landed: Landed, written_in: str, guess: Spelling) -> str:
     """Selects the landed rows that break a rule or do not fit the `guess`. That is quicker than naming the rules."""
     sql = engine.dialect
-    reading = _read(engine, contract, landed, written_in, guess)
+    reading = read_columns(engine, contract, landed, written_in, guess)
     aliases = {sql.name(name): f"_landed{place}" for place, name in enumerate(landed.schema.names)}
     carried = ", ".join(f"{name} AS {alias}" for name, alias in aliases.items())
     rows = reading.layers.over(landed.rows, f"_malformed, {carried}")
@@ -67,8 +69,8 @@ def doubtful_rows(engine: Engine, contract: Contract, landed: Landed, written_in
     return f"SELECT {selected} FROM {rows} AS typed WHERE {' OR '.join(f'({doubt})' for doubt in doubts)}"
 
 
-def _read(engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling) -> _Reading:
-    sql, reading = engine.dialect, _Reading(Layers(), [], [], [])
+def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling) -> Reading:
+    sql, reading = engine.dialect, Reading(Layers(), [], [], [])
     rules: dict[str, Rules] = {}
     for name, source in landed.inputs.items():
         column, steps = contract.columns[name], reading.layers.beside()
@@ -138,7 +140,8 @@ def with_zone(engine: Engine, contract: Contract, name: str, derived: Typed, wri
     return replace(derived, is_utc=is_utc)
 
 
-def _joined(sql: Dialect, rules: Rules) -> str:
+def broken_rules(sql: Dialect, rules: Rules) -> str:
+    """Returns the names of the rules that a row breaks, between commas. It is null for none."""
     if not rules:
         return sql.cast("NULL", pa.string())
     names = ", ".join(f"CASE WHEN {broken} THEN {sql.text(name)} END" for name, broken in rules)

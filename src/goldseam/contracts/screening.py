@@ -7,9 +7,10 @@ from bronze again as silver is written.
 from dataclasses import replace
 
 from goldseam.config.contract import Contract
-from goldseam.contracts.check import Checked, check
+from goldseam.contracts.changes import typed_changes
+from goldseam.contracts.check import Checked, check, passed_columns
 from goldseam.contracts.inputs import Landed
-from goldseam.contracts.rules import ROW, doubtful_rows, typed_rows
+from goldseam.contracts.rules import ROW, doubtful_rows
 from goldseam.contracts.spelling import detect_spelling
 from goldseam.engines.base import Cause, Engine, EngineError
 
@@ -21,7 +22,7 @@ _ODD_SHARE = 0.05
 
 def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) -> Checked | None:
     """Checks a delivery by screening. None if its rows are not mostly plain, or the first were a bad guide."""
-    if not _is_repeatable(contract, written_in):
+    if landed.envelope or not _is_repeatable(contract, written_in):
         return None
     sql = engine.dialect
     first = replace(landed, rows=f"(SELECT * FROM {landed.rows} AS landed LIMIT {_SAMPLE_ROWS})")
@@ -43,15 +44,16 @@ def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) 
     # A row's number is never null, and engines join quicker by `=`.
     same_row = " AND ".join(f"landed.{name} = d.{name}" for name in ROW)
     others = replace(landed, rows=f"(SELECT * FROM {landed.rows} AS landed ANTI JOIN {doubtful} AS d ON {same_row})")
-    columns = sql.names((*contract.columns, *ROW))
-    good = f"(SELECT {columns} FROM ({typed_rows(engine, contract, others, written_in, guess)}) AS typed)"
+    columns = sql.names(passed_columns(contract))
+    good = f"(SELECT {columns} FROM ({typed_changes(engine, contract, others, written_in, guess)}) AS typed)"
     checked = check(
-        engine, contract, typed_rows(engine, contract, replace(landed, rows=doubtful), written_in, spelling)
+        engine, contract, typed_changes(engine, contract, replace(landed, rows=doubtful), written_in, spelling)
     )
     [(total,)] = engine.rows(f"SELECT count(*) FROM {landed.rows} AS landed")
     return Checked(
         f"(SELECT * FROM {good} AS g UNION ALL SELECT * FROM {checked.passed} AS p)",
         checked.rejects,
+        checked.refused,
         replace(checked.counts, total=total),
         (doubtful, *checked.staged),
         doubtful,

@@ -7,7 +7,8 @@ import pyarrow as pa
 from goldseam.config.contract import Contract
 from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
-from goldseam.contracts.expressions import row_expression
+from goldseam.contracts.changes import bind_condition
+from goldseam.contracts.expressions import is_random, reads_clock, row_expression
 from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import bind_expression, row_schema, with_zone
 from goldseam.engines.base import Engine, EngineError
@@ -52,6 +53,14 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
         except EngineError as error:
             if not for_spark or is_certain_on_spark(error, written_in):
                 yield ("expectations", name, "sql"), str(error)
+    if contract.deletes_when:
+        try:
+            bind_condition(engine, contract, written_in)
+            if is_random(contract.deletes_when, written_in) or reads_clock(contract.deletes_when, written_in):
+                yield ("deletes", "when"), "`deletes.when` must not read the clock or chance: a rebuild would differ."
+        except EngineError as error:
+            if not for_spark or is_certain_on_spark(error, written_in):
+                yield ("deletes", "when"), str(error)
 
 
 def is_certain_on_spark(error: EngineError, written_in: str) -> bool:
@@ -67,6 +76,7 @@ def spark_faults(duckdb: Engine, contract: Contract, written_in: str) -> list[Fa
     for name, column in contract.columns.items():
         texts |= {("columns", name, "pattern"): column.pattern, ("columns", name, "sql"): column.sql}
     texts |= {("expectations", name, "sql"): rule.sql for name, rule in contract.expectations.items()}
+    texts["deletes", "when"] = contract.deletes_when
     for at, text in texts.items():
         try:
             if text and at not in faults:

@@ -5,10 +5,16 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from goldseam.codes import Code, Status
-from goldseam.codes.phrases import plural
+from goldseam.codes.phrases import listed, plural
 from goldseam.config.contract import TIMES, Contract
 
 MALFORMED_ROW = "row.malformed"
+UNKNOWN_OPERATION = "change.operation"
+REJECTED_DELETE = "delete.rejected"
+"""Stands beside the rules that a delete broke."""
+
+FEW_DELETES = 10
+"""So many keys may always go, whatever share they are."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,8 @@ class RowCounts:
     """Rows by each rule that they broke, `keep` expectations included."""
     blank_files: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Required columns, with the files in whose every row they are null."""
+    unreadable_keys: int = 0
+    """Rejected rows of a snapshot under `deletes: missing` whose key could not be read."""
 
 
 @dataclass(frozen=True)
@@ -80,17 +88,43 @@ def always_null(total: int, broken: Mapping[str, int], contract: Contract) -> li
 
 def _rejects(counts: RowCounts, contract: Contract) -> str:
     kept = {name for name, expectation in contract.expectations.items() if expectation.on_violation == "keep"}
+    kept.add(REJECTED_DELETE)
     reasons = sorted(
         (rule for rule in counts.broken if rule not in kept), key=lambda rule: (-counts.broken[rule], rule)
     )
     top = ", ".join(f"{counts.broken[rule]:,} for {rule}" for rule in reasons[:3])
     ambiguous = {f"{name}.ambiguous": name for name in contract.columns}
-    hints = "".join([_hint(ambiguous[rule], contract) for rule in reasons if rule in ambiguous][:2])
+    hints = "".join([_hint(ambiguous[rule], contract) for rule in reasons if rule in ambiguous][:2]) + _of_changes(
+        counts, contract
+    )
     share, limit = Decimal(counts.rejected) / counts.total, (contract.max_reject_ratio * 100).normalize()
     verb = "was" if counts.rejected == 1 else "were"
     ratio = f"{share:.1%}" if share >= Decimal("0.001") else "under 0.1%"
     rows = f"{counts.rejected:,} of {plural(counts.total, 'row')}"
     return f"{rows} {verb} rejected ({ratio}, limit {limit:f}%); {top}.{hints}"
+
+
+def _of_changes(counts: RowCounts, contract: Contract) -> str:
+    said = ""
+    if deletes := counts.broken.get(REJECTED_DELETE):
+        said += f" That includes {plural(deletes, 'delete')}, so silver may keep rows that the source no longer has."
+    if counts.unreadable_keys:
+        said += (
+            f" The key of {plural(counts.unreadable_keys, 'row')} cannot be read, so deletes wait for a later snapshot."
+        )
+    if UNKNOWN_OPERATION in counts.broken:
+        said += f" Some rows name no operation that `changes: {contract.changes}` knows."
+    if encoded := [name for name in contract.columns if f"{name}.encoded" in counts.broken]:
+        said += f" Values of {listed(encoded)} are encoded, and only the event's schema says how: have it sent too."
+    return said
+
+
+def too_many_deletes(gone: int, before: int, contract: Contract) -> str | None:
+    """Says that a snapshot lacks more keys than its contract allows, if it does."""
+    if gone <= FEW_DELETES or gone <= contract.max_delete_ratio * before:
+        return None
+    limit = (contract.max_delete_ratio * 100).normalize()
+    return f"lacks {gone:,} of the {before:,} keys that came before it ({gone / before:.1%}, limit {limit:f}%)"
 
 
 def _hint(name: str, contract: Contract) -> str:

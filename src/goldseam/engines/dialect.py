@@ -12,6 +12,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 WHITE_SPACE = " \t\n\r\x0b\x0c\xa0\u2002\u2003\u2007\u2009\u202f\u3000"
+_SORTED_DIGITS = 24
 
 
 class Dialect(ABC):
@@ -65,6 +66,10 @@ class Dialect(ABC):
     def wall_clock(self, instant: str, zone: str) -> str:
         """Formats an instant as `YYYY-MM-DD HH:MM:SS[.ffffff]`, as a clock in `zone` showed it."""
 
+    @abstractmethod
+    def last_not_null(self, value: str, window: str) -> str:
+        """Finds the last value that is not null in a window, which is given as what follows OVER."""
+
     def literal(self, value: object) -> str:
         if value is None:
             return "NULL"
@@ -90,6 +95,15 @@ class Dialect(ABC):
     def is_in(self, value: str, choices: Iterable[object]) -> str:
         listed = ", ".join(map(self.literal, choices))
         return f"{value} IN ({listed})" if listed else "FALSE"
+
+    def lists(self, names: str, name: str) -> str:
+        """Tests whether a text of names between commas has this one. A null has none."""
+        return f"(coalesce(instr(',' || {names} || ',', {self.text(f',{name},')}), 0) > 0)"
+
+    def in_natural_order(self, text: str) -> str:
+        """Returns a sort key by which `part-2` comes before `part-10`."""
+        padded = self.substitute(text, "([0-9]+)", "0" * _SORTED_DIGITS + r"\1")
+        return self.substitute(padded, f"0*([0-9]{{{_SORTED_DIGITS},}})", r"\1")
 
     def same(self, identifiers: Iterable[str], left: str, right: str) -> str:
         """Tests whether two rows agree on these columns, where null matches null."""

@@ -82,6 +82,8 @@ class FormatOptions:
     """For each column that is expected, the names under which it may come. They help to find a header."""
     folder_columns: Sequence[FolderColumn] = ()
     """They are added to what the format reads."""
+    marker: str | None = None
+    """A first column that only some files have, beside those that `read.names` lists."""
 
     @property
     def expected_fields(self) -> set[str]:

@@ -19,11 +19,22 @@ from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_file
 from goldseam.lake.table import DataFile, Table, needs_rebuild, storage_errors
 from goldseam.storage.base import Entry
 
+SMALL_FILE_BYTES = 2_000_000
+"""Smaller files are folded into a later write, so that many small runs never slow a table down."""
+
+_SMALL_FILES = 16
 _SMALL_BYTES = 24_000_000
 _GROUP_BYTES = 56_000_000
 _GROUP_FILES = 500
 # How Spark and `deltalake` name their files. Their compactions take none of our locks.
 _OTHER_WRITERS = re.compile(r"part-\d{5}-")
+
+
+def small_files(table: Table, removed: Sequence[DataFile]) -> list[DataFile]:
+    """Returns the files that a write is to fold in beside those that it removes, once there are enough of them."""
+    paths = {file.path for file in removed}
+    small = [file for file in table.files if file.size < SMALL_FILE_BYTES and file.path not in paths]
+    return small if len(small) >= _SMALL_FILES else []
 
 
 def small_file_groups(table: Table) -> list[list[DataFile]]:

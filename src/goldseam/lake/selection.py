@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files
@@ -11,6 +13,8 @@ from goldseam.lake.table import Bounds, DataFile, Table
 
 Match = Mapping[str, Collection[Any]]
 """Rows in which each of these columns has one of its listed values."""
+
+_KEYS_WITH_BOUNDS = (pa.int32(), pa.int64(), pa.string(), pa.date32())
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,32 @@ class Selection:
             return whole, []
         others = f"SELECT * FROM {self.table.relation(engine, mixed)} AS t WHERE NOT {condition}"
         return whole + mixed, stage_files(engine, others, Layout(self.table.schema, self.table.partition_by))
+
+
+def files_with_keys(engine: Engine, table: Table, rows: Relation, columns: Sequence[str]) -> list[DataFile]:
+    """Returns the files that may share these columns' values with `rows`. Bounds say nothing of nulls: allow none."""
+    names, files = [name for name in columns if table.schema.field(name).type in _KEYS_WITH_BOUNDS], table.files
+    if not names or len(files) < 2:
+        return files
+    ranges = ", ".join(f"min({name}), max({name})" for name in map(engine.dialect.name, names))
+    [limits] = engine.rows(f"SELECT {ranges} FROM {rows} AS i")
+    if limits[0] is None:
+        return []
+    tests = [
+        [overlaps(bounds, low, high) for bounds in table.bounds(name)]
+        for name, low, high in zip(names, limits[::2], limits[1::2], strict=True)
+    ]
+    return [file for file, *verdicts in zip(files, *tests, strict=True) if all(verdicts)]
+
+
+def paths_between(table: Table, column: str, low: Any, high: Any) -> set[str]:
+    """Returns the files in which a column may be null, or lie in a range. An end that is None is open."""
+    return {
+        file.path
+        for file, bounds in zip(table.files, table.bounds(column), strict=True)
+        if bounds.nulls != 0
+        or overlaps(bounds, bounds.low if low is None else low, bounds.high if high is None else high)
+    }
 
 
 def _is_only(bounds: Bounds, values: Collection[Any]) -> bool:

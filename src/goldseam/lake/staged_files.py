@@ -70,6 +70,14 @@ def stage_files(
     return [file for number, values in partitions.items() for file in _files_in(folder, f"{_PART}={number}", values)]
 
 
+def stage_apart(engine: Engine, rows: Relation, schema: pa.Schema, condition: str | None) -> list[StagedFile]:
+    """Writes rows. Those that meet a condition get files of their own, which statistics can then rule out."""
+    filters = [f" WHERE {condition}", f" WHERE NOT ({condition})"] if condition else [""]
+    return [
+        file for each in filters for file in stage_files(engine, f"SELECT * FROM {rows} AS r{each}", Layout(schema))
+    ]
+
+
 def stage_csv_copies(
     engine: CsvCopier, copies: Sequence[CsvCopy], layout: Layout, partition: Mapping[str, Any]
 ) -> list[StagedFile]:

@@ -16,6 +16,7 @@ from goldseam.lake.staged_files import Layout
 from goldseam.lake.table import DataFile, Table, storage_errors
 from goldseam.lake.writer import Change
 from goldseam.maintenance.results import Maintained
+from goldseam.pipeline import versions
 from goldseam.pipeline.receipts import receipt_path
 from goldseam.pipeline.tables import LockedTables
 from goldseam.state import batches
@@ -41,6 +42,10 @@ class Maintainer:
         table = self.locked.intact(schema)
         if table is None:
             return None
+        if schema == "versions" and not versions.are_in_step(self.locked):
+            return Maintained(
+                table.name, 0, 0, note="It is left as it is until the next load has settled a killed one."
+            )
         unindexed = self._unindexed(table)
         table, cleaned = self._clean_statistics(table, unindexed)
         groups = compaction.small_file_groups(table)

@@ -90,6 +90,6 @@ def _finish(task: Task, last: Outcome) -> list[Outcome]:
     if task.request.action is Action.RETRACT:
         retract(task)
     deliveries.tidy(task)
-    task.tables.catch_up("bronze", "quarantine")
+    task.tables.catch_up("bronze", "quarantine", "versions", "keys")
     increments = [each for each in deliveries.touched_by_run(task) if each.batch_id.is_increment]
     return deliveries.final_outcomes(task, [each for each in increments if str(each.batch_id) != last.batch_id])

@@ -21,8 +21,9 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_files, bronze_rows, deliveries
+from goldseam.pipeline import bronze_files, bronze_rows, deliveries, key_lists
 from goldseam.pipeline.doubts import dates, repeats, stored
+from goldseam.pipeline.key_lists import Listing
 from goldseam.pipeline.overlap import asked_again, overlap_filter, require_new_position
 from goldseam.pipeline.receipts import amend_receipt, write_receipt
 from goldseam.pipeline.task import Task
@@ -51,7 +52,7 @@ def writable(task: Task) -> Table | None:
     return task.tables.intact("bronze")
 
 
-def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Delivery:
+def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listing: Listing | None) -> Delivery:
     """Commits what was read to bronze, and returns its delivery. It stays PLANNED if there was nothing."""
     for note in extract.notes:
         task.report.note(str(note))
@@ -62,7 +63,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     strange = _with_no_known_name(task, parts, bronze)
     if parts:
         bronze = bronze_files.with_text_columns(task, bronze)
-        only_new = overlap_filter(task, bronze, extract, found) if planned.batch_id.is_increment else None
+        only_new = overlap_filter(task, bronze, extract, listing, found) if planned.batch_id.is_increment else None
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
@@ -72,6 +73,8 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     if messages := [name for name in strange if name not in counts and name in extract.files]:
         found.append(_doubt_of_messages(messages))
     delivery = _described(task, planned, extract, parts, counts, landed, found, messages)
+    if listing and (rows or listing.is_changed):
+        delivery = replace(delivery, parts=delivery.parts or {task.entity.name: 0}, key_list=listing.record)
     if bronze and rows:
         doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows, landed)
         delivery = replace(delivery, doubts=(*delivery.doubts, *doubled))
@@ -82,6 +85,8 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract) -> Del
     if bronze and not planned.batch_id.is_increment and (original := _identical(task, bronze, delivery, rows)):
         return _repeat(task, delivery, original, extract)
     _write_audit(task, delivery, extract.audits)
+    if listing:
+        key_lists.write(task, delivery, listing)
     _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
     return deliveries.record_landed(task, delivery)
 
@@ -151,7 +156,8 @@ def _empties_snapshot(task: Task, delivery: Delivery) -> bool:
     if delivery.batch_id.is_increment or not entity.allow_empty:
         return False
     is_resend = any(each.stage in batches.IN_BRONZE for each in deliveries.of_batch(task, delivery.batch_id))
-    return is_resend or (entity.contract is not None and mode_of(entity.contract).keeps_one_batch)
+    contract = entity.contract
+    return is_resend or (contract is not None and (contract.deletes_missing or mode_of(contract).keeps_one_batch))
 
 
 def _repeat(task: Task, planned: Delivery, original: Delivery, extract: Extract) -> Delivery:

@@ -1,34 +1,39 @@
 """Checks a delivery from bronze, so that no source is needed, and gives its verdict."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from goldseam.batch import Header, SentFile
+from goldseam.batch import Header, Operation, SentFile
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.config.contract import Contract
 from goldseam.contracts import screening
-from goldseam.contracts.binding import Headers, lacks, locate, require_columns
+from goldseam.contracts.binding import lacks, locate, require_columns
+from goldseam.contracts.changes import typed_changes, with_rejected_deletes
 from goldseam.contracts.check import Checked, blank_files, check
-from goldseam.contracts.inputs import Landed, inputs
+from goldseam.contracts.inputs import Landed
 from goldseam.contracts.rival_formats import format_doubts
-from goldseam.contracts.rules import ROW, typed_rows
+from goldseam.contracts.rules import ROW
 from goldseam.contracts.separators import separator_doubts
 from goldseam.contracts.spelling import detect_spelling
 from goldseam.contracts.twins import twin_doubts
 from goldseam.contracts.validation import contract_faults
-from goldseam.contracts.verdict import RowCounts, RowRange, decide
+from goldseam.contracts.verdict import REJECTED_DELETE, RowCounts, RowRange, decide
 from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation, count_rows
 from goldseam.lake.table import Table
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, presence
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
 from goldseam.pipeline.doubts import padding, stored
+from goldseam.pipeline.landed import open_rows, require_known_fields
 from goldseam.pipeline.losses import require_whole
 from goldseam.pipeline.receipts import read_receipt, receipt_path
 from goldseam.pipeline.task import Task
 from goldseam.publish.duplicates import KEY_CONFLICT
 from goldseam.publish.registry import mode_of
+from goldseam.publish.versioned import Versioned
 from goldseam.state.batches import Delivery, Stage
 
 
@@ -65,7 +70,7 @@ def bronze_of(task: Task) -> Table:
 def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     """Checks a delivery, and then what is left of each accepted one that it takes files from."""
     task.report.step("checking the contract")
-    require_columns(contract_of(task), _headers(delivery), bronze_of(task).schema.names)
+    _require_columns(task, delivery)
     displaced = deliveries.displaced_by(task, delivery, Stage.ACCEPTED)
     shrunk = [each for each in displaced if each.stage != Stage.RETIRING]
     checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
@@ -83,42 +88,112 @@ def check_delivery(
     A delivery that is read `again` to work silver out may be older than a column, which is then null.
     """
     engine, sql, contract, bronze = task.engine, task.engine.dialect, contract_of(task), bronze_of(task)
+    mode = mode_of(contract)
     if not delivery.rows:
-        none = engine.scan(ParquetScan((), mode_of(contract).batch_schema))
-        return CheckedBatch(delivery, none, none, RowCounts(0, 0, 0, {}), (), None)
+        none = engine.scan(ParquetScan((), mode.batch_schema))
+        return _with_presence(task, CheckedBatch(delivery, none, none, RowCounts(0, 0, 0, {}), (), None), None, None)
     rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
     if delivery.has_lost_rows:
         require_whole(delivery, count_rows(engine, rows))
-    located = locate(engine, contract, sent_files(delivery), rows, bronze.schema)
-    if located.lacking and is_new:
-        require_known_keys(task, located.lacking)
-        raise lacks(located.lacking, {name: _sources(contract, [name]) for name in located.lacking})
-    landed = Landed(rows, bronze.schema, inputs(sql, located.bound, sent_files(delivery), bronze.schema))
-    try:
+    opened = open_rows(task, contract, bronze, delivery)
+    landed = opened.landed
+    if is_new and (lacking := _needed(task, delivery, opened.lacking)):
+        require_known_keys(task, lacking)
+        raise lacks(lacking, {name: _sources(contract, [name]) for name in lacking})
+    with _naming_faults_of_sql(task, delivery):
         checked = _check(task, landed, delivery.rows, keys)
-        reduced = mode_of(contract).reduce(engine, checked.passed, ROW)
+        reduced = mode.reduce(engine, checked.passed, ROW)
+    total = checked.counts.total + opened.passed_over
+    require_whole(delivery, total if keys is None else count_rows(engine, rows))
+    blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
+    counts = replace(checked.counts, total=total, duplicates=reduced.duplicates + opened.passed_over, blank_files=blank)
+    rejects = checked.rejects
+    if conflicts := reduced.rejects:
+        broken = Counter(counts.broken) + Counter({KEY_CONFLICT: reduced.conflicts})
+        if contract.is_change_feed:
+            conflicts = with_rejected_deletes(sql, conflicts, checked.passed)
+            deletes = f"(SELECT * FROM {conflicts} AS c WHERE {sql.lists('_reasons', REJECTED_DELETE)})"
+            broken += Counter({REJECTED_DELETE: count_rows(engine, deletes)})
+        counts = replace(counts, rejected=counts.rejected + reduced.conflicts, broken=dict(broken))
+        rejects = f"(SELECT * FROM {rejects} AS r UNION ALL SELECT * FROM {conflicts} AS c)"
+    written_in, spelling = task.request.sql_dialect, checked.spelling
+    assumed = separator_doubts(engine, contract, landed, written_in, spelling) if spelling else []
+    assumed += format_doubts(engine, contract, landed, written_in) if spelling else []
+    staged, suspects = (*checked.staged, *reduced.staged), None if conflicts else checked.suspects
+    passed = _of_batch(task, delivery, reduced.rows)
+    batch = CheckedBatch(delivery, passed, rejects, counts, staged, suspects, (*opened.doubts, *assumed))
+    return _with_presence(task, batch, checked, conflicts)
+
+
+def _of_batch(task: Task, delivery: Delivery, rows: Relation) -> Relation:
+    sql = task.engine.dialect
+    batch = f"{sql.text(str(delivery.batch_id))} AS _batch_id, {sql.literal(delivery.batch_id.day)} AS _snapshot_date"
+    return f"(SELECT *, {batch} FROM {rows} AS passed)"
+
+
+def _with_presence(
+    task: Task, batch: CheckedBatch, checked: Checked | None, conflicts: Relation | None
+) -> CheckedBatch:
+    mode = mode_of(contract_of(task))
+    if not (isinstance(mode, Versioned) and mode.deletes_missing):
+        return batch
+    shown = presence.of_delivery(task, mode, batch.delivery, checked, conflicts)
+    return replace(
+        batch,
+        rows=mode.union(
+            task.engine.dialect, [batch.rows, *(_of_batch(task, batch.delivery, each) for each in shown.rows)]
+        ),
+        counts=replace(batch.counts, unreadable_keys=shown.unreadable),
+        staged=(*batch.staged, *shown.staged),
+        doubts=(*batch.doubts, *shown.doubts),
+    )
+
+
+@contextmanager
+def _naming_faults_of_sql(task: Task, delivery: Delivery) -> Iterator[None]:
+    try:
+        yield
     except (EngineError, ValueError) as error:
-        if faults := [message for _, message in contract_faults(engine, contract, task.request.sql_dialect)]:
+        if faults := [
+            message for _, message in contract_faults(task.engine, contract_of(task), task.request.sql_dialect)
+        ]:
             raise LoadError(Code.CFG_INVALID, f"{task.entity.file}: {' '.join(faults)}") from error
         if isinstance(error, EngineError) and error.cause is Cause.DATA:
             message = f"The contract's SQL failed on a row of batch {delivery.batch_id}; the event log has the cause."
             raise LoadError(Code.CFG_INVALID, message, str(error)) from error
         raise
-    found = checked.counts.total if keys is None else count_rows(engine, rows)
-    require_whole(delivery, found)
-    blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
-    counts, rejects = replace(checked.counts, duplicates=reduced.duplicates, blank_files=blank), checked.rejects
-    if reduced.rejects:
-        broken = {**counts.broken, KEY_CONFLICT: reduced.conflicts}
-        counts = replace(counts, rejected=counts.rejected + reduced.conflicts, broken=broken)
-        rejects = f"(SELECT * FROM {rejects} AS r UNION ALL SELECT * FROM {reduced.rejects} AS c)"
-    batch = f"{sql.text(str(delivery.batch_id))} AS _batch_id, {sql.literal(delivery.batch_id.day)} AS _snapshot_date"
-    suspects = None if reduced.rejects else checked.suspects
-    passed = f"(SELECT *, {batch} FROM {reduced.rows} AS passed)"
-    written_in, spelling = task.request.sql_dialect, checked.spelling
-    assumed = separator_doubts(engine, contract, landed, written_in, spelling) if spelling else []
-    assumed += format_doubts(engine, contract, landed, written_in) if spelling else []
-    return CheckedBatch(delivery, passed, rejects, counts, (*checked.staged, *reduced.staged), suspects, tuple(assumed))
+
+
+def _require_columns(task: Task, delivery: Delivery) -> None:
+    """Raises if a file's header lacks a column. An event's row has no header, and is looked at as it is decoded."""
+    contract, ever_landed = contract_of(task), bronze_of(task).schema.names
+    headers = {name: file.headers for name, file in sent_files(delivery).items() if contract.changes != "debezium"}
+    try:
+        require_columns(contract, headers, ever_landed)
+    except LoadError:
+        if not contract.is_change_feed:
+            raise
+        spared = _files_of_deletes(task, delivery)
+        require_columns(contract, {name: each for name, each in headers.items() if name not in spared}, ever_landed)
+
+
+def _needed(task: Task, delivery: Delivery, lacking: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Returns the lacking columns with those of their files that need them."""
+    spared = _files_of_deletes(task, delivery) if lacking and contract_of(task).is_change_feed else set()
+    return {name: left for name, files in lacking.items() if (left := [each for each in files if each not in spared])}
+
+
+def _files_of_deletes(task: Task, delivery: Delivery) -> set[str]:
+    """Returns the files that hold nothing but deletes, and so may lack any column beside the key and the order."""
+    engine, contract = task.engine, contract_of(task)
+    landed = open_rows(task, contract, bronze_of(task), delivery).landed
+    with _naming_faults_of_sql(task, delivery):
+        typed = typed_changes(
+            engine, contract, landed, task.request.sql_dialect, detect_spelling(engine, contract, landed)
+        )
+        is_upsert = f"coalesce(_operation = {engine.dialect.text(Operation.UPSERT)}, TRUE)"
+        others = engine.rows(f"SELECT DISTINCT _source_file FROM ({typed}) AS r WHERE {is_upsert}")
+    return delivery.parts.keys() - {name for (name,) in others}
 
 
 def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Outcome:
@@ -150,6 +225,9 @@ def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRang
 def require_known_keys(task: Task, columns: Collection[str]) -> None:
     """Raises if bronze has never had a nested key that one of these columns reads: that is the contract's mistake."""
     engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
+    if contract.changes == "debezium":
+        require_known_fields(task, contract, bronze, columns)
+        return
     asked = contract.model_copy(update={"columns": {name: contract.columns[name] for name in columns}})
     header = [each.name for each in data_fields(bronze.schema)]
     if never := locate(engine, asked, {"": SentFile((tuple(header),))}, bronze.relation(engine), bronze.schema).lacking:
@@ -158,10 +236,6 @@ def require_known_keys(task: Task, columns: Collection[str]) -> None:
             f"The contract reads {_sources(contract, never)}, which the source has never sent. "
             "Mend `from:`, or set `may_be_absent`.",
         )
-
-
-def _headers(delivery: Delivery) -> dict[str, Headers]:
-    return {name: file.headers for name, file in sent_files(delivery).items()}
 
 
 def _landed_headers(task: Task) -> list[Header]:
@@ -175,7 +249,7 @@ def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Chec
     if is_large and (screened := screening.screen(engine, contract, landed, written_in)):
         return screened
     spelling = detect_spelling(engine, contract, landed)
-    query = typed_rows(engine, contract, landed, written_in, spelling)
+    query = typed_changes(engine, contract, landed, written_in, spelling)
     if keys is None:
         return replace(check(engine, contract, query), spelling=spelling)
     sql = engine.dialect

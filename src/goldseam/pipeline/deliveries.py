@@ -204,14 +204,16 @@ def settle(task: Task) -> None:
 
 
 def tidy(task: Task) -> None:
-    """Takes displaced deliveries and superseded files out of bronze, quarantine and audit."""
+    """Takes displaced deliveries and superseded files out of bronze and the tables beside it."""
     with task.store.reading() as connection:
         dead = [each for each in batches.unsettled(connection, task.entity.table) if dead_rows([each])]
     if not dead:
         return
-    audited = [audit_rows_of(each) for each in dead if each.stage == Stage.RETIRING or not each.parts]
-    for schema, matches in (("bronze", dead_rows(dead)), ("quarantine", dead_rows(dead)), ("audit", audited)):
-        _remove(task, schema, matches)
+    whole = [each for each in dead if each.stage == Stage.RETIRING or not each.parts]
+    for schema in ("bronze", "quarantine"):
+        _remove(task, schema, dead_rows(dead))
+    _remove(task, "audit", [audit_rows_of(each) for each in whole])
+    _remove(task, "keys", [rows_of(each) for each in whole])
     with task.tables.recording() as connection:
         for each in dead:
             stage = Stage.REPLACED if each.stage == Stage.RETIRING else each.stage
@@ -227,6 +229,11 @@ def displaced_by(task: Task, new: Delivery, *stages: Stage) -> list[Delivery]:
 def at_stage(task: Task, *stages: Stage, newest: int | None = None) -> list[Delivery]:
     with task.store.reading() as connection:
         return batches.at_stage(connection, task.entity.table, *stages, newest=newest)
+
+
+def accepted_ids(task: Task) -> list[str]:
+    with task.store.reading() as connection:
+        return batches.accepted_ids(connection, task.entity.table)
 
 
 def of_batch(task: Task, batch_id: BatchId | str) -> list[Delivery]:

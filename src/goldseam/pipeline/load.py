@@ -7,7 +7,7 @@ from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline import bronze, check, deliveries, losses, planning, quarantine, silver
+from goldseam.pipeline import bronze, check, deletes, deliveries, losses, planning, quarantine, silver
 from goldseam.pipeline.doubts.future_rows import overruled_by_future
 from goldseam.pipeline.overruling import doubts_of_order
 from goldseam.pipeline.planning import NothingToLoad
@@ -32,8 +32,8 @@ def land(task: Task) -> Delivery:
     task.report.step("reading the source")
     source, landed = planning.open_source(task), None
     for plan, planned in planning.plan_deliveries(task, source):  # 1. Record the plan, so that a repair takes the same.
-        extract = planning.read(task, source, plan, planned)  # 2. Read the source.
-        delivery = bronze.land(task, source, planned, extract)  # 3. Commit the rows to bronze, as they were sent.
+        extract, keys = planning.read(task, source, plan, planned)  # 2. Read the source.
+        delivery = bronze.land(task, source, planned, extract, keys)  # 3. Commit the rows to bronze, as they were sent.
         has_landed = delivery.stage != Stage.PLANNED
         planning.acknowledge(task, source, planned, extract, has_landed=has_landed)  # 4. Tell the source.
         landed = delivery if has_landed else landed
@@ -54,13 +54,15 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
             silver.writable(task)
             checked = check.check_with_displaced(task, delivery)  # 5. Apply the contract to the rows in bronze.
             outcome = check.judge(task, checked[0], volume)  # 6. Give the verdict.
+            update = silver.update_for(task, checked) if outcome.status is not Status.FAILED else None
+            outcome = deletes.judged(task, delivery, update, outcome) if update else outcome
             is_accepted = outcome.status is not Status.FAILED
             quarantine.replace_rejects(task, checked if is_accepted else checked[:1])  # 7. Keep the rejects.
-            if is_accepted:
+            if update and is_accepted:
                 outcome = doubted(outcome, overruled_by_future(task, checked[0].rows))
                 outcome = doubted(outcome, doubts_of_order(task, checked[0], is_last=is_last))
                 announced = True
-                return silver.publish(task, checked, outcome, is_last)  # 8. Announce, commit to silver, and record.
+                return silver.publish(task, checked, update, outcome, is_last)  # 8. Commit to silver, and record it.
         elif volume and (breach := volume.breach(delivery.rows)):
             raise LoadError(Code.RAW_VOLUME, breach)
     except Exception as error:
@@ -104,7 +106,7 @@ def _load_increment(task: Task) -> list[Outcome]:
             nothing = found
     outcomes = [*deliveries.final_outcomes(task, begun), *curate_waiting(task)]
     # A killed run may have published the last batch, and then nothing here has opened these.
-    task.tables.catch_up("silver", "quarantine")
+    task.tables.catch_up("silver", "quarantine", "versions", "keys")
     return outcomes or [_nothing(task, nothing)]
 
 

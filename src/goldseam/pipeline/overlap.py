@@ -26,6 +26,7 @@ from goldseam.lake.table import DataFile, Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, sent_file, unpadded
 from goldseam.pipeline.doubts.edits import doubts_of_edits
+from goldseam.pipeline.key_lists import Listing
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import merges_repeats, mode_of
 from goldseam.sources.base import Extract
@@ -42,7 +43,9 @@ _SPELLED = "as_text"
 _WIDEST_OFFSET = timedelta(hours=14)
 
 
-def overlap_filter(task: Task, bronze: Table | None, extract: Extract, doubts: list[Doubt]) -> RowFilter | None:
+def overlap_filter(
+    task: Task, bronze: Table | None, extract: Extract, listing: Listing | None, doubts: list[Doubt]
+) -> RowFilter | None:
     """Returns the filter for a source with a cursor, which is read again from its watermark or before.
 
     The filter adds to `doubts` where it cannot be sure that a row is a repeat.
@@ -62,7 +65,9 @@ def overlap_filter(task: Task, bronze: Table | None, extract: Extract, doubts: l
         # As with MySQL's TIMESTAMP, which Goldseam 0.1.0 read as the server's clock time.
         gained_zones = bool(_zoned(sent) and _zoned(sent) & batches.ever_zoneless(connection, task.entity.table))
     stored, is_whole = stored if stored.is_of(column) else replace(stored, value=None), extract.is_from_start
-    return _Overlap(task, bronze, normalize(column), stored, sent, merges, gained_zones, is_whole, doubts).unseen
+    return _Overlap(
+        task, bronze, normalize(column), stored, sent, merges, gained_zones, is_whole, listing, doubts
+    ).unseen
 
 
 def asked_again(task: Task) -> list[str]:
@@ -106,6 +111,7 @@ class _Overlap:
     gained_zones: bool
     is_whole: bool
     """Whether the source was read from the start."""
+    listing: Listing | None
     doubts: list[Doubt]
 
     def unseen(self, query: str, schema: pa.Schema) -> str:
@@ -119,6 +125,7 @@ class _Overlap:
         selected = ", ".join(f"{value} AS {sql.name(name)}" for name, value in held.items())
         counts = f"NOT ({sql.is_in('_batch_id', self._uncounted())})"
         old = f"(SELECT {selected} FROM {self.bronze.relation(engine, self._within_reach(new))} AS b WHERE {counts})"
+        old = self.listing.without_unseen(old, schema) if self.listing else old
         if contract and self.cursor in names and (key := _key_as_sent(sql, contract, schema)):
             # A source that was restored shows a key's older version, with its older cursor value.
             old = _still_current(sql, old, new, key if self.is_whole else [*key, sql.name(self.cursor)])

@@ -18,8 +18,9 @@ from goldseam.state.batches import Delivery, Stage
 
 def doubts_of_order(task: Task, checked: CheckedBatch, *, is_last: bool) -> Iterator[Doubt]:
     """Looks at a batch that is about to be published. Unless it `is_last`, waiting ones follow it."""
-    new, mode, silver = checked.delivery, mode_of(contract_of(task)), task.tables.peek("silver")
-    if silver is None or mode.doubles_repeats or not (new.batch_id.is_increment and new.plan.files):
+    new, contract = checked.delivery, contract_of(task)
+    mode, silver = mode_of(contract), task.tables.peek("versions" if contract.keeps_versions else "silver")
+    if silver is None or mode.doubles_repeats or contract.changes or not (new.batch_id.is_increment and new.plan.files):
         return
     # A batch that is in silver already moves past no other.
     is_in_place = any(each.stage == Stage.ACCEPTED for each in deliveries.of_batch(task, new.batch_id))
@@ -51,7 +52,7 @@ def _beaten(task: Task, silver: Table, new: CheckedBatch, older: set[str], newer
 
     if mode.replaces_by_key:
         ours = new.rows if new.delivery.parts.keys() <= older else rows_of(new.delivery, older)
-        shared = [name for name in mode.columns.names if name in silver.schema.names]
+        shared = [name for name in (*mode.columns.names, "_operation") if name in silver.schema.names]
         differs = f"{sql.same((*mode.key, *mode.order_by), 's', 'n')} AND NOT ({sql.same(shared, 's', 'n')})"
         theirs = f"(SELECT s.* FROM {theirs} AS s SEMI JOIN {ours} AS n ON {differs})"
     beaten = dict(engine.rows(f"SELECT _batch_id, count(*) FROM {theirs} AS s GROUP BY 1"))

@@ -1,14 +1,16 @@
 """Decides which delivery a task takes from its source, and tells the source how far bronze has come."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, key_lists
 from goldseam.pipeline.doubts import dates, repeats, rereads
+from goldseam.pipeline.key_lists import Listing
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import reached, with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
@@ -89,9 +91,16 @@ def plan_deliveries(task: Task, source: Loader) -> Iterator[tuple[Plan, Delivery
         )
 
 
-def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> Extract:
+def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> tuple[Extract, Listing | None]:
+    """Reads a delivery's rows, and the list of all keys if the entity lands one."""
     try:
-        return source.read(with_watermark(task, plan))
+        listing = key_lists.read(task, source, planned) if task.entity.lists_keys else None
+        extract = source.read(plan := with_watermark(task, plan))
+        has_missed, start = listing.missed(extract) if listing and not plan.was_reset else (False, None)
+        if has_missed:
+            task.report.note("The list of keys has rows below the watermark that have not landed, so they were read.")
+            extract = source.read(replace(plan, cursor=start))
+        return extract, listing
     except LoadError as error:
         # Once the source has been mended, its files are no longer those of the plan.
         if planned.batch_id.is_increment and not is_transient(error.code):

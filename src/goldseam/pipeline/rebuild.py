@@ -1,6 +1,7 @@
 """`rebuild`: writes bronze anew in its declared layout, or silver and quarantine from bronze."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError, Status
@@ -9,9 +10,9 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.contracts.binding import require_known_columns
 from goldseam.contracts.twins import twin_doubts
-from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
+from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_apart, stage_files, staged_relation
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries, losses, silver
+from goldseam.pipeline import deletes, deliveries, losses, silver, versions
 from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
@@ -23,6 +24,7 @@ from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import WriteMode
 from goldseam.publish.registry import mode_of
+from goldseam.publish.versioned import Versioned
 from goldseam.state import batches, tables
 from goldseam.state.batches import Delivery, Stage
 
@@ -30,7 +32,8 @@ from goldseam.state.batches import Delivery, Stage
 def rebuild_bronze(task: Task) -> list[Outcome]:
     task.report.step("rewriting bronze")
     rows = _rewrite(task, "bronze", task.entity.partition_by)
-    _rewrite(task, "audit", ())
+    for schema in ("audit", "keys"):
+        _rewrite(task, schema, ())
     lost = losses.record_losses(task)
     deliveries.tidy(task)
     rewritten = Outcome.ok(f"{task.name('bronze')} was rewritten with {plural(rows, 'row')}.", rows=rows)
@@ -72,6 +75,18 @@ class _Recheck:
         earlier = self.delivery.outcome
         return max(self.outcome.rejected_rows - earlier.rejected_rows, 0) if earlier else 0
 
+    def deleting(self, deleted: Mapping[str, int]) -> "_Recheck":
+        return replace(self, outcome=replace(self.outcome, deleted_rows=deleted.get(str(self.delivery.batch_id), 0)))
+
+
+@dataclass(frozen=True)
+class _Built:
+    rows: Sequence[StagedFile]
+    versions: Sequence[StagedFile] = ()
+    deleted: Mapping[str, int] = field(default_factory=dict)
+    """By batch."""
+    doubts: Sequence[Doubt] = ()
+
 
 def rebuild_silver(task: Task) -> list[Outcome]:
     contract, tables = contract_of(task), task.tables
@@ -79,10 +94,11 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     if tables.intact("bronze") is None and in_bronze and task.request.force:
         tables.prepare("bronze", Layout(ADDED, tuple(name for name in task.entity.partition_by if name in ADDED.names)))
     if bronze_of(task).files:
-        require_known_columns(contract, bronze_of(task).schema.names)
+        if contract.changes != "debezium":
+            require_known_columns(contract, bronze_of(task).schema.names)
         require_known_keys(task, contract.columns)
     require_known_batches(tables)
-    for schema in ("silver", "quarantine"):
+    for schema in ("silver", "quarantine", "versions"):
         tables.writable(schema)
     # An increment cannot be loaded again by its date, so what is left of it stays.
     accepted = [each for each in in_bronze if each.stage == Stage.ACCEPTED and each.batch_id.is_increment]
@@ -97,19 +113,25 @@ def rebuild_silver(task: Task) -> list[Outcome]:
         return [_refusal(task, failing)]
     passing = [each for each in members if each.outcome.status is not Status.FAILED]
     task.report.step("writing silver")
-    staged = _from_scratch(task, mode, passing)
+    built = _from_versions(task, mode, passing) if isinstance(mode, Versioned) else _from_scratch(task, mode, passing)
+    passing = [each.deleting(built.deleted) for each in passing]
+    members = [each.deleting(built.deleted) for each in members]
     keys = padding.review_all(task, bronze_of(task), [each.delivery for each in passing if each.delivery.rows])
     respelled = of_keys_as_text(task, *(each.delivery for each in passing))
     moved = twin_doubts(contract, (header for each in passing for header in each.delivery.sent.headers))
-    outcome = doubted(_summary(task, passing, failing, row_count(staged)), (*keys.doubts, *moved, *respelled))
+    found = (*built.doubts, *keys.doubts, *moved, *respelled)
+    outcome = doubted(_summary(task, passing, failing, row_count(built.rows)), found)
     outcome = losses.with_losses(task, outcome, list(left.values()))
     retracted = [each for each in in_bronze if each.stage == Stage.RETRACTED]
     deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))
     kept = {each.delivery.batch_id: each.delivery.number for each in passing}
     marks = {**keys.marks, **{str(each.batch_id): 0 for each in retracted}}
     marks |= {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
-    silver.overwrite(task, mode, Change(staged, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
+    marks |= versions.overwrite(task, mode, built.versions) if isinstance(mode, Versioned) else {}
+    silver.overwrite(task, mode, Change(built.rows, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
     with housekeeping(task):
+        if not contract.keeps_versions:
+            versions.clear(task)
         tables.overwrite("quarantine", rejects_layout, Change([file for each in rechecks for file in each.rejects]))
         deliveries.record_remains(task, list(left.values()))
         deliveries.record_withdrawn(task, retracted)
@@ -130,7 +152,8 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
     doubts = (*standing(task.entity.entity, delivery), *checked.doubts, *doubts_of_former_names(task, delivery))
     recheck = _Recheck(delivery, judge(task, checked), [], [], doubts)
     if recheck.belongs:
-        recheck.passed.extend(silver.write_rows(task, checked.rows, mode.batch_schema))
+        apart = mode.versions_apart if isinstance(mode, Versioned) else None
+        recheck.passed.extend(stage_apart(task.engine, checked.rows, mode.batch_schema, apart))
     if recheck.belongs or _has_rejects(delivery):
         recheck.rejects.extend(stage_rejects(task, checked, rejects_layout))
     task.engine.drop(*checked.staged)
@@ -142,11 +165,21 @@ def _has_rejects(delivery: Delivery) -> bool:
     return delivery.outcome is not None and delivery.outcome.rejected_rows > 0
 
 
-def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> list[StagedFile]:
+def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> _Built:
     staged = [file for each in passing for file in each.passed]
     reduced = staged_relation(task.engine, staged, mode.batch_schema)
-    rows = mode.from_scratch(task.engine.dialect, reduced, [str(each.delivery.batch_id) for each in passing])
-    return staged if rows is reduced and len(passing) < 2 else silver.write_rows(task, rows, mode.schema)
+    rows = mode.from_scratch(task.engine, reduced, [str(each.delivery.batch_id) for each in passing])
+    return _Built(staged if rows is reduced and len(passing) < 2 else silver.write_rows(task, mode, [rows]))
+
+
+def _from_versions(task: Task, mode: Versioned, passing: list[_Recheck]) -> _Built:
+    engine, schema, staged = task.engine, mode.batch_schema, [file for each in passing for file in each.passed]
+    if implied := mode.deletes(engine.dialect, staged_relation(engine, staged, schema)):
+        staged += stage_apart(engine, implied, schema, None)
+    every = staged_relation(engine, staged, schema)
+    rewrite = mode.from_versions(engine, every)
+    deleted, doubts = deletes.recount(task, every, [each.delivery for each in passing])
+    return _Built(silver.write_rows(task, mode, rewrite.add), staged, deleted, (*rewrite.doubts, *doubts))
 
 
 def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
@@ -173,6 +206,7 @@ def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: 
         rejected_rows=sum(each.rejected_rows for each in outcomes),
         duplicate_rows=sum(each.duplicate_rows for each in outcomes),
         withheld_rows=sum(each.withheld_rows for each in outcomes),
+        deleted_rows=sum(each.deleted_rows for each in outcomes),
     )
     if more := sum(each.more_rejects for each in passing):
         message += f" Quarantine has {plural(more, 'more row')}."

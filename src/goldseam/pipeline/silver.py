@@ -1,6 +1,6 @@
 """The one commit that publishes a delivery to silver. The write mode decides which rows that leaves."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -10,23 +10,21 @@ from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
-from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_relation
+from goldseam.lake.compaction import small_files
+from goldseam.lake.staged_files import Layout, StagedFile, stage_apart, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, versions
 from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
 from goldseam.pipeline.doubts import dates, rechecks
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
+from goldseam.publish.versioned import Versioned
 from goldseam.state.batches import IN_BRONZE, Delivery, Stage
 
 _FINGERPRINT = "shape"
 """The mark that holds the write mode's fingerprint. Silver lacks it until its first rows are committed."""
-
-# Small files are folded into the next write, so that many small runs never slow a table down.
-_SMALL_FILE_BYTES = 2_000_000
-_SMALL_FILES = 16
 
 
 def writable(task: Task) -> Table | None:
@@ -42,7 +40,11 @@ def writable(task: Task) -> Table | None:
         if wanted.get(f.name) != f.type
     ]
     changes += [f"{name} is new and required" for name in mode.not_null if name not in silver.schema.names]
-    changes += ["its key, order_by or write mode has changed"] if silver.mark(_FINGERPRINT) != mode.fingerprint else []
+    changes += (
+        ["its key, order_by, deletes, tracking or write mode has changed"]
+        if silver.mark(_FINGERPRINT) != mode.fingerprint
+        else []
+    )
     if changes:
         raise LoadError(
             Code.CFG_CONTRACT,
@@ -52,30 +54,33 @@ def writable(task: Task) -> Table | None:
     return silver
 
 
-def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_last: bool) -> Outcome:
-    """Publishes the first of these deliveries. The others are what is left of those that it takes files from."""
-    task.report.step("writing silver")
-    delivery, mode = checked[0].delivery, mode_of(contract_of(task))
+def update_for(task: Task, checked: Sequence[CheckedBatch]) -> Update:
+    """Returns the update that publishes the first of these deliveries. It takes files from the others."""
+    delivery = checked[0].delivery
     earlier = [
         *deliveries.displaced_by(task, delivery, Stage.ACCEPTED),
         *[delivery] * (delivery.stage == Stage.ACCEPTED),
     ]
-    removed = sorted({str(each.batch_id) for each in earlier})
-    others = _Others(task, removed)
-    update = Update({str(each.delivery.batch_id): each.rows for each in checked}, removed, others)
+    return _update(task, {str(each.delivery.batch_id): each.rows for each in checked}, earlier)
+
+
+def publish(task: Task, checked: Sequence[CheckedBatch], update: Update, outcome: Outcome, is_last: bool) -> Outcome:
+    """Announces an update, commits it, and records the first of these deliveries as accepted."""
+    task.report.step("writing silver")
+    delivery, mode = checked[0].delivery, mode_of(contract_of(task))
     deliveries.announce(task, delivery)
-    rewrite = _rewrite(task, mode, update)
-    outcome = dates.with_overruled(task, doubted(outcome, others.doubts), rewrite.overruled if rewrite else {})
+    is_first = writable(task) is None
+    rewrite = _first_rows(task, mode, update) if is_first else _rewrite(task, mode, update)
+    outcome = doubted(outcome, (*update.others.doubts, *rewrite.doubts))
+    outcome = dates.with_overruled(task, outcome, rewrite.overruled, is_usual=mode.keeps_the_past)
     # The outcome travels with the commit, so that it is never on record without having happened.
     note = {"batch_id": str(delivery.batch_id), "outcome": outcome.to_json(), "is_last": is_last}
     change = Change(marks={**checked[0].marks, str(delivery.batch_id): delivery.number}, note=note)
-    if rewrite:
-        _commit(task, mode, rewrite, change)
+    if is_first:
+        staged = write_rows(task, mode, rewrite.add)
+        overwrite(task, mode, _with_versions(task, mode, update, replace(change, add=staged)))
     else:
-        rows = mode.from_scratch(
-            task.engine.dialect, mode.union(task.engine.dialect, update.added.values()), update.added
-        )
-        overwrite(task, mode, replace(change, add=write_rows(task, rows, mode.schema)))
+        _commit(task, mode, update, rewrite, change)
     with housekeeping(task):
         deliveries.record_accepted(task, delivery, outcome)
         deliveries.tidy(task)
@@ -86,12 +91,14 @@ def publish(task: Task, checked: Sequence[CheckedBatch], outcome: Outcome, is_la
 def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None) -> Outcome | None:
     """Takes these deliveries' rows out, and puts back those that they had beaten. With `outcome`, it ends the task."""
     task.report.step("writing silver")
-    mode, removed = mode_of(contract_of(task)), sorted(str(each.batch_id) for each in retracted)
-    others = _Others(task, removed)
-    if rewrite := _rewrite(task, mode, Update({}, removed, others)):
-        outcome = outcome and doubted(outcome, others.doubts)
-        note = {"outcome": outcome.to_json(), "is_last": True} if outcome else {}
-        _commit(task, mode, rewrite, Change(marks=dict.fromkeys(removed, 0), note=note), is_last=outcome is not None)
+    if writable(task) is None:
+        return outcome
+    mode, update = mode_of(contract_of(task)), _update(task, {}, retracted)
+    rewrite = _rewrite(task, mode, update)
+    outcome = outcome and doubted(outcome, (*update.others.doubts, *rewrite.doubts))
+    note = {"outcome": outcome.to_json(), "is_last": True} if outcome else {}
+    change = Change(marks=dict.fromkeys(update.removed, 0), note=note)
+    _commit(task, mode, update, rewrite, change, is_last=outcome is not None)
     return outcome
 
 
@@ -110,36 +117,62 @@ def overwrite(task: Task, mode: WriteMode, change: Change) -> None:
     task.tables.overwrite("silver", Layout(mode.schema), _of_mode(change, mode))
 
 
-def write_rows(task: Task, rows: Relation, schema: pa.Schema) -> list[StagedFile]:
-    return stage_files(task.engine, f"SELECT * FROM {rows} AS r", Layout(schema))
+def write_rows(
+    task: Task, mode: WriteMode, rows: Sequence[Relation], schema: pa.Schema | None = None
+) -> list[StagedFile]:
+    """Stages rows for silver. `schema` is the table's, where its columns may be in another order than the mode's."""
+    joined = union(task.engine.dialect, mode.schema, rows)
+    return stage_apart(task.engine, joined, schema or mode.schema, mode.written_apart) if rows else []
 
 
-def _rewrite(task: Task, mode: WriteMode, update: Update) -> Rewrite | None:
-    """Returns how silver's files are to change. None if it has never been written."""
-    if writable(task) is None:
-        return None
+def _update(task: Task, added: Mapping[str, Relation], removed: Sequence[Delivery]) -> Update:
+    mode, ids = mode_of(contract_of(task)), sorted({str(each.batch_id) for each in removed})
+    update = Update(added, ids, _Others(task, ids))
+    if not isinstance(mode, Versioned):
+        return update
+    task.report.step("working out the versions")
+    if not (is_first := writable(task) is None):
+        # A new column reaches silver first, whose check of the contract so covers both tables.
+        task.tables.prepare("silver", Layout(mode.schema))
+    return replace(update, revision=mode.revise(task.engine, versions.writable(task, mode, is_first=is_first), update))
+
+
+def _first_rows(task: Task, mode: WriteMode, update: Update) -> Rewrite:
+    if isinstance(mode, Versioned) and update.revision:
+        return mode.from_versions(task.engine, update.revision.added_rows(task.engine))
+    return Rewrite(
+        add=[mode.from_scratch(task.engine, mode.union(task.engine.dialect, update.added.values()), update.added)]
+    )
+
+
+def _rewrite(task: Task, mode: WriteMode, update: Update) -> Rewrite:
     silver = task.tables.prepare("silver", Layout(mode.schema))
-    return _with_small_files(task, silver, mode.apply(task.engine, silver, update))
+    rewrite = mode.apply(task.engine, silver, update)
+    if not (rewrite.add and (small := small_files(silver, rewrite.remove))):
+        return rewrite
+    return replace(rewrite, remove=[*rewrite.remove, *small], add=[silver.relation(task.engine, small), *rewrite.add])
 
 
-def _commit(task: Task, mode: WriteMode, rewrite: Rewrite, change: Change, *, is_last: bool = True) -> None:
-    silver, sql = task.tables.trust("silver"), task.engine.dialect
-    staged = write_rows(task, union(sql, mode.schema, rewrite.add), silver.schema) if rewrite.add else []
+def _commit(
+    task: Task, mode: WriteMode, update: Update, rewrite: Rewrite, change: Change, *, is_last: bool = True
+) -> None:
+    silver = task.tables.trust("silver")
+    change = replace(change, add=write_rows(task, mode, rewrite.add, silver.schema), remove=rewrite.remove)
+    change = _with_versions(task, mode, update, change)
     if is_last:
         task.report.committing()
-    task.tables.apply(silver, _of_mode(replace(change, add=staged, remove=rewrite.remove), mode))
+    task.tables.apply(silver, _of_mode(change, mode))
+
+
+def _with_versions(task: Task, mode: WriteMode, update: Update, change: Change) -> Change:
+    """Commits the update's versions, if it has any, and returns silver's change with the mark that makes them count."""
+    if not (isinstance(mode, Versioned) and update.revision):
+        return change
+    return replace(change, marks={**change.marks, **versions.commit(task, mode, update.revision)})
 
 
 def _of_mode(change: Change, mode: WriteMode) -> Change:
     return replace(change, marks={**change.marks, _FINGERPRINT: mode.fingerprint}, indexed=mode.key)
-
-
-def _with_small_files(task: Task, silver: Table, rewrite: Rewrite) -> Rewrite:
-    removed = {file.path for file in rewrite.remove}
-    small = [file for file in silver.files if file.size < _SMALL_FILE_BYTES and file.path not in removed]
-    if len(small) < _SMALL_FILES or not rewrite.add:
-        return rewrite
-    return replace(rewrite, remove=[*rewrite.remove, *small], add=[silver.relation(task.engine, small), *rewrite.add])
 
 
 @dataclass(frozen=True)
@@ -150,9 +183,8 @@ class _Others:
     removed: Collection[str]
     doubts: list[Doubt] = field(default_factory=list)
 
-    def newest_id(self) -> str | None:
-        newest = deliveries.at_stage(self.task, Stage.ACCEPTED, newest=len(self.removed) + 1)
-        return max({str(each.batch_id) for each in newest}.difference(self.removed), default=None)
+    def ids(self) -> list[str]:
+        return [each for each in deliveries.accepted_ids(self.task) if each not in self.removed]
 
     def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> list[Relation]:
         task, schema, staged = self.task, mode_of(contract_of(self.task)).batch_schema, []
@@ -161,7 +193,7 @@ class _Others:
             if (own_id := str(delivery.batch_id)) not in self.removed and batch_id in (None, own_id):
                 checked = check_delivery(task, delivery, keys, again=True)
                 if checked.counts.total:
-                    staged += write_rows(task, checked.rows, schema)
+                    staged += stage_apart(task.engine, checked.rows, schema, None)
                     self.doubts.extend(rechecks.doubts_of_former_names(task, delivery))
                 if checked.counts.rejected:
                     self.doubts.extend(rechecks.doubts_of_new_rejects(task, delivery, checked.rejects))

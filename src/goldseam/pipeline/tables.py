@@ -29,6 +29,8 @@ _HOLDS = {
     "silver": "The rows of {} that passed its contract.",
     "quarantine": "The rows of {} that its contract rejected.",
     "audit": "The values of {} that the date fix nulled.",
+    "versions": "Every accepted version of each key of {}, deletes among them. Silver is worked out from these.",
+    "keys": "The keys that the source of {} had when each batch was read.",
     "gold": "The result of the model {}.",
 }
 
@@ -52,7 +54,8 @@ class LockedTables:
     @property
     def schemas(self) -> tuple[str, ...]:
         """The schemas that may hold its tables. Bronze is last: a run takes its word for whose the entity is."""
-        return ("gold",) if isinstance(self.spec, ModelSpec) else ("audit", "quarantine", "silver", "bronze")
+        of_entity = ("audit", "keys", "quarantine", "versions", "silver", "bronze")
+        return ("gold",) if isinstance(self.spec, ModelSpec) else of_entity
 
     def confirm(self) -> None:
         """Raises if the lock has been taken away."""

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from goldseam.engines.base import Engine, Relation
-from goldseam.engines.dialect import Dialect
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.publish.base import Rewrite, Update, WriteMode
@@ -12,7 +11,7 @@ from goldseam.publish.base import Rewrite, Update, WriteMode
 class Append(WriteMode):
     name = "append"
 
-    def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
+    def from_scratch(self, engine: Engine, rows: Relation, batch_ids: Collection[str]) -> Relation:
         return rows
 
     def apply(self, engine: Engine, table: Table, update: Update) -> Rewrite:

@@ -13,10 +13,12 @@ from typing import ClassVar, Protocol
 
 import pyarrow as pa
 
+from goldseam.codes.doubts import Doubt
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.table import DataFile, Table
 from goldseam.publish.duplicates import Reduced, one_row_per_key
+from goldseam.publish.revision import Revision
 
 BATCH_COLUMNS = pa.schema([("_batch_id", pa.string()), ("_snapshot_date", pa.date32())])
 
@@ -24,7 +26,12 @@ BATCH_COLUMNS = pa.schema([("_batch_id", pa.string()), ("_snapshot_date", pa.dat
 class OtherBatches(Protocol):
     """The accepted batches that an update leaves as they are."""
 
-    def newest_id(self) -> str | None: ...
+    @property
+    def doubts(self) -> Sequence[Doubt]:
+        """What checking them again has left uncertain."""
+
+    def ids(self) -> Sequence[str]:
+        """Returns their ids, in order."""
 
     def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> Sequence[Relation]:
         """Returns their reduced rows, or those of one batch or of some keys. Slow: each batch is checked again."""
@@ -39,6 +46,8 @@ class Update:
     removed: Sequence[str]
     """The batches whose earlier rows no longer count. One that is resent is both removed and added."""
     others: OtherBatches
+    revision: Revision | None = None
+    """The same change to the table of versions, for a mode that keeps one."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Rewrite:
     add: Sequence[Relation] = ()
     overruled: Mapping[str, int] = field(default_factory=dict)
     """The added rows that the table does not get, counted by the later batch whose rows it keeps instead."""
+    doubts: Sequence[Doubt] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,10 @@ class WriteMode(ABC):
     """Whether the table would hold a row twice if a later batch brought it again, as after `reset-cursor`."""
     keeps_one_batch: ClassVar[bool] = False
     """Whether the newest batch is the whole table, so that one with no rows empties it."""
+    keeps_the_past: ClassVar[bool] = False
+    """Whether a late batch's rows reach the table, although later batches have the same keys."""
+    written_apart: ClassVar[str | None] = None
+    """SQL for the rows that get files of their own, since later batches change only those."""
 
     columns: pa.Schema
     key: tuple[str, ...] = ()
@@ -80,14 +94,22 @@ class WriteMode(ABC):
     @property
     def fingerprint(self) -> int:
         """Stands for the rules by which rows are chosen. A table that was written under another must be rebuilt."""
-        return zlib.crc32(json.dumps([self.name, sorted(self.key), self.order_by]).encode())
+        return zlib.crc32(json.dumps(self._rules).encode())
+
+    @property
+    def _rules(self) -> list[object]:
+        return [self.name, sorted(self.key), self.order_by]
+
+    @property
+    def key_not_null(self) -> list[str]:
+        return [name for name in self.key if name in self.not_null]
 
     def reduce(self, engine: Engine, rows: Relation, row_id: Sequence[str]) -> Reduced:
         """Picks the rows of one batch that count. The columns `row_id` name each row, and give the order as sent."""
         return one_row_per_key(engine, rows, self.columns.names, self.key, self.order_by, row_id)
 
     @abstractmethod
-    def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
+    def from_scratch(self, engine: Engine, rows: Relation, batch_ids: Collection[str]) -> Relation:
         """Returns the table that these batches give. `rows` are all their reduced rows, and may be returned."""
 
     @abstractmethod
@@ -100,3 +122,18 @@ class WriteMode(ABC):
 
 def union(sql: Dialect, schema: pa.Schema, relations: Iterable[Relation]) -> Relation:
     return f"({' UNION ALL '.join(f'SELECT {sql.names(schema.names)} FROM {rows} AS u' for rows in relations)})"
+
+
+def at_least_as_new(sql: Dialect, order_by: Sequence[str]) -> str:
+    """Tests whether row `i` beats or equals row `s`: by `order_by`, where null is lowest, and then by batch."""
+    condition = "i._batch_id >= s._batch_id"
+    for name in map(sql.name, reversed(order_by)):
+        greater = f"coalesce(i.{name} > s.{name}, s.{name} IS NULL)"
+        condition = f"CASE WHEN i.{name} IS NOT DISTINCT FROM s.{name} THEN {condition} ELSE {greater} END"
+    return f"({condition})"
+
+
+def last_of_each_key(sql: Dialect, rows: Relation, key: Sequence[str], order: Sequence[str]) -> Relation:
+    newest_first = ", ".join(f"{sql.name(name)} DESC NULLS LAST" for name in order)
+    ranked = f"SELECT *, row_number() OVER (PARTITION BY {sql.names(key)} ORDER BY {newest_first}) AS _place"
+    return f"(SELECT * FROM ({ranked} FROM {rows} AS r) AS ranked WHERE _place = 1)"

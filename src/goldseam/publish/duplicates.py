@@ -32,7 +32,7 @@ def one_row_per_key(
     """Keeps each key's newest row. Where a key's newest rows differ, all of those are rejected."""
     sql = engine.dialect
     selected = f"SELECT {sql.names(columns, 'v')} FROM {rows} AS v"
-    repeated = f"(SELECT {sql.names(key)} FROM {rows} AS v GROUP BY {sql.names(key)} HAVING count(*) > 1)"
+    repeated = f"({_repeated(sql, rows, key)})"
     if not key or not engine.rows(f"SELECT 1 FROM {repeated} AS repeated LIMIT 1"):
         return Reduced(f"({selected})")
     # Only repeated keys are sorted, which is nearly always a small part of the batch.
@@ -46,6 +46,23 @@ def one_row_per_key(
         f"(SELECT * FROM {losers} WHERE _reasons IS NOT NULL)" if conflicts else None,
         (losers,),
     )
+
+
+def split_by_repeats(engine: Engine, rows: Relation, key: Sequence[str]) -> tuple[Relation, Relation | None]:
+    """Returns the rows whose key occurs once, and the others, if any. Only those need sorting."""
+    sql = engine.dialect
+    repeated = engine.stage(_repeated(sql, rows, key))
+    if not engine.rows(f"SELECT 1 FROM {repeated} AS r LIMIT 1"):
+        return rows, None
+    single, others = (
+        f"(SELECT v.* FROM {rows} AS v {join} JOIN {repeated} AS r ON {sql.same(key, 'v', 'r')})"
+        for join in ("ANTI", "SEMI")
+    )
+    return single, others
+
+
+def _repeated(sql: Dialect, rows: Relation, key: Sequence[str]) -> str:
+    return f"SELECT {sql.names(key)} FROM {rows} AS v GROUP BY {sql.names(key)} HAVING count(*) > 1"
 
 
 def _losers(

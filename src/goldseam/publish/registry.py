@@ -1,20 +1,39 @@
 """The write modes, by the name that the YAML's `write` gives them."""
 
 from goldseam.config.contract import Contract
+from goldseam.contracts.changes import columns_read
 from goldseam.contracts.rules import row_schema
 from goldseam.publish.append import Append
 from goldseam.publish.base import WriteMode
+from goldseam.publish.current import Current
+from goldseam.publish.history import History
 from goldseam.publish.merge import Merge
 from goldseam.publish.replace import Replace
 
-WRITE_MODES: dict[str, type[WriteMode]] = {mode.name: mode for mode in (Append, Merge, Replace)}
+WRITE_MODES: dict[str, type[WriteMode]] = {mode.name: mode for mode in (Append, Merge, Replace, History)}
 
 
 def mode_of(contract: Contract) -> WriteMode:
     """Returns the write mode that a resolved contract declares."""
     not_null = [name for name, column in contract.columns.items() if column.required]
-    mode = WRITE_MODES[str(contract.write)]
-    return mode(row_schema(contract, contract.columns), contract.key, contract.order_by, not_null=not_null)
+    columns = row_schema(contract, contract.columns)
+    if not contract.keeps_versions:
+        return WRITE_MODES[str(contract.write)](columns, contract.key, contract.order_by, not_null=not_null)
+    is_history = contract.write == History.name
+    untracked = (name for name, column in contract.columns.items() if not column.track)
+    return (History if is_history else Current)(
+        columns,
+        contract.key,
+        contract.order_by,
+        not_null=not_null,
+        deletes_missing=contract.deletes_missing,
+        is_feed=contract.is_change_feed,
+        has_row_order=contract.has_row_order,
+        has_positions=contract.changes is not None,
+        has_events=contract.changes == "debezium",
+        untracked={*untracked, *columns_read(contract, contract.deletes_when)} if is_history else (),
+        reading=" ".join(f"{contract.changes} {contract.deletes_when}".split()),
+    )
 
 
 def merges_repeats(contract: Contract | None) -> bool:

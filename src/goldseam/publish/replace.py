@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from goldseam.engines.base import Engine, Relation, count_rows
-from goldseam.engines.dialect import Dialect
 from goldseam.lake.table import Table
 from goldseam.publish.base import Rewrite, Update, WriteMode
 
@@ -13,13 +12,13 @@ class Replace(WriteMode):
     doubles_repeats = False
     keeps_one_batch = True
 
-    def from_scratch(self, sql: Dialect, rows: Relation, batch_ids: Collection[str]) -> Relation:
+    def from_scratch(self, engine: Engine, rows: Relation, batch_ids: Collection[str]) -> Relation:
         if len(batch_ids) < 2:
             return rows
-        return f"(SELECT * FROM {rows} AS r WHERE _batch_id = {sql.text(max(batch_ids))})"
+        return f"(SELECT * FROM {rows} AS r WHERE _batch_id = {engine.dialect.text(max(batch_ids))})"
 
     def apply(self, engine: Engine, table: Table, update: Update) -> Rewrite:
-        other = update.others.newest_id() or ""
+        other = max(update.others.ids(), default="")
         if (newest := max(update.added, default="")) > other:
             return Rewrite(table.files, [update.added[newest]])
         if max(update.removed, default="") > other:

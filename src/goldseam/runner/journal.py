@@ -165,6 +165,7 @@ class Journal:
             rejected_rows=outcome.rejected_rows,
             duplicate_rows=outcome.duplicate_rows,
             withheld_rows=outcome.withheld_rows,
+            deleted_rows=outcome.deleted_rows,
         )
 
     def _ended(self, connection: Connection, task: TaskRun) -> TaskRun:

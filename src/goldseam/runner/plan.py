@@ -127,7 +127,9 @@ def _rebuild_node(config: ProjectConfig, table: str) -> Node:
     spec = find_spec(config, table)
     if isinstance(spec, ModelSpec):
         return _node(spec, Action.BUILD)
-    is_bronze = spec.contract is None or table.lower() in (f"bronze.{spec.table}", f"audit.{spec.table}")
+    is_bronze = spec.contract is None or table.lower() in (
+        f"{each}.{spec.table}" for each in ("bronze", "audit", "keys")
+    )
     return _node(spec, Action.REBUILD_BRONZE if is_bronze else Action.REBUILD_SILVER)
 
 

@@ -5,7 +5,7 @@ A source knows nothing of tables, engines or state. It says what a batch would t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
@@ -141,6 +141,10 @@ class Source(ABC, Generic[C, E]):
 
         `plan.cursor` is the least cursor value wanted, with `lookback` applied. The loader drops rows below it.
         """
+
+    def read_columns(self, names: Collection[str]) -> Iterable[Any]:
+        """Yields every row, with only the columns that bronze knows by these names. Only a database is asked."""
+        raise NotImplementedError
 
     def acknowledge(self, position: Position) -> None:
         """Learns that everything up to `position` is safely in bronze. It may be told the same again."""

@@ -1,7 +1,7 @@
 """Runs a source of any kind: applies the cursor to what it yields, and stages that for an engine to scan."""
 
 import json
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import groupby
@@ -60,7 +60,7 @@ class Loader:
         start = cursor.start.text if cursor and cursor.start else None
         self._files, self._state = {}, plan.state
         self._source.notes.clear()
-        with closing(self._items(replace(plan, cursor=start))) as items:
+        with closing(self._items(lambda: self._source.read(replace(plan, cursor=start)))) as items:
             groups = groupby(items, _staging_kind)
             results = [each for kind, group in groups for each in self._staged(kind, group, cursor)]
         notes = [*(note for result in results for note in result.notes), *map(self._masked, self._source.notes)]
@@ -74,6 +74,12 @@ class Loader:
             notes=(*notes, *(cursor.notes() if cursor else ())),
             is_from_start=cursor is not None and start is None,
         )
+
+    def read_columns(self, names: Collection[str]) -> Part:
+        """Reads some columns of every row that a database has, whatever the cursor."""
+        with closing(self._items(lambda: self._source.read_columns(names))) as items:
+            batches = as_batches(self._name, items, self._context.spec.entity.as_text)
+            return stage_batches(self._engine, self._scratch, self._name, batches, self._context.spec.entity.as_text)
 
     def acknowledge(self, position: Position) -> None:
         """Tells the source that everything up to `position` is safely in bronze."""
@@ -92,10 +98,10 @@ class Loader:
         for name in extract.files:
             require_unchanged(self._files[name])
 
-    def _items(self, plan: Plan) -> Generator[Any, None, None]:
+    def _items(self, read: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
         """Yields what the source gives. Only its code runs in here, so only its errors get a source's codes."""
         with coded(self._name):
-            result = self._source.read(plan)
+            result = read()
             try:
                 yield from self._checkpointed(self._flattened(result))
             finally:

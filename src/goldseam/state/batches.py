@@ -76,6 +76,14 @@ batches = Table(
 
 
 @dataclass(frozen=True)
+class KeyList:
+    """The list of all the source's keys that landed with an increment."""
+
+    rows: int
+    sent: SentFile
+
+
+@dataclass(frozen=True)
 class Delivery:
     """One arrival of a batch. Only `pipeline.deliveries` saves it."""
 
@@ -109,6 +117,7 @@ class Delivery:
     """Why it was dismissed or retracted."""
     has_lost_rows: bool = False
     """Bronze has lost rows of it that silver still has."""
+    key_list: KeyList | None = None
 
     @property
     def key(self) -> tuple[str, int]:
@@ -162,6 +171,11 @@ def of_batch(connection: Connection, table: str, batch_id: BatchId | str) -> lis
 
 def at_stage(connection: Connection, table: str, *stages: Stage, newest: int | None = None) -> list[Delivery]:
     return find(connection, table, batches.c.stage.in_(stages), newest=newest)
+
+
+def accepted_ids(connection: Connection, table: str) -> list[str]:
+    query = select(batches.c.batch_id).where(batches.c.table_name == table, batches.c.stage == Stage.ACCEPTED)
+    return sorted(connection.scalars(query))
 
 
 def landed(connection: Connection, table: str, *, unchecked_only: bool) -> list[Delivery]:
@@ -273,6 +287,8 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
             plan |= {} if position.state is None else {f"state_{end}": position.state}
             plan |= {} if position.column is None else {"cursor_column": position.column}
     plan |= {"rereads": list(delivery.rereads)} if delivery.rereads else {}
+    if listed := delivery.key_list:
+        plan["key_list"] = {"rows": listed.rows, **_file_to_json(listed.sent)}
     zoneless = ([f"{name}:{file}" for file in files] if files else [name] for name, files in sent.zoneless.items())
     return {name: getattr(delivery, name) for name in _AS_THEY_ARE} | {
         "batch_id": str(delivery.batch_id),
@@ -288,10 +304,7 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
         "has_lost_rows": delivery.has_lost_rows,
         "headers": sent.headers,
         "zoneless": sorted(chain.from_iterable(zoneless)),
-        "sent_files": [
-            {"files": names, "headers": file.headers, "columns": [_set_fields(column) for column in file.columns]}
-            for file, names in sent.alike.items()
-        ],
+        "sent_files": [{"files": names, **_file_to_json(file)} for file, names in sent.alike.items()],
     }
 
 
@@ -310,19 +323,24 @@ def from_row(row: Mapping[Any, Any]) -> Delivery:
         sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
         doubts=tuple(Doubt(**each) for each in row.get("doubts") or ()),
         has_lost_rows=bool(row.get("has_lost_rows")),
+        key_list=KeyList(plan["key_list"]["rows"], _file(plan["key_list"])) if "key_list" in plan else None,
         outcome=outcome and Outcome.from_json(outcome),
     )
 
 
-def _set_fields(column: SentColumn) -> dict[str, Any]:
-    return {name: value for name, value in vars(column).items() if value}
+def _file_to_json(file: SentFile) -> dict[str, Any]:
+    columns = [{name: value for name, value in vars(column).items() if value} for column in file.columns]
+    return {"headers": file.headers, "columns": columns}
+
+
+def _file(stored: Mapping[str, Any]) -> SentFile:
+    return SentFile(tuple(map(tuple, stored["headers"])), tuple(SentColumn(**each) for each in stored["columns"]))
 
 
 def _sent(groups: Sequence[Mapping[str, Any]]) -> Sent:
     files: dict[str, SentFile] = {}
     for group in groups:
-        file = SentFile(tuple(map(tuple, group["headers"])), tuple(SentColumn(**each) for each in group["columns"]))
-        files |= dict.fromkeys(group["files"], file)
+        files |= dict.fromkeys(group["files"], _file(group))
     return Sent(files)
 
 

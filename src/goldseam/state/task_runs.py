@@ -57,6 +57,7 @@ class TaskRun:
     template_version: str | None = None
     next_command: str | None = None
     lock_holder: str | None = None
+    deleted_rows: int = 0
 
     @property
     def succeeded(self) -> bool:

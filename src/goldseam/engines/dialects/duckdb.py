@@ -90,3 +90,6 @@ class DuckDbDialect(Dialect):
 
     def wall_clock(self, instant: str, zone: str) -> str:
         return f"CAST(timezone({self.text(zone)}, {instant}) AS VARCHAR)"
+
+    def last_not_null(self, value: str, window: str) -> str:
+        return f"last_value({value} IGNORE NULLS) OVER {window}"

@@ -160,3 +160,6 @@ class SparkDialect(Dialect):
 
     def wall_clock(self, instant: str, zone: str) -> str:
         return self.cast(instant if zone == "UTC" else f"from_utc_timestamp({instant}, {self.text(zone)})", pa.string())
+
+    def last_not_null(self, value: str, window: str) -> str:
+        return f"last_value({value}, TRUE) OVER {window}"

@@ -147,11 +147,13 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
     start = offsets[first_line - 1]
     end, dropped, ends_in_total = _end_of_rows(text, start, split.delimiter, options.skip_footer or 0)
     rows = [record for record in split.records if start <= offsets[record.line - 1] < end]
+    widths = Counter(len(row.fields) for row in rows or [top])
+    if wanted.marker and options.names:
+        options = _with_marker(options, wanted.marker, len(top.fields) if has_header else widths.most_common(1)[0][0])
     if has_header:
         unseen = offsets[rows[-1].line - 1] + len(rows[-1].text.encode()) if rows else end
         header = _sent_names(text.name, top, rows, text.blocks(unseen, end), split.delimiter, options)
     else:
-        widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
     notes = list(_guesses(text.name, split, wanted))
@@ -209,6 +211,13 @@ def _guesses(name: str, split: Split, wanted: FormatOptions) -> Iterator[Note]:
         yield Doubt(f"{name} was split at {taken}, but {rival} fits too. {advice}", "read.delimiter", split.delimiter)
     if wanted.read.header is None:
         yield from headers.header_notes(name, split.records, split.header, wanted.read.names, _expected(wanted), "line")
+
+
+def _with_marker(options: ReadOptions, marker: str, width: int) -> ReadOptions:
+    """Returns the options with the marker first among `names` if the file is wide enough for it, and else without."""
+    declared = options.names or ()
+    own = declared[1:] if normalize(declared[0]) == normalize(marker) else declared
+    return options.model_copy(update={"names": (marker, *own) if width > len(own) else own})
 
 
 def _sent_names(

@@ -1,13 +1,12 @@
 """The doubts that a batch's date raises: it may not be the day of its rows, or lie ahead of all later batches."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from datetime import date, timedelta
 
 from goldseam.batch import BatchId
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import listed, plural, run_hint
+from goldseam.codes.phrases import listed, plural
 from goldseam.config.templates import fill_date
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery
@@ -46,8 +45,11 @@ def doubts_of_date(task: Task, batch_id: BatchId) -> Iterator[Doubt]:
         )
 
 
-def with_overruled(task: Task, outcome: Outcome, overruled: Mapping[str, int]) -> Outcome:
-    """Adds to an outcome that silver keeps later batches' rows instead of its own. `overruled` counts them by batch."""
+def with_overruled(task: Task, outcome: Outcome, overruled: Mapping[str, int], *, is_usual: bool) -> Outcome:
+    """Adds to an outcome that silver keeps later batches' rows instead of its own. `overruled` counts them by batch.
+
+    That `is_usual` in a history, where only a wrong date is worth a word.
+    """
     if not overruled:
         return outcome
     rows, later = plural(sum(overruled.values()), "row"), sorted(overruled)
@@ -61,8 +63,7 @@ def with_overruled(task: Task, outcome: Outcome, overruled: Mapping[str, int]) -
             f"snapshot overrules them; `{_retract(task, own[-1], 'mode changed')}` withdraws one now."
         )
         return doubted(outcome, [Doubt(f"{said} {cause}")])
-    hint = run_hint(outcome.next_command)
-    return replace(outcome, message=f"{outcome.message.removesuffix(hint)} {said}{hint}")
+    return outcome if is_usual else outcome.noting(said)
 
 
 def _retract(task: Task, batch: object, reason: str = "wrong date") -> str:

@@ -15,9 +15,10 @@ from goldseam.publish.registry import mode_of
 def overruled_by_future(task: Task, rows: Relation) -> list[Doubt]:
     """Returns a doubt if some checked rows lose to a version in silver whose cursor, its `order_by`, is yet to come."""
     contract, cursor = task.entity.contract, task.entity.entity.cursor
-    if not (contract and cursor and contract.order_by):
+    if not (contract and cursor and contract.order_by) or contract.deletes_missing:
         return []
-    name, silver = contract.order_by[0], task.tables.peek("silver")
+    # A delete that was stamped in the future is only among the versions.
+    name, silver = contract.order_by[0], task.tables.peek("versions" if contract.keeps_versions else "silver")
     is_cursor = normalize(cursor) in map(normalize, contract.columns[name].sources)
     if silver is None or not is_cursor or name not in silver.schema.names or not mode_of(contract).replaces_by_key:
         return []

@@ -22,6 +22,7 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import sent_files
+from goldseam.pipeline.landed import open_rows
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.state.batches import Delivery, Stage
@@ -153,6 +154,13 @@ class _Keys:
         """Yields the keys of these deliveries: one relation for all whose files were sent in one and the same way."""
         engine, schema = self._task.engine, self._bronze.schema
         contract = self.contract.model_copy(update={"columns": self._columns})
+        written_in = self._task.request.sql_dialect
+        if contract.changes == "debezium":
+            narrowed = contract.model_copy(update={"order_by": (), "deletes": None})
+            for each in among:
+                landed = open_rows(self._task, narrowed, self._bronze, each).landed
+                yield with_texts(engine, contract, landed, written_in, typed, self.trimmed)
+            return
         alike = defaultdict[object, list[Delivery]](list)
         for place, each in enumerate(among):
             alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 else place].append(each)
@@ -161,4 +169,4 @@ class _Keys:
             rows = Selection(self._bronze, [deliveries.live_rows_of(each) for each in group]).relation(engine)
             located = locate(engine, contract, files, rows, schema)
             landed = Landed(rows, schema, inputs(self._sql, located.bound, files, schema))
-            yield with_texts(engine, contract, landed, self._task.request.sql_dialect, typed, self.trimmed)
+            yield with_texts(engine, contract, landed, written_in, typed, self.trimmed)

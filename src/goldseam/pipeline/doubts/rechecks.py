@@ -17,7 +17,7 @@ def doubts_of_former_names(task: Task, delivery: Delivery) -> Iterator[Doubt]:
     """Doubts a column that is now null, although the delivery has it under a name that `from:` used to give."""
     contract = task.entity.contract
     assert contract is not None
-    for header in delivery.sent.headers:
+    for header in () if contract.changes == "debezium" else delivery.sent.headers:
         lacking = [name for name, found in bind(contract, [header]).items() if not found]
         for name in (name for name in lacking if not contract.columns[name].may_be_absent):
             history, own = task.tables.history("bronze"), normalize(name)

@@ -18,6 +18,7 @@ class SqlConnection(Connection):
 class SqlEntity(Entity):
     """A table or a query of a database."""
 
+    is_table = True
     date_keys = ("query", "source_table")
     needs_one_of = ("source_table", "query")
 

@@ -1,7 +1,7 @@
 """Reads a query's result from any database. PostgreSQL, MySQL and SQLite refine it."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -11,6 +11,7 @@ import pyarrow as pa
 from sqlalchemy import Connection
 
 from goldseam.codes import Code, LoadError
+from goldseam.config.names import column_names
 from goldseam.formats.staging import positions_of, unfit_column
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.origin import Origin
@@ -76,6 +77,14 @@ class Reader:
             self._where(position, (f"{column} >= ", Bound(raw), f" OR {length}({column}) <> {len(raw)}"))
         elif (least := _least_value(kind, start)) is not None:
             self._where(position, (f"{column} >= ", Bound(least)))
+
+    def project(self, header: Sequence[str], wanted: Collection[str]) -> None:
+        """Asks only for the columns that bronze knows by these names, if the source has any."""
+        places = [place for place, name in enumerate(column_names(header)) if name in wanted]
+        named = (f"{self._reference(place)} AS {quoted(header[place], self._connection.dialect)}" for place in places)
+        if places:
+            self._statement = self._selecting(", ".join(named))
+            self.open()
 
     def batches(self) -> Batches:
         """Yields the rows. There is at least one batch, so that an empty result still has its types."""

@@ -1,10 +1,10 @@
 """The `sql` source: a table or a query of a database."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from sqlalchemy import Connection, exc
+from sqlalchemy import exc
 
 from goldseam.config.templates import fill_date
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext
@@ -41,11 +41,21 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
         return fill_date(self.entity.source_table or "query", self.context.date)
 
     def read(self, plan: Plan) -> Iterator[pa.RecordBatch]:
+        return self._read(lambda reader, header: self._narrow(reader, header, plan.cursor))
+
+    def read_columns(self, names: Collection[str]) -> Iterator[pa.RecordBatch]:
+        return self._read(lambda reader, header: reader.project(header, names))
+
+    def _read(self, prepare: Callable[[Reader, list[str]], None]) -> Iterator[pa.RecordBatch]:
         connected = False
         try:
             with read_only_connection(self._url) as connection:
                 connected = True
-                yield from self._batches(connection, plan.cursor)
+                kind = _READERS.get(connection.dialect.name, Reader)
+                reader = kind(connection, self.entity, self.name, self.context.date)
+                prepare(reader, reader.open())
+                yield from reader.batches()
+                self.notes += reader.notes
         except exc.DBAPIError as error:
             raise failure(error.orig or error, database_name(self._url), connected=connected) from error
 
@@ -64,12 +74,8 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
         port = url.port or _PORTS.get(scheme)
         return DatasetName(f"{scheme}://{url.host or 'localhost'}{f':{port}' if port else ''}", ".".join(parts))
 
-    def _batches(self, connection: Connection, start: str | None) -> Iterator[pa.RecordBatch]:
-        reader = _READERS.get(connection.dialect.name, Reader)(connection, self.entity, self.name, self.context.date)
-        header = reader.open()
+    def _narrow(self, reader: Reader, header: list[str], start: str | None) -> None:
         if self.entity.cursor:
             position = cursor_position(self.name, self.entity.cursor, header)
             if least := cursor_value(start):
                 reader.narrow(position, least)
-        yield from reader.batches()
-        self.notes += reader.notes

@@ -35,6 +35,7 @@ class SqliteReader(Reader):
 
     def _declarations(self) -> list[str]:
         """Returns the declared types, which the driver does not tell but a view does. That lives outside the file."""
+        execute(self._connection, ("DROP VIEW IF EXISTS temp._goldseam",))
         execute(self._connection, ("CREATE TEMP VIEW _goldseam AS ", spelled(self._statement, lambda _: "NULL")))
         columns = execute(self._connection, ("SELECT name, upper(type) FROM pragma_table_info('_goldseam')",)).all()
         # In newer versions, a view also says BLOB of a column that declares nothing.

@@ -1,16 +1,18 @@
 """The `files` source: which files a batch takes."""
 
 import hashlib
+import re
 import sys
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from goldseam.batch import FileVersion, Position
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
 from goldseam.formats.base import FormatOptions
@@ -23,6 +25,9 @@ from goldseam.storage.addresses import Cloud, parse
 from goldseam.storage.base import Entry, Folder
 
 _CLOCK_TICK = 0.02
+_FIRST_FILE = re.compile(r"(?:LOAD)?0+1\..*")
+# What Fabric keeps in a landing zone beside the changes, and the folders to which it moves those that it has applied.
+_MIRRORING_FILE = re.compile(r"(?:^|/)(?:_metadata\.json$|_partnerEvents\.json$|_ProcessedFiles/|_FilesReadyToDelete/)")
 
 
 class FileSource(Source[FilesConnection, FilesEntity]):
@@ -30,6 +35,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         super().__init__(context)
         self._is_incremental = context.spec.mode == "incremental"
         self._pattern = fill_date(self.entity.path or "", context.date)
+        self._doubts: list[Doubt] = []
 
     def plan(self, position: Position) -> Plan:
         with storage_faults(f"{self._pattern} in {self.connection.root}"):
@@ -44,6 +50,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
                 return Plan(nothing=waiting) if waiting else Plan(versions)
             news = {entry.path: new for entry in ready if (new := self._if_new(entry, position.files.get(entry.path)))}
             self._require_no_repeats(position, news)
+            self._doubts = list(self._doubts_of_restart(position, news))
             loaded = f"Every file that matches {self._folder.uri(self._pattern)} has been loaded."
             return Plan(news) if news else Plan(nothing=waiting or loaded)
 
@@ -57,7 +64,9 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             date_fix=entity.parquet_date_fix,
             table=self.name,
             expected=self.context.spec.expected_names,
+            marker="Op" if entity.changes == "dms" else None,
         )
+        self.notes += self._doubts
         for name, planned in plan.files.items():
             self.context.report(f"reading {name}")
             with storage_faults(name):
@@ -98,11 +107,22 @@ class FileSource(Source[FilesConnection, FilesEntity]):
 
     def _require_no_repeats(self, position: Position, news: Collection[str]) -> None:
         contract = self.context.spec.contract
-        if not (contract and contract.write == "merge") and (table := self._current.rewritten(position.files, news)):
+        if not (contract and contract.write in ("merge", "history")) and (
+            table := self._current.rewritten(position.files, news)
+        ):
             raise LoadError(
                 Code.CFG_INVALID,
                 f"The Delta table {table} has rewritten files that were loaded, so its new files would bring rows "
                 "twice. Give the contract a `key` and `write: merge`, or load the table whole with `mode: snapshot`.",
+            )
+
+    def _doubts_of_restart(self, position: Position, news: Collection[str]) -> Iterator[Doubt]:
+        """Doubts a change feed whose first file is written anew, while files that followed the old one are gone."""
+        again = [name for name in news if name in position.files and _FIRST_FILE.fullmatch(PurePosixPath(name).name)]
+        if self.entity.changes and again and position.files.keys() - {entry.path for entry in self._current.entries}:
+            yield Doubt(
+                f"The feed seems to have started again with {again[0]}, but the changes from before still count, and "
+                "overrule it. Retract the batches from before, or load the new feed under a new `table`."
             )
 
     def _readiness(self) -> Readiness:
@@ -113,6 +133,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         readiness = self._readiness()
         self._current = CurrentFiles(self._folder, self._pattern, self.entity.format)
         found = [entry for entry in self._current.entries if not readiness.is_marker(entry.path)]
+        if self.entity.changes == "row_marker":
+            found = [entry for entry in found if not _MIRRORING_FILE.search(entry.path)]
         obstacles = {entry.path: reason for entry in found if (reason := readiness.obstacle(entry))}
         return [entry for entry in found if entry.path not in obstacles], list(obstacles.values())
 

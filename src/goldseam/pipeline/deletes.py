@@ -1,0 +1,93 @@
+"""Counts a batch's deletes, and stops one that would take much of the table with it: RAW-DELETES."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from goldseam.batch import Operation
+from goldseam.codes import Code, Status
+from goldseam.codes.doubts import Doubt
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import plural
+from goldseam.contracts.verdict import FEW_DELETES, too_many_deletes
+from goldseam.engines.base import Relation
+from goldseam.pipeline.check import contract_of
+from goldseam.pipeline.task import Task
+from goldseam.publish import absences
+from goldseam.publish.base import Update
+from goldseam.publish.ordering import is_any
+from goldseam.state.batches import Delivery, Stage
+
+
+def judged(task: Task, delivery: Delivery, update: Update, outcome: Outcome) -> Outcome:
+    """Returns the outcome of a batch that has passed its contract, with its deletes counted or refused."""
+    contract, revision, batch_id = contract_of(task), update.revision, str(delivery.batch_id)
+    if revision is None or not (contract.deletes or contract.changes):
+        return outcome
+    if contract.deletes_missing:
+        gone = absences.count(task.engine, revision, contract.key, batch_id, update.others.ids())
+        deleted, said = gone.deleted, f"{plural(gone.deleted, 'row')} deleted, which the source no longer has."
+        fault = too_many_deletes(gone.dropped, gone.before, contract)
+        fault = fault and f"{fault}, so it may be partial"
+    else:
+        counts = _counts(task, revision.added_rows(task.engine)).get(batch_id, {})
+        deleted, fault = counts.get(Operation.DELETE, 0), None
+        said = f"That includes {plural(deleted, 'delete')}."
+        if Operation.TRUNCATE in counts:
+            fault = "has a truncate, which deletes every row that came before it"
+            outcome = outcome.noting("The table was truncated.") if _is_forced(task, delivery) else outcome
+    if fault and not _is_forced(task, delivery):
+        accept = f"goldseam replay {task.entity.task} --batch {batch_id} --force"
+        message = f"Batch {batch_id} {fault}. If that is right, accept it with `{accept}`."
+        return replace(
+            outcome, status=Status.FAILED, code=Code.RAW_DELETES, message=message, next_command=None
+        ).withholding()
+    return replace(outcome.noting(said), deleted_rows=deleted) if deleted else outcome
+
+
+def recount(task: Task, versions: Relation, members: Sequence[Delivery]) -> tuple[dict[str, int], list[Doubt]]:
+    """Counts the deletes of every batch in a rebuild. It doubts one that a load would have stopped."""
+    contract, sql = contract_of(task), task.engine.dialect
+    if not (contract.deletes or contract.changes):
+        return {}, []
+    counts = _counts(task, versions)
+    deleted = {batch_id: of_batch.get(Operation.DELETE, 0) for batch_id, of_batch in counts.items()}
+    if not contract.deletes_missing:
+        return deleted, []
+    # The key of a row that was only ever rejected goes without taking a row along.
+    key = sql.names(contract.key)
+    upserts = f"{versions} AS v WHERE {is_any(sql, Operation.UPSERT)}"
+    firsts = f"SELECT {key}, min(_batch_id) AS _first FROM {upserts} GROUP BY {key}"
+    had_row = f"{sql.same(contract.key, 'v', 'f')} AND f._first < v._batch_id"
+    query = f"SELECT _batch_id, count(*) FROM {versions} AS v SEMI JOIN ({firsts}) AS f ON {had_row}"
+    deleted = dict(task.engine.rows(f"{query} WHERE {is_any(sql, Operation.DELETE)} GROUP BY _batch_id"))
+    return deleted, list(_doubts_of_partial(task, members, counts, deleted))
+
+
+def _doubts_of_partial(
+    task: Task, members: Sequence[Delivery], counts: Mapping[str, Mapping[str, int]], deleted: Mapping[str, int]
+) -> Iterator[Doubt]:
+    before = 0
+    for delivery in members:
+        batch_id, earlier = str(delivery.batch_id), delivery.outcome
+        gone, own = deleted.get(batch_id, 0), counts.get(batch_id, {})
+        is_known = earlier is not None and earlier.deleted_rows > FEW_DELETES
+        if not is_known and (fault := too_many_deletes(gone, max(before, gone), contract_of(task))):
+            undo = f'goldseam retract {task.entity.task} --batch {batch_id} --reason "partial"'
+            yield Doubt(f"Batch {batch_id} {fault}. If it is partial, withdraw it with `{undo}`.")
+        named = own.get(Operation.LISTED) or own.get(Operation.UPSERT, 0) + own.get(Operation.REJECTED, 0)
+        before = named if Operation.WHOLE in own else max(before, named)
+
+
+def _counts(task: Task, versions: Relation) -> dict[str, dict[str, int]]:
+    """Counts versions by batch, and then by operation."""
+    counts: dict[str, dict[str, int]] = {}
+    query = f"SELECT _batch_id, _operation, count(*) FROM {versions} AS v GROUP BY _batch_id, _operation"
+    for batch_id, operation, rows in task.engine.rows(query):
+        counts.setdefault(batch_id, {})[operation] = rows
+    return counts
+
+
+def _is_forced(task: Task, delivery: Delivery) -> bool:
+    """Tells whether somebody has said that this batch is right, now or when it was accepted."""
+    is_meant = task.request.batch_id in (None, str(delivery.batch_id))
+    return delivery.stage == Stage.ACCEPTED or (task.request.force and is_meant)

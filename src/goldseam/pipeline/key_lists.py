@@ -1,0 +1,182 @@
+"""`deletes: missing` on an incremental table: the list of all its keys, which lands with each batch in `keys.T`.
+
+Each key comes with its cursor value. So the list also shows the rows that a read from the watermark would miss: one
+whose key was changed, one that came back, or one that was committed late.
+"""
+
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from goldseam.batch import SentFile
+from goldseam.codes import Code, LoadError
+from goldseam.config.contract import Contract, holders_of
+from goldseam.config.names import column_names, normalize
+from goldseam.contracts.binding import bind, locate
+from goldseam.contracts.changes import with_inputs
+from goldseam.contracts.inputs import Landed, as_sent, inputs
+from goldseam.contracts.texts import with_texts
+from goldseam.engines.base import Relation, count_rows
+from goldseam.formats.base import Part
+from goldseam.lake.selection import Selection
+from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
+from goldseam.lake.table import Table
+from goldseam.lake.writer import Change
+from goldseam.pipeline import bronze_rows, deliveries
+from goldseam.pipeline.task import Task
+from goldseam.sources.base import Extract
+from goldseam.sources.cursor_values import CursorType, cursor_value
+from goldseam.sources.loader import Loader
+from goldseam.state import batches
+from goldseam.state.batches import Delivery, KeyList, Stage
+
+_ADDED = [bronze_rows.ADDED.field(name) for name in ("_batch_id", "_delivery", "_source_file", "_row_number")]
+_MOST_CURSOR_VALUES = 10_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A list that has been read, and compared with what has landed."""
+
+    task: Task
+    sent: SentFile
+    staged: list[StagedFile]
+    schema: pa.Schema
+    key: list[str]
+    """Bronze's columns that the contract's key is read from."""
+    unseen: Relation | None
+    """The keys, with their cursor values, for which no row has landed. None if there are none."""
+    is_changed: bool
+
+    @property
+    def record(self) -> KeyList:
+        return KeyList(row_count(self.staged), self.sent)
+
+    def without_unseen(self, rows: Relation, schema: pa.Schema) -> Relation:
+        """Returns rows of bronze without those of the unseen keys, so that one which came back is no repeat."""
+        if self.unseen is None:
+            return rows
+        sql = self.task.engine.dialect
+        texts = _as_listed(self.task, self.sent, schema, self.key)
+        same = " AND ".join(f"({text} IS NOT DISTINCT FROM u.{sql.name(name)})" for name, text in texts.items())
+        return f"(SELECT b.* FROM {rows} AS b ANTI JOIN {self.unseen} AS u ON {same})"
+
+    def missed(self, extract: Extract) -> tuple[bool, str | None]:
+        """Tells whether a read lacks the row of an unseen key, and from which cursor value to read, if any."""
+        engine, sql, missed = self.task.engine, self.task.engine.dialect, self.unseen
+        if missed is None or extract.is_from_start:
+            return False, None
+        for part in extract.parts:
+            if set(self.key) <= set(column_names(part.header)):
+                read = f"({_as_text(self.task, part, {})})"
+                missed = f"(SELECT u.* FROM {missed} AS u ANTI JOIN {read} AS r ON {sql.same(self.key, 'u', 'r')})"
+        cursor = normalize(self.task.entity.entity.cursor or "")
+        found = engine.rows(f"SELECT DISTINCT {sql.name(cursor)} FROM {missed} AS u LIMIT {_MOST_CURSOR_VALUES}")
+        values = [value for (text,) in found if (value := cursor_value(text))]
+        kinds = {(value.kind, value.zoneless) for value in values}
+        is_ordered = len(kinds) == 1 and values[0].kind in (CursorType.NUMBER, CursorType.MOMENT)
+        if is_ordered and len(values) == len(found) < _MOST_CURSOR_VALUES and self.sent.column(cursor).type != "binary":
+            return True, min(values, key=lambda value: value.rank).text
+        return bool(found), None
+
+
+def read(task: Task, source: Loader, planned: Delivery) -> Listing:
+    """Reads the list. That comes before the rows, so that a row which is inserted in between is not missed."""
+    task.report.step("listing the source's keys")
+    contract, engine, cursor = _of_key(task), task.engine, normalize(task.entity.entity.cursor or "")
+    holders = {name for column in contract.columns.values() for each in column.sources for name in holders_of(each)}
+    part = source.read_columns({*holders, cursor})
+    bound = bind(contract, [part.header])
+    if lacking := [name for name, found in bound.items() if not found] + [cursor] * (
+        cursor not in column_names(part.header)
+    ):
+        code = Code.RAW_SCHEMA if task.tables.peek("keys") else Code.CFG_CONTRACT
+        raise LoadError(code, f"{part.name} lacks {', '.join(lacking)}, so its keys cannot be listed.")
+    schema = _schema(part)
+    staged = stage_files(engine, _as_text(task, part, bronze_rows.constants(planned, task.request.now)), Layout(schema))
+    key = list(dict.fromkeys(found[0].column for found in bound.values()))
+    listing = Listing(task, bronze_rows.sent_file(part), staged, schema, key, None, True)
+    bronze = task.tables.peek("bronze")
+    if bronze is None or not {*key, cursor} <= set(bronze.schema.names):
+        return listing
+    return _compared(task, bronze, listing, list(dict.fromkeys([*key, cursor])))
+
+
+def write(task: Task, delivery: Delivery, listing: Listing) -> None:
+    """Commits a delivery's list. It precedes bronze's commit, so that no batch is there without it."""
+    task.tables.intact("keys")
+    table = task.tables.prepare("keys", Layout(listing.schema))
+    remove, kept = Selection(table, [deliveries.rows_of(delivery)]).removal(task.engine)
+    staged = listing.staged
+    if table.schema != listing.schema:
+        rows = staged_relation(task.engine, staged, table.schema)
+        staged = stage_files(task.engine, f"SELECT * FROM {rows} AS r", Layout(table.schema))
+    task.tables.apply(table, Change([*staged, *kept], remove, note={"batch_id": str(delivery.batch_id)}))
+
+
+def typed_keys(task: Task, delivery: Delivery) -> Relation | None:
+    """Returns a delivery's list as the contract reads it, with `_reasons`. None if it lacks rows, or the key."""
+    engine, contract, table = task.engine, _of_key(task), task.tables.intact("keys")
+    listed = delivery.key_list
+    if table is None or listed is None or not all(bind(contract, listed.sent.headers).values()):
+        return None
+    rows = Selection(table, [deliveries.rows_of(delivery)]).relation(engine)
+    if count_rows(engine, rows) != listed.rows:
+        return None
+    rows = f"(SELECT *, {engine.dialect.cast('NULL', pa.string())} AS _malformed FROM {rows} AS k)"
+    files = {"": listed.sent}
+    bound = locate(engine, contract, files, rows, table.schema).bound
+    landed = Landed(rows, table.schema, inputs(engine.dialect, bound, files, table.schema))
+    return engine.stage(
+        f"SELECT * FROM {with_texts(engine, contract, landed, task.request.sql_dialect, contract.key, ())} AS k"
+    )
+
+
+def _of_key(task: Task) -> Contract:
+    """Returns the contract with only the columns that make the key."""
+    contract = task.entity.contract
+    assert contract is not None
+    needed = with_inputs(contract, contract.key)
+    return contract.model_copy(
+        update={"columns": {name: each for name, each in contract.columns.items() if name in needed}}
+    )
+
+
+def _schema(part: Part) -> pa.Schema:
+    """A list holds text, so that a key may change its type."""
+    return pa.schema([*((name, pa.string()) for name in column_names(part.header)), *_ADDED])
+
+
+def _as_text(task: Task, part: Part, constants: dict[str, object]) -> str:
+    return bronze_rows.part_query(task.engine, part, _schema(part), constants)
+
+
+def _as_listed(task: Task, sent: SentFile, bronze: pa.Schema, names: list[str]) -> dict[str, str]:
+    """Returns columns of bronze's rows `b`, spelled as in a list."""
+    sql = task.engine.dialect
+    typed = {name: as_sent(sql, bronze.field(name), sent.column(name), "b") for name in names}
+    return {name: value.as_text(sql).value for name, value in typed.items()}
+
+
+def _compared(task: Task, bronze: Table, listing: Listing, columns: list[str]) -> Listing:
+    """Compares a list with the last one that counts, and with all that has landed since."""
+    engine, sql, lists = task.engine, task.engine.dialect, task.tables.intact("keys")
+    last = next(iter(deliveries.at_stage(task, Stage.LANDED, Stage.ACCEPTED, newest=1)), None)
+    has_last = lists and last and last.key_list and last.key_list.sent.headers == listing.sent.headers
+    rows, earlier = bronze.relation(engine), []
+    if lists and last and has_last:
+        with task.store.reading() as connection:
+            since = batches.from_batch_on(connection, task.entity.table, str(last.batch_id))
+        matches = [deliveries.rows_of(each) for each in since if each.stage in batches.IN_BRONZE]
+        rows, earlier = Selection(bronze, matches).relation(engine), [Selection(lists, matches).relation(engine)]
+    texts = _as_listed(task, listing.sent, bronze.schema, columns)
+    landed = f"SELECT {', '.join(f'{text} AS {sql.name(name)}' for name, text in texts.items())} FROM {rows} AS b"
+    known = f"({' UNION ALL '.join([landed, *(f'SELECT {sql.names(columns)} FROM {each} AS k' for each in earlier)])})"
+    now = staged_relation(engine, listing.staged, listing.schema)
+    unseen = engine.stage(
+        f"SELECT {sql.names(columns, 'n')} FROM {now} AS n ANTI JOIN {known} AS k ON {sql.same(columns, 'n', 'k')}"
+    )
+    if engine.rows(f"SELECT 1 FROM {unseen} AS u LIMIT 1"):
+        return replace(listing, unseen=unseen)
+    gone = f"SELECT 1 FROM {known} AS k ANTI JOIN {now} AS n ON {sql.same(listing.key, 'n', 'k')} LIMIT 1"
+    return replace(listing, is_changed=not has_last or bool(engine.rows(gone)))

@@ -1,0 +1,61 @@
+"""Opens a delivery's rows in bronze as what its contract reads. Debezium's events are decoded on the way."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from goldseam.changes import markers
+from goldseam.changes.debezium import Events
+from goldseam.codes import Code, LoadError, suggestion
+from goldseam.codes.doubts import Doubt
+from goldseam.config.contract import Contract
+from goldseam.contracts.binding import locate
+from goldseam.contracts.inputs import Landed, inputs
+from goldseam.lake.table import Table
+from goldseam.pipeline import deliveries
+from goldseam.pipeline.bronze_rows import sent_files
+from goldseam.pipeline.task import Task
+from goldseam.state.batches import IN_BRONZE, Delivery
+
+
+@dataclass(frozen=True)
+class Opened:
+    landed: Landed
+    lacking: Mapping[str, Sequence[str]]
+    """Columns that may not be absent, with the files in which no row has them."""
+    passed_over: int = 0
+    """Rows in bronze that are no change, and are left out of `landed`."""
+    doubts: Sequence[Doubt] = ()
+
+
+def open_rows(task: Task, contract: Contract, bronze: Table, delivery: Delivery) -> Opened:
+    engine, sql, files = task.engine, task.engine.dialect, sent_files(delivery)
+    if contract.changes == "debezium":
+        events, landed = _events(task, contract, bronze, delivery)
+        return Opened(landed, events.lacking, events.passed_over, events.doubts)
+    rows = deliveries.landed_rows(task, bronze, delivery)
+    located = locate(engine, contract, files, rows, bronze.schema)
+    envelope = markers.envelope(sql, contract.changes, files, bronze.schema) if contract.changes else None
+    return Opened(
+        Landed(rows, bronze.schema, inputs(sql, located.bound, files, bronze.schema), envelope), located.lacking
+    )
+
+
+def require_known_fields(task: Task, contract: Contract, bronze: Table, columns: Collection[str]) -> None:
+    """Raises if no event has ever had one of these columns, although some have rows: that is the contract's mistake."""
+    never = {name for name in columns if not (contract.columns[name].sql or contract.columns[name].may_be_absent)}
+    names: list[str] = []
+    for delivery in reversed(deliveries.at_stage(task, *IN_BRONZE)):
+        if never and delivery.rows:
+            events, _ = _events(task, contract, bronze, delivery)
+            never, names = never.difference(*events.found.values()), names or list(events.names)
+    if never and names:
+        raise LoadError(
+            Code.CFG_CONTRACT,
+            f"The contract reads {', '.join(sorted(never))}, which no event has had.{suggestion(min(never), names)} "
+            f"Their rows have: {', '.join(names[:30])}. Mend the name, or set `from:` or `may_be_absent`.",
+        )
+
+
+def _events(task: Task, contract: Contract, bronze: Table, delivery: Delivery) -> tuple[Events, Landed]:
+    events = Events(contract)
+    return events, events.read(task.engine, deliveries.landed_rows(task, bronze, delivery), bronze.schema)

@@ -1,0 +1,115 @@
+"""`deletes: missing` on incremental database tables."""
+
+import random
+from datetime import datetime, timedelta
+
+import pytest
+
+from tests.support.changes import CITIES, HISTORY, MISSING, TASK, rebuilt_is_the_same
+from tests.support.feeds import Feed
+from tests.support.histories import HISTORIES
+from tests.support.spark import ONCE_ON_SPARK
+
+
+def table(request, kind="sqlite", contract=MISSING, keys=range(1, 4)):
+    feed = Feed(request, kind)
+    feed.entity["contract"] = contract
+    feed.create("id bigint, at bigint, city varchar(30)")
+    feed.execute(f"INSERT INTO t VALUES {', '.join(f'({key}, {key}, {chr(39)}a{chr(39)})' for key in keys)}")
+    feed.landed()
+    return feed
+
+
+@ONCE_ON_SPARK
+def test_a_run_that_finds_only_deletes_is_a_batch_and_needs_no_source_again(request, lakehouse):
+    feed = table(request)
+    feed.execute("DELETE FROM t WHERE id = 2")
+    task = feed.run()
+    assert (task.status, task.total_rows, task.deleted_rows, feed.ids()) == ("OK", 0, 1, [1, 3])
+    assert (feed.run().message, feed.ids("bronze")) == ("Nothing is new.", [1, 2, 3])
+    feed.execute("DROP TABLE t")
+    assert lakehouse.project.replay(TASK, task.batch_id).tasks[0].deleted_rows == 1
+
+
+def test_the_lists_outlive_the_state_store(request, lakehouse):
+    feed = table(request)
+    feed.execute("DELETE FROM t WHERE id = 2")
+    batch_id = feed.run().batch_id
+    lakehouse.lose_state_store()
+    lakehouse.project.adopt()
+    assert (rebuilt_is_the_same(lakehouse), feed.run().message) == (True, "Nothing is new.")
+    lakehouse.project.retract(TASK, batch_id, "wrong")
+    assert feed.ids() == [1, 2, 3]
+
+
+def test_rows_below_the_watermark_are_read_when_the_list_shows_them(request):
+    feed = table(request)
+    feed.execute("DELETE FROM t WHERE id = 1")
+    feed.landed()
+    feed.execute("INSERT INTO t VALUES (1, 1, 'a'), (7, NULL, 'a'); UPDATE t SET id = 9 WHERE id = 2")
+    assert (feed.landed(), feed.ids()) == (3, [1, 3, 7, 9])
+    assert feed.run().message == "Nothing is new."
+
+
+def test_a_table_that_is_being_refilled_is_stopped_and_loses_nothing(request, lakehouse):
+    feed = table(request, keys=range(20))
+    feed.execute("CREATE TABLE copy AS SELECT * FROM t; DELETE FROM t")
+    stopped = feed.run()
+    assert (stopped.code, len(feed.ids())) == ("RAW-DELETES", 20)
+    feed.execute("INSERT INTO t SELECT * FROM copy WHERE id > 0")
+    assert feed.run().code == "RAW-DELETES"
+    assert lakehouse.project.dismiss(TASK, stopped.batch_id, "being refilled").status == "OK"
+    assert feed.ids() == list(range(1, 20))
+
+
+def test_deletes_wait_while_the_source_has_an_unreadable_key(request):
+    feed = table(request)
+    feed.execute("INSERT INTO t VALUES (NULL, 4, 'a'), (5, 5, 'a'), (6, 6, 'a'); DELETE FROM t WHERE id = 1")
+    assert ("deletes wait" in feed.run().message, feed.ids()) == (True, [1, 2, 3, 5, 6])
+    feed.execute("DELETE FROM t WHERE id IS NULL")
+    assert (feed.run().deleted_rows, feed.ids()) == (1, [2, 3, 5, 6])
+
+
+def test_a_merged_table_loses_its_dead_rows_with_its_first_list(request, lakehouse):
+    feed = table(request, contract=CITIES)
+    feed.execute("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (4, 4, 'a')")
+    feed.landed()
+    feed.entity["contract"] = MISSING
+    feed.save()
+    assert lakehouse.project.rebuild("silver.t").status == "OK"
+    assert (feed.run().deleted_rows, feed.ids()) == (1, [2, 3, 4])
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES or 1))
+@pytest.mark.parametrize("write", [{}, HISTORY], ids=["merge", "history"])
+@pytest.mark.parametrize("kind", ["postgresql", "mysql"])
+def test_silver_equals_the_source_after_each_run_of_random_changes(request, lakehouse, kind, write, seed):
+    chance, feed, source = random.Random(f"{kind} {write} {seed}"), Feed(request, kind), {}
+    columns = {"shop": "string", "id": "long", "city": "string"}
+    feed.entity["contract"] = MISSING | write | {"key": ["shop", "id"], "max_delete_ratio": 1, "columns": columns}
+    feed.create("shop varchar(9), id int, at timestamp NULL, city varchar(30), PRIMARY KEY (shop, id)")
+    keys, now = [(shop, key) for shop in ("a", "b%") for key in range(6)], datetime.fromisoformat("2026-01-01")
+    for day in range(1, 9):
+        statements = []
+        for _ in range(chance.choice([1, 3, 8]) if day > 1 else 9):
+            now += timedelta(minutes=chance.randrange(1, 90))
+            key, other, city = *chance.sample(keys, 2), chance.choice("xyz")
+            its = f"WHERE shop = '{key[0]}' AND id = {key[1]}"
+            if key not in source:
+                statements.append(f"INSERT INTO t VALUES ('{key[0]}', {key[1]}, '{now}', '{city}')")
+                source[key] = city
+            elif (luck := chance.random()) < 0.35:
+                statements.append(f"DELETE FROM t {its}")
+                del source[key]
+            elif luck < 0.7 and other not in source:
+                statements.append(f"UPDATE t SET shop = '{other[0]}', id = {other[1]} {its}")
+                source[other] = source.pop(key)
+            else:
+                statements.append(f"UPDATE t SET city = '{city}', at = '{now}' {its}")
+                source[key] = city
+        feed.execute("; ".join(statements))
+        feed.save()
+        assert (task := lakehouse.run(day // 2 + 1).tasks[0]).status == "OK", task.message
+        found = lakehouse.sql(f"select shop, id, city from silver.t{' where _valid_to is null' * bool(write)}")
+        assert sorted(found) == sorted((*key, city) for key, city in source.items())
+    assert rebuilt_is_the_same(lakehouse)
