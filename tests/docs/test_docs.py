@@ -35,9 +35,10 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_tutorial_prints_what_it_says(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["tutorial.md", "history.md"])
+def test_a_worked_example_prints_what_it_says(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
-    tutorial = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+    tutorial = (DOCS / page).read_text(encoding="utf-8")
     commands = 0
     for file, language, block in re.findall(r"(?:`([\w/.-]+)`[^\n`]*:\n\n)?```(\w+)\n(.*?)```", tutorial, re.S):
         if language != "console":
