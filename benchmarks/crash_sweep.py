@@ -6,6 +6,7 @@ From the repository's root: python -m benchmarks.crash_sweep --kills 300
 import argparse
 import math
 import multiprocessing
+import os
 import random
 import subprocess
 import sys
@@ -83,7 +84,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     each = partial(sweep_scenario, kills=math.ceil(options.kills / len(SCENARIOS)), seed=options.seed)
-    with ProcessPoolExecutor(len(SCENARIOS), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
         tally = sum(pool.map(each, SCENARIOS), Counter[tuple[str, str]]())
     print(f"{'killed':22}{'saw old':>9}{'saw new':>9}{'wrong':>9}")
     for kind in dict.fromkeys(kind for kind, _ in tally):

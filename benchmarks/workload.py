@@ -64,12 +64,12 @@ def write_orders(path: Path, day: str, count: int, identity: str = "i") -> None:
     duckdb.execute(_ROWS.format(id=identity, count=count, path=path), {"day": day})
 
 
-def write_project(project: Path, paths: dict[str, str]) -> None:
-    """One load, with an entity under `CONTRACT` for each name."""
+def write_project(project: Path, paths: dict[str, str], **keys: str) -> None:
+    """One load, with an entity under `CONTRACT` and these further `keys` for each name."""
     (project / "loads").mkdir(parents=True, exist_ok=True)
     (project / "goldseam.yml").write_text("")
     lines = ["domain: Sales", "source: Shop", "connection: {type: files, root: landing}", "entities:"]
-    lines += [f"  {name}: {json.dumps({'path': path, 'contract': CONTRACT})}" for name, path in paths.items()]
+    lines += [f"  {name}: {json.dumps({'path': path, 'contract': CONTRACT | keys})}" for name, path in paths.items()]
     (project / "loads" / "orders.yml").write_text("\n".join(lines) + "\n")
 
 
