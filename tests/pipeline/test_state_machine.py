@@ -27,6 +27,14 @@ CONTRACTS = {
     "append": Contract("append"),
     "replace": Contract("replace", ordered=True),
 }
+WITH_VERSIONS = {
+    "missing": Contract("merge", deletes="missing"),
+    "missing_history": Contract("history", ordered=True, deletes="missing"),
+    "deletes": Contract("merge", ordered=True, deletes="when"),
+    "deletes_history": Contract("history", ordered=True, deletes="when"),
+    "history": Contract("history"),
+    "history_by_order": Contract("history", ordered=True),
+}
 TASK = "Sales_Shop.t"
 PLACE = ("_batch_id", "_delivery", "_source_file", "_row_number")
 
@@ -100,12 +108,17 @@ class Loads(RuleBasedStateMachine):
             "max_reject_ratio": contract.max_reject_ratio,
             **({} if contract.write == "append" else {"key": ["id"]}),
             **({"order_by": "seq"} if contract.ordered else {}),
+            "deletes": {"when": "seq = 2"} if contract.deletes == "when" else contract.deletes,
         }
         self.lakehouse.entity(declared, as_text=self.as_text, **self.ENTITY)
 
     def set_limit(self, limit):
         self.oracle.contract = replace(self.oracle.contract, max_reject_ratio=limit)
         self.declare()
+
+    def sendable(self, rows):
+        """A null order is a reject of its own under some contracts, which other tests cover."""
+        return [row._replace(seq=row.seq or 4) for row in rows] if self.oracle.contract.keeps_each_version else rows
 
     def write(self, files):
         self.done.clear()
@@ -145,6 +158,9 @@ class Loads(RuleBasedStateMachine):
             passed = withheld = total
         assert (task.loaded_rows, task.withheld_rows) == (passed - withheld, withheld)
         assert task.duplicate_rows == total - rejected - passed
+        if self.oracle.contract.deletes != "missing" and "was retracted" not in task.message:
+            published = (row for each in verdicts if not each.failed for row in each.passed)
+            assert task.deleted_rows == sum(map(self.oracle.contract.is_delete, published))
         for each in failed:
             assert task.batch_id == each.batch
             assert each.rejects.items() <= self.quarantine().items()
@@ -171,9 +187,10 @@ class Loads(RuleBasedStateMachine):
 
     @invariant()
     def silver_is_a_function_of_the_accepted_deliveries(self):
-        expected = [(*row, batch, batch[:10]) for row, batch in self.oracle.silver()]
-        found = self.read("silver.t", "id", "seq", "v", "_batch_id", "_snapshot_date")
-        assert Counter((*row[:4], row[4].isoformat()) for row in found) == Counter(expected)
+        expected = [(*row, batch, *bounds, batch[:10]) for row, batch, *bounds in self.oracle.silver()]
+        bounds = ("_valid_from", "_valid_to") * (self.oracle.contract.write == "history")
+        found = self.read("silver.t", "id", "seq", "v", "_batch_id", *bounds, "_snapshot_date")
+        assert Counter((*row[:-1], row[-1].isoformat()) for row in found) == Counter(expected)
 
     @invariant()
     def bronze_holds_each_delivery_that_is_not_replaced(self):
@@ -343,7 +360,7 @@ class SnapshotLoads(Loads):
         return {name: rows for name, rows in self.source.items() if name.startswith(date)}
 
     def load(self, step, date, contents):
-        files = {f"{date}/{at}.{pick(FORMATS, rows, at)}": rows for at, rows in enumerate(contents)}
+        files = {f"{date}/{at}.{pick(FORMATS, rows, at)}": rows for at, rows in enumerate(map(self.sendable, contents))}
         # Under `as_text` they may land in another spelling, and the oracle cannot tell whether that is a new delivery.
         if files in self.before_as_text and all(each.files != files for each in self.oracle.at("retracted")):
             return
@@ -374,10 +391,8 @@ class IncrementalLoads(Loads):
         super().__init__(lakehouse, Increments(contract))
 
     def load(self, step, date, contents, changed=()):
-        self.write(
-            {f"{at}.{pick(FORMATS, at)}": rows for at, rows in enumerate(contents, start=len(self.source))}
-            | dict(changed)
-        )
+        files = {f"{at}.{pick(FORMATS, at)}": rows for at, rows in enumerate(contents, start=len(self.source))}
+        self.write({name: self.sendable(rows) for name, rows in (files | dict(changed)).items()})
         self.expect(step, self.run(date), self.oracle.run(date, self.source))
 
     @rule(data=st.data(), date=DATES, contents=st.lists(ROWS, max_size=1))
@@ -401,7 +416,7 @@ def explore(loads, contract, folder, histories, steps, **engine_settings):
     roots = (folder / str(number) for number in count())
 
     def machine():
-        return loads(Lakehouse(next(roots), **engine_settings), CONTRACTS[contract])
+        return loads(Lakehouse(next(roots), **engine_settings), (CONTRACTS | WITH_VERSIONS)[contract])
 
     play(machine, f"{loads.__name__} {contract}", histories, steps)
 
@@ -410,6 +425,17 @@ def explore(loads, contract, folder, histories, steps, **engine_settings):
 @pytest.mark.parametrize("loads", [SnapshotLoads, IncrementalLoads])
 def test_tables_and_outcomes_follow_the_oracle_through_any_history(tmp_path, loads, contract):
     explore(loads, contract, tmp_path, histories=2, steps=14)
+
+
+@pytest.mark.parametrize(
+    ("loads", "contract"),
+    [
+        *((SnapshotLoads, name) for name in ("missing", "missing_history", "history_by_order")),
+        *((IncrementalLoads, name) for name in ("deletes", "deletes_history", "history")),
+    ],
+)
+def test_deletes_and_history_follow_the_oracle_through_any_history(tmp_path, loads, contract):
+    explore(loads, contract, tmp_path, histories=1, steps=14)
 
 
 @pytest.mark.parametrize("engine_type", [pytest.param("spark", marks=NEEDS_SPARK)])

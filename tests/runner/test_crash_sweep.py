@@ -26,14 +26,14 @@ def assert_it_changed_once(seen):
     assert (seen[0], seen[-1]) == ("old", "new")
 
 
-@pytest.mark.parametrize("scenario", ["resend", "changed file", "cursor", "model"])
+@pytest.mark.parametrize("scenario", ["resend", "changed file", "cursor", "late snapshot", "key list", "model"])
 def test_a_run_killed_at_any_step_is_finished_by_repair_or_by_a_new_run(sweep_of, scenario):
     sweep = sweep_of(scenario)
 
     def kill_the_run(kill):
         return sweep.kill_the_run(kill, OTHERWISE.get(kill.step % 8))
 
-    assert_it_changed_once(at_every_step(kill_the_run, of_the_task=scenario in ("changed file", "cursor")))
+    assert_it_changed_once(at_every_step(kill_the_run, of_the_task=scenario not in ("resend", "model")))
 
 
 # Until it announces its commit, a killed worker leaves what a killed run does.

@@ -133,6 +133,30 @@ def _cursor(lakehouse):
         shop.executescript("INSERT INTO t VALUES (3, 2), (4, -2), (5, 2)")
 
 
+def _late_snapshot(lakehouse):
+    lakehouse.entity(KEYED | {"deletes": "missing", "write": "history"})
+    lakehouse.send(1, "id,v / 1,10 / 2,10")
+    lakehouse.send(3, "id,v / 1,10 / 3,30")
+    lakehouse.deliver(DAY, "id,v / 1,20 / 3,30 / 4,-1")
+
+
+def _key_list(lakehouse):
+    entity = {"source_table": "t", "mode": "incremental", "cursor": "id", "contract": KEYED | {"deletes": "missing"}}
+    lakehouse.load({"t": entity}, connection={"type": "sql", "url": "sqlite:///shop.db"})
+    with closing(sqlite3.connect(lakehouse.root / "shop.db")) as shop:
+        shop.executescript("CREATE TABLE t (id bigint, v int); INSERT INTO t VALUES (1, 1), (2, 1), (5, 1)")
+        lakehouse.run(1)
+        shop.executescript("DELETE FROM t WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2")
+
+
+def _change_feed(lakehouse):
+    lakehouse.entity(KEYED, path="in/*.csv", mode="incremental", changes="dms")
+    lakehouse.write("landing/in/LOAD00000001.csv", "id,v\n1,1\n2,1\n")
+    lakehouse.write("landing/in/20260101-000000001.csv", "Op,id,v\nD,1,\n")
+    lakehouse.run(1)
+    lakehouse.write("landing/in/20260101-000000001.csv", "Op,id,v\nD,2,\nI,3,3\nI,4,-1\n")
+
+
 def _model(lakehouse):
     lakehouse.entity()
     lakehouse.write("models/total.yml", {"sql": "select count(*) as n, sum(v) as v from silver.t"})
@@ -146,6 +170,9 @@ SCENARIOS = {
     "resend": Scenario(_resend, "Sales_Shop", "silver.t", [(1, 10), (2, 10), (3, 21), (5, 21)]),
     "changed file": Scenario(_changed_file, "Sales_Shop", "silver.t", [(1, 2), (4, 1), (5, 2)]),
     "cursor": Scenario(_cursor, "Sales_Shop", "silver.t", [(1, 1), (2, 1), (3, 2), (5, 2)]),
+    "late snapshot": Scenario(_late_snapshot, "Sales_Shop", "silver.t", [(1, 10), (1, 10), (1, 20), (2, 10), (3, 30)]),
+    "key list": Scenario(_key_list, "Sales_Shop", "silver.t", [(3, 1), (5, 1)]),
+    "change feed": Scenario(_change_feed, "Sales_Shop", "silver.t", [(1, 1), (3, 3)]),
     "model": Scenario(_model, "gold.total", "gold.total", [(2, 15)]),
 }
 
@@ -230,7 +257,8 @@ def _query(lakehouse, query):
 
 
 def lake_and_watermarks(lakehouse):
-    tables = {name: rows_or_none(lakehouse, name) for name in ("bronze.t", "quarantine.t", "silver.t", "gold.total")}
+    names = ("bronze.t", "keys.t", "quarantine.t", "versions.t", "silver.t", "gold.total")
+    tables = {name: rows_or_none(lakehouse, name) for name in names}
     queries = (
         "SELECT * FROM cursors",
         "SELECT path, batch_id, size, digest, read_again FROM ingested_files ORDER BY 1, 2",

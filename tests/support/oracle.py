@@ -6,6 +6,8 @@ A new write mode is one more function in `WRITE_MODES`, and a new command is one
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import date
+from itertools import groupby
 from typing import NamedTuple
 
 
@@ -23,6 +25,16 @@ class Contract:
     write: str
     ordered: bool = False
     max_reject_ratio: float = 0.5
+    deletes: str | None = None
+    """`missing`, or `when`: a row whose `seq` is 2 is a delete."""
+
+    def is_delete(self, row):
+        return self.deletes == "when" and row.seq == 2
+
+    @property
+    def keeps_each_version(self):
+        """Whether versions of different batches are ordered by `seq`, which then cannot be null."""
+        return self.ordered and (self.deletes == "when" or (self.write == "history" and not self.deletes))
 
     def version(self, row):
         """Null is the oldest."""
@@ -64,28 +76,36 @@ class Verdict:
     """The reason, by the row's place."""
     failed: str | None
     """The code."""
+    keys: frozenset = frozenset()
+    """Of all its rows, rejected ones too."""
 
 
 def check(contract, delivery):
     rows = delivery.rows()
-    if any(row.v is None for row in rows.values()):
+    if any(row.v is None and not contract.is_delete(row) for row in rows.values()):
         return Verdict(delivery.batch, len(rows), list(rows.values()), {}, "RAW-SCHEMA")
-    rejects = {place: "v.min" for place, row in rows.items() if row.v < 0}
+    rejects = {place: "v.min" for place, row in rows.items() if not contract.is_delete(row) and row.v < 0}
     rivals = defaultdict(dict)
     for place, row in rows.items():
         if place not in rejects:
-            rivals[place if contract.write == "append" else row.id][place] = row
+            key = (row.id, row.seq) if contract.keeps_each_version else row.id
+            rivals[place if contract.write == "append" else key][place] = row
     passed = []
     for versions in rivals.values():
         greatest = max(map(contract.version, versions.values()))
         newest = {place: row for place, row in versions.items() if contract.version(row) == greatest}
-        if len(set(newest.values())) == 1:
+        if contract.deletes == "when":
+            passed.append(
+                newest[max(newest, key=lambda place: (int(place[2].rpartition("/")[2].partition(".")[0]), place[3]))]
+            )
+        elif len(set(newest.values())) == 1:
             passed += set(newest.values())
         else:
             rejects |= dict.fromkeys(newest, "key.conflict")
     # What a resend leaves of an accepted increment is judged by all the rows that came with it.
     limit = contract.max_reject_ratio * (delivery.landed_rows if delivery.stage == "accepted" else len(rows))
-    return Verdict(delivery.batch, len(rows), passed, rejects, "RAW-REJECTS" if len(rejects) > limit else None)
+    failed, keys = "RAW-REJECTS" if len(rejects) > limit else None, frozenset(row.id for row in rows.values())
+    return Verdict(delivery.batch, len(rows), passed, rejects, failed, keys)
 
 
 def append(contract, verdicts):
@@ -96,13 +116,42 @@ def replace(contract, verdicts):
     return append(contract, verdicts[-1:])
 
 
+def versions(contract, verdicts):
+    """Each key's versions, oldest first, as the row, its batch, and whether it is a delete."""
+    by_key, sent = defaultdict(list), append(contract, verdicts)
+    for row, batch in sent:
+        by_key[row.id].append((row, batch, contract.is_delete(row)))
+    for key, own in by_key.items():
+        if contract.deletes == "missing":
+            own += [(None, each.batch, True) for each in verdicts if key not in each.keys]
+            yield sorted(own, key=lambda version: version[1])
+        else:
+            yield sorted(own, key=lambda version: (contract.version(version[0]), version[1]))
+
+
 def merge(contract, verdicts):
-    oldest_first = sorted(append(contract, verdicts), key=lambda pair: (contract.version(pair[0]), pair[1]))
-    return list({row.id: (row, batch) for row, batch in oldest_first}.values())
+    return [(row, batch) for *_, (row, batch, is_delete) in versions(contract, verdicts) if not is_delete]
 
 
-# From the accepted deliveries, oldest batch first, to silver's rows with their batches.
-WRITE_MODES = {"append": append, "replace": replace, "merge": merge}
+def history(contract, verdicts):
+    rows = []
+    for own in versions(contract, verdicts):
+        # Of the versions that start together, only the last has any length.
+        by_start = {
+            row.seq if contract.keeps_each_version else date.fromisoformat(batch[:10]): None
+            if is_delete
+            else (row, batch)
+            for row, batch, is_delete in own
+        }
+        runs = groupby(by_start.items(), lambda each: each[1] and (each[1][0].v, contract.ordered or each[1][0].seq))
+        runs = [list(run) for _, run in runs]
+        ends = [*(run[0][0] for run in runs[1:]), None]
+        rows += [(*run[-1][1], run[0][0], end) for run, end in zip(runs, ends, strict=True) if run[0][1]]
+    return rows
+
+
+# From the accepted deliveries, oldest batch first, to silver's rows with their batches, and a history's bounds.
+WRITE_MODES = {"append": append, "replace": replace, "merge": merge, "history": history}
 
 
 @dataclass
