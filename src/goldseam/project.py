@@ -192,7 +192,7 @@ class Project:
     ) -> RunResult:
         """Checks a batch again from bronze under the current contract, and builds the models downstream.
 
-        With `force`, it takes back a batch that was retracted.
+        With `force`, it accepts a batch that RAW-DELETES stopped, or takes back one that was retracted.
         """
         request = RunRequest("replay", (task,), batch_id=str(batch), force=force)
         return operations.start(self._workspace, request, by, progress)

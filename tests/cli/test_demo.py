@@ -22,7 +22,15 @@ def test_the_demo_leaves_a_history_that_fills_the_console_and_a_failure_that_can
         report = project.on_call_report()
         assert (report.runs, report.incidents, report.still_open, report.pages, report.absorbed) == (21, 3, 1, 3, 1)
         assert project.ownership().dead_ends == {}
+        [(moved_on,)] = [
+            row.values() for row in project.sql("select min(snapshot_date) + 7 from control.batches").to_pylist()
+        ]
+        homes = project.sql("select country, _valid_to from silver.customers where customer_id = 8 order by 1")
+        assert homes.to_pydict() == {"country": ["DE", "NO"], "_valid_to": [moved_on, None]}
+        gone = "select order_id from versions.orders except select order_id from silver.orders"
+        assert project.sql(gone).num_rows == 1
         with serving(project) as client:
+            assert "is deleted" in client.get("/tables/silver.customers").text
             assert "It hung on a full disk." in client.get("/locks").text
             assert "<code>goldseam replay Sales_Shop.orders --batch" in client.get("/drift").text
             assert "Promoted" in client.get("/").text

@@ -2,6 +2,7 @@ import json
 from functools import cache
 
 import jsonschema
+import pytest
 from ruamel.yaml import YAML
 
 from goldseam.project import workspace_of
@@ -41,15 +42,30 @@ def require_standard(text):
     standard().validate(YAML(typ="safe").load(text))
 
 
-def test_an_export_fits_the_standard_and_imports_as_the_same_contract(lakehouse):
-    lakehouse.load({"t": {"path": "x.csv", "contract": CONTRACT}}, freshness="24h", roles={"source": "shop"})
+UNTRACKED = {"columns": CONTRACT["columns"] | {"seen": {"type": "date", "track": False}}}
+
+
+@pytest.mark.parametrize(
+    ("contract", "keys"),
+    [
+        ({}, {}),
+        ({"write": "history", "deletes": "missing", "max_delete_ratio": 0.5, **UNTRACKED}, {}),
+        ({"write": "history", "order_by": "amount", "deletes": {"when": "large"}}, {"changes": "debezium"}),
+    ],
+)
+def test_an_export_fits_the_standard_and_imports_as_the_same_contract(lakehouse, contract, keys):
+    entity = {"path": "x.csv", "contract": CONTRACT | contract, **keys}
+    lakehouse.load({"t": entity}, freshness="24h", roles={"source": "shop"})
     before = workspace_of(lakehouse.project).config.entities["Sales_Shop.t"].contract
     assert (
         typed("-p", lakehouse.root, "contract", "export", "Sales_Shop", "-o", lakehouse.root / "odcs.yml").status == 0
     )
     require_standard((lakehouse.root / "odcs.yml").read_text())
     lakehouse.write("loads/Shop.yml", typed("contract", "import", lakehouse.root / "odcs.yml").out)
-    assert workspace_of(lakehouse.project).config.entities["Sales_Shop.t"].contract.model_dump() == before.model_dump()
+    after = workspace_of(lakehouse.project).config.entities["Sales_Shop.t"].contract
+    assert (after.model_dump(), after.changes) == (before.model_dump(), before.changes)
+    [table] = YAML(typ="safe").load(lakehouse.root / "odcs.yml")["schema"]
+    assert sum("primaryKey" in each for each in table["properties"]) == 2 + bool(contract)
 
 
 def test_every_example_imports_as_a_valid_load_or_says_that_it_has_no_table(lakehouse):

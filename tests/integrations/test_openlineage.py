@@ -66,6 +66,16 @@ def losses(lakehouse, result):
     return [event.message for event in lakehouse.project.events(result.run_id) if event.event == "lineage_lost"]
 
 
+def test_deletes_are_counted_and_too_many_are_a_failed_assertion(lakehouse, server):
+    lakehouse.entity(KEYED | {"deletes": "missing"})
+    for day, rows, deleted, passes in ((1, 20, 0, True), (2, 18, 2, True), (3, 1, 0, False)):
+        lakehouse.send(day, " / ".join(["id,v", *(f"{key},1" for key in range(rows))]))
+        load = last(server, "Sales_Shop.t")
+        assertions = load["inputs"][0]["inputFacets"]["dataQualityAssertions"]["assertions"]
+        assert load["run"]["facets"]["goldseam_outcome"]["rows"]["deleted"] == deleted
+        assert [each["success"] for each in assertions if each["name"] == "delete.limit"] == [passes]
+
+
 def test_a_run_is_the_parent_of_its_tasks_which_name_what_they_read_and_wrote(lakehouse, server):
     lakehouse.entity(roles={"source": "shop-team"})
     big = {"big": {"sql": "n > 5", "on_violation": "keep"}}

@@ -1,8 +1,11 @@
 """What each release wrote still opens, and goes on. `scripts/save_project.py` tells the three nights that are saved."""
 
 import json
+import re
 import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -91,3 +94,18 @@ def test_its_lake_alone_is_enough_to_adopt(shop):
     assert not shop.project.adopt().failed
     result = shop.run(None, "Sales_Shop.visits", "Sales_Crm")
     assert [(task.status, task.loaded_rows) for task in result.tasks] == [("OK", 0), ("OK", 0)]
+
+
+def test_its_tables_get_their_past_and_lose_their_dead_rows_by_a_rebuild(shop):
+    for file in (shop.root / "loads").iterdir():
+        file.write_text(re.sub(r"( +)key: .*", r"\g<0>\n\1deletes: missing\n\1write: history", file.read_text()))
+    for table in ("orders", "customers"):
+        assert shop.project.rebuild(f"silver.{table}").tasks[0].status == "OK"
+    past = "select order_id, amount::int, day(_valid_from), day(_valid_to) from silver.orders order by 1, 3"
+    assert shop.sql(past) == [(1, 10, 1, 2), (2, 20, 1, 2), (2, 26, 2, None), (3, 30, 2, None)]
+
+    with closing(sqlite3.connect(shop.root / "crm.db")) as crm, crm:
+        crm.execute("DELETE FROM customers WHERE customer_id = 0")
+    assert shop.run(None, "Sales_Crm").tasks[0].deleted_rows == 1
+    past = "select customer_id, revision, day(_valid_from), day(_valid_to) from silver.customers order by 1, 3"
+    assert shop.sql(past) == [(0, 2, 2, 4), (1, 1, 1, 3), (1, 3, 3, None)]

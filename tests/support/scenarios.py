@@ -99,6 +99,15 @@ def increment_under_a_changed_contract(stage):
     stage.house.entity(KEYED | {"columns": {"id": "long", "v": "int"}}, path="t/*.csv", mode="incremental")
 
 
+@scenario(Code.RAW_DELETES, "source")
+def partial_snapshot(stage):
+    stage.house.entity(KEYED | {"deletes": "missing"})
+    stage.house.send(1, FULL_DAY)
+    stage.house.deliver(2, GOOD)
+    yield stage.house.run(2)
+    stage.house.deliver(2, FULL_DAY)
+
+
 @scenario(Code.RAW_SCHEMA, "source")
 def renamed_field(stage):
     yield stage.after_a_good_day("id,value / 3,30")

@@ -181,7 +181,7 @@ RESULT_TYPES = {
     "behind status code message owner batch_id run_id ended_at succeeded_at failing_since",
     "TaskRun": "run_id position task action load_key table_name job_step snapshot_date depends_on "
     "template_version state status code message role owner batch_id attempts total_rows "
-    "loaded_rows rejected_rows duplicate_rows withheld_rows started_at ended_at failed succeeded "
+    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows started_at ended_at failed succeeded "
     "to_json",
     "TickReport": "at dry_run decisions started runs findings trouble failed to_json",
     "VolumeCheck": "feed day batch_id rows bounds direction message state",
@@ -220,7 +220,7 @@ CONTROL_TABLES = {
     "no_changes errors",
     "load_marks": "task newest_day round_at",
     "load_runs": "check_id run_id source_name table_name batch_id attempt status code message total_rows "
-    "loaded_rows rejected_rows duplicate_rows withheld_rows reject_ratio checked_at",
+    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows reject_ratio checked_at",
     "lock_history": "holding_id load_key is_locked run_id host machine pid process_started acquired_at "
     "released_at released_by released_reason",
     "locks": "load_key is_locked run_id host machine pid process_started acquired_at released_at released_by "
@@ -243,7 +243,7 @@ CONTROL_TABLES = {
     "task_attempts": "run_id position attempt task state status code message batch_id started_at ended_at",
     "task_runs": "run_id position task state status code message batch_id started_at ended_at action load_key "
     "table_name job_step snapshot_date depends_on role owner attempts total_rows loaded_rows "
-    "rejected_rows duplicate_rows withheld_rows template_version",
+    "rejected_rows duplicate_rows withheld_rows deleted_rows template_version",
     "ticks": "duty done_at gap_seconds trouble",
     "volume_anomalies": "table_name day batch_id source_name row_count low expected high direction detected_at run_id",
     "watched_tables": "name table_id version data_version changed_at row_count inputs",
@@ -255,12 +255,12 @@ PUBLIC_CONTROL_TABLES = {
     "canceled_by config_hash git_commit template_version host",
     "task_runs": "run_id position task state status code message batch_id started_at ended_at action load_key "
     "table_name job_step snapshot_date role owner attempts total_rows loaded_rows rejected_rows "
-    "duplicate_rows withheld_rows template_version",
+    "duplicate_rows withheld_rows deleted_rows template_version",
     "task_attempts": "run_id position attempt task state status code message batch_id started_at ended_at",
     "load_log": "run_id load_key status row_count start_time end_time error_message total_entities updated "
     "no_changes errors",
     "load_runs": "check_id run_id source_name table_name batch_id attempt status code message total_rows "
-    "loaded_rows rejected_rows duplicate_rows withheld_rows reject_ratio checked_at",
+    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows reject_ratio checked_at",
     "rule_results": "result_id run_id source_name batch_id attempt rule failed_rows total_rows checked_at",
     "events": "event_id logged_at run_id task event message detail",
     "batches": "table_name batch_id delivery source_name snapshot_date stage run_id landed_at total_rows "

@@ -121,14 +121,20 @@ def _raisable(config: ProjectConfig) -> Iterator[tuple[str, list[str], Roles, st
 
 def _routed_by(spec: Spec) -> object:
     """Returns what decides a spec's routes. A load's entities mostly agree in it, and then share them."""
-    return spec.lock, spec.roles, spec.on_anomaly, isinstance(spec, EntitySpec) and spec.contract is not None
+    return spec.lock, spec.roles, spec.on_anomaly, *_codes_of_contract(spec)
+
+
+def _codes_of_contract(spec: Spec) -> tuple[Code, ...]:
+    if not (isinstance(spec, EntitySpec) and (contract := spec.contract)):
+        return ()
+    return (*_OF_A_CONTRACT, *[Code.RAW_DELETES] * (contract.deletes_missing or contract.changes == "debezium"))
 
 
 def _codes_of(spec: Spec) -> list[str]:
     if isinstance(spec, ModelSpec):
         codes = {*_OF_A_TABLE, Code.RAW_EXPECTATION}
     else:
-        codes = {*_OF_A_TABLE, *_OF_A_SOURCE, *(_OF_A_CONTRACT if spec.contract else ())}
+        codes = {*_OF_A_TABLE, *_OF_A_SOURCE, *_codes_of_contract(spec)}
     return [code for code in SPECS if code in codes and not (code == Code.RAW_VOLUME and spec.on_anomaly == "ignore")]
 
 

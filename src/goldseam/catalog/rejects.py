@@ -13,6 +13,7 @@ from goldseam.config.contract import holders_of, mentioned
 from goldseam.config.names import normalize
 from goldseam.config.secrets import MASK
 from goldseam.config.specs import EntitySpec
+from goldseam.contracts.verdict import REJECTED_DELETE
 from goldseam.engines.base import Engine
 from goldseam.state import batches
 
@@ -113,7 +114,10 @@ class Quarantine:
         contract, subject = self._contract, reason.partition(".")[0]
         if reason == "row.malformed":
             return ["_malformed"]
-        names = list(contract.key) if reason == "key.conflict" else [subject]
+        if contract.changes == "debezium":
+            return [name for name in ("op", "before", "after", "payload") if name in self._columns]
+        of_row = {"key.conflict": contract.key, REJECTED_DELETE: (*contract.key, *contract.order_by)}
+        names = list(of_row.get(reason, [subject]))
         rule = contract.expectations.get(reason) or contract.columns.get(subject)
         names += mentioned(contract.columns, rule.sql if rule else None)
         sources = [source for name in names if name in contract.columns for source in contract.columns[name].sources]

@@ -66,7 +66,7 @@ def _say_diagnosis(context: typer.Context, diagnosis: Diagnosis, *, with_queries
             _say_failure(context, failure, with_queries)
         else:
             _say_head(failure)
-            _say_part("Rejects", _rejects(failure.rejects))
+            _say_rejects(failure)
             _say_part("Notes", failure.notes.splitlines())
             _say_commands(context, "More", [f"goldseam diagnose {diagnosis.run_id} --task {failure.task}"])
 
@@ -87,7 +87,7 @@ def _say_head(failure: Failure) -> None:
 def _say_failure(context: typer.Context, failure: Failure, with_queries: bool) -> None:
     _say_head(failure)
     _say_part("Affects", _impact(failure))
-    _say_part("Rejects", _rejects(failure.rejects))
+    _say_rejects(failure)
     _say_part("Changed", _changes(failure.changes))
     _say_part("History", _history(failure.precedent))
     _say_part("Missing", failure.gaps)
@@ -123,6 +123,11 @@ def _impact(failure: Failure) -> list[str]:
     if stopped := [task for task in failure.blocked if task not in failure.downstream]:
         parts.append(f"not run: {listed(stopped, _LISTED)}")
     return ["; ".join(parts)]
+
+
+def _say_rejects(failure: Failure) -> None:
+    _say_part("Rejects", _rejects(failure.rejects))
+    _say_part("Deletes", _rejects(failure.rejected_deletes))
 
 
 def _rejects(reason: "goldseam.RejectReason | None") -> Iterator[str]:

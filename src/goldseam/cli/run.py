@@ -59,7 +59,8 @@ def run(
     force: Annotated[
         bool,
         typer.Option(
-            "--force", help="Allow a far date, or a past one for a source with no {date}; pass over volume limits."
+            "--force",
+            help="Allow a far date, or a past one for a source with no {date}; pass over volume and delete limits.",
         ),
     ] = False,
     as_json: Json = False,
@@ -105,7 +106,10 @@ def replay(
     context: typer.Context,
     task: Task,
     batch: Batch,
-    force: Annotated[bool, typer.Option("--force", help="Take back a batch that was retracted.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Accept a batch that RAW-DELETES stopped, or take back one that was retracted."),
+    ] = False,
     deployed: Deployed = False,
     as_json: Json = False,
 ) -> None:

@@ -250,14 +250,20 @@ class Contract(Spelling):
             yield ("order_by" if self.order_by else "deletes" if self.deletes else "write",), "needs a `key`"
         if self.deletes and self.write in ("append", "replace"):
             yield ("deletes",), "needs `write: merge` or `write: history`"
-        if "max_delete_ratio" in self.model_fields_set and not self.deletes_missing:
-            yield ("max_delete_ratio",), "needs `deletes: missing`"
         if self.write == "history" and self.order_by and not self.deletes_missing:
             first = seen.get(normalize(self.order_by[0]))
             if first and self.columns[first].required is False:
                 yield ("columns", first, "required"), "cannot be false, since its values are the history's bounds"
         if all(column.sql for column in self.columns.values()):
             yield ("columns",), "at least one column must come from the source"
+
+    def warnings(self) -> Faults:
+        """Yields what is valid but has no effect."""
+        if "max_delete_ratio" in self.model_fields_set and not self.deletes_missing:
+            yield ("max_delete_ratio",), "`max_delete_ratio` does nothing without `deletes: missing`."
+        for name, column in self.columns.items():
+            if not column.track and self.write != "history":
+                yield ("columns", name, "track"), "`track` does nothing without `write: history`."
 
     @property
     def deletes_missing(self) -> bool:

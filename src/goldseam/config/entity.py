@@ -106,9 +106,8 @@ class Entity(Batching, Attempts):
                 yield at, f"{found} is taken as it stands. Only {{date}} and {{date:FORMAT}} are filled in."
         if self.parquet_date_fix and self.parquet_date_fix.cutoff_date.year > 1900:
             yield ("parquet_date_fix", "cutoff_date"), "A cutoff_date after 1900 also treats real dates."
-        for name, column in self.contract.columns.items() if self.contract and self.contract.write != "history" else ():
-            if not column.track:
-                yield ("contract", "columns", name, "track"), "It has no effect without `write: history`."
+        for at, message in self.contract.warnings() if self.contract else ():
+            yield ("contract", *at), message
 
     def change_faults(self, *, is_incremental: bool) -> Faults:
         """Yields what keeps `changes` or `deletes: missing` from working on this source."""

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.catalog.rejects import Quarantine, RejectReason
+from goldseam.catalog.rejects import Quarantine, RejectedRow, RejectReason
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes import SPECS, Code, Role
 from goldseam.codes.runbooks import Runbook
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
+from goldseam.contracts.verdict import REJECTED_DELETE
 from goldseam.diagnosis.checks import CheckRunner, MaskedTables, why_not
 from goldseam.diagnosis.history import RESOLVED, changes_since_good_run, precedent_of
 from goldseam.diagnosis.placeholders import fill_text, recovery_of
@@ -53,6 +54,7 @@ class Diagnoser:
             changes = gathered("The last good run", lambda: changes_since_good_run(connection, first))
             precedent = gathered("The task's history", lambda: precedent_of(connection, first))
             held = locks.held(connection)
+        reasons = gathered("The quarantine table", lambda: self._reasons(first)) or []
         sources = [name for each in symptoms if (name := each.task or each.name)]
         return Failure(
             status=str(first.status),
@@ -69,7 +71,8 @@ class Diagnoser:
             recovery=[] if first.status == RESOLVED else recovery_of(runbook, symptoms, held),
             notes=fill_text(runbook.notes.strip(), first.values),
             others=[Member(each.task or each.name or "", each.batch_id, each.message) for each in symptoms[1:]],
-            rejects=gathered("The quarantine table", lambda: self._dominant_reason(first)),
+            rejects=next((each for each in reasons if each.reason != REJECTED_DELETE), None),
+            rejected_deletes=next((each for each in reasons if each.reason == REJECTED_DELETE), None),
             changes=changes,
             precedent=precedent or Precedent(),
             tables=list(dict.fromkeys(each.target for each in symptoms if each.target)),
@@ -99,20 +102,18 @@ class Diagnoser:
             return runbooks.get(code)
         return Runbook(code, f"## Meaning\n\nThis is a code of the project's own, and runbooks/{code}.md is gone.")
 
-    def _dominant_reason(self, symptom: Symptom) -> RejectReason | None:
-        spec, task = symptom.spec, symptom.task_run
+    def _reasons(self, symptom: Symptom) -> list[RejectReason]:
+        """Returns why the batch's rows were rejected, most frequent first."""
+        spec, task, redact = symptom.spec, symptom.task_run, self._config.redact
         has_rejects = task is not None and (task.rejected_rows or task.code == Code.RAW_EXPECTATION)
         if not (isinstance(spec, EntitySpec) and spec.contract and symptom.batch_id and has_rejects):
-            return None
+            return []
+
+        def masked(sample: RejectedRow) -> RejectedRow:
+            return replace(sample, values={name: value and redact(value) for name, value in sample.values.items()})
+
         reasons = Quarantine(self._engine, self._catalog, spec, symptom.batch_id).summary().reasons
-        if not reasons:
-            return None
-        redact = self._config.redact
-        samples = [
-            replace(sample, values={name: value and redact(value) for name, value in sample.values.items()})
-            for sample in reasons[0].samples
-        ]
-        return replace(reasons[0], samples=samples)
+        return [replace(reason, samples=[*map(masked, reason.samples)]) for reason in reasons]
 
 
 def _blocked_by(symptoms: Sequence[Symptom], tasks: Sequence[TaskRun]) -> list[str]:

@@ -109,6 +109,8 @@ class Failure:
     """The models that read those tables, directly or not."""
     blocked: Sequence[str] = ()
     """The tasks of the run that did not run because of it."""
+    rejected_deletes: "RejectReason | None" = None
+    """The deletes among the rejects, each of which may leave a dead row in silver."""
     gaps: Sequence[str] = ()
     """Evidence that could not be gathered, and why."""
 

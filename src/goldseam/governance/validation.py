@@ -26,6 +26,7 @@ from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
 from goldseam.governance.key_checks import job_key_problems, key_problems
 from goldseam.pipeline.gold import count_violations, plain_result
+from goldseam.publish.history import BOUNDS
 from goldseam.publish.registry import mode_of
 from goldseam.runner.plan import RunRequest, cycle_problem, plan
 
@@ -37,6 +38,7 @@ def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine
     with embedded_engine() as engine:
         of_sql = [*_contracts(config, engine, engine_type), *_models(config, engine, engine_type)]
     found = [*config.problems, *of_sql, *_jobs(config), *key_problems(config), *_missing_extras(config)]
+    found += _unbounded_histories(config)
     found += [config.settings_file.problem((), fault, Level.WARNING) for fault in plugin_faults()]
     return sorted(dict.fromkeys(found), key=lambda problem: (problem.file, problem.line))
 
@@ -66,8 +68,8 @@ def _contracts(config: ProjectConfig, engine: Engine, engine_type: EngineType) -
         if spec.contract and spec.entity.contract:
             written = dict(zip(spec.contract.columns, spec.entity.contract.columns, strict=True))
             find_faults = spark_faults if engine_type(spec.engine) == "spark" else contract_faults
-            for (section, name, key), message in find_faults(engine, spec.contract, dialect):
-                at = ("entities", spec.name, "contract", section, written.get(str(name), name), key)
+            for (section, name, *rest), message in find_faults(engine, spec.contract, dialect):
+                at = ("entities", spec.name, "contract", section, written.get(str(name), name), *rest)
                 yield config.files[spec.file].problem(at, message)
 
 
@@ -93,6 +95,16 @@ def _models(config: ProjectConfig, engine: Engine, engine_type: EngineType) -> I
                 continue
             key = "expectations" if isinstance(error, ExpectationError) else "sql" if spec.model.sql else "sql_file"
             yield config.files[spec.file].problem((key,), message)
+
+
+def _unbounded_histories(config: ProjectConfig) -> Iterator[Problem]:
+    """Warns of a model that takes every version of a history's rows for a row, as one may that is older than it."""
+    histories = {spec.target for spec in config.entities.values() if spec.contract and spec.contract.write == "history"}
+    for task, reads in Lineage.of(config).reads.items() if histories else ():
+        spec = config.models.get(task)
+        if spec and (read := histories.intersection(reads)) and not any(name in spec.sql.lower() for name in BOUNDS):
+            message = f"{min(read)} has a row for each version of a key. For the current rows, add `_valid_to is null`."
+            yield config.files[spec.file].problem(("sql" if spec.model.sql else "sql_file",), message, Level.WARNING)
 
 
 def _check_model(

@@ -25,11 +25,13 @@ _MARKER = ".goldseam/demo"
 _NEGATIVE_AMOUNTS = {3: 6, 9: 2, 10: 3, 18: 4}
 """How many orders have a negative amount, by night."""
 _LATE_FILE, _RENAMED_COLUMN, _MORE_SOURCES, _OUTAGE, _MISTYPED_ADDRESS, _NEW_CURRENCY = 7, 12, 16, 17, 18, NIGHTS - 1
-_HUNG_UPKEEP = 14
+_CANCELED_ORDER, _HUNG_UPKEEP = 5, 14
 _CAPTIONS = {
     0: "The nightly job loads orders and customers, and builds gold.daily_revenue.",
     3: "Six orders have negative amounts. They go to quarantine, and nobody is woken.",
+    _CANCELED_ORDER: "An order is canceled, and leaves silver and the revenue.",
     _LATE_FILE: "The customers file is late. Orders load, the model waits, and platform-team is paged.",
+    _LATE_FILE + 1: f"Customer {shop.MOVER} has moved to Norway. silver.customers keeps both versions.",
     _RENAMED_COLUMN: "The shop renames a column. Silver is untouched, and shop-team is paged.",
     _HUNG_UPKEEP: "Upkeep hangs with the shop's lock. platform-team releases it in time, and its reason is kept.",
     _MORE_SOURCES: "Two more sources join. One sends dates in the year 1, which are nulled and audited.",
@@ -72,11 +74,14 @@ def play_demo(folder: Path) -> Iterator[DemoRun]:
     write_project(folder, {**shop.FIRST_FILES, _MARKER: ""})
     files = WorkingFiles(folder.resolve(), folder.resolve())
     with closing(Workspace(files, HOOKS, clock)) as workspace:
+        last = ""
         for night in range(NIGHTS):
-            yield from _play_night(workspace, clock, night, today - timedelta(days=NIGHTS - 1 - night))
+            for run in _play_night(workspace, clock, night, today - timedelta(days=NIGHTS - 1 - night), last):
+                last = run.result.run_id
+                yield run
 
 
-def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date) -> Iterator[DemoRun]:
+def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date, last_run: str) -> Iterator[DemoRun]:
     folder = workspace.source.folder
     _prepare(folder, night, day)
     if night == _HUNG_UPKEEP:
@@ -90,12 +95,17 @@ def _play_night(workspace: Workspace, clock: _MovedClock, night: int, day: date)
     result = start(workspace, RunRequest(targets=("nightly",), first=day), "demo", None)
     yield DemoRun(day, result, _CAPTIONS.get(night))
     if night == _LATE_FILE:
-        shop.deliver_customers(folder, day)
-        repaired = _respond(workspace, clock, day, result, time(2, 9), time(2, 47))
-        yield DemoRun(day, repaired, "The file comes, and `repair` runs only what was left.")
+        _acknowledge(workspace, clock, day, time(2, 9))
+    elif night == _LATE_FILE + 1:
+        shop.deliver_customers(folder, day - timedelta(days=1), has_moved=True)
+        clock.set(day, time(9, 15))
+        repaired = repair(workspace, last_run, no_retry=False, by=None, progress=None)
+        yield DemoRun(day, repaired, "The late file comes, and `repair` loads it. The move now dates from that day.")
     elif night == _RENAMED_COLUMN:
         shop.deliver_orders(folder, day)
-        repaired = _respond(workspace, clock, day, result, time(2, 21), time(5, 35))
+        _acknowledge(workspace, clock, day, time(2, 21))
+        clock.set(day, time(5, 35))
+        repaired = repair(workspace, result.run_id, no_retry=False, by=None, progress=None)
         yield DemoRun(day, repaired, "They send the day again, and a repair resolves the incident.")
 
 
@@ -110,23 +120,20 @@ def _prepare(folder: Path, night: int, day: date) -> None:
         folder,
         day,
         negative=_NEGATIVE_AMOUNTS.get(night, 0),
+        cancels=night == _CANCELED_ORDER,
         in_francs=0.4 if night == _NEW_CURRENCY else 0,
         amount_column="Total" if night == _RENAMED_COLUMN else "Amount",
     )
     if night != _LATE_FILE:
-        shop.deliver_customers(folder, day, mistyped=int(night == _MISTYPED_ADDRESS))
+        shop.deliver_customers(folder, day, has_moved=night > _LATE_FILE, mistyped=int(night == _MISTYPED_ADDRESS))
     if night >= _MORE_SOURCES:
         shop.deliver_shipments(folder, day)
 
 
-def _respond(
-    workspace: Workspace, clock: _MovedClock, day: date, run: RunResult, seen: time, mended: time
-) -> RunResult:
-    clock.set(day, seen)
+def _acknowledge(workspace: Workspace, clock: _MovedClock, day: date, at: time) -> None:
+    clock.set(day, at)
     for incident in list_incidents(workspace):
         ack(workspace, incident.incident_id, by=incident.owner)
-    clock.set(day, mended)
-    return repair(workspace, run.run_id, no_retry=False, by=None, progress=None)
 
 
 def _clear(folder: Path) -> None:

@@ -14,6 +14,8 @@ tasks:
 """
 
 ALERTS = "alerts.jsonl"
+MOVER = 8
+"""The customer who moves from Germany to Norway."""
 
 FIRST_FILES = {
     "goldseam.yml": """\
@@ -37,11 +39,12 @@ roles: {source: shop-team, silver: sales-data}
 connection: {type: files, root: landing}
 entities:
   orders:
-    description: Each order of the web shop, in its latest version.
+    description: Each order of the web shop, in its latest version. A canceled one is deleted.
     path: "orders/{date}.csv"
     contract:
       key: [order_id]
       order_by: updated_at
+      deletes: {when: "status = 'canceled'"}
       columns:
         order_id: long
         customer_id: {type: long, required: true}
@@ -49,24 +52,27 @@ entities:
         currency: {type: string, required: true, allowed: [EUR, USD, GBP]}
         amount: {type: "decimal(12,2)", min: 0}
         updated_at: timestamp
+        status: {type: string, allowed: [placed, canceled]}
         is_large: {type: boolean, sql: "amount >= 400"}
   customers:
-    description: The shop's customers as of the last night.
+    description: The shop's customers, and where each has lived.
     path: "customers/{date}.csv"
     contract:
       key: [customer_id]
-      write: replace
+      deletes: missing
+      write: history
       columns:
         customer_id: long
         email: {type: string, pattern: "[^@]+@[^@]+", sensitive: true}
         country: {type: string, required: true}
 """,
     "models/daily_revenue.yml": """\
-description: Orders and revenue by day, country and currency.
+description: Orders and revenue by day, currency, and the country where the customer then lived.
 roles: {gold: analytics}
 sql: |
   select order_date, country, currency, count(*) as orders, sum(amount) as revenue
   from silver.orders join silver.customers using (customer_id)
+  where order_date >= _valid_from and (_valid_to is null or order_date < _valid_to)
   group by all
 expectations:
   positive: {sql: "revenue >= 0"}
@@ -124,25 +130,34 @@ def rates(day):
 
 
 def deliver_orders(
-    folder: Path, day: date, *, negative: int = 0, in_francs: float = 0, amount_column: str = "Amount"
+    folder: Path,
+    day: date,
+    *,
+    negative: int = 0,
+    cancels: bool = False,
+    in_francs: float = 0,
+    amount_column: str = "Amount",
 ) -> None:
     chance = random.Random(day.toordinal())
     count = round(_ORDERS_BY_WEEKDAY[day.weekday()] * chance.uniform(0.96, 1.04))
-    lines = [f"Order ID,Customer ID,Order Date,Currency,{amount_column},Updated At"]
+    lines = [f"Order ID,Customer ID,Order Date,Currency,{amount_column},Updated At,Status"]
     for number in range(count):
         currency = "CHF" if chance.random() < in_francs else chance.choice(("EUR", "EUR", "USD", "GBP"))
         amount = chance.randint(500, 50_000) / 100 * (-1 if number < negative else 1)
         updated = f"{day} 0{chance.randrange(2)}:{chance.randrange(60):02}:00"
         customer = chance.randint(1, 40)
-        lines.append(f"{day:%y%m%d}{number:03},{customer},{day:%d/%m/%Y},{currency},{amount:.2f},{updated}")
+        lines.append(f"{day:%y%m%d}{number:03},{customer},{day:%d/%m/%Y},{currency},{amount:.2f},{updated},placed")
+    if cancels:
+        lines.append(f"{day - timedelta(days=1):%y%m%d}100,,,,,{day} 01:00:00,canceled")
     _landing(folder, "orders", f"{day}.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
-def deliver_customers(folder: Path, day: date, *, mistyped: int = 0) -> None:
+def deliver_customers(folder: Path, day: date, *, has_moved: bool, mistyped: int = 0) -> None:
     lines = ["Customer ID,Email,Country"]
     for number in range(1, 61):
         at = " at " if number > 60 - mistyped else "@"
-        lines.append(f"{number},customer{number}{at}example.com,{('DE', 'FR', 'NO', 'US')[number % 4]}")
+        country = "NO" if has_moved and number == MOVER else ("DE", "FR", "NO", "US")[number % 4]
+        lines.append(f"{number},customer{number}{at}example.com,{country}")
     _landing(folder, "customers", f"{day}.csv").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -13,13 +13,15 @@ from goldseam.publish.ordering import SO_FAR, as_they_are, is_any, selected
 from goldseam.publish.spans import Spans
 from goldseam.publish.versioned import Versioned
 
+BOUNDS = ("_valid_from", "_valid_to")
+
 _BEFORE, _WITHIN, _AFTER, _END = map(str, range(4))
 
 
 class History(Versioned):
     name = "history"
     keeps_the_past = True
-    bounds = ("_valid_from", "_valid_to")
+    bounds = BOUNDS
     written_apart = "_valid_to IS NULL"
 
     @property

@@ -15,7 +15,10 @@ from goldseam.config.yaml_tree import to_yaml
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.rules import row_schema
 from goldseam.engines.base import EngineError
+from goldseam.engines.types import type_name
 from goldseam.integrations.odcs.elements import OWN_PROPERTY
+from goldseam.publish.history import BOUNDS
+from goldseam.publish.registry import mode_of
 from goldseam.runner.targets import find_specs
 
 _LOGICAL = {"int": "integer", "long": "integer", "double": "number", "decimal": "number"}
@@ -71,16 +74,38 @@ def _table(spec: EntitySpec, contract: Contract, written_in: str) -> dict[str, A
         physicalType="table",
         logicalType="object",
         description=spec.description,
-        properties=[_property(name, column, contract) for name, column in contract.columns.items()],
+        properties=[
+            *(_property(name, column, contract) for name, column in contract.columns.items()),
+            *_bounds(contract),
+        ],
         quality=rules,
         customProperties=_own(
-            order_by=list(contract.order_by), write=contract.write, max_reject_ratio=str(contract.max_reject_ratio)
+            order_by=list(contract.order_by),
+            write=contract.write,
+            max_reject_ratio=str(contract.max_reject_ratio),
+            deletes={"when": contract.deletes_when} if contract.deletes_when else contract.deletes,
+            max_delete_ratio=str(contract.max_delete_ratio) if contract.deletes_missing else None,
+            changes=contract.changes,
         ),
     )
 
 
+def _bounds(contract: Contract) -> list[dict[str, Any]]:
+    """Returns a history's own columns. A key has several rows there, so the first is part of the primary key."""
+    if contract.write != "history":
+        return []
+    kind = type_name(mode_of(contract).schema.field(BOUNDS[0]).type)
+    typed = {"logicalType": _LOGICAL.get(kind.partition("(")[0], kind), "physicalType": _PHYSICAL.get(kind, kind)}
+    in_key = {"required": True, "primaryKey": True, "primaryKeyPosition": len(contract.key) + 1}
+    return [
+        {"name": BOUNDS[0], **typed, "description": "From when this version holds.", **in_key},
+        {"name": BOUNDS[1], **typed, "description": "From when it no longer holds; null while it is current."},
+    ]
+
+
 def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
     is_key, is_text = name in contract.key, column.kind == "string"
+    is_order = contract.keeps_versions and name in contract.order_by
     text_rules = {"min_length": column.min_length, "max_length": column.max_length, "pattern": column.pattern}
     options = _given(minimum=_bound(column, column.min), maximum=_bound(column, column.max))
     if is_text:
@@ -108,7 +133,8 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
             decimal_separator=column.decimal_separator if column.kind in NUMBERS else None,
             thousands_separator=column.thousands_separator if column.kind in NUMBERS else None,
             may_be_absent=column.may_be_absent or None,
-            required=False if is_key and not column.required else None,
+            required=False if (is_key or is_order) and not column.required else None,
+            track=None if column.track else False,
         ),
     )
 

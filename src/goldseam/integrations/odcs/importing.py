@@ -14,6 +14,7 @@ from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.yaml_tree import to_yaml
 from goldseam.integrations.odcs.columns import column_of, read_rule
 from goldseam.integrations.odcs.elements import Element, Leftovers
+from goldseam.publish.history import BOUNDS
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def _entity(name: str, table: Element) -> dict[str, Any]:
     if description := table.text("description"):
         entity["description"] = description
     if contract := _contract(table):
+        if changes := contract.pop("changes", None):
+            entity |= {"path": name, "mode": "incremental", "changes": changes}
         entity["contract"] = contract
     else:
         table.cannot("it lists no properties, so the entity has no contract")
@@ -75,8 +78,11 @@ def _entity(name: str, table: Element) -> dict[str, Any]:
 def _contract(table: Element) -> dict[str, Any] | None:
     columns, expectations, properties = dict[str, Any](), dict[str, Any](), dict[str, Element]()
     places: dict[str, int] = {}
+    own = table.own_keys()
     for source in table.children("properties"):
         name = source.text("name") or ""
+        if own.get("write") == "history" and name in BOUNDS:
+            continue
         if not normalize(name) or normalize(name) in map(normalize, columns):
             source.give_up("its name is blank, or is another property's but for case and punctuation")
             continue
@@ -100,7 +106,7 @@ def _contract(table: Element) -> dict[str, Any] | None:
         if source.flag("unique") and key != [name]:
             source.cannot("unique, which only a whole key can be")
         source.finish()
-    contract = {"key": key, **table.own_keys(), "columns": columns, "expectations": expectations}
+    contract = {"key": key, **own, "columns": columns, "expectations": expectations}
     return {name: value for name, value in contract.items() if value != [] and value != {}}
 
 

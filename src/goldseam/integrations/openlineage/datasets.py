@@ -21,10 +21,11 @@ from openlineage.client.facet_v2 import (
 
 from goldseam.catalog.catalog import Catalog
 from goldseam.catalog.lineage import ModelSqlError, tables_read
-from goldseam.codes import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec, Spec
+from goldseam.contracts.verdict import REJECTED_DELETE
 from goldseam.engines.types import type_name
 from goldseam.integrations.openlineage.transition import Transition
 from goldseam.pipeline.request import Action
@@ -35,6 +36,7 @@ from goldseam.state.task_runs import TaskRun
 PRODUCER = f"urn:goldseam:{importlib.metadata.version('goldseam')}"
 
 _COLUMN_RULES = ("allowed", "min", "max", "pattern", "min_length", "max_length")
+_DELETE_LIMIT = "delete.limit"
 _CHECKS_ROWS = (Action.LOAD, Action.REPLAY, Action.BUILD)
 
 
@@ -71,7 +73,7 @@ class Datasets:
         elif task.action == Action.REBUILD_BRONZE:
             written = [bronze]
         else:
-            written = [table for table in spec.tables if schema_of(table) in ("silver", "quarantine")]
+            written = [table for table in spec.tables if schema_of(table) in ("silver", "quarantine", "versions")]
         rows = {f"quarantine.{spec.table}": task.rejected_rows, spec.target: task.loaded_rows, bronze: task.total_rows}
         return [self._output(table, rows.get(table)) for table in written]
 
@@ -117,7 +119,9 @@ class Datasets:
         return facets
 
     def _quality(self) -> dict[str, Any]:
-        if self.task.action not in _CHECKS_ROWS or not (self.task.succeeded or self.task.total_rows):
+        if self.task.action not in _CHECKS_ROWS or not (
+            self.task.succeeded or self.task.total_rows or self.task.code == Code.RAW_DELETES
+        ):
             return {}
         metrics = data_quality_metrics_input_dataset.DataQualityMetricsInputDatasetFacet(
             {}, rowCount=self.task.total_rows, producer=PRODUCER
@@ -127,16 +131,19 @@ class Datasets:
     def _assertions(self) -> dict[str, Any]:
         """Returns the facet of the rules' results, but only if rows were checked: a rule never run has not passed."""
         task, broken = self.task, self.transition.broken
-        if not task.total_rows or not (task.succeeded or broken):
-            return {}
-        columns = self.spec.contract.columns if isinstance(self.spec, EntitySpec) and self.spec.contract else {}
-        found = [self._assertion(rule, columns) for rule in dict.fromkeys([*_declared_rules(self.spec), *broken])]
+        contract = self.spec.contract if isinstance(self.spec, EntitySpec) else None
+        is_stopped, found = task.code == Code.RAW_DELETES, []
+        if task.total_rows and (task.succeeded or broken or is_stopped):
+            rules = dict.fromkeys([*_declared_rules(self.spec), *broken])
+            found += [self._assertion(rule, contract.columns if contract else {}) for rule in rules]
+        if is_stopped or (contract and contract.deletes_missing and task.succeeded and task.batch_id):
+            found.append(data_quality_assertions_dataset.Assertion(_DELETE_LIMIT, not is_stopped, name=_DELETE_LIMIT))
         facet = data_quality_assertions_dataset.DataQualityAssertionsDatasetFacet(found, producer=PRODUCER)
         return {"dataQualityAssertions": facet} if found else {}
 
     def _assertion(self, rule: str, columns: Mapping[str, object]) -> data_quality_assertions_dataset.Assertion:
         rows, (column, _, kind) = self.transition.broken.get(rule, 0), rule.rpartition(".")
-        is_of_column = column in columns and kind not in ("conflict", "malformed")
+        is_of_column = column in columns and kind not in ("conflict", "malformed", "rejected", "operation", "time")
         return data_quality_assertions_dataset.Assertion(
             assertion=kind if is_of_column else rule,
             success=not rows,
@@ -155,3 +162,4 @@ def _declared_rules(spec: Spec) -> Iterator[str]:
             yield from [f"{name}.type"] * (column.kind != "string") + [f"{name}.required"] * bool(column.required)
             yield from (f"{name}.{rule}" for rule in _COLUMN_RULES if getattr(column, rule) is not None)
         yield from spec.contract.expectations
+        yield from [REJECTED_DELETE] * spec.contract.is_change_feed
