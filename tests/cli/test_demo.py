@@ -23,7 +23,7 @@ def test_the_demo_leaves_a_history_that_fills_the_console_and_a_failure_that_can
         assert (report.runs, report.incidents, report.still_open, report.pages, report.absorbed) == (21, 3, 1, 3, 1)
         assert project.ownership().dead_ends == {}
         [(moved_on,)] = [
-            row.values() for row in project.sql("select min(snapshot_date) + 7 from control.batches").to_pylist()
+            row.values() for row in project.sql("select min(snapshot_date) + 14 from control.batches").to_pylist()
         ]
         homes = project.sql("select country, _valid_to from silver.customers where customer_id = 8 order by 1")
         assert homes.to_pydict() == {"country": ["DE", "NO"], "_valid_to": [moved_on, None]}

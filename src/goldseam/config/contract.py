@@ -214,9 +214,10 @@ class Contract(Spelling):
     sql_dialect: SkipJsonSchema[str] = Field("duckdb", exclude=True)
     """The project's, once the contract is resolved."""
 
-    @field_validator("deletes", mode="plain", json_schema_input_type=Literal["missing"] | Deletes | None)
+    @field_validator("deletes", mode="before")
     @classmethod
     def _one_way_of_deleting(cls, written: Any, info: ValidationInfo) -> Any:
+        """Chooses the form, so that a fault is told once and not for each."""
         if isinstance(written, dict | Deletes):
             return Deletes.model_validate(written, context=info.context)
         if written not in (None, "missing"):

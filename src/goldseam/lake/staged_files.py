@@ -70,6 +70,11 @@ def stage_files(
     return [file for number, values in partitions.items() for file in _files_in(folder, f"{_PART}={number}", values)]
 
 
+def on_disk(engine: Engine, query: str, schema: pa.Schema) -> Relation:
+    """Runs a query once, and keeps its rows in scratch files. Wide rows in memory would crowd out the next query."""
+    return staged_relation(engine, stage_files(engine, query, Layout(schema)), schema)
+
+
 def stage_apart(engine: Engine, rows: Relation, schema: pa.Schema, condition: str | None) -> list[StagedFile]:
     """Writes rows. Those that meet a condition get files of their own, which statistics can then rule out."""
     filters = [f" WHERE {condition}", f" WHERE NOT ({condition})"] if condition else [""]

@@ -24,8 +24,8 @@ NIGHTS = 21
 _MARKER = ".goldseam/demo"
 _NEGATIVE_AMOUNTS = {3: 6, 9: 2, 10: 3, 18: 4}
 """How many orders have a negative amount, by night."""
-_LATE_FILE, _RENAMED_COLUMN, _MORE_SOURCES, _OUTAGE, _MISTYPED_ADDRESS, _NEW_CURRENCY = 7, 12, 16, 17, 18, NIGHTS - 1
-_CANCELED_ORDER, _HUNG_UPKEEP = 5, 14
+_LATE_FILE, _RENAMED_COLUMN, _MORE_SOURCES, _OUTAGE, _MISTYPED_ADDRESS, _NEW_CURRENCY = 14, 12, 16, 17, 18, NIGHTS - 1
+_CANCELED_ORDER, _HUNG_UPKEEP = 5, 7
 _CAPTIONS = {
     0: "The nightly job loads orders and customers, and builds gold.daily_revenue.",
     3: "Six orders have negative amounts. They go to quarantine, and nobody is woken.",

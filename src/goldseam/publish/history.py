@@ -6,6 +6,7 @@ from goldseam.batch import Operation
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.selection import paths_between
+from goldseam.lake.staged_files import on_disk
 from goldseam.lake.table import DataFile, Table
 from goldseam.publish.base import union
 from goldseam.publish.duplicates import split_by_repeats
@@ -44,7 +45,7 @@ class History(Versioned):
         single, repeated = split_by_repeats(engine, timed, self.key)
         values = as_they_are(sql, self.schema.names, "v") | {"_valid_from": "_at", "_valid_to": "NULL"}
         rows = f"(SELECT {selected(sql, self.schema, values)} FROM {single} AS v WHERE {is_any(sql, Operation.UPSERT)})"
-        return union(sql, self.schema, [rows, engine.stage(self._joined(sql, repeated))]) if repeated else rows
+        return union(sql, self.schema, [rows, on_disk(engine, self._joined(sql, repeated), self.schema)]) if repeated else rows
 
     @property
     def _timed_schema(self) -> pa.Schema:
