@@ -173,6 +173,7 @@ def test_applying_in_any_order_gives_the_table_from_scratch(engine, tmp_path, na
 @pytest.mark.parametrize("seed", range(HISTORIES or 2))
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("write", [Current, History])
-def test_deletes_and_history_follow_the_rules_in_any_order(engine, tmp_path, write, kind, seed):
+def test_deletes_and_history_follow_the_rules_in_any_order(engine, tmp_path, monkeypatch, write, kind, seed):
+    monkeypatch.setattr("goldseam.publish.history._SLICE_ROWS", 6)
     mode = write(COLUMNS, ("id",), not_null=["id"] if seed % 3 else [], untracked=["seen"], **KINDS[kind])
     play(engine, tmp_path, mode, seed)

@@ -1,5 +1,7 @@
 """Finds the numbers that loaded although their separator may mean something else, as `1.500` does in Germany."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from goldseam.codes.doubts import Doubt
@@ -10,7 +12,7 @@ from goldseam.contracts.rules import bind_expression
 from goldseam.contracts.spelling import Spelling, files_showing
 from goldseam.contracts.texts import text_of, with_texts
 from goldseam.contracts.verdict import named_files
-from goldseam.engines.base import Engine
+from goldseam.engines.base import Engine, Relation
 
 _ADVICE = {
     ".": "dots of {name} were read as decimal points, but each could group thousands",
@@ -19,9 +21,12 @@ _ADVICE = {
 
 
 def separator_doubts(
-    engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling
+    engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling, suspects: Relation | None
 ) -> list[Doubt]:
-    """Returns a doubt for each column in which some file has such a number, and no value that settles it."""
+    """Returns a doubt for each column in which some file has such a number, and no value that settles it.
+
+    Such a number is not plain, so unless it is derived it is among the `suspects` of a screening, which are few.
+    """
     sql, marks = engine.dialect, {}
     for name, column in contract.columns.items():
         if column.kind not in NUMBERS or not is_undeclared(column) or not (mark := doubtful_mark(column)):
@@ -41,6 +46,10 @@ def separator_doubts(
         text = sql.trimmed(sql.name(text_of(name)))
         conditions[name] = sql.matches(text, mark.doubtful)
         conditions[text_of(name)] = sql.matches(text, mark.settling)
+    if suspects and not any(contract.columns[name].sql for name in marks):
+        texts = with_texts(engine, contract, replace(landed, rows=suspects), written_in, (), marks)
+        if not files_showing(engine, texts, {name: conditions[name] for name in marks}):
+            return []
     shown = files_showing(engine, with_texts(engine, contract, landed, written_in, (), marks), conditions)
     doubts = []
     for name, mark in marks.items():

@@ -117,7 +117,7 @@ def check_delivery(
         counts = replace(counts, rejected=counts.rejected + reduced.conflicts, broken=dict(broken))
         rejects = f"(SELECT * FROM {rejects} AS r UNION ALL SELECT * FROM {conflicts} AS c)"
     written_in, spelling = task.request.sql_dialect, checked.spelling
-    assumed = separator_doubts(engine, contract, landed, written_in, spelling) if spelling else []
+    assumed = separator_doubts(engine, contract, landed, written_in, spelling, checked.suspects) if spelling else []
     assumed += format_doubts(engine, contract, landed, written_in) if spelling else []
     staged, suspects = (*checked.staged, *reduced.staged), None if conflicts else checked.suspects
     passed = _of_batch(task, delivery, reduced.rows)

@@ -1,9 +1,12 @@
 """`write: history`: the table holds a row for each stretch of time in which a key's tracked columns stood still."""
 
+import math
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from goldseam.batch import Operation
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Cluster, Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.selection import paths_between
 from goldseam.lake.staged_files import on_disk
@@ -17,6 +20,9 @@ from goldseam.publish.versioned import Versioned
 BOUNDS = ("_valid_from", "_valid_to")
 
 _BEFORE, _WITHIN, _AFTER, _END = map(str, range(4))
+_SLICE_ROWS = 250_000
+# Each slice reads all of the rows, so beyond this the engine is left to spill.
+_MOST_SLICES = 8
 
 
 class History(Versioned):
@@ -45,7 +51,10 @@ class History(Versioned):
         single, repeated = split_by_repeats(engine, timed, self.key)
         values = as_they_are(sql, self.schema.names, "v") | {"_valid_from": "_at", "_valid_to": "NULL"}
         rows = f"(SELECT {selected(sql, self.schema, values)} FROM {single} AS v WHERE {is_any(sql, Operation.UPSERT)})"
-        return union(sql, self.schema, [rows, on_disk(engine, self._joined(sql, repeated), self.schema)]) if repeated else rows
+        slices = _slices(engine, repeated, self.key) if repeated else []
+        return union(
+            sql, self.schema, [rows, *(on_disk(engine, self._joined(sql, each), self.schema) for each in slices)]
+        )
 
     @property
     def _timed_schema(self) -> pa.Schema:
@@ -80,3 +89,13 @@ class History(Versioned):
         runs = f"SELECT * FROM (SELECT *, {is_same} AS _goes_on FROM ({lasting}) AS v) AS v WHERE NOT _goes_on"
         started = f"SELECT *, coalesce(lag(_valid_to) OVER ({window}), _start) AS _valid_from FROM ({runs}) AS v"
         return f"SELECT {sql.names(self.schema.names)} FROM ({started}) AS v WHERE {is_any(sql, Operation.UPSERT)}"
+
+
+def _slices(engine: Engine, rows: Relation, key: Sequence[str]) -> list[Relation]:
+    """Splits rows by key. On one machine, a window over whole rows takes several times their size in memory."""
+    count = 1 if isinstance(engine, Cluster) else min(math.ceil(count_rows(engine, rows) / _SLICE_ROWS), _MOST_SLICES)
+    if count == 1:
+        return [rows]
+    return [
+        f"(SELECT * FROM {rows} AS r WHERE hash({engine.dialect.names(key)}) % {count} = {at})" for at in range(count)
+    ]
