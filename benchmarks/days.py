@@ -36,6 +36,13 @@ def _changes(day: int, word: str) -> Iterator[str]:
     yield from (f"{key * 10 + day % 10},{word}{day},{day},{'U' if (key + day) % 20 else 'D'}" for key in range(_KEYS))
 
 
+def _orders(day: int, word: str) -> Iterator[str]:
+    """Each day brings new keys, and changes a tenth of the last day's. A resend leaves one of those out."""
+    yield "id,city"
+    keys = range(day * _KEYS - _KEYS // 10, (day + 1) * _KEYS)
+    yield from (f"{key},{word}{day}" for key in keys[word != "city" :])
+
+
 _KEYED = {"key": ["id"], "write": "history"}
 WORKLOADS = {
     "snapshots": Workload(
@@ -55,6 +62,7 @@ WORKLOADS = {
         },
         _changes,
     ),
+    "merge": Workload({"key": ["id"], "columns": {"id": "long", "city": "string"}}, _orders),
 }
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from goldseam.pipeline import runners_up
 from tests.support.lakehouse import KEYED
 from tests.support.spark import ONCE_ON_SPARK
 
@@ -63,3 +64,25 @@ def test_rows_that_were_rejected_from_the_start_raise_no_doubt(lakehouse):
     lakehouse.send(1, "id,v / 1,x / ,5 / 2,20")
     lakehouse.send(2, "id,v / 1,99 / 2,99")
     assert (STEPS["retract"](lakehouse, "").status, lakehouse.rows("silver.t")) == ("OK", [(2, 20)])
+
+
+@pytest.mark.parametrize(
+    ("days", "checked", "back"),
+    [
+        (["1,1 / 2,1", "1,2 / x,2", "1,3 / 2,3", "2,4"], [3], (1, 3)),
+        (["1,1 / 2,1", "2,2", "1,-3 / 2,3", "2,4"], [3, 1], (1, 1)),
+    ],
+)
+def test_only_the_batches_that_can_bring_a_key_back_are_checked_again(lakehouse, monkeypatch, days, checked, back):
+    declare(lakehouse)
+    for day, rows in enumerate([*days, "1,5 / 2,5"], start=1):
+        lakehouse.send(day, f"id,v / {rows}")
+    seen, check = [], runners_up.check_delivery
+
+    def watched(task, delivery, *arguments, **options):
+        seen.append(delivery.batch_id.day.day)
+        return check(task, delivery, *arguments, **options)
+
+    monkeypatch.setattr(runners_up, "check_delivery", watched)
+    assert lakehouse.send(5, "id,v / 2,6").status == "OK"
+    assert (seen, lakehouse.rows("silver.t")) == (checked, [back, (2, 6)])

@@ -34,6 +34,7 @@ KINDS = {
     "missing": {"deletes_missing": True},
     "feed": {"order_by": ("version",), **FEED},
     "files": {"has_positions": True, **FEED},
+    "files_by_order": {"has_positions": True, "order_by": ("version",), **FEED},
     "events": {"has_positions": True, "has_events": True, **FEED},
 }
 

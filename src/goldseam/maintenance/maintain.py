@@ -48,7 +48,8 @@ class Maintainer:
             )
         unindexed = self._unindexed(table)
         table, cleaned = self._clean_statistics(table, unindexed)
-        groups = compaction.small_file_groups(table)
+        # Loads fold the small files of the versions. In larger ones, a resend would rewrite more of the past.
+        groups = [] if schema == "versions" else compaction.small_file_groups(table)
         done = Maintained(table.name, sum(map(len, groups)), len(groups))
         if not self.dry_run:
             table, done = self._compact(table, groups, unindexed or ())

@@ -17,6 +17,8 @@ from goldseam.publish.base import Update
 from goldseam.publish.ordering import is_any
 from goldseam.state.batches import Delivery, Stage
 
+_TRUNCATES = "has a truncate, which deletes every row that came before it"
+
 
 def judged(task: Task, delivery: Delivery, update: Update, outcome: Outcome) -> Outcome:
     """Returns the outcome of a batch that has passed its contract, with its deletes counted or refused."""
@@ -30,10 +32,10 @@ def judged(task: Task, delivery: Delivery, update: Update, outcome: Outcome) -> 
         fault = fault and f"{fault}, so it may be partial"
     else:
         counts = _counts(task, revision.added_rows(task.engine)).get(batch_id, {})
-        deleted, fault = counts.get(Operation.DELETE, 0), None
+        deleted, fault = _deletes_among(counts), None
         said = f"That includes {plural(deleted, 'delete')}."
         if Operation.TRUNCATE in counts:
-            fault = "has a truncate, which deletes every row that came before it"
+            fault = _TRUNCATES
             outcome = outcome.noting("The table was truncated.") if _is_forced(task, delivery) else outcome
     if fault and not _is_forced(task, delivery):
         accept = f"goldseam replay {task.entity.task} --batch {batch_id} --force"
@@ -50,9 +52,12 @@ def recount(task: Task, versions: Relation, members: Sequence[Delivery]) -> tupl
     if not (contract.deletes or contract.changes):
         return {}, []
     counts = _counts(task, versions)
-    deleted = {batch_id: of_batch.get(Operation.DELETE, 0) for batch_id, of_batch in counts.items()}
     if not contract.deletes_missing:
-        return deleted, []
+        unjudged = (str(each.batch_id) for each in members if not (each.outcome and each.outcome.deleted_rows))
+        doubts = [
+            Doubt(f"Batch {each} {_TRUNCATES}.") for each in unjudged if Operation.TRUNCATE in counts.get(each, ())
+        ]
+        return {batch_id: _deletes_among(of_batch) for batch_id, of_batch in counts.items()}, doubts
     # The key of a row that was only ever rejected goes without taking a row along.
     key = sql.names(contract.key)
     upserts = f"{versions} AS v WHERE {is_any(sql, Operation.UPSERT)}"
@@ -85,6 +90,10 @@ def _counts(task: Task, versions: Relation) -> dict[str, dict[str, int]]:
     for batch_id, operation, rows in task.engine.rows(query):
         counts.setdefault(batch_id, {})[operation] = rows
     return counts
+
+
+def _deletes_among(counts: Mapping[str, int]) -> int:
+    return counts.get(Operation.DELETE, 0) + counts.get(Operation.TRUNCATE, 0)
 
 
 def _is_forced(task: Task, delivery: Delivery) -> bool:

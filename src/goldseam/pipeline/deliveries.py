@@ -293,6 +293,16 @@ def live_rows_of(delivery: Delivery) -> Match:
     return rows_of(delivery, list(delivery.parts) if delivery.superseded_parts else None)
 
 
+def live_rows_of_all(deliveries: Sequence[Delivery]) -> list[Match]:
+    """Matches the live rows of many deliveries, with few matches."""
+    whole = [each for each in deliveries if not each.superseded_parts]
+    matches: list[Match] = [
+        {"_batch_id": {str(each.batch_id) for each in whole if each.number == number}, "_delivery": [number]}
+        for number in {each.number for each in whole}
+    ]
+    return matches + [live_rows_of(each) for each in deliveries if each.superseded_parts]
+
+
 def audit_rows_of(delivery: Delivery) -> Match:
     return {"batch_id": [str(delivery.batch_id)], "delivery": [delivery.number]}
 

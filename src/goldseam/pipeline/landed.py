@@ -1,6 +1,7 @@
 """Opens a delivery's rows in bronze as what its contract reads. Debezium's events are decoded on the way."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from goldseam.changes import markers
@@ -10,6 +11,7 @@ from goldseam.codes.doubts import Doubt
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import locate
 from goldseam.contracts.inputs import Landed, inputs
+from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import sent_files
@@ -38,6 +40,21 @@ def open_rows(task: Task, contract: Contract, bronze: Table, delivery: Delivery)
     return Opened(
         Landed(rows, bronze.schema, inputs(sql, located.bound, files, bronze.schema), envelope), located.lacking
     )
+
+
+def sent_alike(task: Task, contract: Contract, bronze: Table, among: Sequence[Delivery]) -> Iterator[Landed]:
+    """Opens many deliveries, with one relation for all whose files were sent in one and the same way."""
+    if contract.changes == "debezium":
+        yield from (_events(task, contract, bronze, each)[1] for each in among)
+        return
+    engine, alike = task.engine, defaultdict[object, list[Delivery]](list)
+    for place, each in enumerate(among):
+        alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 else place].append(each)
+    for group in alike.values():
+        files = {name: file for each in group for name, file in sent_files(each).items()}
+        rows = Selection(bronze, deliveries.live_rows_of_all(group)).relation(engine)
+        located = locate(engine, contract, files, rows, bronze.schema)
+        yield Landed(rows, bronze.schema, inputs(engine.dialect, located.bound, files, bronze.schema))
 
 
 def require_known_fields(task: Task, contract: Contract, bronze: Table, columns: Collection[str]) -> None:

@@ -1,22 +1,23 @@
 """The one commit that publishes a delivery to silver. The write mode decides which rows that leaves."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
-from goldseam.codes.doubts import Doubt, doubted
+from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
 from goldseam.lake.compaction import small_files
-from goldseam.lake.staged_files import Layout, StagedFile, stage_apart, staged_relation
+from goldseam.lake.staged_files import Layout, StagedFile, stage_apart
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries, versions
-from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
-from goldseam.pipeline.doubts import dates, rechecks
+from goldseam.pipeline.check import CheckedBatch, contract_of
+from goldseam.pipeline.doubts import dates
+from goldseam.pipeline.runners_up import OtherDeliveries
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
 from goldseam.publish.registry import mode_of
@@ -127,7 +128,7 @@ def write_rows(
 
 def _update(task: Task, added: Mapping[str, Relation], removed: Sequence[Delivery]) -> Update:
     mode, ids = mode_of(contract_of(task)), sorted({str(each.batch_id) for each in removed})
-    update = Update(added, ids, _Others(task, ids))
+    update = Update(added, ids, OtherDeliveries(task, ids))
     if not isinstance(mode, Versioned):
         return update
     task.report.step("working out the versions")
@@ -173,29 +174,3 @@ def _with_versions(task: Task, mode: WriteMode, update: Update, change: Change) 
 
 def _of_mode(change: Change, mode: WriteMode) -> Change:
     return replace(change, marks={**change.marks, _FINGERPRINT: mode.fingerprint}, indexed=mode.key)
-
-
-@dataclass(frozen=True)
-class _Others:
-    """The accepted deliveries besides the `removed` ones, checked again from bronze when a write mode asks."""
-
-    task: Task
-    removed: Collection[str]
-    doubts: list[Doubt] = field(default_factory=list)
-
-    def ids(self) -> list[str]:
-        return [each for each in deliveries.accepted_ids(self.task) if each not in self.removed]
-
-    def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> list[Relation]:
-        task, schema, staged = self.task, mode_of(contract_of(self.task)).batch_schema, []
-        task.report.step("working out the rows that come back")
-        for delivery in deliveries.at_stage(task, Stage.ACCEPTED):
-            if (own_id := str(delivery.batch_id)) not in self.removed and batch_id in (None, own_id):
-                checked = check_delivery(task, delivery, keys, again=True)
-                if checked.counts.total:
-                    staged += stage_apart(task.engine, checked.rows, schema, None)
-                    self.doubts.extend(rechecks.doubts_of_former_names(task, delivery))
-                if checked.counts.rejected:
-                    self.doubts.extend(rechecks.doubts_of_new_rejects(task, delivery, checked.rejects))
-                task.engine.drop(*checked.staged)
-        return [staged_relation(task.engine, staged, schema)] if staged else []

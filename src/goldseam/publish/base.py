@@ -34,7 +34,7 @@ class OtherBatches(Protocol):
         """Returns their ids, in order."""
 
     def rows(self, *, batch_id: str | None = None, keys: Relation | None = None) -> Sequence[Relation]:
-        """Returns their reduced rows, or those of one batch or of some keys. Slow: each batch is checked again."""
+        """Returns their reduced rows, or those of one batch. With `keys`, it may return only those keys' newest."""
 
 
 @dataclass(frozen=True)

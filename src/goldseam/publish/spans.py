@@ -37,11 +37,8 @@ class SpanFinder:
 
     @cached_property
     def has_removed(self) -> bool:
-        return (
-            self._has_rows(self._revision.removed.relation(self._engine))
-            if any(self._revision.removed.files())
-            else False
-        )
+        removed = self._revision.removed
+        return any(removed.files()) and self._has_rows(removed.relation(self._engine))
 
     def changed(self) -> Relation:
         """Returns the versions that come or go. Those that a resend brings just as they were do neither."""
@@ -116,8 +113,8 @@ class SpanFinder:
         """Finds the keys with a stored version that is not before the change, and the first that is after it."""
         engine, sql, lead = self._engine, self._sql, self._order.columns[0]
         [(low, first)] = engine.rows(f"SELECT min(_low), min(_first) FROM {touched} AS k")
-        at, reach, paths = sql.names([self._at], "v"), "", self._paths(self._at, low, None)
-        if self._order.has_positions:
+        at, reach, paths = sql.names([self._at], "v"), "", set() if low is None else self._paths(self._at, low, None)
+        if self._order.has_positions and first is not None:
             reach, paths = f" OR v.{sql.name(lead)} >= k._first", paths | self._paths(lead, first, None)
         rows = self._versions(touched, paths, with_added=self.has_removed)
         key = sql.names(self._order.key, "k")
@@ -129,10 +126,8 @@ class SpanFinder:
     def _with_starts(self, keys: Relation) -> Relation:
         """Adds `_since`: the time of the last version before the change, if that is needed and there is one."""
         engine, sql, at = self._engine, self._sql, self._sql.names([self._at], "v")
-        asked, key = (
-            f"(SELECT * FROM {keys} AS k WHERE _is_restated AND NOT _is_whole)",
-            sql.names(self._order.key, "k"),
-        )
+        asked = f"(SELECT * FROM {keys} AS k WHERE _is_restated AND NOT _is_whole)"
+        key = sql.names(self._order.key, "k")
         [(low,)] = engine.rows(f"SELECT max(_low) FROM {asked} AS k")
         rows = self._versions(asked, set() if low is None else self._paths(self._at, None, low))
         earlier = (

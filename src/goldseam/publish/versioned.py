@@ -89,10 +89,8 @@ class Versioned(WriteMode):
             values["_operation"] = sql.text(Operation.UPSERT)
         extra, newest = sql.names(row_id), self.order_by if self.deletes_missing else ()
         if self.is_feed and self.has_row_order:
-            extra, newest = (
-                f"{extra}, {sql.in_natural_order(sql.name(row_id[0]))} AS _file_order",
-                ("_file_order", *row_id),
-            )
+            extra += f", {sql.in_natural_order(sql.name(row_id[0]))} AS _file_order"
+            newest = ("_file_order", *row_id)
         rows = f"(SELECT {selected(sql, schema, values)}, {extra} FROM {rows} AS r)"
         identity = tuple(dict.fromkeys((*self.key, *self.order.columns[:-1])))
         return one_row_per_key(engine, rows, schema.names, identity, newest, row_id)

@@ -4,7 +4,6 @@ Silver holds them trimmed, so other batches are compared in bronze. A mark on si
 padded key, which spares all of that where none has.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -12,17 +11,14 @@ from enum import IntEnum
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import plural
 from goldseam.config.contract import Contract
-from goldseam.contracts.binding import locate
-from goldseam.contracts.inputs import Landed, chosen_by, inputs
+from goldseam.contracts.inputs import chosen_by
 from goldseam.contracts.parse.steps import first_of
 from goldseam.contracts.texts import text_of, with_sources, with_texts
 from goldseam.engines.base import Relation
 from goldseam.formats.registry import format_by_extension
-from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.bronze_rows import sent_files
-from goldseam.pipeline.landed import open_rows
+from goldseam.pipeline.landed import sent_alike
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.state.batches import Delivery, Stage
@@ -152,21 +148,6 @@ class _Keys:
 
     def _rows(self, among: Sequence[Delivery], typed: Sequence[str]) -> Iterator[Relation]:
         """Yields the keys of these deliveries: one relation for all whose files were sent in one and the same way."""
-        engine, schema = self._task.engine, self._bronze.schema
-        contract = self.contract.model_copy(update={"columns": self._columns})
-        written_in = self._task.request.sql_dialect
-        if contract.changes == "debezium":
-            narrowed = contract.model_copy(update={"order_by": (), "deletes": None})
-            for each in among:
-                landed = open_rows(self._task, narrowed, self._bronze, each).landed
-                yield with_texts(engine, contract, landed, written_in, typed, self.trimmed)
-            return
-        alike = defaultdict[object, list[Delivery]](list)
-        for place, each in enumerate(among):
-            alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 else place].append(each)
-        for group in alike.values():
-            files = {name: file for each in group for name, file in sent_files(each).items()}
-            rows = Selection(self._bronze, [deliveries.live_rows_of(each) for each in group]).relation(engine)
-            located = locate(engine, contract, files, rows, schema)
-            landed = Landed(rows, schema, inputs(self._sql, located.bound, files, schema))
-            yield with_texts(engine, contract, landed, written_in, typed, self.trimmed)
+        contract = self.contract.model_copy(update={"columns": self._columns, "order_by": (), "deletes": None})
+        for landed in sent_alike(self._task, contract, self._bronze, among):
+            yield with_texts(self._task.engine, contract, landed, self._task.request.sql_dialect, typed, self.trimmed)
