@@ -9,6 +9,8 @@ from typing import Any, Self
 
 Header = tuple[str, ...]
 
+UNAVAILABLE = "__debezium_unavailable_value"
+"""Stands in a change event for a large value that did not change."""
 SNAPSHOT = "snapshot"
 """Ends the `_position` of a change event that only reads a row."""
 

@@ -87,6 +87,7 @@ def test_a_changed_key_leaves_no_old_row_and_a_null_message_is_no_reject(lakehou
             for each in ("9f8", "a00")
         ],
         [{"scn": "99"}, {"scn": "100"}],
+        [{"scn": "1000"}, {"scn": "990", "commit_scn": "1010"}],
     ],
 )
 def test_the_log_position_orders_changes_even_against_the_clock(lakehouse, positions):
@@ -250,3 +251,40 @@ def test_a_sensitive_value_shows_in_no_reject_and_no_statistics(lakehouse):
     files = [lakehouse.root / "rejects.csv", *lakehouse.root.glob("lake/*/t/_delta_log/*.json")]
     assert [file for file in files if "Secret" in file.read_text()] == []
     assert lakehouse.rows("silver.t") == [(1, "Secret")]
+
+
+def test_events_of_another_table_than_before_are_doubted(lakehouse):
+    debezium(lakehouse)
+    drop(lakehouse, "1.jsonl", [event("c", 1, row(1, "a"))])
+    other = event("d", 2, {"id": 1}, source={"schema": "old", "table": "t", "lsn": 2, "ts_ms": 2})
+    assert "another table than before (old.t)" in drop(lakehouse, "2.jsonl", [other]).message
+    assert "several tables" in lakehouse.project.rebuild("silver.t").message
+
+
+def test_a_truncate_spares_the_other_tables_that_the_key_tells_apart(lakehouse):
+    debezium(lakehouse, CITIES | {"key": ["part", "id"]}, part={"type": "string", "from": "source.table"})
+    of_u = [event(op, at, {"id": 1}, source={"table": "u", "lsn": at, "ts_ms": at}) for op, at in (("c", 2), ("t", 3))]
+    drop(lakehouse, "1.jsonl", [event("c", 1, {"id": 1}), of_u[0], of_u[1] | {"after": None}])
+    assert (lakehouse.run(1, force=True).status, lakehouse.rows("silver.t")) == ("OK", [(1, "t")])
+
+
+def test_an_update_that_changes_the_contracts_key_leaves_no_old_row(lakehouse):
+    debezium(lakehouse, CITIES | HISTORY)
+    moved = event("u", 2, row(2, "a"), before=row(1, "a"))
+    task = drop(lakehouse, "1.jsonl", [event("c", 1, row(1, "a")), moved, moved])
+    assert (task.status, task.total_rows, task.loaded_rows, task.deleted_rows) == ("OK", 3, 2, 1)
+    assert history(lakehouse) == [(1, "a", 1, 2), (2, "a", 2, None)]
+
+
+def test_a_snapshot_that_overrules_a_later_commit_is_doubted(lakehouse):
+    debezium(lakehouse)
+    events = [event("r", 1000, row(1, "a"), at=1_700_000_000), event("u", 990, row(1, "b"), at=1_700_000_009)]
+    assert drop(lakehouse, "1.jsonl", events).code == "RAW-SUSPECT"
+
+
+def test_the_wrong_shape_of_event_is_named(lakehouse):
+    lakehouse.entity(CITIES, path="in/*", mode="incremental")
+    task = drop(lakehouse, "1.jsonl", [event("c", 1, row(1, "a"))])
+    assert "declare `changes: debezium`" in task.message
+    debezium(lakehouse)
+    assert "Flattened events take" in drop(lakehouse, "2.jsonl", [row(1, "a") | {"op": "c"}]).message

@@ -20,6 +20,8 @@ INCREMENTS = {"path": "in/*", "mode": "incremental"}
         (CITIES | {"max_delete_ratio": 0.5}, {}, "nothing without `deletes: missing`"),
         (MISSING, INCREMENTS, "`missing` needs every key"),
         (MISSING, {"changes": "dms"}, "names its own deletes"),
+        (CITIES | {"order_by": "city"}, {"changes": "debezium"}, "a delete does not have the row's values"),
+        (FEED | {"order_by": "city"}, {}, "9 comes after 10"),
         (None, {"changes": "debezium"}, "needs a contract with a `key`"),
         (FEED | {"deletes": {"when": "opp = 'D'"}}, {}, "Did you mean 'op'?"),
         (FEED | {"deletes": {"when": "op"}}, {}, "must be true or false"),

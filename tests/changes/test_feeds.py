@@ -152,3 +152,9 @@ def test_a_new_column_is_null_in_earlier_versions(lakehouse):
     feed(lakehouse, FEED | HISTORY | {"columns": {"zip": "int", **FEED["columns"]}})
     assert drop(lakehouse, "2.csv", f"{HEADER},zip / 1,a,3,U,7").status == "OK"
     assert history(lakehouse, "zip") == [(1, None, 1, 3), (1, 7, 3, 5), (1, None, 5, None)]
+
+
+def test_the_placeholder_of_a_flattened_event_is_not_stored(lakehouse):
+    feed(lakehouse)
+    drop(lakehouse, "1.csv", f"{HEADER} / 1,a,1,I / 1,__debezium_unavailable_value,2,U")
+    assert (lakehouse.rows("quarantine.t", "_reasons"), current(lakehouse)) == ([("city.unavailable",)], [(1, "a")])

@@ -1,7 +1,7 @@
 """`deletes: missing` on incremental database tables."""
 
 import random
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -66,6 +66,7 @@ def test_deletes_wait_while_the_source_has_an_unreadable_key(request):
     feed = table(request)
     feed.execute("INSERT INTO t VALUES (NULL, 4, 'a'), (5, 5, 'a'), (6, 6, 'a'); DELETE FROM t WHERE id = 1")
     assert ("deletes wait" in feed.run().message, feed.ids()) == (True, [1, 2, 3, 5, 6])
+    assert feed.run().code == "RAW-SUSPECT"
     feed.execute("DELETE FROM t WHERE id IS NULL")
     assert (feed.run().deleted_rows, feed.ids()) == (1, [2, 3, 5, 6])
 
@@ -113,3 +114,57 @@ def test_silver_equals_the_source_after_each_run_of_random_changes(request, lake
         found = lakehouse.sql(f"select shop, id, city from silver.t{' where _valid_to is null' * bool(write)}")
         assert sorted(found) == sorted((*key, city) for key, city in source.items())
     assert rebuilt_is_the_same(lakehouse)
+
+
+def test_the_rows_of_a_batch_that_was_dismissed_for_its_deletes_are_read_again(request, lakehouse):
+    feed = table(request, keys=range(20))
+    feed.execute("CREATE TABLE copy AS SELECT * FROM t WHERE id < 19; DELETE FROM t WHERE id < 19")
+    feed.execute("UPDATE t SET city = 'new', at = 20")
+    stopped = feed.run()
+    feed.execute("INSERT INTO t SELECT * FROM copy")
+    feed.run()
+    assert "again" in lakehouse.project.dismiss(TASK, stopped.batch_id, "being refilled").tasks[0].message
+    assert (feed.landed(), lakehouse.rows("silver.t")[-1], feed.landed()) == (1, (19, "new"), 0)
+
+
+def test_a_key_that_changes_its_type_at_the_source_lands_again(request, lakehouse):
+    feed = table(request, contract=MISSING | {"columns": {"id": "string", "city": "string"}})
+    feed.create("id real, at bigint, city text")
+    feed.execute("INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'a'), (3, 3, 'a')")
+    feed.landed()
+    assert lakehouse.rows("silver.t", "id") == [("1.0",), ("2.0",), ("3.0",)]
+
+
+def test_a_key_that_is_read_in_another_way_needs_a_rebuild(request, lakehouse):
+    def keyed_by(sql):
+        return MISSING | {"key": "k", "columns": CITIES["columns"] | {"k": {"type": "string", "sql": f"{sql} || id"}}}
+
+    feed = table(request, contract=keyed_by("upper(city)"))
+    feed.entity["contract"] = keyed_by("lower(city)")
+    feed.execute("INSERT INTO t VALUES (4, 4, 'a')")
+    assert feed.run().next_command == "goldseam rebuild silver.t"
+    assert (lakehouse.project.rebuild("silver.t").status, feed.run().deleted_rows, feed.ids()) == (
+        "OK",
+        0,
+        [1, 2, 3, 4],
+    )
+
+
+def test_a_row_that_a_snapshot_deleted_can_come_back_as_an_increment(request, lakehouse):
+    feed = table(request)
+    incremental, feed.entity = feed.entity, {"source_table": "t", "contract": MISSING}
+    lakehouse.now = datetime.now(UTC) + timedelta(days=1)
+    feed.execute("DELETE FROM t WHERE id = 1")
+    assert feed.run().deleted_rows == 1
+    feed.entity = incremental
+    feed.execute("INSERT INTO t VALUES (1, 1, 'a')")
+    assert (feed.landed(), feed.ids()) == (1, [1, 2, 3])
+
+
+def test_after_a_change_of_key_deletes_wait_only_for_the_next_run(request, lakehouse):
+    feed = table(request)
+    feed.entity["contract"] = MISSING | {"key": ["id", "city"]}
+    feed.execute("DELETE FROM t WHERE id = 1")
+    feed.save()
+    assert "wait for the next run" in lakehouse.project.rebuild("silver.t").message
+    assert (feed.run().status, feed.ids(), lakehouse.project.rebuild("silver.t").status) == ("OK", [2, 3], "OK")

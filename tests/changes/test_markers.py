@@ -84,3 +84,42 @@ def test_files_with_no_number_apply_as_they_arrive(lakehouse):
     drop(lakehouse, "f81d4fae.csv", "id,city,__rowMarker__ / 1,a,0")
     drop(lakehouse, "0c9e77b1.csv", "id,city,__rowMarker__ / 1,b,1")
     assert lakehouse.rows("silver.t") == [(1, "b")]
+
+
+def test_a_file_that_is_still_being_written_is_passed_over_and_a_stray_one_is_doubted(lakehouse):
+    feed(lakehouse, "row_marker")
+    drop(lakehouse, "00000000000000000001.csv", "id,city / 1,a")
+    assert drop(lakehouse, "_00000000000000000002.csv", "id,city / 1,b").total_rows == 0
+    assert "copy.csv is not named as" in drop(lakehouse, "copy.csv", "id,city / 1,c").message
+
+
+def test_files_with_no_header_may_have_an_operation_in_the_full_load_and_gain_a_column(lakehouse):
+    contract = CITIES | {"columns": {"id": "string", "city": "string", "zip": {"type": "int", "may_be_absent": True}}}
+    feed(lakehouse, "dms", contract, read={"header": False, "names": ["id", "city"]})
+    assert "1 column more than" in drop(lakehouse, "20260101-090000123.csv", "U,1,b,7").message
+    feed(lakehouse, "dms", contract, read={"header": False, "names": ["id", "city", "zip"]})
+    assert drop(lakehouse, "LOAD00000001.csv", "I,1,a / I,2,a").status == "OK"
+    assert lakehouse.rows("silver.t") == [("1", "b", 7), ("2", "a", None)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "text", "meant"),
+    [
+        (None, "Op,id,city / D,1,a", "dms"),
+        ("row_marker", "Op,id,city / D,1,a", "dms"),
+        (None, "id,city,__rowMarker__ / 1,,2", "row_marker"),
+    ],
+)
+def test_a_marker_that_nothing_reads_is_doubted(lakehouse, changes, text, meant):
+    feed(lakehouse, changes)
+    assert f"Declare `changes: {meant}`" in drop(lakehouse, "20260101-090000123.csv", text).message
+    feed(lakehouse, meant)
+    assert (lakehouse.project.rebuild("silver.t").status, lakehouse.rows("silver.t")) == ("OK", [])
+
+
+def test_an_early_file_that_is_loaded_on_a_later_day_moves_no_later_version_and_is_doubted(lakehouse):
+    feed(lakehouse, "row_marker", CITIES | HISTORY)
+    for day, number, city in ((2, 2, "b"), (3, 3, "c"), (9, 1, "a")):
+        lakehouse.write(f"landing/in/{number}.csv", f"id,city\n1,{city}\n")
+        task = lakehouse.run(day).tasks[0]
+    assert ("lacks 1 version" in task.message, history(lakehouse)) == (True, [(1, "b", 2, 3), (1, "c", 3, None)])

@@ -146,3 +146,22 @@ def test_a_rebuild_gives_a_merged_table_its_past_and_doubts_a_partial_day(lakeho
     lakehouse.entity(CITIES)
     assert lakehouse.project.rebuild("silver.t").status == "OK"
     assert (len(ids(lakehouse)), lakehouse.rows("versions.t")) == (20, [])
+
+
+def test_a_late_snapshot_that_shows_a_later_one_to_be_partial_is_doubted(lakehouse):
+    lakehouse.entity(MISSING)
+    lakehouse.send(3, snapshot(range(5)))
+    assert "Batch 2026-01-03 lacks 25 of the 30 keys" in lakehouse.send(1, snapshot(range(30))).message
+    lakehouse.deliver(2, snapshot(range(5)))
+    assert lakehouse.run(2, force=True).status == "OK"
+    assert lakehouse.project.retract(TASK, "2026-01-02", "partial").code == "RAW-SUSPECT"
+
+
+@pytest.mark.parametrize("column", [{"type": "string", "sql": "upper(city)"}, {"type": "string", "from": "zip"}])
+def test_a_new_tracked_column_that_has_a_past_needs_a_rebuild(lakehouse, column):
+    lakehouse.entity(MISSING | HISTORY)
+    lakehouse.send(1, "id,city,zip / 1,a,7")
+    lakehouse.entity(MISSING | HISTORY | {"columns": CITIES["columns"] | {"new": column}})
+    assert lakehouse.send(2, "id,city,zip / 1,a,7").code == "CFG-CONTRACT-01"
+    lakehouse.project.rebuild("silver.t")
+    assert (lakehouse.run(2).status, history(lakehouse)) == ("OK", [(1, "a", 1, None)])

@@ -50,7 +50,7 @@ UNTRACKED = {"columns": CONTRACT["columns"] | {"seen": {"type": "date", "track":
     [
         ({}, {}),
         ({"write": "history", "deletes": "missing", "max_delete_ratio": 0.5, **UNTRACKED}, {}),
-        ({"write": "history", "order_by": "amount", "deletes": {"when": "large"}}, {"changes": "debezium"}),
+        ({"write": "history", "order_by": "amount", "deletes": {"when": "large"}}, {"changes": "dms"}),
     ],
 )
 def test_an_export_fits_the_standard_and_imports_as_the_same_contract(lakehouse, contract, keys):

@@ -115,7 +115,8 @@ def by_the_rules(mode, rows):
 
 
 def history(mode, versions):
-    times = [max(row[mode.order.time] for row in versions[: place + 1]) for place in range(len(versions))]
+    sent = [row[mode.order.time] for row in versions]
+    times = [max(sent[: place + 1]) if mode.has_events else min(sent[place:]) for place in range(len(sent))]
     timed = [
         (row, start, end) for row, start, end in zip(versions, times, [*times[1:], None], strict=True) if start != end
     ]

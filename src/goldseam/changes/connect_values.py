@@ -9,18 +9,18 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from goldseam.batch import UNAVAILABLE
 from goldseam.config.contract import NUMBERS, TIMES, Column
 from goldseam.formats.values.json import Number, value_text
 
-_UNAVAILABLE = "__debezium_unavailable_value"
 # As a column of text, of bytes or of hstore has it, and then a list of numbers.
 _PLACEHOLDERS = (
-    _UNAVAILABLE,
-    b64encode(_UNAVAILABLE.encode()).decode(),
-    _UNAVAILABLE.encode().hex(),
-    f'{{"{_UNAVAILABLE}":"{_UNAVAILABLE}"}}',
+    UNAVAILABLE,
+    b64encode(UNAVAILABLE.encode()).decode(),
+    UNAVAILABLE.encode().hex(),
+    f'{{"{UNAVAILABLE}":"{UNAVAILABLE}"}}',
 )
-_AS_NUMBERS = [str(code) for code in _UNAVAILABLE.encode()]
+_AS_NUMBERS = [str(code) for code in UNAVAILABLE.encode()]
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _DATES = (f"{_CONNECT}Date", f"{_DEBEZIUM}Date")
 _PLACES = {"": 3, "Micro": 6, "Nano": 9}
@@ -58,7 +58,7 @@ def is_unavailable(value: Any) -> bool:
     if isinstance(value, list):
         return value == _AS_NUMBERS or (len(value) == 1 and is_unavailable(value[0]))
     if isinstance(value, dict):
-        return value == {_UNAVAILABLE: _UNAVAILABLE}
+        return value == {UNAVAILABLE: UNAVAILABLE}
     return value in _PLACEHOLDERS
 
 
@@ -73,7 +73,9 @@ def decode(value: Any, schema: Mapping[str, Any] | None, column: Column) -> Valu
             return _decimal(value["value"], value["scale"])
         found = _without_schema(value, column) if schema is None else _by_schema(value, schema, column)
     except (ValueError, TypeError, KeyError, OverflowError, binascii.Error):
-        found = Value(value_text(value), Kind.ENCODED) if column.kind != "string" else None
+        # It is out of range, as an infinite date is. The brackets keep a parser from reading it as something else.
+        found = Value(value_text(value), Kind.ENCODED) if schema is None else Value(f"<{value_text(value)}>")
+        found = None if column.kind == "string" else found
     return found or Value(value_text(value), Kind.NUMBER if isinstance(value, Number) else Kind.TEXT)
 
 

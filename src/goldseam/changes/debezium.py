@@ -11,8 +11,6 @@ import pyarrow as pa
 
 from goldseam.batch import SNAPSHOT, Operation
 from goldseam.changes.connect_values import COMMIT_TIME, Kind, Value, decode, is_unavailable
-from goldseam.codes.doubts import Doubt
-from goldseam.codes.phrases import listed
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import normalize
 from goldseam.config.specs import EVENT_FIELDS
@@ -23,13 +21,17 @@ from goldseam.engines.base import Engine, Relation
 from goldseam.engines.types import TIMESTAMP
 from goldseam.formats.values.json import parse_json
 
+TABLE_FIELDS = ("db", "schema", "table")
+"""The fields of `source` that name an event's table."""
+
 _OPERATIONS = dict.fromkeys("cru", Operation.UPSERT) | {"d": Operation.DELETE, "t": Operation.TRUNCATE}
 _LOGICAL_MESSAGE = "m"
 _POSITIONS = (
     ("file", "pos", "row"),  # MySQL and MariaDB
     ("lsn",),  # PostgreSQL
     ("commit_lsn", "change_lsn", "event_serial_no"),  # SQL Server and Db2
-    ("scn",),  # Oracle
+    ("commit_scn", "scn"),  # Oracle
+    ("scn", "scn"),  # Oracle's snapshots
 )
 _ROWS_AT_ONCE = 2048
 _LAST_MILLISECOND = 253_402_300_799_999
@@ -40,6 +42,7 @@ _OWN = pa.schema(
         "_source_file": _TEXT,
         "_row_number": pa.int64(),
         "_malformed": _TEXT,
+        "_is_former": pa.bool_(),
         "_operation": _TEXT,
         "_position": _TEXT,
         "_changed_at": TIMESTAMP,
@@ -62,7 +65,11 @@ class Events:
     """By each file that inserts or updates: the contract's columns that its rows have."""
     names: dict[str, None] = field(default_factory=dict)
     """The fields of the first row."""
-    _tables: set[str] = field(default_factory=set)
+    tables: set[str] = field(default_factory=set)
+    """The source's tables that they are of."""
+    former_keys: Landed | None = None
+    """A delete for each update that changes the contract's key, which need not be the source's. None without any."""
+    _changes_keys: bool = False
     _encoded: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -75,6 +82,7 @@ class Events:
         }
         deciding = [*contract.key, *contract.order_by, *columns_read(contract, contract.deletes_when)]
         self._deciding = with_inputs(contract, deciding)
+        self._of_key = with_inputs(contract, contract.key).intersection(self._columns)
 
     def read(self, engine: Engine, rows: Relation, bronze: pa.Schema) -> Landed:
         """Decodes the events, in one pass on this machine."""
@@ -87,7 +95,7 @@ class Events:
         places = range(len(self._columns))
         schema = pa.schema([*_OWN, *((f"{part}{at}", _TEXT) for at in places for part in ("text", "kind"))])
         decoded = engine.stream_in(pa.RecordBatchReader.from_batches(schema, self._batches(batches, schema)))
-        inputs, rules, columns = {}, [(NO_COMMIT_TIME, "_changed_at IS NULL")], {name: name for name in _OWN.names[3:]}
+        inputs, rules, columns = {}, [(NO_COMMIT_TIME, "_changed_at IS NULL")], {name: name for name in _OWN.names[4:]}
         for at, name in enumerate(self._columns):
             was_number, was_time = (f"(kind{at} = {sql.text(kind)})" for kind in (Kind.NUMBER, Kind.TIME))
             inputs[name] = Typed(f"text{at}", _TEXT, was_number, was_time)
@@ -98,7 +106,12 @@ class Events:
             (f"{name}.unavailable", sql.lists("_unavailable", name))
             for name in {**self._derived, **dict.fromkeys(sorted(self._deciding))}
         ]
-        return Landed(decoded, schema, inputs, Envelope(columns, rules))
+        events, former = (
+            Landed(f"(SELECT * FROM {decoded} AS d WHERE {test})", schema, inputs, Envelope(columns, rules))
+            for test in ("NOT _is_former", "_is_former")
+        )
+        self.former_keys = former if self._changes_keys else None
+        return events
 
     @property
     def lacking(self) -> dict[str, list[str]]:
@@ -107,48 +120,47 @@ class Events:
         by_name = {name: sorted(file for file, found in self.found.items() if name not in found) for name in needed}
         return {name: files for name, files in by_name.items() if files}
 
-    @property
-    def doubts(self) -> list[Doubt]:
-        is_declared = any("source.table" in column.sources for column in self._columns.values())
-        mixed = Doubt(
-            f"The events are of several tables ({listed(sorted(self._tables))}), whose rows may overrule each other. "
-            "Narrow the `path`. If they are parts of one table, add a column `from: source.table`."
-        )
-        return [mixed] if len(self._tables) > 1 and not is_declared else []
-
     def _batches(self, batches: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
-                landed = batch.slice(start, _ROWS_AT_ONCE).to_pylist()
-                rows = [row for row in map(self._row, landed) if row]
-                self.passed_over += len(landed) - len(rows)
-                if rows:
+                if rows := [row for each in batch.slice(start, _ROWS_AT_ONCE).to_pylist() for row in self._rows(each)]:
                     yield pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
 
-    def _row(self, landed: Fields) -> list[Any] | None:
+    def _rows(self, landed: Fields) -> Iterator[list[Any]]:
         malformed, event = landed["_malformed"], _object(landed.get("payload")) or landed
         is_null = malformed.strip() == "null" if malformed else landed["_is_blank"]
         if is_null or event.get("op") == _LOGICAL_MESSAGE:
-            return None
+            self.passed_over += 1
+            return
         operation, source = _OPERATIONS.get(str(event.get("op"))), _object(event.get("source"))
         before, after = _object(event.get("before")), _object(event.get("after"))
-        if isinstance(table := source.get("table"), str):
-            self._tables.add(table)
-        schema, file = _row_schema(landed.get("schema")), landed["_source_file"]
-        values = {}
-        for name, column in self._columns.items():
-            value = _value(before if operation == Operation.DELETE else after, source, schema, column)
-            if operation == Operation.UPSERT:
-                self.found[file].update([name] if value else ())
-                if value and value.kind == Kind.UNCHANGED:
-                    # With REPLICA IDENTITY FULL, the row before has it.
-                    earlier = _value(before, source, schema, column)
-                    value = earlier if earlier and earlier.text is not None else value
-            values[name] = value or Value(None)
-            self._encoded.update([name] if values[name].kind == Kind.ENCODED else ())
+        if source.get("table"):
+            self.tables.add(".".join(str(source[name]) for name in TABLE_FIELDS if source.get(name)))
         self.names = self.names or dict.fromkeys(after)
-        own = [file, landed["_row_number"], malformed, operation, _position(source, event), _commit_time(source)]
-        return [*own, *self._not_sent(values), *(part for value in values.values() for part in value)]
+        schema, file = _row_schema(landed.get("schema")), landed["_source_file"]
+
+        def of(row: Fields, name: str) -> Value | None:
+            return _value(row, source, schema, self._columns[name])
+
+        def decoded(does: str | None, values: Mapping[str, Value | None], *, is_former: bool = False) -> list[Any]:
+            known = {name: values.get(name) or Value(None) for name in self._columns}
+            self._encoded.update(name for name, value in known.items() if value.kind == Kind.ENCODED)
+            position = _position(source, "former" if is_former else _kind(source, event))
+            own = [file, landed["_row_number"], malformed, is_former, does, position, _commit_time(source)]
+            return [*own, *self._not_sent(known), *(part for value in known.values() for part in value)]
+
+        values = {name: of(before if operation == Operation.DELETE else after, name) for name in self._columns}
+        if operation == Operation.UPSERT and after:
+            self.found[file].update(name for name, value in values.items() if value)
+            for name in [name for name, value in values.items() if value and value.kind == Kind.UNCHANGED]:
+                # With REPLICA IDENTITY FULL, the row before has it.
+                if (earlier := of(before, name)) and earlier.text is not None:
+                    values[name] = earlier
+            key = {name: of(before, name) for name in self._of_key} if before else {}
+            if all(key.values()) and any(value != values[name] for name, value in key.items()):
+                self._changes_keys = True
+                yield decoded(Operation.DELETE, values | key, is_former=True)
+        yield decoded(operation, values)
 
     def _not_sent(self, values: Mapping[str, Value]) -> tuple[str | None, str | None]:
         """Returns the columns that keep their last value, and those that cannot be worked out without it."""
@@ -223,16 +235,20 @@ def _field_name(names: tuple[str, ...], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _position(source: Fields, event: Fields) -> str | None:
-    """Returns a text that sorts as the log does. A snapshot's rows come before a change at their own position."""
+def _kind(source: Fields, event: Fields) -> str:
+    is_snapshot = event.get("op") == "r" or source.get("snapshot") not in (None, False, "false")
+    return SNAPSHOT if is_snapshot else "stream"
+
+
+def _position(source: Fields, kind: str) -> str | None:
+    """Returns a text that sorts as the log does. At one position, the kinds of change sort by their names."""
     names = next((each for each in _POSITIONS if source.get(each[0]) not in (None, "")), None)
     if names is None:
         return None
     parts = (str(source.get(name) or 0) for name in names)
     # Each of a hexadecimal position's groups has a fixed width. A binlog's name ends in its number.
     spelled = (part.lower() if ":" in part else part.rpartition(".")[2].zfill(20) for part in parts)
-    is_snapshot = event.get("op") == "r" or source.get("snapshot") not in (None, False, "false")
-    return " ".join([*spelled, SNAPSHOT if is_snapshot else "stream"])
+    return " ".join([*spelled, kind])
 
 
 def _commit_time(source: Fields) -> int | None:

@@ -262,6 +262,9 @@ class Contract(Spelling):
         """Yields what is valid but has no effect."""
         if "max_delete_ratio" in self.model_fields_set and not self.deletes_missing:
             yield ("max_delete_ratio",), "`max_delete_ratio` does nothing without `deletes: missing`."
+        resolved = self.resolved()
+        if self.deletes_when and any(resolved.columns[name].kind == "string" for name in resolved.order_by):
+            yield ("order_by",), "A string sorts as text, so 9 comes after 10. Declare a number or a time as such."
         for name, column in self.columns.items():
             if not column.track and self.write != "history":
                 yield ("columns", name, "track"), "`track` does nothing without `write: history`."

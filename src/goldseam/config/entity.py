@@ -14,6 +14,10 @@ from goldseam.config.yaml_tree import KeyPath
 
 Mode = Literal["snapshot", "incremental"]
 
+_OWN_ORDER = (
+    "can only name columns that are read `from: source.NAME`, since a delete does not have the row's values. "
+    "Leave it out, and the log gives the order"
+)
 _PARTITIONABLE = ("_snapshot_date", "_batch_id", "_source_file")
 
 
@@ -116,6 +120,12 @@ class Entity(Batching, Attempts):
             yield ("changes",), "needs a contract with a `key`, and `write: merge` or `write: history`"
         if self.changes in ("dms", "row_marker") and not self.reads_files:
             yield ("changes",), f"{self.changes} is a format of files"
+        if contract and self.changes == "debezium":
+            ordering = [
+                each for name, each in contract.resolved().columns.items() if name in contract.resolved().order_by
+            ]
+            if not all(each.sources and each.sources[0].startswith("source.") for each in ordering):
+                yield ("contract", "order_by"), _OWN_ORDER
         if not (contract and contract.deletes_missing):
             return
         if self.changes:

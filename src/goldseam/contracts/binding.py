@@ -82,6 +82,8 @@ def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> N
     needed = {name: column for name, column in contract.columns.items() if not (column.sql or column.may_be_absent)}
     if never := [name for name, column in needed.items() if not _find(name, _unquoted(column), findable)]:
         hint = suggestion(normalize(needed[never[0]].sources[0]), known)
+        if known.keys() >= {"before", "after"} or known.keys() == {"schema", "payload"}:
+            hint = " For Debezium's events, declare `changes: debezium`."
         raise LoadError(
             Code.CFG_CONTRACT,
             f"The contract reads {_listed(never)}, which the source has never sent.{hint} "

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from goldseam.batch import UNAVAILABLE
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
 from goldseam.contracts.inputs import Landed, Typed
 from goldseam.contracts.parse.numbers import decimal_point, is_undeclared, parse_number, respelled
@@ -88,6 +89,12 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
             verbatim = column.model_copy(update={"null_values": ()})
             rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
     reading.rejecting.extend(rule for name in contract.columns for rule in rules[name])
+    if contract.deletes_when and not contract.changes:
+        # Flattened events still have Debezium's word for a value that was not sent.
+        texts = (name for name in landed.inputs if contract.columns[name].kind == "string")
+        reading.rejecting.extend(
+            (f"{name}.unavailable", f"{sql.name(name)} = {sql.text(UNAVAILABLE)}") for name in texts
+        )
     for name, expectation in contract.expectations.items():
         condition = bind_expression(
             engine, contract, f"expectation {name}", expectation.sql, rules, written_in, pa.bool_()

@@ -52,7 +52,11 @@ class RowRange:
 
 def decide(counts: RowCounts, contract: Contract, volume: RowRange | None = None) -> Verdict:
     if blank := always_null(counts.total, counts.broken, contract):
-        return Verdict(Status.FAILED, Code.RAW_SCHEMA, f"Required, but null in every row: {', '.join(blank)}.")
+        return Verdict(
+            Status.FAILED,
+            Code.RAW_SCHEMA,
+            f"Required, but null in every row: {', '.join(blank)}.{_of_keyless_events(counts, contract)}",
+        )
     if counts.blank_files:
         faults = (f"every row of {named_files(files)}: {name}" for name, files in counts.blank_files.items())
         return Verdict(Status.FAILED, Code.RAW_SCHEMA, f"Required, but null in {'; in '.join(faults)}.")
@@ -116,7 +120,16 @@ def _of_changes(counts: RowCounts, contract: Contract) -> str:
         said += f" Some rows name no operation that `changes: {contract.changes}` knows."
     if encoded := [name for name in contract.columns if f"{name}.encoded" in counts.broken]:
         said += f" Values of {listed(encoded)} are encoded, and only the event's schema says how: have it sent too."
-    return said
+    return said + _of_keyless_events(counts, contract)
+
+
+def _of_keyless_events(counts: RowCounts, contract: Contract) -> str:
+    if contract.changes != "debezium" or not any(f"{name}.required" in counts.broken for name in contract.key):
+        return ""
+    return (
+        " An event needs its key in `after`, and a delete in `before`, which PostgreSQL's REPLICA IDENTITY decides. "
+        "Flattened events take `deletes.when`, and no `changes`."
+    )
 
 
 def too_many_deletes(gone: int, before: int, contract: Contract) -> str | None:

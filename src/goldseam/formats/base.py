@@ -67,6 +67,14 @@ class FolderColumn(NamedTuple):
     value: Any
 
 
+class Marker(NamedTuple):
+    """The first column of a change feed's file, which `read.names` need not list."""
+
+    name: str
+    only: str | None
+    """Its value in every row of a file that may also lack it. None where the file surely has it."""
+
+
 @dataclass(frozen=True)
 class FormatOptions:
     """All that a format is told about the table that it reads."""
@@ -82,8 +90,7 @@ class FormatOptions:
     """For each column that is expected, the names under which it may come. They help to find a header."""
     folder_columns: Sequence[FolderColumn] = ()
     """They are added to what the format reads."""
-    marker: str | None = None
-    """A first column that only some files have, beside those that `read.names` lists."""
+    marker: Marker | None = None
 
     @property
     def expected_fields(self) -> set[str]:

@@ -74,7 +74,8 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
         found.append(_doubt_of_messages(messages))
     delivery = _described(task, planned, extract, parts, counts, landed, found, messages)
     if listing and (rows or listing.is_changed):
-        delivery = replace(delivery, parts=delivery.parts or {task.entity.name: 0}, key_list=listing.record)
+        named, rereads = delivery.parts or {task.entity.name: 0}, (*delivery.rereads, *listing.rereads)
+        delivery = replace(delivery, parts=named, key_list=listing.record, rereads=rereads)
     if bronze and rows:
         doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows, landed)
         delivery = replace(delivery, doubts=(*delivery.doubts, *doubled))

@@ -26,7 +26,7 @@ from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation, cou
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries, presence
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
-from goldseam.pipeline.doubts import padding, stored
+from goldseam.pipeline.doubts import feeds, padding, stored
 from goldseam.pipeline.landed import open_rows, require_known_fields
 from goldseam.pipeline.losses import require_whole
 from goldseam.pipeline.receipts import read_receipt, receipt_path
@@ -53,6 +53,10 @@ class CheckedBatch:
     """What the contract had to assume about these rows."""
     marks: Mapping[str, int] = field(default_factory=dict)
     """For the commit that publishes the rows."""
+    source_tables: frozenset[str] = frozenset()
+    """Those that its events are of."""
+    waiting: tuple[Doubt, ...] = ()
+    """Why its deletes wait. That matters only while no later batch has made them."""
 
 
 def contract_of(task: Task) -> Contract:
@@ -76,8 +80,10 @@ def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
     keys = padding.review(task, bronze_of(task), delivery, displaced)
     moved = twin_doubts(contract_of(task), delivery.sent.headers, lambda: _landed_headers(task))
-    found = (*checked.doubts, *keys.doubts, *moved, *stored.of_keys_as_text(task, delivery))
-    return [replace(checked, doubts=found, marks=keys.marks), *others]
+    feed = feeds.review(task, [delivery], checked.source_tables, is_all=False)
+    found = (*checked.doubts, *checked.waiting, *keys.doubts, *moved, *feed.doubts)
+    found += tuple(stored.of_keys_as_text(task, delivery))
+    return [replace(checked, doubts=found, marks={**keys.marks, **feed.marks}), *others]
 
 
 def check_delivery(
@@ -103,6 +109,7 @@ def check_delivery(
     with _naming_faults_of_sql(task, delivery):
         checked = _check(task, landed, delivery.rows, keys)
         reduced = mode.reduce(engine, checked.passed, ROW)
+        former = opened.former_keys and mode.reduce(engine, _check(task, opened.former_keys, 0, None).passed, ROW)
     total = checked.counts.total + opened.passed_over
     require_whole(delivery, total if keys is None else count_rows(engine, rows))
     blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
@@ -121,7 +128,10 @@ def check_delivery(
     assumed += format_doubts(engine, contract, landed, written_in) if spelling else []
     staged, suspects = (*checked.staged, *reduced.staged), None if conflicts else checked.suspects
     passed = _of_batch(task, delivery, reduced.rows)
-    batch = CheckedBatch(delivery, passed, rejects, counts, staged, suspects, (*opened.doubts, *assumed))
+    passed = mode.union(sql, [passed, _of_batch(task, delivery, former.rows)]) if former else passed
+    batch = CheckedBatch(
+        delivery, passed, rejects, counts, staged, suspects, tuple(assumed), source_tables=opened.source_tables
+    )
     return _with_presence(task, batch, checked, conflicts)
 
 
@@ -145,7 +155,7 @@ def _with_presence(
         ),
         counts=replace(batch.counts, unreadable_keys=shown.unreadable),
         staged=(*batch.staged, *shown.staged),
-        doubts=(*batch.doubts, *shown.doubts),
+        waiting=shown.doubts,
     )
 
 

@@ -40,10 +40,35 @@ def judged(task: Task, delivery: Delivery, update: Update, outcome: Outcome) -> 
     if fault and not _is_forced(task, delivery):
         accept = f"goldseam replay {task.entity.task} --batch {batch_id} --force"
         message = f"Batch {batch_id} {fault}. If that is right, accept it with `{accept}`."
+        message += " If the table has been filled again since, dismiss it." * bool(delivery.key_list)
         return replace(
             outcome, status=Status.FAILED, code=Code.RAW_DELETES, message=message, next_command=None
         ).withholding()
     return replace(outcome.noting(said), deleted_rows=deleted) if deleted else outcome
+
+
+def doubts_of_following(task: Task, update: Update) -> Iterator[Doubt]:
+    """Doubts a later snapshot that lacks too many keys, now that another one comes before it."""
+    contract, revision = contract_of(task), update.revision
+    if revision is None or not contract.deletes_missing:
+        return
+    if not (ids := update.others.ids()) or ids[-1] < min([*update.added, *update.removed]):
+        return
+    now, then = (
+        _counts(task, rows) for rows in (revision.added_rows(task.engine), revision.removed.relation(task.engine))
+    )
+    for batch_id in sorted(now.keys() - update.added.keys()):
+        gone = now[batch_id][Operation.DELETE]
+        if then.get(batch_id, {}).get(Operation.DELETE, 0) <= FEW_DELETES < gone:
+            previous = max(each for each in (*ids, *update.added) if each < batch_id)
+            before = absences.named_keys(task.engine, revision, contract.key, previous)
+            yield from _doubt_of_partial(task, batch_id, gone, before)
+
+
+def _doubt_of_partial(task: Task, batch_id: str, gone: int, before: int) -> Iterator[Doubt]:
+    if fault := too_many_deletes(gone, max(before, gone), contract_of(task)):
+        undo = f'goldseam retract {task.entity.task} --batch {batch_id} --reason "partial"'
+        yield Doubt(f"Batch {batch_id} {fault}. If it is partial, withdraw it with `{undo}`.")
 
 
 def recount(task: Task, versions: Relation, members: Sequence[Delivery]) -> tuple[dict[str, int], list[Doubt]]:
@@ -75,10 +100,8 @@ def _doubts_of_partial(
     for delivery in members:
         batch_id, earlier = str(delivery.batch_id), delivery.outcome
         gone, own = deleted.get(batch_id, 0), counts.get(batch_id, {})
-        is_known = earlier is not None and earlier.deleted_rows > FEW_DELETES
-        if not is_known and (fault := too_many_deletes(gone, max(before, gone), contract_of(task))):
-            undo = f'goldseam retract {task.entity.task} --batch {batch_id} --reason "partial"'
-            yield Doubt(f"Batch {batch_id} {fault}. If it is partial, withdraw it with `{undo}`.")
+        if earlier is None or earlier.deleted_rows <= FEW_DELETES:
+            yield from _doubt_of_partial(task, batch_id, gone, before)
         named = own.get(Operation.LISTED) or own.get(Operation.UPSERT, 0) + own.get(Operation.REJECTED, 0)
         before = named if Operation.WHOLE in own else max(before, named)
 

@@ -4,6 +4,7 @@ Each key comes with its cursor value. So the list also shows the rows that a rea
 whose key was changed, one that came back, or one that was committed late.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -47,6 +48,8 @@ class Listing:
     unseen: Relation | None
     """The keys, with their cursor values, for which no row has landed. None if there are none."""
     is_changed: bool
+    rereads: Sequence[str] = ()
+    """The dismissed batches whose rows are among the unseen."""
 
     @property
     def record(self) -> KeyList:
@@ -97,8 +100,10 @@ def read(task: Task, source: Loader, planned: Delivery) -> Listing:
     key = list(dict.fromkeys(found[0].column for found in bound.values()))
     listing = Listing(task, bronze_rows.sent_file(part), staged, schema, key, None, True)
     bronze = task.tables.peek("bronze")
-    if bronze is None or not {*key, cursor} <= set(bronze.schema.names):
+    if bronze is None:
         return listing
+    if not {*key, cursor} <= set(bronze.schema.names):
+        return replace(listing, unseen=staged_relation(engine, staged, schema))
     return _compared(task, bronze, listing, list(dict.fromkeys([*key, cursor])))
 
 
@@ -159,24 +164,68 @@ def _as_listed(task: Task, sent: SentFile, bronze: pa.Schema, names: list[str]) 
 
 
 def _compared(task: Task, bronze: Table, listing: Listing, columns: list[str]) -> Listing:
-    """Compares a list with the last one that counts, and with all that has landed since."""
+    """Compares a list with the last whole one that counts, and with all that has landed since."""
     engine, sql, lists = task.engine, task.engine.dialect, task.tables.intact("keys")
-    last = next(iter(deliveries.at_stage(task, Stage.LANDED, Stage.ACCEPTED, newest=1)), None)
-    has_last = lists and last and last.key_list and last.key_list.sent.headers == listing.sent.headers
-    rows, earlier = bronze.relation(engine), []
-    if lists and last and has_last:
-        with task.store.reading() as connection:
-            since = batches.from_batch_on(connection, task.entity.table, str(last.batch_id))
-        matches = [deliveries.rows_of(each) for each in since if each.stage in batches.IN_BRONZE]
-        rows, earlier = Selection(bronze, matches).relation(engine), [Selection(lists, matches).relation(engine)]
-    texts = _as_listed(task, listing.sent, bronze.schema, columns)
-    landed = f"SELECT {', '.join(f'{text} AS {sql.name(name)}' for name, text in texts.items())} FROM {rows} AS b"
-    known = f"({' UNION ALL '.join([landed, *(f'SELECT {sql.names(columns)} FROM {each} AS k' for each in earlier)])})"
-    now = staged_relation(engine, listing.staged, listing.schema)
-    unseen = engine.stage(
-        f"SELECT {sql.names(columns, 'n')} FROM {now} AS n ANTI JOIN {known} AS k ON {sql.same(columns, 'n', 'k')}"
+    since, now = _since_last_whole(task), staged_relation(engine, listing.staged, listing.schema)
+    if not all(_is_comparable(listing.sent, each, columns) for each in since[:1] + since[-1:]):
+        # The contract may read other keys out of them, so that every row must land again.
+        return replace(listing, unseen=now)
+    texts = ", ".join(
+        f"{text} AS {sql.name(name)}" for name, text in _as_listed(task, listing.sent, bronze.schema, columns).items()
     )
-    if engine.rows(f"SELECT 1 FROM {unseen} AS u LIMIT 1"):
+
+    def rows_of(among: Sequence[Delivery]) -> str:
+        return f"SELECT {texts} FROM {Selection(bronze, deliveries.live_rows_of_all(among)).relation(engine)} AS b"
+
+    known, listed = rows_of(since), [deliveries.rows_of(each) for each in since if each.key_list]
+    if lists and listed:
+        known += f" UNION ALL SELECT {sql.names(columns)} FROM {Selection(lists, listed).relation(engine)} AS k"
+    same = sql.same(columns, "n", "k")
+    unseen = f"SELECT {sql.names(columns, 'n')} FROM {now} AS n ANTI JOIN ({known}) AS k ON {same}"
+    if stopped := _stopped(task):
+        unseen += (
+            f" UNION SELECT {sql.names(columns, 'n')} FROM {now} AS n SEMI JOIN ({rows_of(stopped)}) AS k ON {same}"
+        )
+    listing = replace(listing, rereads=[str(each.batch_id) for each in stopped])
+    if engine.rows(f"SELECT 1 FROM {(unseen := engine.stage(unseen))} AS u LIMIT 1"):
         return replace(listing, unseen=unseen)
-    gone = f"SELECT 1 FROM {known} AS k ANTI JOIN {now} AS n ON {sql.same(listing.key, 'n', 'k')} LIMIT 1"
-    return replace(listing, is_changed=not has_last or bool(engine.rows(gone)))
+    gone = f"SELECT 1 FROM ({known}) AS k ANTI JOIN {now} AS n ON {sql.same(listing.key, 'n', 'k')} LIMIT 1"
+    return replace(listing, is_changed=not (lists and listed) or bool(engine.rows(gone)))
+
+
+def _since_last_whole(task: Task) -> list[Delivery]:
+    """Returns the last snapshot or listed increment that counts, and the deliveries after it. Without one, all."""
+    with task.store.reading() as connection:
+        for newest in (1, None):
+            counted = batches.at_stage(connection, task.entity.table, Stage.LANDED, Stage.ACCEPTED, newest=newest)
+            if whole := [each for each in counted if each.key_list or not each.batch_id.is_increment]:
+                break
+        since = batches.from_batch_on(connection, task.entity.table, str(whole[-1].batch_id) if whole else "")
+    return [each for each in since if each.stage in batches.IN_BRONZE]
+
+
+def _is_comparable(sent: SentFile, delivery: Delivery, columns: Sequence[str]) -> bool:
+    """Tells whether a delivery had these columns, and in the same types as far as those are known."""
+    for file in [delivery.key_list.sent] if delivery.key_list else delivery.sent.alike:
+        if not all(set(columns) <= set(column_names(header)) for header in file.headers):
+            return False
+        if any(len({sent.column(name).type, file.column(name).type} - {None}) > 1 for name in columns):
+            return False
+    return True
+
+
+def _stopped(task: Task) -> list[Delivery]:
+    """Returns the increments that were dismissed for their deletes, and whose good rows have not been read again."""
+    dismissed = [each for each in deliveries.at_stage(task, Stage.DISMISSED) if is_read_again(each)]
+    if not dismissed:
+        return []
+    with task.store.reading() as connection:
+        later = batches.rereading(connection, task.entity.table)
+    read = {batch for each in later if each.stage != Stage.DISMISSED for batch in each.rereads}
+    return [each for each in dismissed if str(each.batch_id) not in read]
+
+
+def is_read_again(dismissed: Delivery) -> bool:
+    """Tells whether the next run reads a dismissed increment's rows again, since only its list was at fault."""
+    was_stopped = dismissed.outcome is not None and dismissed.outcome.code == Code.RAW_DELETES
+    return bool(dismissed.key_list and dismissed.rows and was_stopped)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from goldseam.changes import markers
 from goldseam.changes.debezium import Events
 from goldseam.codes import Code, LoadError, suggestion
-from goldseam.codes.doubts import Doubt
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import locate
 from goldseam.contracts.inputs import Landed, inputs
@@ -26,14 +25,16 @@ class Opened:
     """Columns that may not be absent, with the files in which no row has them."""
     passed_over: int = 0
     """Rows in bronze that are no change, and are left out of `landed`."""
-    doubts: Sequence[Doubt] = ()
+    former_keys: Landed | None = None
+    """Deletes that some of the rows imply."""
+    source_tables: frozenset[str] = frozenset()
 
 
 def open_rows(task: Task, contract: Contract, bronze: Table, delivery: Delivery) -> Opened:
     engine, sql, files = task.engine, task.engine.dialect, sent_files(delivery)
     if contract.changes == "debezium":
         events, landed = _events(task, contract, bronze, delivery)
-        return Opened(landed, events.lacking, events.passed_over, events.doubts)
+        return Opened(landed, events.lacking, events.passed_over, events.former_keys, frozenset(events.tables))
     rows = deliveries.landed_rows(task, bronze, delivery)
     located = locate(engine, contract, files, rows, bronze.schema)
     envelope = markers.envelope(sql, contract.changes, files, bronze.schema) if contract.changes else None

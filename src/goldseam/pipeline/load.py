@@ -7,7 +7,7 @@ from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
-from goldseam.pipeline import bronze, check, deletes, deliveries, losses, planning, quarantine, silver
+from goldseam.pipeline import bronze, check, deletes, deliveries, losses, planning, presence, quarantine, silver
 from goldseam.pipeline.doubts.future_rows import overruled_by_future
 from goldseam.pipeline.overruling import doubts_of_order
 from goldseam.pipeline.planning import NothingToLoad
@@ -114,4 +114,4 @@ def _nothing(task: Task, nothing: NothingToLoad, batch_id: str | None = None) ->
     outcome = nothing.outcome(task, batch_id)
     if task.entity.contract:
         silver.provide(task)
-    return outcome
+    return doubted(outcome, presence.still_waiting(task))

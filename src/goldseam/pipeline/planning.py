@@ -96,7 +96,7 @@ def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> tuple[Ext
     try:
         listing = key_lists.read(task, source, planned) if task.entity.lists_keys else None
         extract = source.read(plan := with_watermark(task, plan))
-        has_missed, start = listing.missed(extract) if listing and not plan.was_reset else (False, None)
+        has_missed, start = listing.missed(extract) if listing else (False, None)
         if has_missed:
             task.report.note("The list of keys has rows below the watermark that have not landed, so they were read.")
             extract = source.read(replace(plan, cursor=start))

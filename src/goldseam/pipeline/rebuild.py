@@ -16,13 +16,14 @@ from goldseam.pipeline import deletes, deliveries, losses, silver, versions
 from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
 from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
-from goldseam.pipeline.doubts import padding
+from goldseam.pipeline.doubts import feeds, padding
 from goldseam.pipeline.doubts.rechecks import doubts_of_former_names
 from goldseam.pipeline.doubts.stored import of_keys_as_text, standing
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import WriteMode
+from goldseam.publish.history import BOUNDS
 from goldseam.publish.registry import mode_of
 from goldseam.publish.versioned import Versioned
 from goldseam.state import batches, tables
@@ -37,6 +38,9 @@ def rebuild_bronze(task: Task) -> list[Outcome]:
     lost = losses.record_losses(task)
     deliveries.tidy(task)
     rewritten = Outcome.ok(f"{task.name('bronze')} was rewritten with {plural(rows, 'row')}.", rows=rows)
+    if task.tables.peek("keys") is None and any(each.key_list for each in deliveries.at_stage(task, Stage.ACCEPTED)):
+        doubt = Doubt(f"{task.name('keys')} is lost, so a rebuild of silver would date past deletes by the next run.")
+        rewritten = doubted(rewritten, [doubt])
     return [losses.with_losses(task, rewritten, lost)]
 
 
@@ -62,6 +66,8 @@ class _Recheck:
     passed: list[StagedFile]
     rejects: list[StagedFile]
     doubts: tuple[Doubt, ...] = ()
+    waiting: tuple[Doubt, ...] = ()
+    source_tables: frozenset[str] = frozenset()
 
     @property
     def belongs(self) -> bool:
@@ -116,16 +122,15 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     built = _from_versions(task, mode, passing) if isinstance(mode, Versioned) else _from_scratch(task, mode, passing)
     passing = [each.deleting(built.deleted) for each in passing]
     members = [each.deleting(built.deleted) for each in members]
-    keys = padding.review_all(task, bronze_of(task), [each.delivery for each in passing if each.delivery.rows])
-    respelled = of_keys_as_text(task, *(each.delivery for each in passing))
-    moved = twin_doubts(contract, (header for each in passing for header in each.delivery.sent.headers))
-    found = (*built.doubts, *keys.doubts, *moved, *respelled)
-    outcome = doubted(_summary(task, passing, failing, row_count(built.rows)), found)
+    review = _review(task, passing)
+    outcome = doubted(_summary(task, passing, failing, row_count(built.rows)), (*built.doubts, *review.doubts))
+    if mode.keeps_the_past and (old := tables.peek("silver")) and BOUNDS[1] not in old.schema.names:
+        outcome = outcome.noting(f"It now has every version of a key: its readers need `{BOUNDS[1]} is null`.")
     outcome = losses.with_losses(task, outcome, list(left.values()))
     retracted = [each for each in in_bronze if each.stage == Stage.RETRACTED]
     deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))
     kept = {each.delivery.batch_id: each.delivery.number for each in passing}
-    marks = {**keys.marks, **{str(each.batch_id): 0 for each in retracted}}
+    marks = {**review.marks, **{str(each.batch_id): 0 for each in retracted}}
     marks |= {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
     marks |= versions.overwrite(task, mode, built.versions) if isinstance(mode, Versioned) else {}
     silver.overwrite(task, mode, Change(built.rows, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
@@ -150,7 +155,7 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
         failed = replace(Outcome.of(error), batch_id=str(delivery.batch_id), total_rows=delivery.rows)
         return _Recheck(delivery, failed.withholding(), [], [])
     doubts = (*standing(task.entity.entity, delivery), *checked.doubts, *doubts_of_former_names(task, delivery))
-    recheck = _Recheck(delivery, judge(task, checked), [], [], doubts)
+    recheck = _Recheck(delivery, judge(task, checked), [], [], doubts, checked.waiting, checked.source_tables)
     if recheck.belongs:
         apart = mode.versions_apart if isinstance(mode, Versioned) else None
         recheck.passed.extend(stage_apart(task.engine, checked.rows, mode.batch_schema, apart))
@@ -158,6 +163,17 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
         recheck.rejects.extend(stage_rejects(task, checked, rejects_layout))
     task.engine.drop(*checked.staged)
     return recheck
+
+
+def _review(task: Task, passing: Sequence[_Recheck]) -> padding.Review:
+    """Finds the doubts that take all of silver's deliveries to see."""
+    members = [each.delivery for each in passing]
+    keys = padding.review_all(task, bronze_of(task), members)
+    feed = feeds.review(task, members, {name for each in passing for name in each.source_tables}, is_all=True)
+    moved = twin_doubts(contract_of(task), (header for each in members for header in each.sent.headers))
+    waiting = passing[-1].waiting if passing else ()
+    doubts = (*keys.doubts, *moved, *of_keys_as_text(task, *members), *feed.doubts, *waiting)
+    return padding.Review(doubts, {**keys.marks, **feed.marks})
 
 
 def _has_rejects(delivery: Delivery) -> bool:

@@ -3,7 +3,7 @@
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, key_lists
 from goldseam.pipeline.doubts.repeats import doubts_of_return
 from goldseam.pipeline.load import curate, curate_waiting
 from goldseam.pipeline.task import Task
@@ -26,7 +26,10 @@ def dismiss(task: Task) -> list[Outcome]:
         delivery = deliveries.record_set_aside(task, delivery, Stage.DISMISSED)
     elif delivery.stage == Stage.ACCEPTED:
         return [Outcome.ok(f"Batch {delivery.batch_id} has reached silver since.", str(delivery.batch_id))]
-    return [deliveries.set_aside(delivery), *(curate_waiting(task) if delivery.batch_id.is_increment else [])]
+    outcomes = [deliveries.set_aside(delivery), *(curate_waiting(task) if delivery.batch_id.is_increment else [])]
+    if key_lists.is_read_again(delivery):
+        outcomes[-1] = outcomes[-1].noting(f"The next run reads the rows of batch {delivery.batch_id} again.")
+    return outcomes
 
 
 def _requested_delivery(task: Task) -> Delivery:

@@ -6,15 +6,16 @@ from dataclasses import replace
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
-from goldseam.codes.doubts import doubted
+from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
+from goldseam.contracts.binding import bind
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
 from goldseam.lake.compaction import small_files
 from goldseam.lake.staged_files import Layout, StagedFile, stage_apart
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deliveries, versions
+from goldseam.pipeline import deletes, deliveries, versions
 from goldseam.pipeline.check import CheckedBatch, contract_of
 from goldseam.pipeline.doubts import dates
 from goldseam.pipeline.runners_up import OtherDeliveries
@@ -42,10 +43,13 @@ def writable(task: Task) -> Table | None:
     ]
     changes += [f"{name} is new and required" for name in mode.not_null if name not in silver.schema.names]
     changes += (
-        ["its key, order_by, deletes, tracking or write mode has changed"]
+        ["its key or how that is read, its order_by, deletes, tracking or write mode has changed"]
         if silver.mark(_FINGERPRINT) != mode.fingerprint
         else []
     )
+    if isinstance(mode, Versioned):
+        added = [name for name in mode.tracked if name not in silver.schema.names and _has_past(task, name)]
+        changes += [f"{name} is new, and its past would be taken for null" for name in added]
     if changes:
         raise LoadError(
             Code.CFG_CONTRACT,
@@ -53,6 +57,13 @@ def writable(task: Task) -> Table | None:
             next_command=f"goldseam rebuild {silver.name}",
         )
     return silver
+
+
+def _has_past(task: Task, name: str) -> bool:
+    """Tells whether a column would have values in accepted batches. An event's row may have any."""
+    contract = contract_of(task)
+    headers = (header for each in deliveries.at_stage(task, Stage.ACCEPTED) for header in each.sent.headers)
+    return bool(contract.columns[name].sql or contract.changes == "debezium" or bind(contract, [*set(headers)])[name])
 
 
 def update_for(task: Task, checked: Sequence[CheckedBatch]) -> Update:
@@ -72,7 +83,7 @@ def publish(task: Task, checked: Sequence[CheckedBatch], update: Update, outcome
     deliveries.announce(task, delivery)
     is_first = writable(task) is None
     rewrite = _first_rows(task, mode, update) if is_first else _rewrite(task, mode, update)
-    outcome = doubted(outcome, (*update.others.doubts, *rewrite.doubts))
+    outcome = doubted(outcome, _doubts(task, update, rewrite))
     outcome = dates.with_overruled(task, outcome, rewrite.overruled, is_usual=mode.keeps_the_past)
     # The outcome travels with the commit, so that it is never on record without having happened.
     note = {"batch_id": str(delivery.batch_id), "outcome": outcome.to_json(), "is_last": is_last}
@@ -96,7 +107,7 @@ def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None)
         return outcome
     mode, update = mode_of(contract_of(task)), _update(task, {}, retracted)
     rewrite = _rewrite(task, mode, update)
-    outcome = outcome and doubted(outcome, (*update.others.doubts, *rewrite.doubts))
+    outcome = outcome and doubted(outcome, _doubts(task, update, rewrite))
     note = {"outcome": outcome.to_json(), "is_last": True} if outcome else {}
     change = Change(marks=dict.fromkeys(update.removed, 0), note=note)
     _commit(task, mode, update, rewrite, change, is_last=outcome is not None)
@@ -136,6 +147,10 @@ def _update(task: Task, added: Mapping[str, Relation], removed: Sequence[Deliver
         # A new column reaches silver first, whose check of the contract so covers both tables.
         task.tables.prepare("silver", Layout(mode.schema))
     return replace(update, revision=mode.revise(task.engine, versions.writable(task, mode, is_first=is_first), update))
+
+
+def _doubts(task: Task, update: Update, rewrite: Rewrite) -> list[Doubt]:
+    return [*update.others.doubts, *rewrite.doubts, *deletes.doubts_of_following(task, update)]
 
 
 def _first_rows(task: Task, mode: WriteMode, update: Update) -> Rewrite:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from goldseam.batch import Operation
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.selection import Selection, paths_between
 from goldseam.lake.staged_files import Layout, stage_files
@@ -91,6 +91,12 @@ def count(engine: Engine, revision: Revision, key: Sequence[str], batch_id: str,
     [(total,)] = engine.rows(f"SELECT count(*) FROM ({before}) AS b") if counts else [(0,)]
     engine.drop(gone)
     return Absences(deleted, deleted + counts.get(None, 0), total)
+
+
+def named_keys(engine: Engine, revision: Revision, key: Sequence[str], batch_id: str) -> int:
+    """Counts the keys that a batch names."""
+    named = _named(engine.dialect, _between(engine, revision, batch_id, batch_id), key)
+    return count_rows(engine, f"(SELECT DISTINCT {engine.dialect.names(key)} FROM {named} AS v)")
 
 
 def _still_alive(engine: Engine, revision: Revision, key: Sequence[str], keys: Relation, batch_id: str) -> int:

@@ -47,7 +47,10 @@ def _with_truncates(
     values = as_they_are(sql, [*order.columns, "_snapshot_date"], "t") | as_they_are(sql, order.key, "k")
     deletes = selected(sql, schema, values | {"_operation": sql.text(Operation.DELETE)})
     keys = f"(SELECT DISTINCT {sql.names(order.key)} FROM {versions} AS v)"
-    return f"(SELECT * FROM {versions} AS v UNION ALL SELECT {deletes} FROM {keys} AS k CROSS JOIN {truncates} AS t)"
+    # Where the key has the table's name in it, a truncate has that part.
+    is_its = " AND ".join(f"(t.{name} IS NULL OR t.{name} = k.{name})" for name in map(sql.name, order.key))
+    truncated = f"SELECT {deletes} FROM {keys} AS k CROSS JOIN {truncates} AS t WHERE {is_its}"
+    return f"(SELECT * FROM {versions} AS v UNION ALL {truncated})"
 
 
 def _with_positions(sql: Dialect, versions: Relation, order: Ordering, schema: pa.Schema) -> Relation:
@@ -77,8 +80,8 @@ def _with_unchanged(
     [found] = engine.rows(f"SELECT {tallies} FROM {filled} AS v WHERE _counts AND {is_any(sql, Operation.UPSERT)}")
     names = [name for name, rows in zip(columns, found, strict=True) if rows]
     doubt = Doubt(
-        f"In {plural(max(found), 'row')}, the feed calls {listed(names)} unchanged, but no earlier event has the "
-        "value, so it is null. Load the earlier events, or have the source send a snapshot of those rows."
+        f"In {plural(max(found), 'row')}, the feed calls {listed(names)} unchanged, but no event since the row began "
+        "has the value, so it is null. Load the earlier events, or have the source send a snapshot of those rows."
     )
     return f"(SELECT {sql.names(schema.names)} FROM {filled} AS v)", [doubt] if names else []
 
@@ -86,17 +89,31 @@ def _with_unchanged(
 def _doubts_of_positions(engine: Engine, versions: Relation, order: Ordering) -> list[Doubt]:
     """Doubts a log whose positions have started again, as after a failover, so that old events overrule new ones."""
     sql = engine.dialect
-    # A snapshot's rows share one position, and are stamped as they are read.
-    streamed = f"(SELECT * FROM {versions} AS v WHERE _position NOT LIKE '%{SNAPSHOT}')"
-    latest = f"max(_changed_at) OVER ({order.window(sql)} {SO_FAR})"
-    overruled = f"SELECT {sql.names(order.key)}, _changed_at, {latest} AS _latest FROM {streamed} AS v"
-    keys = (
-        f"SELECT DISTINCT {sql.names(order.key)} FROM ({overruled}) AS v WHERE _changed_at + {_LONGEST_WAIT} < _latest"
+    # A snapshot's rows share one position and are stamped as they are read, by old connectors with 1970.
+    is_snapshot = f"_position LIKE '%{SNAPSHOT}'"
+    latest = f"max(CASE WHEN NOT {is_snapshot} THEN _changed_at END) OVER ({order.window(sql)} {SO_FAR})"
+    timed = f"SELECT {sql.names(order.key)}, _position, _changed_at, {latest} AS _latest FROM {versions} AS v"
+    is_stale = (
+        f"CASE WHEN {is_snapshot} THEN year(_changed_at) > 1970 AND _changed_at < _latest "
+        f"ELSE _position IS NOT NULL AND _changed_at + {_LONGEST_WAIT} < _latest END"
     )
+    keys = f"SELECT DISTINCT {sql.names(order.key)} FROM ({timed}) AS v WHERE {is_stale}"
     [(count,)] = engine.rows(f"SELECT count(*) FROM ({keys}) AS k")
     doubt = Doubt(
-        f"For {plural(count, 'key')}, an event overrules one that was committed over an hour later, since its log "
+        f"For {plural(count, 'key')}, an event overrules one that was committed later, since its log "
         "position is higher. If the log has started again, add a timestamp column `from: source.ts_ms`, name it in "
         "`order_by`, and rebuild."
+    )
+    return [doubt] if count else []
+
+
+def doubts_of_dates(engine: Engine, versions: Relation, order: Ordering) -> list[Doubt]:
+    """Doubts a history whose bounds are the days of loading, where an earlier change was loaded on a later day."""
+    sql = engine.dialect
+    following = f"SELECT _snapshot_date, lead(_snapshot_date) OVER ({order.window(sql)}) AS _next FROM {versions} AS v"
+    [(count,)] = engine.rows(f"SELECT count(*) FROM ({following}) AS v WHERE _next < _snapshot_date")
+    doubt = Doubt(
+        f"The history lacks {plural(count, 'version')}, loaded on a later day than the changes that follow. The "
+        "current rows are right. For bounds that do not depend on loading, name a time in `order_by`, and rebuild."
     )
     return [doubt] if count else []

@@ -79,9 +79,12 @@ class History(Versioned):
         """Selects the last version of each run of equal ones. A run starts where the one before it ends."""
         window = self.order.window(sql, "_rank")
         if self.has_positions and not self.order.by:
-            # A version never starts before the one that it follows in the log.
+            # Time must not run backwards along the log. A commit time is never before the last one, and a change is
+            # never later than the day on which the next was loaded.
+            rest = "ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING"
+            at = f"max(_at) OVER ({window} {SO_FAR})" if self.has_events else f"min(_at) OVER ({window} {rest})"
             kept = sql.names(name for name in self._timed_schema.names if name != "_at")
-            timed = f"(SELECT {kept}, max(_at) OVER ({window} {SO_FAR}) AS _at FROM {timed} AS v)"
+            timed = f"(SELECT {kept}, {at} AS _at FROM {timed} AS v)"
         ended = f"SELECT *, lead(_at) OVER ({window}) AS _valid_to, first_value(_at) OVER ({window}) AS _start"
         lasting = f"SELECT * FROM ({ended} FROM {timed} AS v) AS v WHERE coalesce(_valid_to > _at, TRUE)"
         compared = map(sql.name, ("_operation", *self.tracked))

@@ -1,7 +1,9 @@
 """The write modes, by the name that the YAML's `write` gives them."""
 
+import json
+
 from goldseam.config.contract import Contract
-from goldseam.contracts.changes import columns_read
+from goldseam.contracts.changes import columns_read, with_inputs
 from goldseam.contracts.rules import row_schema
 from goldseam.publish.append import Append
 from goldseam.publish.base import WriteMode
@@ -32,8 +34,15 @@ def mode_of(contract: Contract) -> WriteMode:
         has_positions=contract.changes is not None,
         has_events=contract.changes == "debezium",
         untracked={*untracked, *columns_read(contract, contract.deletes_when)} if is_history else (),
-        reading=" ".join(f"{contract.changes} {contract.deletes_when}".split()),
+        reading=_reading(contract),
     )
+
+
+def _reading(contract: Contract) -> str:
+    """Sums up what makes a row a delete, and what its key is. A key that is read anew would seem to be another."""
+    of_key = (contract.columns[name] for name in sorted(with_inputs(contract, contract.key)))
+    keys = [(each.sql, each.sources[:1], each.formats[:1], each.timezone, each.trim is False) for each in of_key]
+    return " ".join(json.dumps([contract.changes, contract.deletes_when, keys]).split())
 
 
 def merges_repeats(contract: Contract | None) -> bool:

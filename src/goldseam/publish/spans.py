@@ -101,11 +101,8 @@ class SpanFinder:
     @cached_property
     def _truncates(self) -> Relation:
         stored = self._revision.stored
-        keyless = [
-            file
-            for file, bounds in zip(stored.files, stored.bounds(self._order.key[0]), strict=True)
-            if bounds.nulls != 0
-        ]
+        nulls = zip(stored.files, *map(stored.bounds, self._order.key), strict=True)
+        keyless = [file for file, *bounds in nulls if any(each.nulls != 0 for each in bounds)]
         rows = stored.relation(self._engine, keyless)
         return f"(SELECT * FROM {rows} AS v WHERE {is_any(self._sql, Operation.TRUNCATE)})"
 

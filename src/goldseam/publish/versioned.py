@@ -171,7 +171,11 @@ class Versioned(WriteMode):
     def _resolved(self, engine: Engine, versions: Relation) -> events.Resolved:
         if self.has_events:
             return events.resolve(engine, versions, self.order, self.batch_schema, all_count=self.keeps_the_past)
-        return events.Resolved(f"(SELECT * FROM {versions} AS v WHERE {is_version(engine.dialect)})")
+        versions = f"(SELECT * FROM {versions} AS v WHERE {is_version(engine.dialect)})"
+        is_dated_by_load = self.keeps_the_past and self.has_positions and not self.order.by
+        return events.Resolved(
+            versions, events.doubts_of_dates(engine, versions, self.order) if is_dated_by_load else ()
+        )
 
     def _repeats(self, engine: Engine, update: Update, changed: Relation) -> Relation | None:
         """Returns the versions of the keys for which the newest batch only repeats the one before, as snapshots do.

@@ -108,7 +108,7 @@ class Delivery:
     superseded_parts: Sequence[str] = ()
     """Files that a later batch brought again; their rows here no longer count."""
     rereads: Sequence[str] = ()
-    """Retracted batches whose rows it asked for again, after a reset. It holds those that the source still had."""
+    """Retracted or dismissed batches whose rows it asked for again. It holds those that the source still had."""
     doubts: Sequence[Doubt] = ()
     """What reading it left uncertain. A contract's doubts are found anew at each check."""
     outcome: Outcome | None = None

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice
+from statistics import median_high
 
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
-from goldseam.formats.base import FormatOptions, unreadable
+from goldseam.formats.base import FormatOptions, Marker, unreadable
 from goldseam.formats.csv import headers
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Fields, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import Utf8File
@@ -147,13 +148,14 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
     start = offsets[first_line - 1]
     end, dropped, ends_in_total = _end_of_rows(text, start, split.delimiter, options.skip_footer or 0)
     rows = [record for record in split.records if start <= offsets[record.line - 1] < end]
-    widths = Counter(len(row.fields) for row in rows or [top])
     if wanted.marker and options.names:
-        options = _with_marker(options, wanted.marker, len(top.fields) if has_header else widths.most_common(1)[0][0])
+        names = _names_of_feed(text.name, options.names, wanted.marker, [top] if has_header else rows or [top])
+        options = options.model_copy(update={"names": names})
     if has_header:
         unseen = offsets[rows[-1].line - 1] + len(rows[-1].text.encode()) if rows else end
         header = _sent_names(text.name, top, rows, text.blocks(unseen, end), split.delimiter, options)
     else:
+        widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
     notes = list(_guesses(text.name, split, wanted))
@@ -213,11 +215,17 @@ def _guesses(name: str, split: Split, wanted: FormatOptions) -> Iterator[Note]:
         yield from headers.header_notes(name, split.records, split.header, wanted.read.names, _expected(wanted), "line")
 
 
-def _with_marker(options: ReadOptions, marker: str, width: int) -> ReadOptions:
-    """Returns the options with the marker first among `names` if the file is wide enough for it, and else without."""
-    declared = options.names or ()
-    own = declared[1:] if normalize(declared[0]) == normalize(marker) else declared
-    return options.model_copy(update={"names": (marker, *own) if width > len(own) else own})
+def _names_of_feed(file: str, declared: Sequence[str], marker: Marker, records: Sequence[Record]) -> tuple[str, ...]:
+    """Returns the names that one file of a change feed has: perhaps the marker, and the columns that it had by then."""
+    own = declared[1:] if normalize(declared[0]) == normalize(marker.name) else declared
+    is_marked = marker.only is None or all(each.fields[0] in (marker.name, marker.only) for each in records)
+    names, width = (*[marker.name] * is_marked, *own), median_high(len(each.fields) for each in records)
+    if width > len(names):
+        extra = plural(width - len(names), "column")
+        raise LoadError(
+            Code.RAW_SCHEMA, f"{file} has {extra} more than `read.names` lists. Add the new ones at its end."
+        )
+    return names[:width]
 
 
 def _sent_names(

@@ -15,7 +15,7 @@ from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
-from goldseam.formats.base import FormatOptions
+from goldseam.formats.base import FormatOptions, Marker
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext, SourceFile
 from goldseam.sources.files.config import FilesConnection, FilesEntity
 from goldseam.sources.files.listing import Readiness
@@ -26,8 +26,6 @@ from goldseam.storage.base import Entry, Folder
 
 _CLOCK_TICK = 0.02
 _FIRST_FILE = re.compile(r"(?:LOAD)?0+1\..*")
-# What Fabric keeps in a landing zone beside the changes, and the folders to which it moves those that it has applied.
-_MIRRORING_FILE = re.compile(r"(?:^|/)(?:_metadata\.json$|_partnerEvents\.json$|_ProcessedFiles/|_FilesReadyToDelete/)")
 
 
 class FileSource(Source[FilesConnection, FilesEntity]):
@@ -64,7 +62,6 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             date_fix=entity.parquet_date_fix,
             table=self.name,
             expected=self.context.spec.expected_names,
-            marker="Op" if entity.changes == "dms" else None,
         )
         self.notes += self._doubts
         for name, planned in plan.files.items():
@@ -72,7 +69,9 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             with storage_faults(name):
                 version = self._current_version(name, planned)
                 columns = self._current.columns(name)
-            yield SourceFile(self._folder, name, version, replace(options, folder_columns=columns))
+            is_full_load = PurePosixPath(name).name.upper().startswith("LOAD")
+            marker = Marker("Op", "I" if is_full_load else None) if entity.changes == "dms" else None
+            yield SourceFile(self._folder, name, version, replace(options, folder_columns=columns, marker=marker))
 
     @classmethod
     def dataset(cls, connection: FilesConnection, entity: FilesEntity, name: str, root: Path) -> DatasetName:
@@ -134,7 +133,13 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         self._current = CurrentFiles(self._folder, self._pattern, self.entity.format)
         found = [entry for entry in self._current.entries if not readiness.is_marker(entry.path)]
         if self.entity.changes == "row_marker":
-            found = [entry for entry in found if not _MIRRORING_FILE.search(entry.path)]
+            # Fabric passes over what starts with an underscore: its metadata, and files that are still being written.
+            named = self._pattern.split("/")
+            found = [
+                each
+                for each in found
+                if not any(step[0] == "_" and step not in named for step in each.path.split("/") if step)
+            ]
         obstacles = {entry.path: reason for entry in found if (reason := readiness.obstacle(entry))}
         return [entry for entry in found if entry.path not in obstacles], list(obstacles.values())
 
