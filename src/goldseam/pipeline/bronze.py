@@ -23,7 +23,7 @@ from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_files, bronze_rows, deliveries, key_lists
 from goldseam.pipeline.doubts import dates, repeats, stored
-from goldseam.pipeline.key_lists import Listing
+from goldseam.pipeline.listing import Listing
 from goldseam.pipeline.overlap import asked_again, overlap_filter, require_new_position
 from goldseam.pipeline.receipts import amend_receipt, write_receipt
 from goldseam.pipeline.task import Task
@@ -87,7 +87,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
         return _repeat(task, delivery, original, extract)
     _write_audit(task, delivery, extract.audits)
     if listing:
-        key_lists.write(task, delivery, listing)
+        key_lists.write(task, delivery, listing.staged, listing.schema)
     _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
     return deliveries.record_landed(task, delivery)
 

@@ -1,17 +1,14 @@
 """Checks a delivery from bronze, so that no source is needed, and gives its verdict."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from goldseam.batch import Header, Operation, SentFile
-from goldseam.codes import Code, LoadError, Status
+from goldseam.batch import Header
+from goldseam.codes import Status
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.config.contract import Contract
 from goldseam.contracts import screening
-from goldseam.contracts.binding import lacks, locate, require_columns
 from goldseam.contracts.changes import typed_changes, with_rejected_deletes
 from goldseam.contracts.check import Checked, blank_files, check
 from goldseam.contracts.inputs import Landed
@@ -20,14 +17,12 @@ from goldseam.contracts.rules import ROW
 from goldseam.contracts.separators import separator_doubts
 from goldseam.contracts.spelling import detect_spelling
 from goldseam.contracts.twins import twin_doubts
-from goldseam.contracts.validation import contract_faults
 from goldseam.contracts.verdict import REJECTED_DELETE, RowCounts, RowRange, decide
-from goldseam.engines.base import Cause, EngineError, ParquetScan, Relation, count_rows
-from goldseam.lake.table import Table
+from goldseam.engines.base import ParquetScan, Relation, count_rows
 from goldseam.pipeline import deliveries, presence
-from goldseam.pipeline.bronze_rows import data_fields, sent_files
+from goldseam.pipeline.columns import require_headers, require_nested_keys
 from goldseam.pipeline.doubts import feeds, padding, stored
-from goldseam.pipeline.landed import open_rows, require_known_fields
+from goldseam.pipeline.landed import bronze_of, contract_of, naming_faults_of_sql, open_rows
 from goldseam.pipeline.losses import require_whole
 from goldseam.pipeline.receipts import read_receipt, receipt_path
 from goldseam.pipeline.task import Task
@@ -59,22 +54,10 @@ class CheckedBatch:
     """Why its deletes wait. That matters only while no later batch has made them."""
 
 
-def contract_of(task: Task) -> Contract:
-    assert task.entity.contract is not None
-    return task.entity.contract
-
-
-def bronze_of(task: Task) -> Table:
-    bronze = task.tables.intact("bronze")
-    if bronze is None:
-        raise LoadError(Code.RAW_EMPTY, f"{task.name('bronze')} does not exist: nothing has landed yet.")
-    return bronze
-
-
 def check_with_displaced(task: Task, delivery: Delivery) -> list[CheckedBatch]:
     """Checks a delivery, and then what is left of each accepted one that it takes files from."""
     task.report.step("checking the contract")
-    _require_columns(task, delivery)
+    require_headers(task, delivery)
     displaced = deliveries.displaced_by(task, delivery, Stage.ACCEPTED)
     shrunk = [each for each in displaced if each.stage != Stage.RETIRING]
     checked, *others = (check_delivery(task, each) for each in (delivery, *shrunk))
@@ -103,10 +86,9 @@ def check_delivery(
         require_whole(delivery, count_rows(engine, rows))
     opened = open_rows(task, contract, bronze, delivery)
     landed = opened.landed
-    if is_new and (lacking := _needed(task, delivery, opened.lacking)):
-        require_known_keys(task, lacking)
-        raise lacks(lacking, {name: _sources(contract, [name]) for name in lacking})
-    with _naming_faults_of_sql(task, delivery):
+    if is_new:
+        require_nested_keys(task, delivery, opened.lacking)
+    with naming_faults_of_sql(task, delivery):
         checked = _check(task, landed, delivery.rows, keys)
         reduced = mode.reduce(engine, checked.passed, ROW)
         former = opened.former_keys and mode.reduce(engine, _check(task, opened.former_keys, 0, None).passed, ROW)
@@ -159,53 +141,6 @@ def _with_presence(
     )
 
 
-@contextmanager
-def _naming_faults_of_sql(task: Task, delivery: Delivery) -> Iterator[None]:
-    try:
-        yield
-    except (EngineError, ValueError) as error:
-        if faults := [
-            message for _, message in contract_faults(task.engine, contract_of(task), task.request.sql_dialect)
-        ]:
-            raise LoadError(Code.CFG_INVALID, f"{task.entity.file}: {' '.join(faults)}") from error
-        if isinstance(error, EngineError) and error.cause is Cause.DATA:
-            message = f"The contract's SQL failed on a row of batch {delivery.batch_id}; the event log has the cause."
-            raise LoadError(Code.CFG_INVALID, message, str(error)) from error
-        raise
-
-
-def _require_columns(task: Task, delivery: Delivery) -> None:
-    """Raises if a file's header lacks a column. An event's row has no header, and is looked at as it is decoded."""
-    contract, ever_landed = contract_of(task), bronze_of(task).schema.names
-    headers = {name: file.headers for name, file in sent_files(delivery).items() if contract.changes != "debezium"}
-    try:
-        require_columns(contract, headers, ever_landed)
-    except LoadError:
-        if not contract.is_change_feed:
-            raise
-        spared = _files_of_deletes(task, delivery)
-        require_columns(contract, {name: each for name, each in headers.items() if name not in spared}, ever_landed)
-
-
-def _needed(task: Task, delivery: Delivery, lacking: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """Returns the lacking columns with those of their files that need them."""
-    spared = _files_of_deletes(task, delivery) if lacking and contract_of(task).is_change_feed else set()
-    return {name: left for name, files in lacking.items() if (left := [each for each in files if each not in spared])}
-
-
-def _files_of_deletes(task: Task, delivery: Delivery) -> set[str]:
-    """Returns the files that hold nothing but deletes, and so may lack any column beside the key and the order."""
-    engine, contract = task.engine, contract_of(task)
-    landed = open_rows(task, contract, bronze_of(task), delivery).landed
-    with _naming_faults_of_sql(task, delivery):
-        typed = typed_changes(
-            engine, contract, landed, task.request.sql_dialect, detect_spelling(engine, contract, landed)
-        )
-        is_upsert = f"coalesce(_operation = {engine.dialect.text(Operation.UPSERT)}, TRUE)"
-        others = engine.rows(f"SELECT DISTINCT _source_file FROM ({typed}) AS r WHERE {is_upsert}")
-    return delivery.parts.keys() - {name for (name,) in others}
-
-
 def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Outcome:
     """Gives the verdict. What is left of an accepted delivery is judged by all the rows that came with it."""
     outcome, delivery = _outcome(task, batch, batch.counts, volume), batch.delivery
@@ -232,22 +167,6 @@ def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRang
     return outcome.withholding() if outcome.status is Status.FAILED else outcome
 
 
-def require_known_keys(task: Task, columns: Collection[str]) -> None:
-    """Raises if bronze has never had a nested key that one of these columns reads: that is the contract's mistake."""
-    engine, contract, bronze = task.engine, contract_of(task), bronze_of(task)
-    if contract.changes == "debezium":
-        require_known_fields(task, contract, bronze, columns)
-        return
-    asked = contract.model_copy(update={"columns": {name: contract.columns[name] for name in columns}})
-    header = [each.name for each in data_fields(bronze.schema)]
-    if never := locate(engine, asked, {"": SentFile((tuple(header),))}, bronze.relation(engine), bronze.schema).lacking:
-        raise LoadError(
-            Code.CFG_CONTRACT,
-            f"The contract reads {_sources(contract, never)}, which the source has never sent. "
-            "Mend `from:`, or set `may_be_absent`.",
-        )
-
-
 def _landed_headers(task: Task) -> list[Header]:
     landed = deliveries.at_stage(task, Stage.LANDED, Stage.ACCEPTED)
     return [header for each in landed for header in each.sent.headers]
@@ -271,7 +190,3 @@ def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Chec
         f"SELECT r.* FROM ({query}) AS r LEFT JOIN {asked} AS k ON {sql.same(contract.key, 'r', 'k')} WHERE {wanted}"
     )
     return check(engine, contract, query)
-
-
-def _sources(contract: Contract, columns: Collection[str]) -> str:
-    return ", ".join(f"{' or '.join(contract.columns[name].sources)} (column {name})" for name in columns)

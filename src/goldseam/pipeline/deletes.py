@@ -10,7 +10,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import FEW_DELETES, too_many_deletes
 from goldseam.engines.base import Relation
-from goldseam.pipeline.check import contract_of
+from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.task import Task
 from goldseam.publish import absences
 from goldseam.publish.base import Update

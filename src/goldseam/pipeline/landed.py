@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from goldseam.changes import markers
@@ -10,6 +11,8 @@ from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import locate
 from goldseam.contracts.inputs import Landed, inputs
+from goldseam.contracts.validation import contract_faults
+from goldseam.engines.base import Cause, EngineError
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
@@ -28,6 +31,18 @@ class Opened:
     former_keys: Landed | None = None
     """Deletes that some of the rows imply."""
     source_tables: frozenset[str] = frozenset()
+
+
+def contract_of(task: Task) -> Contract:
+    assert task.entity.contract is not None
+    return task.entity.contract
+
+
+def bronze_of(task: Task) -> Table:
+    bronze = task.tables.intact("bronze")
+    if bronze is None:
+        raise LoadError(Code.RAW_EMPTY, f"{task.name('bronze')} does not exist: nothing has landed yet.")
+    return bronze
 
 
 def open_rows(task: Task, contract: Contract, bronze: Table, delivery: Delivery) -> Opened:
@@ -72,6 +87,21 @@ def require_known_fields(task: Task, contract: Contract, bronze: Table, columns:
             f"The contract reads {', '.join(sorted(never))}, which no event has had.{suggestion(min(never), names)} "
             f"Their rows have: {', '.join(names[:30])}. Mend the name, or set `from:` or `may_be_absent`.",
         )
+
+
+@contextmanager
+def naming_faults_of_sql(task: Task, delivery: Delivery) -> Iterator[None]:
+    try:
+        yield
+    except (EngineError, ValueError) as error:
+        if faults := [
+            message for _, message in contract_faults(task.engine, contract_of(task), task.request.sql_dialect)
+        ]:
+            raise LoadError(Code.CFG_INVALID, f"{task.entity.file}: {' '.join(faults)}") from error
+        if isinstance(error, EngineError) and error.cause is Cause.DATA:
+            message = f"The contract's SQL failed on a row of batch {delivery.batch_id}; the event log has the cause."
+            raise LoadError(Code.CFG_INVALID, message, str(error)) from error
+        raise
 
 
 def _events(task: Task, contract: Contract, bronze: Table, delivery: Delivery) -> tuple[Events, Landed]:

@@ -26,7 +26,7 @@ from goldseam.lake.table import DataFile, Table
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import data_fields, sent_file, unpadded
 from goldseam.pipeline.doubts.edits import doubts_of_edits
-from goldseam.pipeline.key_lists import Listing
+from goldseam.pipeline.listing import Listing
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import merges_repeats, mode_of
 from goldseam.sources.base import Extract

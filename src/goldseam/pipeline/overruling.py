@@ -9,8 +9,9 @@ from goldseam.engines.base import Relation, count_rows
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.check import CheckedBatch, check_delivery, contract_of
+from goldseam.pipeline.check import CheckedBatch, check_delivery
 from goldseam.pipeline.doubts.order import Newer, out_of_order
+from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.task import Task
 from goldseam.publish.registry import mode_of
 from goldseam.state.batches import Delivery, Stage

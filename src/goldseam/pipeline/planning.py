@@ -8,9 +8,9 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import deliveries, key_lists
+from goldseam.pipeline import deliveries
 from goldseam.pipeline.doubts import dates, repeats, rereads
-from goldseam.pipeline.key_lists import Listing
+from goldseam.pipeline.listing import Listing, read_listing
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import reached, with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
@@ -94,7 +94,7 @@ def plan_deliveries(task: Task, source: Loader) -> Iterator[tuple[Plan, Delivery
 def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> tuple[Extract, Listing | None]:
     """Reads a delivery's rows, and the list of all keys if the entity lands one."""
     try:
-        listing = key_lists.read(task, source, planned) if task.entity.lists_keys else None
+        listing = read_listing(task, source, planned) if task.entity.lists_keys else None
         extract = source.read(plan := with_watermark(task, plan))
         has_missed, start = listing.missed(extract) if listing else (False, None)
         if has_missed:

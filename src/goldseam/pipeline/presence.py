@@ -11,6 +11,7 @@ from goldseam.contracts.check import Checked
 from goldseam.contracts.rules import ROW
 from goldseam.engines.base import Relation, count_rows
 from goldseam.pipeline import deliveries, key_lists
+from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.task import Task
 from goldseam.publish.versioned import Versioned
 from goldseam.state.batches import Delivery, Stage
@@ -29,8 +30,7 @@ class Presence:
 def of_delivery(
     task: Task, mode: Versioned, delivery: Delivery, checked: Checked | None, conflicts: Relation | None
 ) -> Presence:
-    engine, sql, contract = task.engine, task.engine.dialect, task.entity.contract
-    assert contract is not None
+    engine, sql, contract = task.engine, task.engine.dialect, contract_of(task)
     rows, unreadable, is_unreadable = [], 0, lacks_key(sql, contract)
     if checked and checked.counts.rejected:
         unreadable = count_rows(engine, f"(SELECT 1 AS _one FROM {checked.refused} AS r WHERE {is_unreadable})")
@@ -64,8 +64,7 @@ def _listed(task: Task, delivery: Delivery) -> tuple[Relation | None, tuple[Doub
     if (keys := key_lists.typed_keys(task, delivery)) is None:
         fault = f"The list of keys of batch {delivery.batch_id} is lost, or is of another key"
         return None, (Doubt(f"{fault}, so deletes wait for the next run."),)
-    assert task.entity.contract is not None
-    is_unreadable = lacks_key(task.engine.dialect, task.entity.contract)
+    is_unreadable = lacks_key(task.engine.dialect, contract_of(task))
     unlisted = count_rows(task.engine, f"(SELECT 1 AS _one FROM {keys} AS k WHERE {is_unreadable})")
     doubt = Doubt(
         f"The contract cannot read the key of {plural(unlisted, 'row')} at the source, so deletes wait. Mend those "

@@ -11,7 +11,8 @@ from goldseam.lake.staged_files import Layout, StagedFile, stage_files
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.bronze_rows import ADDED, data_fields, sent_files
-from goldseam.pipeline.check import CheckedBatch, bronze_of
+from goldseam.pipeline.check import CheckedBatch
+from goldseam.pipeline.landed import bronze_of
 from goldseam.pipeline.task import Task
 
 _CARRIED = ("_batch_id", "_delivery", *ROW, "_malformed")

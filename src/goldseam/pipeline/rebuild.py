@@ -15,10 +15,12 @@ from goldseam.lake.writer import Change
 from goldseam.pipeline import deletes, deliveries, losses, silver, versions
 from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
-from goldseam.pipeline.check import bronze_of, check_delivery, contract_of, judge, require_known_keys
+from goldseam.pipeline.check import check_delivery, judge
+from goldseam.pipeline.columns import require_known_keys
 from goldseam.pipeline.doubts import feeds, padding
 from goldseam.pipeline.doubts.rechecks import doubts_of_former_names
 from goldseam.pipeline.doubts.stored import of_keys_as_text, standing
+from goldseam.pipeline.landed import bronze_of, contract_of
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task, housekeeping

@@ -3,8 +3,9 @@
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import deliveries, key_lists
+from goldseam.pipeline import deliveries
 from goldseam.pipeline.doubts.repeats import doubts_of_return
+from goldseam.pipeline.listing import is_read_again
 from goldseam.pipeline.load import curate, curate_waiting
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery, Stage
@@ -27,7 +28,7 @@ def dismiss(task: Task) -> list[Outcome]:
     elif delivery.stage == Stage.ACCEPTED:
         return [Outcome.ok(f"Batch {delivery.batch_id} has reached silver since.", str(delivery.batch_id))]
     outcomes = [deliveries.set_aside(delivery), *(curate_waiting(task) if delivery.batch_id.is_increment else [])]
-    if key_lists.is_read_again(delivery):
+    if is_read_again(delivery):
         outcomes[-1] = outcomes[-1].noting(f"The next run reads the rows of batch {delivery.batch_id} again.")
     return outcomes
 

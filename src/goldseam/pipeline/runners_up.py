@@ -17,9 +17,9 @@ from goldseam.contracts.texts import with_sources
 from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import StagedFile, stage_apart, staged_relation
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.check import bronze_of, check_delivery, contract_of
+from goldseam.pipeline.check import check_delivery
 from goldseam.pipeline.doubts import rechecks
-from goldseam.pipeline.landed import sent_alike
+from goldseam.pipeline.landed import bronze_of, contract_of, sent_alike
 from goldseam.pipeline.task import Task
 from goldseam.publish.base import last_of_each_key
 from goldseam.publish.registry import mode_of

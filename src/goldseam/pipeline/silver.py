@@ -16,8 +16,9 @@ from goldseam.lake.staged_files import Layout, StagedFile, stage_apart
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deletes, deliveries, versions
-from goldseam.pipeline.check import CheckedBatch, contract_of
+from goldseam.pipeline.check import CheckedBatch
 from goldseam.pipeline.doubts import dates
+from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.runners_up import OtherDeliveries
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.publish.base import Rewrite, Update, WriteMode, union
@@ -42,11 +43,8 @@ def writable(task: Task) -> Table | None:
         if wanted.get(f.name) != f.type
     ]
     changes += [f"{name} is new and required" for name in mode.not_null if name not in silver.schema.names]
-    changes += (
-        ["its key or how that is read, its order_by, deletes, tracking or write mode has changed"]
-        if silver.mark(_FINGERPRINT) != mode.fingerprint
-        else []
-    )
+    if silver.mark(_FINGERPRINT) != mode.fingerprint:
+        changes.append("its key or how that is read, its order_by, deletes, tracking or write mode has changed")
     if isinstance(mode, Versioned):
         added = [name for name in mode.tracked if name not in silver.schema.names and _has_past(task, name)]
         changes += [f"{name} is new, and its past would be taken for null" for name in added]

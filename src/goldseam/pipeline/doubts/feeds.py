@@ -9,6 +9,7 @@ from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed
 from goldseam.config.contract import Contract, holders_of
 from goldseam.pipeline.doubts.padding import Review
+from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.task import Task
 from goldseam.state import cursors
 from goldseam.state.batches import Delivery
@@ -19,8 +20,7 @@ _TABLES = "source_tables"
 
 def review(task: Task, among: Sequence[Delivery], source_tables: Collection[str], *, is_all: bool) -> Review:
     """Looks at some deliveries, and the tables that their events are of. Unless that `is_all`, silver has others."""
-    contract = task.entity.contract
-    assert contract is not None
+    contract = contract_of(task)
     doubts = [*_of_format(task, contract, among), *_of_names(task, contract, among)]
     reads = {source for column in contract.columns.values() for source in column.sources}
     if not source_tables or reads.intersection(f"source.{name}" for name in TABLE_FIELDS):
