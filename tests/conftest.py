@@ -1,4 +1,6 @@
+import gc
 from contextlib import closing
+from itertools import groupby
 
 import pytest
 
@@ -80,10 +82,22 @@ def pytest_collection_modifyitems(config, items):
         if config.getoption("--all-on-spark")
         else [each for each in items if each.get_closest_marker("once_on_spark")]
     )
-    first = {each.function: each for each in reversed(sampled)}
-    if others := set(sampled) - set(first.values()):
+    firsts = (next(cases) for _, cases in groupby(sampled, lambda each: each.function))
+    kept = [
+        each
+        for _, of_suite in groupby(firsts, lambda each: each.path)
+        for place, each in enumerate(of_suite)
+        if place % each.get_closest_marker("once_on_spark").kwargs.get("every", 1) == 0
+    ]
+    if others := set(sampled) - set(kept):
         config.hook.pytest_deselected(items=list(others))
         items[:] = [each for each in items if each not in others]
+
+
+def pytest_collection_finish():
+    """Each full collection of garbage would otherwise go through every library and every collected test again."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_itemcollected(item):

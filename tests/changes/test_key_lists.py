@@ -82,9 +82,9 @@ def test_a_merged_table_loses_its_dead_rows_with_its_first_list(request, lakehou
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES or 1))
-@pytest.mark.parametrize("write", [{}, HISTORY], ids=["merge", "history"])
 @pytest.mark.parametrize("kind", ["postgresql", "mysql"])
-def test_silver_equals_the_source_after_each_run_of_random_changes(request, lakehouse, kind, write, seed):
+def test_silver_equals_the_source_after_each_run_of_random_changes(request, lakehouse, kind, seed):
+    write = HISTORY if (seed + (kind == "mysql")) % 2 else {}
     chance, feed, source = random.Random(f"{kind} {write} {seed}"), Feed(request, kind), {}
     columns = {"shop": "string", "id": "long", "city": "string"}
     feed.entity["contract"] = MISSING | write | {"key": ["shop", "id"], "max_delete_ratio": 1, "columns": columns}

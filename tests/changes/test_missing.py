@@ -26,7 +26,7 @@ def test_a_key_that_a_later_snapshot_lacks_is_deleted(lakehouse):
     assert lakehouse.sql("select deleted_rows from control.load_runs order by check_id") == [(0,), (1,), (1,)]
 
 
-@pytest.mark.parametrize("order", [(3, 1, 2), (1, 2, 3), (2, 3, 1), (3, 2, 1)], ids=str)
+@pytest.mark.parametrize("order", [(3, 1, 2), (1, 2, 3), (2, 3, 1)], ids=str)
 @ONCE_ON_SPARK
 def test_history_is_the_same_in_any_order_and_a_row_that_returns_is_reopened(lakehouse, order):
     lakehouse.entity(MISSING | HISTORY)

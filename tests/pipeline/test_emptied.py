@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ONCE_ON_SPARK
+from tests.support.spark import SAMPLED_ON_SPARK
 
-pytestmark = ONCE_ON_SPARK
+pytestmark = SAMPLED_ON_SPARK
 
 TASK = "Sales_Shop.t"
 

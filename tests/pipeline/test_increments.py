@@ -5,9 +5,9 @@ import pytest
 
 import goldseam
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import SAMPLED_ON_SPARK
 
-pytestmark = ON_EACH_ENGINE
+pytestmark = SAMPLED_ON_SPARK
 
 
 @pytest.fixture

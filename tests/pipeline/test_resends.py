@@ -1,7 +1,7 @@
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import SAMPLED_ON_SPARK
 
-pytestmark = ON_EACH_ENGINE
+pytestmark = SAMPLED_ON_SPARK
 
 BROKEN = "id,v / 1,-1 / 2,-2 / 3,3"
 

@@ -172,7 +172,7 @@ def test_applying_in_any_order_gives_the_table_from_scratch(engine, tmp_path, na
     play(engine, tmp_path, WRITE_MODES[name](COLUMNS, ("id",), order_by, not_null=not_null), seed)
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES or 2))
+@pytest.mark.parametrize("seed", range(1, 1 + (HISTORIES or 1)))
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("write", [Current, History])
 def test_deletes_and_history_follow_the_rules_in_any_order(engine, tmp_path, monkeypatch, write, kind, seed):

@@ -7,8 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import create_engine, text
 
-from goldseam.codes.outcome import COUNTS
 from goldseam.state import events, schema, task_runs
+
+COUNTS = "total_rows, loaded_rows, rejected_rows, duplicate_rows, withheld_rows"
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
@@ -44,7 +45,7 @@ def test_a_failure_that_0_1_0_recorded_keeps_its_command_and_its_lock_holder(dat
                 "'r', :p, 't', 'done', 'FAILED', 'X', :m",
             )
             for insert in (
-                f"task_runs ({names}, action, depends_on, attempts, {', '.join(COUNTS)}) "
+                f"task_runs ({names}, action, depends_on, attempts, {COUNTS}) "
                 f"VALUES ({values}, 'load', '[]', 1, 0, 0, 0, 0, 0)",
                 f"task_attempts ({names}, attempt) VALUES ({values}, 1)",
                 "events (logged_at, run_id, task, event, message) "

@@ -26,6 +26,10 @@ ON_EACH_ENGINE = pytest.mark.parametrize("engine_type", ["duckdb", pytest.param(
 ONCE_ON_SPARK = pytest.mark.parametrize(
     "engine_type", ["duckdb", pytest.param("spark", marks=[*NEEDS_SPARK, pytest.mark.once_on_spark])]
 )
+# For a suite about which deliveries count, whose SQL is the same throughout: every third test gets a case on Spark.
+SAMPLED_ON_SPARK = pytest.mark.parametrize(
+    "engine_type", ["duckdb", pytest.param("spark", marks=[*NEEDS_SPARK, pytest.mark.once_on_spark(every=3)])]
+)
 
 HADOOP = Path(__file__).with_name("hadoop")
 
