@@ -220,8 +220,8 @@ def _names_of_feed(file: str, declared: Sequence[str], marker: Marker, records: 
     own = declared[1:] if normalize(declared[0]) == normalize(marker.name) else declared
     is_marked = marker.only is None or all(each.fields[0] in (marker.name, marker.only) for each in records)
     names, width = (*[marker.name] * is_marked, *own), median_high(len(each.fields) for each in records)
-    if width > len(names):
-        extra = plural(width - len(names), "column")
+    if (used := median_high(_used_width(each.fields) for each in records)) > len(names):
+        extra = plural(used - len(names), "column")
         raise LoadError(
             Code.RAW_SCHEMA, f"{file} has {extra} more than `read.names` lists. Add the new ones at its end."
         )
