@@ -254,3 +254,20 @@ def test_increments_that_silver_has_passed_still_wait_unless_their_receipts_cann
     lakehouse.project.dismiss("Sales_Shop.t", "2026-01-01.000002", "will never pass")
     lakehouse.project.replay("Sales_Shop.t", "2026-01-01.000003")
     assert lakehouse.rows("silver.t") == [(1,), (3,), (4,)]
+
+
+def test_a_batch_that_a_rebuild_left_out_keeps_a_file_whose_resend_never_passed(lakehouse):
+    def declare(limit):
+        lakehouse.entity(KEYED | {"max_reject_ratio": limit}, path="in/*", mode="incremental")
+
+    declare(0.5)
+    for rows in ("1,1\n2,-1", "1,-1"):
+        lakehouse.write("landing/in/a.csv", f"id,v\n{rows}\n")
+        lakehouse.run(1)
+    declare(0.1)
+    lakehouse.project.rebuild("silver.t", force=True)
+    lakehouse.lose_state_store()
+    lakehouse.project.adopt()
+    declare(0.5)
+    lakehouse.run(1)
+    assert lakehouse.rows("silver.t") == [(1, 1)]

@@ -95,9 +95,12 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
         if delivery.batch_id.is_increment and delivery.plan.files:
             held, is_retracted = evidence.bronze.get(delivery.key, {}), delivery.stage == Stage.RETRACTED
             taken = landed_again.intersection(delivery.parts)
-            if is_retracted or evidence.is_accepted(delivery):
+            has_counted = is_retracted or evidence.is_accepted(delivery)
+            # One that a rebuild left out may still have been accepted when the later one landed.
+            if has_counted or (evidence.silver_marks.get(delivery.batch_id) == 0 and held):
                 gone = {name for name in taken if name not in held and delivery.parts[name]}
                 taken = gone if is_retracted else gone | (taken & accepted_again)
+            if has_counted:
                 accepted_again.update(name for name, rows in delivery.parts.items() if name in held or not rows)
             landed_again.update(delivery.parts, delivery.superseded_parts)
             left = {name: rows for name, rows in delivery.parts.items() if name not in taken}
