@@ -14,7 +14,7 @@ from goldseam.changes.connect_values import COMMIT_TIME, Kind, Value, decode, is
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import normalize
 from goldseam.config.specs import EVENT_FIELDS
-from goldseam.contracts.changes import NO_COMMIT_TIME, columns_read, with_inputs
+from goldseam.contracts.changes import NO_COMMIT_TIME, deciding_columns, with_inputs
 from goldseam.contracts.inputs import Envelope, Landed, Typed
 from goldseam.contracts.rules import ROW
 from goldseam.engines.base import Engine, Relation
@@ -80,8 +80,7 @@ class Events:
             for name, column in contract.columns.items()
             if column.sql
         }
-        deciding = [*contract.key, *contract.order_by, *columns_read(contract, contract.deletes_when)]
-        self._deciding = with_inputs(contract, deciding)
+        self._deciding = deciding_columns(contract)
         self._of_key = with_inputs(contract, contract.key).intersection(self._columns)
 
     def read(self, engine: Engine, rows: Relation, bronze: pa.Schema) -> Landed:

@@ -121,9 +121,8 @@ class Entity(Batching, Attempts):
         if self.changes in ("dms", "row_marker") and not self.reads_files:
             yield ("changes",), f"{self.changes} is a format of files"
         if contract and self.changes == "debezium":
-            ordering = [
-                each for name, each in contract.resolved().columns.items() if name in contract.resolved().order_by
-            ]
+            resolved = contract.resolved()
+            ordering = (resolved.columns[name] for name in resolved.order_by)
             if not all(each.sources and each.sources[0].startswith("source.") for each in ordering):
                 yield ("contract", "order_by"), _OWN_ORDER
         if not (contract and contract.deletes_missing):

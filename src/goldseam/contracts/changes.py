@@ -38,6 +38,11 @@ def with_inputs(contract: Contract, names: Collection[str]) -> set[str]:
     return needed
 
 
+def deciding_columns(contract: Contract) -> set[str]:
+    """Returns the columns from which a row's key, order and operation are worked out."""
+    return with_inputs(contract, [*contract.key, *contract.order_by, *columns_read(contract, contract.deletes_when)])
+
+
 def change_columns(contract: Contract) -> list[str]:
     """Returns what a checked row of a change feed has beside the contract's columns."""
     of_events = ["_changed_at", "_unchanged"] * (contract.changes == "debezium")
@@ -91,9 +96,7 @@ def with_rejected_deletes(sql: Dialect, conflicts: Relation, passed: Relation) -
 
 def _where_they_apply(sql: Dialect, contract: Contract, rules: Rules) -> Rules:
     """Narrows each rule to the rows that it is about: not to most deletes, nor to a value that was not sent."""
-    deciding = with_inputs(
-        contract, [*contract.key, *contract.order_by, *columns_read(contract, contract.deletes_when)]
-    )
+    deciding = deciding_columns(contract)
     narrowed = []
     for rule, broken in rules:
         name, _, kind = rule.partition(".")

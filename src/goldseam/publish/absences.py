@@ -88,7 +88,7 @@ def count(engine: Engine, revision: Revision, key: Sequence[str], batch_id: str,
         deleted += _still_alive(
             engine, revision, key, f"(SELECT * FROM {gone} AS g WHERE _had = {_ONLY_REJECTED})", batch_id
         )
-    [(total,)] = engine.rows(f"SELECT count(*) FROM ({before}) AS b") if counts else [(0,)]
+    total = count_rows(engine, f"({before})") if counts else 0
     engine.drop(gone)
     return Absences(deleted, deleted + counts.get(None, 0), total)
 
@@ -109,7 +109,7 @@ def _still_alive(engine: Engine, revision: Revision, key: Sequence[str], keys: R
         f"SELECT 1 AS _one FROM ({theirs}) AS v WHERE {is_version(sql)} AND _batch_id < {sql.text(batch_id)} "
         f"GROUP BY {sql.names(key)} HAVING {is_alive}"
     )
-    return int(engine.rows(f"SELECT count(*) FROM ({alive}) AS a")[0][0])
+    return count_rows(engine, f"({alive})")
 
 
 def _named(sql: Dialect, versions: Relation, key: Sequence[str]) -> Relation:
