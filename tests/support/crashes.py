@@ -124,13 +124,17 @@ def _changed_file(lakehouse):
     lakehouse.write("landing/in/c.csv", "id,v\n5,2\n")
 
 
-def _cursor(lakehouse):
-    entity = {"source_table": "t", "mode": "incremental", "cursor": "id", "contract": KEYED | {"write": "append"}}
+def _changed_table(lakehouse, contract, rows, changes):
+    entity = {"source_table": "t", "mode": "incremental", "cursor": "id", "contract": KEYED | contract}
     lakehouse.load({"t": entity}, connection={"type": "sql", "url": "sqlite:///shop.db"})
     with closing(sqlite3.connect(lakehouse.root / "shop.db")) as shop:
-        shop.executescript("CREATE TABLE t (id bigint, v int); INSERT INTO t VALUES (1, 1), (2, 1)")
+        shop.executescript(f"CREATE TABLE t (id bigint, v int); INSERT INTO t VALUES {rows}")
         lakehouse.run(1)
-        shop.executescript("INSERT INTO t VALUES (3, 2), (4, -2), (5, 2)")
+        shop.executescript(changes)
+
+
+def _cursor(lakehouse):
+    _changed_table(lakehouse, {"write": "append"}, "(1, 1), (2, 1)", "INSERT INTO t VALUES (3, 2), (4, -2), (5, 2)")
 
 
 def _late_snapshot(lakehouse):
@@ -141,12 +145,8 @@ def _late_snapshot(lakehouse):
 
 
 def _key_list(lakehouse):
-    entity = {"source_table": "t", "mode": "incremental", "cursor": "id", "contract": KEYED | {"deletes": "missing"}}
-    lakehouse.load({"t": entity}, connection={"type": "sql", "url": "sqlite:///shop.db"})
-    with closing(sqlite3.connect(lakehouse.root / "shop.db")) as shop:
-        shop.executescript("CREATE TABLE t (id bigint, v int); INSERT INTO t VALUES (1, 1), (2, 1), (5, 1)")
-        lakehouse.run(1)
-        shop.executescript("DELETE FROM t WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2")
+    changes = "DELETE FROM t WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2"
+    _changed_table(lakehouse, {"deletes": "missing"}, "(1, 1), (2, 1), (5, 1)", changes)
 
 
 def _change_feed(lakehouse):
