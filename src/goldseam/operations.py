@@ -109,7 +109,8 @@ def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | N
         raise UsageError(f"{spec.task} is not incremental. To load a date again, run it with --date.")
     if to is not None and not spec.entity.cursor:
         raise UsageError(f"{spec.task} has no `cursor`, so it can only be reset whole.")
-    if spec.entity.has_checkpoints and (spec.contract is None or mode_of(spec.contract).doubles_repeats):
+    doubles = spec.contract is None or mode_of(spec.contract).doubles_repeats
+    if spec.entity.has_checkpoints and doubles:
         raise UsageError(f"{spec.task} keeps every row that lands, so reading its source again would double its rows.")
     with workspace.holding(config, spec.lock, "reset"), workspace.store.writing() as connection:
         planned = [each for each in batches.unsettled(connection, spec.table) if each.stage == Stage.PLANNED]
@@ -118,10 +119,15 @@ def reset_cursor(workspace: Workspace, task: str, to: str | None, *, by: str | N
             raise UsageError(
                 f"A run of {spec.task} was cut short, and may yet move its position. Repair that run first."
             )
+        if spec.entity.cursor and doubles and to is None and batches.at_stage(connection, spec.table, Stage.EXPIRED):
+            raise UsageError(
+                f"{spec.task} keeps every row that lands, and its first batches have expired, so reading them again "
+                "would double their rows. Give a later value with --to."
+            )
         before = cursors.cursor(connection, spec.table).value
         value = None if to is None else str(to)
         cursors.move(connection, spec.table, cursors.Cursor(value, was_reset=True, column=spec.entity.cursor))
-        retracted = [each.batch_id for each in batches.at_stage(connection, spec.table, Stage.RETRACTED) if each.parts]
-        cursors.read_files_again(connection, spec.table, sparing=retracted)
+        final = batches.at_stage(connection, spec.table, Stage.RETRACTED, Stage.EXPIRED)
+        cursors.read_files_again(connection, spec.table, sparing=[each.batch_id for each in final if each.parts])
         message = f"By {by or current_user()}: from {before or 'no cursor'} to {to or 'the start'}."
         events.log(connection, Event(workspace.clock(), None, spec.task, "cursor_reset", message))

@@ -374,7 +374,7 @@ class Project:
         dry_run: bool = False,
         by: str | None = None,
     ) -> Maintenance:
-        """Compacts, checkpoints and vacuums tables. With no target, it also tidies scratch, events and `control.*`."""
+        """Expires, compacts, checkpoints and vacuums. With no target, it tidies scratch, events and `control.*`."""
         from goldseam.maintenance.commands import maintain_tables
 
         return maintain_tables(

@@ -268,14 +268,14 @@ class Workspace:
             raise UsageError(f"spark must be a SparkSession, not {type(session).__name__}.")
         self._spark = session
         self.executor.close()
-        self.executor = InProcess(lambda: self.store, self._engine_for)
+        self.executor = InProcess(lambda: self.store, self.engine_for)
 
     def engine_type(self, engine: EngineConfig) -> str:
         """Returns what runs a load or model whose `engine` this is."""
         written, default = (each.model_dump(exclude_unset=True) for each in (engine, self.last_config.settings.engine))
         return "spark" if self._spark is not None and written == default else engine.type
 
-    def _engine_for(self, request: TaskRequest, scratch: Path) -> "Engine":
+    def engine_for(self, request: TaskRequest, scratch: Path) -> "Engine":
         from goldseam.pipeline.task import configured_engine
 
         is_spark = self.engine_type(request.spec.engine) == "spark"

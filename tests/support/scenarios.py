@@ -108,6 +108,17 @@ def partial_snapshot(stage):
     stage.house.deliver(2, FULL_DAY)
 
 
+@scenario(Code.RAW_EXPIRED, "source")
+def old_file_changed(stage):
+    stage.house.entity(path="t/*.csv", mode="incremental", keep_bronze="1d")
+    stage.house.deliver(1, GOOD)
+    stage.house.run("2020-01-01")
+    stage.project.maintain("Sales_Shop")
+    changed = stage.house.deliver(1, MORE)
+    yield stage.house.run(2)
+    changed.rename(changed.with_name("correction.csv"))
+
+
 @scenario(Code.RAW_SCHEMA, "source")
 def renamed_field(stage):
     yield stage.after_a_good_day("id,value / 3,30")

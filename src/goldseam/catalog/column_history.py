@@ -70,7 +70,7 @@ class ColumnHistory:
             return set()
         if schema == "audit":
             return {"original_value"}
-        if schema in ("silver", "versions"):
+        if schema in ("silver", "versions", "baseline"):
             contract = self.spec.contract
             # A column that the contract has dropped stays until the next rebuild.
             dropped = _of_source(columns).difference(contract.columns if contract else ())

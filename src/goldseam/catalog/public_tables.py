@@ -44,7 +44,7 @@ PUBLIC_TABLES = {
         "event_id logged_at run_id task event message detail",
     ),
     "batches": PublicTable(
-        "delivery of a batch; `stage` is planned, landed, accepted, dismissed, retracted or replaced, "
+        "delivery of a batch; `stage` is planned, landed, accepted, dismissed, retracted, expired or replaced, "
         "`headers` lists the headers that its files had, and `parts` has a key for each file",
         "table_name batch_id delivery source_name snapshot_date stage run_id landed_at total_rows status code "
         "dismissed_reason headers parts",

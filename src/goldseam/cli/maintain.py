@@ -8,7 +8,7 @@ import typer
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
 from goldseam.cli.output import Count, badge, say, say_json, say_table
-from goldseam.codes.phrases import plural
+from goldseam.codes.phrases import listed, plural
 from goldseam.config.durations import format_duration
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance, Refusal
 from goldseam.reports.json_form import jsonable
@@ -49,7 +49,7 @@ def maintain(
     deployed: Deployed = False,
     as_json: Json = False,
 ) -> None:
-    """Compact, checkpoint and vacuum the tables, prune old events, and copy control.* to the lake."""
+    """Expire old bronze, compact, checkpoint and vacuum the tables, prune events, and copy control.* to the lake."""
     project = project_of(context, deployed=deployed)
     report = project.maintain(*targets or (), retain=retain, keep_events=keep_events, force=force, dry_run=dry_run)
     if as_json:
@@ -66,6 +66,14 @@ def _say_maintained(report: Maintenance) -> None:
     if report.tables:
         header = ("table", "compacted", "checkpoint", "expired files", "uncommitted files", "freed")
         say_table(header, map(_row, report.tables))
+    for each in report.expired:
+        if each.batches:
+            span = " to ".join(dict.fromkeys((each.batches[0], each.batches[-1])))
+            batches, rows = plural(len(each.batches), "batch", "batches"), plural(each.rows, "row")
+            say(f"{each.task}: {batches} expired ({span}), with {rows}.")
+        for why in dict.fromkeys(each.kept.values()):
+            kept = listed(batch for batch, reason in each.kept.items() if reason == why)
+            say(badge("note"), f"  {each.task}  Batch {kept} stays. {why}")
     for done in report.tables:
         if done.cleaned_log_files:
             files = plural(done.cleaned_log_files, "log file")

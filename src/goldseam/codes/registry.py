@@ -35,6 +35,7 @@ class Code(StrEnum):
     RAW_VOLUME = "RAW-VOLUME"
     RAW_SUSPECT = "RAW-SUSPECT"
     RAW_DELETES = "RAW-DELETES"
+    RAW_EXPIRED = "RAW-EXPIRED"
     CFG_INVALID = "CFG-INVALID-01"
     CFG_CONTRACT = "CFG-CONTRACT-01"
     CFG_DATE_FIX = "CFG-DATE-FIX-01"
@@ -87,6 +88,7 @@ SPECS: dict[str, CodeSpec] = {
     Code.RAW_VOLUME: CodeSpec(Role.SOURCE, Role.GOLD, urgency=Urgency.DIGEST),
     Code.RAW_SUSPECT: CodeSpec(Role.SILVER, urgency=Urgency.DIGEST),
     Code.RAW_DELETES: CodeSpec(Role.SOURCE),
+    Code.RAW_EXPIRED: CodeSpec(Role.SOURCE),
     Code.CFG_INVALID: CodeSpec(Role.SILVER, Role.GOLD),
     Code.CFG_CONTRACT: CodeSpec(Role.SILVER),
     Code.CFG_DATE_FIX: CodeSpec(Role.SILVER),

@@ -90,6 +90,10 @@ def _duration(value: Any) -> Any:
     return parse_duration(value) if isinstance(value, str) else value
 
 
+def _retention(value: Any) -> Any:
+    return timedelta.max if value == "forever" else _duration(value)
+
+
 _ONE_OR_MORE = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -97,6 +101,7 @@ Zone = Annotated[str, AfterValidator(_zone)]
 Scalar = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), WithJsonSchema(_ONE_OR_MORE)]
 Duration = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
+Retention = Annotated[timedelta, BeforeValidator(_retention), WithJsonSchema({"type": "string"})]
 TemplateVersion = Annotated[Scalar, AfterValidator(_template_version)]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from goldseam.config.base import Duration, Faults, Name, Section, Texts
+from goldseam.config.base import Duration, Faults, Name, Retention, Section, Texts
 from goldseam.config.common import Attempts, Roles, Volume
 from goldseam.config.contract import ChangeFormat, Contract
 from goldseam.config.names import normalize
@@ -44,6 +44,9 @@ class Batching(Section):
     )
     date_offset: int | None = Field(
         None, ge=-36_500, le=36_500, description="Days added to today when a run names no date; -1 is yesterday."
+    )
+    keep_bronze: Retention | None = Field(
+        None, description="`maintain` expires batches whose date is older than this, such as `90d`; or `forever`."
     )
     enabled: bool = Field(True, description="`false` parks it: runs and monitors pass it over.")
     roles: Roles = Field(default_factory=Roles, description="Who holds each role here.")

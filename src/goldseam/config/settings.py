@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from goldseam.config.base import Document, Duration, Name, Scalar, Section, Texts, Zone
+from goldseam.config.base import Document, Duration, Name, Retention, Scalar, Section, Texts, Zone
 from goldseam.config.common import EngineConfig, Roles
 from goldseam.config.owners import Channel, Owner
 
@@ -84,6 +84,9 @@ class Settings(Document):
     scratch: str = Field(".goldseam/scratch", description="Spill and staging; shared storage for a Spark cluster.")
     state: str = Field(".goldseam/state.db", description="The state store: a SQLite file, or `postgresql://…`.")
     config_store: str = Field("deployed", description="Where `deploy` publishes: a folder or URL.")
+    keep_bronze: Retention | None = Field(
+        None, description="`maintain` expires batches whose date is older than this; `forever` by default."
+    )
     timezone: Zone = Field("UTC", description='The zone of "today", of schedules and of quiet hours.')
     engine: EngineConfig = Field(default_factory=EngineConfig, description="The default engine.")
     sql_dialect: Literal["duckdb", "spark"] = Field("duckdb", description="How the project's own SQL is written.")

@@ -1,6 +1,7 @@
 """Entities and models with everything that they inherit filled in. A task needs nothing else."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -78,6 +79,8 @@ class EntitySpec(TableSpec):
     allow_empty: bool
     partition_by: tuple[str, ...]
     date_offset: int
+    keep_bronze: timedelta | None = None
+    """None for ever."""
     redact: Redactor = field(default_factory=Redactor, repr=False, compare=False, kw_only=True)
     """Masks the secrets of the load's file, in what a task itself writes to the lake and the state store."""
 
@@ -106,6 +109,7 @@ class EntitySpec(TableSpec):
         schemas = ["bronze", *(["silver", "quarantine"] if self.contract else [])]
         schemas += ["audit"] * bool(self.entity.parquet_date_fix)
         schemas += ["versions"] * bool(self.contract and self.contract.keeps_versions) + ["keys"] * self.lists_keys
+        schemas += ["baseline"] * bool(self.contract and not self.contract.keeps_versions and self.keep_bronze)
         return [f"{schema}.{self.table}" for schema in schemas]
 
     @property
@@ -136,6 +140,7 @@ def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tup
     mode = entity.mode or load.mode or "snapshot"
     allow_empty = _first_set("allow_empty", entity, load)
     partition_by = _first_set("partition_by", entity, load)
+    keep_bronze = _first_set("keep_bronze", entity, load, settings)
     inherited = {"changes": entity.changes, "has_row_order": not entity.is_table, "sql_dialect": settings.sql_dialect}
     return EntitySpec(
         task=f"{load.key}.{name}",
@@ -160,6 +165,7 @@ def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tup
         allow_empty=mode == "incremental" if allow_empty is None else allow_empty,
         partition_by=("_snapshot_date",) if partition_by is None else partition_by,
         date_offset=_first_set("date_offset", entity, load) or 0,
+        keep_bronze=None if keep_bronze == timedelta.max else keep_bronze,
     )
 
 

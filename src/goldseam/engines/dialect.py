@@ -70,6 +70,14 @@ class Dialect(ABC):
     def last_not_null(self, value: str, window: str) -> str:
         """Finds the last value that is not null in a window, which is given as what follows OVER."""
 
+    @abstractmethod
+    def row_id(self) -> str:
+        """Gives each row of a query another number, with no sort. It holds once the rows are staged."""
+
+    @abstractmethod
+    def sha256(self, text: str) -> str:
+        """Hashes a text's UTF-8, and gives lower-case hex."""
+
     def literal(self, value: object) -> str:
         if value is None:
             return "NULL"

@@ -251,8 +251,9 @@ class _TableDrift:
 
 
 def _accounted_for(config: ProjectConfig) -> set[str]:
-    """Returns the tables that the config explains. An audit table stays after its date fix is taken out."""
-    return {*config.writers(), *(f"audit.{spec.table}" for spec in config.entities.values())}
+    """Returns the tables that the config explains. Two stay after their date fix or `keep_bronze` is taken out."""
+    lasting = (f"{schema}.{spec.table}" for spec in config.entities.values() for schema in ("audit", "baseline"))
+    return {*config.writers(), *lasting}
 
 
 def _stranded(spec: EntitySpec, deliveries: Sequence[Delivery]) -> AuditFinding:

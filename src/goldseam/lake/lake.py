@@ -14,7 +14,7 @@ from goldseam.storage.bucket import failed_request
 from goldseam.storage.folder import open_folder
 from goldseam.storage.options import renewed, settle
 
-SCHEMAS = ("bronze", "silver", "quarantine", "audit", "versions", "keys", "gold")
+SCHEMAS = ("bronze", "silver", "quarantine", "audit", "versions", "keys", "baseline", "gold")
 
 _probed: set[tuple[str, str | None]] = set()
 """The lakes, each with its endpoint, that this process has seen honour conditional writes."""

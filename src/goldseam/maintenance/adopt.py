@@ -85,7 +85,7 @@ def _restore_deliveries(locked: LockedTables, spec: EntitySpec, found: Mapping[s
     evidence = gather(locked, found)
     deliveries = _with_outcomes(spec, reconstruct(evidence), evidence, found)
     with locked.recording() as connection:
-        known = batches.at_stage(connection, spec.table, *batches.IN_BRONZE)
+        known = [*map(_before_expiry, batches.at_stage(connection, spec.table, *batches.IN_BRONZE, Stage.EXPIRED))]
         deliveries = _with_what_is_known(known, deliveries, evidence)
         lost = [each for each in deliveries if evidence.has_lost_rows(each)]
         deliveries += only_in_silver(evidence, spec.table, spec.task)
@@ -97,8 +97,16 @@ def _restore_deliveries(locked: LockedTables, spec: EntitySpec, found: Mapping[s
         _forget_tables(connection, locked)
     kept = [each for each in deliveries if each.stage in batches.IN_BRONZE]
     in_silver = {each.batch_id for each in kept if each.stage in (Stage.ACCEPTED, Stage.RETRACTED)}
+    in_silver |= {each.batch_id for each in deliveries if each.kept_in}
     missed = [replace(each, has_lost_rows=True) for each in gone if each.stage in (Stage.LANDED, Stage.ACCEPTED)]
     return _Restored(kept, missed, sorted(evidence.silver.keys() - in_silver))
+
+
+def _before_expiry(delivery: Delivery) -> Delivery:
+    """Returns a delivery as a lake from before its expiry should have it. One that was set aside stays out."""
+    if delivery.stage != Stage.EXPIRED:
+        return delivery
+    return replace(delivery, stage=Stage.RETRACTED if delivery.dismissed_reason else Stage.ACCEPTED, kept_in=None)
 
 
 def _forget_tables(connection: Connection, locked: LockedTables) -> None:

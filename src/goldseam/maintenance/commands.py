@@ -10,18 +10,23 @@ from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.durations import as_duration, format_duration
 from goldseam.config.project import ProjectConfig
+from goldseam.config.specs import EntitySpec
 from goldseam.engines.base import EngineError
 from goldseam.lake.table import storage_errors
 from goldseam.maintenance.adopt import adopt
 from goldseam.maintenance.badges import restore_endorsement
 from goldseam.maintenance.control_copy import ControlCopy
+from goldseam.maintenance.expire import expire, past_retention
 from goldseam.maintenance.maintain import Maintainer
-from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Maintenance, Refusal
+from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Expired, Maintenance, Refusal
+from goldseam.maintenance.tasks import upkeep_task
+from goldseam.pipeline import deliveries
 from goldseam.pipeline.restores import require_in_step
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import failure
 from goldseam.runner.targets import find_specs
-from goldseam.state import events, locks, runs
+from goldseam.state import batches, events, locks, runs
+from goldseam.state.batches import Stage
 from goldseam.state.events import Event
 from goldseam.storage.folder import open_folder
 from goldseam.storage.scratch import remove_folder
@@ -58,7 +63,7 @@ def maintain_tables(
     dry_run: bool,
     by: str | None,
 ) -> Maintenance:
-    """Compacts, checkpoints and vacuums tables. With no target, it also tidies scratch, events and `control.*`."""
+    """Expires, compacts, checkpoints and vacuums. With no target, it tidies scratch, events and `control.*`."""
     config, report = workspace.config, Maintenance(dry_run)
     retention, events_kept = _duration(retain), _duration(keep_events)
     if retention < SAFE_RETENTION and not force:
@@ -71,6 +76,10 @@ def maintain_tables(
 
     def look_after(locked: LockedTables) -> None:
         require_in_step(locked)
+        if isinstance(spec := locked.spec, EntitySpec):
+            deliveries.settle_removals(locked)
+            with _noting_failure(config, spec.task, report.refused):
+                report.expired += _expire(workspace, config, spec, locked.holder, dry_run=dry_run)
         sensitivity = Sensitivity(config, workspace.catalog(config), lineage)
         maintainer = Maintainer(locked, workspace.clock, retention, dry_run, force, sensitivity)
         for schema in reversed(locked.schemas):
@@ -92,6 +101,18 @@ def maintain_tables(
             message = f"By {by or current_user()}: {done}."
             events.log(connection, Event(workspace.clock(), None, None, "maintained", message))
     return report
+
+
+def _expire(
+    workspace: Workspace, config: ProjectConfig, spec: EntitySpec, holder: str, *, dry_run: bool
+) -> list[Expired]:
+    today = config.day_at(workspace.clock())
+    with workspace.store.reading() as connection:
+        is_cut_short = any(each.stage == Stage.EXPIRED for each in batches.unsettled(connection, spec.table))
+    if not (is_cut_short or past_retention(workspace.store, spec, today)):
+        return []
+    with upkeep_task(workspace, config, spec, holder, dry_run=dry_run) as task:
+        return [expire(task, past_retention(workspace.store, spec, today), dry_run=dry_run)]
 
 
 def _remove_leftover_scratch(workspace: Workspace, config: ProjectConfig, *, dry_run: bool) -> int:

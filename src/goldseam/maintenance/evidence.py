@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import islice
 from typing import Any
 
 from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.table import Table
+from goldseam.pipeline import removals
 from goldseam.pipeline.receipts import RECEIPTS, Receipt, landed_receipts
 from goldseam.pipeline.tables import LockedTables
 from goldseam.state.batches import Delivery, Stage
@@ -36,11 +38,16 @@ class Evidence:
 
     def has_lost_rows(self, delivery: Delivery) -> bool:
         held = self.bronze.get(delivery.key, {})
-        return any(held.get(name, 0) < rows for name, rows in delivery.parts.items())
+        return delivery.stage != Stage.EXPIRED and any(
+            held.get(name, 0) < rows for name, rows in delivery.parts.items()
+        )
 
 
 def gather(locked: LockedTables, found: Mapping[str, Table]) -> Evidence:
     bronze, silver = found.get("bronze"), found.get("silver")
+    if bronze:
+        # Any task would have finished the receipts before it made another commit.
+        removals.into_receipts(bronze, islice(locked.before_foreign_changes(bronze).log(), 1))
     receipts = landed_receipts(bronze) if bronze else []
     receipts.sort(key=lambda each: -1 if each.bronze_version is None else each.bronze_version)
     published = {BatchId.parse(batch): rows for (batch,), rows in _counts(locked, silver, ("_batch_id",)).items()}
@@ -100,8 +107,9 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
             if has_counted or (evidence.silver_marks.get(delivery.batch_id) == 0 and held):
                 gone = {name for name in taken if name not in held and delivery.parts[name]}
                 taken = gone if is_retracted else gone | (taken & accepted_again)
-            if has_counted:
-                accepted_again.update(name for name, rows in delivery.parts.items() if name in held or not rows)
+            if has_counted or delivery.kept_in:
+                counted = (name for name, rows in delivery.parts.items() if name in held or not rows)
+                accepted_again.update(delivery.parts if delivery.kept_in else counted)
             landed_again.update(delivery.parts, delivery.superseded_parts)
             left = {name: rows for name, rows in delivery.parts.items() if name not in taken}
             delivery = replace(delivery, parts=left, superseded_parts=sorted({*delivery.superseded_parts, *taken}))
@@ -110,6 +118,8 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
 
 
 def _with_stage(delivery: Delivery, evidence: Evidence, *, is_last: bool) -> Delivery:
+    if delivery.stage == Stage.EXPIRED:
+        return delivery
     if delivery.stage == Stage.RETRACTED:
         return replace(delivery, unsettled=evidence.is_accepted(delivery))
     if delivery.parts and evidence.is_accepted(delivery):
@@ -128,6 +138,8 @@ def _with_leftovers(delivery: Delivery, evidence: Evidence) -> Delivery:
     held = {*evidence.bronze.get(delivery.key, ()), *evidence.quarantine.get(delivery.key, ())}
     if delivery.stage == Stage.REPLACED and held:
         return replace(delivery, stage=Stage.RETIRING, unsettled=True)
+    if delivery.stage == Stage.EXPIRED:
+        return replace(delivery, unsettled=bool(held))
     return replace(delivery, unsettled=delivery.unsettled or not held.isdisjoint(delivery.superseded_parts))
 
 

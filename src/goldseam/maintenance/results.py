@@ -50,6 +50,17 @@ class Maintained:
     """The commits and checkpoints that held statistics of sensitive columns."""
 
 
+@dataclass(frozen=True)
+class Expired:
+    """What `keep_bronze` did to one entity."""
+
+    task: str
+    batches: list[str]
+    rows: int
+    kept: dict[str, str]
+    """The batches that are as old and stay, each with the reason."""
+
+
 @dataclass
 class Maintenance:
     dry_run: bool
@@ -59,6 +70,7 @@ class Maintenance:
     pruned_events: int = 0
     control_tables: list[str] = field(default_factory=list)
     """The Delta copies of `control.*` that were written anew."""
+    expired: list[Expired] = field(default_factory=list)
 
     @property
     def failed(self) -> bool:

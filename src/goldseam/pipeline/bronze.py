@@ -21,7 +21,7 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_files, bronze_rows, deliveries, key_lists
+from goldseam.pipeline import bronze_files, bronze_rows, deliveries, expired, key_lists
 from goldseam.pipeline.doubts import dates, repeats, stored
 from goldseam.pipeline.listing import Listing
 from goldseam.pipeline.overlap import asked_again, overlap_filter, require_new_position
@@ -73,6 +73,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
     if messages := [name for name in strange if name not in counts and name in extract.files]:
         found.append(_doubt_of_messages(messages))
     delivery = _described(task, planned, extract, parts, counts, landed, found, messages)
+    expired.require_new_files(task, delivery)
     if listing and (rows or listing.is_changed):
         named, rereads = delivery.parts or {task.entity.name: 0}, (*delivery.rereads, *listing.rereads)
         delivery = replace(delivery, parts=named, key_list=listing.record, rereads=rereads)

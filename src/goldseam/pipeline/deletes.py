@@ -78,7 +78,8 @@ def recount(task: Task, versions: Relation, members: Sequence[Delivery]) -> tupl
         return {}, []
     counts = _counts(task, versions)
     if not contract.deletes_missing:
-        unjudged = (str(each.batch_id) for each in members if not (each.outcome and each.outcome.deleted_rows))
+        live = (each for each in members if each.stage != Stage.EXPIRED)
+        unjudged = (str(each.batch_id) for each in live if not (each.outcome and each.outcome.deleted_rows))
         doubts = [
             Doubt(f"Batch {each} {_TRUNCATES}.") for each in unjudged if Operation.TRUNCATE in counts.get(each, ())
         ]
@@ -97,10 +98,10 @@ def _doubts_of_partial(
     task: Task, members: Sequence[Delivery], counts: Mapping[str, Mapping[str, int]], deleted: Mapping[str, int]
 ) -> Iterator[Doubt]:
     before = 0
-    for delivery in members:
+    for delivery in sorted(members, key=lambda each: each.key):
         batch_id, earlier = str(delivery.batch_id), delivery.outcome
         gone, own = deleted.get(batch_id, 0), counts.get(batch_id, {})
-        if earlier is None or earlier.deleted_rows <= FEW_DELETES:
+        if delivery.stage != Stage.EXPIRED and (earlier is None or earlier.deleted_rows <= FEW_DELETES):
             yield from _doubt_of_partial(task, batch_id, gone, before)
         named = own.get(Operation.LISTED) or own.get(Operation.UPSERT, 0) + own.get(Operation.REJECTED, 0)
         before = named if Operation.WHOLE in own else max(before, named)

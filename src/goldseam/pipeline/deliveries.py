@@ -14,7 +14,7 @@
                                    REPLACED
 
 `record_set_aside` also makes an ACCEPTED delivery RETRACTED. Nothing displaces that, and only `replay --force` takes it
-back, by way of DISMISSED.
+back, by way of DISMISSED. `settle_removals` makes any delivery in bronze EXPIRED, which is final.
 
 A commit is announced in the state store (`unsettled`), made with a mark, and then recorded. Whatever a kill leaves in
 between, `settle` finishes by reading the marks.
@@ -34,12 +34,15 @@ from goldseam.engines.base import Relation
 from goldseam.lake.selection import Match, Selection
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
+from goldseam.pipeline import removals
 from goldseam.pipeline.receipts import amend_receipt, read_receipt, receipt_path
+from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Delivery, Stage
 
 _NOT_IN_SILVER = (Stage.LANDED, Stage.DISMISSED)
+_ALL_GONE = (Stage.RETIRING, Stage.EXPIRED)
 _SET_ASIDE = (Stage.DISMISSED, Stage.RETRACTED)
 
 
@@ -178,6 +181,14 @@ def record_remains(task: Task, left: Sequence[Delivery]) -> None:
             amend_receipt(task.tables.peek("bronze"), delivery, "parts")
 
 
+def record_in_baseline(task: Task, expired: Sequence[Delivery]) -> None:
+    """Records that the table `baseline.T` now has what is kept of these deliveries."""
+    with task.tables.recording() as connection:
+        for each in (replace(each, kept_in="baseline") for each in expired if each.kept_in != "baseline"):
+            amend_receipt(task.tables.peek("bronze"), each, "kept_in")
+            batches.save(connection, each)
+
+
 def record_adopted(connection: Connection, table: str, found: Sequence[Delivery], lost: Sequence[Delivery]) -> None:
     """Replaces a table's records and position by the deliveries that `adopt` found, in the order of their landing."""
     batches.forget_table(connection, table)
@@ -190,9 +201,10 @@ def record_adopted(connection: Connection, table: str, found: Sequence[Delivery]
 
 def settle(task: Task) -> None:
     """Brings the records of announced commits up to what the lake shows."""
+    settle_removals(task.tables)
     with task.store.reading() as connection:
         announced = batches.unsettled(connection, task.entity.table)
-    unsettled = [each for each in announced if each.stage not in (Stage.RETIRING, Stage.RETRACTED)]
+    unsettled = [each for each in announced if each.stage not in (*_ALL_GONE, Stage.RETRACTED)]
     for planned in [each for each in unsettled if each.stage == Stage.PLANNED]:
         _settle_landing(task, planned)
     if landed := [each for each in unsettled if each.stage != Stage.PLANNED]:
@@ -203,13 +215,26 @@ def settle(task: Task) -> None:
             _settle_publishing(task, each, silver.mark(batch) if silver else None, published.get(batch))
 
 
+def settle_removals(tables: LockedTables) -> None:
+    """Records what bronze's latest commits have expired or erased."""
+    bronze = tables.peek("bronze")
+    if bronze is None or not (removed := removals.into_receipts(bronze, tables.since_record(bronze))):
+        return
+    with tables.recording() as connection:
+        for removal in removed:
+            for each in batches.of_batch(connection, tables.spec.table, removal.batch_id):
+                if each.number == removal.number:
+                    is_untidy = each.unsettled or removal.has_expired
+                    batches.save(connection, replace(removal.applied_to(each), unsettled=is_untidy))
+
+
 def tidy(task: Task) -> None:
-    """Takes displaced deliveries and superseded files out of bronze and the tables beside it."""
+    """Takes displaced and expired deliveries, and superseded files, out of bronze and the tables beside it."""
     with task.store.reading() as connection:
         dead = [each for each in batches.unsettled(connection, task.entity.table) if dead_rows([each])]
     if not dead:
         return
-    whole = [each for each in dead if each.stage == Stage.RETIRING or not each.parts]
+    whole = [each for each in dead if each.stage in _ALL_GONE or not each.parts]
     for schema in ("bronze", "quarantine"):
         _remove(task, schema, dead_rows(dead))
     _remove(task, "audit", [audit_rows_of(each) for each in whole])
@@ -234,6 +259,11 @@ def at_stage(task: Task, *stages: Stage, newest: int | None = None) -> list[Deli
 def accepted_ids(task: Task) -> list[str]:
     with task.store.reading() as connection:
         return batches.accepted_ids(connection, task.entity.table)
+
+
+def in_baseline(task: Task) -> list[Delivery]:
+    with task.store.reading() as connection:
+        return batches.in_baseline(connection, task.entity.table)
 
 
 def of_batch(task: Task, batch_id: BatchId | str) -> list[Delivery]:
@@ -309,9 +339,9 @@ def audit_rows_of(delivery: Delivery) -> Match:
 
 def dead_rows(deliveries: Sequence[Delivery]) -> list[Match]:
     return [
-        rows_of(each, None if each.stage == Stage.RETIRING else each.superseded_parts)
+        rows_of(each, None if each.stage in _ALL_GONE else each.superseded_parts)
         for each in deliveries
-        if each.stage == Stage.RETIRING or each.superseded_parts
+        if each.stage in _ALL_GONE or each.superseded_parts
     ]
 
 

@@ -23,7 +23,7 @@ from goldseam.engines.types import TIMESTAMP
 from goldseam.formats.base import MALFORMED
 from goldseam.lake.selection import overlaps
 from goldseam.lake.table import DataFile, Table
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, expired
 from goldseam.pipeline.bronze_rows import data_fields, sent_file, unpadded
 from goldseam.pipeline.doubts.edits import doubts_of_edits
 from goldseam.pipeline.listing import Listing
@@ -65,6 +65,8 @@ def overlap_filter(
         # As with MySQL's TIMESTAMP, which Goldseam 0.1.0 read as the server's clock time.
         gained_zones = bool(_zoned(sent) and _zoned(sent) & batches.ever_zoneless(connection, task.entity.table))
     stored, is_whole = stored if stored.is_of(column) else replace(stored, value=None), extract.is_from_start
+    if not merges:
+        expired.require_read_after(task, None if is_whole else stored.value)
     return _Overlap(
         task, bronze, normalize(column), stored, sent, merges, gained_zones, is_whole, listing, doubts
     ).unseen

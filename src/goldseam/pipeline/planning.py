@@ -8,7 +8,7 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import deliveries, expired
 from goldseam.pipeline.doubts import dates, repeats, rereads
 from goldseam.pipeline.listing import Listing, read_listing
 from goldseam.pipeline.task import Task, housekeeping
@@ -173,5 +173,6 @@ def _missed_increment(task: Task, plan: Plan, newest: date) -> BatchId | None:
 
 def _next_snapshot(task: Task) -> tuple[BatchId, int]:
     batch_id = BatchId(task.request.date)
+    expired.require_new_snapshot(task, batch_id)
     earlier = deliveries.of_batch(task, batch_id)
     return batch_id, max((each.number for each in earlier if each.stage != Stage.PLANNED), default=0) + 1

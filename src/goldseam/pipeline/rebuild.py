@@ -1,4 +1,4 @@
-"""`rebuild`: writes bronze anew in its declared layout, or silver and quarantine from bronze."""
+"""`rebuild`: writes bronze anew in its declared layout, or silver and quarantine from bronze and the baseline."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,8 @@ from goldseam.contracts.binding import require_known_columns
 from goldseam.contracts.twins import twin_doubts
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_apart, stage_files, staged_relation
 from goldseam.lake.writer import Change
-from goldseam.pipeline import deletes, deliveries, losses, silver, versions
+from goldseam.pipeline import baseline, deletes, deliveries, losses, silver, versions
+from goldseam.pipeline.baseline import Baseline
 from goldseam.pipeline.bronze_files import require_partition_columns
 from goldseam.pipeline.bronze_rows import ADDED
 from goldseam.pipeline.check import check_delivery, judge
@@ -113,6 +114,10 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     left = {each.key: each for each in losses.remains(task, accepted)} if task.request.force else {}
     in_bronze = [left.get(each.key, each) for each in in_bronze]
     mode, rejects_layout = mode_of(contract), quarantine_layout(task)
+    old = baseline.read(task, force=task.request.force)
+    if old.broken and not task.request.force:
+        message = f"{task.name('silver')} is unchanged. {old.fault} A forced rebuild drops them for good."
+        raise LoadError(Code.CFG_CONTRACT, message, next_command=f"goldseam rebuild {task.name('silver')} --force")
     rechecks = [_recheck(task, each, mode, rejects_layout) for each in in_bronze]
     # Where a batch has two that belong, the later delivery is the one that counts.
     members = list({each.delivery.batch_id: each for each in rechecks if each.belongs}.values())
@@ -121,18 +126,23 @@ def rebuild_silver(task: Task) -> list[Outcome]:
         return [_refusal(task, failing)]
     passing = [each for each in members if each.outcome.status is not Status.FAILED]
     task.report.step("writing silver")
-    built = _from_versions(task, mode, passing) if isinstance(mode, Versioned) else _from_scratch(task, mode, passing)
+    if old.broken or not old.is_in_place:
+        baseline.rewrite(task, old)
+    built = (
+        _from_versions(task, mode, old, passing) if isinstance(mode, Versioned) else _whole(task, mode, old, passing)
+    )
     passing = [each.deleting(built.deleted) for each in passing]
     members = [each.deleting(built.deleted) for each in members]
     review = _review(task, passing)
-    outcome = doubted(_summary(task, passing, failing, row_count(built.rows)), (*built.doubts, *review.doubts))
-    if mode.keeps_the_past and (old := tables.peek("silver")) and BOUNDS[1] not in old.schema.names:
+    outcome = _with_baseline(_summary(task, passing, failing, row_count(built.rows)), old)
+    outcome = doubted(outcome, (*built.doubts, *review.doubts))
+    if mode.keeps_the_past and (before := tables.peek("silver")) and BOUNDS[1] not in before.schema.names:
         outcome = outcome.noting(f"It now has every version of a key: its readers need `{BOUNDS[1]} is null`.")
     outcome = losses.with_losses(task, outcome, list(left.values()))
     retracted = [each for each in in_bronze if each.stage == Stage.RETRACTED]
     deliveries.announce(task, *(each.delivery for each in members if each.delivery.key not in left))
     kept = {each.delivery.batch_id: each.delivery.number for each in passing}
-    marks = {**review.marks, **{str(each.batch_id): 0 for each in retracted}}
+    marks = {**review.marks, **dict(each.key for each in old.expired), **{str(each.batch_id): 0 for each in retracted}}
     marks |= {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
     marks |= versions.overwrite(task, mode, built.versions) if isinstance(mode, Versioned) else {}
     silver.overwrite(task, mode, Change(built.rows, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
@@ -183,20 +193,28 @@ def _has_rejects(delivery: Delivery) -> bool:
     return delivery.outcome is not None and delivery.outcome.rejected_rows > 0
 
 
-def _from_scratch(task: Task, mode: WriteMode, passing: list[_Recheck]) -> _Built:
-    staged = [file for each in passing for file in each.passed]
+def _with_baseline(outcome: Outcome, old: Baseline) -> Outcome:
+    if old.expired:
+        outcome = outcome.noting(f"The baseline stood for {plural(len(old.expired), 'expired one')}.")
+    return doubted(outcome, [*old.doubts, *[Doubt(f"{old.fault} They were dropped.")] * bool(old.broken)])
+
+
+def _whole(task: Task, mode: WriteMode, old: Baseline, passing: list[_Recheck]) -> _Built:
+    staged = [*old.staged, *(file for each in passing for file in each.passed)]
+    ids = [*old.ids, *(str(each.delivery.batch_id) for each in passing)]
     reduced = staged_relation(task.engine, staged, mode.batch_schema)
-    rows = mode.from_scratch(task.engine, reduced, [str(each.delivery.batch_id) for each in passing])
-    return _Built(staged if rows is reduced and len(passing) < 2 else silver.write_rows(task, mode, [rows]))
+    rows = mode.from_scratch(task.engine, reduced, ids)
+    return _Built(staged if rows is reduced and len(ids) < 2 else silver.write_rows(task, mode, [rows]))
 
 
-def _from_versions(task: Task, mode: Versioned, passing: list[_Recheck]) -> _Built:
-    engine, schema, staged = task.engine, mode.batch_schema, [file for each in passing for file in each.passed]
+def _from_versions(task: Task, mode: Versioned, old: Baseline, passing: list[_Recheck]) -> _Built:
+    engine, schema = task.engine, mode.batch_schema
+    staged = [*old.staged, *(file for each in passing for file in each.passed)]
     if implied := mode.deletes(engine.dialect, staged_relation(engine, staged, schema)):
         staged += stage_apart(engine, implied, schema, None)
     every = staged_relation(engine, staged, schema)
     rewrite = mode.from_versions(engine, every)
-    deleted, doubts = deletes.recount(task, every, [each.delivery for each in passing])
+    deleted, doubts = deletes.recount(task, every, [*old.expired, *(each.delivery for each in passing)])
     return _Built(silver.write_rows(task, mode, rewrite.add), staged, deleted, (*rewrite.doubts, *doubts))
 
 

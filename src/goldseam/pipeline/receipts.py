@@ -4,7 +4,7 @@ It is written before the bronze commit, and counts only once bronze's mark for t
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -17,13 +17,13 @@ from goldseam.storage.base import Folder
 # Delta readers and vacuum pass over folders that start with an underscore.
 RECEIPTS = "_goldseam/deliveries"
 _IDS = ("table_name", "batch_id", "delivery", "source_name", "run_id", "snapshot_date", "landed_at")
-_CONTENT = ("plan", "headers", "zoneless", "parts", "sent_files", "doubts")
+_CONTENT = ("plan", "headers", "zoneless", "parts", "sent_files", "doubts", "erased")
 
 
 @dataclass(frozen=True)
 class Receipt:
     delivery: Delivery
-    """As it landed. It is DISMISSED or RETRACTED if somebody has set it aside, and otherwise LANDED."""
+    """As it landed. It is DISMISSED, RETRACTED or EXPIRED if that has happened since, and otherwise LANDED."""
     bronze_version: int | None
     """The version that it landed on, which gives their order. Goldseam 0.1.0 wrote neither this nor the next."""
     had_contract: bool | None
@@ -32,7 +32,11 @@ class Receipt:
 
 
 def receipt_path(delivery: Delivery) -> str:
-    return f"{RECEIPTS}/{delivery.batch_id}_{delivery.number}.json"
+    return path_of_receipt(*delivery.key)
+
+
+def path_of_receipt(batch_id: str, number: int) -> str:
+    return f"{RECEIPTS}/{batch_id}_{number}.json"
 
 
 def write_receipt(bronze: Table, delivery: Delivery, *, has_contract: bool) -> None:
@@ -50,20 +54,38 @@ def amend_receipt(bronze: Table | None, delivery: Delivery, *columns: str) -> No
     _write(bronze, delivery, content | {name: row[name] for name in columns})
 
 
+def revise_receipt(bronze: Table, path: str, change: Callable[[Delivery], Delivery]) -> None:
+    """Applies a change to the delivery that a receipt tells of, which still has the files that were superseded."""
+    with storage_errors(bronze.name):
+        if bronze.folder.missing([path]):
+            return
+        content = json.loads(bronze.folder.read(path))
+    landed = _receipt(content).delivery
+    before = to_row(landed)
+    if changed := {name: value for name, value in to_row(change(landed)).items() if value != before[name]}:
+        _write(bronze, landed, content | changed)
+
+
 def read_receipt(bronze: Folder, path: str) -> Receipt:
     with storage_errors("A delivery's receipt"):
-        content = json.loads(bronze.read(path))
-    delivery = from_row({"stage": Stage.LANDED} | content)
+        return _receipt(json.loads(bronze.read(path)))
+
+
+def _receipt(content: Mapping[str, Any]) -> Receipt:
+    delivery = from_row({"stage": Stage.LANDED, **content})
     landed = replace(delivery, landed_at=datetime.fromisoformat(content["landed_at"]))
     return Receipt(landed, content.get("bronze_version"), content.get("had_contract"), "stage" in content)
 
 
+def receipt_paths(bronze: Table) -> list[str]:
+    with storage_errors(bronze.name):
+        return [entry.path for entry in bronze.folder.walk(RECEIPTS) if entry.path.endswith(".json")]
+
+
 def landed_receipts(bronze: Table) -> list[Receipt]:
     """Returns the receipts whose commit landed, in the order of their batches."""
-    with storage_errors(bronze.name):
-        paths = [entry.path for entry in bronze.folder.walk(RECEIPTS) if entry.path.endswith(".json")]
     receipts = []
-    for path in paths:
+    for path in receipt_paths(bronze):
         try:
             receipts.append(read_receipt(bronze.folder, path))
         except (ValueError, KeyError, TypeError) as error:

@@ -19,6 +19,8 @@ class Action(StrEnum):
     REBUILD_SILVER = "rebuild_silver"
     BUILD = "build"
     COMMAND = "command"
+    UPKEEP = "upkeep"
+    """Work outside a run, such as an erasure."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class TaskRequest:
     run_id: str
     holder: str
     """The id under which the run holds the task's lock."""
-    attempt_id: str
-    """Unique to this attempt; its commits carry it."""
+    attempt_id: str | None
+    """Unique to this attempt; its commits carry it. None outside a run."""
     now: datetime
     today: date
     """The snapshot date that the present stands for: today in the project's zone, plus `date_offset`."""

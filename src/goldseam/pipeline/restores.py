@@ -12,12 +12,13 @@ from goldseam.config.names import without_schema
 from goldseam.config.specs import EntitySpec
 from goldseam.lake.table import STAMP, Table
 from goldseam.pipeline.receipts import landed_receipts
+from goldseam.pipeline.removals import REMOVALS
 from goldseam.pipeline.tables import LockedTables
 from goldseam.state import batches, runs, tables
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.tables import TableRecord
 
-_PAST_SILVER = (Stage.ACCEPTED, Stage.RETIRING, Stage.REPLACED)
+_PAST_SILVER = (Stage.ACCEPTED, Stage.EXPIRED, Stage.RETIRING, Stage.REPLACED)
 
 
 def require_in_step(locked: LockedTables) -> None:
@@ -36,6 +37,8 @@ def require_in_step(locked: LockedTables) -> None:
             if table is not None:
                 _require_commits_known(connection, table, record, agrees)
         if bronze and of_bronze and _log_has_gap(bronze, of_bronze):
+            if (bronze.mark(REMOVALS) or 0) > of_bronze.version:
+                raise _unseen(f"{bronze.name} has had an erasure or an expiry")
             _require_receipts_known(connection, bronze, spec.table)
 
 

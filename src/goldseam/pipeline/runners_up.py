@@ -1,6 +1,6 @@
 """The rows that come back when a batch is resent or retracted, for the write modes that keep no versions.
 
-They are checked again from bronze. One scan of all keys first finds the few deliveries that are worth checking.
+They are checked again from bronze and the baseline. One scan of all keys first finds the deliveries worth checking.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,7 +16,7 @@ from goldseam.contracts.rules import ROW, typed_rows
 from goldseam.contracts.texts import with_sources
 from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import StagedFile, stage_apart, staged_relation
-from goldseam.pipeline import deliveries
+from goldseam.pipeline import baseline, deliveries
 from goldseam.pipeline.check import check_delivery
 from goldseam.pipeline.doubts import rechecks
 from goldseam.pipeline.landed import bronze_of, contract_of, sent_alike
@@ -57,7 +57,18 @@ class OtherDeliveries:
                 task.engine.drop(*checked.staged)
             if not has_rejects:
                 break
+        if batch_id not in accepted:
+            staged += self._expired(batch_id, keys)
         return [staged_relation(task.engine, staged, schema)] if staged else []
+
+    def _expired(self, batch_id: str | None, keys: Relation | None) -> Sequence[StagedFile]:
+        sql, task = self.task.engine.dialect, self.task
+        asked = f" SEMI JOIN {keys} AS k ON {sql.same(contract_of(task).key, 'b', 'k')}" if keys else ""
+        of_batch = f" WHERE _batch_id = {sql.text(batch_id)}" if batch_id else ""
+        old = baseline.read(task, lambda rows: f"(SELECT b.* FROM {rows} AS b{asked}{of_batch})")
+        if old.broken:
+            self.doubts.append(Doubt(f"{old.fault} So they did not come back."))
+        return old.staged
 
 
 def _likeliest_first(task: Task, among: Sequence[Delivery], keys: Relation) -> list[Sequence[Delivery]]:

@@ -13,7 +13,7 @@ from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
 from goldseam.lake.compaction import small_files
 from goldseam.lake.staged_files import Layout, StagedFile, stage_apart
-from goldseam.lake.table import Table
+from goldseam.lake.table import Table, needs_rebuild
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deletes, deliveries, versions
 from goldseam.pipeline.check import CheckedBatch
@@ -34,6 +34,8 @@ def writable(task: Task) -> Table | None:
     """Returns silver, if it has been written. Raises if the contract no longer fits it."""
     silver, contract = task.tables.intact("silver"), contract_of(task)
     if silver is None or silver.mark(_FINGERPRINT) is None:
+        if deliveries.in_baseline(task):
+            raise needs_rebuild(task.name("silver"), "lacks the rows of its expired batches")
         return None
     mode = mode_of(contract)
     wanted = {field.name: field.type for field in mode.schema}
@@ -62,6 +64,12 @@ def _has_past(task: Task, name: str) -> bool:
     contract = contract_of(task)
     headers = (header for each in deliveries.at_stage(task, Stage.ACCEPTED) for header in each.sent.headers)
     return bool(contract.columns[name].sql or contract.changes == "debezium" or bind(contract, [*set(headers)])[name])
+
+
+def writable_versions(task: Task) -> Table | None:
+    """Returns the versions that silver was worked out from, if it has any. Raises as `writable` does."""
+    mode = mode_of(contract_of(task))
+    return versions.writable(task, mode, is_first=False) if writable(task) and isinstance(mode, Versioned) else None
 
 
 def update_for(task: Task, checked: Sequence[CheckedBatch]) -> Update:
@@ -116,7 +124,7 @@ def provide(task: Task) -> None:
     """Gives silver the contract's columns while no row has come, so that models can read it. Raises if damaged."""
     silver, schema = task.tables.intact("silver"), mode_of(contract_of(task)).schema
     is_due = silver is None or (silver.mark(_FINGERPRINT) is None and (silver.version == 0 or silver.schema != schema))
-    if is_due and not deliveries.at_stage(task, *IN_BRONZE, newest=1):
+    if is_due and not deliveries.at_stage(task, *IN_BRONZE, Stage.EXPIRED, newest=1):
         # With no fingerprint, the contract may still change freely.
         task.tables.overwrite("silver", Layout(schema), Change())
 

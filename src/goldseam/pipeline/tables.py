@@ -31,6 +31,7 @@ _HOLDS = {
     "audit": "The values of {} that the date fix nulled.",
     "versions": "Every accepted version of each key of {}, deletes among them. Silver is worked out from these.",
     "keys": "The keys that the source of {} had when each batch was read.",
+    "baseline": "What silver still needs of the expired batches of {}. It cannot be made again.",
     "gold": "The result of the model {}.",
 }
 
@@ -40,7 +41,7 @@ class LockedTables:
 
     def __init__(self, spec: Spec, lake: Lake, store: Store, holder: str, **ids: str) -> None:
         """Each commit carries `ids`. Outside a run, the holder stands in for the run's id."""
-        self.spec, self.lake, self.store, self._holder = spec, lake, store, holder
+        self.spec, self.lake, self.store, self.holder = spec, lake, store, holder
         self.writer = Writer(lake, {"run_id": holder, "task": spec.task, "store_id": store.id, **ids}, self.confirm)
         self.refresh()
 
@@ -54,19 +55,19 @@ class LockedTables:
     @property
     def schemas(self) -> tuple[str, ...]:
         """The schemas that may hold its tables. Bronze is last: a run takes its word for whose the entity is."""
-        of_entity = ("audit", "keys", "quarantine", "versions", "silver", "bronze")
+        of_entity = ("audit", "keys", "quarantine", "baseline", "versions", "silver", "bronze")
         return ("gold",) if isinstance(self.spec, ModelSpec) else of_entity
 
     def confirm(self) -> None:
         """Raises if the lock has been taken away."""
         with self.store.reading() as connection:
-            locks.confirm(connection, self.spec.lock, self._holder)
+            locks.confirm(connection, self.spec.lock, self.holder)
 
     @contextmanager
     def recording(self) -> Iterator[Connection]:
         """Opens a write transaction in the state store. Raises if the lock has been taken away."""
         with self.store.writing() as connection:
-            locks.confirm(connection, self.spec.lock, self._holder)
+            locks.confirm(connection, self.spec.lock, self.holder)
             yield connection
 
     def peek(self, schema: str) -> Table | None:
@@ -111,18 +112,30 @@ class LockedTables:
         first = foreign[-1].version if foreign else 0
         return (self.lake.open(table.name, first - 1) if first else None) or table
 
+    def last_sound(self, schema: str) -> Table | None:
+        """Returns a table as Goldseam left it, whatever others did since. None if that can no longer be read."""
+        table = self.writable(schema)
+        if table is None or self._loss(schema, table):
+            return None
+        sound = self.before_foreign_changes(table)
+        return None if self._foreign_commits(sound) or sound.missing_files() else sound
+
+    def since_record(self, table: Table) -> Iterator[LogEntry]:
+        """Yields the commits that the state store has not noted, newest first."""
+        record = self._records.get(table.name)
+        return table.log(after=record.version if record and record.table_id == table.id else -1)
+
     def _foreign_commits(self, table: Table) -> list[LogEntry]:
         """Lists other tools' changes to rows since Goldseam last left the table, newest first."""
-        record = self._records.get(table.name)
         found = []
-        for entry in table.log(after=record.version if record and record.table_id == table.id else -1):
+        for entry in self.since_record(table):
             if entry.stamp is None and entry.changes_rows:
                 found.append(entry)
             elif entry.stamp and entry.stamp.get(REWRITTEN):
                 break
         return found
 
-    def _damage(self, schema: str, table: Table | None) -> str | None:
+    def _loss(self, schema: str, table: Table | None) -> str | None:
         record = self._records.get(self._name(schema))
         if table is None:
             return "has been deleted" if record else None
@@ -130,6 +143,11 @@ class LockedTables:
             return f"has lost commits: it is at version {table.version}, and was left at {record.version}"
         if record and record.table_id != table.id and not any((e.stamp or {}).get(REWRITTEN) for e in table.log()):
             return "has been replaced by another table"
+        return None
+
+    def _damage(self, schema: str, table: Table | None) -> str | None:
+        if (loss := self._loss(schema, table)) or table is None:
+            return loss
         if foreign := self._foreign_commits(table):
             return f"was changed outside Goldseam ({foreign[-1].operation}, version {foreign[-1].version})"
         if missing := table.missing_files():

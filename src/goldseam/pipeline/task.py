@@ -59,7 +59,7 @@ class Task:
     @cached_property
     def tables(self) -> LockedTables:
         request = self.request
-        ids = {"run_id": request.run_id, "attempt_id": request.attempt_id}
+        ids = {"run_id": request.run_id} | ({"attempt_id": request.attempt_id} if request.attempt_id else {})
         return LockedTables(request.spec, self.lake, self.store, request.holder, **ids)
 
     @property

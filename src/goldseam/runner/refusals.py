@@ -14,6 +14,12 @@ from goldseam.state import batches, cursors
 from goldseam.state.batches import Stage
 
 _FIRST_YEAR = 1900
+_UNDONE = {
+    Action.LOAD: "sent again",
+    Action.REPLAY: "checked again",
+    Action.DISMISS: "dismissed",
+    Action.RETRACT: "retracted",
+}
 
 
 def check_request(connection: Connection, request: RunRequest, nodes: Sequence[Node], today: date) -> None:
@@ -21,6 +27,7 @@ def check_request(connection: Connection, request: RunRequest, nodes: Sequence[N
     for node in nodes:
         if not isinstance(node.spec, EntitySpec):
             continue
+        _require_unexpired(connection, request, node, node.spec)
         if node.action is Action.LOAD and node.day and not request.force:
             _require_plausible(node.spec, node.day, today)
             _keep_past_snapshots(connection, request, node.spec, node.day, today)
@@ -28,6 +35,16 @@ def check_request(connection: Connection, request: RunRequest, nodes: Sequence[N
             _require_retractable(connection, request, node.spec)
         elif node.action in (Action.REPLAY, Action.DISMISS):
             _require_batch(connection, request, node.spec)
+
+
+def _require_unexpired(connection: Connection, request: RunRequest, node: Node, spec: EntitySpec) -> None:
+    if node.action is Action.LOAD:
+        named = batches.of_batch(connection, spec.table, str(node.day)) if request.first else []
+    else:
+        named = batches.named_by(connection, spec.table, request.batch_id) if request.batch_id else []
+    for each in named:
+        if each.stage == Stage.EXPIRED:
+            raise UsageError(batches.why_final(spec.table, each.batch_id, _UNDONE[node.action]))
 
 
 def _require_plausible(spec: EntitySpec, day: date, today: date) -> None:

@@ -26,6 +26,8 @@ class Stage(StrEnum):
     DISMISSED = "dismissed"
     RETRACTED = "retracted"
     """Accepted once, and withdrawn. While it is `unsettled`, silver may still hold its rows."""
+    EXPIRED = "expired"
+    """Its rows have left bronze for good. While it is `unsettled`, the tables beside bronze may still have some."""
     RETIRING = "retiring"
     """Replaced by another delivery, but its rows may still be in bronze and quarantine."""
     REPLACED = "replaced"
@@ -42,6 +44,7 @@ _AS_THEY_ARE = (
     "superseded_parts",
     "checked_by",
     "dismissed_reason",
+    "kept_in",
 )
 
 batches = Table(
@@ -70,6 +73,8 @@ batches = Table(
     Column("sent_files", sa.JSON(none_as_null=True)),
     Column("doubts", sa.JSON(none_as_null=True)),
     Column("has_lost_rows", sa.Boolean),
+    Column("kept_in", String),
+    Column("erased", sa.JSON(none_as_null=True)),
     Index(None, "table_name", "stage"),
     Index(None, "table_name", "unsettled"),
 )
@@ -118,6 +123,10 @@ class Delivery:
     has_lost_rows: bool = False
     """Bronze has lost rows of it that silver still has."""
     key_list: KeyList | None = None
+    kept_in: str | None = None
+    """For an accepted one that has expired, the schema that has what silver needs of it."""
+    erased: Mapping[str, int] = field(default_factory=dict)
+    """By `_source_file`, the rows of erased subjects. They are not among `parts`."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -127,6 +136,10 @@ class Delivery:
     @property
     def rows(self) -> int:
         return sum(self.parts.values())
+
+    @property
+    def erased_rows(self) -> int:
+        return sum(self.erased.values()) - sum(self.erased.get(name, 0) for name in set(self.superseded_parts))
 
 
 # Built once: every task runs these several times, and building a statement costs more than running it.
@@ -174,8 +187,19 @@ def at_stage(connection: Connection, table: str, *stages: Stage, newest: int | N
 
 
 def accepted_ids(connection: Connection, table: str) -> list[str]:
-    query = select(batches.c.batch_id).where(batches.c.table_name == table, batches.c.stage == Stage.ACCEPTED)
-    return sorted(connection.scalars(query))
+    """Returns the batches that silver is built from, expired ones too."""
+    counts = (batches.c.stage == Stage.ACCEPTED) | batches.c.kept_in.is_not(None)
+    return sorted(connection.scalars(select(batches.c.batch_id).where(batches.c.table_name == table, counts)))
+
+
+def in_baseline(connection: Connection, table: str) -> list[Delivery]:
+    """Returns the expired deliveries that silver is built from."""
+    return find(connection, table, batches.c.stage == Stage.EXPIRED, batches.c.kept_in.is_not(None))
+
+
+def dated_before(connection: Connection, table: str, day: date) -> list[Delivery]:
+    """Returns the deliveries in bronze of the batches before a day."""
+    return find(connection, table, batches.c.snapshot_date < day, batches.c.stage.in_(IN_BRONZE))
 
 
 def landed(connection: Connection, table: str, *, unchecked_only: bool) -> list[Delivery]:
@@ -213,14 +237,16 @@ def with_lost_rows(connection: Connection, table: str) -> list[Delivery]:
     return find(connection, table, batches.c.stage == Stage.ACCEPTED, batches.c.has_lost_rows)
 
 
-def retractable(connection: Connection, table: str, batch: str, *, has_contract: bool) -> list[Delivery]:
-    """Returns the deliveries that `retract` means by a batch's id, or by the date of several increments.
-
-    For each batch that is the one that readers see, or else the one that has been retracted already.
-    """
-    named = of_batch(connection, table, batch) or find(
+def named_by(connection: Connection, table: str, batch: str) -> list[Delivery]:
+    """Returns the deliveries of a batch, or of all the increments of a date."""
+    return of_batch(connection, table, batch) or find(
         connection, table, batches.c.batch_id.startswith(f"{batch}.", autoescape=True)
     )
+
+
+def retractable(connection: Connection, table: str, batch: str, *, has_contract: bool) -> list[Delivery]:
+    """Returns for each named batch the delivery that readers see, or else the one that has been retracted already."""
+    named = named_by(connection, table, batch)
     seen = (Stage.ACCEPTED,) if has_contract else (Stage.ACCEPTED, Stage.LANDED, Stage.DISMISSED)
     counted = {each.batch_id: each for each in named if each.stage == Stage.RETRACTED}
     return list((counted | {each.batch_id: each for each in named if each.stage in seen}).values())
@@ -268,6 +294,14 @@ def is_from_first_release(connection: Connection, table: str) -> bool:
     return connection.scalar(select(batches.c.batch_id).where(*later).limit(1)) is None
 
 
+def why_final(table: str, batch_id: BatchId | str, undone: str) -> str:
+    """Says why an expired batch cannot be `undone`, such as "retracted"."""
+    return (
+        f"Batch {batch_id} has expired under `keep_bronze`: bronze.{table} no longer has its rows, "
+        f"so it cannot be {undone}."
+    )
+
+
 def _deliveries(connection: Connection, query: Any, **parameters: str) -> list[Delivery]:
     found = map(from_row, connection.execute(query, parameters).mappings())
     # Sorted again here, since a database's collation may ignore the dot in an id.
@@ -302,6 +336,7 @@ def to_row(delivery: Delivery) -> dict[str, Any]:
         "plan": plan | ({"dots": sent.lookalikes} if sent.lookalikes else {}),
         "doubts": [asdict(doubt) for doubt in delivery.doubts] or None,
         "has_lost_rows": delivery.has_lost_rows,
+        "erased": dict(delivery.erased) or None,
         "headers": sent.headers,
         "zoneless": sorted(chain.from_iterable(zoneless)),
         "sent_files": [{"files": names, **_file_to_json(file)} for file, names in sent.alike.items()],
@@ -323,6 +358,7 @@ def from_row(row: Mapping[Any, Any]) -> Delivery:
         sent=_sent_from_summary(row) if row.get("sent_files") is None else _sent(row["sent_files"]),
         doubts=tuple(Doubt(**each) for each in row.get("doubts") or ()),
         has_lost_rows=bool(row.get("has_lost_rows")),
+        erased=row.get("erased") or {},
         key_list=KeyList(plan["key_list"]["rows"], _file(plan["key_list"])) if "key_list" in plan else None,
         outcome=outcome and Outcome.from_json(outcome),
     )

@@ -93,3 +93,9 @@ class DuckDbDialect(Dialect):
 
     def last_not_null(self, value: str, window: str) -> str:
         return f"last_value({value} IGNORE NULLS) OVER {window}"
+
+    def row_id(self) -> str:
+        return "row_number() OVER ()"
+
+    def sha256(self, text: str) -> str:
+        return f"sha256({text})"

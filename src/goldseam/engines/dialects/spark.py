@@ -87,6 +87,12 @@ class SparkDialect(Dialect):
             return f"CASE WHEN {self.finds(f'hex({value})', _UTF8_IN_HEX)} THEN {text} ELSE lower(hex({value})) END"
         return f"concat({text}, '+00')" if arrow_type == TIMESTAMP else text
 
+    def row_id(self) -> str:
+        return "monotonically_increasing_id()"
+
+    def sha256(self, text: str) -> str:
+        return f"sha2({text}, 256)"
+
     def _shortest_digits(self, value: str, kind: pa.DataType) -> str:
         """Prints a float as Python and DuckDB do. Java turns to `1.0E7` sooner, and may give a digit too many."""
         *shorter, longest = (
