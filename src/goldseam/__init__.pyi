@@ -16,7 +16,7 @@ from goldseam.governance.deploy import DeployResult
 from goldseam.governance.endorse import EndorsementRefusedError
 from goldseam.governance.findings import AuditFinding, AuditKind
 from goldseam.integrations.odcs.importing import ContractImport
-from goldseam.maintenance.results import Adopted, Adoption, Expired, Maintained, Maintenance, Refusal
+from goldseam.maintenance.results import Adopted, Adoption, ErasureReport, Expired, Maintained, Maintenance, Refusal
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.backtest import backtest_file as backtest
 from goldseam.monitors.monitor import MonitorReport
@@ -55,14 +55,13 @@ __version__: str
 __all__ = [
     "Adopted", "Adoption", "AlertCounts", "Answer", "AttemptRecord", "AuditFinding", "AuditKind", "BatchCheck",
     "Changes", "Code", "Condition", "ConfigError", "ContractImport", "DayVolume", "Decision", "DemoRun", "DeployResult",
-    "Deployment", "Diagnosis", "DrillReport", "Endorsement", "EndorsementRefusedError", "Episode", "Event",
-    "Expired", "Failure",
-    "Feed", "Finding", "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding", "Incident", "IncidentReport",
-    "LoadError", "Lock", "LockRelease", "Maintained", "Maintenance", "Member", "MonitorReport", "Notification",
-    "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Precedent", "Probe", "Problem", "Process",
-    "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal", "RejectReason", "RejectedRow", "Rejects", "Route",
-    "Run", "RunFailedError", "RunReport", "RunResult", "Runbook", "SchedulerHealth", "Silence", "Status", "TableOwners",
-    "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError", "VolumeCheck", "VolumeRange", "Why",
-    "backtest", "demo", "init", "open", "schema", "serve",
+    "Deployment", "Diagnosis", "DrillReport", "Endorsement", "EndorsementRefusedError", "Episode", "ErasureReport",
+    "Event", "Expired", "Failure", "Feed", "Finding", "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding",
+    "Incident", "IncidentReport", "LoadError", "Lock", "LockRelease", "Maintained", "Maintenance", "Member",
+    "MonitorReport", "Notification", "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Precedent",
+    "Probe", "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal", "RejectReason",
+    "RejectedRow", "Rejects", "Route", "Run", "RunFailedError", "RunReport", "RunResult", "Runbook", "SchedulerHealth",
+    "Silence", "Status", "TableOwners", "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError",
+    "VolumeCheck", "VolumeRange", "Why", "backtest", "demo", "init", "open", "schema", "serve",
 ]
 # fmt: on

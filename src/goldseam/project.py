@@ -23,7 +23,7 @@ from goldseam.diagnosis.report import Diagnosis, Failure
 from goldseam.governance import deploy, endorse
 from goldseam.governance.deploy import DeployResult
 from goldseam.governance.findings import AuditFinding
-from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, Maintenance
+from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, ErasureReport, Maintenance
 from goldseam.monitors import monitor
 from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.monitor import MonitorReport
@@ -61,6 +61,7 @@ if TYPE_CHECKING:
 
     from goldseam.catalog.rejects import Rejects
     from goldseam.integrations.odcs.importing import ContractImport
+    from goldseam.maintenance.erase.values import Value
 
 
 class Project:
@@ -379,6 +380,32 @@ class Project:
 
         return maintain_tables(
             self._workspace, targets, retain=retain, keep_events=keep_events, force=force, dry_run=dry_run, by=by
+        )
+
+    def erase(
+        self,
+        subject: str,
+        *values: "Value",
+        reason: str,
+        file: Path | str | None = None,
+        again: bool = False,
+        dry_run: bool = False,
+        by: str | None = None,
+        announce: Callable[[ErasureReport], None] | None = None,
+    ) -> ErasureReport:
+        """Removes a subject's rows and their bytes, and keeps them out. `announce` gets the plan before any change."""
+        from goldseam.maintenance.erase.command import erase
+
+        return erase(
+            self._workspace,
+            subject,
+            values,
+            reason=reason,
+            file=file,
+            again=again,
+            dry_run=dry_run,
+            by=by,
+            announce=announce,
         )
 
     def adopt(self, *targets: str, by: str | None = None) -> Adoption:

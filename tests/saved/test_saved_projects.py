@@ -20,6 +20,7 @@ from goldseam.state import schema
 from scripts.save_project import deliver, deliver_increments
 from tests.support.lakehouse import Lakehouse
 from tests.support.terminal import typed
+from tests.support.traces import traces
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
 
@@ -109,3 +110,21 @@ def test_its_tables_get_their_past_and_lose_their_dead_rows_by_a_rebuild(shop):
     assert shop.run(None, "Sales_Crm").tasks[0].deleted_rows == 1
     past = "select customer_id, revision, day(_valid_from), day(_valid_to) from silver.customers order by 1, 3"
     assert shop.sql(past) == [(0, 2, 2, 4), (1, 1, 1, 3), (1, 3, 3, None)]
+
+
+def test_a_person_is_erased_from_its_tables_and_old_bronze_expires(shop):
+    crm = shop.root / "loads/Sales_Crm.yml"
+    crm.write_text(crm.read_text().replace("sensitive: true", "sensitive: true, subject: customer"))
+    addresses = ("day1@example.com", "day3@example.com")
+    assert sum("_delta_log" in place for place in traces(shop, *addresses)) > 2
+    report = shop.project.erase("customer", addresses[1], reason="Request 12")
+    assert (report.refused, report.warnings, traces(shop, *addresses)) == ([], [], [])
+    shop.project.reset_cursor("Sales_Crm.customers")
+    assert shop.run(4, "Sales_Crm").tasks[0].erased_rows == 1
+    assert (shop.rows("silver.customers", "email"), traces(shop, *addresses)) == ([("day2@example.com",)], [])
+
+    shop.settings(keep_bronze="1d")
+    assert not shop.project.maintain().failed
+    assert {batch for (batch,) in shop.rows("bronze.orders", "_batch_id")} == {"2026-01-03"}
+    assert not shop.project.rebuild("silver.orders").failed
+    assert orders(shop) == {1: "10.00", 2: "25.50", 3: "30.00"}

@@ -5,6 +5,7 @@ runbook says. It yields a run's result, or a monitor's incident, and yields agai
 Running the command that recovers is left to the test.
 """
 
+import json
 import os
 import shutil
 import sqlite3
@@ -106,6 +107,18 @@ def partial_snapshot(stage):
     stage.house.deliver(2, GOOD)
     yield stage.house.run(2)
     stage.house.deliver(2, FULL_DAY)
+
+
+@scenario(Code.OPS_ERASURE, "platform")
+def erasure_key_left_out(stage):
+    stage.house.entity(KEYED | {"columns": KEYED["columns"] | {"id": {"type": "long", "subject": "customer"}}})
+    settings = json.loads((stage.house.root / "goldseam.yml").read_text())
+    stage.house.write("goldseam.yml", settings | {"erasure_key": "correct horse"})
+    stage.project.erase("customer", 77, reason="Request 12")
+    stage.house.write("goldseam.yml", settings)
+    stage.house.deliver(1, GOOD)
+    yield stage.house.run(1)
+    stage.house.write("goldseam.yml", settings | {"erasure_key": "correct horse"})
 
 
 @scenario(Code.RAW_EXPIRED, "source")

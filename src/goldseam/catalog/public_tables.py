@@ -9,7 +9,7 @@ class PublicTable(NamedTuple):
     columns: str
 
 
-_COUNTS = "total_rows loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows"
+_COUNTS = "total_rows loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows erased_rows"
 _LOCK = "load_key is_locked run_id host pid acquired_at released_at released_by released_reason"
 
 PUBLIC_TABLES = {
@@ -74,6 +74,10 @@ PUBLIC_TABLES = {
     "volume_anomalies": PublicTable(
         "row count that lay outside its predicted range",
         "table_name day batch_id source_name row_count low expected high direction detected_at run_id",
+    ),
+    "erasures": PublicTable(
+        "erasure; `finished_at` is null until it has succeeded, and `rows_by_table` holds its counts as JSON",
+        "erasure_id subject value_count reason erased_by erased_at finished_at erased_rows rows_by_table",
     ),
     "deployments": PublicTable(
         "deployment or rollback", "deployment_id action config_hash git_commit dirty deployed_by deployed_at"

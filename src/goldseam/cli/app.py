@@ -11,7 +11,21 @@ from typing import Annotated
 import typer
 
 import goldseam
-from goldseam.cli import contract, deploy, diagnose, incidents, init, logs, maintain, run, serve, show, status, tick
+from goldseam.cli import (
+    contract,
+    deploy,
+    diagnose,
+    erase,
+    incidents,
+    init,
+    logs,
+    maintain,
+    run,
+    serve,
+    show,
+    status,
+    tick,
+)
 from goldseam.cli.context import Commands
 from goldseam.cli.output import say, say_json
 from goldseam.codes import Code, LoadError, UsageError
@@ -25,7 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (init, contract, status, diagnose, show, run, maintain, incidents, tick, serve, deploy):
+for group in (init, contract, status, diagnose, show, run, maintain, incidents, tick, serve, deploy, erase):
     app.add_typer(group.commands)
 
 

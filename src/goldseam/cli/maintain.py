@@ -1,16 +1,16 @@
 """The commands `maintain` and `adopt`."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
-from goldseam.cli.output import Count, badge, say, say_json, say_table
+from goldseam.cli.erase import say_erased
+from goldseam.cli.output import Count, badge, say, say_json, say_refused, say_table
 from goldseam.codes.phrases import listed, plural
 from goldseam.config.durations import format_duration
-from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance, Refusal
+from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Maintained, Maintenance
 from goldseam.reports.json_form import jsonable
 
 commands = typer.Typer()
@@ -30,7 +30,10 @@ def adopt(context: typer.Context, targets: Targets = None, deployed: Deployed = 
     else:
         rows = [(each.task, each.result, Count(each.deliveries), each.message) for each in report.tasks]
         say_table(("task", "result", "deliveries", "message"), rows)
-        _say_refused(report.refused)
+        say_refused(report.refused)
+        for each in report.erased:
+            say(f"The lake was from before an erasure of a {each.subject}, which must be made again.")
+            say_erased(each)
     raise typer.Exit(int(report.failed))
 
 
@@ -56,7 +59,7 @@ def maintain(
         say_json({"status": "FAILED" if report.failed else "OK", **jsonable(report)})
     else:
         _say_maintained(report)
-        _say_refused(report.refused)
+        say_refused(report.refused)
     raise typer.Exit(int(report.failed))
 
 
@@ -95,8 +98,3 @@ def _row(done: Maintained) -> tuple[object, ...]:
         Count(done.uncommitted_files),
         f"{done.freed_bytes / 1e6:,.1f} MB",
     )
-
-
-def _say_refused(refused: Sequence[Refusal]) -> None:
-    for each in refused:
-        say(badge("FAILED"), f"  {each.subject}  {each.code}\n  {each.message}")

@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from goldseam.config.durations import format_duration
+from goldseam.maintenance.results import Refusal
 from goldseam.reports.json_form import jsonable
 
 if TYPE_CHECKING:
@@ -100,3 +101,8 @@ def say_result(as_json: bool, document: object, sentence: str) -> None:
         say_json(document)
     else:
         say(sentence)
+
+
+def say_refused(refused: Iterable[Refusal]) -> None:
+    for each in refused:
+        say(badge("FAILED"), f"  {each.subject}  {each.code}\n  {each.message}")

@@ -8,7 +8,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.codes.phrases import run_hint
 from goldseam.codes.registry import Code, Status
 
-COUNTS = ("total_rows", "loaded_rows", "rejected_rows", "duplicate_rows", "withheld_rows", "deleted_rows")
+COUNTS = tuple(f"{kind}_rows" for kind in ("total", "loaded", "rejected", "duplicate", "withheld", "deleted", "erased"))
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Outcome:
     """Who held the lock that the task was refused, or died holding."""
     deleted_rows: int = 0
     """The deletes that were published: rows among `loaded_rows`, or keys that a snapshot lacks."""
+    erased_rows: int = 0
+    """The rows among `total_rows` that are of erased subjects, and so are in no table."""
 
     @classmethod
     def ok(cls, message: str, batch_id: str | None = None, rows: int = 0) -> "Outcome":
@@ -48,7 +50,7 @@ class Outcome:
 
     @property
     def loaded_rows(self) -> int:
-        return self.total_rows - self.rejected_rows - self.duplicate_rows - self.withheld_rows
+        return self.total_rows - self.rejected_rows - self.duplicate_rows - self.withheld_rows - self.erased_rows
 
     @property
     def counts(self) -> dict[str, int]:

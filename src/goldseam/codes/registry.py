@@ -51,6 +51,7 @@ class Code(StrEnum):
     OPS_BUSY = "OPS-BUSY-01"
     OPS_LOCK = "OPS-LOCK-01"
     OPS_IDEMPOTENCY = "OPS-IDEMPOTENCY-01"
+    OPS_ERASURE = "OPS-ERASURE-01"
     OPS_SLOW = "OPS-SLOW-01"
     OPS_STALE = "OPS-STALE-01"
     OPS_NOTIFY = "OPS-NOTIFY-01"
@@ -104,6 +105,7 @@ SPECS: dict[str, CodeSpec] = {
     Code.OPS_BUSY: CodeSpec(Role.PLATFORM, urgency=Urgency.SILENT),
     Code.OPS_LOCK: CodeSpec(Role.PLATFORM),
     Code.OPS_IDEMPOTENCY: CodeSpec(Role.PLATFORM),
+    Code.OPS_ERASURE: CodeSpec(Role.PLATFORM),
     Code.OPS_SLOW: CodeSpec(Role.PLATFORM),
     Code.OPS_STALE: CodeSpec(Role.PLATFORM),
     Code.OPS_NOTIFY: CodeSpec(Role.PLATFORM),

@@ -30,6 +30,7 @@ _APPLIES_TO = {
     "decimal_separator": NUMBERS,
     "thousands_separator": NUMBERS,
     "trim": ("string",),
+    "subject": ("string", "int", "long", "decimal"),
 }
 # What databases and data frames call the types.
 _OTHER_NAMES = {
@@ -115,6 +116,9 @@ class Column(Spelling):
     max_length: int | None = Field(None, ge=0, description="The most characters.")
     sensitive: bool = Field(
         False, description="Masked in samples, exports and the console, and kept out of Delta's statistics."
+    )
+    subject: Name | None = Field(
+        None, description="Whom its value identifies, such as `customer`. `goldseam erase` finds rows by it."
     )
     track: bool = Field(True, description="Under `write: history`, `false` lets it change without a new version.")
     description: str | None = Field(None, description="What the column means.")
@@ -268,6 +272,11 @@ class Contract(Spelling):
         for name, column in self.columns.items():
             if not column.track and self.write != "history":
                 yield ("columns", name, "track"), "`track` does nothing without `write: history`."
+
+    @property
+    def subjects(self) -> dict[str, str]:
+        """By column, whom it identifies."""
+        return {name: column.subject for name, column in self.columns.items() if column.subject}
 
     @property
     def deletes_missing(self) -> bool:

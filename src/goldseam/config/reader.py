@@ -28,7 +28,7 @@ D = TypeVar("D", bound=Document)
 SETTINGS_FILES = ("goldseam.yml", "goldseam.yaml")
 FOLDERS = {**dict.fromkeys(("loads", "models", "jobs"), (".yml", ".yaml")), "runbooks": (".md",)}
 """The folders of config files, each with its files' extensions."""
-_NEEDED_BY_ALL = ("lake", "state", "scratch", "storage_options", "engine")
+_NEEDED_BY_ALL = ("lake", "state", "scratch", "storage_options", "engine", "erasure_key")
 
 
 def read_project(folder: Path, root: Path | None = None) -> ProjectConfig:

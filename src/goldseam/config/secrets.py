@@ -39,7 +39,9 @@ def is_secret(path: KeyPath) -> bool:
     names = [part for part in path if isinstance(part, str)]
     if not names or "contract" in names or "paginate" in names:
         return False
-    if names == ["heartbeat_url"] or (names[0] == "channels" and names[-1] in ("url", "smtp", "routing_key")):
+    if names in (["heartbeat_url"], ["erasure_key"]) or (
+        names[0] == "channels" and names[-1] in ("url", "smtp", "routing_key")
+    ):
         return True
     holders = {"connection", "storage_options", "console_tokens", "params", "engine", "headers", "openlineage"}
     return bool(holders & set(names[:-1]) and _SECRET_NAME.search(names[-1]))

@@ -87,6 +87,9 @@ class Settings(Document):
     keep_bronze: Retention | None = Field(
         None, description="`maintain` expires batches whose date is older than this; `forever` by default."
     )
+    erasure_key: str | None = Field(
+        None, description="A secret without which nobody can try values against the hashes of erased ones. Keep it."
+    )
     timezone: Zone = Field("UTC", description='The zone of "today", of schedules and of quiet hours.')
     engine: EngineConfig = Field(default_factory=EngineConfig, description="The default engine.")
     sql_dialect: Literal["duckdb", "spark"] = Field("duckdb", description="How the project's own SQL is written.")

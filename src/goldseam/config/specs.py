@@ -113,6 +113,10 @@ class EntitySpec(TableSpec):
         return [f"{schema}.{self.table}" for schema in schemas]
 
     @property
+    def subjects(self) -> set[str]:
+        return set(self.contract.subjects.values()) if self.contract else set()
+
+    @property
     def lists_keys(self) -> bool:
         """Tells whether each increment also lands the list of all the source's keys."""
         return self.mode == "incremental" and self.contract is not None and self.contract.deletes_missing

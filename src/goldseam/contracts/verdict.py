@@ -28,6 +28,8 @@ class RowCounts:
     """Required columns, with the files in whose every row they are null."""
     unreadable_keys: int = 0
     """Rejected rows of a snapshot under `deletes: missing` whose key could not be read."""
+    erased: int = 0
+    """Those of `total` that are not in bronze. They still count, so that an erasure cannot make a batch fail."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,12 @@ def decide(counts: RowCounts, contract: Contract, volume: RowRange | None = None
     if counts.rejected:
         return Verdict(Status.WARN, Code.RAW_QUARANTINE, _rejects(counts, contract))
     duplicates = f"; {plural(counts.duplicates, 'duplicate')} left out" if counts.duplicates else ""
-    return Verdict(Status.OK, Code.NONE, f"{plural(counts.total - counts.duplicates, 'row')} loaded{duplicates}.")
+    loaded = plural(counts.total - counts.duplicates - counts.erased, "row")
+    return Verdict(Status.OK, Code.NONE, f"{loaded} loaded{duplicates}{kept_out(counts.erased)}.")
+
+
+def kept_out(erased: int) -> str:
+    return f"; {plural(erased, 'erased row')} kept out" if erased else ""
 
 
 def broken_expectations(names: list[str], broken: Mapping[str, int], total: int) -> str:

@@ -25,9 +25,11 @@ from goldseam.governance.secret_checks import is_yaml, written_secrets
 from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import storage_errors
+from goldseam.pipeline.erased_values import erase_again
 from goldseam.state import batches, deployments, endorsements, locks, task_runs
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.endorsements import Level
+from goldseam.state.erasures import erasures
 from goldseam.state.store import Store
 from goldseam.storage.base import in_parallel
 from goldseam.workspace import Workspace
@@ -47,6 +49,7 @@ def audit(workspace: Workspace) -> list[AuditFinding]:
         "date fixes": tables.unused_date_fixes,
         "routes": partial(config.derived, _dead_routes),
         "endorsements": partial(_lapsed_endorsements, workspace, config),
+        "erasures": partial(_unfinished_erasures, workspace.store),
     }
     findings = _invalid(config.errors)
     for subject, check in checks.items():
@@ -92,6 +95,15 @@ def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterato
             if gaps:
                 message = f"{each.table} is marked {each.level}, but no longer qualifies. {' '.join(gaps)}"
                 yield AuditFinding(AuditKind.ENDORSEMENT_LAPSED, each.table, message)
+
+
+def _unfinished_erasures(store: Store) -> Iterator[AuditFinding]:
+    with store.reading() as connection:
+        unfinished = erasures.find(connection, finished_at=None)
+    for each in unfinished:
+        command = erase_again(each.subject)
+        message = f"The erasure {each.erasure_id} has not finished, so its rows may still be there.{run_hint(command)}"
+        yield AuditFinding(AuditKind.ERASURE_UNFINISHED, each.subject, message, next_command=command)
 
 
 def _dead_routes(config: ProjectConfig) -> list[AuditFinding]:

@@ -17,6 +17,7 @@ class AuditKind(StrEnum):
     UNUSED_DATE_FIX = "unused_date_fix"
     NO_ROUTE = "no_route"
     ENDORSEMENT_LAPSED = "endorsement_lapsed"
+    ERASURE_UNFINISHED = "erasure_unfinished"
     NOT_CHECKED = "not_checked"
 
 

@@ -93,12 +93,12 @@ class Unneeded:
 
 def unneeded_files(table: Table, cutoff: datetime) -> Unneeded:
     with storage_errors(table.name):
-        listed = [entry for entry in table.folder.walk() if _is_data_file(entry.path)]
-        needed = {_name(file.path) for file in table.files} | _named_since(table, cutoff)
-    spare = [entry for entry in listed if _name(entry.path) not in needed]
+        listed = [entry for entry in table.folder.walk() if is_data_file(entry.path)]
+        needed = {file_name(file.path) for file in table.files} | _named_since(table, cutoff)
+    spare = [entry for entry in listed if file_name(entry.path) not in needed]
     return Unneeded(
         [entry for entry in spare if entry.modified < cutoff],
-        [entry for entry in spare if entry.modified >= cutoff and not _OTHER_WRITERS.match(_name(entry.path))],
+        [entry for entry in spare if entry.modified >= cutoff and not _OTHER_WRITERS.match(file_name(entry.path))],
     )
 
 
@@ -107,13 +107,13 @@ def delete_files(table: Table, paths: Sequence[str]) -> None:
         table.folder.delete(paths)
 
 
-def _is_data_file(path: str) -> bool:
+def is_data_file(path: str) -> bool:
     """Returns whether a file is the table's: a Parquet file that is not hidden, in no folder but a partition's."""
     *folders, name = path.split("/")
     return name.endswith(".parquet") and not name.startswith(("_", ".")) and all("=" in each for each in folders)
 
 
-def _name(path: str) -> str:
+def file_name(path: str) -> str:
     """Returns a file's own name, which is unique. Writers differ in how they escape folders in the log."""
     return path.rpartition("/")[2]
 
@@ -128,7 +128,7 @@ def _named_since(table: Table, cutoff: datetime) -> set[str]:
         version = re.fullmatch(r"_delta_log/(\d{20})\.json", entry.path)
         if version and (entry.modified >= cutoff or int(version[1]) > table.version):
             commit = table.log_entry(int(version[1]))
-            names |= {_name(unquote(file["path"])) for file in (commit.of_kind("add", "remove") if commit else ())}
+            names |= {file_name(unquote(file["path"])) for file in (commit.of_kind("add", "remove") if commit else ())}
         elif entry.path.endswith(".parquet") and entry.modified >= cutoff:
             names |= _removed_since(table, entry.path, cutoff)
     return names
@@ -139,7 +139,7 @@ def _removed_since(table: Table, checkpoint: str, cutoff: datetime) -> set[str]:
     rows = file.read(["remove.path", "remove.deletionTimestamp"]).to_pylist()
     tombstones = filter(None, (row.get("remove") for row in rows))
     return {
-        _name(unquote(each["path"]))
+        file_name(unquote(each["path"]))
         for each in tombstones
         if (each["deletionTimestamp"] or 0) / 1000 >= cutoff.timestamp()
     }

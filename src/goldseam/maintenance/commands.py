@@ -1,35 +1,31 @@
 """`adopt` and `maintain`, over all the tables that they name, one lock at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import groupby
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.sensitivity import Sensitivity
-from goldseam.codes import Code, LoadError, UsageError
+from goldseam.codes import Code, UsageError
 from goldseam.config.durations import as_duration, format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.base import EngineError
-from goldseam.lake.table import storage_errors
 from goldseam.maintenance.adopt import adopt
 from goldseam.maintenance.badges import restore_endorsement
 from goldseam.maintenance.control_copy import ControlCopy
+from goldseam.maintenance.erase.command import erase_again_after_restore
 from goldseam.maintenance.expire import expire, past_retention
 from goldseam.maintenance.maintain import Maintainer
 from goldseam.maintenance.results import SAFE_RETENTION, Adoption, Expired, Maintenance, Refusal
-from goldseam.maintenance.tasks import upkeep_task
+from goldseam.maintenance.scratch import remove_leftover_scratch
+from goldseam.maintenance.tasks import noting_failure, upkeep_task
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.restores import require_in_step
 from goldseam.pipeline.tables import LockedTables
-from goldseam.pipeline.task import failure
 from goldseam.runner.targets import find_specs
-from goldseam.state import batches, events, locks, runs
+from goldseam.state import batches, events
 from goldseam.state.batches import Stage
 from goldseam.state.events import Event
-from goldseam.storage.folder import open_folder
-from goldseam.storage.scratch import remove_folder
 from goldseam.workspace import Workspace, current_user
 
 
@@ -48,8 +44,11 @@ def adopt_tables(workspace: Workspace, targets: Sequence[str], *, by: str | None
 
     _under_each_lock(workspace, config, targets, "adopt", take_over, report.refused)
     if not targets:
-        with _noting_failure(config, "control", report.refused):
+        with noting_failure(config, "control", report.refused):
             ControlCopy(workspace.catalog(config).lake, workspace.store).claim()
+    with noting_failure(config, "erasures", report.refused):
+        adopted = {each.task for each in report.tasks if each.result != "unchanged"}
+        report.erased = erase_again_after_restore(workspace, config, adopted, by=by)
     return report
 
 
@@ -78,21 +77,21 @@ def maintain_tables(
         require_in_step(locked)
         if isinstance(spec := locked.spec, EntitySpec):
             deliveries.settle_removals(locked)
-            with _noting_failure(config, spec.task, report.refused):
+            with noting_failure(config, spec.task, report.refused):
                 report.expired += _expire(workspace, config, spec, locked.holder, dry_run=dry_run)
         sensitivity = Sensitivity(config, workspace.catalog(config), lineage)
         maintainer = Maintainer(locked, workspace.clock, retention, dry_run, force, sensitivity)
         for schema in reversed(locked.schemas):
-            with _noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
+            with noting_failure(config, f"{schema}.{locked.spec.table}", report.refused):
                 report.tables += filter(None, [maintainer.maintain(schema)])
 
     _under_each_lock(workspace, config, targets, "maintain", look_after, report.refused)
     if not targets:
         with workspace.store.writing() as connection:
             report.pruned_events = events.prune(connection, workspace.clock() - events_kept, dry_run=dry_run)
-        with _noting_failure(config, "scratch", report.refused), storage_errors("The scratch folder"):
-            report.scratch_folders = _remove_leftover_scratch(workspace, config, dry_run=dry_run)
-        with _noting_failure(config, "control", report.refused):
+        with noting_failure(config, "scratch", report.refused):
+            report.scratch_folders = remove_leftover_scratch(workspace, config, dry_run=dry_run)
+        with noting_failure(config, "control", report.refused):
             copy = ControlCopy(workspace.catalog(config).lake, workspace.store)
             report.control_tables = [] if dry_run else copy.refresh({})
     if not dry_run:
@@ -115,20 +114,6 @@ def _expire(
         return [expire(task, past_retention(workspace.store, spec, today), dry_run=dry_run)]
 
 
-def _remove_leftover_scratch(workspace: Workspace, config: ProjectConfig, *, dry_run: bool) -> int:
-    """Removes and counts the scratch folders of this store's ended runs. Others stay, since `scratch` may be shared."""
-    places = workspace.places(config)
-    scratch = open_folder(places.scratch, places.storage_options)
-    names = scratch.subfolders()
-    with workspace.store.reading() as connection:
-        known = runs.all_ids(connection) if names else set()
-        in_use = {run.holder for run in runs.unfinished(connection)} | {lock.holder for lock in locks.held(connection)}
-    leftovers = [name for name in names if runs.run_id_of(name) in known and name not in in_use]
-    for name in () if dry_run else leftovers:
-        remove_folder(scratch.child(name))
-    return len(leftovers)
-
-
 def _under_each_lock(
     workspace: Workspace,
     config: ProjectConfig,
@@ -143,21 +128,10 @@ def _under_each_lock(
         refused += [Refusal(problem.file, Code.CFG_INVALID, str(problem)) for problem in config.errors]
     workspace.close_dead_runs(config)
     for lock, own in groupby(specs.values(), lambda spec: spec.lock):
-        with _noting_failure(config, lock, refused), workspace.holding(config, lock, purpose) as holder:
+        with noting_failure(config, lock, refused), workspace.holding(config, lock, purpose) as holder:
             for spec in own:
-                with _noting_failure(config, spec.task, refused):
+                with noting_failure(config, spec.task, refused):
                     work(LockedTables(spec, workspace.catalog(config).lake, workspace.store, holder))
-
-
-@contextmanager
-def _noting_failure(config: ProjectConfig, subject: str, refused: list[Refusal]) -> Iterator[None]:
-    try:
-        yield
-    except (LoadError, EngineError) as error:
-        outcome = failure(error)
-        unreadable = isinstance(error, EngineError) and outcome.code == Code.UNEXPECTED
-        message = f"A data file of {subject} cannot be read." if unreadable else outcome.message
-        refused.append(Refusal(subject, outcome.code, config.redact(message)))
 
 
 def _duration(value: timedelta | str) -> timedelta:

@@ -17,6 +17,7 @@ from goldseam.codes import Code, LoadError
 from goldseam.config.names import without_schema
 from goldseam.lake import compaction
 from goldseam.lake.lake import Lake
+from goldseam.lake.purge import purge
 from goldseam.lake.staged_files import Layout, StagedFile
 from goldseam.lake.table import Table, storage_errors
 from goldseam.lake.writer import Change, Writer
@@ -68,6 +69,14 @@ class ControlCopy:
         for name in control_names():
             if (table := self._lake.open(name)) and table.properties.get(STORE_ID) not in (None, self._store.id):
                 self._writer.set_properties(table, {STORE_ID: self._store.id})
+
+    def purge(self, name: str) -> None:
+        """Writes a copy anew, if there is one, and deletes its past."""
+        if self._lake.open(name) is None:
+            return
+        while not self._overwrite(self._open(name), self._fingerprint(name)):
+            pass
+        purge(self._open(name), lambda table: self._writer.apply(table, Change()))
 
     def _fingerprint(self, name: str) -> int:
         digest = hashlib.sha256(f"{self._store.id} {control_schema(name)}".encode())

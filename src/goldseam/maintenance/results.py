@@ -1,4 +1,4 @@
-"""What `adopt` and `maintain` did. It imports nothing heavy."""
+"""What `adopt`, `maintain` and `erase` did. It imports nothing heavy."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -17,6 +17,35 @@ class Refusal:
     message: str
 
 
+@dataclass
+class ErasureReport:
+    """What `erase` is about to do, or did. It holds no value."""
+
+    subject: str
+    value_count: int
+    dry_run: bool
+    erasure_id: str | None = None
+    """Its row in `control.erasures`. None while nothing has been changed."""
+    rows_by_table: dict[str, int] = field(default_factory=dict)
+    not_found: list[int] = field(default_factory=list)
+    """The values that no row has, counted from 1."""
+    rebuilt: list[str] = field(default_factory=list)
+    """The tables that are built again."""
+    purged: list[str] = field(default_factory=list)
+    """The tables that lose their earlier versions, and so time travel."""
+    warnings: list[str] = field(default_factory=list)
+    out_of_reach: list[str] = field(default_factory=list)
+    refused: list[Refusal] = field(default_factory=list)
+
+    @property
+    def erased_rows(self) -> int:
+        return sum(self.rows_by_table.values())
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.refused)
+
+
 @dataclass(frozen=True)
 class Adopted:
     task: str
@@ -29,10 +58,13 @@ class Adopted:
 class Adoption:
     tasks: list[Adopted] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
+    erased: list[ErasureReport] = field(default_factory=list)
+    """The erasures that a restored lake had undone, and that were made again."""
 
     @property
     def failed(self) -> bool:
-        return bool(self.refused) or any(each.result == "damaged" for each in self.tasks)
+        is_damaged = any(each.result == "damaged" for each in self.tasks)
+        return bool(self.refused) or is_damaged or any(each.failed for each in self.erased)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from goldseam.catalog.lineage import upstream_writers
+from goldseam.codes import Code, LoadError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, Spec
+from goldseam.engines.base import EngineError
+from goldseam.maintenance.results import Refusal
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.request import Action, TaskRequest
 from goldseam.pipeline.restores import require_in_step
 from goldseam.pipeline.retract import finish_retractions
-from goldseam.pipeline.task import Task, open_task
+from goldseam.pipeline.task import Task, failure, open_task
 from goldseam.runner.workers.base import Signals
 from goldseam.storage.scratch import clear_scratch
 from goldseam.workspace import Workspace
@@ -49,3 +52,15 @@ def upkeep_task(
                 task.tables.record(connection, now)
     finally:
         clear_scratch(places.scratch, places.storage_options, holder)
+
+
+@contextmanager
+def noting_failure(config: ProjectConfig, subject: str, refused: list[Refusal]) -> Iterator[None]:
+    """Adds a failure to `refused`, so that the work on other tables goes on."""
+    try:
+        yield
+    except (LoadError, EngineError) as error:
+        outcome = failure(error)
+        unreadable = isinstance(error, EngineError) and outcome.code == Code.UNEXPECTED
+        message = f"A data file of {subject} cannot be read." if unreadable else outcome.message
+        refused.append(Refusal(subject, outcome.code, config.redact(message)))

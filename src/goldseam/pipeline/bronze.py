@@ -23,6 +23,8 @@ from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_files, bronze_rows, deliveries, expired, key_lists
 from goldseam.pipeline.doubts import dates, repeats, stored
+from goldseam.pipeline.erasures import keeping_out
+from goldseam.pipeline.erasures.matching import audit_row_id
 from goldseam.pipeline.listing import Listing
 from goldseam.pipeline.overlap import asked_again, overlap_filter, require_new_position
 from goldseam.pipeline.receipts import amend_receipt, write_receipt
@@ -66,27 +68,36 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
         only_new = overlap_filter(task, bronze, extract, listing, found) if planned.batch_id.is_increment else None
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
+    sent = Sent({part.name: bronze_rows.sent_file(part) for part in parts})
+    staged, erased = keeping_out.without_erased(task, planned, sent, staged, layout)
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
     landed = repeats.landed_files(task, planned.batch_id, extract.files)
     found += repeats.doubts_of_namesakes(extract.files, landed)
     counts = _rows_by_part(task, parts, staged, rows)
+    # A file is on record even if nothing is left of it. A cursor meets the same rows again at every run.
+    if rows or extract.files or not planned.batch_id.is_increment:
+        counts = dict.fromkeys(erased.rows, 0) | counts
     if messages := [name for name in strange if name not in counts and name in extract.files]:
         found.append(_doubt_of_messages(messages))
-    delivery = _described(task, planned, extract, parts, counts, landed, found, messages)
+    delivery = _described(
+        task, replace(planned, sent=sent, erased=erased.rows), extract, counts, landed, found, messages
+    )
     expired.require_new_files(task, delivery)
+    delivery = keeping_out.without_erased_names(task, delivery)
     if listing and (rows or listing.is_changed):
         named, rereads = delivery.parts or {task.entity.name: 0}, (*delivery.rereads, *listing.rereads)
         delivery = replace(delivery, parts=named, key_list=listing.record, rereads=rereads)
     if bronze and rows:
         doubled = repeats.doubts_of_repeats(task, bronze, delivery, rows, landed)
         delivery = replace(delivery, doubts=(*delivery.doubts, *doubled))
-    if not staged and not (bronze and delivery.parts):
+    if not staged and not (delivery.parts and (bronze or erased.rows)):
         return delivery
     if planned.batch_id.is_increment and task.entity.entity.has_checkpoints:
         require_new_position(task, extract.state)
     if bronze and not planned.batch_id.is_increment and (original := _identical(task, bronze, delivery, rows)):
-        return _repeat(task, delivery, original, extract)
-    _write_audit(task, delivery, extract.audits)
+        _write_audit(task, original, extract.audits, erased.places)
+        return _repeat(task, delivery, original)
+    _write_audit(task, delivery, extract.audits, erased.places)
     if listing:
         key_lists.write(task, delivery, listing.staged, listing.schema)
     _commit(task, task.tables.prepare("bronze", layout), delivery, staged)
@@ -96,7 +107,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
 def _require_known_names(task: Task, parts: Sequence[Part], *, is_first: bool) -> None:
     """Raises for a header that may be a row with sensitive values, which would show as the names of columns."""
     contract = task.entity.contract
-    if contract is None or not contract.sensitive_sources():
+    if contract is None or not (contract.sensitive_sources() or contract.subjects):
         return
     if strange := _with_no_known_name(task, parts, None):
         raise LoadError(
@@ -124,7 +135,6 @@ def _described(
     task: Task,
     planned: Delivery,
     extract: Extract,
-    parts: Sequence[Part],
     rows: dict[str, int],
     landed: repeats.Files,
     found: list[Doubt],
@@ -140,7 +150,6 @@ def _described(
         plan=replace(planned.plan, files=extract.files),
         reached=reached(task, extract),
         rereads=asked_again(task),
-        sent=Sent({part.name: bronze_rows.sent_file(part) for part in parts}),
         parts=rows,
     )
     ended = [name for name in repeats.superseded_names(delivery, landed) if name not in messages]
@@ -162,18 +171,19 @@ def _empties_snapshot(task: Task, delivery: Delivery) -> bool:
     return is_resend or (contract is not None and (contract.deletes_missing or mode_of(contract).keeps_one_batch))
 
 
-def _repeat(task: Task, planned: Delivery, original: Delivery, extract: Extract) -> Delivery:
-    if original.doubts != planned.doubts:
-        original = replace(original, doubts=planned.doubts)
-        amend_receipt(task.tables.peek("bronze"), original, "doubts")
-    _write_audit(task, original, extract.audits)
+def _repeat(task: Task, planned: Delivery, original: Delivery) -> Delivery:
+    erased = planned.erased if planned.parts == original.parts else original.erased
+    if (original.doubts, original.erased) != (planned.doubts, erased):
+        original = replace(original, doubts=planned.doubts, erased=erased)
+        amend_receipt(task.tables.peek("bronze"), original, "doubts", "erased")
     deliveries.record_repeat(task, planned, original)
     return original
 
 
 def landed_outcome(entity: Entity, delivery: Delivery) -> Outcome:
     """Returns the outcome of a delivery that no contract has judged."""
-    landed = Outcome.ok(f"{plural(delivery.rows, 'row')} landed in bronze.", str(delivery.batch_id), delivery.rows)
+    message, erased = f"{plural(delivery.rows, 'row')} landed in bronze.", delivery.erased_rows
+    landed = replace(Outcome.ok(message, str(delivery.batch_id), delivery.rows + erased), erased_rows=erased)
     return doubted(landed, stored.standing(entity, delivery))
 
 
@@ -209,7 +219,7 @@ def _commit(task: Task, bronze: Table, delivery: Delivery, staged: list[StagedFi
     task.tables.apply(bronze, Change([*staged, *kept], remove, marks={batch_id: delivery.number}, note=note))
 
 
-def _write_audit(task: Task, delivery: Delivery, nulled: Sequence[Path]) -> None:
+def _write_audit(task: Task, delivery: Delivery, nulled: Sequence[Path], erased: Relation | None) -> None:
     """Writes the values that the date fix nulled. It precedes bronze's commit, so none is there without its record."""
     if not nulled and task.entity.entity.parquet_date_fix is None:
         return
@@ -219,6 +229,8 @@ def _write_audit(task: Task, delivery: Delivery, nulled: Sequence[Path]) -> None
     remove, staged = Selection(audit, [deliveries.audit_rows_of(delivery)]).removal(engine)
     if nulled:
         rows = engine.scan(ParquetScan(tuple(ParquetFile(engine.share(path)) for path in nulled), AUDIT_SCHEMA))
+        if erased:
+            rows = f"(SELECT a.* FROM {rows} AS a ANTI JOIN {erased} AS e ON a.row_id = {audit_row_id(sql)})"
         ids = f"{sql.text(task.request.run_id)} AS run_id, {sql.text(str(delivery.batch_id))} AS batch_id"
         staged += stage_files(engine, f"SELECT *, {ids}, {delivery.number} AS delivery FROM {rows} AS a", _AUDIT)
     if staged or remove:

@@ -80,7 +80,8 @@ def check_delivery(
     mode = mode_of(contract)
     if not delivery.rows:
         none = engine.scan(ParquetScan((), mode.batch_schema))
-        return _with_presence(task, CheckedBatch(delivery, none, none, RowCounts(0, 0, 0, {}), (), None), None, None)
+        counts = RowCounts(delivery.erased_rows, 0, 0, {}, erased=delivery.erased_rows)
+        return _with_presence(task, CheckedBatch(delivery, none, none, counts, (), None), None, None)
     rows, is_new = deliveries.landed_rows(task, bronze, delivery), not (again or delivery.superseded_parts)
     if delivery.has_lost_rows:
         require_whole(delivery, count_rows(engine, rows))
@@ -94,8 +95,14 @@ def check_delivery(
         former = opened.former_keys and mode.reduce(engine, _check(task, opened.former_keys, 0, None).passed, ROW)
     total = checked.counts.total + opened.passed_over
     require_whole(delivery, total if keys is None else count_rows(engine, rows))
-    blank = blank_files(engine, contract, checked, delivery.parts) if is_new else {}
-    counts = replace(checked.counts, total=total, duplicates=reduced.duplicates + opened.passed_over, blank_files=blank)
+    sizes = {name: size + delivery.erased.get(name, 0) for name, size in delivery.parts.items()}
+    counts = replace(
+        checked.counts,
+        total=total + delivery.erased_rows,
+        duplicates=reduced.duplicates + opened.passed_over,
+        blank_files=blank_files(engine, contract, checked, sizes) if is_new else {},
+        erased=delivery.erased_rows,
+    )
     rejects = checked.rejects
     if conflicts := reduced.rejects:
         broken = Counter(counts.broken) + Counter({KEY_CONFLICT: reduced.conflicts})
@@ -146,8 +153,8 @@ def judge(task: Task, batch: CheckedBatch, volume: RowRange | None = None) -> Ou
     outcome, delivery = _outcome(task, batch, batch.counts, volume), batch.delivery
     if outcome.status is not Status.FAILED or delivery.stage != Stage.ACCEPTED or not delivery.superseded_parts:
         return outcome
-    landed = read_receipt(bronze_of(task).folder, receipt_path(delivery)).delivery.rows
-    as_landed = _outcome(task, batch, replace(batch.counts, total=landed), None)
+    landed = read_receipt(bronze_of(task).folder, receipt_path(delivery)).delivery
+    as_landed = _outcome(task, batch, replace(batch.counts, total=landed.rows + landed.erased_rows), None)
     return outcome if as_landed.status is Status.FAILED else replace(as_landed, total_rows=batch.counts.total)
 
 
@@ -162,6 +169,7 @@ def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRang
         counts.rejected,
         counts.duplicates,
         rules=dict(counts.broken),
+        erased_rows=counts.erased,
     )
     outcome = doubted(outcome, [*stored.standing(task.entity.entity, batch.delivery), *batch.doubts])
     return outcome.withholding() if outcome.status is Status.FAILED else outcome

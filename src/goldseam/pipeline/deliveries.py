@@ -20,7 +20,7 @@ A commit is announced in the state store (`unsettled`), made with a mark, and th
 between, `settle` finishes by reading the marks.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -35,7 +35,7 @@ from goldseam.lake.selection import Match, Selection
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import removals
-from goldseam.pipeline.receipts import amend_receipt, read_receipt, receipt_path
+from goldseam.pipeline.receipts import amend_receipt, read_receipt, receipt_path, receipt_paths, revise_receipt
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task
 from goldseam.state import batches, cursors
@@ -187,6 +187,17 @@ def record_in_baseline(task: Task, expired: Sequence[Delivery]) -> None:
         for each in (replace(each, kept_in="baseline") for each in expired if each.kept_in != "baseline"):
             amend_receipt(task.tables.peek("bronze"), each, "kept_in")
             batches.save(connection, each)
+
+
+def record_scrubbed(tables: LockedTables, scrubbed: Callable[[Delivery], Delivery]) -> None:
+    """Takes erased values out of every record and receipt, those of replaced deliveries too."""
+    if bronze := tables.peek("bronze"):
+        for path in receipt_paths(bronze):
+            revise_receipt(bronze, path, scrubbed)
+    with tables.recording() as connection:
+        for each in batches.find(connection, tables.spec.table):
+            if (clean := scrubbed(each)) != each:
+                batches.save(connection, clean)
 
 
 def record_adopted(connection: Connection, table: str, found: Sequence[Delivery], lost: Sequence[Delivery]) -> None:

@@ -21,6 +21,7 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.pipeline import bronze_rows, deliveries, key_lists
+from goldseam.pipeline.erasures.keeping_out import without_erased_keys
 from goldseam.pipeline.task import Task
 from goldseam.sources.base import Extract
 from goldseam.sources.cursor_values import CursorType, cursor_value
@@ -92,6 +93,7 @@ def read_listing(task: Task, source: Loader, planned: Delivery) -> Listing:
         raise LoadError(code, f"{part.name} lacks {', '.join(lacking)}, so its keys cannot be listed.")
     schema = _schema(part)
     staged = stage_files(engine, _as_text(task, part, bronze_rows.constants(planned, task.request.now)), Layout(schema))
+    staged = without_erased_keys(task, planned, bronze_rows.sent_file(part), staged, schema)
     key = list(dict.fromkeys(found[0].column for found in bound.values()))
     listing = Listing(task, bronze_rows.sent_file(part), staged, schema, key, None, True)
     bronze = task.tables.peek("bronze")

@@ -47,7 +47,10 @@ def curate(task: Task, delivery: Delivery, volume: RowRange | None = None, *, is
     if delivery.stage == Stage.RETRACTED:
         with housekeeping(task):
             deliveries.tidy(task)  # Sent again, it takes the place of a delivery that failed.
-        return replace(deliveries.set_aside(delivery), total_rows=delivery.rows).withholding()
+        erased = delivery.erased_rows
+        return replace(
+            deliveries.set_aside(delivery), total_rows=delivery.rows + erased, erased_rows=erased
+        ).withholding()
     outcome, announced = bronze.landed_outcome(task.entity.entity, delivery), False
     try:
         if task.entity.contract is not None:

@@ -8,8 +8,10 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
+from goldseam.contracts.verdict import kept_out
 from goldseam.pipeline import deliveries, expired
 from goldseam.pipeline.doubts import dates, repeats, rereads
+from goldseam.pipeline.erasures.keeping_out import is_erased
 from goldseam.pipeline.listing import Listing, read_listing
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import reached, with_watermark
@@ -24,13 +26,15 @@ _GIVEN_UP = (Stage.RETRACTED, Stage.DISMISSED, Stage.REPLACED)
 class NothingToLoad(Exception):
     """The source has no rows for this task."""
 
-    def __init__(self, why: str = "Nothing is new.", doubts: Sequence[Doubt] = ()) -> None:
+    def __init__(self, why: str = "Nothing is new.", doubts: Sequence[Doubt] = (), erased: int = 0) -> None:
         super().__init__(why)
-        self.doubts = doubts
+        self.doubts, self.erased = doubts, erased
 
     @classmethod
     def no_rows(cls, planned: Delivery) -> "NothingToLoad":
         names, doubts = list(planned.plan.files), planned.doubts
+        if planned.erased_rows:
+            return cls(f"Nothing is new{kept_out(planned.erased_rows)}.", doubts, planned.erased_rows)
         if len(names) > 3:
             return cls(f"None of the {len(names)} files holds a row.", doubts)
         if names:
@@ -39,9 +43,9 @@ class NothingToLoad(Exception):
 
     def outcome(self, task: Task, batch_id: str | None = None) -> Outcome:
         """Returns OK where the entity has `allow_empty`, and otherwise raises."""
-        if not task.entity.allow_empty:
+        if not (task.entity.allow_empty or self.erased):
             raise LoadError(Code.RAW_EMPTY, " ".join(map(str, (self, *self.doubts[:1])))) from None
-        return doubted(Outcome.ok(str(self), batch_id), self.doubts)
+        return doubted(replace(Outcome.ok(str(self), batch_id, self.erased), erased_rows=self.erased), self.doubts)
 
 
 def open_source(task: Task) -> Loader:
@@ -100,7 +104,8 @@ def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> tuple[Ext
         if has_missed:
             task.report.note("The list of keys has rows below the watermark that have not landed, so they were read.")
             extract = source.read(replace(plan, cursor=start))
-        return extract, listing
+        # A watermark is recorded, so it stays behind until the source has a row above an erased value.
+        return replace(extract, cursor=plan.cursor) if is_erased(task, extract.cursor) else extract, listing
     except LoadError as error:
         # Once the source has been mended, its files are no longer those of the plan.
         if planned.batch_id.is_increment and not is_transient(error.code):

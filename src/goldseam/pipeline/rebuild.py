@@ -21,6 +21,7 @@ from goldseam.pipeline.columns import require_known_keys
 from goldseam.pipeline.doubts import feeds, padding
 from goldseam.pipeline.doubts.rechecks import doubts_of_former_names
 from goldseam.pipeline.doubts.stored import of_keys_as_text, standing
+from goldseam.pipeline.erasures import keeping_out
 from goldseam.pipeline.landed import bronze_of, contract_of
 from goldseam.pipeline.quarantine import quarantine_layout, stage_rejects
 from goldseam.pipeline.restores import require_known_batches
@@ -113,6 +114,7 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     accepted = [each for each in in_bronze if each.stage == Stage.ACCEPTED and each.batch_id.is_increment]
     left = {each.key: each for each in losses.remains(task, accepted)} if task.request.force else {}
     in_bronze = [left.get(each.key, each) for each in in_bronze]
+    keeping_out.require_none_in_bronze(task, in_bronze)
     mode, rejects_layout = mode_of(contract), quarantine_layout(task)
     old = baseline.read(task, force=task.request.force)
     if old.broken and not task.request.force:
@@ -243,6 +245,7 @@ def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: 
         duplicate_rows=sum(each.duplicate_rows for each in outcomes),
         withheld_rows=sum(each.withheld_rows for each in outcomes),
         deleted_rows=sum(each.deleted_rows for each in outcomes),
+        erased_rows=sum(each.erased_rows for each in outcomes),
     )
     if more := sum(each.more_rejects for each in passing):
         message += f" Quarantine has {plural(more, 'more row')}."

@@ -25,6 +25,8 @@ class Removal:
     """By file, all the rows that have been erased so far."""
     has_expired: bool = False
     kept_in: str | None = None
+    listed_keys: int | None = None
+    """What an erasure leaves of its list of keys."""
 
     @classmethod
     def erasing(cls, delivery: Delivery, rows: Mapping[str, int]) -> "Removal":
@@ -33,6 +35,8 @@ class Removal:
     def applied_to(self, delivery: Delivery) -> Delivery:
         if self.has_expired and delivery.stage != Stage.EXPIRED:
             return replace(delivery, stage=Stage.EXPIRED, kept_in=self.kept_in, has_lost_rows=False)
+        if delivery.key_list and self.listed_keys is not None:
+            delivery = replace(delivery, key_list=replace(delivery.key_list, rows=self.listed_keys))
         more = {name: count - delivery.erased.get(name, 0) for name, count in self.erased.items()}
         more = {name: count for name, count in more.items() if count > 0}
         parts = {name: rows - more.get(name, 0) for name, rows in delivery.parts.items()}

@@ -5,6 +5,7 @@ from goldseam.codes.doubts import doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.doubts.repeats import doubts_of_return
+from goldseam.pipeline.erasures.keeping_out import require_none_in_bronze
 from goldseam.pipeline.listing import is_read_again
 from goldseam.pipeline.load import curate, curate_waiting
 from goldseam.pipeline.task import Task
@@ -13,6 +14,7 @@ from goldseam.state.batches import Delivery, Stage
 
 def replay(task: Task) -> list[Outcome]:
     delivery = _requested_delivery(task)
+    require_none_in_bronze(task, [delivery])
     if delivery.stage == Stage.RETRACTED and task.request.force:
         outcome = curate(task, deliveries.record_set_aside(task, delivery, Stage.DISMISSED))
         return [doubted(outcome, doubts_of_return(task, delivery))]

@@ -33,6 +33,7 @@ class Places:
     scratch: str
     storage_options: Mapping[str, str] = field(default_factory=dict)
     watched: Mapping[str, str] = field(default_factory=dict)
+    erasure_key: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

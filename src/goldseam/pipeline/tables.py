@@ -23,6 +23,8 @@ from goldseam.state.tables import TableRecord
 STORE_ID = "goldseam.store_id"
 REWRITTEN = "rewritten"
 """In a commit's stamp: every row was written anew, so what others did before no longer matters."""
+PAST = "past"
+"""In the stamp of the commit with which the log now begins: what the record needs of those before it."""
 
 _HOLDS = {
     "bronze": "Each batch of {} as it was sent.",
@@ -226,6 +228,8 @@ def _advanced(before: TableRecord | None, table: Table, now: datetime) -> TableR
         before = TableRecord(table.name, table.id, -1)
     record = replace(before, version=table.version, row_count=table.row_count)
     for entry in table.log(after=before.version):
+        if past := (entry.stamp or {}).get(PAST):
+            return replace(record, **past)
         inputs = (entry.stamp or {}).get("inputs")
         if entry.changes_rows or inputs is not None:
             return replace(record, data_version=entry.version, changed_at=now, inputs=inputs or {})

@@ -18,6 +18,7 @@ from goldseam.engines.base import Cause, Engine, EngineError
 from goldseam.engines.opening import open_engine
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import storage_errors
+from goldseam.pipeline.erased_values import ErasedValues, read_list
 from goldseam.pipeline.request import TaskRequest
 from goldseam.pipeline.tables import LockedTables
 from goldseam.state.store import Store
@@ -61,6 +62,13 @@ class Task:
         request = self.request
         ids = {"run_id": request.run_id} | ({"attempt_id": request.attempt_id} if request.attempt_id else {})
         return LockedTables(request.spec, self.lake, self.store, request.holder, **ids)
+
+    @cached_property
+    def erased(self) -> ErasedValues:
+        """Those of the entity's subjects. No erasure can add to them while the task has its lock."""
+        subjects = self.entity.subjects
+        found = read_list(self.lake, self.store) if subjects else []
+        return ErasedValues([each for each in found if each.subject in subjects], self.request.places.erasure_key)
 
     @property
     def entity(self) -> EntitySpec:

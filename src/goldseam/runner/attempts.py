@@ -22,7 +22,7 @@ def places_of(config: ProjectConfig) -> Places:
     settings = config.settings
     watched = {name: config.locate(watch.path) for name, watch in config.watched.items()}
     lake, state, scratch = map(config.locate, (settings.lake, settings.state, settings.scratch))
-    return Places(config.root, lake, state, scratch, settings.storage_options, watched)
+    return Places(config.root, lake, state, scratch, settings.storage_options, watched, settings.erasure_key)
 
 
 def outcome_of(error: Exception) -> Outcome:

@@ -166,6 +166,7 @@ class Journal:
             duplicate_rows=outcome.duplicate_rows,
             withheld_rows=outcome.withheld_rows,
             deleted_rows=outcome.deleted_rows,
+            erased_rows=outcome.erased_rows,
         )
 
     def _ended(self, connection: Connection, task: TaskRun) -> TaskRun:

@@ -126,6 +126,14 @@ def release_if_dead(connection: Connection, holding: Holding, rules: Locks, now:
     return True
 
 
+def release_dead(connection: Connection, target: str, purpose: str, now: datetime) -> None:
+    """Releases a lock if it was taken for this purpose, and its process is proved dead."""
+    for each in holdings(connection, target):
+        if each.alive is False and each.lock.holder.startswith(f"{purpose}-"):
+            proof = f"{purpose} was started again, and process {each.lock.process.pid} is gone"
+            locks.release(connection, target, each.lock.holder, now, "goldseam", proof)
+
+
 def unlock(
     connection: Connection, target: str, holder: str, reason: str, by: str, now: datetime, *, force: bool
 ) -> Holding:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.types import NullType
 
+from goldseam.state.erasures import hashes
 from goldseam.state.records import Instant
 from goldseam.state.schema import all_tables
 
@@ -27,7 +28,8 @@ _NEWEST_BY = {"events": "event_id", "load_runs": "check_id", "rule_results": "re
 
 
 def table_names() -> list[str]:
-    return sorted(all_tables().tables)
+    """Returns the tables that may be read. The hashes of erased values are not for reports."""
+    return sorted(all_tables().tables.keys() - {hashes.table.name})
 
 
 def column_types(table: str) -> dict[str, str]:

@@ -75,6 +75,11 @@ def forget_table(connection: Connection, table: str) -> None:
         connection.execute(records.delete().where(records.c.table_name == table))
 
 
+def forget_files(connection: Connection, table: str, paths: Collection[str]) -> None:
+    for path in paths:
+        connection.execute(ingested_files.delete().filter_by(table_name=table, path=path))
+
+
 def newest_files(connection: Connection, table: str, *, read_again_too: bool = False) -> dict[str, FileVersion]:
     """Returns the newest version that has landed of each file, by default without those that are to be read again."""
     query = select(ingested_files).where(ingested_files.c.table_name == table).order_by(ingested_files.c.batch_id)

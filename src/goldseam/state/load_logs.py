@@ -82,7 +82,7 @@ def log_loads(connection: Connection, run_id: str, tasks: Sequence[TaskRun]) -> 
         own = list(group)
         names = {task.task for task in own}
         broken = {task.task: task for task in own if not task.succeeded}
-        updated = {task.task for task in own if task.total_rows or task.deleted_rows} - broken.keys()
+        updated = {task.task for task in own if task.total_rows > task.erased_rows or task.deleted_rows} - broken.keys()
         some_succeeded = any(task.succeeded for task in own)
         values = {
             "run_id": run_id,

@@ -1,5 +1,6 @@
 """The locks of loads and models, and their history. The primary key, not a check here, allows one holder only."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -127,6 +128,11 @@ def confirm(connection: Connection, target: str, holder: str) -> None:
     """Raises unless the lock is still this holder's. It then stays so until the transaction ends."""
     if connection.scalar(_STILL_HELD, {"target": target, "holder": holder}) is None:
         raise LoadError(Code.OPS_BUSY, f"Run {holder} no longer holds the lock of {target}, so it stopped writing.")
+
+
+def holders_among(connection: Connection, names: Collection[str]) -> set[str]:
+    """Returns those of some names under which a lock has ever been held."""
+    return set(connection.scalars(select(lock_history.c.run_id).where(lock_history.c.run_id.in_(names))))
 
 
 def was_unlocked(connection: Connection, holder: str) -> bool:

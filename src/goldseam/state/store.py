@@ -98,6 +98,23 @@ class Store:
                 _when_unlocked(self._location, lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
             yield connection
 
+    @property
+    def is_sqlite(self) -> bool:
+        return self._engine.dialect.name == "sqlite"
+
+    def wipe_free_space(self) -> None:
+        """Writes a SQLite file anew and empties its log, since both keep the bytes of what was changed or deleted."""
+        if not self.is_sqlite:
+            return
+        with self.reading() as connection:
+            _when_unlocked(self._location, lambda: connection.exec_driver_sql("VACUUM"))
+            deadline = time.monotonic() + _BUSY_SECONDS
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                if time.monotonic() > deadline:
+                    message = f"Another program keeps reading {self._location}, so its log cannot be emptied. End it."
+                    raise LoadError(Code.OPS_BUSY, message)
+                time.sleep(0.05)
+
     def close(self) -> None:
         self._engine.dispose()
 

@@ -58,6 +58,7 @@ class TaskRun:
     next_command: str | None = None
     lock_holder: str | None = None
     deleted_rows: int = 0
+    erased_rows: int = 0
 
     @property
     def succeeded(self) -> bool:

@@ -10,10 +10,13 @@ from goldseam.storage.addresses import Address, parse
 from goldseam.storage.base import Folder, clear
 from goldseam.storage.folder import open_folder
 
+TEMPORARY = "goldseam-"
+"""How a run's folder is named in the system's temporary one, before its holder."""
+
 
 def local_scratch(scratch: str, holder: str) -> Path:
     place = parse(scratch)
-    return place / holder if isinstance(place, Path) else Path(tempfile.gettempdir()) / f"goldseam-{holder}"
+    return place / holder if isinstance(place, Path) else Path(tempfile.gettempdir()) / f"{TEMPORARY}{holder}"
 
 
 def new_local_scratch(scratch: str, holder: str, name: str) -> Path:

@@ -74,7 +74,8 @@ class Datasets:
             written = [bronze]
         else:
             written = [table for table in spec.tables if schema_of(table) in ("silver", "quarantine", "versions")]
-        rows = {f"quarantine.{spec.table}": task.rejected_rows, spec.target: task.loaded_rows, bronze: task.total_rows}
+        landed = task.total_rows - task.erased_rows
+        rows = {f"quarantine.{spec.table}": task.rejected_rows, spec.target: task.loaded_rows, bronze: landed}
         return [self._output(table, rows.get(table)) for table in written]
 
     def _input(self, table: str, checked: dict[str, Any] | None = None) -> InputDataset:

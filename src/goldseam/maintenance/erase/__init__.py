@@ -1,0 +1,1 @@
+"""`erase`: removes a subject's rows, and then their bytes."""

@@ -1,0 +1,1 @@
+"""Finds the rows of erased subjects, and keeps them from landing."""
