@@ -35,7 +35,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "history.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "history.md", "erasure.md"])
 def test_a_worked_example_prints_what_it_says(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     tutorial = (DOCS / page).read_text(encoding="utf-8")
@@ -47,6 +47,7 @@ def test_a_worked_example_prints_what_it_says(tmp_path, monkeypatch, page):
             continue
         for command, shown in re.findall(r"^\$ goldseam (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
             printed = typed(*shlex.split(command))
-            assert [line for line in shown.splitlines() if line not in printed.out] == [], printed.out + printed.err
+            shown, said = (re.sub(r"\d{8}-\d{4}-\w{5}", "ID", text) for text in (shown, printed.out))
+            assert [line for line in shown.splitlines() if line not in said] == [], printed.out + printed.err
             commands += 1
     assert commands == tutorial.count("$ goldseam")

@@ -20,6 +20,7 @@ METHODS = {
     "diagnose": "(run_id='last', *, task=None)",
     "diagnose_incident": "(incident)",
     "dismiss": "(task, batch, reason, *, by=None, progress=None)",
+    "erase": "(subject, *values, reason, file=None, again=False, dry_run=False, by=None, announce=None)",
     "retract": "(task, batch, reason, *, purge=False, by=None, progress=None)",
     "dispatch": "(config=None)",
     "drill": "(code=None, dry_run=False, *, by=None)",
@@ -109,7 +110,10 @@ OTHER_NAMES = [
 # With their attributes.
 RESULT_TYPES = {
     "Adopted": "task result message deliveries",
-    "Adoption": "tasks refused failed",
+    "Adoption": "tasks refused erased failed",
+    "ErasureReport": "subject value_count dry_run erasure_id rows_by_table not_found rebuilt purged warnings "
+    "out_of_reach refused erased_rows failed",
+    "Expired": "task batches rows kept",
     "AlertCounts": "name incidents failures warnings",
     "Answer": "question language text answered columns rows note has_more",
     "AttemptRecord": "position attempt task state status code started_at ended_at",
@@ -181,7 +185,7 @@ RESULT_TYPES = {
     "behind status code message owner batch_id run_id ended_at succeeded_at failing_since",
     "TaskRun": "run_id position task action load_key table_name job_step snapshot_date depends_on "
     "template_version state status code message role owner batch_id attempts total_rows "
-    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows started_at ended_at failed succeeded "
+    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows erased_rows started_at ended_at failed succeeded "
     "to_json",
     "TickReport": "at dry_run decisions started runs findings trouble failed to_json",
     "VolumeCheck": "feed day batch_id rows bounds direction message state",
@@ -255,12 +259,12 @@ PUBLIC_CONTROL_TABLES = {
     "canceled_by config_hash git_commit template_version host",
     "task_runs": "run_id position task state status code message batch_id started_at ended_at action load_key "
     "table_name job_step snapshot_date role owner attempts total_rows loaded_rows rejected_rows "
-    "duplicate_rows withheld_rows deleted_rows template_version",
+    "duplicate_rows withheld_rows deleted_rows erased_rows template_version",
     "task_attempts": "run_id position attempt task state status code message batch_id started_at ended_at",
     "load_log": "run_id load_key status row_count start_time end_time error_message total_entities updated "
     "no_changes errors",
     "load_runs": "check_id run_id source_name table_name batch_id attempt status code message total_rows "
-    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows reject_ratio checked_at",
+    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows erased_rows reject_ratio checked_at",
     "rule_results": "result_id run_id source_name batch_id attempt rule failed_rows total_rows checked_at",
     "events": "event_id logged_at run_id task event message detail",
     "batches": "table_name batch_id delivery source_name snapshot_date stage run_id landed_at total_rows "
@@ -278,5 +282,6 @@ PUBLIC_CONTROL_TABLES = {
     "silences": "silence_id target reason created_by created_at expires_at",
     "volume_anomalies": "table_name day batch_id source_name row_count low expected high direction detected_at run_id",
     "deployments": "deployment_id action config_hash git_commit dirty deployed_by deployed_at",
+    "erasures": "erasure_id subject value_count reason erased_by erased_at finished_at erased_rows rows_by_table",
     "endorsements": "endorsement_id table_name level endorsed_by endorsed_at ended_at ended_by ended_reason",
 }
