@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import days, history, orders, scale, small_runs, small_tables
+from benchmarks import days, erasure, history, orders, scale, small_runs, small_tables
 from benchmarks.peers import PEERS
 from benchmarks.workload import expected_counts, generated
 
-_BENCHMARKS = ("orders", "history", "days", "scale", "small-tables", "small-runs")
+_BENCHMARKS = ("orders", "history", "erasure", "days", "scale", "small-tables", "small-runs")
 
 
 def _options() -> argparse.Namespace:
@@ -45,11 +45,12 @@ def main() -> None:
         for peer in peers:
             peer.installed()
             expected_counts(generated(folder, rows), peer.rejects)
-        for times in (1, 10) if "scale" in names else (1,) if {"orders", "history"} & {*names} else ():
+        for times in (1, 10) if "scale" in names else (1,) if {"orders", "history", "erasure"} & {*names} else ():
             generated(folder, rows * times)
         benchmarks = {
             "orders": lambda: orders.compare(folder, rows, repeat, peers),
             "history": lambda: history.compare(folder, rows, repeat, options.against),
+            "erasure": lambda: erasure.compare(folder, rows),
             "days": lambda: days.compare(folder, options.days, repeat),
             "scale": lambda: scale.compare(folder, rows, repeat),
             "small-tables": lambda: small_tables.compare(folder, options.entities, repeat),

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.crashes import DAY, SCENARIOS, Kill, Sweep, at_every_step
+from tests.support.crashes import DAY, SCENARIOS, UPKEEP, Kill, Sweep, UpkeepSweep, at_every_step
 
 
 def kill_the_command(sweep: Sweep, share: float) -> str | None:
@@ -68,6 +68,15 @@ def sweep_scenario(name: str, kills: int, seed: int) -> Counter[tuple[str, str]]
         return seen
 
     with tempfile.TemporaryDirectory() as folder:
+        if name in UPKEEP:
+            upkeep, command = UpkeepSweep(name, Path(folder)), name.partition(" ")[0]
+            at_every_step(lambda kill: counted(f"{command}, every step", upkeep.kill, kill))
+            at_every_step(
+                lambda kill: counted(f"{command}, store lost", partial(upkeep.kill, lose_the_store=True), kill)
+            )
+            for _ in range(kills // 4):
+                counted(f"{command}, at random", upkeep.kill, Kill(seconds=chance.random() * upkeep.seconds))
+            return tally
         sweep = Sweep(SCENARIOS[name], Path(folder))
         at_every_step(lambda kill: counted("run, every step", sweep.kill_the_run, kill, "rebuild"))
         at_every_step(lambda kill: counted("worker, every step", sweep.kill_the_worker, kill))
@@ -80,12 +89,13 @@ def sweep_scenario(name: str, kills: int, seed: int) -> Counter[tuple[str, str]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=300, help="In all; those beyond the steps are at random.")
+    parser.add_argument("--kills", type=int, default=300, help="Of runs, in all; those beyond the steps are at random.")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", nargs="*", choices=[*SCENARIOS, *UPKEEP], help="These scenarios alone.")
     options = parser.parse_args()
     each = partial(sweep_scenario, kills=math.ceil(options.kills / len(SCENARIOS)), seed=options.seed)
     with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
-        tally = sum(pool.map(each, SCENARIOS), Counter[tuple[str, str]]())
+        tally = sum(pool.map(each, options.only or [*UPKEEP, *SCENARIOS]), Counter[tuple[str, str]]())
     print(f"{'killed':22}{'saw old':>9}{'saw new':>9}{'wrong':>9}")
     for kind in dict.fromkeys(kind for kind, _ in tally):
         print(f"{kind:22}" + "".join(f"{tally[kind, seen]:9}" for seen in ("old", "new", "wrong")))

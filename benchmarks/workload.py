@@ -64,7 +64,7 @@ def write_orders(path: Path, day: str, count: int, identity: str = "i") -> None:
     duckdb.execute(_ROWS.format(id=identity, count=count, path=path), {"day": day})
 
 
-def write_project(project: Path, paths: dict[str, str], **keys: str) -> None:
+def write_project(project: Path, paths: dict[str, str], **keys: object) -> None:
     """One load, with an entity under `CONTRACT` and these further `keys` for each name."""
     (project / "loads").mkdir(parents=True, exist_ok=True)
     (project / "goldseam.yml").write_text("")

@@ -106,3 +106,27 @@ def test_another_reader_filters_by_a_decimal_partition_after_a_rebuild_and_a_cle
     assert lakehouse.project.maintain("t").tables[0].cleaned_log_files == 3
     bronze = sail.read.format("delta").load(str(lakehouse.root / "lake/bronze/t"))
     assert [row.id for row in bronze.where("rate = 0 AND name = 'a'").collect()] == [1]
+
+
+def test_another_reader_reads_every_table_after_an_expiry_an_erasure_and_a_later_load(lakehouse, sail):
+    columns = {"id": {"type": "long", "subject": "customer"}, "v": {"type": "int", "min": 0}}
+    contract = {"key": "id", "max_reject_ratio": 0.5, "columns": columns}
+    entities = {"t": contract, "u": contract | {"write": "history"}}
+    lakehouse.load(
+        {name: {"path": "t/{date}.csv", "contract": each} for name, each in entities.items()}, keep_bronze="1d"
+    )
+    lakehouse.write("models/people.yml", {"sql": "select id from silver.t"})
+    lakehouse.send(1, "id,v / 1,1 / 2,1")
+    assert not lakehouse.project.maintain().failed
+    lakehouse.send(2, "id,v / 1,2 / 3,2 / 4,-1")
+    assert not lakehouse.project.erase("customer", 1, reason="asked").failed
+    for _ in ("erased", "loaded again"):
+        tables = [f"{log.parent.parent.name}.{log.parent.name}" for log in lakehouse.root.glob("lake/*/*/_delta_log")]
+        assert {"baseline.t", "versions.u", "gold.people", "control.events"} < {*tables}
+        for name in tables:
+            read = sail.read.format("delta").load(str(lakehouse.root / "lake" / name.replace(".", "/")))
+            assert read.count() == pa.table(lakehouse.delta(name).scan()).num_rows
+            if "id" in read.columns:
+                assert sorted((row.id,) for row in read.select("id").collect()) == lakehouse.rows(name, "id")
+        lakehouse.send(3, "id,v / 1,3 / 5,3")
+    assert lakehouse.rows("gold.people") == [(2,), (3,), (5,)]

@@ -303,3 +303,13 @@ def test_json_names_the_expired_batches(lakehouse):
     lakehouse.send(1, "id,v / 1,1")
     report = json.loads(typed("-p", lakehouse.root, "maintain", "--json").out)
     assert report["expired"] == [{"task": TASK, "batches": ["2026-01-01"], "rows": 1, "kept": {}}]
+
+
+def test_a_batch_stays_while_a_later_one_that_waits_would_take_its_files(lakehouse):
+    lakehouse.entity(path="in/*.csv", mode="incremental", keep_bronze="10d")
+    drop(lakehouse, "a.csv", "id,v / 1,1 / 2,1")
+    assert drop(lakehouse, "a.csv", "id,v / 2,2 / 3,-1 / 4,-1").failed
+    assert expire(lakehouse, 3).batches == []
+    lakehouse.entity(KEYED | {"max_reject_ratio": 1}, path="in/*.csv", mode="incremental")
+    lakehouse.project.replay(TASK, "2026-01-01.000002")
+    assert lakehouse.rows("silver.t") == [(2, 2)]

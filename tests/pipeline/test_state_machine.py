@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from copy import deepcopy
 from dataclasses import replace
+from datetime import UTC, date, datetime
 from itertools import count
 from typing import NamedTuple
 
@@ -16,9 +17,10 @@ from hypothesis import assume, event
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from goldseam import UsageError
 from tests.support.histories import play
 from tests.support.lakehouse import Lakehouse
-from tests.support.oracle import Contract, Increments, Row, Snapshots
+from tests.support.oracle import Contract, Delivery, Increments, Row, Snapshots
 from tests.support.spark import NEEDS_SPARK
 
 CONTRACTS = {
@@ -99,18 +101,18 @@ class Loads(RuleBasedStateMachine):
     def teardown(self):
         self.lakehouse.close()
 
-    def declare(self):
+    def declare(self, **keys):
         contract = self.oracle.contract
-        value = {"type": "int", "min": 0, "from": ["v", "val"]}
+        value = {"type": "int", "min": 0, "from": ["v", "val"], "subject": "v"}
         declared = {
-            "columns": {"id": {"type": "int", "required": False}, "seq": "int", "v": value},
+            "columns": {"id": {"type": "int", "required": False, "subject": "id"}, "seq": "int", "v": value},
             "write": contract.write,
             "max_reject_ratio": contract.max_reject_ratio,
             **({} if contract.write == "append" else {"key": ["id"]}),
             **({"order_by": "seq"} if contract.ordered else {}),
             "deletes": {"when": "seq = 2"} if contract.deletes == "when" else contract.deletes,
         }
-        self.lakehouse.entity(declared, as_text=self.as_text, **self.ENTITY)
+        self.lakehouse.entity(declared, as_text=self.as_text, **self.ENTITY, **keys)
 
     def set_limit(self, limit):
         self.oracle.contract = replace(self.oracle.contract, max_reject_ratio=limit)
@@ -153,7 +155,9 @@ class Loads(RuleBasedStateMachine):
         assert (task.status, task.code) in [outcome, *[("WARN", "RAW-SUSPECT")] * may_overrule], task.message
         total, passed = sum(each.total for each in verdicts), sum(len(each.passed) for each in verdicts)
         withheld = sum(len(each.passed) for each in failed)
-        assert (task.total_rows, task.rejected_rows) == (total, rejected)
+        erased = sum(each.erased for each in verdicts)
+        assert (task.total_rows, task.rejected_rows, task.erased_rows) == (total, rejected, erased)
+        total -= erased
         if "was retracted" in task.message:
             passed = withheld = total
         assert (task.loaded_rows, task.withheld_rows) == (passed - withheld, withheld)
@@ -177,7 +181,7 @@ class Loads(RuleBasedStateMachine):
 
     def batches(self, *stages):
         """Those whose latest delivery is at one of these stages."""
-        held = sorted({each.batch for each in self.oracle.deliveries})
+        held = sorted({each.batch for each in self.oracle.deliveries if not each.has_expired})
         return [batch for batch in held if self.oracle.latest(batch).stage in stages]
 
     def once(self, step):
@@ -295,6 +299,28 @@ class Loads(RuleBasedStateMachine):
         self.once("maintain")
         assert self.lakehouse.project.maintain(TASK, retain="0s", force=True).refused == []
 
+    @precondition(lambda self: "expire" not in self.done)
+    @rule(before=DATES)
+    def expire(self, before):
+        self.once("expire")
+        self.lakehouse.now = now = datetime.now(UTC)
+        self.declare(keep_bronze=f"{(now.date() - date.fromisoformat(before)).days}d")
+        assert self.lakehouse.project.maintain(TASK, retain="0s", force=True).refused == []
+        self.lakehouse.now = None
+        self.declare()
+        self.oracle.expire(before)
+
+    @precondition(lambda self: "erase" not in self.done and len(self.oracle.erased) < 4)
+    @rule(subject=st.sampled_from(["v", "id"]), value=st.integers(1, 4))
+    def erase(self, subject, value):
+        """The oracle does not follow which of a key's other values an expired batch still shows."""
+        self.once("erase")
+        subject = "id" if any(each.has_expired for each in self.oracle.deliveries) else subject
+        self.set_limit(1)
+        assert self.lakehouse.project.erase(subject, value, reason="asked").refused == []
+        self.set_limit(0.5)
+        self.oracle.erase((subject, value))
+
     @precondition(lambda self: "adopt" not in self.done)
     @rule()
     def lose_the_state_store_and_adopt(self):
@@ -306,7 +332,9 @@ class Loads(RuleBasedStateMachine):
         report = self.lakehouse.project.adopt(TASK)
         assert (report.tasks[0].result in results, report.refused) == (True, []), report
         query = "select batch_id, delivery, stage from control.batches where stage not in ('replaced', 'planned')"
-        expected = [(each.batch, each.number, each.stage) for each in self.oracle.deliveries]
+        expected = [
+            (each.batch, each.number, "expired" if each.has_expired else each.stage) for each in self.oracle.deliveries
+        ]
         assert sorted(self.lakehouse.sql(query)) == sorted(expected)
 
     @precondition(lambda self: self.backup is None)
@@ -341,8 +369,8 @@ class Loads(RuleBasedStateMachine):
         if self.restore("lake"):
             earlier.keep_retractions(self.oracle)
             self.oracle = earlier
-            self.adopt("adopted")
             self.set_limit(1)
+            self.adopt("adopted")
             assert self.lakehouse.project.rebuild("silver.t").status == "OK"
             self.set_limit(0.5)
         self.done.clear()
@@ -364,11 +392,23 @@ class SnapshotLoads(Loads):
         # Under `as_text` they may land in another spelling, and the oracle cannot tell whether that is a new delivery.
         if files in self.before_as_text and all(each.files != files for each in self.oracle.at("retracted")):
             return
+        if self.differs_only_in_erased_rows(date, files):
+            return
+        if any(each.batch == date and each.has_expired for each in self.oracle.deliveries):
+            with pytest.raises(UsageError, match="has expired"):
+                self.lakehouse.run(date)
+            return
         for name in self.files_of(date):
             del self.source[name]
             (self.lakehouse.root / "landing" / name).unlink()
         self.write(files)
         self.expect(step, self.run(date), self.oracle.run(date, self.files_of(date)))
+
+    def differs_only_in_erased_rows(self, date, files):
+        """Whether it is then a new delivery depends on how each was saved, which the oracle does not know."""
+        left = Counter(self.oracle.landed(Delivery(date, 0, files)).rows().values())
+        own = (each for each in self.oracle.deliveries if each.batch == date and self.oracle.erased)
+        return any((each.files == files) != (Counter(each.rows().values()) == left) for each in own)
 
     @rule(data=st.data(), contents=FILES)
     def resend(self, data, contents):
@@ -395,9 +435,14 @@ class IncrementalLoads(Loads):
         self.write({name: self.sendable(rows) for name, rows in (files | dict(changed)).items()})
         self.expect(step, self.run(date), self.oracle.run(date, self.source))
 
+    def resendable(self):
+        expired = (each for each in self.oracle.deliveries if each.has_expired)
+        return sorted(set(self.source).difference(*(each.files for each in expired)))
+
+    @precondition(lambda self: self.resendable())
     @rule(data=st.data(), date=DATES, contents=st.lists(ROWS, max_size=1))
     def resend(self, data, date, contents):
-        names = st.sampled_from(sorted(self.source))
+        names = st.sampled_from(self.resendable())
         self.load(
             "resend",
             date,
@@ -436,6 +481,32 @@ def test_tables_and_outcomes_follow_the_oracle_through_any_history(tmp_path, loa
 )
 def test_deletes_and_history_follow_the_oracle_through_any_history(tmp_path, loads, contract):
     explore(loads, contract, tmp_path, histories=1, steps=14)
+
+
+def after_erasure_and_expiry(loads):
+    class Forgetful(loads):
+        """A short run would seldom come to these."""
+
+        @initialize(first=FILES, second=FILES, value=st.integers(1, 4))
+        def start(self, first, second, value):
+            super().start(first, second)
+            self.erase("v", value)
+            self.expire("2026-01-03")
+
+    return Forgetful
+
+
+@pytest.mark.parametrize(
+    ("loads", "contract"),
+    [
+        (SnapshotLoads, "merge_by_order"),
+        (SnapshotLoads, "missing_history"),
+        (IncrementalLoads, "append"),
+        (IncrementalLoads, "deletes"),
+    ],
+)
+def test_any_history_after_an_erasure_and_an_expiry_follows_the_oracle(tmp_path, loads, contract):
+    explore(after_erasure_and_expiry(loads), contract, tmp_path, histories=1, steps=10)
 
 
 @pytest.mark.parametrize("engine_type", [pytest.param("spark", marks=NEEDS_SPARK)])

@@ -10,7 +10,7 @@ from functools import cache
 
 import pytest
 
-from tests.support.crashes import SCENARIOS, Existing, Kill, Sweep, at_every_step, killed, unlock_the_dead
+from tests.support.crashes import SCENARIOS, Existing, Kill, Sweep, UpkeepSweep, at_every_step, killed, unlock_the_dead
 
 # Every kill is repaired. The longer sweep in benchmarks/ also tries the other ways after every kill.
 OTHERWISE = {2: "run", 6: "rebuild"}
@@ -97,3 +97,11 @@ def test_a_killed_retraction_is_either_not_begun_or_finished_by_the_next_run(lak
             return "new" if stage == "retracted" else "old"
 
     assert_it_changed_once(at_every_step(kill_it))
+
+
+# Each step of an erasure's purge is made for every table, so a sample is enough here.
+@pytest.mark.parametrize(("name", "stride"), [("erasure from a history", 7), ("expiry", 3)])
+def test_a_killed_erasure_or_expiry_is_finished_by_starting_it_again(tmp_path, name, stride):
+    sweep = UpkeepSweep(name, tmp_path)
+    seen = at_every_step(lambda kill: sweep.kill(Kill(step=kill.step * stride), lose_the_store=kill.step % 4 == 0))
+    assert_it_changed_once(seen)

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import count
 
 import psutil
@@ -29,6 +30,7 @@ from goldseam.runner.workers.threads import InProcess
 from goldseam.state.store import Store
 from goldseam.storage.folder import LocalFolder
 from tests.support.lakehouse import KEYED, Lakehouse
+from tests.support.traces import traces
 
 processes = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
 if os.name != "nt":
@@ -72,7 +74,7 @@ def _after_each_durable_step(then, of_the_task):
 
         return call
 
-    files = () if of_the_task else ((LocalFolder, "move_in"), (LocalFolder, "write"))
+    files = () if of_the_task else ((LocalFolder, "move_in"), (LocalFolder, "write"), (LocalFolder, "delete"))
     for owner, name in ((Writer, "create"), (Writer, "_commit"), *files):
         setattr(owner, name, followed(getattr(owner, name)))
     owner, name = (LockedTables, "recording") if of_the_task else (Store, "writing")
@@ -382,3 +384,78 @@ def at_every_step(kill, first=1, *, of_the_task=False):
     while answer := kill(Kill(step=first + len(seen), of_the_task=of_the_task)):
         seen.append(answer)
     return seen
+
+
+ADA = "ada@example.org"
+
+
+def _old_and_new_batches(lakehouse, **contract):
+    columns = KEYED["columns"] | {"email": {"type": "string", "subject": "customer"}}
+    lakehouse.entity(KEYED | {"columns": columns} | contract, keep_bronze="10d", partition_by=["email"])
+    lakehouse.write("models/total.yml", {"sql": "select min(email) as first, sum(v) as v from silver.t"})
+    lakehouse.send(1, f"id,v,email / 1,1,lovelace / 2,1,{ADA} / 3,-1,{ADA} / 4,1,dee")
+    lakehouse.deliver(date.today() - timedelta(days=2), f"id,v,email / 1,2,{ADA} / 2,2,bob / 5,-1,eve")
+    lakehouse.run(date.today() - timedelta(days=2))
+
+
+def _erase(lakehouse):
+    assert lakehouse.project.erase("customer", ADA, reason="asked").refused == []
+
+
+def _expire(lakehouse):
+    assert lakehouse.project.maintain("Sales_Shop", retain="0s", force=True).refused == []
+
+
+UPKEEP = {
+    "erasure": (_erase, {}),
+    "erasure from a history": (_erase, {"write": "history"}),
+    "expiry": (_expire, {}),
+    "expiry of a history": (_expire, {"write": "history"}),
+}
+
+
+class UpkeepSweep:
+    """Kills `erase` or `maintain`, which are no runs: each is finished by starting it again."""
+
+    def __init__(self, name, folder):
+        self._verb, contract = UPKEEP[name]
+        self._folder = folder
+        with closing(Lakehouse(folder / "prepared")) as prepared:
+            _old_and_new_batches(prepared, **contract)
+            self._old = rows_or_none(prepared, "bronze.t")
+        with self._copy() as undisturbed:
+            began = time.monotonic()
+            self._verb(undisturbed)
+            self.seconds = time.monotonic() - began
+            self._state = self._state_of(undisturbed)
+        assert self._old != self._state["bronze.t"]
+
+    def _copy(self):
+        shutil.rmtree(self._folder / "copy", ignore_errors=True)
+        return closing(Existing(shutil.copytree(self._folder / "prepared", self._folder / "copy")))
+
+    def _state_of(self, lakehouse):
+        # An erasure may rebuild silver more than once, which judges its batches anew.
+        return lake_and_watermarks(lakehouse) | {"baseline.t": rows_or_none(lakehouse, "baseline.t"), _VERDICTS: None}
+
+    def kill(self, kill, *, lose_the_store=False):
+        """What readers of bronze saw after the kill, "old" or "new"; None if the command ended first."""
+        with self._copy() as lakehouse:
+            if not killed(lakehouse.root, kill, self._verb):
+                return None
+            seen = rows_or_none(lakehouse, "bronze.t")
+            assert seen in (self._old, self._state["bronze.t"])
+            if lose_the_store:
+                lakehouse.lose_state_store()
+                assert not lakehouse.project.adopt().failed
+            elif self._verb is _expire:
+                unlock_the_dead(lakehouse)
+            self._verb(lakehouse)
+            for name, found in self._state_of(lakehouse).items():
+                assert found == self._state[name], f"{name}: {found}, not {self._state[name]}"
+            if self._verb is _erase:
+                assert traces(lakehouse, ADA, "lovelace") == []
+                assert _query(lakehouse, "SELECT 1 FROM erasures WHERE finished_at IS NULL") == []
+            assert not lakehouse.project.rebuild("silver.t").failed
+            assert rows_or_none(lakehouse, "silver.t") == self._state["silver.t"]
+            return "old" if seen == self._old else "new"

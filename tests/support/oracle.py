@@ -52,11 +52,17 @@ class Delivery:
     """It has superseded files of another increment."""
     has_old_files: bool = False
     """Some of its files have landed before, so it may be older than the increments that it follows."""
+    erased: set = field(default_factory=set)
+    """The places of the rows that were erased, or kept out."""
+    has_expired: bool = False
 
     def __post_init__(self):
-        self.landed_rows = len(self.rows())
+        self.landed_rows = len(self.sent())
 
     def rows(self):
+        return {place: row for place, row in self.sent().items() if place not in self.erased}
+
+    def sent(self):
         """Each row by its place: batch, delivery, file and row number."""
         return {
             (self.batch, self.number, name, at): row
@@ -78,12 +84,13 @@ class Verdict:
     """The code."""
     keys: frozenset = frozenset()
     """Of all its rows, rejected ones too."""
+    erased: int = 0
 
 
 def check(contract, delivery):
-    rows = delivery.rows()
+    rows, total = delivery.rows(), len(delivery.sent())
     if any(row.v is None and not contract.is_delete(row) for row in rows.values()):
-        return Verdict(delivery.batch, len(rows), list(rows.values()), {}, "RAW-SCHEMA")
+        return Verdict(delivery.batch, total, list(rows.values()), {}, "RAW-SCHEMA", erased=total - len(rows))
     rejects = {place: "v.min" for place, row in rows.items() if not contract.is_delete(row) and row.v < 0}
     rivals = defaultdict(dict)
     for place, row in rows.items():
@@ -103,9 +110,9 @@ def check(contract, delivery):
         else:
             rejects |= dict.fromkeys(newest, "key.conflict")
     # What a resend leaves of an accepted increment is judged by all the rows that came with it.
-    limit = contract.max_reject_ratio * (delivery.landed_rows if delivery.stage == "accepted" else len(rows))
+    limit = contract.max_reject_ratio * (delivery.landed_rows if delivery.stage == "accepted" else total)
     failed, keys = "RAW-REJECTS" if len(rejects) > limit else None, frozenset(row.id for row in rows.values())
-    return Verdict(delivery.batch, len(rows), passed, rejects, failed, keys)
+    return Verdict(delivery.batch, total, passed, rejects, failed, keys, total - len(rows))
 
 
 def append(contract, verdicts):
@@ -160,22 +167,65 @@ class Oracle:
 
     contract: Contract
     deliveries: list[Delivery] = field(default_factory=list)
-    """Those that bronze holds."""
+    """Those that bronze holds, and the expired ones."""
+    erased: set = field(default_factory=set)
+    """A column with its value, or a key with another `v` that it has had."""
 
-    def at(self, *stages):
-        return sorted((each for each in self.deliveries if each.stage in stages), key=lambda each: each.batch)
+    def at(self, *stages, expired_too=False):
+        found = (each for each in self.deliveries if each.stage in stages and (expired_too or not each.has_expired))
+        return sorted(found, key=lambda each: each.batch)
 
     def latest(self, batch):
         return [each for each in self.deliveries if each.batch == batch][-1]
 
-    def verdicts(self):
-        return [check(self.contract, each) for each in self.at("accepted")]
+    def verdicts(self, expired_too=False):
+        return [check(self.contract, each) for each in self.at("accepted", expired_too=expired_too)]
 
     def bronze(self):
-        return {place: row for each in self.deliveries for place, row in each.rows().items()}
+        return {place: row for each in self.deliveries if not each.has_expired for place, row in each.rows().items()}
 
     def silver(self):
-        return WRITE_MODES[self.contract.write](self.contract, self.verdicts())
+        return WRITE_MODES[self.contract.write](self.contract, self.verdicts(expired_too=True))
+
+    def expire(self, before):
+        """A batch that waits stays, and so does one that it would take files from."""
+        waiting = [*self.at("landed"), *(each for each in self.at("dismissed") if each.batch[:10] >= before)]
+        for each in self.deliveries:
+            takers = (new for new in waiting if new.batch > each.batch and new.files.keys() & each.files)
+            is_needed = any(new.batch == each.batch for new in waiting) or (each.stage == "accepted" and any(takers))
+            each.has_expired |= each.batch[:10] < before and not is_needed
+
+    def erase(self, *erased):
+        """Removes every listed row, and all rows of a key whose newest one is listed."""
+        self.erased.update(erased)
+        keys = {row.id for row in self._newest_rows() if self._is_erased(row)} - {None}
+        theirs = {
+            (each, place): row for each in self.deliveries for place, row in each.rows().items() if row.id in keys
+        }
+        kept_out = (row for row in theirs.values() if not self._is_erased(row))
+        self.erased.update(
+            (row.id, row.v) for row in list(kept_out) if row.v is not None or self.contract.deletes != "when"
+        )
+        for each, place in theirs:
+            each.erased.add(place)
+        for each in self.deliveries:
+            self.landed(each)
+
+    def landed(self, delivery):
+        """Returns the delivery without the rows that are kept out."""
+        delivery.erased |= {place for place, row in delivery.sent().items() if self._is_erased(row)}
+        return delivery
+
+    def _is_erased(self, row):
+        return not self.erased.isdisjoint([("id", row.id), ("v", row.v), (row.id, row.v)])
+
+    def _newest_rows(self):
+        if self.contract.write == "append":
+            return []
+        if self.contract.write == "replace":
+            return [row for row, _ in self.silver()]
+        every = versions(self.contract, self.verdicts(expired_too=True))
+        return [row for own in every for row in [row for row, _, is_delete in own if not is_delete][-1:]]
 
     def replay(self, batch):
         return [self._curate(self.latest(batch))]
@@ -197,15 +247,17 @@ class Oracle:
         return delivery
 
     def keep_retractions(self, later):
-        """A lake from a backup has everything as it was then, but for what the store knows to be retracted."""
-        retracted = {(each.batch, each.number) for each in later.at("retracted")}
+        """A lake from a backup is as it was then, but for what the store knows to be retracted or erased."""
+        retracted = {(each.batch, each.number) for each in later.at("retracted", expired_too=True)}
         for each in self.deliveries:
             if (each.batch, each.number) in retracted:
                 each.stage = "retracted"
+        if later.erased - self.erased:
+            self.erase(*later.erased)
 
     def _curate(self, delivery):
         if delivery.stage == "retracted":
-            return Verdict(delivery.batch, delivery.landed_rows, [], {}, None)
+            return Verdict(delivery.batch, delivery.landed_rows, [], {}, None, erased=len(delivery.erased))
         verdict = check(self.contract, delivery)
         if not verdict.failed:
             self._displace(delivery, "accepted", "landed", "dismissed")
@@ -228,7 +280,7 @@ class Snapshots(Oracle):
         delivery = next((each for each in self.deliveries if (each.batch, each.files) == (date, files)), None)
         if delivery is None:
             self.numbers[date] = self.numbers.get(date, 0) + 1
-            self.deliveries.append(delivery := Delivery(date, self.numbers[date], files))
+            self.deliveries.append(delivery := self.landed(Delivery(date, self.numbers[date], files)))
         self._displace(delivery, "landed", "dismissed")
         return [self._curate(delivery)]
 
@@ -253,7 +305,7 @@ class Increments(Oracle):
         self._resend_mended(new)
         if new:
             self.last = max((date, 1), (self.last[0], self.last[1] + 1))
-            self.deliveries.append(delivery := Delivery("{}.{:06}".format(*self.last), 1, new))
+            self.deliveries.append(delivery := self.landed(Delivery("{}.{:06}".format(*self.last), 1, new)))
             delivery.has_old_files = not known.isdisjoint(new)
             self._displace(delivery, "landed", "dismissed")
         return self._curate_waiting()
@@ -270,7 +322,7 @@ class Increments(Oracle):
             if old.files.keys() <= new.keys() and old.batch < "{}.{:06}".format(*self.last):
                 self.deliveries.remove(old)
                 files = {name: new.pop(name) for name in old.files}
-                self.deliveries.append(Delivery(old.batch, old.number + 1, files, has_old_files=True))
+                self.deliveries.append(self.landed(Delivery(old.batch, old.number + 1, files, has_old_files=True)))
 
     def _curate_waiting(self):
         verdicts = []

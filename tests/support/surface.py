@@ -185,8 +185,8 @@ RESULT_TYPES = {
     "behind status code message owner batch_id run_id ended_at succeeded_at failing_since",
     "TaskRun": "run_id position task action load_key table_name job_step snapshot_date depends_on "
     "template_version state status code message role owner batch_id attempts total_rows "
-    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows erased_rows started_at ended_at failed succeeded "
-    "to_json",
+    "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows erased_rows started_at ended_at failed "
+    "succeeded to_json",
     "TickReport": "at dry_run decisions started runs findings trouble failed to_json",
     "VolumeCheck": "feed day batch_id rows bounds direction message state",
     "VolumeRange": "low expected high",

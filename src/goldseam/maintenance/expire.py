@@ -65,10 +65,15 @@ def _spared(task: Task, old: Sequence[Delivery]) -> Iterator[tuple[BatchId, str]
         reread = {batch for each in batches.rereading(connection, spec.table) for batch in each.rereads}
     if start and spec.entity.lookback:
         start = start.less(spec.entity.lookback)
+    waiting = [each for each in deliveries.at_stage(task, Stage.LANDED, Stage.DISMISSED) if each.plan.files]
+    waiting = [each for each in waiting if spec.contract and (each.stage == Stage.LANDED or each not in old)]
+    displaced = {each.batch_id for new in waiting for each in deliveries.displaced_by(task, new, Stage.ACCEPTED)}
     for each in old:
         has_failed = each.outcome is None or each.outcome.status is Status.FAILED
         if each.stage == Stage.LANDED and (spec.contract or has_failed):
             yield each.batch_id, "It has not reached silver: replay or dismiss it."
+        elif each.batch_id in displaced and each.batch_id.is_increment:
+            yield each.batch_id, "A later batch brought its files again, and may yet reach silver."
         elif each.has_lost_rows:
             yield each.batch_id, "Bronze has lost rows of it: load it again."
         elif each.stage == Stage.ACCEPTED and spec.contract is None:

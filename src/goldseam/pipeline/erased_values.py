@@ -72,10 +72,10 @@ class ErasedValues:
         found = (each[start:end] for each in {text, unescaped} for start, end in self._spans(each, _FIELDS, 1))
         return {digest for value in found for digest in self.digests_of(value)}
 
-    def masked(self, text: str, shortest: int = DISTINCTIVE) -> str:
+    def masked(self, text: str) -> str:
         """Returns a message or a name without the values in it."""
         pieces, done = [], 0
-        for start, end in self._spans(text, _WORDS, shortest):
+        for start, end in self._spans(text, _WORDS, DISTINCTIVE):
             if end > done and self.digests_of(text[start:end]):
                 pieces += [text[done:start], MASK] if start >= done else []
                 done = end

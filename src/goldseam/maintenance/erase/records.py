@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from goldseam.codes.phrases import plural
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.erased_values import DISTINCTIVE, ErasedValues
+from goldseam.pipeline.erased_values import ErasedValues
 from goldseam.pipeline.erasures.keeping_out import is_read_by_subject, without_files
 from goldseam.pipeline.task import Task
 from goldseam.state import batches, cursors
@@ -20,7 +20,8 @@ def scrub_records(task: Task, erased: ErasedValues) -> list[str]:
     table = task.entity.table
     with task.store.reading() as connection:
         known = batches.find(connection, table)
-    named, lowered = _named_files(known, erased), _lowered_watermarks(task, known, erased)
+    named = {name for each in known for name in each.plan.files if erased.masked(name) != name}
+    lowered = _lowered_watermarks(task, known, erased)
     spent = named - {name for each in known if each.stage not in _GONE for name, rows in each.parts.items() if rows}
 
     def lower(watermark: str | None) -> str | None:
@@ -45,13 +46,6 @@ def scrub_records(task: Task, erased: ErasedValues) -> list[str]:
             cursors.move(connection, table, replace(cursor, value=value))
     deliveries.record_scrubbed(task.tables, scrubbed)
     return list(_warnings(task, known, named - spent, spent, erased, cursor.state))
-
-
-def _named_files(known: Sequence[Delivery], erased: ErasedValues) -> set[str]:
-    """A short value counts only in the name of a file that had no other rows."""
-    emptied = {name for each in known for name in each.erased if not each.parts.get(name)}
-    names = {name for each in known for name in each.plan.files}
-    return {name for name in names if erased.masked(name, 1 if name in emptied else DISTINCTIVE) != name}
 
 
 def _lowered_watermarks(task: Task, known: Sequence[Delivery], erased: ErasedValues) -> dict[str, str | None]:

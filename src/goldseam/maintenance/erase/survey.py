@@ -164,6 +164,9 @@ class _Surveyor:
         rejected = self._task.tables.peek("quarantine")
         passed = self._without(landed, rejected.relation(self._engine), PLACE) if rejected else landed
         effects = [f"(SELECT * FROM {passed} AS r WHERE _is_elsewhere)"]
+        if merges_repeats(self._contract) and "silver" in left:
+            # Rows with no key are not one person's, so an older one takes the place of hers.
+            effects.append(self._among(self._typed["silver"], typed, self._identity))
         if key:
             effects.append(self._among(left["bronze"], landed, [*key, "_batch_id", "_delivery"]))
         if "versions" in left:

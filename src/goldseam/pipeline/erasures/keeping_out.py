@@ -18,6 +18,7 @@ from goldseam.pipeline.erased_values import erase_again
 from goldseam.pipeline.erasures.matching import Matcher, Rows, rows_in_bronze
 from goldseam.pipeline.landed import bronze_of, contract_of, naming_faults_of_sql
 from goldseam.pipeline.task import Task
+from goldseam.state import cursors
 from goldseam.state.batches import Delivery
 
 
@@ -69,7 +70,11 @@ def is_read_by_subject(task: Task) -> bool:
 def without_erased_names(task: Task, delivery: Delivery) -> Delivery:
     """Leaves out of a new record the files that are named after an erased value, and of which no row is left."""
     emptied = [name for name in delivery.erased if name in delivery.plan.files and not delivery.parts.get(name)]
-    if not (named := {name for name in emptied if task.erased.masked(name, shortest=1) != name}):
+    if named := {name for name in emptied if task.erased.masked(name) != name}:
+        with task.store.reading() as connection:
+            # One that is on record still has to take the place of its earlier rows.
+            named -= cursors.newest_holders(connection, delivery.table_name, named).keys()
+    if not named:
         return delivery
     delivery = without_files(delivery, named)
     return replace(delivery, parts={}) if delivery.batch_id.is_increment and not delivery.plan.files else delivery
