@@ -74,6 +74,46 @@ def test_a_key_that_is_given_to_somebody_else_lands(lakehouse):
     assert lakehouse.send(2, "id,email,v / 1,new@x.org,2").loaded_rows == 1
 
 
+def test_a_row_that_was_hers_by_mistake_lands_again_once_the_source_has_mended_it(lakehouse):
+    lakehouse.entity(PEOPLE)
+    for day, email in ((1, BOB), (2, ADA)):
+        lakehouse.send(day, f"id,email,v / 1,{email},1 / 2,cy,1")
+    assert "the earlier rows of 1 key go too" in erase(lakehouse, ADA).notes[0]
+    assert lakehouse.send(3, f"id,email,v / 1,{BOB},1").loaded_rows == 1
+    erase(lakehouse, again=True)
+    assert (ids(lakehouse), rebuilt_is_the_same(lakehouse)) == ([1, 2], True)
+
+
+def test_an_old_file_that_is_read_again_does_not_bring_her_back_under_a_former_value(lakehouse):
+    lakehouse.entity(PEOPLE, path="in/*", mode="incremental")
+    drop(lakehouse, "a.csv", f"id,email,v / 1,{OLD},1 / 2,{BOB},1")
+    drop(lakehouse, "b.csv", f"id,email,v / 1,{ADA},2")
+    erase(lakehouse, ADA)
+    assert drop(lakehouse, "a.csv", f"id,email,v / 1,{OLD},1 / 2,{BOB},77").erased_rows == 1
+
+
+def test_a_load_is_doubted_if_it_leaves_a_key_with_its_earlier_row(lakehouse):
+    two_people(lakehouse)
+    erase(lakehouse, ADA)
+    task = lakehouse.send(2, f"id,email,v / 1,{ADA},2 / 2,{ADA},2 / 3,cy,2")
+    assert (task.code, "keeps an earlier row of 1 key" in task.message) == ("RAW-SUSPECT", True)
+
+
+def test_values_that_stay_in_other_columns_are_warned_of(lakehouse):
+    lakehouse.entity(PEOPLE)
+    lakehouse.send(1, f"id,email,v,memo / {ADA},1,1, / 2,{BOB},1,ask {ADA}. / 3,cy,1,n{ADA} / 4,di,1,{ADA}.uk")
+    found = [each.partition(", where")[0] for each in erase(lakehouse, ADA).warnings]
+    assert found == [f"bronze.t keeps 1 row with a value inside {name}" for name in ("id", "memo")]
+
+
+def test_a_model_that_once_read_her_loses_its_past(lakehouse):
+    lakehouse.write("models/m.yml", {"sql": "select * from silver.t"})
+    two_people(lakehouse)
+    lakehouse.write("models/m.yml", {"sql": "select 1 as one"})
+    lakehouse.run(1)
+    assert (erase(lakehouse, ADA).rebuilt, traces(lakehouse, ADA)) == ([], [])
+
+
 def test_a_row_that_lost_a_conflict_to_hers_reaches_silver(lakehouse):
     two_people(lakehouse)
     lakehouse.send(2, f"id,email,v / 3,{ADA},1 / 3,cy@x.org,2 / 4,a,1 / 5,b,1")
@@ -106,6 +146,9 @@ def test_a_first_batch_of_only_her_rows_is_loaded_and_empty(lakehouse):
         (NUMBER | {"thousands_separator": "."}, 1234, ["1.234", "1234"], ["1"]),
         ({"type": "decimal(9,2)", "subject": "customer"}, "70", ["70.00", "70"], ["7", "700"]),
         (EMAIL, "007", ["007", " 007"], ["7", "0071"]),
+        (EMAIL, "1001", ["1001", "1001.0"], ["10010", "1001.01"]),
+        (NUMBER, "1001", ["001001,malformed", "1001.0,malformed"], ["10010,malformed", "5"]),
+        (EMAIL, ADA, ["Ada@X.org,malformed"], ["x"]),
         (EMAIL | {"trim": False}, "o'hara%_\\", ["o'hara%_\\ "], ["o'haraXY\\"]),
         (EMAIL, "zoë", ["zoë", unicodedata.normalize("NFD", "zoë")], ["zoe"]),
     ],
@@ -114,7 +157,7 @@ def test_bronze_is_matched_by_the_typed_value(lakehouse, column, value, hers, ot
     lakehouse.entity({"max_reject_ratio": 1, "columns": {"id": "long", "who": column}})
     lakehouse.send(1, " / ".join(["id,who", *(f"{at},{each}" for at, each in enumerate([*others, *hers]))]))
     erase(lakehouse, value)
-    assert ids(lakehouse, "bronze.t") == list(range(len(others)))
+    assert lakehouse.rows("bronze.t", "_row_number") == [(at + 1,) for at in range(len(others))]
     assert max(ids(lakehouse)) < len(others)
 
 
@@ -165,11 +208,40 @@ def test_her_events_go_with_the_delete_that_has_only_her_key(lakehouse):
     drop(lakehouse, "a.jsonl", [event("c", 1, ada), event("c", 2, bob), event("d", 3, {"id": 1})])
     erase(lakehouse, ADA)
     assert (ids(lakehouse), len(lakehouse.rows("bronze.t", "op"))) == ([2], 1)
-    handed_over = event("u", 5, {"id": 3, "email": "cy@x.org", "v": 1}, before=ada | {"id": 3})
-    assert (
-        drop(lakehouse, "b.jsonl", [event("c", 4, ada | {"id": 3}), handed_over, event("u", 6, bob)]).erased_rows == 2
-    )
+    assert drop(lakehouse, "b.jsonl", [event("c", 4, ada | {"id": 3}), event("u", 6, bob)]).erased_rows == 1
     assert traces(lakehouse, ADA) == []
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_row_that_was_handed_over_stays_and_its_event_loses_the_row_before(lakehouse, wrapped):
+    def handed_over(key):
+        hers = {"id": key, "email": ADA, "v": 1}
+        events = [event("c", key * 2, hers), event("u", key * 2 + 1, hers | {"email": BOB}, before=hers)]
+        return [{"schema": None, "payload": each} for each in events] if wrapped else events
+
+    lakehouse.entity(PEOPLE, path="in/*", mode="incremental", changes="debezium")
+    drop(lakehouse, "a.jsonl", handed_over(1))
+    report = erase(lakehouse, ADA)
+    assert (len(report.notes), ["keeps 1 key that once" in each for each in report.warnings]) == (1, [True])
+    task = drop(lakehouse, "b.jsonl", handed_over(2))
+    assert (task.status, task.erased_rows, traces(lakehouse, ADA)) == ("OK", 1, [])
+    assert lakehouse.rows("silver.t") == [(1, BOB, 1), (2, BOB, 1)]
+    assert rebuilt_is_the_same(lakehouse)
+
+
+def test_the_keys_that_events_changed_into_hers_go_too(lakehouse):
+    lakehouse.entity(PEOPLE | {"key": "email"}, path="in/*", mode="incremental", changes="debezium")
+    first, old, ada, bob = ({"id": 1, "email": each, "v": 1} for each in ("first@x.org", OLD, ADA, BOB))
+    events = [
+        event("c", 1, first),
+        event("u", 2, old, before=first),
+        event("u", 3, ada, before=old),
+        event("c", 4, bob),
+    ]
+    drop(lakehouse, "a.jsonl", events)
+    erase(lakehouse, ADA)
+    assert rebuilt_is_the_same(lakehouse)
+    assert (lakehouse.rows("silver.t", "email"), traces(lakehouse, ADA, OLD, "first@")) == ([(BOB,)], [])
 
 
 def test_her_key_leaves_the_lists_of_keys_which_go_on_showing_deletes(lakehouse):
@@ -228,7 +300,7 @@ def test_a_table_that_declares_the_subject_later_is_not_rebuilt_until_she_is_era
 
 
 @pytest.mark.parametrize(
-    ("declared", "advice"), [("long", "has no `subject: customer`"), (NUMBER, "Erase that value too")]
+    ("declared", "advice"), [("long", "has no `subject: customer`"), (NUMBER, "erase that value too")]
 )
 def test_a_table_that_refers_to_her_key_is_warned_of(lakehouse, declared, advice):
     orders = {"path": "orders/{date}.csv", "contract": {"columns": {"id": "long", "customer_id": declared}}}
@@ -237,6 +309,9 @@ def test_a_table_that_refers_to_her_key_is_warned_of(lakehouse, declared, advice
     lakehouse.send(1, f"id,email,v / 1,{ADA},1 / 2,{BOB},1")
     [warning] = erase(lakehouse, ADA, dry_run=True).warnings
     assert warning.startswith("silver.orders keeps 2 rows whose customer_id") and advice in warning
+    lakehouse.deliver(1, " / ".join(["id,customer_id", "rejected,1", *["1,2"] * 30]), "orders")
+    lakehouse.run(1)
+    assert erase(lakehouse, ADA, dry_run=True).warnings[0].startswith("bronze.orders keeps 1 row whose customer_id")
 
 
 def test_with_an_erasure_key_the_list_is_of_no_use_without_it(lakehouse):
@@ -276,6 +351,7 @@ def test_a_model_that_cannot_be_built_leaves_the_erasure_unfinished_until_it_is_
     assert "erasure_unfinished" in [each.kind for each in lakehouse.project.audit()]
     lakehouse.write("models/first.yml", model)
     assert erase(lakehouse, again=True).rebuilt == ["gold.first"]
+    assert lakehouse.sql("select sum(erased_rows) from control.erasures") == [(2,)]
     assert "erasure_unfinished" not in [each.kind for each in lakehouse.project.audit()]
     assert (traces(lakehouse, ADA), lakehouse.run(1, "gold.first").failed) == ([], False)
 

@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime
+from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -129,7 +130,7 @@ def test_a_watermark_that_is_her_number_falls_back_and_no_row_lands_twice(lakeho
 
 def test_a_file_that_is_named_after_her_is_forgotten_and_not_recorded_again(lakehouse):
     lakehouse.entity({"columns": COLUMNS}, path="in/*.csv", mode="incremental")
-    lakehouse.write(f"landing/in/{ADA[0]}.csv", HEADER + her(1))
+    lakehouse.write(f"landing/in/{quote(ADA[0])}.csv", HEADER + her(1))
     lakehouse.write("landing/in/others.csv", HEADER + others(1))
     lakehouse.run(1)
     [warning] = lakehouse.project.erase("customer", ADA[0], reason="asked").warnings

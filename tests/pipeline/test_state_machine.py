@@ -152,6 +152,9 @@ class Loads(RuleBasedStateMachine):
         may_overrule = not failed and any(
             each.has_old_files for each in self.oracle.deliveries if each.batch in checked
         )
+        may_overrule |= (
+            not failed and "whose later one has an erased value" in task.message and bool(self.oracle.erased)
+        )
         assert (task.status, task.code) in [outcome, *[("WARN", "RAW-SUSPECT")] * may_overrule], task.message
         total, passed = sum(each.total for each in verdicts), sum(len(each.passed) for each in verdicts)
         withheld = sum(len(each.passed) for each in failed)

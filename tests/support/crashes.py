@@ -428,6 +428,7 @@ class UpkeepSweep:
             self._verb(undisturbed)
             self.seconds = time.monotonic() - began
             self._state = self._state_of(undisturbed)
+            [(self._erased_rows,)] = _query(undisturbed, "SELECT sum(erased_rows) FROM erasures")
         assert self._old != self._state["bronze.t"]
 
     def _copy(self):
@@ -455,7 +456,8 @@ class UpkeepSweep:
                 assert found == self._state[name], f"{name}: {found}, not {self._state[name]}"
             if self._verb is _erase:
                 assert traces(lakehouse, ADA, "lovelace") == []
-                assert _query(lakehouse, "SELECT 1 FROM erasures WHERE finished_at IS NULL") == []
+                record = "SELECT count(*) - count(finished_at), sum(erased_rows) FROM erasures"
+                assert _query(lakehouse, record) == [(0, self._erased_rows)]
             assert not lakehouse.project.rebuild("silver.t").failed
             assert rows_or_none(lakehouse, "silver.t") == self._state["silver.t"]
             return "old" if seen == self._old else "new"

@@ -169,7 +169,7 @@ class Oracle:
     deliveries: list[Delivery] = field(default_factory=list)
     """Those that bronze holds, and the expired ones."""
     erased: set = field(default_factory=set)
-    """A column with its value, or a key with another `v` that it has had."""
+    """A column with its value, or a key with another `v` that it has had and the newest batch at the time."""
 
     def at(self, *stages, expired_too=False):
         found = (each for each in self.deliveries if each.stage in stages and (expired_too or not each.has_expired))
@@ -198,34 +198,36 @@ class Oracle:
     def erase(self, *erased):
         """Removes every listed row, and all rows of a key whose newest one is listed."""
         self.erased.update(erased)
-        keys = {row.id for row in self._newest_rows() if self._is_erased(row)} - {None}
-        theirs = {
-            (each, place): row for each in self.deliveries for place, row in each.rows().items() if row.id in keys
-        }
-        kept_out = (row for row in theirs.values() if not self._is_erased(row))
-        self.erased.update(
-            (row.id, row.v) for row in list(kept_out) if row.v is not None or self.contract.deletes != "when"
-        )
-        for each, place in theirs:
-            each.erased.add(place)
+        keys = {row.id for row, batch in self._newest_rows() if self._is_erased(row, batch)} - {None}
+        newest = max((each.batch for each in self.deliveries), default="")
+        for each in self.deliveries:
+            theirs = {place: row for place, row in each.rows().items() if row.id in keys}
+            others = (row for row in theirs.values() if not self._is_erased(row, "9999"))
+            self.erased |= {
+                (row.id, row.v, newest) for row in others if row.v is not None or self.contract.deletes != "when"
+            }
+            each.erased.update(theirs)
         for each in self.deliveries:
             self.landed(each)
 
-    def landed(self, delivery):
-        """Returns the delivery without the rows that are kept out."""
-        delivery.erased |= {place for place, row in delivery.sent().items() if self._is_erased(row)}
+    def landed(self, delivery, first_batches=()):
+        """Returns the delivery without the rows that are kept out. A file that comes again keeps its first age."""
+        for place, row in delivery.sent().items():
+            if self._is_erased(row, dict(first_batches).get(place[2], delivery.batch)):
+                delivery.erased.add(place)
         return delivery
 
-    def _is_erased(self, row):
-        return not self.erased.isdisjoint([("id", row.id), ("v", row.v), (row.id, row.v)])
+    def _is_erased(self, row, batch):
+        is_resent = any(each[:2] == (row.id, row.v) and batch <= each[2] for each in self.erased if len(each) == 3)
+        return is_resent or not self.erased.isdisjoint([("id", row.id), ("v", row.v)])
 
     def _newest_rows(self):
         if self.contract.write == "append":
             return []
         if self.contract.write == "replace":
-            return [row for row, _ in self.silver()]
+            return self.silver()
         every = versions(self.contract, self.verdicts(expired_too=True))
-        return [row for own in every for row in [row for row, _, is_delete in own if not is_delete][-1:]]
+        return [last for own in every for last in [each[:2] for each in own if not each[2]][-1:]]
 
     def replay(self, batch):
         return [self._curate(self.latest(batch))]
@@ -295,6 +297,7 @@ class Increments(Oracle):
     """A batch is the files that are new or changed. Silver takes batches in order, and stops at one that fails."""
 
     seen: dict[str, list[Row]] = field(default_factory=dict)
+    first_batches: dict[str, str] = field(default_factory=dict)
     last: tuple[str, int] = ("", 0)
 
     def run(self, date, files):
@@ -305,7 +308,10 @@ class Increments(Oracle):
         self._resend_mended(new)
         if new:
             self.last = max((date, 1), (self.last[0], self.last[1] + 1))
-            self.deliveries.append(delivery := self.landed(Delivery("{}.{:06}".format(*self.last), 1, new)))
+            self.deliveries.append(
+                delivery := self.landed(Delivery("{}.{:06}".format(*self.last), 1, new), self.first_batches)
+            )
+            self.first_batches = dict.fromkeys(new, delivery.batch) | self.first_batches
             delivery.has_old_files = not known.isdisjoint(new)
             self._displace(delivery, "landed", "dismissed")
         return self._curate_waiting()
@@ -322,7 +328,9 @@ class Increments(Oracle):
             if old.files.keys() <= new.keys() and old.batch < "{}.{:06}".format(*self.last):
                 self.deliveries.remove(old)
                 files = {name: new.pop(name) for name in old.files}
-                self.deliveries.append(self.landed(Delivery(old.batch, old.number + 1, files, has_old_files=True)))
+                self.deliveries.append(
+                    self.landed(Delivery(old.batch, old.number + 1, files, has_old_files=True), self.first_batches)
+                )
 
     def _curate_waiting(self):
         verdicts = []

@@ -111,8 +111,8 @@ OTHER_NAMES = [
 RESULT_TYPES = {
     "Adopted": "task result message deliveries",
     "Adoption": "tasks refused erased failed",
-    "ErasureReport": "subject value_count dry_run erasure_id rows_by_table not_found rebuilt purged warnings "
-    "out_of_reach refused erased_rows failed",
+    "ErasureReport": "subject value_count dry_run erasure_id rows_by_table not_found rebuilt purged notes "
+    "warnings out_of_reach refused erased_rows failed",
     "Expired": "task batches rows kept",
     "AlertCounts": "name incidents failures warnings",
     "Answer": "question language text answered columns rows note has_more",

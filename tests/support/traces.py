@@ -1,7 +1,7 @@
 """Searches a lake and a state store for values: in what every Parquet file decodes to, and in every other byte."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +15,7 @@ def traces(lakehouse, *values):
     """The places that have any of these values. Landing files and the config are not Goldseam's to erase."""
     workspace = workspace_of(lakehouse.project)
     places = workspace.places(workspace.config)
-    wanted = re.compile("|".join(map(re.escape, values)))
+    wanted = re.compile("|".join(re.escape(each) for value in values for each in (value, quote(value))))
     folders = {"lake": places.lake, "scratch": places.scratch, "state": str(lakehouse.root / ".goldseam")}
     found = set()
     for label, location in folders.items():

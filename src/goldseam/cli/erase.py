@@ -57,6 +57,8 @@ def _status(report: ErasureReport) -> str:
 def _say_plan(report: ErasureReport) -> None:
     rows = [(table, Count(count)) for table, count in report.rows_by_table.items()]
     say_table(("table", "rows to remove"), rows, if_empty="No table has a row to remove.")
+    for each in report.notes:
+        say(badge("note"), f"  {each}")
     if report.rebuilt:
         say(f"To build again: {listed(report.rebuilt, 20)}.")
     if report.purged:

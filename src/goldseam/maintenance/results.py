@@ -33,6 +33,8 @@ class ErasureReport:
     """The tables that are built again."""
     purged: list[str] = field(default_factory=list)
     """The tables that lose their earlier versions, and so time travel."""
+    notes: list[str] = field(default_factory=list)
+    """What goes beside the rows that have a value."""
     warnings: list[str] = field(default_factory=list)
     out_of_reach: list[str] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)

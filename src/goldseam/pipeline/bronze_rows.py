@@ -29,6 +29,8 @@ ADDED = pa.schema(
         (MALFORMED, pa.string()),
     ]
 )
+PLACE = ("_batch_id", "_delivery", "_source_file", "_row_number")
+"""Together, these name a row of bronze or quarantine."""
 # What another type adds to a value's text: a T, a time of midnight, an offset, spaces, and zeros after a fraction.
 _PADDINGS = {
     r"^(\d{4}-\d\d-\d\d)T": r"\1 ",

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
 from itertools import accumulate
+from urllib.parse import unquote
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.secrets import MASK
@@ -63,17 +64,25 @@ class ErasedValues:
         found = (_digest(key, subject, token) for key in self.keys for subject in self.subjects for token in tokens)
         return self.digests.intersection(found)
 
-    def versions_in(self, table: str) -> set[str]:
-        return {digest for each in self.listed for digest in each.versions.get(table, ())}
+    def versions_in(self, table: str) -> dict[str, str]:
+        """Returns the digests of erased keys' other values, each with the last batch in which it is kept out."""
+        found = ((each.until[table], digest) for each in self.listed for digest in each.versions.get(table, ()))
+        return {digest: until for until, digest in sorted(found)}
 
     def in_row(self, text: str) -> set[str]:
         """Returns the digests of the values among the fields of a row's text, in CSV or JSON."""
         unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text).replace('""', '"')
-        found = (each[start:end] for each in {text, unescaped} for start, end in self._spans(each, _FIELDS, 1))
+        texts = {text, unescaped, unescaped.lower(), unescaped.upper()}
+        found = {each[start:end] for each in texts for start, end in self._spans(each, _FIELDS, 1)}
+        found.update(filter(_NUMBER.fullmatch, _FIELDS.findall(text)))
         return {digest for value in found for digest in self.digests_of(value)}
 
     def masked(self, text: str) -> str:
-        """Returns a message or a name without the values in it."""
+        """Returns a message or a name without the values in it, also those that a folder's name escapes."""
+        plain = unquote(text)
+        return masked if (masked := self._masked(plain)) != plain else text if plain == text else self._masked(text)
+
+    def _masked(self, text: str) -> str:
         pieces, done = [], 0
         for start, end in self._spans(text, _WORDS, DISTINCTIVE):
             if end > done and self.digests_of(text[start:end]):
@@ -96,7 +105,10 @@ def _tokens(text: str) -> list[str]:
     if not (number := _NUMBER.fullmatch(text)):
         return [f"text:{text}"]
     sign, whole, fraction = number.groups("")
-    return [f"text:{text}", f"number:{sign}{whole}{'.' if fraction else ''}{fraction}"]
+    return [
+        f"text:{re.sub(r'^([0-9]+)[.]0$', lambda found: found[1], text)}",
+        f"number:{sign}{whole}{'.' if fraction else ''}{fraction}",
+    ]
 
 
 def _digest(key: str, subject: str, token: str) -> str:

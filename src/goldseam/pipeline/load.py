@@ -19,12 +19,8 @@ def load(task: Task) -> list[Outcome]:
     """Loads one date of a snapshot source, or what is new in an incremental one. Returns an outcome for each batch."""
     bronze.writable(task)
     deliveries.tidy(task)
-    if task.entity.mode == "incremental":
-        return _load_increment(task)
-    try:
-        return [curate(task, planning.snapshot_to_repair(task) or land(task), task.request.volume)]
-    except NothingToLoad as nothing:
-        return [_nothing(task, nothing, task.request.date.isoformat())]
+    *earlier, last = _load_increment(task) if task.entity.mode == "incremental" else [_load_snapshot(task)]
+    return [*earlier, doubted(last, task.doubts)]
 
 
 def land(task: Task) -> Delivery:
@@ -95,6 +91,13 @@ def curate_waiting(task: Task, replayed: Delivery | None = None) -> list[Outcome
             return [*outcomes, replace(outcome, message=lead + outcome.message)]
         outcomes.append(outcome)
     return outcomes
+
+
+def _load_snapshot(task: Task) -> Outcome:
+    try:
+        return curate(task, planning.snapshot_to_repair(task) or land(task), task.request.volume)
+    except NothingToLoad as nothing:
+        return _nothing(task, nothing, task.request.date.isoformat())
 
 
 def _load_increment(task: Task) -> list[Outcome]:

@@ -5,13 +5,14 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from shutil import rmtree
 from typing import Protocol
 
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt
 from goldseam.codes.outcome import Outcome
 from goldseam.config.specs import EntitySpec, locate
 from goldseam.engines.base import Cause, Engine, EngineError
@@ -46,6 +47,8 @@ class Task:
     engine: Engine
     scratch: Path
     report: Reporter
+    doubts: list[Doubt] = field(default_factory=list)
+    """About the table as this attempt leaves it. Unlike a delivery's, they are not kept for later checks."""
 
     @cached_property
     def lake(self) -> Lake:

@@ -123,6 +123,10 @@ def newest_holders(
     return dict(each for each in sorted(_holdings(connection, table, paths)) if before is None or each[1] < before)
 
 
+def first_holders(connection: Connection, table: str, paths: Collection[str]) -> dict[str, BatchId]:
+    return dict(sorted(_holdings(connection, table, paths), reverse=True))
+
+
 def _holdings(connection: Connection, table: str, paths: Collection[str]) -> Iterator[tuple[str, BatchId]]:
     column, listed = ingested_files.c, list(paths)
     # Databases limit the number of parameters in a statement.

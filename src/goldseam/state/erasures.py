@@ -34,6 +34,8 @@ class Hashes:
     """Of the values, by which they are found inside a text."""
     versions: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By table: of each erased key together with another value that it has had."""
+    until: Mapping[str, str] = field(default_factory=dict)
+    """By table: its newest batch at the time. In a later one, such a row is news, and no resend."""
     rebuilds: Sequence[str] = ()
     """The tables whose silver must be rebuilt before it has finished."""
 

@@ -1,6 +1,7 @@
 """The steps of an erasure. Each is safe to kill, and the next erasure of the subject finishes what was left."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -116,7 +117,7 @@ class _Eraser:
         self._entities = [spec for spec in config.entities.values() if subject in spec.subjects]
         self._control = [f"control.{name}" for name in tables_with_texts()]
         own = [f"{schema}.{spec.table}" for spec in self._entities for schema in SCHEMAS if schema != "gold"]
-        self._models = models.reading_from(config, self._store, [*own, *self._control])
+        self._models = models.reading_from(config, self._store, self._lake, [*own, *self._control])
         self._specs: list[Spec] = [*self._entities, *(config.models[task] for task in self._models)]
         self._holders: dict[str, str] = {}
         self._surveys: dict[str, Survey] = {}
@@ -151,6 +152,7 @@ class _Eraser:
                 report.rows_by_table |= {task.name(schema): rows for schema, rows in found.rows.items()}
                 report.rebuilt += [spec.target] * (found.needs_rebuild or spec.table in owed)
                 report.purged += [task.name(each) for each in reversed(task.tables.schemas) if task.tables.peek(each)]
+                report.notes += found.notes
                 report.warnings += found.warnings
         damaged = []
         for name in self._models:
@@ -214,9 +216,15 @@ class _Eraser:
         its = replace(
             self._erased.listed[-1],
             versions={tables_of[task]: each.versions for task, each in self._surveys.items() if each.versions},
+            until={tables_of[task]: each.newest_batch for task, each in self._surveys.items() if each.versions},
             rebuilds=[spec.table for spec in self._entities if spec.target in report.rebuilt],
         )
         erased_values.reconcile(self._lake, self._store)
+        same = [each.erasure_id for each in self._erased.listed if set(its.digests) <= set(each.digests)]
+        with self._store.reading() as connection:
+            unfinished = erasures.find(connection, erasures.c.erasure_id.in_(same), finished_at=None)
+        repeated = max(unfinished, key=lambda each: each.erased_at, default=None)
+        self._revise(lambda each: _less(each, erasure) if each == repeated else each)
         erased_values.save(self._lake, self._store, erasure, its)
         report.erasure_id = self._id
         self._revise(lambda each: replace(each, reason=self._erased.masked(each.reason)))
@@ -276,3 +284,9 @@ class _Eraser:
 
     def _noting_failure(self, subject: str) -> AbstractContextManager[None]:
         return noting_failure(self._config, subject, self.report.refused)
+
+
+def _less(unfinished: Erasure, repeat: Erasure) -> Erasure:
+    """Returns an erasure's record without the rows that it did not get to, and that its repeat now counts."""
+    left = dict(Counter(unfinished.rows_by_table) - Counter(repeat.rows_by_table))
+    return replace(unfinished, rows_by_table=left, erased_rows=sum(left.values()))

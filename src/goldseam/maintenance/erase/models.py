@@ -5,12 +5,13 @@ from graphlib import TopologicalSorter
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.config.project import ProjectConfig
+from goldseam.lake.lake import Lake
 from goldseam.state import tables
 from goldseam.state.store import Store
 
 
-def reading_from(config: ProjectConfig, store: Store, sources: Collection[str]) -> dict[str, set[str]]:
-    """Returns the models that are made from these tables, or were at their last build, each with what it reads.
+def reading_from(config: ProjectConfig, store: Store, lake: Lake, sources: Collection[str]) -> dict[str, set[str]]:
+    """Returns the models that are made from these tables, or were at a build in their log, each with what it reads.
 
     They come in the order of building.
     """
@@ -18,8 +19,9 @@ def reading_from(config: ProjectConfig, store: Store, sources: Collection[str]) 
         records = tables.records(connection, list(config.models))
     reads = Lineage.of(config).reads
     inputs = {task: {*reads[task], *(records[task].inputs if task in records else ())} for task in reads}
+    ever = {task: inputs[task].union(*_logged_inputs(lake, task)) for task in inputs}
     reached = set(sources)
-    while more := {task for task in inputs if task not in reached and inputs[task] & reached}:
+    while more := {task for task in inputs if task not in reached and ever[task] & reached}:
         reached |= more
     return {
         task: inputs[task] for task in TopologicalSorter(reads).static_order() if task in inputs and task in reached
@@ -42,3 +44,8 @@ def outdated(
         if is_behind or models[task].intersection([*changing, *due]):
             due.append(task)
     return due
+
+
+def _logged_inputs(lake: Lake, task: str) -> list[Collection[str]]:
+    table = lake.open(task)
+    return [entry.stamp.get("inputs") or () for entry in table.log() if entry.stamp] if table else []

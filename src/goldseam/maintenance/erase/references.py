@@ -1,8 +1,10 @@
-"""Finds the tables that refer to erased rows by a column with no `subject`, going by its name and its values."""
+"""Finds the rows that an erasure leaves, although they refer to an erased row or have a value in another column."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -10,14 +12,17 @@ from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize, schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
-from goldseam.engines.base import count_rows
+from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import Table
 from goldseam.maintenance.erase.survey import Survey
+from goldseam.pipeline.erased_values import DISTINCTIVE
+from goldseam.pipeline.erasures.events import without_before
 from goldseam.pipeline.erasures.matching import arrow_in
 
 _GENERIC = {"id", "key", "code", "no", "nr", "number", "name", "uuid"}
+_MOST_SOUGHT = 100
 
 
 def references(
@@ -31,8 +36,39 @@ def references(
             for each in _referring_names(spec, subject, name):
                 referents[each].update(erased, values if name in _declared(spec, subject) else ())
     for spec in config.entities.values():
-        if table := lake.open(spec.target):
-            yield from _in_table(spec, table, subject, referents, surveys.get(spec.task))
+        own, warned = surveys.get(spec.task), set[str]()
+        with embedded_engine() as engine:
+            for table in filter(None, map(lake.open, dict.fromkeys([spec.target, f"bronze.{spec.table}"]))):
+                left = _Left(engine, table, own)
+                yield from _referring(spec, left, subject, referents, warned)
+                if own and not warned and schema_of(table.name) == "bronze":
+                    yield from _mentioning(left, values)
+
+
+@dataclass(frozen=True)
+class _Left:
+    """What an erasure leaves of a table."""
+
+    engine: Engine
+    table: Table
+    survey: Survey | None
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        return [each for each in self.table.schema if not each.name.startswith("_")]
+
+    @cached_property
+    def rows(self) -> Relation:
+        engine, schema, rows = self.engine, schema_of(self.table.name), self.table.relation(self.engine)
+        if self.survey and self.survey.updates and schema == "bronze":
+            rows = without_before(engine, rows, self.table.schema, engine.stream_in(self.survey.updates.to_reader()))
+        if not (gone := self.survey and self.survey.gone.get(schema)):
+            return rows
+        same = engine.dialect.same(gone.column_names, "r", "g")
+        return f"(SELECT r.* FROM {rows} AS r ANTI JOIN {engine.stream_in(gone.to_reader())} AS g ON {same})"
+
+    def text(self, field: pa.Field) -> str:
+        return self.engine.dialect.as_text(self.engine.dialect.names([field.name], "r"), field.type)
 
 
 def _declared(spec: EntitySpec, subject: str) -> list[str]:
@@ -47,34 +83,41 @@ def _referring_names(spec: EntitySpec, subject: str, column: str) -> set[str]:
     return {f"{owner}_{name}" for owner in owners} | ({name} - _GENERIC)
 
 
-def _in_table(
-    spec: EntitySpec, table: Table, subject: str, referents: Mapping[str, set[str]], own: Survey | None
+def _referring(
+    spec: EntitySpec, left: _Left, subject: str, referents: Mapping[str, set[str]], warned: set[str]
 ) -> Iterator[str]:
-    for field in (each for each in table.schema if not each.name.startswith("_") and not pa.types.is_nested(each.type)):
-        name = normalize(field.name)
-        is_named = (
-            values
-            for each, values in referents.items()
-            if name == each.replace("_", "") or f"_{name}".endswith(f"_{each}")
-        )
-        if not (values := set[str]().union(*is_named)):
+    """Goes by a column's name, and then by its values. `warned` are the columns that need no second warning."""
+    columns = spec.contract.columns if spec.contract else {}
+    read_as = {normalize(source): name for name, column in columns.items() for source in column.sources}
+    for field in left.fields:
+        column = read_as.get(field.name, field.name) if schema_of(left.table.name) == "bronze" else field.name
+        name = normalize(column)
+        named = (each for each in referents if name == each.replace("_", "") or f"_{name}".endswith(f"_{each}"))
+        if column in warned or not (values := set[str]().union(*(referents[each] for each in named))):
             continue
-        with embedded_engine() as engine:
-            sql, rows = engine.dialect, table.relation(engine)
-            if own and (gone := own.gone.get(schema_of(table.name))):
-                same = sql.same(gone.column_names, "r", "g")
-                rows = f"(SELECT r.* FROM {rows} AS r ANTI JOIN {engine.stream_in(gone.to_reader())} AS g ON {same})"
-            is_one = f"{sql.as_text(sql.names([field.name], 'r'), field.type)} = v._value"
-            count = count_rows(
-                engine, f"(SELECT 1 FROM {rows} AS r SEMI JOIN {arrow_in(engine, '_value', values)} AS v ON {is_one})"
-            )
-        if count and field.name in _declared(spec, subject):
+        erased = arrow_in(left.engine, "_value", values)
+        theirs = f"(SELECT 1 FROM {left.rows} AS r SEMI JOIN {erased} AS v ON {left.text(field)} = v._value)"
+        if count := count_rows(left.engine, theirs):
+            warned.add(column)
+            keeps = f"{left.table.name} keeps {plural(count, 'row')} whose {field.name} is that of an erased row"
+            if column in _declared(spec, subject):
+                yield f"{keeps}, but was not among the values. If it is the same person, erase that value too."
+            else:
+                yield f"{keeps}. That column has no `subject: {subject}`: declare it, and erase by its value."
+
+
+def _mentioning(left: _Left, values: Sequence[str]) -> Iterator[str]:
+    """Finds values inside any column. A bare number is too likely to be something else."""
+    sought = [each for each in values if len(each) >= DISTINCTIVE and any(map(str.isalpha, each))]
+    fields = [each for each in left.fields if each.type == pa.string() or pa.types.is_nested(each.type)]
+    if not (fields and 0 < len(sought) <= _MOST_SOUGHT):
+        return
+    any_of = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", each) for each in sought)
+    pattern = left.engine.dialect.text(rf"(?:^|[^\w.+-])(?:{any_of})(?:$|[^\w.-]|\.(?:$|\W))")
+    counts = ", ".join(f"count(*) FILTER (regexp_matches({left.text(each)}, {pattern}))" for each in fields)
+    for field, count in zip(fields, left.engine.rows(f"SELECT {counts} FROM {left.rows} AS r")[0], strict=True):
+        if count:
             yield (
-                f"{table.name} keeps {plural(count, 'row')} whose {field.name} is that of an erased row, but was not "
-                "among the values. Erase that value too."
-            )
-        elif count:
-            yield (
-                f"{table.name} keeps {plural(count, 'row')} whose {field.name} is that of an erased row. That column "
-                f"has no `subject: {subject}`: declare it, and erase by its value."
+                f"{left.table.name} keeps {plural(count, 'row')} with a value inside {field.name}, where the contract "
+                "reads no subject. Declare where it stands and erase again, or have the batch resent without it."
             )

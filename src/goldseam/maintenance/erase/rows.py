@@ -2,15 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from goldseam.engines.base import count_rows
+import pyarrow as pa
+
+from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.maintenance.erase.survey import Survey
 from goldseam.pipeline import baseline, deliveries, removals
+from goldseam.pipeline.erasures.events import without_before
 from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.removals import Removal
 from goldseam.pipeline.task import Task
@@ -25,29 +28,45 @@ def remove_rows(task: Task, found: Survey) -> None:
         baseline.rewrite(task, baseline.read(task))
     for schema in _ORDER:
         table = task.tables.intact(schema)
-        if table and schema == "bronze" and (lost := list(_removals(task, found))):
-            task.tables.apply(table, removals.stamped(table, _change(task, table, found, schema), lost))
+        change = _change(task, table, found, schema) if table else Change()
+        lost = list(_removals(task, found)) if schema == "bronze" else []
+        if table and (change.remove or lost):
+            task.tables.apply(table, removals.stamped(table, change, lost) if lost else change)
+        if lost:
             deliveries.settle_removals(task.tables)
-        elif table and schema in found.gone:
-            task.tables.apply(table, _change(task, table, found, schema))
 
 
 def _change(task: Task, table: Table, found: Survey, schema: str) -> Change:
-    if schema not in found.gone:
-        return Change()
     engine, contract = task.engine, contract_of(task)
-    gone, same = (
-        engine.stream_in(found.gone[schema].to_reader()),
-        engine.dialect.same(found.gone[schema].column_names, "r", "g"),
-    )
-    rows = table.relation(engine, table.files, with_file=True)
-    holders = engine.rows(f"SELECT DISTINCT r._file FROM {rows} AS r SEMI JOIN {gone} AS g ON {same} ORDER BY 1")
-    files, kept = [table.files[at] for (at,) in holders], list[StagedFile]()
+    gone = _Rows.of(engine, found.gone.get(schema))
+    updates = _Rows.of(engine, found.updates if schema in ("bronze", "quarantine") else None)
+    held = {at for each in (gone, updates) if each for at in each.files_in(engine, table)}
+    files, kept = [table.files[at] for at in sorted(held)], list[StagedFile]()
     # One at a time, which bounds the memory and keeps apart what was written apart.
     for file in files:
-        others = f"SELECT r.* FROM {table.relation(engine, [file])} AS r ANTI JOIN {gone} AS g ON {same}"
+        rows = table.relation(engine, [file])
+        rows = without_before(engine, rows, table.schema, updates.relation) if updates else rows
+        others = f"SELECT r.* FROM {rows} AS r" + (f" ANTI JOIN {gone.relation} AS g ON {gone.same}" if gone else "")
         kept += stage_files(engine, others, Layout(table.schema, table.partition_by), file.partition)
     return Change(kept, files, indexed=(*contract.key, *contract.order_by))
+
+
+@dataclass(frozen=True)
+class _Rows:
+    relation: Relation
+    same: str
+    """Tests whether a table's row `r` is one of these, `g`."""
+
+    @classmethod
+    def of(cls, engine: Engine, rows: pa.Table | None) -> "_Rows | None":
+        return (
+            cls(engine.stream_in(rows.to_reader()), engine.dialect.same(rows.column_names, "r", "g")) if rows else None
+        )
+
+    def files_in(self, engine: Engine, table: Table) -> list[int]:
+        rows = table.relation(engine, table.files, with_file=True)
+        found = engine.rows(f"SELECT DISTINCT r._file FROM {rows} AS r SEMI JOIN {self.relation} AS g ON {self.same}")
+        return [at for (at,) in found]
 
 
 def _removals(task: Task, found: Survey) -> Iterator[Removal]:

@@ -14,9 +14,10 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, stage_files, staged_relation
 from goldseam.lake.table import needs_rebuild
 from goldseam.pipeline import baseline, deliveries, key_lists, silver
+from goldseam.pipeline.bronze_rows import PLACE
 from goldseam.pipeline.erased_values import ErasedValues
 from goldseam.pipeline.erasures.keeping_out import list_of_keys
-from goldseam.pipeline.erasures.matching import PLACE, Matcher, arrow_in, audit_row_id, rows_in_bronze
+from goldseam.pipeline.erasures.matching import ANY_BATCH, Matcher, arrow_in, audit_row_id, rows_in_bronze
 from goldseam.pipeline.landed import contract_of, naming_faults_of_sql
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task
@@ -24,7 +25,7 @@ from goldseam.publish.base import last_of_each_key
 from goldseam.publish.ordering import is_any
 from goldseam.publish.registry import merges_repeats, mode_of
 from goldseam.publish.versioned import Versioned
-from goldseam.state.batches import IN_BRONZE
+from goldseam.state.batches import IN_BRONZE, Stage
 
 _TYPED = ("baseline", "silver", "versions")
 
@@ -35,15 +36,19 @@ class Survey:
     """By schema. A row goes if it agrees with one of these in all their columns."""
     rows: dict[str, int] = field(default_factory=dict)
     """By schema."""
+    updates: pa.Table | None = None
+    """The `PLACE` of the events that stay, and lose their row before."""
     found: set[str] = field(default_factory=set)
     """The digests that some row has."""
     versions: Sequence[str] = ()
     """The digests that keep out the other versions of the erased keys."""
+    newest_batch: str = ""
     needs_rebuild: bool = False
     """Taking the rows out of silver would not give what the rest of bronze gives."""
     is_baseline_outdated: bool = False
     referents: Mapping[str, Collection[str]] = field(default_factory=dict)
     """By column of the key or the subject, the values by which other tables may refer to the erased rows."""
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -70,7 +75,8 @@ class _Surveyor:
 
     def survey(self, values: Sequence[str]) -> Survey:
         found, identity = self._found, self._identity
-        hits = self._engine.stage(f"SELECT * FROM {self._landed} AS r WHERE _digests IS NOT NULL")
+        every = self._engine.stage(f"SELECT * FROM {self._landed} AS r WHERE _digests IS NOT NULL")
+        hits, updates = (f"(SELECT * FROM {every} AS h WHERE {test})" for test in ("NOT _is_before", "_is_before"))
         # What the contract made of a row that matched in another column is no erased value.
         own = [f"(SELECT * FROM {hits} AS h WHERE NOT _is_elsewhere)"]
         own += [
@@ -78,13 +84,13 @@ class _Surveyor:
             for rows in self._typed.values()
         ]
         matched = self._engine.stage(self._union([*identity, "_digests"], own))
-        digests = self._arrow(self._union(["_digests"], [hits, matched])).column(0).to_pylist()
+        digests = self._arrow(self._union(["_digests"], [every, matched])).column(0).to_pylist()
         found.found = {digest for each in digests for digest in each.split(",")}
         # A value that is not of its type is null here, as are those of other rows.
         has_value = " OR ".join(f"{self._sql.name(name)} IS NOT NULL" for name in self._matcher.subjects)
         matched = f"(SELECT * FROM {matched} AS m WHERE {has_value})"
 
-        keys = self._erased_keys(hits, matched)
+        keys = self._with_former_keys(hits, self._erased_keys(hits, matched))
         of_keys = [self._among(rows, keys, self._key) for rows in (self._landed, *self._typed.values())] if keys else []
         landed = self._engine.stage(self._union(self._matcher.schema.names, [hits, *of_keys[:1]]))
         typed = self._engine.stage(self._union(identity, [matched, *of_keys]))
@@ -95,8 +101,15 @@ class _Surveyor:
 
         left = {schema: self._without(rows, typed, identity) for schema, rows in self._typed.items()}
         left["bronze"] = self._without(self._landed, landed, PLACE)
-        found.versions = self._other_versions(typed) if keys else ()
-        found.needs_rebuild = silver.writable(self._task) is not None and self._needs_rebuild(landed, typed, keys, left)
+        if keys:
+            self._note_other_versions(typed)
+        if self._contract.changes == "debezium" and self._has_any(updates := self._without(updates, landed, PLACE)):
+            found.updates = self._arrow(self._union(PLACE, [updates]))
+            events = plural(found.updates.num_rows, "event")
+            found.notes.append(f"{self._task.name('bronze')}: only the row before is taken out of {events}.")
+            matched = f"({self._union(identity, [matched, updates])})"
+        if silver.writable(self._task):
+            found.needs_rebuild = bool(found.updates) or self._needs_rebuild(landed, typed, keys, left)
         found.referents = self._referents(typed, keys)
         found.warnings += self._warnings(values, matched, left)
         return found
@@ -135,7 +148,7 @@ class _Surveyor:
             return None
         newest = []
         if "silver" in self._typed:
-            newest.append(f"(SELECT * FROM {self._typed['silver']} AS s WHERE {mode.written_apart or 'TRUE'})")
+            newest.append(self._current())
         if isinstance(mode, Versioned) and "versions" in self._typed:
             suspects = f"({self._union(self._key, [hits, matched])})"
             upserts = f"(SELECT * FROM {self._typed['versions']} AS v WHERE {is_any(sql, Operation.UPSERT)})"
@@ -148,11 +161,40 @@ class _Surveyor:
         keys = going and self._engine.stage(f"SELECT * FROM ({self._union(self._key, going)}) AS k WHERE {has_key}")
         return keys if keys and self._has_any(keys) else None
 
-    def _other_versions(self, typed: Relation) -> list[str]:
+    def _with_former_keys(self, hits: Relation, keys: Relation | None) -> Relation | None:
+        """Adds the keys that an event ended when it changed them, since without it they would be back."""
+        if not self._matcher.former_keys:
+            return keys
+        key, engine = self._key, self._engine
+        ended = engine.stage(self._union([*PLACE, *key], self._matcher.former_keys))
+        if "silver" in self._typed:
+            ended = self._without(ended, self._current(), key)
+        while True:
+            going = [hits, *([self._among(self._landed, keys, key)] if keys else [])]
+            more = self._among(ended, f"({self._union(PLACE, going)})", PLACE)
+            if not self._has_any(more := self._without(more, keys, key) if keys else more):
+                return keys
+            keys = engine.stage(self._union(key, [more, *filter(None, [keys])]))
+
+    def _current(self) -> Relation:
+        return f"(SELECT * FROM {self._typed['silver']} AS s WHERE {self._mode.written_apart or 'TRUE'})"
+
+    def _note_other_versions(self, typed: Relation) -> None:
         """A feed's delete has no value, and must still land if somebody else is given the key."""
+        found, task = self._found, self._task
         has_value = " OR ".join(f"{self._sql.name(name)} IS NOT NULL" for name in self._matcher.subjects)
-        wanted = f"_digests IS NULL AND ({has_value if self._contract.is_change_feed else 'TRUE'})"
-        return self._matcher.digests_of_versions(f"(SELECT * FROM {self._matcher.in_typed(typed)} AS r WHERE {wanted})")
+        others = f"SELECT * FROM {self._matcher.in_typed(typed, self._sql.text(ANY_BATCH))} AS r WHERE _digests IS NULL"
+        with_value = f"({others} AND ({has_value}))"
+        found.versions = self._matcher.digests_of_versions(
+            with_value if self._contract.is_change_feed else f"({others})"
+        )
+        newest = deliveries.at_stage(task, *IN_BRONZE, Stage.EXPIRED, newest=1)
+        found.newest_batch = max((str(each.batch_id) for each in newest), default="")
+        if count := count_rows(self._engine, f"({self._union(self._key, [with_value])})"):
+            found.notes.append(
+                f"{task.name('silver')}: the earlier rows of {plural(count, 'key')} go too, although they have another "
+                f"{listed(self._matcher.subjects)}."
+            )
 
     def _needs_rebuild(
         self, landed: Relation, typed: Relation, keys: Relation | None, left: Mapping[str, Relation]

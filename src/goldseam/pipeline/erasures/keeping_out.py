@@ -7,17 +7,23 @@ import pyarrow as pa
 
 from goldseam.batch import Sent, SentFile
 from goldseam.codes import Code, LoadError
+from goldseam.codes.doubts import Doubt
+from goldseam.codes.phrases import plural
 from goldseam.config.contract import Contract, holders_of
 from goldseam.config.names import normalize
 from goldseam.config.secrets import MASK
+from goldseam.contracts.inputs import chosen_by
 from goldseam.contracts.rules import ROW
-from goldseam.engines.base import Relation
+from goldseam.engines.base import Relation, count_rows
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files, staged_relation
 from goldseam.pipeline import bronze_rows, key_lists
 from goldseam.pipeline.erased_values import erase_again
+from goldseam.pipeline.erasures.events import without_before
 from goldseam.pipeline.erasures.matching import Matcher, Rows, rows_in_bronze
 from goldseam.pipeline.landed import bronze_of, contract_of, naming_faults_of_sql
 from goldseam.pipeline.task import Task
+from goldseam.publish.base import last_of_each_key
+from goldseam.publish.registry import merges_repeats, mode_of
 from goldseam.state import cursors
 from goldseam.state.batches import Delivery
 
@@ -122,11 +128,58 @@ def _without(
     task: Task, contract: Contract, rows: Rows, staged: list[StagedFile], layout: Layout
 ) -> tuple[list[StagedFile], KeptOut]:
     engine, sql = task.engine, task.engine.dialect
+    is_merged = contract is task.entity.contract and merges_repeats(contract)
     with naming_faults_of_sql(task, rows.delivery):
-        matched = Matcher(task, task.erased, contract).in_bronze(rows)
-        places = engine.stage(f"SELECT {sql.names(ROW)} FROM {matched} AS r WHERE _digests IS NOT NULL")
-    if not (counts := dict(engine.rows(f"SELECT _source_file, count(*) FROM {places} AS r GROUP BY 1 ORDER BY 1"))):
+        matched = Matcher(task, task.erased, contract, with_key=is_merged).in_bronze(rows, _first_batch(task, rows))
+        hits = engine.stage(f"SELECT * FROM {matched} AS r WHERE _digests IS NOT NULL")
+    if not engine.rows(f"SELECT 1 FROM {hits} AS r LIMIT 1"):
         return staged, KeptOut()
-    others = f"SELECT r.* FROM {rows.relation} AS r ANTI JOIN {places} AS e ON {sql.same(ROW, 'r', 'e')}"
+    places, left = f"(SELECT * FROM {hits} AS h WHERE NOT _is_before)", rows.relation
+    counts = dict(engine.rows(f"SELECT _source_file, count(*) FROM {places} AS r GROUP BY 1 ORDER BY 1"))
+    if is_merged and counts:
+        task.doubts += _doubts_of_stale_keys(task, rows.delivery, matched, places)
+    if contract.changes == "debezium":
+        left = without_before(engine, left, layout.schema, f"(SELECT * FROM {hits} AS h WHERE _is_before)")
+    others = f"SELECT r.* FROM {left} AS r ANTI JOIN {places} AS e ON {sql.same(ROW, 'r', 'e')}"
     fixed = bronze_rows.constants(rows.delivery, task.request.now)
     return stage_files(engine, others, layout, fixed), KeptOut(counts, places)
+
+
+def _first_batch(task: Task, rows: Rows) -> str:
+    """Returns SQL for the batch that first brought a row's file, since an increment may bring an old file again."""
+    holders = {}
+    if task.erased.versions_in(task.entity.table):
+        with task.store.reading() as connection:
+            holders = cursors.first_holders(connection, task.entity.table, rows.files)
+    sql = task.engine.dialect
+    return chosen_by(
+        sql, "_source_file", [(sql.text(str(each)), [name]) for name, each in holders.items()], "_batch_id"
+    )
+
+
+def _doubts_of_stale_keys(task: Task, delivery: Delivery, matched: Relation, kept_out: Relation) -> list[Doubt]:
+    """Doubts the keys whose newest row is kept out, where an earlier one with another value stands."""
+    engine, sql, contract = task.engine, task.engine.dialect, contract_of(task)
+    mode, key, silver = mode_of(contract), contract.key, task.tables.peek("silver")
+    if mode.keeps_one_batch or (contract.deletes_missing and not delivery.batch_id.is_increment):
+        return []
+    if contract.subjects.keys() <= set(key):
+        return []
+    same = " AND ".join(f"r.{name} = e.{name}" for name in map(sql.name, key))
+    theirs = engine.stage(f"SELECT r.* FROM {matched} AS r SEMI JOIN {kept_out} AS e ON {same}")
+    newest = last_of_each_key(sql, theirs, key, ROW)
+    standing = f"SELECT {sql.names(key)} FROM {theirs} AS r WHERE _digests IS NULL OR _is_before"
+    if silver and set(key) <= set(silver.schema.names):
+        is_earlier = f"_batch_id <= {sql.text(str(delivery.batch_id))} AND {mode.written_apart or 'TRUE'}"
+        standing += f" UNION ALL SELECT {sql.names(key)} FROM {silver.relation(engine)} AS s WHERE {is_earlier}"
+    newest = f"(SELECT * FROM {newest} AS n WHERE _digests IS NOT NULL AND NOT _is_before)"
+    if not (
+        stale := count_rows(engine, f"(SELECT 1 AS _one FROM {newest} AS r SEMI JOIN ({standing}) AS e ON {same})")
+    ):
+        return []
+    return [
+        Doubt(
+            f"{task.name('silver')} keeps an earlier row of {plural(stale, 'key')} whose later one has an erased "
+            "value. If that is the same person, erase the earlier value too; if not, have the source mend the row."
+        )
+    ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from goldseam.batch import SentFile
+from goldseam.batch import Operation, SentFile
 from goldseam.changes.debezium import Events
 from goldseam.config.contract import Column, Contract
 from goldseam.config.names import normalize
@@ -14,7 +14,7 @@ from goldseam.contracts.binding import locate
 from goldseam.contracts.changes import deciding_columns, with_inputs
 from goldseam.contracts.inputs import Landed, inputs
 from goldseam.contracts.parse.steps import first_of
-from goldseam.contracts.rules import ROW, read_columns, row_schema
+from goldseam.contracts.rules import read_columns, row_schema
 from goldseam.contracts.spelling import detect_spelling
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
@@ -22,19 +22,21 @@ from goldseam.engines.types import named_type
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.bronze_rows import ADDED, sent_files
+from goldseam.pipeline.bronze_rows import ADDED, PLACE, sent_files
 from goldseam.pipeline.erased_values import DISTINCTIVE, ErasedValues
-from goldseam.pipeline.erasures.places import Places, other_places, unambiguous
+from goldseam.pipeline.erasures.events import can_drop_before
+from goldseam.pipeline.erasures.places import other_places, unambiguous
 from goldseam.pipeline.landed import contract_of
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery
 
-PLACE = ("_batch_id", "_delivery", *ROW)
-"""Together, these name a row of bronze or quarantine."""
-
 _TEXT = pa.string()
 _HITS = pa.schema([*map(ADDED.field, PLACE), ("_digests", _TEXT)])
+_FLAGS = pa.schema({"_is_elsewhere": pa.bool_(), "_is_before": pa.bool_()})
+ANY_BATCH = "9999"
+"""Sorts after every batch's id."""
 _SEPARATOR = "\x1f"
+_AS_DOUBLE = "%.0"
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ def token(sql: Dialect, value: str, kind: pa.DataType) -> str:
     if pa.types.is_decimal(kind):
         text = sql.substitute(sql.substitute(text, r"(\.\d*?)0+$", r"\1"), r"\.$", "")
     is_number = pa.types.is_decimal(kind) or pa.types.is_integer(kind)
-    return f"'number:' || {text}" if is_number else f"'text:' || {sql.trimmed(text)}"
+    if is_number:
+        return f"'number:' || {text}"
+    # A whole number that has been through a double.
+    text, whole = sql.trimmed(text), sql.substitute(sql.trimmed(text), r"^([0-9]+)\.0$", r"\1")
+    return f"'text:' || {first_of([(f'{text} LIKE {sql.text(_AS_DOUBLE)}', whole)], text)}"
 
 
 class Matcher:
@@ -90,36 +96,48 @@ class Matcher:
         """The columns that it reads."""
         self.unplaced: set[str] = set()
         """The files that have a subject's column under no known name."""
+        self.former_keys: list[Relation] = []
+        """The `PLACE` of each event that changes a key, with the key that it ends."""
         # As a relation, since engines log their SQL.
         self._keys = engine.stream_in(pa.table({f"_key{at}": [key] for at, key in enumerate(erased.keys)}).to_reader())
-        self._digests = arrow_in(engine, "_digest", erased.digests | versions)
+        until = versions | dict.fromkeys(erased.digests, ANY_BATCH)
+        listed = pa.table([list(until), list(until.values())], pa.schema({"_digest": _TEXT, "_until": _TEXT}))
+        self._digests = engine.stream_in(listed.to_reader())
 
     @property
     def schema(self) -> pa.Schema:
         """The columns of `in_bronze`."""
-        return pa.schema([*_HITS, *row_schema(self._contract, self.identity), ("_is_elsewhere", pa.bool_())])
+        return pa.schema([*_HITS, *row_schema(self._contract, self.identity), *_FLAGS])
 
-    def in_typed(self, rows: Relation) -> Relation:
+    def in_typed(self, rows: Relation, batch: str = "_batch_id") -> Relation:
         """Matches rows that have the contract's columns."""
-        return self._matched(rows, self._tokens({}))
+        return self._matched(rows, self._tokens({}), batch)
 
-    def in_bronze(self, rows: Rows) -> Relation:
-        """Gives each row's `PLACE` and `identity`, and `_is_elsewhere` if only another column or a text matches."""
+    def in_bronze(self, rows: Rows, batch: str = "_batch_id") -> Relation:
+        """Gives each row's `PLACE` and `identity`. `batch` is SQL for the batch that first brought a row's file.
+
+        `_is_elsewhere` says that only another column or a text matches, and `_is_before` only an update's row before.
+        """
         sql, contract = self._sql, self._contract
         needed = with_inputs(contract, self.identity) | (deciding_columns(contract) if contract.changes else set())
         narrowed = _only(contract, {name: each for name, each in contract.columns.items() if name in needed})
         lacking: Mapping[str, Sequence[str]] = {}
+        is_before = "FALSE"
         if contract.changes == "debezium":
-            landed = Events(narrowed).read(self._task.engine, rows.relation, rows.schema)
+            landed = (events := Events(narrowed)).read(self._task.engine, rows.relation, rows.schema)
+            self.former_keys += [self._typed(narrowed, events.former_keys, rows, ())[0]] if events.former_keys else []
+            if can_drop_before(rows.schema):
+                is_before = f"coalesce(o._in_before = 1 AND r._operation = {sql.text(Operation.UPSERT)}, FALSE)"
         else:
             lacking, landed = self._opened(narrowed, rows)
         typed, texts = self._typed(narrowed, landed, rows, self.subjects)
-        own = self._matched(typed, self._tokens(texts))
-        others = f"SELECT {sql.names(PLACE)}, max(_digests) AS _digests FROM {self._elsewhere(rows, lacking)} AS h"
+        own, place = self._matched(typed, self._tokens(texts), batch), sql.names(PLACE)
+        others = f"{place}, max(_digests) AS _digests, min(_in_before) AS _in_before"
+        others = f"(SELECT {others} FROM {self._elsewhere(rows, lacking)} AS h GROUP BY {place})"
         return (
             f"(SELECT {sql.names((*PLACE, *self.identity), 'r')}, coalesce(r._digests, o._digests) AS _digests, "
-            f"r._digests IS NULL AND o._digests IS NOT NULL AS _is_elsewhere FROM {own} AS r "
-            f"LEFT JOIN ({others} GROUP BY {sql.names(PLACE)}) AS o ON {sql.same(PLACE, 'r', 'o')})"
+            f"r._digests IS NULL AND o._digests IS NOT NULL AS _is_elsewhere, r._digests IS NULL AND {is_before} "
+            f"AS _is_before FROM {own} AS r LEFT JOIN {others} AS o ON {sql.same(PLACE, 'r', 'o')})"
         )
 
     def digests_of_versions(self, rows: Relation) -> list[str]:
@@ -146,16 +164,14 @@ class Matcher:
         tokens = (f"coalesce({token(sql, sql.name(f.name), f.type)}, '')" for f in row_schema(contract, names))
         return f"concat_ws({sql.text(_SEPARATOR)}, {sql.text(self._task.entity.table)}, {', '.join(tokens)})"
 
-    def _matched(self, rows: Relation, tokens: Sequence[str]) -> Relation:
+    def _matched(self, rows: Relation, tokens: Sequence[str], batch: str = "_batch_id") -> Relation:
         sql = self._sql
         hashes = [sql.sha256(f"k._key{at} || {each}") for each in tokens for at in range(len(self._erased.keys))]
-        hashed = ", ".join(f"{each} AS _hash{at}" for at, each in enumerate(hashes))
-        joins = " ".join(
-            f"LEFT JOIN {self._digests} AS d{at} ON d{at}._digest = _hash{at}" for at in range(len(hashes))
-        )
-        found = f"nullif(concat_ws(',', {', '.join(f'd{at}._digest' for at in range(len(hashes)))}), '')"
+        hashed, places = ", ".join(f"{each} AS _hash{at}" for at, each in enumerate(hashes)), range(len(hashes))
+        joins = " ".join(f"LEFT JOIN {self._digests} AS d{at} ON d{at}._digest = _hash{at}" for at in places)
+        listed = (first_of([(f"d{at}._until >= {batch}", f"d{at}._digest")]) for at in places)
         rows = f"(SELECT r.*, {hashed} FROM {rows} AS r CROSS JOIN {self._keys} AS k)"
-        return f"(SELECT h.*, {found} AS _digests FROM {rows} AS h {joins})"
+        return f"(SELECT h.*, nullif(concat_ws(',', {', '.join(listed)}), '') AS _digests FROM {rows} AS h {joins})"
 
     def _opened(self, contract: Contract, rows: Rows) -> tuple[dict[str, Sequence[str]], Landed]:
         """Returns the files that lack each column, and what the contract reads."""
@@ -169,7 +185,7 @@ class Matcher:
     ) -> tuple[Relation, dict[str, str]]:
         """Returns the typed rows with their `PLACE`, and the columns that hold the texts that some were read from."""
         engine, sql = self._task.engine, self._sql
-        carried = {name: name for name in PLACE}
+        carried = {name: name for name in (*PLACE, *["_operation"] * bool(landed.envelope))}
         if "_batch_id" not in landed.schema.names:
             carried |= dict(zip(PLACE, map(sql.literal, rows.delivery.key), strict=False))
         texts = {name: f"_sent{at}" for at, name in enumerate(with_texts) if name in landed.inputs}
@@ -182,38 +198,42 @@ class Matcher:
     def _elsewhere(self, rows: Rows, lacking: Mapping[str, Sequence[str]]) -> Relation:
         """Returns the rows that have a value under another name, or inside a text."""
         sql, contract, history = self._sql, self._contract, self._task.tables.history("bronze")
-        found, guesses, texts = [], [], ["_malformed"]
+        found, before, guesses, texts = [], [], [], ["_malformed"]
         for name, subject in self.subjects.items():
             for source in (each for each in with_inputs(contract, [name]) if not contract.columns[each].sql):
                 former = history.names.get(normalize(source), ()) if history else ()
                 places = other_places(contract_of(self._task), source, rows.files, set(lacking.get(source, ())), former)
                 self.unplaced.update(places.unplaced)
-                found += [self._under_other_names(rows, name, source, places)] if places.names else []
-                for column, files in places.guesses.items():
-                    text = sql.as_text(sql.name(column), rows.schema.field(column).type)
-                    text = first_of([(_is_of(sql, files, rows), sql.trimmed(text))], "NULL")
-                    is_distinctive, is_nested = (
-                        f"length({text}) >= {DISTINCTIVE}",
-                        f"substr({text}, 1, 1) IN ('{{', '[')",
-                    )
-                    guesses.append(first_of([(is_distinctive, f"{sql.text(f'{subject}:text:')} || {text}")], "NULL"))
-                    texts.append(first_of([(is_nested, text)], "NULL"))
+                column = contract.columns[source].model_copy(update={"subject": subject})
+                found += self._under_names(rows, column, places.names)
+                before += self._under_names(rows, column, dict.fromkeys(places.before, rows.files))
+                for guess, files in places.guesses.items():
+                    text = sql.trimmed(sql.as_text(sql.name(guess), rows.schema.field(guess).type))
+                    text = first_of([(_is_of(sql, files, rows), text)])
+                    guessed = f"{sql.text(f'{subject}:')} || {token(sql, text, _TEXT)}"
+                    guesses.append(first_of([(f"length({text}) >= {DISTINCTIVE}", guessed)]))
+                    texts.append(first_of([(sql.is_in(f"substr({text}, 1, 1)", "{["), text)]))
         found += [self._matched(rows.relation, guesses)] if guesses else []
         found.append(self._inside(rows.relation, texts))
-        hits = (f"SELECT {sql.names(_HITS.names)} FROM {each} AS h WHERE _digests IS NOT NULL" for each in found)
+        hits = (
+            f"SELECT {sql.names(_HITS.names)}, {int(each in before)} AS _in_before FROM {each} AS h "
+            "WHERE _digests IS NOT NULL"
+            for each in (*found, *before)
+        )
         return f"({' UNION ALL '.join(hits)})"
 
-    def _under_other_names(self, rows: Rows, name: str, source: str, places: Places) -> Relation:
-        """Reads `source`, which is the subject's column or one that it is derived from, under each other name."""
-        column = self._contract.columns[source].model_copy(update={"subject": self.subjects[name]})
-        copies = {f"_as{at}": column.model_copy(update={"sources": (each,)}) for at, each in enumerate(places.names)}
+    def _under_names(self, rows: Rows, column: Column, names: Mapping[str, Collection[str]]) -> list[Relation]:
+        """Matches a column as it is read under each of these names, in the files that are given with it."""
+        if not names:
+            return []
+        copies = {f"_as{at}": column.model_copy(update={"sources": (each,)}) for at, each in enumerate(names)}
         contract = _only(self._contract, copies)
         typed, texts = self._typed(contract, self._opened(contract, rows)[1], rows, copies)
         tokens = [
-            first_of([(_is_of(self._sql, files, rows), self._of(alias, column, texts[alias]))], "NULL")
-            for alias, files in zip(copies, places.names.values(), strict=True)
+            first_of([(_is_of(self._sql, files, rows), self._of(alias, column, texts[alias]))])
+            for alias, files in zip(copies, names.values(), strict=True)
         ]
-        return self._matched(typed, tokens)
+        return [self._matched(typed, tokens)]
 
     def _inside(self, rows: Relation, texts: Sequence[str]) -> Relation:
         """Searches texts that hold many fields. That is done on this machine, and few rows have any."""

@@ -11,9 +11,6 @@ from goldseam.config.contract import Contract, holders_of
 from goldseam.config.names import column_names, normalize
 from goldseam.contracts.binding import bind
 
-_IN_EVENTS = ("before", "payload.before")
-"""An update's row after is read by the contract. The row before may be another person's."""
-
 
 @dataclass
 class Places:
@@ -23,6 +20,8 @@ class Places:
     """As `from:` would write them. They are read in the column's type."""
     guesses: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Bronze's columns that may hold something else, so only a distinctive text counts."""
+    before: list[str] = field(default_factory=list)
+    """Its names in an event's row before. The contract reads that row only for a delete."""
     unplaced: list[str] = field(default_factory=list)
     """The files that have it under no known name."""
 
@@ -32,22 +31,15 @@ def other_places(
 ) -> Places:
     """`lacking` are the files in which the contract finds no such column, and `former` the names that it has had."""
     sources, places = contract.columns[name].sources, Places()
+    read = {holder for each in contract.columns.values() for source in each.sources for holder in holders_of(source)}
     if contract.changes == "debezium":
-        places.names |= {f"{row}.{source}": list(files) for row in _IN_EVENTS for source in sources}
-        earlier = set(former).difference(
-            *map(holders_of, (s for each in contract.columns.values() for s in each.sources))
-        )
-        places.names |= {
-            f"{payload}{row}.{each}": list(files)
-            for each in earlier
-            for payload in ("", "payload.")
-            for row in ("before", "after")
-        }
+        earlier = set(former) - read
+        places.before += (f"{outer}before.{each}" for each in (*sources, *earlier) for outer in ("", "payload."))
+        places.names |= {f"{outer}after.{each}": list(files) for each in earlier for outer in ("", "payload.")}
         return places
     # A row is read by the first name that it has, and may have another value under the next.
     places.names |= {source: list(files) for source in sources if len(sources) > 1}
     own = {holder for source in sources for holder in holders_of(source)}
-    read = {holder for each in contract.columns.values() for source in each.sources for holder in holders_of(source)}
     alike = defaultdict[tuple[SentFile, bool], list[str]](list)
     for file, sent in files.items():
         alike[sent, file in lacking].append(file)

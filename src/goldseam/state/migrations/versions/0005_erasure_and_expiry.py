@@ -29,6 +29,9 @@ def upgrade() -> None:
         "erasure_hashes",
         *(sa.Column(name, sa.String(), nullable=False) for name in ("erasure_id", "subject", "salt")),
         sa.Column("key_check", sa.String(), nullable=True),
-        *(sa.Column(name, sa.JSON(), nullable=False) for name in ("digests", "lengths", "versions", "rebuilds")),
+        *(
+            sa.Column(name, sa.JSON(), nullable=False)
+            for name in ("digests", "lengths", "versions", "until", "rebuilds")
+        ),
         sa.PrimaryKeyConstraint("erasure_id", name="pk_erasure_hashes"),
     )
