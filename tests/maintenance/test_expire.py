@@ -132,7 +132,9 @@ def test_an_accepted_batch_stays_while_its_resend_waits(lakehouse):
 
 def test_types_widen_and_derived_columns_follow(lakehouse):
     three_days(lakehouse)
-    lakehouse.entity(with_columns(v="decimal(12,2)", twice={"type": "long", "sql": "id * 2"}), keep_bronze="10d")
+    lakehouse.entity(
+        with_columns(v={"type": "decimal(12,2)", "min": 0}, twice={"type": "long", "sql": "id * 2"}), keep_bronze="10d"
+    )
     assert rebuilt(lakehouse).status == "OK"
     assert lakehouse.rows("silver.t")[0] == (1, Decimal("10.00"), 2)
     lakehouse.send(6, "id,v / 5,0.5")
@@ -170,7 +172,7 @@ def test_a_new_rule_that_expired_rows_break_stops_a_rebuild_until_it_is_forced(l
     assert (task.code, "1 for v.min" in task.message, len(lakehouse.rows("silver.t"))) == ("CFG-CONTRACT-01", True, 4)
     assert rebuilt(lakehouse, force=True).code == "RAW-SUSPECT"
     assert lakehouse.rows("silver.t") == [(2, 50), (3, 20), (4, 50)]
-    assert rebuilt(lakehouse).status == "OK"
+    assert "a change to the `min` of v" in rebuilt(lakehouse).message
 
 
 def test_nothing_expires_under_a_contract_that_rejects_what_silver_has(lakehouse):
@@ -313,3 +315,67 @@ def test_a_batch_stays_while_a_later_one_that_waits_would_take_its_files(lakehou
     lakehouse.entity(KEYED | {"max_reject_ratio": 1}, path="in/*.csv", mode="incremental")
     lakehouse.project.replay(TASK, "2026-01-01.000002")
     assert lakehouse.rows("silver.t") == [(2, 2)]
+
+
+def test_a_retracted_increment_stays_until_it_is_purged_so_that_its_return_is_noticed(lakehouse):
+    lakehouse.entity(path="in/*.csv", mode="incremental", keep_bronze="10d")
+    drop(lakehouse, "a.csv", "id,v / 1,1")
+    drop(lakehouse, "b.csv", "id,v / 1,666")
+    lakehouse.project.retract(TASK, "2026-01-01.000002", "wrong")
+    assert list(expire(lakehouse, 3).kept) == ["2026-01-01.000002"]
+    assert drop(lakehouse, "c.csv", "id,v / 1,666").code == "RAW-SUSPECT"
+    lakehouse.project.retract(TASK, "2026-01-01.000002", "wrong", purge=True)
+    assert expire(lakehouse, 3).kept == {}
+
+
+@pytest.mark.parametrize(("path", "versions"), [("in/rates.csv", 1), ("in/*.csv", 2)])
+def test_the_present_version_of_a_file_that_is_overwritten_stays(lakehouse, path, versions):
+    lakehouse.entity(path=path, mode="incremental", keep_bronze="10d")
+    for version in range(versions):
+        drop(lakehouse, "rates.csv", f"id,v / 1,{10**version} / 2,1")
+    assert expire(lakehouse, 3).batches == []
+    assert (drop(lakehouse, "rates.csv", "id,v / 1,7").status, lakehouse.rows("silver.t")) == ("OK", [(1, 7)])
+
+
+def test_a_changed_file_of_an_expired_batch_lands_as_new_rows_by_force(lakehouse):
+    lakehouse.entity(path="in/*.csv", mode="incremental", keep_bronze="10d")
+    drop(lakehouse, "a.csv", "id,v / 1,1 / 2,1")
+    expire(lakehouse, 3)
+    assert drop(lakehouse, "a.csv", "id,v / 1,7").code == "RAW-EXPIRED"
+    assert not lakehouse.run(2, force=True).failed
+    lakehouse.lose_state_store()
+    assert not lakehouse.project.adopt().failed
+    assert (lakehouse.rows("silver.t"), rebuilt_is_the_same(lakehouse)) == ([(1, 7), (2, 1)], True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ({"type": "decimal(9,1)", "round": True}, {"type": "decimal(9,2)", "round": True}, "RAW-SUSPECT"),
+        ({"type": "decimal(9,1)", "round": True}, {"type": "decimal(12,1)", "round": True}, "NONE"),
+        ({"type": "string", "null_values": ["-1", "NA"]}, {"type": "string", "null_values": ["NA"]}, "RAW-SUSPECT"),
+        ("string", {"type": "string", "trim": False}, "RAW-SUSPECT"),
+        ({"type": "double", "min": 0}, "double", "RAW-SUSPECT"),
+        ({"type": "double", "min": -5}, "double", "NONE"),
+        ("int", "double", "RAW-SUSPECT"),
+        ("double", {"type": "double", "sql": "v * 100"}, "CFG-INVALID-01"),
+    ],
+)
+def test_a_rebuild_says_when_the_baseline_lacks_what_the_new_contract_would_have_kept(lakehouse, before, after, code):
+    lakehouse.entity(with_columns(v=before), keep_bronze="10d")
+    lakehouse.send(1, "id,v / 1,1.26 / 2,-1 / 3,1")
+    expire(lakehouse, 3)
+    lakehouse.entity(with_columns(v=after))
+    assert rebuilt(lakehouse).code == code
+
+
+def test_what_reads_bronze_is_told_that_it_loses_rows(lakehouse):
+    lakehouse.entity(None, keep_bronze="10d")
+    lakehouse.write("models/m.yml", {"sql": "select count(*) as n from bronze.t"})
+    assert any("loses the rows of batches" in each.message for each in lakehouse.project.validate())
+    lakehouse.send(1, "id,v / 1,1")
+    expire(lakehouse, 3)
+    lakehouse.entity(keep_bronze="3m")
+    assert any("not a number of days" in each.message for each in lakehouse.project.validate())
+    lakehouse.entity()
+    assert "expired before there was a contract" in rebuilt(lakehouse).message

@@ -188,11 +188,13 @@ class Oracle:
         return WRITE_MODES[self.contract.write](self.contract, self.verdicts(expired_too=True))
 
     def expire(self, before):
-        """A batch that waits stays, and so does one that it would take files from."""
+        """A batch that waits stays, and so does one that it would take files from. So do some increments."""
         waiting = [*self.at("landed"), *(each for each in self.at("dismissed") if each.batch[:10] >= before)]
         for each in self.deliveries:
             takers = (new for new in waiting if new.batch > each.batch and new.files.keys() & each.files)
             is_needed = any(new.batch == each.batch for new in waiting) or (each.stage == "accepted" and any(takers))
+            if "." in each.batch:
+                is_needed |= bool(each.rows()) if each.stage == "retracted" else self._has_overwritten_files(each)
             each.has_expired |= each.batch[:10] < before and not is_needed
 
     def erase(self, *erased):
@@ -321,6 +323,9 @@ class Increments(Oracle):
 
     def dismiss(self, batch):
         return super().dismiss(batch) + self._curate_waiting()
+
+    def _has_overwritten_files(self, delivery):
+        return any(self.first_batches[name] != delivery.batch for name in delivery.files)
 
     def _resend_mended(self, new):
         """A failed batch whose files all come again keeps its place before later ones. They leave `new`."""

@@ -60,7 +60,8 @@ def run(
         bool,
         typer.Option(
             "--force",
-            help="Allow a far date, or a past one for a source with no {date}; pass over volume and delete limits.",
+            help="Allow a far date, a past one for a source with no {date}, or a changed file of an expired batch; "
+            "pass over volume and delete limits.",
         ),
     ] = False,
     as_json: Json = False,

@@ -91,6 +91,9 @@ def _duration(value: Any) -> Any:
 
 
 def _retention(value: Any) -> Any:
+    # Batches are dated by the day, and `3m` would be minutes.
+    if isinstance(value, str) and not re.fullmatch(r"forever|\d{1,6} *d", value.strip()) and "${" not in value:
+        raise ValueError(f"'{value}' is not a number of days; write it like 90d, or `forever`")
     return timedelta.max if value == "forever" else _duration(value)
 
 

@@ -38,7 +38,7 @@ def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine
     with embedded_engine() as engine:
         of_sql = [*_contracts(config, engine, engine_type), *_models(config, engine, engine_type)]
     found = [*config.problems, *of_sql, *_jobs(config), *key_problems(config), *_missing_extras(config)]
-    found += _unbounded_histories(config)
+    found += [*_unbounded_histories(config), *_readers_of_expiring_rows(config)]
     found += [config.settings_file.problem((), fault, Level.WARNING) for fault in plugin_faults()]
     return sorted(dict.fromkeys(found), key=lambda problem: (problem.file, problem.line))
 
@@ -104,6 +104,14 @@ def _unbounded_histories(config: ProjectConfig) -> Iterator[Problem]:
         spec = config.models.get(task)
         if spec and (read := histories.intersection(reads)) and not any(name in spec.sql.lower() for name in BOUNDS):
             message = f"{min(read)} has a row for each version of a key. For the current rows, add `_valid_to is null`."
+            yield config.files[spec.file].problem(("sql" if spec.model.sql else "sql_file",), message, Level.WARNING)
+
+
+def _readers_of_expiring_rows(config: ProjectConfig) -> Iterator[Problem]:
+    expiring = {f"bronze.{spec.table}" for spec in config.entities.values() if spec.keep_bronze is not None}
+    for task, reads in Lineage.of(config).reads.items() if expiring else ():
+        if (spec := config.models.get(task)) and (read := expiring.intersection(reads)):
+            message = f"{min(read)} has `keep_bronze`, so this model loses the rows of batches as they expire."
             yield config.files[spec.file].problem(("sql" if spec.model.sql else "sql_file",), message, Level.WARNING)
 
 

@@ -63,6 +63,8 @@ def _spared(task: Task, old: Sequence[Delivery]) -> Iterator[tuple[BatchId, str]
         start = cursor_value(cursors.cursor(connection, spec.table).value)
         newest = batches.at_stage(connection, spec.table, Stage.ACCEPTED, newest=1)
         reread = {batch for each in batches.rereading(connection, spec.table) for batch in each.rereads}
+        overwritten = cursors.sent_again(connection, spec.table)
+    overwritten.update(filter(None, [getattr(spec.entity, "path", None)] if spec.mode == "incremental" else []))
     if start and spec.entity.lookback:
         start = start.less(spec.entity.lookback)
     waiting = [each for each in deliveries.at_stage(task, Stage.LANDED, Stage.DISMISSED) if each.plan.files]
@@ -74,6 +76,10 @@ def _spared(task: Task, old: Sequence[Delivery]) -> Iterator[tuple[BatchId, str]
             yield each.batch_id, "It has not reached silver: replay or dismiss it."
         elif each.batch_id in displaced and each.batch_id.is_increment:
             yield each.batch_id, "A later batch brought its files again, and may yet reach silver."
+        elif each.stage == Stage.RETRACTED and each.batch_id.is_increment and each.rows:
+            yield each.batch_id, "Its rows are what keeps them from being read again. `retract --purge` deletes them."
+        elif each.stage != Stage.RETRACTED and not overwritten.isdisjoint(each.parts):
+            yield each.batch_id, "It has the present version of a file that the source overwrites."
         elif each.has_lost_rows:
             yield each.batch_id, "Bronze has lost rows of it: load it again."
         elif each.stage == Stage.ACCEPTED and spec.contract is None:
@@ -110,7 +116,7 @@ def _keep(task: Task, accepted: Sequence[Delivery]) -> str:
     """Makes sure that silver can do without these deliveries, and returns the schema that has what it needs."""
     has_versions = silver.writable_versions(task) is not None
     staged = [] if has_versions else [file for each in accepted for file in _reduced(task, each)]
-    baseline.note_readings(task)
+    baseline.note_readings(task, accepted)
     if not has_versions:
         baseline.add(task, accepted, staged)
     return "versions" if has_versions else "baseline"

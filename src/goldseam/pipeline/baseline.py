@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed, plural
-from goldseam.config.contract import TIMES, Contract
+from goldseam.config.contract import TIMES, Contract, Spelling
 from goldseam.contracts.binding import bind
 from goldseam.contracts.retyping import retyped, stored_name
 from goldseam.contracts.rules import ROW
@@ -21,7 +21,7 @@ from goldseam.lake.staged_files import Layout, StagedFile, stage_apart, staged_r
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import deliveries
-from goldseam.pipeline.landed import bronze_of, contract_of
+from goldseam.pipeline.landed import bronze_of, contract_of, naming_faults_of_sql
 from goldseam.pipeline.task import Task
 from goldseam.publish.duplicates import KEY_CONFLICT, one_row_per_key
 from goldseam.publish.registry import mode_of
@@ -30,6 +30,7 @@ from goldseam.state.batches import Delivery
 
 _READINGS = "goldseam.expired_readings"
 """The property of bronze that says how the expired batches were read."""
+_NULLS = "null_values"
 _WRITE = "the write mode, key or deletes"
 
 
@@ -60,6 +61,13 @@ def read(task: Task, narrowed: Callable[[Relation], Relation] = lambda rows: row
     """Checks the baseline, or the `narrowed` part of it. Raises if it is lost, unless `force` lets silver stand in."""
     if not (expired := deliveries.in_baseline(task)):
         return Baseline()
+    with naming_faults_of_sql(task, expired[0]):
+        return _read(task, expired, narrowed, force=force)
+
+
+def _read(
+    task: Task, expired: Sequence[Delivery], narrowed: Callable[[Relation], Relation], *, force: bool
+) -> Baseline:
     engine, sql, contract = task.engine, task.engine.dialect, contract_of(task)
     queries, doubts, is_in_place = [], list(_doubts_of_readings(task)), True
     for schema in sorted({each.kept_in or "" for each in expired}):
@@ -110,11 +118,16 @@ def add(task: Task, expiring: Sequence[Delivery], staged: Sequence[StagedFile]) 
     deliveries.record_in_baseline(task, earlier.expired)
 
 
-def note_readings(task: Task) -> None:
+def note_readings(task: Task, expiring: Sequence[Delivery]) -> None:
     """Records how today's contract reads the source, since batches that are about to expire cannot be read again."""
     bronze = bronze_of(task)
     stored = json.loads(bronze.properties.get(_READINGS, "[]"))
-    today = [[*aspect, values] for aspect, values in _readings(contract_of(task)).items() if values]
+    contract = contract_of(task)
+    today = [[*aspect, values] for aspect, values in _readings(contract).items() if values and aspect[1] != _NULLS]
+    # Each of these has lost values by itself.
+    today += [[name, _NULLS, [each]] for name, column in contract.columns.items() for each in column.null_values or ()]
+    broken = {rule for each in expiring if each.outcome for rule in each.outcome.rules}
+    today += [[*aspect, values] for rule, (aspect, values) in _rules(contract).items() if rule in broken]
     if added := [each for each in today if each not in stored]:
         task.tables.keep(task.tables.writer.set_properties(bronze, {_READINGS: json.dumps(stored + added)}))
 
@@ -176,15 +189,33 @@ def _readings(contract: Contract) -> dict[tuple[str, str], list[str]]:
             found[name, "timezone"] = [column.timezone or "UTC"] * (column.kind in TIMES)
             found[name, "decimal_separator"] = list(filter(None, [column.decimal_separator]))
             found[name, "type"] = ["parsed"] * (column.kind != "string")
+            found[name, "trim"] = ["trimmed"] * (column.kind == "string" and column.trim is not False)
+            found[name, "round"] = [str(column.scale)] * bool(
+                column.round and column.kind in ("int", "long", "decimal")
+            )
+            found[name, _NULLS] = list(column.null_values or ())
+    return found
+
+
+def _rules(contract: Contract) -> dict[str, tuple[tuple[str, str], list[str]]]:
+    """Returns each rule that may reject a row, by its name, in the form of `_readings`. Rejects are not kept."""
+    rejecting = {name: each for name, each in contract.expectations.items() if each.on_violation == "quarantine"}
+    found = {name: (("", f"the expectation {name}"), [each.sql]) for name, each in rejecting.items()}
+    for name, column in contract.columns.items():
+        for key in ("required", "allowed", "min", "max", "pattern", "min_length", "max_length"):
+            found[f"{name}.{key}"] = (name, key), [json.dumps(getattr(column, key))]
+        spelling = column.model_dump_json(include={"type", "formats", *Spelling.model_fields})
+        found |= dict.fromkeys((f"{name}.type", f"{name}.ambiguous"), (("", f"how {name} is read"), [spelling]))
     return found
 
 
 def _doubts_of_readings(task: Task) -> Iterator[Doubt]:
-    today, bronze = _readings(contract_of(task)), task.tables.peek("bronze")
+    contract, bronze = contract_of(task), task.tables.peek("bronze")
+    today = _readings(contract) | dict(_rules(contract).values())
     changed = [
         f"the `{key}` of {name}" if name else key
         for name, key, values in json.loads(bronze.properties.get(_READINGS, "[]") if bronze else "[]")
-        if (name, key) in today and set(values).isdisjoint(today[name, key])
+        if (not name or (name, key) in today) and set(values).isdisjoint(today.get((name, key), ()))
     ]
     if changed:
         yield Doubt(

@@ -3,8 +3,10 @@
 from goldseam.batch import BatchId
 from goldseam.codes import Code, LoadError
 from goldseam.codes.phrases import listed
+from goldseam.config.names import normalize
 from goldseam.pipeline import deliveries
 from goldseam.pipeline.doubts.rereads import holders_of
+from goldseam.pipeline.erasures.keeping_out import is_read_by_subject
 from goldseam.pipeline.task import Task
 from goldseam.sources.cursor_values import cursor_value
 from goldseam.state import batches
@@ -18,7 +20,7 @@ def require_new_snapshot(task: Task, batch_id: BatchId) -> None:
 
 def require_new_files(task: Task, delivery: Delivery) -> None:
     """Raises if an increment would take the place of files of an expired batch."""
-    if not (delivery.batch_id.is_increment and delivery.plan.files):
+    if task.request.force or not (delivery.batch_id.is_increment and delivery.plan.files):
         return
     with task.store.reading() as connection:
         holders = list(holders_of(connection, delivery.table_name, delivery.parts))
@@ -28,19 +30,23 @@ def require_new_files(task: Task, delivery: Delivery) -> None:
             raise LoadError(
                 Code.RAW_EXPIRED,
                 f"{listed(resent)} changed. {batches.why_final(old.table_name, old.batch_id, 'sent again')} Nothing "
-                "has landed. Move the file away, or give it a new name if its rows are to count as new ones.",
+                "has landed. Move the file away, or run with --force if its rows are to count as new ones.",
             )
 
 
 def require_read_after(task: Task, start: str | None) -> None:
     """Raises if a table that keeps every row is read from a cursor value at which its rows have expired."""
+    column = normalize(task.entity.entity.cursor or "")
     for last in deliveries.at_stage(task, Stage.EXPIRED, newest=1):
         reached = last.reached if last.reached and last.reached.column in (None, task.entity.entity.cursor) else None
         first, end = cursor_value(start), cursor_value(reached and reached.cursor)
         if first is None or (end and first.kind is end.kind and first.rank <= end.rank):
+            history = task.tables.history("bronze")
+            is_secret = is_read_by_subject(task) or (history and history.hidden("bronze", [column]))
+            value = "" if end is None or is_secret else f", {end.text}"
             raise LoadError(
                 Code.RAW_EXPIRED,
                 f"The source was read from before the end of batch {last.batch_id}, which has expired, so rows would "
-                "be there twice. Nothing has landed. Give a value above that batch's last.",
+                f"be there twice. Nothing has landed. Give a value above that batch's last{value}.",
                 next_command=f"goldseam reset-cursor {task.entity.task} --to VALUE",
             )

@@ -137,7 +137,7 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     members = [each.deleting(built.deleted) for each in members]
     review = _review(task, passing)
     outcome = _with_baseline(_summary(task, passing, failing, row_count(built.rows)), old)
-    outcome = doubted(outcome, (*built.doubts, *review.doubts))
+    outcome = doubted(outcome, (*built.doubts, *review.doubts, *_doubts_of_unjudged(task)))
     if mode.keeps_the_past and (before := tables.peek("silver")) and BOUNDS[1] not in before.schema.names:
         outcome = outcome.noting(f"It now has every version of a key: its readers need `{BOUNDS[1]} is null`.")
     outcome = losses.with_losses(task, outcome, list(left.values()))
@@ -199,6 +199,12 @@ def _with_baseline(outcome: Outcome, old: Baseline) -> Outcome:
     if old.expired:
         outcome = outcome.noting(f"The baseline stood for {plural(len(old.expired), 'expired one')}.")
     return doubted(outcome, [*old.doubts, *[Doubt(f"{old.fault} They were dropped.")] * bool(old.broken)])
+
+
+def _doubts_of_unjudged(task: Task) -> list[Doubt]:
+    expired = deliveries.at_stage(task, Stage.EXPIRED)
+    lost = [each.batch_id for each in expired if each.rows and not (each.kept_in or each.dismissed_reason)]
+    return [Doubt(f"Silver lacks batch {listed(lost)}, which expired before there was a contract.")] if lost else []
 
 
 def _whole(task: Task, mode: WriteMode, old: Baseline, passing: list[_Recheck]) -> _Built:

@@ -48,7 +48,7 @@ class OtherDeliveries:
             has_rejects = False
             for delivery in group:
                 checked = check_delivery(task, delivery, keys, again=True)
-                if checked.counts.total:
+                if checked.counts.total > checked.counts.erased:
                     staged += stage_apart(task.engine, checked.rows, schema, None)
                     self.doubts.extend(rechecks.doubts_of_former_names(task, delivery))
                 if checked.counts.rejected:
@@ -68,6 +68,7 @@ class OtherDeliveries:
         old = baseline.read(task, lambda rows: f"(SELECT b.* FROM {rows} AS b{asked}{of_batch})")
         if old.broken:
             self.doubts.append(Doubt(f"{old.fault} So they did not come back."))
+        self.doubts.extend(old.doubts if old.staged else ())
         return old.staged
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, select
+from sqlalchemy import BigInteger, Boolean, Column, Connection, String, Table, Text, func, select
 
 from goldseam.batch import BatchId, FileVersion, Position
 from goldseam.config.names import normalize
@@ -121,6 +121,13 @@ def newest_holders(
 ) -> dict[str, BatchId]:
     """Returns the last batch that took each of these files."""
     return dict(each for each in sorted(_holdings(connection, table, paths)) if before is None or each[1] < before)
+
+
+def sent_again(connection: Connection, table: str) -> set[str]:
+    """Returns the files that have landed in more than one version."""
+    column = ingested_files.c
+    of_table = select(column.path).where(column.table_name == table).group_by(column.path)
+    return set(connection.scalars(of_table.having(func.min(column.modified) != func.max(column.modified))))
 
 
 def first_holders(connection: Connection, table: str, paths: Collection[str]) -> dict[str, BatchId]:
