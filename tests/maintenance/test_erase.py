@@ -400,7 +400,9 @@ def test_a_file_of_values_is_read_as_people_save_it(lakehouse, content):
     [
         ((ADA, "customer"), None, "No column has that `subject`"),
         (("customer",), None, "Give the values"),
-        (("customer", " "), None, "Value 1 is blank"),
+        (("customer", ADA, "-"), None, "Value 2 has no letter or digit"),
+        (("customer",), f"Requests of May\nemail\n{ADA}\n".encode(), "Line 2 .* is a header"),
+        (("customer",), b"4.9151E+12\n", "a spreadsheet has shortened"),
         (("customer", [ADA]), None, "Value 1 is a list"),
         (("customer",), b"email\n", "has no value"),
         (("customer",), f"{BOB}\n1,{ADA}\n".encode(), "Line 2 .* several columns"),

@@ -18,6 +18,7 @@ from goldseam.formats.encodings import evident_encoding
 MOST_VALUES = 100_000
 LONGEST_VALUE = 1_000
 _MOST_BYTES = 20_000_000
+_SHORTENED = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 
 Value = str | int | Decimal | UUID
 
@@ -29,8 +30,9 @@ def checked(values: Iterable[Value]) -> list[str]:
         if isinstance(value, bool) or not isinstance(value, Value):
             raise UsageError(f"Value {place:,} is a {type(value).__name__}. Give each value by itself, as text.")
         texts.append(text := str(value).strip(WHITE_SPACE))
-        if not text or len(text) > LONGEST_VALUE:
-            raise UsageError(f"Value {place:,} is blank, or longer than {LONGEST_VALUE:,} characters.")
+        # A placeholder such as `-` would take everybody who has no value.
+        if not any(map(str.isalnum, text)) or len(text) > LONGEST_VALUE:
+            raise UsageError(f"Value {place:,} has no letter or digit, or is longer than {LONGEST_VALUE:,} characters.")
         if re.search(r"[\x00-\x1f\ud800-\udfff\ufffd]", text):
             raise UsageError(f"Value {place:,} has a line break, or a character that is not text.")
     if len(texts) > MOST_VALUES:
@@ -56,12 +58,21 @@ def read_values(file: Path | str, titles: Collection[str]) -> list[str]:
                 f"Line {number:,} of {file} seems to have several columns. Give one value on each line, in double "
                 "quotes if it has a comma, a semicolon or a bar."
             )
-    values = [cells[0] for _, cells in rows]
-    if values and normalize(values[0]) in map(normalize, titles):
-        del values[0]
-    if not values:
+    names = {*map(normalize, titles)}
+    if rows and normalize(rows[0][1][0]) in names:
+        del rows[0]
+    for number, (value, *_) in rows:
+        if normalize(value) in names:
+            raise UsageError(
+                f"Line {number:,} of {file} is a header, which must come first. Delete the lines above it."
+            )
+        if _SHORTENED.fullmatch(value.strip()):
+            raise UsageError(
+                f"Line {number:,} of {file} is a number that a spreadsheet has shortened. Save it as text."
+            )
+    if not rows:
         raise UsageError(f"{file} has no value.")
-    return values
+    return [cells[0] for _, cells in rows]
 
 
 def _text_of(file: Path | str) -> str:
