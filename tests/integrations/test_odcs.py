@@ -42,7 +42,10 @@ def require_standard(text):
     standard().validate(YAML(typ="safe").load(text))
 
 
-UNTRACKED = {"columns": CONTRACT["columns"] | {"seen": {"type": "date", "track": False}}}
+UNTRACKED = {
+    "columns": CONTRACT["columns"]
+    | {"seen": {"type": "date", "track": False}, "who": {"type": "long", "subject": "customer"}}
+}
 
 
 @pytest.mark.parametrize(

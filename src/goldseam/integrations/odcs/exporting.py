@@ -135,6 +135,7 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
             may_be_absent=column.may_be_absent or None,
             required=False if (is_key or is_order) and not column.required else None,
             track=None if column.track else False,
+            subject=column.subject,
         ),
     )
 

@@ -1,7 +1,6 @@
 """The steps of an erasure. Each is safe to kill, and the next erasure of the subject finishes what was left."""
 
 import copy
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -9,17 +8,16 @@ from pathlib import Path
 
 from goldseam.codes import Code, LoadError, Status, UsageError, suggestion
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import listed, plural
+from goldseam.codes.phrases import listed
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.engines.base import EngineError
 from goldseam.lake.lake import SCHEMAS
-from goldseam.lake.purge import purge
-from goldseam.lake.table import Table
-from goldseam.lake.writer import Change
 from goldseam.maintenance.control_copy import ControlCopy
 from goldseam.maintenance.erase import models
+from goldseam.maintenance.erase.ledger import Ledger
+from goldseam.maintenance.erase.past import purge_tables
 from goldseam.maintenance.erase.reach import out_of_reach, tables_with_no_config
 from goldseam.maintenance.erase.records import scrub_records
 from goldseam.maintenance.erase.references import references
@@ -33,14 +31,11 @@ from goldseam.pipeline import erased_values
 from goldseam.pipeline.erased_values import ErasedValues
 from goldseam.pipeline.gold import build_model
 from goldseam.pipeline.rebuild import rebuild_silver
-from goldseam.pipeline.removals import REMOVALS
-from goldseam.pipeline.tables import PAST, LockedTables
+from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task, failure
 from goldseam.runner import locking
 from goldseam.runner.runner import new_run_id
-from goldseam.state import events, tables
-from goldseam.state.erasures import Erasure, erasures, hashes
-from goldseam.state.events import Event
+from goldseam.state.erasures import Erasure
 from goldseam.state.records import storable
 from goldseam.state.scrub import scrub, tables_with_texts
 from goldseam.workspace import Workspace, current_user
@@ -119,6 +114,7 @@ class _Eraser:
         own = [f"{schema}.{spec.table}" for spec in self._entities for schema in SCHEMAS if schema != "gold"]
         self._models = models.reading_from(config, self._store, self._lake, [*own, *self._control])
         self._specs: list[Spec] = [*self._entities, *(config.models[task] for task in self._models)]
+        self._ledger = Ledger(self._lake, self._store)
         self._holders: dict[str, str] = {}
         self._surveys: dict[str, Survey] = {}
         self._erased = ErasedValues([], None)
@@ -143,9 +139,7 @@ class _Eraser:
         self._erased = ErasedValues(earlier, config.settings.erasure_key).with_values(
             self._id, report.subject, self._values
         )
-        with self._store.reading() as connection:
-            finished = {each.erasure_id for each in erasures.find(connection) if each.finished_at}
-        owed = {table for each in earlier if each.erasure_id not in finished for table in each.rebuilds}
+        owed = self._ledger.owed_rebuilds(earlier)
         for spec in self._entities:
             with self._noting_failure(spec.task), self._task(spec, dry_run=report.dry_run) as task:
                 found = self._surveys[spec.task] = survey(task, self._erased, self._values)
@@ -196,7 +190,7 @@ class _Eraser:
                 self._require_success(task.request.spec, build_model(task))
         for each in self._specs:
             with self._noting_failure(each.task):
-                self._purge(self._locked(each))
+                report.warnings += purge_tables(self._locked(each), self._workspace.clock())
         for name in self._control:
             with self._noting_failure(name):
                 ControlCopy(self._lake, store).purge(name)
@@ -205,7 +199,7 @@ class _Eraser:
         with self._noting_failure("the state store"):
             store.wipe_free_space()
         if not report.failed:
-            self._finish(erasure)
+            self._ledger.finish(erasure, self._workspace.clock())
 
     def _put_on_the_list(self, reason: str, by: str) -> Erasure:
         """From here on no load brings the values back, whatever becomes of this erasure."""
@@ -219,55 +213,9 @@ class _Eraser:
             until={tables_of[task]: each.newest_batch for task, each in self._surveys.items() if each.versions},
             rebuilds=[spec.table for spec in self._entities if spec.target in report.rebuilt],
         )
-        erased_values.reconcile(self._lake, self._store)
-        same = [each.erasure_id for each in self._erased.listed if set(its.digests) <= set(each.digests)]
-        with self._store.reading() as connection:
-            unfinished = erasures.find(connection, erasures.c.erasure_id.in_(same), finished_at=None)
-        repeated = max(unfinished, key=lambda each: each.erased_at, default=None)
-        self._revise(lambda each: _less(each, erasure) if each == repeated else each)
-        erased_values.save(self._lake, self._store, erasure, its)
+        self._ledger.begin(erasure, its, self._erased)
         report.erasure_id = self._id
-        self._revise(lambda each: replace(each, reason=self._erased.masked(each.reason)))
         return erasure
-
-    def _finish(self, erasure: Erasure) -> None:
-        now = self._workspace.clock()
-        self._revise(
-            lambda each: replace(each, finished_at=each.finished_at or now) if each.subject == erasure.subject else each
-        )
-        with self._store.writing() as connection:
-            message = (
-                f"By {erasure.erased_by}: the erasure {erasure.erasure_id}, of {plural(erasure.erased_rows, 'row')}."
-            )
-            events.log(connection, Event(now, None, None, "erased", message))
-
-    def _revise(self, change: Callable[[Erasure], Erasure]) -> None:
-        with self._store.reading() as connection:
-            changed = [new for old in erasures.find(connection) if (new := change(old)) != old]
-            pairs = [(each, its) for each in changed for its in hashes.find(connection, erasure_id=each.erasure_id)]
-        for each, its in pairs:
-            erased_values.save(self._lake, self._store, each, its)
-
-    def _purge(self, locked: LockedTables) -> None:
-        def record() -> None:
-            with locked.recording() as connection:
-                locked.record(connection, self._workspace.clock())
-
-        def last_commit(table: Table) -> Table:
-            with self._store.reading() as connection:
-                known = tables.records(connection, [table.name])[table.name]
-            note = {PAST: {"data_version": known.data_version, "inputs": known.inputs}}
-            # The mark tells a store from a backup that it has missed something, once the log no longer can.
-            table = locked.apply(table, Change(marks={REMOVALS: table.version + 1}, note=note))
-            record()
-            return table
-
-        for schema in locked.schemas:
-            if table := locked.intact(schema):
-                record()
-                if others := purge(table, last_commit):
-                    files = plural(len(others), "file")
-                    self.report.warnings.append(f"The folder of {table.name} has {files} of no table, left as found.")
 
     def _require_success(self, spec: Spec, outcomes: Sequence[Outcome]) -> None:
         for each in outcomes:
@@ -284,9 +232,3 @@ class _Eraser:
 
     def _noting_failure(self, subject: str) -> AbstractContextManager[None]:
         return noting_failure(self._config, subject, self.report.refused)
-
-
-def _less(unfinished: Erasure, repeat: Erasure) -> Erasure:
-    """Returns an erasure's record without the rows that it did not get to, and that its repeat now counts."""
-    left = dict(Counter(unfinished.rows_by_table) - Counter(repeat.rows_by_table))
-    return replace(unfinished, rows_by_table=left, erased_rows=sum(left.values()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 import pyarrow as pa
 
@@ -13,11 +12,13 @@ from goldseam.engines.base import Relation, count_rows
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, stage_files, staged_relation
 from goldseam.lake.table import needs_rebuild
+from goldseam.maintenance.erase.near_misses import near_misses
+from goldseam.maintenance.erase.sets import Sets
 from goldseam.pipeline import baseline, deliveries, key_lists, silver
 from goldseam.pipeline.bronze_rows import PLACE
 from goldseam.pipeline.erased_values import ErasedValues
 from goldseam.pipeline.erasures.keeping_out import list_of_keys
-from goldseam.pipeline.erasures.matching import ANY_BATCH, Matcher, arrow_in, audit_row_id, rows_in_bronze
+from goldseam.pipeline.erasures.matching import ANY_BATCH, Matcher, audit_row_id, rows_in_bronze
 from goldseam.pipeline.landed import contract_of, naming_faults_of_sql
 from goldseam.pipeline.restores import require_known_batches
 from goldseam.pipeline.task import Task
@@ -67,7 +68,7 @@ def survey(task: Task, erased: ErasedValues, values: Sequence[str]) -> Survey:
 class _Surveyor:
     def __init__(self, task: Task, erased: ErasedValues) -> None:
         self._task, self._engine, self._sql, self._erased = task, task.engine, task.engine.dialect, erased
-        self._contract = contract_of(task)
+        self._contract, self._sets = contract_of(task), Sets(task.engine)
         self._mode, self._key = mode_of(self._contract), self._contract.key
         self._matcher = Matcher(task, erased, self._contract, with_key=True)
         self._identity, self._found = self._matcher.identity, Survey()
@@ -83,35 +84,39 @@ class _Surveyor:
             f"(SELECT * FROM {self._matcher.in_typed(rows)} AS r WHERE _digests IS NOT NULL)"
             for rows in self._typed.values()
         ]
-        matched = self._engine.stage(self._union([*identity, "_digests"], own))
-        digests = self._arrow(self._union(["_digests"], [every, matched])).column(0).to_pylist()
+        matched = self._engine.stage(self._sets.union([*identity, "_digests"], own))
+        digests = self._sets.arrow(self._sets.union(["_digests"], [every, matched])).column(0).to_pylist()
         found.found = {digest for each in digests for digest in each.split(",")}
         # A value that is not of its type is null here, as are those of other rows.
         has_value = " OR ".join(f"{self._sql.name(name)} IS NOT NULL" for name in self._matcher.subjects)
         matched = f"(SELECT * FROM {matched} AS m WHERE {has_value})"
 
         keys = self._with_former_keys(hits, self._erased_keys(hits, matched))
-        of_keys = [self._among(rows, keys, self._key) for rows in (self._landed, *self._typed.values())] if keys else []
-        landed = self._engine.stage(self._union(self._matcher.schema.names, [hits, *of_keys[:1]]))
-        typed = self._engine.stage(self._union(identity, [matched, *of_keys]))
+        of_keys = (
+            [self._sets.among(rows, keys, self._key) for rows in (self._landed, *self._typed.values())] if keys else []
+        )
+        landed = self._engine.stage(self._sets.union(self._matcher.schema.names, [hits, *of_keys[:1]]))
+        typed = self._engine.stage(self._sets.union(identity, [matched, *of_keys]))
         self._note_landed(landed)
         for schema, rows in self._typed.items():
             self._note(schema, rows, typed, identity)
         self._note_key_lists()
 
-        left = {schema: self._without(rows, typed, identity) for schema, rows in self._typed.items()}
-        left["bronze"] = self._without(self._landed, landed, PLACE)
+        left = {schema: self._sets.without(rows, typed, identity) for schema, rows in self._typed.items()}
+        left["bronze"] = self._sets.without(self._landed, landed, PLACE)
         if keys:
             self._note_other_versions(typed)
-        if self._contract.changes == "debezium" and self._has_any(updates := self._without(updates, landed, PLACE)):
-            found.updates = self._arrow(self._union(PLACE, [updates]))
+        if self._contract.changes == "debezium" and self._sets.has_any(
+            updates := self._sets.without(updates, landed, PLACE)
+        ):
+            found.updates = self._sets.arrow(self._sets.union(PLACE, [updates]))
             events = plural(found.updates.num_rows, "event")
             found.notes.append(f"{self._task.name('bronze')}: only the row before is taken out of {events}.")
-            matched = f"({self._union(identity, [matched, updates])})"
+            matched = f"({self._sets.union(identity, [matched, updates])})"
         if silver.writable(self._task):
             found.needs_rebuild = bool(found.updates) or self._needs_rebuild(landed, typed, keys, left)
         found.referents = self._referents(typed, keys)
-        found.warnings += self._warnings(values, matched, left)
+        found.warnings += near_misses(self._task, self._matcher, values, matched, left)
         return found
 
     def _read_bronze(self) -> Relation:
@@ -150,31 +155,33 @@ class _Surveyor:
         if "silver" in self._typed:
             newest.append(self._current())
         if isinstance(mode, Versioned) and "versions" in self._typed:
-            suspects = f"({self._union(self._key, [hits, matched])})"
+            suspects = f"({self._sets.union(self._key, [hits, matched])})"
             upserts = f"(SELECT * FROM {self._typed['versions']} AS v WHERE {is_any(sql, Operation.UPSERT)})"
             newest.append(
-                last_of_each_key(sql, self._among(upserts, suspects, self._key), self._key, mode.order.columns)
+                last_of_each_key(sql, self._sets.among(upserts, suspects, self._key), self._key, mode.order.columns)
             )
-        going = [self._among(rows, matched, identity) for rows in newest]
-        going += [self._among(rows, hits, [*identity, "_batch_id"]) for rows in newest]
+        going = [self._sets.among(rows, matched, identity) for rows in newest]
+        going += [self._sets.among(rows, hits, [*identity, "_batch_id"]) for rows in newest]
         has_key = " OR ".join(f"{sql.name(name)} IS NOT NULL" for name in self._key)
-        keys = going and self._engine.stage(f"SELECT * FROM ({self._union(self._key, going)}) AS k WHERE {has_key}")
-        return keys if keys and self._has_any(keys) else None
+        keys = going and self._engine.stage(
+            f"SELECT * FROM ({self._sets.union(self._key, going)}) AS k WHERE {has_key}"
+        )
+        return keys if keys and self._sets.has_any(keys) else None
 
     def _with_former_keys(self, hits: Relation, keys: Relation | None) -> Relation | None:
         """Adds the keys that an event ended when it changed them, since without it they would be back."""
         if not self._matcher.former_keys:
             return keys
         key, engine = self._key, self._engine
-        ended = engine.stage(self._union([*PLACE, *key], self._matcher.former_keys))
+        ended = engine.stage(self._sets.union([*PLACE, *key], self._matcher.former_keys))
         if "silver" in self._typed:
-            ended = self._without(ended, self._current(), key)
+            ended = self._sets.without(ended, self._current(), key)
         while True:
-            going = [hits, *([self._among(self._landed, keys, key)] if keys else [])]
-            more = self._among(ended, f"({self._union(PLACE, going)})", PLACE)
-            if not self._has_any(more := self._without(more, keys, key) if keys else more):
+            going = [hits, *([self._sets.among(self._landed, keys, key)] if keys else [])]
+            more = self._sets.among(ended, f"({self._sets.union(PLACE, going)})", PLACE)
+            if not self._sets.has_any(more := self._sets.without(more, keys, key) if keys else more):
                 return keys
-            keys = engine.stage(self._union(key, [more, *filter(None, [keys])]))
+            keys = engine.stage(self._sets.union(key, [more, *filter(None, [keys])]))
 
     def _current(self) -> Relation:
         return f"(SELECT * FROM {self._typed['silver']} AS s WHERE {self._mode.written_apart or 'TRUE'})"
@@ -190,7 +197,7 @@ class _Surveyor:
         )
         newest = deliveries.at_stage(task, *IN_BRONZE, Stage.EXPIRED, newest=1)
         found.newest_batch = max((str(each.batch_id) for each in newest), default="")
-        if count := count_rows(self._engine, f"({self._union(self._key, [with_value])})"):
+        if count := count_rows(self._engine, f"({self._sets.union(self._key, [with_value])})"):
             found.notes.append(
                 f"{task.name('silver')}: the earlier rows of {plural(count, 'key')} go too, although they have another "
                 f"{listed(self._matcher.subjects)}."
@@ -202,21 +209,21 @@ class _Surveyor:
         """Tells whether a row that goes has had a say in what silver made of one that stays."""
         key, sql = self._key, self._sql
         if keys:
-            landed, typed = (self._without(rows, keys, key) for rows in (landed, typed))
+            landed, typed = (self._sets.without(rows, keys, key) for rows in (landed, typed))
         rejected = self._task.tables.peek("quarantine")
-        passed = self._without(landed, rejected.relation(self._engine), PLACE) if rejected else landed
+        passed = self._sets.without(landed, rejected.relation(self._engine), PLACE) if rejected else landed
         effects = [f"(SELECT * FROM {passed} AS r WHERE _is_elsewhere)"]
         if merges_repeats(self._contract) and "silver" in left:
             # Rows with no key are not one person's, so an older one takes the place of hers.
-            effects.append(self._among(self._typed["silver"], typed, self._identity))
+            effects.append(self._sets.among(self._typed["silver"], typed, self._identity))
         if key:
-            effects.append(self._among(left["bronze"], landed, [*key, "_batch_id", "_delivery"]))
+            effects.append(self._sets.among(left["bronze"], landed, [*key, "_batch_id", "_delivery"]))
         if "versions" in left:
-            effects.append(self._among(left["versions"], f"({self._union(key, [landed, typed])})", key))
+            effects.append(self._sets.among(left["versions"], f"({self._sets.union(key, [landed, typed])})", key))
         if self._contract.deletes_missing:
             # A snapshot's deletes have waited for it.
             effects.append(f"(SELECT * FROM {landed} AS r WHERE {' OR '.join(f'{sql.name(k)} IS NULL' for k in key)})")
-        return any(map(self._has_any, effects))
+        return any(map(self._sets.has_any, effects))
 
     def _note_landed(self, landed: Relation) -> None:
         engine, tables = self._engine, self._task.tables
@@ -243,8 +250,11 @@ class _Surveyor:
         self._note("keys", table.relation(self._engine), staged_relation(self._engine, staged, matcher.schema), PLACE)
 
     def _note(self, schema: str, rows: Relation, gone: Relation, columns: Sequence[str]) -> None:
-        if count := count_rows(self._engine, self._among(rows, gone, columns)):
-            self._found.rows[schema], self._found.gone[schema] = count, self._arrow(self._union(columns, [gone]))
+        if count := count_rows(self._engine, self._sets.among(rows, gone, columns)):
+            self._found.rows[schema], self._found.gone[schema] = (
+                count,
+                self._sets.arrow(self._sets.union(columns, [gone])),
+            )
 
     def _referents(self, typed: Relation, keys: Relation | None) -> dict[str, list[str]]:
         held = dict.fromkeys(self._matcher.subjects, typed)
@@ -252,50 +262,4 @@ class _Surveyor:
             held[self._key[0]] = gone
         texts = {name: self._sql.as_text(self._sql.name(name), self._mode.columns.field(name).type) for name in held}
         queries = {name: f"SELECT DISTINCT {texts[name]} AS _text FROM {rows} AS r" for name, rows in held.items()}
-        return {name: self._arrow(query).column(0).drop_null().to_pylist() for name, query in queries.items()}
-
-    def _warnings(self, values: Sequence[str], matched: Relation, left: Mapping[str, Relation]) -> Iterator[str]:
-        task, columns = self._task, listed(self._matcher.subjects)
-        staying = {schema: left[schema] for schema in ("silver", "bronze") if schema in left}
-        if unplaced := len(self._matcher.unplaced):
-            yield (
-                f"{task.name('bronze')} has {plural(unplaced, 'file')} without {columns} under any known name, so only "
-                "long values were looked for in their other columns. Add the name to `from:`, and erase again."
-            )
-        if merges_repeats(self._contract):
-            keys = self._union(self._key, [self._among(rows, matched, self._key) for rows in staying.values()])
-            if count := count_rows(self._engine, f"({keys})"):
-                yield (
-                    f"{task.name('silver')} keeps {plural(count, 'key')} that once had an erased value, and has rows "
-                    f"with another {columns}. If that is the same person, erase that value too."
-                )
-        for name in self._matcher.subjects if values else ():
-            counts = ((schema, self._count_in_other_case(rows, name, values)) for schema, rows in staying.items())
-            for schema, count in islice((each for each in counts if each[1]), 1):
-                yield (
-                    f"{task.name(schema)} keeps {plural(count, 'row')} whose {name} differs from a value only in upper "
-                    "and lower case. Erase those spellings too."
-                )
-
-    def _count_in_other_case(self, rows: Relation, name: str, values: Sequence[str]) -> int:
-        if self._contract.columns[name].kind != "string":
-            return 0
-        given, value = arrow_in(self._engine, "_given", values), self._sql.trimmed(self._sql.names([name], "r"))
-        alike = f"(SELECT r.* FROM {rows} AS r SEMI JOIN {given} AS g ON lower({value}) = lower(g._given))"
-        return count_rows(self._engine, alike)
-
-    def _among(self, rows: Relation, others: Relation, columns: Sequence[str]) -> Relation:
-        return f"(SELECT r.* FROM {rows} AS r SEMI JOIN {others} AS o ON {self._sql.same(columns, 'r', 'o')})"
-
-    def _without(self, rows: Relation, others: Relation, columns: Sequence[str]) -> Relation:
-        return f"(SELECT r.* FROM {rows} AS r ANTI JOIN {others} AS o ON {self._sql.same(columns, 'r', 'o')})"
-
-    def _union(self, columns: Sequence[str], relations: Sequence[Relation]) -> str:
-        selects = (f"SELECT {self._sql.names(columns)} FROM {each} AS u" for each in relations)
-        return f"SELECT DISTINCT * FROM ({' UNION ALL '.join(selects)}) AS u"
-
-    def _has_any(self, rows: Relation) -> bool:
-        return bool(self._engine.rows(f"SELECT 1 FROM {rows} AS r LIMIT 1"))
-
-    def _arrow(self, query: str) -> pa.Table:
-        return self._engine.stream(query).read_all()
+        return {name: self._sets.arrow(query).column(0).drop_null().to_pylist() for name, query in queries.items()}
