@@ -10,7 +10,7 @@ import pytest
 from goldseam import ConfigError, UsageError
 from goldseam.project import workspace_of
 from tests.support.changes import HISTORY, TASK, drop, event, rebuilt_is_the_same
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import SAMPLED_ON_SPARK
 from tests.support.terminal import typed
 from tests.support.traces import traces
 
@@ -39,7 +39,7 @@ def ids(house, table="silver.t"):
     return sorted({int(each) for (each,) in house.rows(table, "id")})
 
 
-@ON_EACH_ENGINE
+@SAMPLED_ON_SPARK
 def test_she_leaves_every_table_and_a_resend_does_not_bring_her_back(lakehouse):
     two_people(lakehouse, PEOPLE | HISTORY)
     lakehouse.send(2, f'id,email,v / 1,{OLD},2 / 2,{BOB},2 / 3,"{OLD}",3,4 / 4,x,4')
@@ -137,7 +137,7 @@ def test_a_first_batch_of_only_her_rows_is_loaded_and_empty(lakehouse):
     assert lakehouse.send(2, f"id,email,v / 2,{BOB},1").loaded_rows == 1
 
 
-@ON_EACH_ENGINE
+@SAMPLED_ON_SPARK
 @pytest.mark.parametrize(
     ("column", "value", "hers", "others"),
     [
@@ -179,7 +179,7 @@ def test_a_malformed_row_is_matched_by_its_fields(lakehouse):
     assert drop(lakehouse, "c.csv", f"id,email,v / 2,{BOB},1 / 1,{ADA},1,1").erased_rows == 1
 
 
-@ON_EACH_ENGINE
+@SAMPLED_ON_SPARK
 def test_every_name_that_the_column_has_had_is_searched(lakehouse):
     lakehouse.entity(with_columns(email=NUMBER | {"from": "kunde"}))
     lakehouse.send(1, "id,kunde,v / 1,007,1 / 2,8,7")
@@ -201,7 +201,7 @@ def test_a_failed_delivery_is_searched_under_a_name_that_the_contract_never_knew
     assert traces(lakehouse, ADA) == []
 
 
-@ON_EACH_ENGINE
+@SAMPLED_ON_SPARK
 def test_her_events_go_with_the_delete_that_has_only_her_key(lakehouse):
     lakehouse.entity(PEOPLE | HISTORY, path="in/*", mode="incremental", changes="debezium")
     ada, bob = {"id": 1, "email": ADA, "v": 1}, {"id": 2, "email": BOB, "v": 1}

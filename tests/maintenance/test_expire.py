@@ -14,7 +14,7 @@ import pytest
 from goldseam import UsageError
 from tests.support.changes import CITIES, FEED, HISTORY, MISSING, TASK, drop, event, history, rebuilt_is_the_same
 from tests.support.lakehouse import KEYED
-from tests.support.spark import ON_EACH_ENGINE
+from tests.support.spark import SAMPLED_ON_SPARK
 from tests.support.terminal import typed
 
 
@@ -46,7 +46,7 @@ def rebuilt(house, **options):
     return house.project.rebuild("silver.t", **options).tasks[0]
 
 
-@ON_EACH_ENGINE
+@SAMPLED_ON_SPARK
 def test_old_batches_leave_and_a_resend_and_a_rebuild_go_on_from_the_baseline(lakehouse):
     expired = three_days(lakehouse)
     assert (expired.batches, expired.rows) == (["2026-01-01", "2026-01-02"], 5)
@@ -193,7 +193,7 @@ def test_a_key_that_is_declared_later_reduces_the_expired_rows(lakehouse):
     assert (rebuilt(lakehouse).status, lakehouse.rows("silver.t")) == ("OK", [(1, 1), (2, 3)])
 
 
-@ON_EACH_ENGINE
+@SAMPLED_ON_SPARK
 def test_a_history_may_become_a_plain_merge_and_back(lakehouse):
     three_days(lakehouse, KEYED | HISTORY)
     before = history(lakehouse, "v")

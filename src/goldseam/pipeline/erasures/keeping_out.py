@@ -170,7 +170,7 @@ def _doubts_of_stale_keys(task: Task, delivery: Delivery, matched: Relation, kep
     newest = last_of_each_key(sql, theirs, key, ROW)
     standing = f"SELECT {sql.names(key)} FROM {theirs} AS r WHERE _digests IS NULL OR _is_before"
     if silver and set(key) <= set(silver.schema.names):
-        is_earlier = f"_batch_id <= {sql.text(str(delivery.batch_id))} AND {mode.written_apart or 'TRUE'}"
+        is_earlier = f"_batch_id < {sql.text(str(delivery.batch_id))} AND {mode.written_apart or 'TRUE'}"
         standing += f" UNION ALL SELECT {sql.names(key)} FROM {silver.relation(engine)} AS s WHERE {is_earlier}"
     newest = f"(SELECT * FROM {newest} AS n WHERE _digests IS NOT NULL AND NOT _is_before)"
     if not (
