@@ -27,7 +27,8 @@ def send(channel: AppriseChannel, message: Message, sending: Sending) -> None:
     service = apprise.Apprise.instantiate(channel.url.strip(), asset=asset)
     if not service:
         raise SendError("Apprise does not understand the channel's url", permanent=True)
-    service.socket_connect_timeout = service.socket_read_timeout = sending.timeout_seconds
+    # Later than the attempt's own limit, so that a silent server is always reported as one.
+    service.socket_connect_timeout = service.socket_read_timeout = sending.timeout_seconds + 1
     service.redirects, service.retry = False, 0
 
     message = _without_mentions(message)
