@@ -11,7 +11,7 @@ from tests.support.lakehouse import KEYED
 from tests.support.terminal import typed
 
 TASK_FIELDS = {"task", "state", "status", "code", "message", "owner", "batch_id", "attempts"}
-ROW_FIELDS = {"total_rows", "loaded_rows", "rejected_rows", "duplicate_rows", "withheld_rows", "deleted_rows"}
+ROW_FIELDS = {f"{kind}_rows" for kind in ("total", "loaded", "rejected", "duplicate", "withheld", "deleted", "erased")}
 
 
 def test_a_real_process_exits_0_1_or_2_and_prints_only_its_document(lakehouse):

@@ -42,7 +42,7 @@ def test_tab_offers_commands_options_and_the_projects_own_names(tab, lakehouse):
     assert tab("run ") == ["Sales_Shop", "Sales_Shop.t", "gold.totals", "nightly"]
     assert tab("replay S") == ["Sales_Shop.t"]
     assert tab("rebuild ") == ["bronze.t", "gold.totals", "silver.t"]
-    assert tab("runbook RAW-E") == ["RAW-EMPTY", "RAW-EXPECTATION"]
+    assert tab("runbook RAW-E") == ["RAW-EMPTY", "RAW-EXPECTATION", "RAW-EXPIRED"]
     assert tab("show ") == ["last"]
     assert not (lakehouse.root / ".goldseam").exists()
 
