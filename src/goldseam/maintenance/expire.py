@@ -47,7 +47,9 @@ def expire(task: Task, old: Sequence[Delivery], *, dry_run: bool) -> Expired:
         return done
     accepted = [each for each in due if each.stage == Stage.ACCEPTED]
     kept_in = _keep(task, accepted) if accepted else None
-    gone = [Removal(*each.key, has_expired=True, kept_in=kept_in if each in accepted else None) for each in due]
+    gone = [
+        Removal(*each.key, has_expired=True, kept_in=kept_in if each.stage == Stage.ACCEPTED else None) for each in due
+    ]
     bronze, whole = bronze_of(task), [replace(each, superseded_parts=()) for each in due]
     remove, kept = Selection(bronze, deliveries.live_rows_of_all(whole)).removal(task.engine)
     task.tables.apply(bronze, removals.stamped(bronze, Change(kept, remove), gone))
@@ -68,7 +70,8 @@ def _spared(task: Task, old: Sequence[Delivery]) -> Iterator[tuple[BatchId, str]
     if start and spec.entity.lookback:
         start = start.less(spec.entity.lookback)
     waiting = [each for each in deliveries.at_stage(task, Stage.LANDED, Stage.DISMISSED) if each.plan.files]
-    waiting = [each for each in waiting if spec.contract and (each.stage == Stage.LANDED or each not in old)]
+    old_keys = {each.key for each in old}
+    waiting = [each for each in waiting if spec.contract and (each.stage == Stage.LANDED or each.key not in old_keys)]
     displaced = {each.batch_id for new in waiting for each in deliveries.displaced_by(task, new, Stage.ACCEPTED)}
     for each in old:
         has_failed = each.outcome is None or each.outcome.status is Status.FAILED

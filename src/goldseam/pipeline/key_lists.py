@@ -37,13 +37,18 @@ def typed_keys(task: Task, delivery: Delivery) -> Relation | None:
     rows = Selection(table, [deliveries.rows_of(delivery)]).relation(engine)
     if count_rows(engine, rows) != listed.rows:
         return None
-    rows = f"(SELECT *, {engine.dialect.cast('NULL', pa.string())} AS _malformed FROM {rows} AS k)"
+    rows = as_landed(task, rows)
     files = {"": listed.sent}
     bound = locate(engine, contract, files, rows, table.schema).bound
     landed = Landed(rows, table.schema, inputs(engine.dialect, bound, files, table.schema))
     return engine.stage(
         f"SELECT * FROM {with_texts(engine, contract, landed, task.request.sql_dialect, contract.key, ())} AS k"
     )
+
+
+def as_landed(task: Task, keys: Relation) -> Relation:
+    """Gives a list the column that a contract expects of bronze's rows."""
+    return f"(SELECT *, {task.engine.dialect.cast('NULL', pa.string())} AS _malformed FROM {keys} AS k)"
 
 
 def contract_of_key(task: Task) -> Contract:

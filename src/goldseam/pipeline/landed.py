@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from goldseam.batch import SentFile
 from goldseam.changes import markers
 from goldseam.changes.debezium import Events
 from goldseam.codes import Code, LoadError, suggestion
@@ -12,7 +13,7 @@ from goldseam.config.contract import Contract
 from goldseam.contracts.binding import locate
 from goldseam.contracts.inputs import Landed, inputs
 from goldseam.contracts.validation import contract_faults
-from goldseam.engines.base import Cause, EngineError
+from goldseam.engines.base import Cause, EngineError, Relation
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
 from goldseam.pipeline import deliveries
@@ -63,14 +64,24 @@ def sent_alike(task: Task, contract: Contract, bronze: Table, among: Sequence[De
     if contract.changes == "debezium":
         yield from (_events(task, contract, bronze, each)[1] for each in among)
         return
-    engine, alike = task.engine, defaultdict[object, list[Delivery]](list)
-    for place, each in enumerate(among):
-        alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 else place].append(each)
-    for group in alike.values():
-        files = {name: file for each in group for name, file in sent_files(each).items()}
-        rows = Selection(bronze, deliveries.live_rows_of_all(group)).relation(engine)
+    engine = task.engine
+    for group in groups_sent_alike(among):
+        files, rows = files_and_rows(task, bronze, group)
         located = locate(engine, contract, files, rows, bronze.schema)
         yield Landed(rows, bronze.schema, inputs(engine.dialect, located.bound, files, bronze.schema))
+
+
+def groups_sent_alike(among: Sequence[Delivery]) -> list[list[Delivery]]:
+    """Groups deliveries so that within a group, a file's name stands for one way of sending."""
+    alike = defaultdict[object, list[Delivery]](list)
+    for place, each in enumerate(among):
+        alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 else place].append(each)
+    return list(alike.values())
+
+
+def files_and_rows(task: Task, bronze: Table, group: Sequence[Delivery]) -> tuple[dict[str, SentFile], Relation]:
+    files = {name: file for each in group for name, file in sent_files(each).items()}
+    return files, Selection(bronze, deliveries.live_rows_of_all(group)).relation(task.engine)
 
 
 def require_known_fields(task: Task, contract: Contract, bronze: Table, columns: Collection[str]) -> None:

@@ -16,9 +16,10 @@ from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake.lake import Lake
 from goldseam.lake.table import Table
+from goldseam.maintenance.erase.rows import Going
 from goldseam.maintenance.erase.survey import Survey
+from goldseam.pipeline.bronze_rows import data_fields
 from goldseam.pipeline.erased_values import DISTINCTIVE
-from goldseam.pipeline.erasures.events import without_before
 from goldseam.pipeline.erasures.matching import arrow_in
 
 _GENERIC = {"id", "key", "code", "no", "nr", "number", "name", "uuid"}
@@ -55,17 +56,12 @@ class _Left:
 
     @property
     def fields(self) -> list[pa.Field]:
-        return [each for each in self.table.schema if not each.name.startswith("_")]
+        return data_fields(self.table.schema)
 
     @cached_property
     def rows(self) -> Relation:
-        engine, schema, rows = self.engine, schema_of(self.table.name), self.table.relation(self.engine)
-        if self.survey and self.survey.updates and schema == "bronze":
-            rows = without_before(engine, rows, self.table.schema, engine.stream_in(self.survey.updates.to_reader()))
-        if not (gone := self.survey and self.survey.gone.get(schema)):
-            return rows
-        same = engine.dialect.same(gone.column_names, "r", "g")
-        return f"(SELECT r.* FROM {rows} AS r ANTI JOIN {engine.stream_in(gone.to_reader())} AS g ON {same})"
+        rows = self.table.relation(self.engine)
+        return Going(self.engine, self.table, self.survey).left_of(rows) if self.survey else rows
 
     def text(self, field: pa.Field) -> str:
         return self.engine.dialect.as_text(self.engine.dialect.names([field.name], "r"), field.type)

@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
+from goldseam.config.names import schema_of
 from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files
-from goldseam.lake.table import Table
+from goldseam.lake.table import DataFile, Table
 from goldseam.lake.writer import Change
+from goldseam.maintenance.erase.sets import Sets
 from goldseam.maintenance.erase.survey import Survey
 from goldseam.pipeline import baseline, deliveries, removals
 from goldseam.pipeline.erasures.events import without_before
@@ -28,7 +30,7 @@ def remove_rows(task: Task, found: Survey) -> None:
         baseline.rewrite(task, baseline.read(task))
     for schema in _ORDER:
         table = task.tables.intact(schema)
-        change = _change(task, table, found, schema) if table else Change()
+        change = _change(task, table, found) if table else Change()
         lost = list(_removals(task, found)) if schema == "bronze" else []
         if table and (change.remove or lost):
             task.tables.apply(table, removals.stamped(table, change, lost) if lost else change)
@@ -36,37 +38,40 @@ def remove_rows(task: Task, found: Survey) -> None:
             deliveries.settle_removals(task.tables)
 
 
-def _change(task: Task, table: Table, found: Survey, schema: str) -> Change:
-    engine, contract = task.engine, contract_of(task)
-    gone = _Rows.of(engine, found.gone.get(schema))
-    updates = _Rows.of(engine, found.updates if schema in ("bronze", "quarantine") else None)
-    held = {at for each in (gone, updates) if each for at in each.files_in(engine, table)}
-    files, kept = [table.files[at] for at in sorted(held)], list[StagedFile]()
+def _change(task: Task, table: Table, found: Survey) -> Change:
+    engine, contract, going = task.engine, contract_of(task), Going(task.engine, table, found)
+    files, kept = going.holders(), list[StagedFile]()
     # One at a time, which bounds the memory and keeps apart what was written apart.
     for file in files:
-        rows = table.relation(engine, [file])
-        rows = without_before(engine, rows, table.schema, updates.relation) if updates else rows
-        others = f"SELECT r.* FROM {rows} AS r" + (f" ANTI JOIN {gone.relation} AS g ON {gone.same}" if gone else "")
+        others = f"SELECT * FROM {going.left_of(table.relation(engine, [file]))} AS r"
         kept += stage_files(engine, others, Layout(table.schema, table.partition_by), file.partition)
     return Change(kept, files, indexed=(*contract.key, *contract.order_by))
 
 
-@dataclass(frozen=True)
-class _Rows:
-    relation: Relation
-    same: str
-    """Tests whether a table's row `r` is one of these, `g`."""
+class Going:
+    """What a survey found in one table, in an engine."""
 
-    @classmethod
-    def of(cls, engine: Engine, rows: pa.Table | None) -> "_Rows | None":
-        return (
-            cls(engine.stream_in(rows.to_reader()), engine.dialect.same(rows.column_names, "r", "g")) if rows else None
-        )
+    def __init__(self, engine: Engine, table: Table, found: Survey) -> None:
+        schema = schema_of(table.name)
+        self._engine, self._table, self._sets = engine, table, Sets(engine)
+        self._gone = self._opened(found.gone.get(schema))
+        self._updates = self._opened(found.updates if schema in ("bronze", "quarantine") else None)
 
-    def files_in(self, engine: Engine, table: Table) -> list[int]:
-        rows = table.relation(engine, table.files, with_file=True)
-        found = engine.rows(f"SELECT DISTINCT r._file FROM {rows} AS r SEMI JOIN {self.relation} AS g ON {self.same}")
-        return [at for (at,) in found]
+    def left_of(self, rows: Relation) -> Relation:
+        """Returns some of the table's rows as the erasure leaves them."""
+        if self._updates:
+            rows = without_before(self._engine, rows, self._table.schema, self._updates[0])
+        return self._sets.without(rows, *self._gone) if self._gone else rows
+
+    def holders(self) -> list[DataFile]:
+        engine, files, held = self._engine, self._table.files, set[int]()
+        for found in filter(None, (self._gone, self._updates)):
+            rows = self._sets.among(self._table.relation(engine, files, with_file=True), *found)
+            held.update(at for (at,) in engine.rows(f"SELECT DISTINCT _file FROM {rows} AS r"))
+        return [files[at] for at in sorted(held)]
+
+    def _opened(self, rows: pa.Table | None) -> tuple[Relation, list[str]] | None:
+        return (self._engine.stream_in(rows.to_reader()), rows.column_names) if rows else None
 
 
 def _removals(task: Task, found: Survey) -> Iterator[Removal]:

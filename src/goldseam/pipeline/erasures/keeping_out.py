@@ -58,8 +58,7 @@ def without_erased_keys(
 
 
 def list_of_keys(task: Task, keys: Relation, schema: pa.Schema, sent: SentFile, delivery: Delivery) -> Rows:
-    relation = f"(SELECT *, {task.engine.dialect.cast('NULL', pa.string())} AS _malformed FROM {keys} AS k)"
-    return Rows(relation, schema, {"": sent}, delivery)
+    return Rows(key_lists.as_landed(task, keys), schema, {"": sent}, delivery)
 
 
 def is_erased(task: Task, watermark: str | None) -> bool:

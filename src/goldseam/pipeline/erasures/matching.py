@@ -1,6 +1,5 @@
 """Tells which rows are of erased subjects. The engine hashes each row's values, and joins them to the list."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,14 +18,12 @@ from goldseam.contracts.spelling import detect_spelling
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import named_type
-from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
-from goldseam.pipeline import deliveries
-from goldseam.pipeline.bronze_rows import ADDED, PLACE, sent_files
+from goldseam.pipeline.bronze_rows import ADDED, PLACE
 from goldseam.pipeline.erased_values import DISTINCTIVE, ErasedValues
 from goldseam.pipeline.erasures.events import can_drop_before
 from goldseam.pipeline.erasures.places import other_places, unambiguous
-from goldseam.pipeline.landed import contract_of
+from goldseam.pipeline.landed import contract_of, files_and_rows, groups_sent_alike
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery
 
@@ -52,12 +49,9 @@ class Rows:
 
 def rows_in_bronze(task: Task, bronze: Table, among: Sequence[Delivery]) -> Iterator[Rows]:
     """Opens many deliveries, with one relation for all whose files were sent in one and the same way."""
-    alike, has_events = defaultdict[object, list[Delivery]](list), contract_of(task).changes == "debezium"
-    for place, each in enumerate(each for each in among if each.rows):
-        alike[next(iter(each.sent.alike)) if len(each.sent.alike) == 1 and not has_events else place].append(each)
-    for group in alike.values():
-        files = {name: file for each in group for name, file in sent_files(each).items()}
-        relation = Selection(bronze, deliveries.live_rows_of_all(group)).relation(task.engine)
+    held, has_events = [each for each in among if each.rows], contract_of(task).changes == "debezium"
+    for group in [[each] for each in held] if has_events else groups_sent_alike(held):
+        files, relation = files_and_rows(task, bronze, group)
         yield Rows(relation, bronze.schema, files, group[0])
 
 
@@ -119,11 +113,12 @@ class Matcher:
         `_is_elsewhere` says that only another column or a text matches, and `_is_before` only an update's row before.
         """
         sql, contract = self._sql, self._contract
-        needed = with_inputs(contract, self.identity) | (deciding_columns(contract) if contract.changes else set())
+        has_events = contract.changes == "debezium"
+        needed = with_inputs(contract, self.identity) | (deciding_columns(contract) if has_events else set())
         narrowed = _only(contract, {name: each for name, each in contract.columns.items() if name in needed})
         lacking: Mapping[str, Sequence[str]] = {}
         is_before = "FALSE"
-        if contract.changes == "debezium":
+        if has_events:
             landed = (events := Events(narrowed)).read(self._task.engine, rows.relation, rows.schema)
             self.former_keys += [self._typed(narrowed, events.former_keys, rows, ())[0]] if events.former_keys else []
             if can_drop_before(rows.schema):
