@@ -25,7 +25,7 @@ from goldseam.engines.base import Engine, EngineError, ParquetScan
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.engines.translate.sql import parse, translated
 from goldseam.governance.key_checks import job_key_problems, key_problems
-from goldseam.pipeline.gold import count_violations, plain_result
+from goldseam.pipeline.gold.build import count_violations, plain_result
 from goldseam.publish.history import BOUNDS
 from goldseam.publish.registry import mode_of
 from goldseam.runner.plan import RunRequest, cycle_problem, plan

@@ -49,7 +49,7 @@ def _work(task: Task) -> list[Outcome]:
     action = task.request.action
     if action is Action.BUILD:
         # sqlglot is imported only where a project has SQL of its own.
-        from goldseam.pipeline.gold import build_model
+        from goldseam.pipeline.gold.build import build_model
 
         return build_model(task)
     require_in_step(task.tables)

@@ -29,7 +29,7 @@ from goldseam.maintenance.scratch import remove_leftover_scratch
 from goldseam.maintenance.tasks import noting_failure, upkeep_task
 from goldseam.pipeline import erased_values
 from goldseam.pipeline.erased_values import ErasedValues
-from goldseam.pipeline.gold import build_model
+from goldseam.pipeline.gold.build import build_model
 from goldseam.pipeline.rebuild import rebuild_silver
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task, failure

@@ -1,0 +1,1 @@
+"""Builds a gold table from its model: whole or by slices, and judged before the commit."""
