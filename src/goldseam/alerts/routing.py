@@ -104,7 +104,9 @@ def _raisable(config: ProjectConfig) -> Iterator[tuple[str, list[str], Roles, st
         alike = list(group)
         spec, tasks = alike[0], [each.task for each in alike]
         for code in _codes_of(spec):
-            fails = code == Code.RAW_VOLUME and spec.on_anomaly == "fail"
+            fails = (code == Code.RAW_VOLUME and spec.on_anomaly == "fail") or (
+                code == Code.RAW_ORPHANS and _fails_on_orphans(spec)
+            )
             yield spec.lock, tasks, spec.roles, code, fails or _is_urgent(config, code)
     of_a_command = (Code.OPS_COMMAND, *_OF_ANY_TASK, *(code for code in config.runbooks.codes if code not in SPECS))
     for name, job in config.jobs.items():
@@ -119,6 +121,11 @@ def _raisable(config: ProjectConfig) -> Iterator[tuple[str, list[str], Roles, st
         yield PROJECT, [], settings.roles, code, _is_urgent(config, code)
 
 
+def _fails_on_orphans(spec: Spec) -> bool:
+    columns = spec.model.columns.values() if isinstance(spec, ModelSpec) else ()
+    return any(column.references and column.on_violation == "fail" for column in columns)
+
+
 def _routed_by(spec: Spec) -> object:
     """Returns what decides a spec's routes. A load's entities mostly agree in it, and then share them."""
     return spec.lock, spec.roles, spec.on_anomaly, *_codes_of_contract(spec)
@@ -127,12 +134,13 @@ def _routed_by(spec: Spec) -> object:
 def _codes_of_contract(spec: Spec) -> tuple[Code, ...]:
     if not (isinstance(spec, EntitySpec) and (contract := spec.contract)):
         return ()
-    return (*_OF_A_CONTRACT, *[Code.RAW_DELETES] * (contract.deletes_missing or contract.changes == "debezium"))
+    may_delete_many = contract.deletes_missing or contract.changes == "debezium"
+    return (*_OF_A_CONTRACT, *[Code.RAW_DELETES] * may_delete_many, *[Code.RAW_ORPHANS] * bool(contract.references))
 
 
 def _codes_of(spec: Spec) -> list[str]:
     if isinstance(spec, ModelSpec):
-        codes = {*_OF_A_TABLE, Code.RAW_EXPECTATION}
+        codes = {*_OF_A_TABLE, Code.RAW_EXPECTATION, *[Code.RAW_ORPHANS] * bool(spec.model.references)}
     else:
         codes = {*_OF_A_TABLE, *_OF_A_SOURCE, *_codes_of_contract(spec)}
     return [code for code in SPECS if code in codes and not (code == Code.RAW_VOLUME and spec.on_anomaly == "ignore")]

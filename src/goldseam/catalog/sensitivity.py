@@ -1,6 +1,6 @@
 """Where sensitive values are: in which columns of which tables, and in which tasks' event logs."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -44,9 +44,16 @@ class SensitiveColumns:
     """Which columns of which tables hold sensitive values. Where that cannot be known, they are taken to."""
 
     def __init__(
-        self, writers: Mapping[str, Spec], open_table: Callable[[str], Table | None], store: Store, dialect: str
+        self,
+        writers: Mapping[str, Spec],
+        open_table: Callable[[str], Table | None],
+        store: Store,
+        dialect: str,
+        unwritten: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
+        """`unwritten` has the columns of tables as they are about to be."""
         self._writers, self._open, self._store, self._dialect = writers, open_table, store, dialect
+        self._unwritten = unwritten or {}
         self._hidden: dict[str, set[str]] = {}
 
     def hidden(self, name: str) -> set[str]:
@@ -64,36 +71,36 @@ class SensitiveColumns:
             # Its file is broken or gone, and took the marks with it.
             return {column for column in self._columns(name) if not column.startswith("_") or column == "_malformed"}
         if isinstance(spec, ModelSpec):
-            return self.in_model(spec, self._columns(name)) if self._hidden_inputs(spec) else set()
+            return self.in_query(spec.sql, self._columns(name)) if self._hidden_inputs(spec.sql) else set()
         history = ColumnHistory.of(spec, schema, lambda each: self._open(f"{each}.{spec.table}"), self._store)
         return history.with_likely_names(self._store).hidden(schema, self._columns(name))
 
-    def in_model(self, spec: ModelSpec, columns: Collection[str]) -> set[str]:
-        """Returns those of a model's columns that are computed from a sensitive one, or cannot be traced."""
-        if not (hidden := self._hidden_inputs(spec)):
+    def in_query(self, sql: str, columns: Sequence[str]) -> set[str]:
+        """Returns those of a query's columns that are computed from a sensitive one, or cannot be traced."""
+        if not (hidden := self._hidden_inputs(sql)):
             return set()
         origins = {}
         # sqlglot fails in many ways on SQL that an engine runs, and that must not fail the model.
         with suppress(Exception):
-            origins = self._origins(spec, tables_read(spec.sql, self._dialect))
+            origins = self._origins(sql, tables_read(sql, self._dialect))
         return {column for column in columns if column.lower() not in origins or origins[column.lower()] & hidden}
 
-    def _hidden_inputs(self, spec: ModelSpec) -> set[str]:
-        """Returns the hidden columns of the tables that a model reads, as `schema.table.column`."""
+    def _hidden_inputs(self, sql: str) -> set[str]:
+        """Returns the hidden columns of the tables that a query reads, as `schema.table.column`."""
         try:
-            inputs = tables_read(spec.sql, self._dialect)
+            inputs = tables_read(sql, self._dialect)
         except ModelSqlError:
             return {"any"}
         return {f"{table}.{column}".lower() for table in inputs for column in self.hidden(table)}
 
-    def _origins(self, spec: ModelSpec, inputs: Collection[str]) -> dict[str, set[str]]:
-        """Traces each of a model's columns to its inputs, as `schema.table.column`. Empty if that cannot be done."""
+    def _origins(self, sql: str, inputs: Collection[str]) -> dict[str, set[str]]:
+        """Traces each of a query's columns to its inputs, as `schema.table.column`. Empty if that cannot be done."""
         dialect = self._dialect
         schema: dict[str, dict[str, dict[str, str]]] = {}
         for name in inputs:
             if columns := self._columns(name):
                 schema.setdefault(schema_of(name), {})[without_schema(name)] = dict.fromkeys(columns, "unknown")
-        tree = qualify(parse(spec.sql, dialect), dialect=dialect, schema=schema)  # type: ignore[arg-type]
+        tree = qualify(parse(sql, dialect), dialect=dialect, schema=schema)  # type: ignore[arg-type]
         if any(map(_is_untraceable, tree.walk())):
             return {}
         return {
@@ -106,6 +113,8 @@ class SensitiveColumns:
         }
 
     def _columns(self, name: str) -> list[str]:
+        if name in self._unwritten:
+            return list(self._unwritten[name])
         table = None if schema_of(name) == "control" else self._open(name)
         return table.schema.names if table else []
 

@@ -36,6 +36,7 @@ class Code(StrEnum):
     RAW_SUSPECT = "RAW-SUSPECT"
     RAW_DELETES = "RAW-DELETES"
     RAW_EXPIRED = "RAW-EXPIRED"
+    RAW_ORPHANS = "RAW-ORPHANS"
     CFG_INVALID = "CFG-INVALID-01"
     CFG_CONTRACT = "CFG-CONTRACT-01"
     CFG_DATE_FIX = "CFG-DATE-FIX-01"
@@ -90,6 +91,7 @@ SPECS: dict[str, CodeSpec] = {
     Code.RAW_SUSPECT: CodeSpec(Role.SILVER, urgency=Urgency.DIGEST),
     Code.RAW_DELETES: CodeSpec(Role.SOURCE),
     Code.RAW_EXPIRED: CodeSpec(Role.SOURCE),
+    Code.RAW_ORPHANS: CodeSpec(Role.SOURCE, Role.GOLD, urgency=Urgency.DIGEST),
     Code.CFG_INVALID: CodeSpec(Role.SILVER, Role.GOLD),
     Code.CFG_CONTRACT: CodeSpec(Role.SILVER),
     Code.CFG_DATE_FIX: CodeSpec(Role.SILVER),

@@ -69,6 +69,13 @@ def _name(value: str) -> str:
     return value
 
 
+def _column_name(value: str) -> str:
+    if not re.fullmatch(r"\w+\.\w+\.[^.]+", value):
+        raise ValueError(f"'{value}' is not a column; write it like silver.customers.customer_id")
+    table, _, column = value.rpartition(".")
+    return f"{table.lower()}.{column}"
+
+
 def _zone(value: str) -> str:
     try:
         ZoneInfo(value)
@@ -100,6 +107,7 @@ def _retention(value: Any) -> Any:
 _ONE_OR_MORE = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 
 Name = Annotated[str, AfterValidator(_name)]
+ColumnName = Annotated[str, AfterValidator(_column_name)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Scalar = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed), WithJsonSchema(_ONE_OR_MORE)]

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from goldseam.codes import suggestion, unknown
-from goldseam.config.base import Faults, Name, Scalar, Section, Texts, Zone
+from goldseam.config.base import ColumnName, Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.names import normalize
 
 TYPES = ("string", "boolean", "int", "long", "double", "decimal(p,s)", "date", "timestamp")
@@ -114,6 +114,9 @@ class Column(Spelling):
     pattern: str | None = Field(None, description="An RE2 expression that the whole value must match.")
     min_length: int | None = Field(None, ge=0, description="The fewest characters.")
     max_length: int | None = Field(None, ge=0, description="The most characters.")
+    references: ColumnName | None = Field(
+        None, description="A column that should hold each of its values, such as `silver.customers.customer_id`."
+    )
     sensitive: bool = Field(
         False, description="Masked in samples, exports and the console, and kept out of Delta's statistics."
     )
@@ -277,6 +280,11 @@ class Contract(Spelling):
     def subjects(self) -> dict[str, str]:
         """By column, whom it identifies."""
         return {name: column.subject for name, column in self.columns.items() if column.subject}
+
+    @property
+    def references(self) -> dict[str, str]:
+        """By column, the column that it refers to."""
+        return {name: column.references for name, column in self.columns.items() if column.references}
 
     @property
     def deletes_missing(self) -> bool:

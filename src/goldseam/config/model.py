@@ -1,11 +1,14 @@
 """A model: one gold table."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import WithJsonSchema
 
-from goldseam.config.base import Document, Duration, Faults, Name, Section
+from goldseam.config.base import ColumnName, Document, Duration, Faults, Name, Section, Texts
 from goldseam.config.common import Attempts, EngineConfig, Roles, Volume
+
+Rows = Annotated[tuple[dict[str, Any], ...], WithJsonSchema({"type": "array", "items": {"type": "object"}})]
 
 
 class ModelExpectation(Section):
@@ -13,6 +16,32 @@ class ModelExpectation(Section):
 
     sql: str = Field(description="A boolean SQL expression.")
     on_violation: Literal["fail", "keep"] = Field("fail", description="Fail the model, or only count the row.")
+
+
+class ModelCheck(Section):
+    """A query over a model's new result and any other tables. Each row that it returns is a violation."""
+
+    sql: str = Field(description="One SELECT, in which the model's own name means the new result.")
+    on_violation: Literal["fail", "warn"] = Field("fail", description="Leave the table as it was, or only warn.")
+
+
+class ModelColumn(Section):
+    """What is declared about one column of a model's result."""
+
+    description: str | None = Field(None, description="What the column means; written into the Delta table.")
+    references: ColumnName | None = Field(
+        None, description="A column that must hold each of its values but null, such as `gold.dim_customer.id`."
+    )
+    on_violation: Literal["fail", "warn"] = Field(
+        "fail", description="For `references`: leave the table as it was, or only warn."
+    )
+
+
+class ModelTest(Section):
+    """An example: rows that go in, and the rows that must come out."""
+
+    given: dict[str, Rows] = Field({}, description="Rows by table. A column that is left out is null.")
+    expect: Rows = Field(description="Every row of the result, in any order. A column left out is not compared.")
 
 
 class Model(Document, Attempts):
@@ -23,13 +52,35 @@ class Model(Document, Attempts):
     description: str | None = Field(None, description="What the table holds; written into the Delta table.")
     domain: Name | None = Field(None, description="The business area; that of its inputs by default.")
     roles: Roles = Field(default_factory=Roles, description="Who holds each role here.")
+    incremental_by: Texts = Field(
+        (), description="The columns whose values name a slice. Only slices whose inputs changed are built again."
+    )
+    key: Texts = Field((), description="The columns that identify a row: unique, and never null.")
+    partition_by: Texts = Field((), description="The Delta table's partition columns.")
+    columns: dict[str, ModelColumn] = Field({}, description="Any of the result's columns, by name.")
     expectations: dict[Name, ModelExpectation] = Field({}, description="Checked before the commit, by name.")
+    checks: dict[Name, ModelCheck] = Field({}, description="Queries that are run before the commit, by name.")
+    tests: dict[Name, ModelTest] = Field({}, description="The examples that `goldseam test` runs, by name.")
     engine: EngineConfig | None = Field(None, description="Replaces the project's engine for this model.")
     volume: Volume = Field(default_factory=Volume, description="What an unusual row count does.")
     freshness: Duration | None = Field(None, description="How old the table may get before it is reported stale.")
     critical: bool = Field(False, description="Its failures pass through quiet hours.")
     enabled: bool = Field(True, description="`false` parks it.")
 
+    @property
+    def references(self) -> dict[str, str]:
+        """By column, the column that it refers to."""
+        return {name: column.references for name, column in self.columns.items() if column.references}
+
     def _faults(self) -> Faults:
         if bool(self.sql) == bool(self.sql_file):
             yield (), "A model needs `sql` or `sql_file`, once"
+        for key in ("incremental_by", "key", "partition_by", "columns"):
+            names = [name.lower() for name in getattr(self, key)]
+            if len(set(names)) < len(names):
+                yield (key,), "names a column twice"
+        for name in self.checks.keys() & self.expectations.keys():
+            yield ("checks", name), "is also the name of an expectation"
+        for name, column in self.columns.items():
+            if "on_violation" in column.model_fields_set and not column.references:
+                yield ("columns", name, "on_violation"), "needs `references`"

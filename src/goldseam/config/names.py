@@ -43,6 +43,18 @@ def without_schema(table: str) -> str:
     return table.partition(".")[2]
 
 
+def table_and_column(name: str) -> tuple[str, str]:
+    """Splits `SCHEMA.TABLE.COLUMN`."""
+    table, _, column = name.rpartition(".")
+    return table, column
+
+
+def find_column(written: str, columns: Sequence[str]) -> str | None:
+    """Returns a table's own spelling of a column, which the YAML may write in any letter case, or with spaces."""
+    alike = (name for name in columns if normalize(name) == normalize(written))
+    return next((name for name in columns if name.lower() == written.lower()), next(alike, None))
+
+
 def load_of(task: str) -> str:
     """Returns the key of an entity's load. A model or a command stands for itself."""
     load = task.partition(".")[0]

@@ -12,7 +12,7 @@ class Level(StrEnum):
     WARNING = "warning"
     """Fails `validate --strict` only."""
     NOTE = "note"
-    """Depends on where the command runs, such as an unset variable, so it never fails `validate`."""
+    """Worth knowing, such as an unset variable, but it never fails `validate`."""
 
 
 @dataclass(frozen=True)

@@ -55,17 +55,24 @@ def row_expression(text: str, row: pa.Schema | Collection[str], written_in: str,
 
 def is_random(text: str, written_in: str) -> bool:
     """Tells whether an expression calls a function that draws by chance, such as `random` or `gen_random_uuid`."""
-    return any(word.startswith(_RANDOM_WORDS) for name in _functions(text, written_in) for word in name.split("_"))
+    return any(map(is_random_call, parse(text, written_in).find_all(exp.Func)))
 
 
 def reads_clock(text: str, written_in: str) -> bool:
     """Tells whether an expression calls a function that reads the current date or time."""
-    return not _CLOCKS.isdisjoint(_functions(text, written_in))
+    return any(map(is_clock_call, parse(text, written_in).find_all(exp.Func)))
 
 
-def _functions(text: str, written_in: str) -> set[str]:
-    calls = parse(text, written_in).find_all(exp.Func)
-    return {(call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower() for call in calls}
+def is_random_call(call: exp.Func) -> bool:
+    return any(word.startswith(_RANDOM_WORDS) for word in function_name(call).split("_"))
+
+
+def is_clock_call(call: exp.Func) -> bool:
+    return function_name(call) in _CLOCKS
+
+
+def function_name(call: exp.Func) -> str:
+    return (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower()
 
 
 @lru_cache(maxsize=256)

@@ -1,11 +1,10 @@
 """Finds the faults in a contract that only its formats, patterns and SQL can show. No data is touched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from goldseam.config.contract import Contract
-from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.changes import bind_condition
 from goldseam.contracts.expressions import is_random, reads_clock, row_expression
@@ -13,16 +12,8 @@ from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import bind_expression, row_schema, with_zone
 from goldseam.engines.base import Engine, EngineError
 from goldseam.engines.dialects.regex import to_java
-from goldseam.engines.translate.sql import translated
 
 Fault = tuple[KeyPath, str]
-
-
-class ExpectationError(EngineError):
-    """The SQL of a model's expectation is wrong, and not the model's own."""
-
-    def __init__(self, name: str, error: EngineError) -> None:
-        super().__init__(error.cause, f"In the expectation {name}: {error.summary}")
 
 
 def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_spark: bool = False) -> Iterator[Fault]:
@@ -84,17 +75,3 @@ def spark_faults(duckdb: Engine, contract: Contract, written_in: str) -> list[Fa
         except EngineError as error:
             faults[at] = f"In {at[1]}: {error.summary}"
     return list(faults.items())
-
-
-def require_model_runs_on_spark(
-    spec: ModelSpec, reads: Sequence[str], written_in: str, schemas: Mapping[str, pa.Schema]
-) -> None:
-    if written_in == "spark":
-        return
-    is_known = all(name in schemas for name in reads)
-    translated(spec.sql, written_in, "spark", {name: schemas[name] for name in reads if is_known})
-    for name, expectation in spec.model.expectations.items() if spec.task in schemas else ():
-        try:
-            row_expression(expectation.sql, schemas[spec.task], written_in, "spark")
-        except EngineError as error:
-            raise ExpectationError(name, error) from error

@@ -15,6 +15,7 @@ from goldseam.storage.base import Folder
 
 ROW_NUMBER = "_row_number"
 FILE = "_file"
+SORTED_FILE_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,13 @@ class Engine(Protocol):
 
     def schema(self, query: str) -> pa.Schema: ...
 
-    def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
+    def write(
+        self, query: str, split_by: str | None = None, scans: Sequence[Scan] = (), sort_by: Sequence[str] = ()
+    ) -> Folder:
         """Writes a query's rows as `*.parquet` files into a new scratch folder.
 
         With `split_by`, an integer column, each value's rows go to the subfolder `COLUMN=VALUE`, without that column.
+        With `sort_by` instead, each file holds a narrow range of those columns, and is quick to write again.
         `scans` are the source files that the query reads, from which the engine may choose how to write.
         """
 

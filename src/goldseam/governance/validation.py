@@ -1,44 +1,33 @@
 """The `validate` command: finds everything that can be known to be wrong without touching data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date
-from graphlib import CycleError, TopologicalSorter
 from importlib.util import find_spec
 
-import pyarrow as pa
-from sqlglot import exp
-
-from goldseam.catalog.control import control_names, control_schema
-from goldseam.catalog.lineage import Lineage, ModelSqlError, tables_read
-from goldseam.codes import UsageError, missing_extra, unknown
-from goldseam.config.common import EngineConfig
-from goldseam.config.names import column_names
+from goldseam.catalog.lineage import Lineage
+from goldseam.codes import LoadError, UsageError, missing_extra, unknown
+from goldseam.config.names import table_and_column
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.source_kinds import plugin_faults
-from goldseam.config.specs import ModelSpec
 from goldseam.config.yaml_tree import KeyPath
-from goldseam.contracts import validation
-from goldseam.contracts.expressions import row_expression
-from goldseam.contracts.validation import ExpectationError, contract_faults, is_certain_on_spark, spark_faults
-from goldseam.engines.base import Engine, EngineError, ParquetScan
+from goldseam.contracts.validation import contract_faults, spark_faults
+from goldseam.engines.base import Engine
 from goldseam.engines.duckdb.engine import embedded_engine
-from goldseam.engines.translate.sql import parse, translated
 from goldseam.governance.key_checks import job_key_problems, key_problems
-from goldseam.pipeline.gold.build import count_violations, plain_result
+from goldseam.governance.model_checks import EngineType, model_problems
+from goldseam.pipeline.references import Reference
 from goldseam.publish.history import BOUNDS
 from goldseam.publish.registry import mode_of
-from goldseam.runner.plan import RunRequest, cycle_problem, plan
-
-EngineType = Callable[[EngineConfig], str]
+from goldseam.runner.plan import RunRequest, plan
 
 
 def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine: engine.type) -> list[Problem]:
     """Returns the problems. SQL is tried on DuckDB, with no cluster; `engine_type` says what will really run it."""
     with embedded_engine() as engine:
-        of_sql = [*_contracts(config, engine, engine_type), *_models(config, engine, engine_type)]
+        of_sql = [*_contracts(config, engine, engine_type), *model_problems(config, engine, engine_type)]
     found = [*config.problems, *of_sql, *_jobs(config), *key_problems(config), *_missing_extras(config)]
-    found += [*_unbounded_histories(config), *_readers_of_expiring_rows(config)]
+    found += [*_unbounded_histories(config), *_readers_of_expiring_rows(config), *_references(config)]
     found += [config.settings_file.problem((), fault, Level.WARNING) for fault in plugin_faults()]
     return sorted(dict.fromkeys(found), key=lambda problem: (problem.file, problem.line))
 
@@ -73,28 +62,23 @@ def _contracts(config: ProjectConfig, engine: Engine, engine_type: EngineType) -
                 yield config.files[spec.file].problem(at, message)
 
 
-def _models(config: ProjectConfig, engine: Engine, engine_type: EngineType) -> Iterator[Problem]:
-    lineage = Lineage.of(config)
-    try:
-        order = list(TopologicalSorter({task: lineage.inputs(task) for task in config.models}).static_order())
-    except CycleError as error:
-        yield cycle_problem(config, None, error.args[1])
-        order = list(config.models)
-    schemas = {spec.target: mode_of(spec.contract).schema for spec in config.entities.values() if spec.contract}
-    schemas |= {name: control_schema(name) for name in control_names()}
-    known = {*_table_names(config), *control_names()}
-    for spec in (config.models[task] for task in order if task in config.models):
-        dialect, on_spark = config.settings.sql_dialect, engine_type(spec.engine) == "spark"
-        try:
-            _check_model(config, engine, spec, known, schemas)
-            if on_spark:
-                validation.require_model_runs_on_spark(spec, tables_read(spec.sql, dialect), dialect, schemas)
-        except (ModelSqlError, EngineError) as error:
-            message = error.summary if isinstance(error, EngineError) else str(error)
-            if on_spark and isinstance(error, EngineError) and not is_certain_on_spark(error, dialect):
-                continue
-            key = "expectations" if isinstance(error, ExpectationError) else "sql" if spec.model.sql else "sql_file"
-            yield config.files[spec.file].problem((key,), message)
+def _references(config: ProjectConfig) -> Iterator[Problem]:
+    contracts = {spec.target: spec.contract for spec in config.entities.values() if spec.contract}
+    for spec in config.entities.values():
+        if not (spec.contract and spec.entity.contract and spec.contract.references):
+            continue
+        as_written = dict(zip(spec.contract.columns, spec.entity.contract.columns, strict=True))
+        for name, written in spec.contract.references.items():
+            table, at = table_and_column(written)[0], ("entities", spec.name, "contract", "columns", as_written[name])
+            try:
+                if table in contracts:
+                    Reference.of(mode_of(spec.contract).schema.field(name), written, mode_of(contracts[table]).schema)
+                elif not config.errors:
+                    yield config.files[spec.file].problem(
+                        (*at, "references"), unknown("silver table", table, contracts)
+                    )
+            except LoadError as error:
+                yield config.files[spec.file].problem((*at, "references"), error.message)
 
 
 def _unbounded_histories(config: ProjectConfig) -> Iterator[Problem]:
@@ -113,44 +97,6 @@ def _readers_of_expiring_rows(config: ProjectConfig) -> Iterator[Problem]:
         if (spec := config.models.get(task)) and (read := expiring.intersection(reads)):
             message = f"{min(read)} has `keep_bronze`, so this model loses the rows of batches as they expire."
             yield config.files[spec.file].problem(("sql" if spec.model.sql else "sql_file",), message, Level.WARNING)
-
-
-def _check_model(
-    config: ProjectConfig, engine: Engine, spec: ModelSpec, known: set[str], schemas: dict[str, pa.Schema]
-) -> None:
-    """Runs the model over empty tables, and adds its schema for the models after it."""
-    dialect = config.settings.sql_dialect
-    names = tables_read(spec.sql, dialect)
-    # A table may be missing only because its own file is broken, which is reported already.
-    if (missing := [name for name in names if name not in known]) and not config.errors:
-        raise ModelSqlError(unknown("table", missing[0], known - {*control_names()}))
-    # Only the data says which columns bronze, quarantine and watched tables have.
-    if any(name not in schemas for name in names):
-        if dialect != engine.dialect.sqlglot:
-            translated(spec.sql, dialect, engine.dialect.sqlglot, {})
-    else:
-        empty = {name: engine.scan(ParquetScan((), schemas[name])) for name in names}
-        schema = plain_result(engine, engine.bind(spec.sql, dialect, empty))[1]
-        # A PIVOT takes its columns from the data too.
-        if not parse(spec.sql, dialect).find(exp.Pivot):
-            count_violations(engine, spec, engine.scan(ParquetScan((), schema)), schema, dialect)
-            schemas[spec.task] = schema
-    if spec.task not in schemas:
-        _check_untyped_expectations(spec, dialect)
-
-
-def _check_untyped_expectations(spec: ModelSpec, written_in: str) -> None:
-    """Checks expectations without the types of the model's columns: their form, and the names that its SQL gives."""
-    query = parse(spec.sql, written_in)
-    selected = query.selects if isinstance(query, exp.Select) and not query.find(exp.Columns) else []
-    are_named = selected and all(isinstance(each, exp.Alias | exp.Column) and not each.is_star for each in selected)
-    for name, expectation in spec.model.expectations.items():
-        try:
-            used = [column.parts[0].name for column in parse(expectation.sql, written_in).find_all(exp.Column)]
-            known = column_names([each.output_name for each in selected]) if are_named else used
-            row_expression(expectation.sql, known, written_in, written_in)
-        except EngineError as error:
-            raise ExpectationError(name, error) from error
 
 
 def _jobs(config: ProjectConfig) -> Iterator[Problem]:

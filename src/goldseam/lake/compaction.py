@@ -22,8 +22,9 @@ from goldseam.storage.base import Entry
 SMALL_FILE_BYTES = 2_000_000
 """Smaller files are folded into a later write, so that many small runs never slow a table down."""
 
+COMPACTED_BELOW_BYTES = 24_000_000
+
 _SMALL_FILES = 16
-_SMALL_BYTES = 24_000_000
 _GROUP_BYTES = 56_000_000
 _GROUP_FILES = 500
 # How Spark and `deltalake` name their files. Their compactions take none of our locks.
@@ -37,13 +38,13 @@ def small_files(table: Table, removed: Sequence[DataFile]) -> list[DataFile]:
     return small if len(small) >= _SMALL_FILES else []
 
 
-def small_file_groups(table: Table) -> list[list[DataFile]]:
+def small_file_groups(table: Table, below: int = COMPACTED_BELOW_BYTES) -> list[list[DataFile]]:
     """Groups the small files of each partition. Neighbouring batches go together, so a resend rewrites few files."""
     batch_column = "_batch_id" if "_batch_id" in table.schema.names else None
     lows = [bounds.low or "" for bounds in table.bounds(batch_column)] if batch_column else [""] * len(table.files)
     partitions: dict[tuple[object, ...], list[list[DataFile]]] = defaultdict(lambda: [[]])
     for _, file in sorted(zip(lows, table.files, strict=True), key=lambda pair: pair[0]):
-        if file.size < _SMALL_BYTES:
+        if file.size < below:
             groups = partitions[tuple(file.partition.values())]
             if len(groups[-1]) == _GROUP_FILES or sum(each.size for each in groups[-1]) + file.size > _GROUP_BYTES:
                 groups.append([])

@@ -25,6 +25,8 @@ _USUAL_FOOTER_BYTES = 65_536
 class Layout:
     schema: pa.Schema
     partition_by: tuple[str, ...] = ()
+    sort_by: tuple[str, ...] = ()
+    """Keeps each value of these columns in few files, where there are no partitions."""
 
     @property
     def stored(self) -> pa.Schema:
@@ -55,7 +57,7 @@ def stage_files(
     sql, constants = engine.dialect, constants or {}
     columns = ", ".join(f"{sql.cast('r.' + sql.name(f.name), f.type)} AS {sql.name(f.name)}" for f in layout.stored)
     if set(layout.partition_by) <= set(constants):
-        folder = engine.write(f"SELECT {columns} FROM ({query}) AS r", scans=scans)
+        folder = engine.write(f"SELECT {columns} FROM ({query}) AS r", scans=scans, sort_by=layout.sort_by)
         return _files_in(folder, "", {name: constants[name] for name in layout.partition_by})
     # Folders are named by a number, since engines differ in how they spell values in paths.
     rows, names = engine.stage(query), sql.names(layout.partition_by)

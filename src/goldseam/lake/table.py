@@ -28,6 +28,9 @@ from goldseam.storage.options import delta_options
 STAMP = "goldseam"
 """The key of what we add to each commit's information."""
 
+COMMENT = "comment"
+"""The key of a column's description in its metadata."""
+
 _OWN_FILE = re.compile(r"(?:.*/)?part-[0-9a-f]{32}\.snappy\.parquet")
 # Spark cuts longer strings, also when it works out the statistics of our files again.
 _UNCUT_STRING = 32
@@ -271,7 +274,7 @@ class Table:
     def relation(self, engine: Engine, files: Sequence[DataFile] | None = None, *, with_file: bool = False) -> Relation:
         """Scans `files`, or the whole table. `with_file` adds each row's position in `files` as `_file`."""
         with storage_errors(self.name):
-            if files is None and (self._delta.protocol().min_reader_version > 1 or self._borrows_files()):
+            if files is None and not self.is_sum_of_its_files:
                 return self._scanned(engine)
             files = self.files if files is None else files
             paths = engine.reach(self.folder, [file.path for file in files])
@@ -290,8 +293,15 @@ class Table:
             message = f"{self.name} has a data file that cannot be read here. It uses these Delta features: {features}."
             raise LoadError(Code.CFG_TABLE, message, str(error)) from error
 
-    def _borrows_files(self) -> bool:
-        return any(":/" in file.path for file in self.files)
+    @property
+    def is_sum_of_its_files(self) -> bool:
+        """Whether its rows are simply those of the Parquet files in its folder, so that any can be read alone."""
+        return self._delta.protocol().min_reader_version <= 1 and not any(":/" in file.path for file in self.files)
+
+    @property
+    def comments(self) -> dict[str, str]:
+        """The description of each column that has one."""
+        return {each.name: each.metadata[COMMENT] for each in self._delta.schema().fields if COMMENT in each.metadata}
 
     def missing_files(self) -> list[DataFile]:
         with storage_errors(self.name):

@@ -21,7 +21,7 @@ from goldseam.lake.lake import Lake
 from goldseam.lake.retention import may_clean_log
 from goldseam.lake.staged_files import Layout, StagedFile, row_count
 from goldseam.lake.statistics import file_statistics
-from goldseam.lake.table import STAMP, DataFile, Table, delta_access, storage_errors
+from goldseam.lake.table import COMMENT, STAMP, DataFile, Table, delta_access, storage_errors
 
 _DELTA_PROPERTIES = {
     # Opening a table replays the commits since its last checkpoint.
@@ -94,6 +94,10 @@ class Writer:
 
     def describe(self, table: Table, description: str) -> Table:
         return self._commit(table, lambda delta, how: delta.alter.set_table_description(description, **how))
+
+    def describe_column(self, table: Table, name: str, description: str) -> Table:
+        comment = {COMMENT: description}
+        return self._commit(table, lambda delta, how: delta.alter.set_column_metadata(name, comment, **how))
 
     def set_properties(self, table: Table, properties: Mapping[str, str]) -> Table:
         return self._commit(table, lambda delta, how: delta.alter.set_table_properties(dict(properties), False, **how))

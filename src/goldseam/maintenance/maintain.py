@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.config.names import schema_of
-from goldseam.config.specs import EntitySpec
+from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.lake import compaction, old_statistics
 from goldseam.lake.retention import FILE_RETENTION, file_retention
@@ -49,7 +49,10 @@ class Maintainer:
         unindexed = self._unindexed(table)
         table, cleaned = self._clean_statistics(table, unindexed)
         # Loads fold the small files of the versions. In larger ones, a resend would rewrite more of the past.
-        groups = [] if schema == "versions" else compaction.small_file_groups(table)
+        # An incremental model's larger files each hold few slices, so that a build rewrites little.
+        is_sliced = isinstance(self.locked.spec, ModelSpec) and self.locked.spec.model.incremental_by
+        below = compaction.SMALL_FILE_BYTES if is_sliced else compaction.COMPACTED_BELOW_BYTES
+        groups = [] if schema == "versions" else compaction.small_file_groups(table, below)
         done = Maintained(table.name, sum(map(len, groups)), len(groups))
         if not self.dry_run:
             table, done = self._compact(table, groups, unindexed or ())

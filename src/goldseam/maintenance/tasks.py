@@ -37,6 +37,7 @@ def upkeep_task(
         today=today,
         date=today,
         sql_dialect=config.settings.sql_dialect,
+        in_full=True,
         upstream=upstream_writers(config, spec),
     )
     try:

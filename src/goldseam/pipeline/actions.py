@@ -52,6 +52,10 @@ def _work(task: Task) -> list[Outcome]:
         from goldseam.pipeline.gold.build import build_model
 
         return build_model(task)
+    if action is Action.CHECK_REFERENCES:
+        from goldseam.pipeline.references import check_references
+
+        return check_references(task)
     require_in_step(task.tables)
     deliveries.settle(task)
     if action in (Action.LOAD, Action.REPLAY, Action.DISMISS):

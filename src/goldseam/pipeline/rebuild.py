@@ -8,6 +8,7 @@ from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, plural, run_hint
+from goldseam.config.definitions import definition_of
 from goldseam.contracts.binding import require_known_columns
 from goldseam.contracts.twins import twin_doubts
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_apart, stage_files, staged_relation
@@ -147,7 +148,12 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     marks = {**review.marks, **dict(each.key for each in old.expired), **{str(each.batch_id): 0 for each in retracted}}
     marks |= {str(each.delivery.batch_id): kept.get(each.delivery.batch_id, 0) for each in members}
     marks |= versions.overwrite(task, mode, built.versions) if isinstance(mode, Versioned) else {}
-    silver.overwrite(task, mode, Change(built.rows, marks=marks, note={"outcome": outcome.to_json(), "is_last": True}))
+    note = {
+        "outcome": outcome.to_json(),
+        "is_last": True,
+        "definition": definition_of(task.entity, task.request.sql_dialect),
+    }
+    silver.overwrite(task, mode, Change(built.rows, marks=marks, note=note))
     with housekeeping(task):
         if not contract.keeps_versions:
             versions.clear(task)

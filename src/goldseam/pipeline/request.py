@@ -19,6 +19,8 @@ class Action(StrEnum):
     REBUILD_SILVER = "rebuild_silver"
     BUILD = "build"
     COMMAND = "command"
+    CHECK_REFERENCES = "check_references"
+    """The last step of a task whose contract has `references`. It waits for the loads that it refers to."""
     UPKEEP = "upkeep"
     """Work outside a run, such as an erasure."""
 
@@ -57,7 +59,9 @@ class TaskRequest:
     reason: str | None = None
     force: bool = False
     purge: bool = False
+    in_full: bool = False
+    """Builds an incremental model whole."""
     volume: RowRange | None = None
     """The range of row counts outside which the task fails, if there is one."""
     upstream: Mapping[str, EntitySpec | ModelSpec] = field(default_factory=dict)
-    """For a model, the writer of each table that it is made from. Their contracts say what is sensitive."""
+    """The writer of each table that it is made from, or refers to. Their contracts say what is sensitive."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
+from goldseam.config.definitions import definition_of
 from goldseam.contracts.binding import bind
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
@@ -93,6 +94,7 @@ def publish(task: Task, checked: Sequence[CheckedBatch], update: Update, outcome
     outcome = dates.with_overruled(task, outcome, rewrite.overruled, is_usual=mode.keeps_the_past)
     # The outcome travels with the commit, so that it is never on record without having happened.
     note = {"batch_id": str(delivery.batch_id), "outcome": outcome.to_json(), "is_last": is_last}
+    note["definition"] = definition_of(task.entity, task.request.sql_dialect)
     change = Change(marks={**checked[0].marks, str(delivery.batch_id): delivery.number}, note=note)
     if is_first:
         staged = write_rows(task, mode, rewrite.add)

@@ -14,7 +14,7 @@ from typing import Protocol
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.outcome import Outcome
-from goldseam.config.specs import EntitySpec, locate
+from goldseam.config.specs import EntitySpec, ModelSpec, locate
 from goldseam.engines.base import Cause, Engine, EngineError
 from goldseam.engines.opening import open_engine
 from goldseam.lake.lake import Lake
@@ -76,6 +76,11 @@ class Task:
     @property
     def entity(self) -> EntitySpec:
         assert isinstance(self.request.spec, EntitySpec)
+        return self.request.spec
+
+    @property
+    def model(self) -> ModelSpec:
+        assert isinstance(self.request.spec, ModelSpec)
         return self.request.spec
 
     def name(self, schema: str) -> str:

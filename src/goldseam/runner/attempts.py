@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from goldseam.codes import Code, Status, is_transient
@@ -77,6 +77,20 @@ class Attempt:
                 Code.OPS_TIMEOUT, f"It was stopped at its timeout of {format_duration(self.timeout)}."
             )
         return Outcome.failed(Code.OPS_CRASH, f"The task's process {cause}.")
+
+
+def with_references(loaded: Outcome, checked: Outcome) -> Outcome:
+    """Joins the check of a contract's `references` to its load's outcome. The rows are in, so the worst is WARN."""
+    if checked.status is Status.OK:
+        return loaded
+    is_unchecked = checked.status is Status.FAILED
+    return replace(
+        loaded.noting(f"Its references were not checked. {checked.message}" if is_unchecked else checked.message),
+        status=Status.WARN,
+        code=loaded.code if loaded.code == Code.RAW_SUSPECT else Code.RAW_SUSPECT if is_unchecked else checked.code,
+        rules={**loaded.rules, **checked.rules},
+        detail=checked.detail or loaded.detail,
+    )
 
 
 DEFAULT_RETRIES = 2

@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 from goldseam.codes import Code, Status
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.config.durations import format_duration
-from goldseam.pipeline.request import TaskRequest
+from goldseam.pipeline.request import Action, TaskRequest
 from goldseam.runner import locking
-from goldseam.runner.attempts import Attempt, outcome_of, retry_delay
+from goldseam.runner.attempts import Attempt, outcome_of, retry_delay, with_references
 from goldseam.runner.graph import Node, QueuedTask, TaskQueue
 from goldseam.runner.journal import Journal
 from goldseam.runner.observers import Progress
@@ -90,6 +90,8 @@ class Execution:
     def _start(self, queued: QueuedTask) -> None:
         journal, node = self.journal, queued.node
         self.queue.ready.remove(queued)
+        if queued.loaded:
+            return self._start_check_of_references(queued)
         with self._transaction() as connection:
             if skip := self._cancellation() or self.queue.reason_to_skip(node):
                 return self._end(connection, queued, journal.skipped(connection, queued.task, *skip))
@@ -104,6 +106,19 @@ class Execution:
         self._running[queued] = attempt
         self._launch(queued, attempt, attempt.work)
         return self._report(queued, doing="starting")
+
+    def _start_check_of_references(self, queued: QueuedTask) -> None:
+        node = replace(queued.node, action=Action.CHECK_REFERENCES)
+        if self.canceled_by is not None:
+            return self._record(
+                queued, [Outcome.failed(Code.OPS_CANCELED, "The run was canceled.")], self.journal.clock()
+            )
+        try:
+            attempt = Attempt(self.make_work(node, queued.task), self.journal.clock(), node.attempts.timeout)
+        except Exception as error:
+            return self._record(queued, [outcome_of(error)], self.journal.clock())
+        self._running[queued] = attempt
+        return self._launch(queued, attempt, attempt.work)
 
     def _cancellation(self) -> tuple[TaskState, str] | None:
         return (TaskState.CANCELED, f"Canceled by {self.canceled_by}.") if self.canceled_by else None
@@ -162,16 +177,27 @@ class Execution:
             self._launch(queued, attempt, outcomes)
             return
         del self._running[queued]
+        if queued.node.refers_to is None or queued.loaded or combined(outcomes).status is Status.FAILED:
+            self._record(queued, outcomes, attempt.started_at)
+        else:
+            self.unrecorded[queued.task.position] = outcomes
+            queued.loaded = outcomes, attempt.started_at
+            self.queue.await_references(queued)
+
+    def _record(self, queued: QueuedTask, outcomes: list[Outcome], started_at: datetime) -> None:
+        if queued.loaded:
+            (*earlier, last), started_at = queued.loaded
+            outcomes = [*earlier, with_references(last, outcomes[-1])]
         if combined(outcomes).status is not Status.FAILED:
             self.unrecorded[queued.task.position] = outcomes
         if not self._can_record:
             return
         with self._transaction() as connection:
             if outcomes[-1].code == Code.OPS_CRASH and (cancellation := self._cancellation()):
-                task = self.journal.skipped(connection, queued.task, *cancellation, stopped_since=attempt.started_at)
+                task = self.journal.skipped(connection, queued.task, *cancellation, stopped_since=started_at)
                 self._end(connection, queued, task)
             else:
-                self._attempt_ended(connection, queued, outcomes, attempt.started_at)
+                self._attempt_ended(connection, queued, outcomes, started_at)
         self.unrecorded.pop(queued.task.position, None)
 
     def _attempt_ended(
@@ -213,7 +239,8 @@ class Execution:
             if self.canceled_by and not attempt.unconfirmed:
                 attempt.stop()
             expected, began = queued.node.attempts.expected_duration, queued.first_began
-            if expected and began and not queued.reported_slow and time.monotonic() - began > expected.total_seconds():
+            is_watched = not (queued.reported_slow or queued.loaded)
+            if expected and began and is_watched and time.monotonic() - began > expected.total_seconds():
                 queued.reported_slow = True
                 self.journal.slow(queued.task, expected)
                 self._report(queued, note=f"{Code.OPS_SLOW}: still running after {format_duration(expected)}.")

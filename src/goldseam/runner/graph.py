@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from enum import Enum, auto
 from graphlib import CycleError, TopologicalSorter
 
+from goldseam.codes import Status
+from goldseam.codes.outcome import Outcome
 from goldseam.config.common import Attempts, Roles
 from goldseam.config.job import RunIf
 from goldseam.config.specs import EntitySpec, ModelSpec
@@ -38,6 +40,10 @@ class Node:
     """Tasks whose tables a model reads. It never runs if one of them failed."""
     after: tuple[Key, ...] = ()
     """Tasks that only have to end first: the entity's earlier date."""
+    refers_to: tuple[Key, ...] | None = None
+    """The tasks that must have loaded before its `references` are checked. None if it checks none."""
+    in_full: bool = False
+    """For the model that `rebuild` names."""
 
     @property
     def key(self) -> Key:
@@ -63,6 +69,7 @@ class Node:
             dependencies=tuple(tuple(key for key in group if key in keys) for group in groups),
             inputs=tuple(key for key in self.inputs if key in keys),
             after=tuple(key for key in self.after if key in keys),
+            refers_to=self.refers_to and tuple(key for key in self.refers_to if key in keys),
         )
 
 
@@ -132,6 +139,8 @@ class QueuedTask:
     """The earliest time for its next attempt, on the monotonic clock, as is `first_began`."""
     first_began: float | None = None
     reported_slow: bool = False
+    loaded: tuple[list[Outcome], datetime] | None = None
+    """Its outcomes and when its attempt began, while its `references` are still to be checked."""
 
     @property
     def is_open(self) -> bool:
@@ -172,7 +181,23 @@ class TaskQueue:
     def end(self, queued: QueuedTask, task: TaskRun) -> None:
         queued.task = task
         self._left_by_lock[queued.node.lock] -= 1
-        for dependent in self._dependents[queued.node.key]:
+        self._unblock(queued)
+
+    def await_references(self, queued: QueuedTask) -> None:
+        """Makes a task that has loaded ready again, once those that it refers to have loaded too.
+
+        What waits for it goes ahead meanwhile, so tables may refer to each other.
+        """
+        self._unblock(queued)
+        for other in map(self._queued.__getitem__, queued.node.refers_to or ()):
+            if other.is_open and not other.loaded:
+                queued.blockers += 1
+                self._dependents[other.node.key].append(queued)
+        if not queued.blockers:
+            self.ready.append(queued)
+
+    def _unblock(self, queued: QueuedTask) -> None:
+        for dependent in self._dependents.pop(queued.node.key, ()):
             dependent.blockers -= 1
             if not dependent.blockers:
                 self.ready.append(dependent)
@@ -187,4 +212,7 @@ class TaskQueue:
         return TaskState.UPSTREAM_FAILED, f"Not run, because {', '.join(list(causes)[:5])} did not succeed."
 
     def _result(self, keys: Iterable[Key]) -> UpstreamResult:
-        return upstream_result(self._queued[key].task for key in keys)
+        found = [self._queued[key] for key in keys]
+        return upstream_result(
+            replace(each.task, state=TaskState.DONE, status=Status.OK) if each.loaded else each.task for each in found
+        )

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
 from typing import Any, Literal
 
-from goldseam.catalog.lineage import Lineage
+from goldseam.catalog.lineage import Lineage, referred_tasks
 from goldseam.codes import UsageError, unknown
 from goldseam.config.job import Job, JobTask
 from goldseam.config.names import model_task, schema_of
@@ -86,7 +86,7 @@ def plan(config: ProjectConfig, request: RunRequest, days: Days) -> list[Node]:
         changed = [node.task for node in nodes if node.action is not Action.REBUILD_BRONZE]
         followers = (config.models[task] for task in Lineage.of(config).downstream(changed) if task not in present)
         nodes += [_node(spec, Action.BUILD) for spec in followers if spec.enabled]
-    nodes = _linked(config, nodes)
+    nodes = _with_references(config, _linked(config, nodes))
     if cycle := cycle_in(nodes):
         raise ConfigError([cycle_problem(config, job, cycle)])
     return nodes
@@ -126,7 +126,7 @@ def _plain_nodes(config: ProjectConfig, request: RunRequest, days: Days) -> list
 def _rebuild_node(config: ProjectConfig, table: str) -> Node:
     spec = find_spec(config, table)
     if isinstance(spec, ModelSpec):
-        return _node(spec, Action.BUILD)
+        return replace(_node(spec, Action.BUILD), in_full=True)
     is_bronze = spec.contract is None or table.lower() in (
         f"{each}.{spec.table}" for each in ("bronze", "audit", "keys")
     )
@@ -196,6 +196,20 @@ def _linked(config: ProjectConfig, nodes: list[Node]) -> list[Node]:
         unset = (*node.unset, *_unknown_tables(config, lineage, node.task))
         linked.append(replace(node, inputs=inputs, dependencies=node.dependencies or groups, unset=unset))
     return linked
+
+
+def _with_references(config: ProjectConfig, nodes: list[Node]) -> list[Node]:
+    """Has each entity's last task check its `references`, after the tasks that write what they refer to."""
+    last = {node.task: node.key for node in nodes}
+
+    def referring(node: Node) -> Node:
+        spec = node.spec
+        is_last = last[node.task] == node.key and node.action is not Action.REBUILD_BRONZE
+        if not (is_last and isinstance(spec, EntitySpec) and spec.contract and spec.contract.references):
+            return node
+        return replace(node, refers_to=tuple(last[task] for task in referred_tasks(config, spec) if task in last))
+
+    return [*map(referring, nodes)]
 
 
 def _unknown_tables(config: ProjectConfig, lineage: Lineage, task: str) -> list[str]:

@@ -262,6 +262,7 @@ class Runner:
             reason=request.reason,
             force=request.force,
             purge=request.purge,
+            in_full=node.in_full,
             upstream=upstream_writers(self.config, spec),
             volume=self.volume(spec, day) if is_gated else None,
         )

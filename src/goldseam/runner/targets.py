@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from goldseam.catalog.lineage import Lineage
 from goldseam.codes import UsageError, unknown
 from goldseam.config.names import load_of
 from goldseam.config.problems import ConfigError
@@ -10,7 +11,15 @@ from goldseam.config.specs import EntitySpec, Spec
 
 
 def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) -> list[Spec]:
-    """Returns the specs for a load's key, a task's name, or a table's name with or without its schema."""
+    """Returns the specs for a load's key, a task's name, or a table's name with or without its schema.
+
+    `NAME+` adds the models after it, and `+NAME` all that it is made from.
+    """
+    if not tasks_only and name.strip("+") not in (name, ""):
+        lineage, tasks = Lineage.of(config), [spec.task for spec in find_specs(config, name.strip("+"))]
+        before = [each for task in tasks for each in lineage.upstream(task)] if name.startswith("+") else []
+        wanted = {*before, *tasks, *(lineage.downstream(tasks) if name.endswith("+") else ())}
+        return [spec for spec in config.specs.values() if spec.task in wanted]
     if name in config.loads:
         return [*config.entities_of(name)]
     if name in config.specs:

@@ -14,7 +14,7 @@ from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, 
 from goldseam.scheduler.timetable import Timetable, definition_of
 from goldseam.state.schedule import Bookmark
 
-_SAME_AGAIN = (Code.CFG_INVALID, Code.RAW_EXPECTATION, Code.RAW_VOLUME)
+_SAME_AGAIN = (Code.CFG_INVALID, Code.RAW_EXPECTATION, Code.RAW_ORPHANS, Code.RAW_VOLUME)
 """The codes that the same inputs and the same SQL would give again."""
 _PATIENCE = timedelta(minutes=30)
 """How long a model waits for another input's run, so as to be built once for both."""

@@ -149,9 +149,14 @@ class DuckDbEngine:
         with engine_errors():
             return self._connection.sql(query).limit(0).to_arrow_table().schema
 
-    def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
+    def write(
+        self, query: str, split_by: str | None = None, scans: Sequence[Scan] = (), sort_by: Sequence[str] = ()
+    ) -> Folder:
         folder = self._new_folder()
-        if split_by is None and _is_quicker_streamed([scan for scan in scans if isinstance(scan, CsvScan)]):
+        if sort_by:
+            ordered = f"SELECT * FROM ({query}) AS q ORDER BY {self.dialect.names(sort_by)}"
+            self.execute(f"COPY ({ordered}) TO {self.dialect.text(str(folder))} ({_PARQUET}, FILE_SIZE_BYTES 8000000)")
+        elif split_by is None and _is_quicker_streamed([scan for scan in scans if isinstance(scan, CsvScan)]):
             # To number a CSV file's rows, DuckDB would do all of the reading and writing on one thread.
             write_parquet(self.stream(query, 4_096), folder, _FILE_BYTES)
         else:

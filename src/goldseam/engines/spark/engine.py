@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.codes import Code, GoldseamError, LoadError
-from goldseam.engines.base import CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import SORTED_FILE_ROWS, CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.csv import csv_relation
@@ -146,8 +146,13 @@ class SparkEngine:
         with self._spark() as session:
             return pa.schema(arrow_type(session.sql(query).schema))
 
-    def write(self, query: str, split_by: str | None = None, scans: Sequence[Scan] = ()) -> Folder:
+    def write(
+        self, query: str, split_by: str | None = None, scans: Sequence[Scan] = (), sort_by: Sequence[str] = ()
+    ) -> Folder:
         with self._spark() as session:
+            if sort_by:
+                ordered = session.sql(f"SELECT * FROM ({query}) AS q ORDER BY {self.dialect.names(sort_by)}")
+                return self._write(ordered.write.option("maxRecordsPerFile", SORTED_FILE_ROWS))
             if split_by is None:
                 return self._write(session.sql(query).write)
             # Otherwise each of Spark's tasks would write a file for each value.

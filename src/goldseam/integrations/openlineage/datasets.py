@@ -20,7 +20,7 @@ from openlineage.client.facet_v2 import (
 )
 
 from goldseam.catalog.catalog import Catalog
-from goldseam.catalog.lineage import ModelSqlError, tables_read
+from goldseam.catalog.lineage import ModelSqlError, tables_needed
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
@@ -52,7 +52,7 @@ class Datasets:
         spec = self.spec
         if isinstance(spec, ModelSpec):
             with suppress(ModelSqlError):
-                read = tables_read(spec.sql, self.config.settings.sql_dialect)
+                read = tables_needed(spec, self.config.settings.sql_dialect)
                 return [self._input(table) for table in read if schema_of(table) != "control"]
             return []
         if self.task.action == Action.REBUILD_BRONZE:
@@ -157,7 +157,7 @@ class Datasets:
 
 def _declared_rules(spec: Spec) -> Iterator[str]:
     if isinstance(spec, ModelSpec):
-        yield from spec.model.expectations
+        yield from (*spec.model.expectations, *spec.model.checks)
     elif spec.contract:
         for name, column in spec.contract.columns.items():
             yield from [f"{name}.type"] * (column.kind != "string") + [f"{name}.required"] * bool(column.required)

@@ -31,6 +31,7 @@ from goldseam.pipeline import erased_values
 from goldseam.pipeline.erased_values import ErasedValues
 from goldseam.pipeline.gold.build import build_model
 from goldseam.pipeline.rebuild import rebuild_silver
+from goldseam.pipeline.samples import without_samples
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task, failure
 from goldseam.runner import locking
@@ -184,7 +185,7 @@ class _Eraser:
             with self._noting_failure(spec.task), self._task(spec) as task:
                 report.warnings += scrub_records(task, self._erased)
         with self._noting_failure("the state store"), store.writing() as connection:
-            scrub(connection, self._erased.masked, [spec.task for spec in self._specs])
+            scrub(connection, self._masked, [spec.task for spec in self._specs])
         for name in (name for name in self._models if name in report.rebuilt):
             with self._noting_failure(name), self._task(self._config.models[name]) as task:
                 self._require_success(task.request.spec, build_model(task))
@@ -216,6 +217,10 @@ class _Eraser:
         self._ledger.begin(erasure, its, self._erased)
         report.erasure_id = self._id
         return erasure
+
+    def _masked(self, text: str) -> str:
+        """A row that a message shows may be the subject's, whichever of its columns it has."""
+        return self._erased.masked(without_samples(text))
 
     def _require_success(self, spec: Spec, outcomes: Sequence[Outcome]) -> None:
         for each in outcomes:

@@ -1,0 +1,41 @@
+"""A few offending rows as a sentence of a message, with sensitive values masked."""
+
+import re
+from collections.abc import Collection
+
+import pyarrow as pa
+
+from goldseam.config.secrets import MASK
+from goldseam.engines.base import Engine, Relation
+
+_ROWS, _COLUMNS, _LONGEST_VALUE = 3, 8, 40
+_LEAD = " For example: "
+# A channel may have cut the message short.
+_SENTENCE = re.compile(rf"{_LEAD}(?:\{{[^{{}}]*\}}?,? ?)+\.?")
+
+
+def samples(engine: Engine, rows: Relation, schema: pa.Schema, hidden: Collection[str]) -> str:
+    """Returns a sentence, with a space before it, that shows the first rows. Hidden values never leave the engine."""
+    sql, fields = engine.dialect, list(schema)[:_COLUMNS]
+    texts = [
+        f"CASE WHEN r.{sql.name(field.name)} IS NOT NULL THEN {sql.text(MASK)} END"
+        if field.name in hidden
+        else sql.as_text(sql.cast(f"r.{sql.name(field.name)}", field.type), field.type)
+        for field in fields
+    ]
+    selected = ", ".join(f"{text} AS _shown_{place}" for place, text in enumerate(texts))
+    order = ", ".join(str(place + 1) for place in range(len(texts)))
+    found = engine.rows(f"SELECT {selected} FROM {rows} AS r ORDER BY {order} LIMIT {_ROWS}")
+    pairs = ((f"{field.name}: {_plain(value)}" for field, value in zip(fields, row, strict=True)) for row in found)
+    more = ", …" * (len(schema) > _COLUMNS)
+    return f"{_LEAD}{', '.join('{' + ', '.join(row) + more + '}' for row in pairs)}." if found else ""
+
+
+def without_samples(message: str) -> str:
+    """Returns a message with no row in it, for where one must not stay."""
+    return _SENTENCE.sub("", message)
+
+
+def _plain(value: str | None) -> str:
+    text = "null" if value is None else " ".join(value.replace("{", "(").replace("}", ")").split()) or "''"
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

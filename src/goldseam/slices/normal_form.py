@@ -1,0 +1,165 @@
+"""Brings a model's SELECT to a form in which every column names its source, and each use of a table stands alone."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.optimizer.scope import Scope, traverse_scope
+
+from goldseam.config.names import schema_of, without_schema
+from goldseam.contracts.expressions import function_name, is_clock_call, is_random_call
+from goldseam.engines.translate.sql import parse
+from goldseam.slices.scopes import ObstacleError, bare, names_read_from, output_names, quoted, sources_of
+
+UNTRACEABLE = "its columns cannot be traced to their tables"
+MOST_USES = 100
+"""Of tables in one model, where each use of a CTE counts its tables again."""
+
+_ROW_MAKERS = exp.GenerateSeries | exp.Explode | exp.Unnest
+_UNSTEADY = (
+    "nextval",
+    "monotonically_increasing_id",
+    "spark_partition_id",
+    "input_file_name",
+    "current_user",
+    "getenv",
+)
+
+
+def parse_steady(sql: str, written_in: str) -> exp.Expr:
+    """Parses a query, and raises `ObstacleError` for what is in the way whatever its tables' columns are."""
+    tree = parse(sql, written_in)
+    tree.meta["dialect"] = written_in
+    for node in tree.walk():
+        if fault := _fault_as_written(node):
+            raise ObstacleError(f"{quoted(node)} {fault}")
+    return tree
+
+
+def normalized(sql: str, written_in: str, schemas: Mapping[str, pa.Schema]) -> exp.Expr:
+    """Returns the query qualified and without CTEs. A column that is passed along and never used becomes null."""
+    tree = parse_steady(sql, written_in)
+    known: dict[str, Any] = {}
+    for name, schema in schemas.items():
+        columns = {exp.to_identifier(column, quoted=True).sql(written_in): "unknown" for column in schema.names}
+        known.setdefault(schema_of(name), {})[without_schema(name)] = columns
+    try:
+        tree = qualify(_without_named_windows(tree), dialect=written_in, schema=known)
+    except SqlglotError as error:
+        raise ObstacleError(f"{UNTRACEABLE} ({str(error).split('. ')[0]})") from error
+    tree.meta["dialect"] = written_in
+    _inline_ctes(tree)
+    for node in tree.walk():
+        if _hides_columns(node):
+            raise ObstacleError(f"{quoted(node)} does not name the columns that it reads")
+    _blank_unused(tree, None)
+    return tree
+
+
+def _fault_as_written(node: exp.Expr) -> str | None:
+    match node:
+        case exp.Func() if is_random_call(node) or function_name(node) in _UNSTEADY:
+            return "gives another value at each build"
+        case exp.Func() if is_clock_call(node) and not _is_given_its_times(node):
+            return "reads the clock, so a slice changes while its inputs do not"
+        case exp.TableSample():
+            return "draws a sample"
+        case exp.Table() if node.db.lower() == "control":
+            return "has no versions to compare"
+        case exp.Table() if isinstance(node.this, exp.Func) and not _makes_rows(node.this):
+            return "reads something that has no versions to compare"
+        case exp.Pivot():
+            return "cannot be followed; write it with CASE or UNION ALL"
+        case exp.With() if node.recursive:
+            return "is recursive"
+        case exp.Collate():
+            return "makes different values equal"
+        case exp.SetOperation() if node.args.get("by_name"):
+            return "matches columns by name; list them in one order"
+        case exp.Join() if node.method == "POSITIONAL" or node.args.get("nearest"):
+            return "pairs rows by something other than a condition"
+        case exp.Join() if node.method == "ASOF" and (node.args.get("using") or node.side in ("RIGHT", "FULL")):
+            return "can be followed only as an inner or left join with ON"
+        case exp.Table() | exp.Subquery() if node.args.get("joins"):
+            return "joins within brackets; make it a subquery"
+    return None
+
+
+def _is_given_its_times(call: exp.Func) -> bool:
+    return len(call.expressions) >= {"age": 2, "unix_timestamp": 1}.get(function_name(call), 99)
+
+
+def _makes_rows(call: exp.Func) -> bool:
+    return isinstance(call, _ROW_MAKERS) or function_name(call) in ("range", "sequence")
+
+
+def _hides_columns(node: exp.Expr) -> bool:
+    return bool(
+        isinstance(node, exp.Columns | exp.TableColumn | exp.PositionalColumn)
+        or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
+        or ((isinstance(node, exp.Subquery) or (isinstance(node, exp.Table) and node.db)) and node.alias_column_names)
+        # A method call, such as `email.lower()`.
+        or (isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func))
+    )
+
+
+def _without_named_windows(tree: exp.Expr) -> exp.Expr:
+    for select in list(tree.find_all(exp.Select)):
+        named = {each.name.lower(): each for each in select.args.get("windows") or ()}
+        select.set("windows", None)
+        for window in [each for each in select.find_all(exp.Window) if each.parent_select is select]:
+            for _ in named:
+                if base := named.get(window.alias.lower()):
+                    own = {key: value for key, value in window.args.items() if value and key != "alias"}
+                    window.set("alias", None)
+                    for key, value in (base.copy().args | own).items():
+                        window.set(key, value)
+    return tree
+
+
+def _inline_ctes(tree: exp.Expr) -> None:
+    # A CTE's own scope comes before those that read it.
+    for scope in traverse_scope(tree):
+        for table in scope.tables:
+            source = None if table.db else scope.cte_sources.get(table.name)
+            if isinstance(source, Scope):
+                table.replace(exp.Subquery(this=source.expression.copy(), alias=table.args["alias"].copy()))
+                _require_few_uses(scope.expression)
+    for clause in list(tree.find_all(exp.With)):
+        clause.pop()
+    _require_few_uses(tree)
+
+
+def _require_few_uses(query: exp.Expr) -> None:
+    if (
+        sum(1 for each in query.walk(prune=lambda node: isinstance(node, exp.With)) if isinstance(each, exp.Table))
+        > MOST_USES
+    ):
+        raise ObstacleError(f"it uses tables over {MOST_USES} times, with those of each use of a CTE")
+
+
+def _blank_unused(query: exp.Expr, needed: Collection[int] | None) -> None:
+    """After `select *` in a CTE, a change to a column that nobody reads would otherwise count."""
+    query = bare(query)
+    if isinstance(query, exp.SetOperation):
+        keeps_all = isinstance(query, exp.Union) and not (query.args.get("distinct") or query.args.get("order"))
+        for branch in (query.this, query.expression):
+            _blank_unused(branch, needed if keeps_all else None)
+    if not isinstance(query, exp.Select):
+        return
+    if needed is not None and not any(query.args.get(key) for key in ("distinct", "group", "order")):
+        aliases = {each.name for each in query.find_all(exp.Column) if not each.table}
+        for place, each in enumerate(query.expressions):
+            if place not in needed and isinstance(each.this, exp.Column) and each.alias not in aliases:
+                each.set("this", exp.null())
+    for test in query.find_all(exp.Exists):
+        if test.parent_select is query:
+            _blank_unused(test.this, ())
+    # A lateral subquery reads the sources before it.
+    for source in reversed(sources_of(query).values()):
+        if isinstance(source, exp.Subquery) and isinstance(bare(source), exp.Query):
+            read = names_read_from(source)
+            _blank_unused(source, {place for place, name in enumerate(output_names(source)) if name in read})
