@@ -26,6 +26,7 @@ from goldseam.monitors.volume_model import VolumeRange
 from goldseam.onboarding.demo import DemoRun, demo
 from goldseam.onboarding.scaffold import init
 from goldseam.opening import open_project as open
+from goldseam.previews.results import ChangedVerdict, Difference, ModelTestResult, Plan, PlannedTable, Verification
 from goldseam.project import Project
 from goldseam.reports.incidents import IncidentReport
 from goldseam.reports.on_call import AlertCounts, OnCallReport, OwnerWorkload
@@ -54,14 +55,15 @@ __version__: str
 # fmt: off
 __all__ = [
     "Adopted", "Adoption", "AlertCounts", "Answer", "AttemptRecord", "AuditFinding", "AuditKind", "BatchCheck",
-    "Changes", "Code", "Condition", "ConfigError", "ContractImport", "DayVolume", "Decision", "DemoRun", "DeployResult",
-    "Deployment", "Diagnosis", "DrillReport", "Endorsement", "EndorsementRefusedError", "Episode", "ErasureReport",
-    "Event", "Expired", "Failure", "Feed", "Finding", "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding",
-    "Incident", "IncidentReport", "LoadError", "Lock", "LockRelease", "Maintained", "Maintenance", "Member",
-    "MonitorReport", "Notification", "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Precedent",
-    "Probe", "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal", "RejectReason",
-    "RejectedRow", "Rejects", "Route", "Run", "RunFailedError", "RunReport", "RunResult", "Runbook", "SchedulerHealth",
-    "Silence", "Status", "TableOwners", "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError",
+    "ChangedVerdict", "Changes", "Code", "Condition", "ConfigError", "ContractImport", "DayVolume", "Decision",
+    "DemoRun", "DeployResult", "Deployment", "Diagnosis", "Difference", "DrillReport", "Endorsement",
+    "EndorsementRefusedError", "Episode", "ErasureReport", "Event", "Expired", "Failure", "Feed", "Finding",
+    "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding", "Incident", "IncidentReport", "LoadError", "Lock",
+    "LockRelease", "Maintained", "Maintenance", "Member", "ModelTestResult", "MonitorReport", "Notification",
+    "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Plan", "PlannedTable", "Precedent", "Probe",
+    "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal", "RejectReason", "RejectedRow",
+    "Rejects", "Route", "Run", "RunFailedError", "RunReport", "RunResult", "Runbook", "SchedulerHealth", "Silence",
+    "Status", "TableOwners", "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError", "Verification",
     "VolumeCheck", "VolumeRange", "Why", "backtest", "demo", "init", "open", "schema", "serve",
 ]
 # fmt: on

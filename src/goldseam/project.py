@@ -29,6 +29,7 @@ from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.monitor import MonitorReport
 from goldseam.observers import HOOKS
 from goldseam.operations import Day, OnProgress, as_date
+from goldseam.previews.results import RECENT_BATCHES, ModelTestResult, Plan, Verification
 from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
 from goldseam.reports.incidents import IncidentReport
@@ -134,6 +135,12 @@ class Project:
         from goldseam.governance.validation import find_problems
 
         return find_problems(self._workspace.config, self._workspace.engine_type)
+
+    def test(self, *models: str) -> list[ModelTestResult]:
+        """Runs the `tests` of these models, or of all. It needs no lake and no state store."""
+        from goldseam.previews.model_tests import run_tests
+
+        return run_tests(self._workspace, models)
 
     @staticmethod
     def contract_import(file: str | Path) -> "ContractImport":
@@ -421,6 +428,21 @@ class Project:
         return copy_control(self._workspace)
 
     # Governing
+
+    def plan(self, *, batches: int = RECENT_BATCHES) -> Plan:
+        """Says what the working files would change, against the deployed config or else what last ran.
+
+        In scratch, it checks the newest `batches` under each changed contract, and builds the models that are reached.
+        """
+        from goldseam.previews.plan import plan
+
+        return plan(self._workspace, batches)
+
+    def verify(self, *models: str) -> list[Verification]:
+        """Builds these models, or all, in full and aside, and compares each with its table."""
+        from goldseam.previews.verify import verify
+
+        return verify(self._workspace, models)
 
     def deploy(
         self,

@@ -20,6 +20,7 @@ from goldseam.cli import (
     init,
     logs,
     maintain,
+    plan,
     run,
     serve,
     show,
@@ -39,7 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (init, contract, status, diagnose, show, run, maintain, incidents, tick, serve, deploy, erase):
+for group in (init, contract, status, diagnose, show, run, maintain, incidents, tick, serve, plan, deploy, erase):
     app.add_typer(group.commands)
 
 

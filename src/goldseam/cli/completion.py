@@ -41,6 +41,7 @@ def _tables_in(*schemas: str) -> Completer:
 runnable = _completer(lambda config: [*config.loads, *config.specs, *config.jobs])
 writers = _completer(lambda config: [*config.loads, *config.specs])
 tasks = _completer(lambda config: config.specs)
+models = _completer(lambda config: config.models)
 entities = _completer(lambda config: config.entities)
 loads_and_entities = _completer(lambda config: [*config.loads, *config.entities])
 locks = _completer(lambda config: [*config.loads, *config.models])

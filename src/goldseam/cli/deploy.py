@@ -7,14 +7,13 @@ import typer
 import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import Deployed, Json, project_of
-from goldseam.cli.output import badge, say, say_json, say_result
+from goldseam.cli.output import badge, say, say_diff, say_json, say_result
 from goldseam.codes import Code, UsageError
 from goldseam.reports.json_form import jsonable
 
 commands = typer.Typer()
 
 _LEVELS = completion.words("promoted", "certified", "master-data")
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
 @commands.command(rich_help_panel="Govern")
@@ -87,8 +86,7 @@ def audit(context: typer.Context, deployed: Deployed = False, as_json: Json = Fa
     else:
         for finding in findings:
             say((finding.kind, "yellow"), "  ", (finding.subject, "bold"), f"\n  {finding.message}")
-            for line in (finding.diff or "").splitlines():
-                say("    ", (line, _DIFF_COLOURS.get(line[:1], "")))
+            say_diff(finding.diff or "")
         say(f"{Code.CFG_SYNC}: {len(findings):,} to look at." if findings else ("Nothing has drifted.", "green"))
     raise typer.Exit(int(bool(findings)))
 

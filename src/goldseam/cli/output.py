@@ -21,6 +21,7 @@ Piece = str | tuple[str, str]
 """Text, or text with its style."""
 
 _COLOURS = {"OK": "green", "WARN": "yellow", "FAILED": "bold red", "error": "bold red", "warning": "yellow"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 # A value from a file must not be able to move the cursor or recolour the screen.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LINE_END = re.compile(r"\r\n|[\r\n\u2028\u2029]")
@@ -55,6 +56,11 @@ def complain(*messages: str) -> None:
 
 def badge(status: str | None, width: int = 0) -> Piece:
     return (status or "").ljust(width), _COLOURS.get(status or "", "dim")
+
+
+def say_diff(diff: str) -> None:
+    for line in diff.splitlines():
+        say("    ", (line, _DIFF_COLOURS.get(line[:1], "")))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, if_empty: str = "") -> None:

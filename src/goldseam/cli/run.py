@@ -47,7 +47,11 @@ def _project_to_run(context: typer.Context, *, deployed: bool = False) -> "golds
 def run(
     context: typer.Context,
     targets: Annotated[
-        list[str] | None, typer.Argument(help="Loads, entities, models or one job.", autocompletion=completion.runnable)
+        list[str] | None,
+        typer.Argument(
+            help="Loads, entities, models or one job. NAME+ adds the models after it, and +NAME what it is made from.",
+            autocompletion=completion.runnable,
+        ),
     ] = None,
     date: Annotated[str | None, typer.Option(help="The snapshot date, as 2026-12-25; today by default.")] = None,
     through: Annotated[

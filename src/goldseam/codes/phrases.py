@@ -1,6 +1,11 @@
 """The wording of counts, lists and commands that all messages share."""
 
+import re
 from collections.abc import Iterable
+
+SAMPLES_LEAD = " For example: "
+# A channel may have cut the message short.
+_SAMPLES = re.compile(rf"{SAMPLES_LEAD}(?:\{{[^{{}}]*\}}?,? ?)+\.?")
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
@@ -17,3 +22,8 @@ def listed(names: Iterable[object], most: int = 3) -> str:
 def run_hint(command: str | None) -> str:
     """Returns the ending that shows a message's next command. It comes last, so that it is easy to copy."""
     return f" Run: {command}" if command else ""
+
+
+def without_samples(message: str) -> str:
+    """Returns a message with no row in it, for where one must not stay."""
+    return _SAMPLES.sub("", message)

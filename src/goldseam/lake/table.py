@@ -212,6 +212,12 @@ class Table:
         following.row_count = _total([added_rows, *(file.rows for file in self.files if file.path not in gone)])
         return following
 
+    def with_columns(self, schema: pa.Schema) -> "Table":
+        """Returns the table as it would be read once it had these columns too. Nothing is committed."""
+        wider = copy.copy(self)
+        wider.schema = pa.schema([*self.schema, *(field for field in schema if field.name not in self.schema.names)])
+        return wider
+
     @cached_property
     def _actions(self) -> pa.Table:
         with storage_errors(self.name):

@@ -7,7 +7,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.lake.table import storage_errors
 from goldseam.state import locks, runs
 from goldseam.storage.folder import LocalFolder, open_folder
-from goldseam.storage.scratch import TEMPORARY, remove_folder
+from goldseam.storage.scratch import TEMPORARY, is_of_ended_preview, remove_folder
 from goldseam.workspace import Workspace
 
 
@@ -29,7 +29,7 @@ def remove_leftover_scratch(workspace: Workspace, config: ProjectConfig, *, dry_
         leftovers = [
             folder
             for name, folder in folders
-            if name not in in_use and (name in holders or runs.run_id_of(name) in known)
+            if name not in in_use and (name in holders or runs.run_id_of(name) in known or is_of_ended_preview(name))
         ]
         for folder in () if dry_run else leftovers:
             remove_folder(folder)

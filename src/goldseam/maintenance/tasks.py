@@ -19,14 +19,10 @@ from goldseam.storage.scratch import clear_scratch
 from goldseam.workspace import Workspace
 
 
-@contextmanager
-def upkeep_task(
-    workspace: Workspace, config: ProjectConfig, spec: Spec, holder: str, *, dry_run: bool = False
-) -> Iterator[Task]:
-    """Gives a task, with what a killed one left finished; in a dry run, only on record. `holder` has the lock."""
+def request_outside_run(workspace: Workspace, config: ProjectConfig, spec: Spec, holder: str) -> TaskRequest:
     now, places = workspace.clock(), workspace.places(config)
     today = config.day_at(now, spec.date_offset if isinstance(spec, EntitySpec) else 0)
-    request = TaskRequest(
+    return TaskRequest(
         action=Action.UPKEEP,
         spec=spec,
         places=places,
@@ -40,6 +36,15 @@ def upkeep_task(
         in_full=True,
         upstream=upstream_writers(config, spec),
     )
+
+
+@contextmanager
+def upkeep_task(
+    workspace: Workspace, config: ProjectConfig, spec: Spec, holder: str, *, dry_run: bool = False
+) -> Iterator[Task]:
+    """Gives a task, with what a killed one left finished; in a dry run, only on record. `holder` has the lock."""
+    request = request_outside_run(workspace, config, spec, holder)
+    now, places = request.now, request.places
     try:
         with open_task(request, workspace.store, Signals(lambda signal: None), workspace.engine_for) as task:
             if isinstance(spec, EntitySpec):

@@ -65,7 +65,7 @@ def _rewrite(task: Task, schema: str, partition_by: tuple[str, ...]) -> int:
 
 
 @dataclass(frozen=True)
-class _Recheck:
+class Recheck:
     delivery: Delivery
     outcome: Outcome
     passed: list[StagedFile]
@@ -86,12 +86,12 @@ class _Recheck:
         earlier = self.delivery.outcome
         return max(self.outcome.rejected_rows - earlier.rejected_rows, 0) if earlier else 0
 
-    def deleting(self, deleted: Mapping[str, int]) -> "_Recheck":
+    def deleting(self, deleted: Mapping[str, int]) -> "Recheck":
         return replace(self, outcome=replace(self.outcome, deleted_rows=deleted.get(str(self.delivery.batch_id), 0)))
 
 
 @dataclass(frozen=True)
-class _Built:
+class Built:
     rows: Sequence[StagedFile]
     versions: Sequence[StagedFile] = ()
     deleted: Mapping[str, int] = field(default_factory=dict)
@@ -121,9 +121,8 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     if old.broken and not task.request.force:
         message = f"{task.name('silver')} is unchanged. {old.fault} A forced rebuild drops them for good."
         raise LoadError(Code.CFG_CONTRACT, message, next_command=f"goldseam rebuild {task.name('silver')} --force")
-    rechecks = [_recheck(task, each, mode, rejects_layout) for each in in_bronze]
-    # Where a batch has two that belong, the later delivery is the one that counts.
-    members = list({each.delivery.batch_id: each for each in rechecks if each.belongs}.values())
+    rechecks = [check_again(task, each, mode, rejects_layout) for each in in_bronze]
+    members = members_among(rechecks)
     failing = [each.outcome for each in members if each.outcome.status is Status.FAILED]
     if failing and not task.request.force:
         return [_refusal(task, failing)]
@@ -131,9 +130,7 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     task.report.step("writing silver")
     if old.broken or not old.is_in_place:
         baseline.rewrite(task, old)
-    built = (
-        _from_versions(task, mode, old, passing) if isinstance(mode, Versioned) else _whole(task, mode, old, passing)
-    )
+    built = from_scratch(task, mode, old, passing)
     passing = [each.deleting(built.deleted) for each in passing]
     members = [each.deleting(built.deleted) for each in members]
     review = _review(task, passing)
@@ -165,7 +162,17 @@ def rebuild_silver(task: Task) -> list[Outcome]:
     return [outcome]
 
 
-def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: Layout) -> _Recheck:
+def members_among(rechecks: Sequence[Recheck]) -> list[Recheck]:
+    """Returns those that silver should hold. Where a batch has two, the later delivery is the one that counts."""
+    return list({each.delivery.batch_id: each for each in rechecks if each.belongs}.values())
+
+
+def from_scratch(task: Task, mode: WriteMode, old: Baseline, passing: list[Recheck]) -> Built:
+    """Stages all of silver. It commits nothing."""
+    return _from_versions(task, mode, old, passing) if isinstance(mode, Versioned) else _whole(task, mode, old, passing)
+
+
+def check_again(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: Layout) -> Recheck:
     task.report.step(f"checking batch {delivery.batch_id}")
     try:
         checked = check_delivery(task, delivery, again=True)
@@ -173,9 +180,9 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
         if error.code not in (Code.RAW_SCHEMA, Code.OPS_IDEMPOTENCY):
             raise
         failed = replace(Outcome.of(error), batch_id=str(delivery.batch_id), total_rows=delivery.rows)
-        return _Recheck(delivery, failed.withholding(), [], [])
+        return Recheck(delivery, failed.withholding(), [], [])
     doubts = (*standing(task.entity.entity, delivery), *checked.doubts, *doubts_of_former_names(task, delivery))
-    recheck = _Recheck(delivery, judge(task, checked), [], [], doubts, checked.waiting, checked.source_tables)
+    recheck = Recheck(delivery, judge(task, checked), [], [], doubts, checked.waiting, checked.source_tables)
     if recheck.belongs:
         apart = mode.versions_apart if isinstance(mode, Versioned) else None
         recheck.passed.extend(stage_apart(task.engine, checked.rows, mode.batch_schema, apart))
@@ -185,7 +192,7 @@ def _recheck(task: Task, delivery: Delivery, mode: WriteMode, rejects_layout: La
     return recheck
 
 
-def _review(task: Task, passing: Sequence[_Recheck]) -> padding.Review:
+def _review(task: Task, passing: Sequence[Recheck]) -> padding.Review:
     """Finds the doubts that take all of silver's deliveries to see."""
     members = [each.delivery for each in passing]
     keys = padding.review_all(task, bronze_of(task), members)
@@ -213,15 +220,15 @@ def _doubts_of_unjudged(task: Task) -> list[Doubt]:
     return [Doubt(f"Silver lacks batch {listed(lost)}, which expired before there was a contract.")] if lost else []
 
 
-def _whole(task: Task, mode: WriteMode, old: Baseline, passing: list[_Recheck]) -> _Built:
+def _whole(task: Task, mode: WriteMode, old: Baseline, passing: list[Recheck]) -> Built:
     staged = [*old.staged, *(file for each in passing for file in each.passed)]
     ids = [*old.ids, *(str(each.delivery.batch_id) for each in passing)]
     reduced = staged_relation(task.engine, staged, mode.batch_schema)
     rows = mode.from_scratch(task.engine, reduced, ids)
-    return _Built(staged if rows is reduced and len(ids) < 2 else silver.write_rows(task, mode, [rows]))
+    return Built(staged if rows is reduced and len(ids) < 2 else silver.write_rows(task, mode, [rows]))
 
 
-def _from_versions(task: Task, mode: Versioned, old: Baseline, passing: list[_Recheck]) -> _Built:
+def _from_versions(task: Task, mode: Versioned, old: Baseline, passing: list[Recheck]) -> Built:
     engine, schema = task.engine, mode.batch_schema
     staged = [*old.staged, *(file for each in passing for file in each.passed)]
     if implied := mode.deletes(engine.dialect, staged_relation(engine, staged, schema)):
@@ -229,7 +236,7 @@ def _from_versions(task: Task, mode: Versioned, old: Baseline, passing: list[_Re
     every = staged_relation(engine, staged, schema)
     rewrite = mode.from_versions(engine, every)
     deleted, doubts = deletes.recount(task, every, [*old.expired, *(each.delivery for each in passing)])
-    return _Built(silver.write_rows(task, mode, rewrite.add), staged, deleted, (*rewrite.doubts, *doubts))
+    return Built(silver.write_rows(task, mode, rewrite.add), staged, deleted, (*rewrite.doubts, *doubts))
 
 
 def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
@@ -244,7 +251,7 @@ def _refusal(task: Task, failing: list[Outcome]) -> Outcome:
     return replace(refused, message=message, next_command=command)
 
 
-def _summary(task: Task, passing: list[_Recheck], failing: list[Outcome], rows: int) -> Outcome:
+def _summary(task: Task, passing: list[Recheck], failing: list[Outcome], rows: int) -> Outcome:
     outcomes = [*(each.outcome for each in passing), *failing]
     message = f"{task.name('silver')} was rebuilt: {plural(rows, 'row')} from {len(passing):,} of its batches."
     if failing:

@@ -1,17 +1,14 @@
 """A few offending rows as a sentence of a message, with sensitive values masked."""
 
-import re
 from collections.abc import Collection
 
 import pyarrow as pa
 
+from goldseam.codes.phrases import SAMPLES_LEAD
 from goldseam.config.secrets import MASK
 from goldseam.engines.base import Engine, Relation
 
 _ROWS, _COLUMNS, _LONGEST_VALUE = 3, 8, 40
-_LEAD = " For example: "
-# A channel may have cut the message short.
-_SENTENCE = re.compile(rf"{_LEAD}(?:\{{[^{{}}]*\}}?,? ?)+\.?")
 
 
 def samples(engine: Engine, rows: Relation, schema: pa.Schema, hidden: Collection[str]) -> str:
@@ -28,12 +25,7 @@ def samples(engine: Engine, rows: Relation, schema: pa.Schema, hidden: Collectio
     found = engine.rows(f"SELECT {selected} FROM {rows} AS r ORDER BY {order} LIMIT {_ROWS}")
     pairs = ((f"{field.name}: {_plain(value)}" for field, value in zip(fields, row, strict=True)) for row in found)
     more = ", …" * (len(schema) > _COLUMNS)
-    return f"{_LEAD}{', '.join('{' + ', '.join(row) + more + '}' for row in pairs)}." if found else ""
-
-
-def without_samples(message: str) -> str:
-    """Returns a message with no row in it, for where one must not stay."""
-    return _SENTENCE.sub("", message)
+    return f"{SAMPLES_LEAD}{', '.join('{' + ', '.join(row) + more + '}' for row in pairs)}." if found else ""
 
 
 def _plain(value: str | None) -> str:

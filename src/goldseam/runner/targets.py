@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes import UsageError, unknown
-from goldseam.config.names import load_of
+from goldseam.config.names import load_of, model_task
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import EntitySpec, Spec
+from goldseam.config.specs import EntitySpec, ModelSpec, Spec
 
 
 def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) -> list[Spec]:
@@ -51,6 +51,22 @@ def find_entity(config: ProjectConfig, name: str) -> EntitySpec:
     if not isinstance(spec, EntitySpec):
         raise UsageError(f"{spec.task} is a model; this needs an entity. To build it, run: goldseam run {spec.task}")
     return spec
+
+
+def find_models(config: ProjectConfig, names: Sequence[str]) -> list[ModelSpec]:
+    """Returns the models that the names stand for, or with no name all that are enabled."""
+    found: dict[str, ModelSpec] = {}
+    for name in names:
+        # A model may share its name with an entity's table.
+        bare = name.strip("+")
+        meant = name.replace(bare, model_task(bare), 1) if model_task(bare) in config.models else name
+        if not (models := [spec for spec in find_specs(config, meant) if isinstance(spec, ModelSpec)]):
+            raise UsageError(f"{name} is not a model. For the models after it, write {bare}+.")
+        found |= {spec.task: spec for spec in models}
+    files = {spec.file for spec in found.values()}
+    if any(not names or problem.file in files for problem in config.errors):
+        raise ConfigError(config.errors)
+    return [*found.values()] if names else [spec for spec in config.models.values() if spec.enabled]
 
 
 def enabled_specs(config: ProjectConfig, name: str) -> list[Spec]:

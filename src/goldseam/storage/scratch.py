@@ -1,6 +1,9 @@
 """A run's scratch space: a folder on this machine and, where `scratch` is a URL, another there for a cluster."""
 
+import os
+import re
 import tempfile
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +15,18 @@ from goldseam.storage.folder import open_folder
 
 TEMPORARY = "goldseam-"
 """How a run's folder is named in the system's temporary one, before its holder."""
+
+
+def new_preview_holder() -> str:
+    """Names the scratch folder of work that takes no lock, so that its process can be looked for."""
+    return f"preview-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+
+
+def is_of_ended_preview(holder: str) -> bool:
+    import psutil
+
+    match = re.fullmatch(r"preview-(\d{1,9})-[0-9a-f]{8}", holder)
+    return match is not None and not psutil.pid_exists(int(match[1]))
 
 
 def local_scratch(scratch: str, holder: str) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from goldseam.codes import Code, LoadError, Status, UsageError, suggestion
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import listed
+from goldseam.codes.phrases import listed, without_samples
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
@@ -31,7 +31,6 @@ from goldseam.pipeline import erased_values
 from goldseam.pipeline.erased_values import ErasedValues
 from goldseam.pipeline.gold.build import build_model
 from goldseam.pipeline.rebuild import rebuild_silver
-from goldseam.pipeline.samples import without_samples
 from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task, failure
 from goldseam.runner import locking

@@ -7,15 +7,15 @@ import pyarrow as pa
 from goldseam.catalog.lineage import tables_needed
 from goldseam.codes import Status
 from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import without_samples
 from goldseam.config.definitions import definition_of
 from goldseam.lake.changes import digest_of_files
 from goldseam.lake.staged_files import Layout
 from goldseam.lake.writer import Change
-from goldseam.pipeline.gold.checks import Judge, verdict
+from goldseam.pipeline.gold.checks import Judge, Violation, verdict
 from goldseam.pipeline.gold.inputs import Inputs
 from goldseam.pipeline.gold.result import descriptions, named_columns, naming_faults_of_sql
 from goldseam.pipeline.gold.staging import Staged, stage_next
-from goldseam.pipeline.samples import without_samples
 from goldseam.pipeline.task import Task
 
 
@@ -26,24 +26,24 @@ def build_model(task: Task) -> list[Outcome]:
     with naming_faults_of_sql(spec):
         inputs = Inputs(task, tables_needed(spec, task.request.sql_dialect))
         staged = stage_next(task, inputs, in_full="a rebuild was asked for" if task.request.in_full else None)
-        outcome = judge(task, inputs, staged)
+        violations = violations_of(task, inputs, staged)
+    outcome = verdict(spec.task, Outcome.ok(staged.summary, rows=staged.rows), violations, task.request.volume)
     if outcome.status is not Status.FAILED:
         _commit(task, inputs, staged, outcome)
     return [outcome]
 
 
-def judge(task: Task, inputs: Inputs, staged: Staged) -> Outcome:
-    spec, schema, violations = task.model, staged.layout.schema, []
-    model = spec.model
-    if model.expectations or model.key or model.references or model.checks:
-        task.report.step("checking")
-        # The key needs only `key_rows`, which spares fetching the whole table from an object store.
-        needs_all = model.expectations or model.references or model.checks
-        rows = staged.key_rows if staged.key_rows and not needs_all else staged.relation(task)
-        sensitive = inputs.sensitive_columns(schema)
-        judging = Judge(task.engine, spec, task.request.sql_dialect, rows, schema, inputs.relation, sensitive)
-        violations = judging.violations(staged.rows, staged.key_rows)
-    return verdict(spec.task, Outcome.ok(staged.summary, rows=staged.rows), violations, task.request.volume)
+def violations_of(task: Task, inputs: Inputs, staged: Staged) -> list[Violation]:
+    spec, schema = task.model, staged.layout.schema
+    needs_all = spec.model.expectations or spec.model.references or spec.model.checks
+    if not (needs_all or spec.model.key):
+        return []
+    task.report.step("checking")
+    # The key needs only `key_rows`, which spares fetching the whole table from an object store.
+    rows = staged.key_rows if staged.key_rows and not needs_all else staged.relation(task)
+    sensitive = inputs.sensitive_columns(schema)
+    judge = Judge(task.engine, spec, task.request.sql_dialect, rows, schema, inputs.relation, sensitive)
+    return judge.violations(staged.rows, staged.key_rows)
 
 
 def _commit(task: Task, inputs: Inputs, staged: Staged, outcome: Outcome) -> None:

@@ -135,16 +135,20 @@ def verdict(table: str, built: Outcome, violations: Sequence[Violation], volume:
     built = replace(built, rules={each.rule: each.rows for each in violations})
     fatal, warned = ([each for each in violations if each.status is status] for status in (Status.FAILED, Status.WARN))
     if fatal:
-        code, cause = fatal[0].code, _told([*fatal, *warned])
+        code, cause = fatal[0].code, told(violations)
     elif breach := volume and volume.breach(built.total_rows):
         code, cause = Code.RAW_VOLUME, breach
     elif warned:
-        return replace(built.noting(_told(warned)), status=Status.WARN, code=warned[0].code)
+        return replace(built.noting(told(violations)), status=Status.WARN, code=warned[0].code)
     else:
         return built
     return replace(built.withholding(), status=Status.FAILED, code=code, message=f"{cause} {table} is unchanged.")
 
 
-def _told(violations: Sequence[Violation]) -> str:
-    others = ", ".join(each.rule for each in violations[_SHOWN:])
-    return " ".join(each.sentence for each in violations[:_SHOWN]) + (f" Also broken: {others}." if others else "")
+def told(violations: Sequence[Violation]) -> str:
+    """Says what fails, and then what warns."""
+    worst_first = sorted(
+        (each for each in violations if each.status is not Status.OK), key=lambda each: -each.status.severity
+    )
+    others = ", ".join(each.rule for each in worst_first[_SHOWN:])
+    return " ".join(each.sentence for each in worst_first[:_SHOWN]) + (f" Also broken: {others}." if others else "")

@@ -1,6 +1,7 @@
 """The tables that a model and its checks read, each at one version for the whole build."""
 
-from collections.abc import Iterable, Mapping
+import copy
+from collections.abc import Collection, Mapping
 from functools import cache
 
 import pyarrow as pa
@@ -17,20 +18,17 @@ from goldseam.state import tables
 
 
 class Inputs:
-    def __init__(
-        self, task: Task, names: Iterable[str], stand_ins: Mapping[str, tuple[Relation, pa.Schema]] | None = None
-    ) -> None:
-        """Opens the tables, and raises if one is missing or damaged. `stand_ins` are read in the place of some."""
+    def __init__(self, task: Task, names: Collection[str]) -> None:
+        """Opens the tables, and raises if one is missing or damaged."""
         self._task, self._catalog = task, Catalog(task.lake, task.store, task.request.places.watched)
         self._open = cache(self._catalog.table)
-        self._relations = {name: rows for name, (rows, _) in (stand_ins or {}).items()}
-        self._schemas = {name: schema for name, (_, schema) in (stand_ins or {}).items()}
+        self._relations: dict[str, Relation] = {}
+        self._schemas: dict[str, pa.Schema] = {}
         self.tables: dict[str, Table] = {}
-        wanted = [name for name in names if name not in self._relations]
         # Before the tables are opened, since a load may commit to them meanwhile.
         with task.store.reading() as connection:
-            records = tables.records(connection, wanted)
-        for name in wanted:
+            records = tables.records(connection, names)
+        for name in names:
             if schema_of(name) != "control":
                 self.tables[name] = self._sound(name, records.get(name))
             elif name not in control_names():
@@ -39,6 +37,13 @@ class Inputs:
     @property
     def versions(self) -> dict[str, dict[str, object]]:
         return {name: {"id": table.id, "version": table.version} for name, table in self.tables.items()}
+
+    def reading(self, stand_ins: Mapping[str, tuple[Relation, pa.Schema]]) -> "Inputs":
+        """Returns the same tables, with other rows in the place of some."""
+        other = copy.copy(self)
+        other._relations = self._relations | {name: rows for name, (rows, _) in stand_ins.items()}
+        other._schemas = self._schemas | {name: schema for name, (_, schema) in stand_ins.items()}
+        return other
 
     def schema(self, name: str) -> pa.Schema:
         if name in self._schemas:
