@@ -5,18 +5,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import days, erasure, history, orders, scale, small_runs, small_tables
+from benchmarks import days, erasure, gold, history, orders, scale, small_runs, small_tables
 from benchmarks.peers import PEERS
 from benchmarks.workload import expected_counts, generated
 
-_BENCHMARKS = ("orders", "history", "erasure", "days", "scale", "small-tables", "small-runs")
+_BENCHMARKS = ("orders", "history", "erasure", "gold", "days", "scale", "small-tables", "small-runs")
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"Any of {', '.join(_BENCHMARKS)}; all by default.")
     parser.add_argument(
-        "--rows", type=int, default=5_000_000, help="The first day's orders; scale adds ten times that."
+        "--rows",
+        type=int,
+        default=5_000_000,
+        help="The first day's orders; scale adds ten times that, and gold has four times.",
     )
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS], help="For orders; none if left empty.")
     parser.add_argument("--against", type=Path, help="For history: another checkout, whose merge is timed too.")
@@ -51,6 +54,7 @@ def main() -> None:
             "orders": lambda: orders.compare(folder, rows, repeat, peers),
             "history": lambda: history.compare(folder, rows, repeat, options.against),
             "erasure": lambda: erasure.compare(folder, rows),
+            "gold": lambda: gold.compare(folder, rows * 4, repeat),
             "days": lambda: days.compare(folder, options.days, repeat),
             "scale": lambda: scale.compare(folder, rows, repeat),
             "small-tables": lambda: small_tables.compare(folder, options.entities, repeat),

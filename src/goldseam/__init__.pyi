@@ -34,7 +34,7 @@ from goldseam.reports.ownership import Ownership, TableOwners
 from goldseam.reports.paging import Page
 from goldseam.reports.runs import RunReport
 from goldseam.reports.status import Condition, Overview, ProjectStatus, TableStatus
-from goldseam.reports.table import TableReport
+from goldseam.reports.table import ModelColumnReport, TableReport
 from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunFailedError, RunResult
@@ -59,11 +59,12 @@ __all__ = [
     "DemoRun", "DeployResult", "Deployment", "Diagnosis", "Difference", "DrillReport", "Endorsement",
     "EndorsementRefusedError", "Episode", "ErasureReport", "Event", "Expired", "Failure", "Feed", "Finding",
     "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding", "Incident", "IncidentReport", "LoadError", "Lock",
-    "LockRelease", "Maintained", "Maintenance", "Member", "ModelTestResult", "MonitorReport", "Notification",
-    "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Plan", "PlannedTable", "Precedent", "Probe",
-    "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal", "RejectReason", "RejectedRow",
-    "Rejects", "Route", "Run", "RunFailedError", "RunReport", "RunResult", "Runbook", "SchedulerHealth", "Silence",
-    "Status", "TableOwners", "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError", "Verification",
-    "VolumeCheck", "VolumeRange", "Why", "backtest", "demo", "init", "open", "schema", "serve",
+    "LockRelease", "Maintained", "Maintenance", "Member", "ModelColumnReport", "ModelTestResult", "MonitorReport",
+    "Notification", "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Plan", "PlannedTable",
+    "Precedent", "Probe", "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal",
+    "RejectReason", "RejectedRow", "Rejects", "Route", "Run", "RunFailedError", "RunReport", "RunResult", "Runbook",
+    "SchedulerHealth", "Silence", "Status", "TableOwners", "TableReport", "TableStatus", "TaskRun", "TickReport",
+    "UsageError", "Verification", "VolumeCheck", "VolumeRange", "Why", "backtest", "demo", "init", "open", "schema",
+    "serve",
 ]
 # fmt: on

@@ -29,7 +29,14 @@ def test_the_demo_leaves_a_history_that_fills_the_console_and_a_failure_that_can
         assert homes.to_pydict() == {"country": ["DE", "NO"], "_valid_to": [moved_on, None]}
         gone = "select order_id from versions.orders except select order_id from silver.orders"
         assert project.sql(gone).num_rows == 1
+        assert [each.status for each in (*project.test(), *project.verify())] == ["OK"] * 4
+        built = "select count(*) from control.task_runs where task = 'gold.fact_orders' and message like '%again%'"
+        assert project.sql(built)[0][0].as_py() > 12
         with serving(project) as client:
+            fact = client.get("/tables/gold.fact_orders").text
+            assert all(
+                text in fact for text in ("all_money", "decimal(12,2)", "own currency", "dim_customer.customer_key")
+            )
             assert "is deleted" in client.get("/tables/silver.customers").text
             assert "It hung on a full disk." in client.get("/locks").text
             assert "<code>goldseam replay Sales_Shop.orders --batch" in client.get("/drift").text

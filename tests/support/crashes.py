@@ -167,6 +167,16 @@ def _model(lakehouse):
     lakehouse.run(DAY, "Sales_Shop")
 
 
+def _slices(lakehouse):
+    """A row moves to another slice, and the table's file keeps the rows of the others."""
+    lakehouse.entity()
+    model = {"sql": "select v, count(*) as n from silver.t group by v", "incremental_by": ["v"], "key": ["v"]}
+    lakehouse.write("models/total.yml", model)
+    lakehouse.send(1, "id,v / 1,1 / 2,2 / 3,3 / 4,4")
+    lakehouse.deliver(DAY, "id,v / 1,2")
+    lakehouse.run(DAY, "Sales_Shop")
+
+
 SCENARIOS = {
     "first snapshot": Scenario(_first_snapshot, "Sales_Shop", "silver.t", [(1, 1)]),
     "resend": Scenario(_resend, "Sales_Shop", "silver.t", [(1, 10), (2, 10), (3, 21), (5, 21)]),
@@ -176,6 +186,7 @@ SCENARIOS = {
     "key list": Scenario(_key_list, "Sales_Shop", "silver.t", [(3, 1), (5, 1)]),
     "change feed": Scenario(_change_feed, "Sales_Shop", "silver.t", [(1, 1), (3, 3)]),
     "model": Scenario(_model, "gold.total", "gold.total", [(2, 15)]),
+    "slices": Scenario(_slices, "gold.total", "gold.total", [(2, 2), (3, 1), (4, 1)]),
 }
 
 

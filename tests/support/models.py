@@ -143,3 +143,62 @@ def _set_operation(chance, source):
 
 
 _STEPS = (_filter, _join, _join, _other_join, _group, _group, _window, _set_operation)
+
+
+ORDERS = "1,2026-01-01,1,10 / 2,2026-01-02,1,20 / 3,2026-01-03,2,30 / 4,2026-01-04,3,40 / 5,2026-01-05,3,50 / 6,,4,60"
+CUSTOMERS = "1,ada@example.org,DE / 2,bob@example.org,FR / 3,cy@example.org,DE / 4,di@example.org,US"
+
+
+class Shop:
+    """A lakehouse with `silver.orders` and `silver.customers`, which are loaded one at a time."""
+
+    def __init__(self, lakehouse):
+        self.house, self._day = lakehouse, 0
+        self.contracts()
+
+    @property
+    def project(self):
+        return self.house.project
+
+    def contracts(self, orders=(), customers=(), **columns):
+        """`columns` are added to those of orders, or replace them. `orders` and `customers` are other keys."""
+        of_orders = {"id": "long", "day": "date", "customer": "long", "amount": "int"} | columns
+        of_customers = {"id": "long", "email": {"type": "string", "sensitive": True}, "country": "string"}
+        contracts = {
+            "orders": {"key": ["id"], "max_reject_ratio": 0.5, "columns": of_orders} | dict(orders),
+            "customers": {"key": ["id"], "columns": of_customers} | dict(customers),
+        }
+        self.house.load({name: {"path": name + "/{date}.csv", "contract": each} for name, each in contracts.items()})
+
+    def model(self, sql, name="m", **keys):
+        self.house.write(f"models/{name}.yml", {"sql": sql, **keys})
+
+    def deliver(self, orders=None, customers=None):
+        """Delivers a new day's files, and returns the day and the tasks that load them."""
+        self._day += 1
+        files = {
+            "orders": orders and f"id,day,customer,amount / {orders}",
+            "customers": customers and f"id,email,country / {customers}",
+        }
+        for name in filter(files.get, files):
+            self.house.deliver(self._day, files[name], name)
+        return self._day, *(f"Sales_Shop.{name}" for name in files if files[name])
+
+    def load(self, orders=None, customers=None):
+        result = self.house.run(*self.deliver(orders, customers))
+        result.raise_if_failed()
+        return result
+
+    def stock(self):
+        self.load(ORDERS, CUSTOMERS)
+
+    def build(self, name="m"):
+        [task] = self.project.run(f"gold.{name}").tasks
+        return task
+
+    def snapshot(self):
+        """Every file of the lake, and what the state store says."""
+        files = {path: path.stat().st_mtime_ns for path in (self.house.root / "lake").rglob("*")}
+        return files, [
+            self.house.sql(f"select count(*) from control.{name}") for name in ("runs", "events", "lock_history")
+        ]

@@ -109,6 +109,14 @@ def partial_snapshot(stage):
     stage.house.deliver(2, FULL_DAY)
 
 
+@scenario(Code.RAW_ORPHANS, "source", "digest")
+def value_that_is_no_key(stage):
+    stage.house.entity(KEYED | {"columns": {"id": "long", "v": {"type": "int", "references": "silver.t.id"}}})
+    stage.house.deliver(date.today(), "id,v / 1,1 / 2,7")
+    yield stage.house.run(date.today())
+    stage.house.deliver(date.today(), "id,v / 1,1 / 2,7 / 7,1")
+
+
 @scenario(Code.OPS_ERASURE, "platform")
 def erasure_key_left_out(stage):
     stage.house.entity(KEYED | {"columns": KEYED["columns"] | {"id": {"type": "long", "subject": "customer"}}})

@@ -77,6 +77,9 @@ METHODS = {
     "unsilence": "(target, *, by=None)",
     "use_spark": "(session)",
     "use_token_provider": "(provider)",
+    "plan": "(*, batches=7)",
+    "test": "(*models)",
+    "verify": "(*models)",
     "validate": "()",
     "volume_gate": "(spec, day)",
     "volume_series": "(task, days=60)",
@@ -113,6 +116,15 @@ RESULT_TYPES = {
     "Adoption": "tasks refused erased failed",
     "ErasureReport": "subject value_count dry_run erasure_id rows_by_table not_found rebuilt purged notes "
     "warnings out_of_reach refused erased_rows failed",
+    "ChangedVerdict": "batch_id status_before code_before rejected_before status code rejected_rows message",
+    "Difference": "rows_before rows_after rows_added rows_removed rows_changed changed_values columns_added "
+    "columns_removed columns_retyped is_empty",
+    "ModelColumnReport": "name type description references",
+    "ModelTestResult": "model name status message diff failed",
+    "Plan": "compared_with config_hash baseline_hash changed_files tables failed rebuilds summary markdown",
+    "PlannedTable": "table task owner change changed_keys status code message difference checked_batches verdicts "
+    "rebuild",
+    "Verification": "table status code message difference behind next_command failed",
     "Expired": "task batches rows kept",
     "AlertCounts": "name incidents failures warnings",
     "Answer": "question language text answered columns rows note has_more",
@@ -180,7 +192,7 @@ RESULT_TYPES = {
     "Silence": "target reason created_by created_at expires_at",
     "TableOwners": "task table roles",
     "TableReport": "status description file owners contract sql expectations fixes_dates upstream downstream "
-    "incidents batches runs",
+    "incidents batches runs columns checks key incremental_by partition_by",
     "TableStatus": "task table domain enabled condition table_owner freshness endorsement incidents rows "
     "behind status code message owner batch_id run_id ended_at succeeded_at failing_since",
     "TaskRun": "run_id position task action load_key table_name job_step snapshot_date depends_on "

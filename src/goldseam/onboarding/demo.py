@@ -27,10 +27,10 @@ _NEGATIVE_AMOUNTS = {3: 6, 9: 2, 10: 3, 18: 4}
 _LATE_FILE, _RENAMED_COLUMN, _MORE_SOURCES, _OUTAGE, _MISTYPED_ADDRESS, _NEW_CURRENCY = 14, 12, 16, 17, 18, NIGHTS - 1
 _CANCELED_ORDER, _HUNG_UPKEEP = 5, 7
 _CAPTIONS = {
-    0: "The nightly job loads orders and customers, and builds gold.daily_revenue.",
+    0: "The nightly job loads orders and customers, and builds a star schema and gold.daily_revenue.",
     3: "Six orders have negative amounts. They go to quarantine, and nobody is woken.",
     _CANCELED_ORDER: "An order is canceled, and leaves silver and the revenue.",
-    _LATE_FILE: "The customers file is late. Orders load, the model waits, and platform-team is paged.",
+    _LATE_FILE: "The customers file is late. Orders load, the models wait, and platform-team is paged.",
     _LATE_FILE + 1: f"Customer {shop.MOVER} has moved to Norway. silver.customers keeps both versions.",
     _RENAMED_COLUMN: "The shop renames a column. Silver is untouched, and shop-team is paged.",
     _HUNG_UPKEEP: "Upkeep hangs with the shop's lock. platform-team releases it in time, and its reason is kept.",

@@ -10,6 +10,8 @@ _JOB = """\
 trigger: {cron: "0 2 * * *"}
 tasks:
   shop: {load: Sales_Shop}
+  customers: {model: dim_customer}
+  orders: {model: fact_orders}
   revenue: {model: daily_revenue}
 """
 
@@ -47,7 +49,7 @@ entities:
       deletes: {when: "status = 'canceled'"}
       columns:
         order_id: long
-        customer_id: {type: long, required: true}
+        customer_id: {type: long, required: true, references: silver.customers.customer_id}
         order_date: {type: date, required: true, formats: ["%d/%m/%Y"]}
         currency: {type: string, required: true, allowed: [EUR, USD, GBP]}
         amount: {type: "decimal(12,2)", min: 0}
@@ -66,13 +68,53 @@ entities:
         email: {type: string, pattern: "[^@]+@[^@]+", sensitive: true}
         country: {type: string, required: true}
 """,
+    "models/dim_customer.yml": """\
+description: Each customer, once for every country in which they have lived.
+roles: {gold: analytics}
+sql: |
+  select customer_id || '@' || _valid_from as customer_key, customer_id, country,
+    _valid_from as valid_from, _valid_to as valid_to
+  from silver.customers
+key: [customer_key]
+""",
+    "models/fact_orders.yml": """\
+description: Each order, with its customer as of that day.
+roles: {gold: analytics}
+sql: |
+  select order_id, order_date, customer_key, currency, amount
+  from silver.orders o join gold.dim_customer c on c.customer_id = o.customer_id
+    and order_date >= valid_from and (valid_to is null or order_date < valid_to)
+incremental_by: [order_date]
+key: [order_id]
+columns:
+  customer_key: {references: gold.dim_customer.customer_key}
+  amount: {description: "In the order's own currency."}
+checks:
+  all_money:
+    sql: |
+      select currency, o.total as in_silver, f.total as in_gold
+      from (select currency, sum(amount) as total from silver.orders group by 1) o
+      full join (select currency, sum(amount) as total from gold.fact_orders group by 1) f using (currency)
+      where o.total is distinct from f.total
+tests:
+  keeps_the_home_of_its_day:
+    given:
+      silver.customers:
+        - {customer_id: 8, country: DE, _valid_from: 2026-01-01, _valid_to: 2026-01-10}
+        - {customer_id: 8, country: "NO", _valid_from: 2026-01-10}
+      silver.orders:
+        - {order_id: 1, customer_id: 8, order_date: 2026-01-09}
+        - {order_id: 2, customer_id: 8, order_date: 2026-01-10}
+    expect:
+      - {order_id: 1, customer_key: 8@2026-01-01}
+      - {order_id: 2, customer_key: 8@2026-01-10}
+""",
     "models/daily_revenue.yml": """\
 description: Orders and revenue by day, currency, and the country where the customer then lived.
 roles: {gold: analytics}
 sql: |
   select order_date, country, currency, count(*) as orders, sum(amount) as revenue
-  from silver.orders join silver.customers using (customer_id)
-  where order_date >= _valid_from and (_valid_to is null or order_date < _valid_to)
+  from gold.fact_orders join gold.dim_customer using (customer_key)
   group by all
 expectations:
   positive: {sql: "revenue >= 0"}

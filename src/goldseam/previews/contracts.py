@@ -101,11 +101,13 @@ def _verdicts(task: Task, rechecks: Sequence[Recheck]) -> list[ChangedVerdict]:
             or _gist(before) != _gist(after)
             or (before.status is Status.OK and after.status is Status.WARN)
         ):
-            was: tuple[str | None, str | None, int] = (
-                (before.status, before.code, before.rejected_rows) if before else (None, None, 0)
+            status, code, rejected = (before.status, before.code, before.rejected_rows) if before else (None, None, 0)
+            batch_id = str(each.delivery.batch_id)
+            found.append(
+                ChangedVerdict(
+                    batch_id, status, code, rejected, after.status, after.code, after.rejected_rows, after.message
+                )
             )
-            now = (after.status, after.code, after.rejected_rows, after.message)
-            found.append(ChangedVerdict(str(each.delivery.batch_id), *was, *now))
     return found
 
 

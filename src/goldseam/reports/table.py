@@ -1,11 +1,16 @@
 """The table report: what a table promises, what it is made from, and how its batches went."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from goldseam.catalog.lineage import Lineage
+from goldseam.codes import LoadError
 from goldseam.config.contract import Contract
+from goldseam.config.model import ModelColumn
+from goldseam.config.names import find_column
+from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
 from goldseam.config.specs import ModelSpec
 from goldseam.reports.ownership import owners_of
@@ -20,6 +25,14 @@ from goldseam.state.task_runs import TaskRun
 from goldseam.workspace import Workspace
 
 _BATCHES, _RUNS = 60, 10
+
+
+@dataclass(frozen=True)
+class ModelColumnReport:
+    name: str
+    type: str | None
+    description: str | None
+    references: str | None
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,13 @@ class TableReport:
     """The latest checked batches, oldest first."""
     runs: Sequence[TaskRun]
     """Its latest tasks, newest first."""
+    columns: Sequence[ModelColumnReport] = ()
+    """A model's: those of its table, or while that cannot be read, those that its file names."""
+    checks: Mapping[str, Any] = field(default_factory=dict)
+    key: Sequence[str] = ()
+    """A model's, as are `incremental_by` and `partition_by`."""
+    incremental_by: Sequence[str] = ()
+    partition_by: Sequence[str] = ()
 
 
 def table_report(workspace: Workspace, table: str) -> TableReport:
@@ -55,7 +75,7 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
     model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
     contract = entity.contract if entity else None
     inputs = [specs[name].target if name in specs else name for name in lineage.upstream(spec.task)]
-    return TableReport(
+    report = TableReport(
         status=status,
         description=spec.description,
         file=spec.file,
@@ -70,6 +90,30 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
         batches=batches,
         runs=runs,
     )
+    if model is None:
+        return report
+    keys = model.model
+    return replace(
+        report,
+        columns=_columns(workspace, config, model),
+        checks={name: each.model_copy(update={"sql": config.redact(each.sql)}) for name, each in keys.checks.items()},
+        key=keys.key,
+        incremental_by=keys.incremental_by,
+        partition_by=keys.partition_by,
+    )
+
+
+def _columns(workspace: Workspace, config: ProjectConfig, spec: ModelSpec) -> list[ModelColumnReport]:
+    from goldseam.engines.types import type_name
+
+    types: dict[str, str] = {}
+    # The rest of the report is needed most when the lake is out of reach.
+    with suppress(LoadError):
+        table = workspace.catalog(config).table(spec.task)
+        types = {each.name: type_name(each.type) for each in table.schema} if table else {}
+    declared = {find_column(name, [*types]) or name: column for name, column in spec.model.columns.items()}
+    about = dict.fromkeys(types, ModelColumn()) | declared
+    return [ModelColumnReport(name, types.get(name), each.description, each.references) for name, each in about.items()]
 
 
 def date_fixes(workspace: Workspace, table: str, page: int) -> Page[dict[str, Any]]:
