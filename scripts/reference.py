@@ -240,7 +240,7 @@ def _function(name: str, definition: Any) -> Iterator[str]:
     arguments.args = [each for each in arguments.args if each.arg != "self"]
     for each in filter(None, (*arguments.args, arguments.vararg, *arguments.kwonlyargs)):
         each.annotation = None
-    written = re.sub(r"[A-Z]+_[A-Z]+", _duration_named, ast.unparse(arguments))
+    written = re.sub(r"[A-Z]+_[A-Z]+", _constant_named, ast.unparse(arguments))
     call = name if _is_property(definition) else f"{name}({written})"
     returned = _type(definition.returns)
     yield f"### {name}\n"
@@ -248,8 +248,9 @@ def _function(name: str, definition: Any) -> Iterator[str]:
     yield f"{ast.get_docstring(definition)}\n"
 
 
-def _duration_named(name: re.Match[str]) -> str:
-    return repr(format_duration(getattr(goldseam.project, name[0])))
+def _constant_named(name: re.Match[str]) -> str:
+    value = getattr(goldseam.project, name[0])
+    return repr(value if isinstance(value, int) else format_duration(value))
 
 
 def _result_type(kind: type) -> Iterator[str]:

@@ -25,6 +25,7 @@ jobs:
         with: { python-version: "3.12", cache: pip }
       - run: pip install -r requirements.txt
       - run: goldseam validate --strict
+      - run: goldseam test
 
   deploy:
     if: github.event_name == 'push'

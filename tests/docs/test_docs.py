@@ -35,7 +35,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "history.md", "erasure.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "history.md", "erasure.md", "changes.md"])
 def test_a_worked_example_prints_what_it_says(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     tutorial = (DOCS / page).read_text(encoding="utf-8")

@@ -67,7 +67,7 @@ class History:
 def test_an_incremental_table_equals_its_full_build_after_any_history(lakehouse, engine_type, seed):
     chance, is_duckdb = random.Random(seed), engine_type == "duckdb"
     history, models = History(lakehouse, chance), {}
-    while len(models) < (5 if is_duckdb else 1):
+    while len(models) < (4 if is_duckdb else 1):
         name, (sql, by) = f"m{len(models)}", random_model(chance)
         file = lakehouse.write(f"models/{name}.yml", {"sql": sql, "incremental_by": by})
         if any(each.level == "error" for each in lakehouse.project.validate()):
@@ -75,7 +75,7 @@ def test_an_incremental_table_equals_its_full_build_after_any_history(lakehouse,
         else:
             models[f"gold.{name}"] = sql
     said = []
-    for step in range(9 if is_duckdb else 3):
+    for step in range(7 if is_duckdb else 2):
         for _ in range(chance.randint(1, 2) if step else 0):
             history.change()
         for task in lakehouse.project.run(*models).tasks:

@@ -151,6 +151,18 @@ def test_a_failed_build_loses_no_change(shop, built):
     assert "1 of 6 slices" in next_build(shop)
 
 
+def test_a_row_that_came_back_under_a_changed_contract_is_a_change(shop):
+    shop.contracts(twice={"type": "int", "sql": "amount * 2"})
+    shop.model(sql := "select day, twice from silver.orders", incremental_by=["day"])
+    shop.stock()
+    shop.build()
+    shop.contracts(twice={"type": "int", "sql": "amount * 3"})
+    shop.load("1,2026-01-01,1,11")
+    shop.house.deliver(2, "id,day,customer,amount / 9,2026-02-01,1,1", "orders")
+    shop.house.run(2, "Sales_Shop.orders")
+    assert "2 of 7 slices" in next_build(shop, sql)
+
+
 def test_a_key_that_two_slices_share_is_found(shop, built):
     built("select day, amount from silver.orders", key=["amount"])
     shop.load("7,2026-02-01,1,30")
@@ -158,16 +170,17 @@ def test_a_key_that_two_slices_share_is_found(shop, built):
 
 
 @pytest.mark.parametrize("partition_by", [[], ["month"]])
-def test_many_builds_leave_few_files_and_other_partitions_alone(shop, built, partition_by):
+def test_many_builds_leave_few_files_and_other_partitions_alone(shop, built, monkeypatch, partition_by):
+    monkeypatch.setattr("goldseam.lake.compaction._SMALL_FILES", 3)
     sql = "select id, day, month(day) as month from silver.orders"
     built(sql, partition_by=partition_by)
     untouched = {path for path in shop.house.delta("gold.m").file_uris() if "month=" in path}
-    for number in range(1, 19):
+    for number in range(1, 6):
         shop.load(f"{number + 10},2026-03-{number:02},1,5")
         shop.build()
     files = shop.house.delta("gold.m").file_uris()
-    assert (len(files) < 8, untouched <= set(files)) == (True, True)
-    assert "none of 24 slices" in next_build(shop, sql)
+    assert (len(files) - len(untouched) <= 4, untouched <= set(files)) == (True, True)
+    assert "none of 11 slices" in next_build(shop, sql)
 
 
 @pytest.mark.parametrize(("made", "slices"), [("day", 1), ("cast(date_trunc('month', day) as date)", 2)])

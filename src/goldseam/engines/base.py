@@ -15,7 +15,6 @@ from goldseam.storage.base import Folder
 
 ROW_NUMBER = "_row_number"
 FILE = "_file"
-SORTED_FILE_ROWS = 500_000
 
 
 @dataclass(frozen=True)

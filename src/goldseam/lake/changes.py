@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from goldseam.codes import GoldseamError
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.lake import open_table
-from goldseam.lake.table import DataFile, Table, storage_errors
+from goldseam.lake.table import DataFile, LogEntry, Table, storage_errors
 
 SURPLUS = "_surplus"
 """In `differing_rows`: how many more times the row is there after than before."""
+TOUCHED = "touched"
+"""In a commit's stamp: a row was only copied, unless it agrees in the columns `by` with a row of one of `batches`."""
 
 
 class NotComparableError(GoldseamError):
@@ -28,10 +30,25 @@ class FileChanges:
     before: Table
     removed: Sequence[DataFile] = ()
     added: Sequence[DataFile] = ()
+    touched: tuple[Sequence[str], Collection[str]] | None = None
+    """The columns and the batches of `TOUCHED`, if every commit names them."""
 
-    @property
-    def rows(self) -> int:
-        return sum(file.rows or 0 for file in (*self.removed, *self.added))
+    def sides(self, engine: Engine, table: Table) -> tuple[Relation, Relation, int]:
+        """Returns the rows of the removed files and of the added ones that may differ, and about how many they are."""
+        sql, files = engine.dialect, (self.removed, self.added)
+        removed, added = (table.relation(engine, each) for each in files)
+        if self.touched is None or not self.removed:
+            return removed, added, sum(file.rows or 0 for each in files for file in each)
+        by, batches = self.touched
+        is_own = sql.is_in("_batch_id", sorted(batches))
+        keys = engine.stage(
+            " UNION ".join(f"SELECT {sql.names(by)} FROM {rows} AS r WHERE {is_own}" for rows in (removed, added))
+        )
+        removed, added = (
+            f"(SELECT r.* FROM {rows} AS r SEMI JOIN {keys} AS k ON {sql.same(by, 'r', 'k')})"
+            for rows in (removed, added)
+        )
+        return removed, added, 2 * count_rows(engine, keys)
 
 
 def digest_of_files(table: Table) -> str:
@@ -75,22 +92,25 @@ def changed_files(before: Table, table: Table) -> FileChanges:
             raise NotComparableError(f"the columns of {table.name} have changed")
         files |= {file.path: file for file in then.files}
         balance.update(dict.fromkeys((file.path for file in then.files), sign))
-    changes = FileChanges(before, *([files[path] for path in side.elements()] for side in (-balance, +balance)))
-    require_files(table, [*changes.removed, *changes.added])
-    return changes
+    removed, added = ([files[path] for path in side.elements()] for side in (-balance, +balance))
+    require_files(table, [*removed, *added])
+    return FileChanges(before, removed, added, _touched([each for each in entries if each.changes_rows]))
+
+
+def _touched(entries: Sequence[LogEntry]) -> tuple[Sequence[str], Collection[str]] | None:
+    said = [(entry.stamp or {}).get(TOUCHED) or {} for entry in entries]
+    if not said or not all(each and each["by"] == said[0]["by"] for each in said):
+        return None
+    # A batch that came and went leaves no row to show its keys, and the rows that came back were checked anew.
+    if len(said) > 1 and any(each["removes"] for each in said):
+        return None
+    return said[0]["by"], {batch for each in said for batch in each["batches"]}
 
 
 def require_files(table: Table, files: Sequence[DataFile]) -> None:
     with storage_errors(table.name):
         if table.folder.missing([file.path for file in files]):
             raise NotComparableError(f"files of {table.name} that have since been replaced were vacuumed")
-
-
-def changed_rows(engine: Engine, table: Table, changes: FileChanges, columns: Collection[str]) -> Relation:
-    """Stages the rows that came or went, as far as these columns show it. Rows that were only copied are left out."""
-    schema = pa.schema([field for field in table.schema if field.name.lower() in columns])
-    removed, added = (table.relation(engine, files) for files in (changes.removed, changes.added))
-    return engine.stage(differing_rows(engine.dialect, schema, removed, added))
 
 
 def differing_rows(sql: Dialect, schema: pa.Schema, before: Relation, after: Relation) -> str:

@@ -12,6 +12,7 @@ from goldseam.config.definitions import definition_of
 from goldseam.contracts.binding import bind
 from goldseam.engines.base import Relation
 from goldseam.engines.types import type_name
+from goldseam.lake.changes import TOUCHED
 from goldseam.lake.compaction import small_files
 from goldseam.lake.staged_files import Layout, StagedFile, stage_apart
 from goldseam.lake.table import Table, needs_rebuild
@@ -183,6 +184,13 @@ def _commit(
     silver = task.tables.trust("silver")
     change = replace(change, add=write_rows(task, mode, rewrite.add, silver.schema), remove=rewrite.remove)
     change = _with_versions(task, mode, update, change)
+    if mode.changes_by:
+        touched = {
+            "batches": sorted({*update.added, *update.removed}),
+            "by": mode.changes_by,
+            "removes": bool(update.removed),
+        }
+        change = replace(change, note={**change.note, TOUCHED: touched})
     if is_last:
         task.report.committing()
     task.tables.apply(silver, _of_mode(change, mode))

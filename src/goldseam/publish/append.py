@@ -11,6 +11,10 @@ from goldseam.publish.base import Rewrite, Update, WriteMode
 class Append(WriteMode):
     name = "append"
 
+    @property
+    def changes_by(self) -> tuple[str, ...]:
+        return ("_batch_id",)
+
     def from_scratch(self, engine: Engine, rows: Relation, batch_ids: Collection[str]) -> Relation:
         return rows
 

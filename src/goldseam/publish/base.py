@@ -101,6 +101,14 @@ class WriteMode(ABC):
         return [self.name, sorted(self.key), self.order_by]
 
     @property
+    def changes_by(self) -> tuple[str, ...] | None:
+        """Columns that tell an update's rows from those that it only copies. None if no columns do.
+
+        Each row that comes or goes agrees in them with a row of an added or removed batch.
+        """
+        return None
+
+    @property
     def key_not_null(self) -> list[str]:
         return [name for name in self.key if name in self.not_null]
 

@@ -14,6 +14,10 @@ class Merge(WriteMode):
     replaces_by_key = True
     doubles_repeats = False
 
+    @property
+    def changes_by(self) -> tuple[str, ...]:
+        return self.key
+
     def from_scratch(self, engine: Engine, rows: Relation, batch_ids: Collection[str]) -> Relation:
         return rows if len(batch_ids) < 2 else self._newest(engine.dialect, rows)
 

@@ -59,6 +59,7 @@ def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
 # Large dictionaries and Bloom filters cost a fifth of the writing time, and no Delta reader needs them.
 _PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE_BYTES '32MB'"
 _FILE_BYTES = 64_000_000
+_SORTED_FILE_BYTES = 8_000_000
 # A smaller file is written before a second thread could help.
 _LARGE_CSV_BYTES = 8_000_000
 # A stream's batches are counted in rows and lie outside the memory limit, so long records are not streamed.
@@ -155,7 +156,8 @@ class DuckDbEngine:
         folder = self._new_folder()
         if sort_by:
             ordered = f"SELECT * FROM ({query}) AS q ORDER BY {self.dialect.names(sort_by)}"
-            self.execute(f"COPY ({ordered}) TO {self.dialect.text(str(folder))} ({_PARQUET}, FILE_SIZE_BYTES 8000000)")
+            options = f"{_PARQUET}, FILE_SIZE_BYTES {_SORTED_FILE_BYTES}"
+            self.execute(f"COPY ({ordered}) TO {self.dialect.text(str(folder))} ({options})")
         elif split_by is None and _is_quicker_streamed([scan for scan in scans if isinstance(scan, CsvScan)]):
             # To number a CSV file's rows, DuckDB would do all of the reading and writing on one thread.
             write_parquet(self.stream(query, 4_096), folder, _FILE_BYTES)

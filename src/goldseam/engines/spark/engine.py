@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.codes import Code, GoldseamError, LoadError
-from goldseam.engines.base import SORTED_FILE_ROWS, CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.csv import csv_relation
@@ -33,6 +33,7 @@ from goldseam.storage.folder import LocalFolder
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_IN_A_GROUP = 65_536
 _PROBES = 8
+_SORTED_FILE_ROWS = 500_000
 
 
 class SparkEngine:
@@ -152,7 +153,7 @@ class SparkEngine:
         with self._spark() as session:
             if sort_by:
                 ordered = session.sql(f"SELECT * FROM ({query}) AS q ORDER BY {self.dialect.names(sort_by)}")
-                return self._write(ordered.write.option("maxRecordsPerFile", SORTED_FILE_ROWS))
+                return self._write(ordered.write.option("maxRecordsPerFile", _SORTED_FILE_ROWS))
             if split_by is None:
                 return self._write(session.sql(query).write)
             # Otherwise each of Spark's tasks would write a file for each value.

@@ -27,10 +27,6 @@ def dirty_slices(
         table, read = inputs.tables[name], last_read[name]
         before = changes.earlier_version(table, read["id"], read["version"], read["files"])
         found[name] = changes.changed_files(before, table)
-    if sum(each.rows for each in found.values()) > max(
-        _ALWAYS_COMPARED, sum(inputs.tables[name].row_count or 0 for name in found)
-    ):
-        raise NotComparableError(f"most of {max(found, key=lambda name: found[name].rows)} was written again")
     changed = {name: rows for name, each in found.items() if (rows := _changed_rows(engine, inputs, proof, name, each))}
 
     def relation(name: str) -> Relation:
@@ -53,9 +49,15 @@ def dirty_slices(
 
 
 def _changed_rows(engine: Engine, inputs: Inputs, proof: Proof, name: str, files: FileChanges) -> Relation | None:
+    """Stages the rows that came or went, as far as the columns that the model reads show it."""
     if not (files.removed or files.added):
         return None
-    rows = changes.changed_rows(engine, inputs.tables[name], files, proof.columns_read(name))
+    table, read = inputs.tables[name], proof.columns_read(name)
+    removed, added, count = files.sides(engine, table)
+    if count > max(_ALWAYS_COMPARED, sum(each.row_count or 0 for each in inputs.tables.values())):
+        raise NotComparableError(f"most of {name} was written again")
+    schema = pa.schema([field for field in table.schema if field.name.lower() in read])
+    rows = engine.stage(changes.differing_rows(engine.dialect, schema, removed, added))
     if not count_rows(engine, rows):
         return None
     if why := proof.obstacle(name):
