@@ -64,7 +64,12 @@ def slices_after_a_change(database, chance, sql, by, proof, tables):
             Counter(tuple(v if r else None for v, r in zip(row, read, strict=True)) for row in each)
             for each in (before[name], rows)
         )
-        fill(database, name, rows)
+        # A column that is not compared must not matter.
+        others = (random_row(chance, name[7:], chance.randrange(99)) for _ in rows)
+        mixed = [
+            [a if r else b for a, b, r in zip(*pair, read, strict=True)] for pair in zip(rows, others, strict=True)
+        ]
+        fill(database, name, mixed)
         fill(database, name, before[name], "before_")
         fill(database, name, [*(was - now), *(now - was)], "changed_")
         changed.append(name)
@@ -100,7 +105,7 @@ def test_the_probes_of_generated_models_name_every_slice_that_differs(database):
         "from silver.orders",
         "select day, sum(amount) from silver.orders group by all order by all",
         "select day, product(amount) as p, fsum(amount) as s from silver.orders group by all",
-        "select day, [amount, id] as pair, list_transform([1], lambda x: x + customer) as l from silver.orders",
+        "select day, [amount, id][1] as a, list_transform([1], lambda x: x + customer)[1] as l from silver.orders",
         "select make_date(year(day), 1, day(day)) as day, count(*) from silver.orders group by 1",
         "select distinct on (day) day, id from silver.orders order by day, id, amount",
         "select cast(placed as date) as day, id from silver.orders qualify rank() over (partition by 1, "
@@ -110,6 +115,8 @@ def test_the_probes_of_generated_models_name_every_slice_that_differs(database):
         "with orders as (select * from silver.orders), c as (from silver.customers) select day, tier from "
         "orders join c on c.id = customer",
         "select o.*, c.* from silver.orders o left join silver.customers c on c.id = o.customer",
+        "select day + cast(n as int) as day from silver.orders o, range(o.amount) as r(n)",
+        "select day, id as amount from silver.orders qualify rank() over (partition by day order by amount, id) = 1",
         "select day, tier from silver.orders natural join silver.customers",
         "select day, n from silver.orders, unnest([amount, customer]) as u(n)",
         "select day + n as day, id from silver.orders cross join lateral (select amount as n) as l",
@@ -124,7 +131,7 @@ def test_the_probes_of_generated_models_name_every_slice_that_differs(database):
         "select cast(day as text) as day from (select day from silver.orders union all select placed from "
         "silver.orders)",
         "(select day, id from silver.orders) union all (select null, id from silver.regions) order by 1",
-        "select day from silver.orders group by day having count(*) > (select count(*) from "
+        "select day, sum(amount) from silver.orders group by day having count(*) > (select count(*) from "
         "silver.customers where region = day(day))",
         "select * exclude (placed) replace (amount * 2 as amount) from silver.orders",
         "select day, age(placed, timestamp '2020-01-01') as a from silver.orders",
@@ -161,6 +168,7 @@ def test_the_probes_follow_a_change_through_each_kind_of_sql(database, sql):
         ("select day, now() from silver.orders", "reads the clock"),
         ("select day, uuid() from silver.orders", "another value at each build"),
         ("from silver.orders using sample 10%", "sample"),
+        ("select day, n from silver.orders, range(amount) as r(n)", "needs the name of its table"),
         ("select day, o from silver.orders o", "does not name the columns"),
         ("select day, columns('am.*') from silver.orders", "does not name the columns"),
         ("select day, tier.upper() from silver.orders, silver.customers", "does not name the columns"),

@@ -19,6 +19,7 @@ MOST_USES = 100
 """Of tables in one model, where each use of a CTE counts its tables again."""
 
 _ROW_MAKERS = exp.GenerateSeries | exp.Explode | exp.Unnest
+_SPARKS_CLOCKS = ("now", "today", "yesterday", "tomorrow")
 _UNSTEADY = (
     "nextval",
     "monotonically_increasing_id",
@@ -55,8 +56,21 @@ def normalized(sql: str, written_in: str, schemas: Mapping[str, pa.Schema]) -> e
     for node in tree.walk():
         if _hides_columns(node):
             raise ObstacleError(f"{quoted(node)} does not name the columns that it reads")
+        if (
+            isinstance(node, exp.Column)
+            and not node.table
+            and isinstance(node.find_ancestor(exp.Table, exp.Select), exp.Table)
+        ):
+            raise ObstacleError(f"{quoted(node)} in a table function needs the name of its table before it")
     _blank_unused(tree, None)
     return tree
+
+
+def shadowed_names(sql: str, written_in: str) -> set[str]:
+    """Returns the names that are both an alias and a bare column, where sqlglot and an engine may disagree."""
+    tree = parse(sql, written_in)
+    bare_names = {each.name.lower() for each in tree.find_all(exp.Column) if not each.table}
+    return bare_names & {each.alias.lower() for each in tree.find_all(exp.Alias)}
 
 
 def _fault_as_written(node: exp.Expr) -> str | None:
@@ -64,6 +78,8 @@ def _fault_as_written(node: exp.Expr) -> str | None:
         case exp.Func() if is_random_call(node) or function_name(node) in _UNSTEADY:
             return "gives another value at each build"
         case exp.Func() if is_clock_call(node) and not _is_given_its_times(node):
+            return "reads the clock, so a slice changes while its inputs do not"
+        case exp.Cast() if node.this.is_string and node.this.name.strip().lower() in _SPARKS_CLOCKS:
             return "reads the clock, so a slice changes while its inputs do not"
         case exp.TableSample():
             return "draws a sample"

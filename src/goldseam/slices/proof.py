@@ -1,12 +1,12 @@
 """The proof that a model can be built by slices, with the queries that find those which a change reaches."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from sqlglot import exp
 
-from goldseam.slices.normal_form import UNTRACEABLE, normalized
+from goldseam.slices.normal_form import UNTRACEABLE, normalized, shadowed_names
 from goldseam.slices.reach import reach_of
 from goldseam.slices.scopes import ObstacleError, bare, is_within, names_read_from, output_names, source_of
 
@@ -43,10 +43,11 @@ class Use:
 class Proof:
     uses: Sequence[Use]
     written_in: str
+    shadowed: Collection[str] = ()
 
     def columns_read(self, table: str) -> set[str]:
-        """Returns the columns that the result depends on, in lower case."""
-        return {name.lower() for use in self.uses if use.table == table for name in use.columns}
+        """Returns in lower case the names of the columns that the result may depend on."""
+        return {name.lower() for use in self.uses if use.table == table for name in use.columns}.union(self.shadowed)
 
     def obstacle(self, table: str) -> str | None:
         """Says why a change in a table may alter every slice, if it may."""
@@ -71,7 +72,8 @@ def prove(sql: str, written_in: str, schemas: Mapping[str, pa.Schema], result: p
         if pa.types.is_floating(kind) or pa.types.is_nested(kind) or pa.types.is_binary(kind):
             raise ObstacleError(f"{name} is not a date, a time, a text, a boolean or an exact number")
     try:
-        return _prove(normalized(sql, written_in, schemas), written_in, schemas, result, by)
+        proof = _prove(normalized(sql, written_in, schemas), written_in, schemas, result, by)
+        return replace(proof, shadowed=shadowed_names(sql, written_in))
     except ObstacleError:
         raise
     except Exception as error:

@@ -133,6 +133,7 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
             decimal_separator=column.decimal_separator if column.kind in NUMBERS else None,
             thousands_separator=column.thousands_separator if column.kind in NUMBERS else None,
             may_be_absent=column.may_be_absent or None,
+            references=column.references,
             required=False if (is_key or is_order) and not column.required else None,
             track=None if column.track else False,
             subject=column.subject,

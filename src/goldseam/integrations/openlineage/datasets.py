@@ -35,7 +35,7 @@ from goldseam.state.task_runs import TaskRun
 
 PRODUCER = f"urn:goldseam:{importlib.metadata.version('goldseam')}"
 
-_COLUMN_RULES = ("allowed", "min", "max", "pattern", "min_length", "max_length")
+_COLUMN_RULES = ("allowed", "min", "max", "pattern", "min_length", "max_length", "references")
 _DELETE_LIMIT = "delete.limit"
 _CHECKS_ROWS = (Action.LOAD, Action.REPLAY, Action.BUILD)
 

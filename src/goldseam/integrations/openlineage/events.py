@@ -16,6 +16,7 @@ from openlineage.client.facet_v2 import (
 from openlineage.client.uuid import generate_static_uuid
 
 from goldseam.codes.outcome import COUNTS
+from goldseam.codes.phrases import without_samples
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import OpenLineage
 from goldseam.config.specs import ModelSpec
@@ -94,8 +95,8 @@ def _run_facets(config: ProjectConfig, transition: Transition, ancestors: list[_
             start.isoformat(), end.isoformat(), producer=PRODUCER
         )
     if transition.kind == "FAIL":
-        # The message is the one that alerts carry. A traceback may quote a row, so there is none.
-        message = f"{subject.code}: {subject.message}"
+        # The message is the one that alerts carry, less its rows. A traceback may quote a row, so there is none.
+        message = f"{subject.code}: {without_samples(subject.message or '')}"
         facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(message, "PYTHON", producer=PRODUCER)
     return facets
 

@@ -32,6 +32,11 @@ def naming_faults_of_sql(spec: ModelSpec) -> Iterator[None]:
         yield
     except ModelSqlError as error:
         raise LoadError(Code.CFG_INVALID, str(error)) from error
+    except LoadError as error:
+        # That code's owner and runbook are those of bronze.
+        if error.code is Code.CFG_PARTITION_FIX:
+            raise LoadError(Code.CFG_INVALID, error.message) from error
+        raise
     except EngineError as error:
         is_of_key = isinstance(error, ModelKeyError)
         if error.cause is Cause.SQL:
