@@ -10,7 +10,7 @@ from goldseam.engines.spark.sessions import borrowed, kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK
 
-pytest_plugins = ["tests.support.api", "tests.support.postgres", "tests.support.mysql"]
+pytest_plugins = ["tests.support.api", "tests.support.postgres", "tests.support.mysql", "tests.support.savings"]
 
 MARKER_OF_FIXTURE = {
     "browser": "browser",
