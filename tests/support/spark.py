@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -38,13 +39,20 @@ QUICK_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m -XX:MetaspaceSize=400m "
     "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
+# Hadoop starts a `chmod` for each file, and this is the quickest way to start one.
+_ON_LINUX = "-Djdk.lang.Process.launchMechanism=VFORK -XX:+UseTransparentHugePages" if sys.platform == "linux" else ""
 SMALL = {
     "spark.driver.memory": "1g",
-    "spark.driver.extraJavaOptions": f"{QUICK_JVM} -Xms1g",
+    "spark.driver.extraJavaOptions": f"{QUICK_JVM} -Xms1g {_ON_LINUX}",
     "spark.driver.extraClassPath": str(HADOOP),
     # Spark's own, as a borrowed session has it.
     "spark.redaction.regex": "(?i)secret|password|token|access[.]?key",
     "spark.sql.ui.explainMode": "simple",
+    # Each sort, join and aggregate clears a page of memory, and each garbage collection goes through the past jobs.
+    "spark.buffer.pageSize": "256k",
+    "spark.sql.ui.retainedExecutions": "50",
+    "spark.ui.retainedJobs": "50",
+    "spark.ui.retainedStages": "50",
     "spark.broadcast.compress": "false",
     "spark.shuffle.compress": "false",
     "spark.sql.shuffle.partitions": "2",
