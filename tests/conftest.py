@@ -77,11 +77,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     """A load takes seconds on Spark, so a table of cases shows there only that its SQL runs."""
-    sampled = (
-        []
-        if config.getoption("--all-on-spark")
-        else [each for each in items if each.get_closest_marker("once_on_spark")]
-    )
+    if config.getoption("--all-on-spark"):
+        return
+    sampled = [each for each in items if each.get_closest_marker("once_on_spark")]
     firsts = (next(cases) for _, cases in groupby(sampled, lambda each: each.function))
     kept = [
         each
@@ -89,7 +87,8 @@ def pytest_collection_modifyitems(config, items):
         for place, each in enumerate(of_suite)
         if place % each.get_closest_marker("once_on_spark").kwargs.get("every", 1) == 0
     ]
-    if others := set(sampled) - set(kept):
+    repeats = [each for each in items if all(map(each.get_closest_marker, ("spark", "repeats_on_spark")))]
+    if others := (set(sampled) - set(kept)) | set(repeats):
         config.hook.pytest_deselected(items=list(others))
         items[:] = [each for each in items if each not in others]
 

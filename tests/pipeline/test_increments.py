@@ -54,6 +54,7 @@ def test_silver_stops_at_a_failed_batch_while_bronze_keeps_landing(lakehouse, dr
     assert lakehouse.rows("silver.t") == [(1, 1), (3, 3)]
 
 
+@pytest.mark.repeats_on_spark
 def test_a_replay_that_passes_lets_the_waiting_batches_through(lakehouse, drop):
     failed = drop(a="1,-1")
     drop(b="2,2")
@@ -75,6 +76,7 @@ def test_a_broken_change_to_a_file_leaves_its_accepted_rows(lakehouse, drop):
     assert lakehouse.rows("silver.t") == [(1, 1)]
 
 
+@pytest.mark.repeats_on_spark
 def test_after_a_reset_files_are_read_again_and_no_row_doubles(lakehouse, drop):
     lakehouse.entity({"columns": KEYED["columns"]}, path="in/*.csv", mode="incremental")
     drop(a="1,1")

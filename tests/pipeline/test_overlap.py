@@ -25,6 +25,7 @@ def feed_of(request, lakehouse):
 
 
 @ONCE_ON_SPARK
+@pytest.mark.repeats_on_spark
 def test_a_row_that_changes_back_under_one_cursor_value_is_new_again(feed_of, lakehouse):
     feed = feed_of("python", contract={"key": ["id"], "columns": {"id": "long", "state": "string"}})
     for state, landed in (("open", 1), ("closed", 1), ("closed", 0), ("open", 1)):
@@ -35,6 +36,7 @@ def test_a_row_that_changes_back_under_one_cursor_value_is_new_again(feed_of, la
 
 
 @ONCE_ON_SPARK
+@pytest.mark.repeats_on_spark
 def test_a_new_column_with_a_default_doubles_no_row_and_hides_none(feed_of, lakehouse):
     feed = feed_of("sqlite", "id int, at int")
     for number, at in ((1, 1), (2, 2), (2, 2), (3, None)):

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.lakehouse import KEYED
 from tests.support.spark import SAMPLED_ON_SPARK
 
@@ -6,6 +8,7 @@ pytestmark = SAMPLED_ON_SPARK
 BROKEN = "id,v / 1,-1 / 2,-2 / 3,3"
 
 
+@pytest.mark.repeats_on_spark
 def test_a_rerun_changes_no_row_and_keeps_each_reject_once(lakehouse):
     lakehouse.entity()
     for _ in range(2):

@@ -46,6 +46,7 @@ def test_null_matches_null_in_a_key_that_allows_it(lakehouse):
     assert lakehouse.rows("silver.t") == [("France", None, 10)]
 
 
+@pytest.mark.repeats_on_spark
 def test_days_loaded_out_of_order_give_the_silver_of_days_in_order(lakehouse):
     lakehouse.entity()
     lakehouse.send(1, "id,v / 1,1 / 2,1 / 3,1")
