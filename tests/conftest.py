@@ -1,5 +1,6 @@
 import gc
-from contextlib import closing
+import json
+from contextlib import closing, contextmanager, nullcontext
 from itertools import groupby
 
 import pytest
@@ -68,6 +69,20 @@ def engine(engine_settings, request):
 def lakehouse(engine_settings, tmp_path):
     with closing(Lakehouse(tmp_path / "project", **engine_settings)) as lakehouse:
         yield lakehouse
+
+
+@pytest.fixture
+def on_duckdb(lakehouse, engine_settings, pytestconfig):
+    """`with on_duckdb():` spares Spark the ordinary loads around those that a test is about, unless --all-on-spark."""
+
+    @contextmanager
+    def embedded():
+        settings = json.loads((lakehouse.root / "goldseam.yml").read_text())
+        lakehouse.write("goldseam.yml", settings | {"engine": {"type": "duckdb"}})
+        yield
+        lakehouse.write("goldseam.yml", settings)
+
+    return embedded if engine_settings and not pytestconfig.getoption("--all-on-spark") else nullcontext
 
 
 def pytest_addoption(parser):

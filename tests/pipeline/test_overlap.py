@@ -217,11 +217,12 @@ def utc(clock):
 @ONCE_ON_SPARK
 @pytest.mark.parametrize("keys", [{}, {"key": ["id"], "order_by": "at"}], ids=["append", "merge"])
 def test_mysql_clock_times_in_bronze_are_suspect_until_their_zone_is_declared(
-    feed_of, lakehouse, as_first_release, keys
+    feed_of, lakehouse, as_first_release, keys, on_duckdb
 ):
     feed = feed_of("mysql", "id int, at timestamp null", MOMENTS | keys)
     feed.add(1, "2026-10-25 08:00")
-    as_first_release(feed)
+    with on_duckdb():
+        as_first_release(feed)
     assert feed.watermark == "2026-10-25T09:00:00"
     feed.add(2, "2026-10-25 08:15")
     result = feed.run()

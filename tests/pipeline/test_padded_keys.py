@@ -44,9 +44,10 @@ def test_a_databases_keys_are_two_or_one_as_declared(lakehouse):
 
 @ONCE_ON_SPARK
 @pytest.mark.parametrize(("first", "second"), [("A", "A "), ("\tA", "A")])
-def test_keys_that_meet_in_silver_are_in_doubt_until_trim_is_declared(lakehouse, first, second):
+def test_keys_that_meet_in_silver_are_in_doubt_until_trim_is_declared(lakehouse, first, second, on_duckdb):
     declare(lakehouse)
-    assert [send(lakehouse, 1, first), send(lakehouse, 2, "B")] == ["NONE"] * 2
+    with on_duckdb():
+        assert [send(lakehouse, 1, first), send(lakehouse, 2, "B")] == ["NONE"] * 2
     assert send(lakehouse, 3, second) == lakehouse.run(3).code == "RAW-SUSPECT"
     declare(lakehouse, trim=False)
     assert lakehouse.project.rebuild("silver.t").code == lakehouse.run(3).code == "NONE"

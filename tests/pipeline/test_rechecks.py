@@ -39,11 +39,12 @@ def test_a_column_that_is_new_is_null_in_earlier_batches_without_a_doubt(lakehou
 
 
 @ONCE_ON_SPARK
-def test_rows_that_no_longer_pass_do_not_fail_to_come_back_in_silence(lakehouse):
+def test_rows_that_no_longer_pass_do_not_fail_to_come_back_in_silence(lakehouse, on_duckdb):
     declare(lakehouse)
-    lakehouse.send(1, "id,v / 1,10 / 2,20")
-    declare(lakehouse, v={"type": "int", "min": 15})
-    lakehouse.send(2, "id,v / 1,99")
+    with on_duckdb():
+        lakehouse.send(1, "id,v / 1,10 / 2,20")
+        declare(lakehouse, v={"type": "int", "min": 15})
+        lakehouse.send(2, "id,v / 1,99")
     result = STEPS["retract"](lakehouse, "")
     assert (result.code, result.next_command) == ("RAW-SUSPECT", "goldseam rebuild silver.t")
     rebuilt = STEPS["rebuild"](lakehouse, "")

@@ -40,11 +40,12 @@ class TestOnEachEngine:
     pytestmark = ONCE_ON_SPARK
 
     @pytest.mark.parametrize("write", ["merge", "append", "replace"])
-    def test_silver_becomes_what_it_would_have_been_and_models_follow(self, lakehouse, write):
+    def test_silver_becomes_what_it_would_have_been_and_models_follow(self, lakehouse, write, on_duckdb):
         lakehouse.entity(KEYED | {"write": write})
         lakehouse.write("models/total.yml", {"sql": "select sum(v) as v from silver.t"})
-        lakehouse.send(1, "id,v / 1,10 / 2,20")
-        lakehouse.send(2, "id,v / 2,99 / 3,30")
+        with on_duckdb():
+            lakehouse.send(1, "id,v / 1,10 / 2,20")
+            lakehouse.send(2, "id,v / 2,99 / 3,30")
         assert [task.status for task in retract(lakehouse).tasks] == ["OK", "OK"]
         assert (lakehouse.rows("silver.t"), lakehouse.rows("gold.total")) == ([(1, 10), (2, 20)], [(30,)])
         assert retract(lakehouse, "2026-01-01").status == "OK"
