@@ -11,7 +11,7 @@ from goldseam.engines.spark.sessions import borrowed, kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK
 
-pytest_plugins = ["tests.support.api", "tests.support.postgres", "tests.support.mysql", "tests.support.savings"]
+pytest_plugins = ["tests.support.api", "tests.support.postgres", "tests.support.mysql", "tests.support.trust"]
 
 MARKER_OF_FIXTURE = {
     "browser": "browser",

@@ -4,5 +4,5 @@ from tests.support.models import Shop
 
 
 @pytest.fixture
-def shop(lakehouse):
-    return Shop(lakehouse)
+def shop(lakehouse, on_duckdb):
+    return Shop(lakehouse, on_duckdb)

@@ -146,7 +146,7 @@ def test_validate_finds_a_wrong_reference_of_a_contract(shop, written, named):
 @ON_EACH_ENGINE
 def test_orphans_are_loaded_and_warned_of_until_their_parent_comes(shop):
     shop.contracts(customer=REFERS)
-    orders, customers = shop.load("1,,1,1 / 2,,7,1 / 3,,7,1 / 4,,,1", "1,a@b,DE").tasks
+    orders, customers = shop.house.run(*shop.deliver("1,,1,1 / 2,,7,1 / 3,,7,1 / 4,,,1", "1,a@b,DE")).tasks
     assert (orders.status, orders.code, orders.role, orders.rejected_rows, customers.status) == (
         "WARN",
         "RAW-ORPHANS",

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import pytest
 
 from tests.support.models import COLUMNS, random_model, random_row
-from tests.support.spark import ONCE_ON_SPARK
+from tests.support.spark import ON_EACH_ENGINE
 
 HISTORIES = int(os.environ.get("GOLDSEAM_GENERATED_HISTORIES", "2"))
 SIZES = {"orders": 60, "customers": 12, "regions": 5}
@@ -62,12 +62,13 @@ class History:
         assert self._house.project.maintain(**options).refused == []
 
 
-@ONCE_ON_SPARK
+@ON_EACH_ENGINE
+@pytest.mark.repeats_on_spark
 @pytest.mark.parametrize("seed", range(HISTORIES))
-def test_an_incremental_table_equals_its_full_build_after_any_history(lakehouse, engine_type, seed):
-    chance, is_duckdb = random.Random(seed), engine_type == "duckdb"
+def test_an_incremental_table_equals_its_full_build_after_any_history(lakehouse, seed):
+    chance = random.Random(seed)
     history, models = History(lakehouse, chance), {}
-    while len(models) < (4 if is_duckdb else 1):
+    while len(models) < 4:
         name, (sql, by) = f"m{len(models)}", random_model(chance)
         file = lakehouse.write(f"models/{name}.yml", {"sql": sql, "incremental_by": by})
         if any(each.level == "error" for each in lakehouse.project.validate()):
@@ -75,7 +76,7 @@ def test_an_incremental_table_equals_its_full_build_after_any_history(lakehouse,
         else:
             models[f"gold.{name}"] = sql
     said = []
-    for step in range(7 if is_duckdb else 2):
+    for step in range(7):
         for _ in range(chance.randint(1, 2) if step else 0):
             history.change()
         for task in lakehouse.project.run(*models).tasks:
@@ -87,5 +88,5 @@ def test_an_incremental_table_equals_its_full_build_after_any_history(lakehouse,
             said.append(task.message)
     # A build that always fell back to the whole would pass all of the above.
     assert not [each for each in said if "failed" in each]
-    assert any("built again" in each or not is_duckdb for each in said)
+    assert any("built again" in each for each in said)
     print(Counter("again" if "again" in each else "none" if "none of" in each else "full" for each in said))

@@ -29,6 +29,7 @@ def planned(shop, **options):
 
 
 @ON_EACH_ENGINE
+@pytest.mark.repeats_on_spark
 def test_a_changed_model_is_built_with_those_after_it(shop, ran):
     shop.model(
         "select id, day, least(amount, 60) as amount, 1 as one from silver.orders where id > 1",

@@ -26,20 +26,20 @@ def assert_it_changed_once(seen):
     assert (seen[0], seen[-1]) == ("old", "new")
 
 
-@pytest.mark.parametrize("scenario", ["resend", "changed file", "cursor", "late snapshot", "key list", "model"])
+@pytest.mark.parametrize("scenario", ["resend", "changed file", "cursor", "late snapshot", "key list", "slices"])
 def test_a_run_killed_at_any_step_is_finished_by_repair_or_by_a_new_run(sweep_of, scenario):
     sweep = sweep_of(scenario)
 
     def kill_the_run(kill):
         return sweep.kill_the_run(kill, OTHERWISE.get(kill.step % 8))
 
-    assert_it_changed_once(at_every_step(kill_the_run, of_the_task=scenario not in ("resend", "model")))
+    assert_it_changed_once(at_every_step(kill_the_run, of_the_task=scenario not in ("resend", "slices")))
 
 
 # Until it announces its commit, a killed worker leaves what a killed run does.
-@pytest.mark.parametrize(("scenario", "first"), [("resend", 5), ("changed file", 5), ("model", 1)])
+@pytest.mark.parametrize(("scenario", "first"), [("resend", 5), ("changed file", 5), ("slices", 1)])
 def test_a_worker_killed_around_its_commit_has_failed_only_if_its_table_is_unchanged(sweep_of, scenario, first):
-    assert_it_changed_once(at_every_step(sweep_of(scenario).kill_the_worker, first, of_the_task=scenario != "model"))
+    assert_it_changed_once(at_every_step(sweep_of(scenario).kill_the_worker, first, of_the_task=scenario != "slices"))
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

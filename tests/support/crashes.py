@@ -34,11 +34,11 @@ from tests.support.traces import traces
 
 processes = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
 if os.name != "nt":
-    _OURS = ["project.project", "loading.models", "engines.duckdb_engine", "sources.database.source"]
-    _OURS += ["sources.files.source", "sources.files.delimited.reader", "alerts.outcomes"]
+    _OURS = ["project", "pipeline.gold.build", "sources.database.source", "sources.files.source", "formats.csv.reader"]
+    _OURS += ["maintenance.commands", "maintenance.erase.command", "alerts.observer"]
     # PyArrow imports pandas on first use wherever it is installed. A module that is missing is passed over.
     _THEIRS = ["pandas", "pyarrow.compute", "pyarrow.csv", "sqlalchemy.dialects.sqlite", "pytest"]
-    _THEIRS += ["sqlglot.dialects.duckdb"]
+    _THEIRS += ["sqlglot.dialects.duckdb", "sqlalchemy.dialects.postgresql"]
     processes.set_forkserver_preload([*(f"goldseam.{name}" for name in _OURS), *_THEIRS, __name__])
 
 PATIENCE_SECONDS = 300

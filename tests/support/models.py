@@ -152,8 +152,8 @@ CUSTOMERS = "1,ada@example.org,DE / 2,bob@example.org,FR / 3,cy@example.org,DE /
 class Shop:
     """A lakehouse with `silver.orders` and `silver.customers`, which are loaded one at a time."""
 
-    def __init__(self, lakehouse):
-        self.house, self._day = lakehouse, 0
+    def __init__(self, lakehouse, on_duckdb):
+        self.house, self._on_duckdb, self._day = lakehouse, on_duckdb, 0
         self.contracts()
 
     @property
@@ -185,7 +185,8 @@ class Shop:
         return self._day, *(f"Sales_Shop.{name}" for name in files if files[name])
 
     def load(self, orders=None, customers=None):
-        result = self.house.run(*self.deliver(orders, customers))
+        with self._on_duckdb():
+            result = self.house.run(*self.deliver(orders, customers))
         result.raise_if_failed()
         return result
 
