@@ -7,7 +7,7 @@ from collections import Counter
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, date, datetime
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from goldseam import UsageError
-from tests.support.histories import play
+from tests.support.histories import HISTORIES, play
 from tests.support.lakehouse import Lakehouse
 from tests.support.oracle import Contract, Delivery, Increments, Row, Snapshots
 from tests.support.spark import NEEDS_SPARK
@@ -469,8 +469,14 @@ def explore(loads, contract, folder, histories, steps, **engine_settings):
     play(machine, f"{loads.__name__} {contract}", histories, steps)
 
 
-@pytest.mark.parametrize("contract", CONTRACTS)
-@pytest.mark.parametrize("loads", [SnapshotLoads, IncrementalLoads])
+# A short run leaves these to the histories that begin with an erasure and an expiry.
+PLAYED_BELOW = [] if HISTORIES else [(SnapshotLoads, "merge_by_order"), (IncrementalLoads, "append")]
+
+
+@pytest.mark.parametrize(
+    ("loads", "contract"),
+    [pair for pair in product([SnapshotLoads, IncrementalLoads], CONTRACTS) if pair not in PLAYED_BELOW],
+)
 def test_tables_and_outcomes_follow_the_oracle_through_any_history(tmp_path, loads, contract):
     explore(loads, contract, tmp_path, histories=2, steps=14)
 
@@ -513,6 +519,6 @@ def test_any_history_after_an_erasure_and_an_expiry_follows_the_oracle(tmp_path,
 
 
 @pytest.mark.parametrize("engine_type", [pytest.param("spark", marks=NEEDS_SPARK)])
-@pytest.mark.parametrize("loads", [SnapshotLoads, IncrementalLoads])
+@pytest.mark.parametrize("loads", [SnapshotLoads, pytest.param(IncrementalLoads, marks=pytest.mark.repeats_on_spark)])
 def test_spark_follows_the_same_oracle(tmp_path, engine_settings, loads):
     explore(loads, "merge_by_order", tmp_path, histories=1, steps=4, **engine_settings)
