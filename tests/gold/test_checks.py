@@ -75,6 +75,7 @@ def test_a_check_that_warns_lets_the_table_through(shop):
         {"checks": {"c": {"sql": "from gold.m"}}},
         {"checks": {"c": {"sql": "select upper(email), id from silver.customers"}}},
         {"checks": {"c": {"sql": "select m from gold.m"}}},
+        {"checks": {"c": {"sql": "from query_table('silver.customers')"}}},
         {"checks": {"c": {"sql": "select cast(email as int) from gold.m where cast(email as int) > 0"}}},
         {"columns": {"email": {"references": "silver.customers.country"}}},
     ],
@@ -85,6 +86,17 @@ def test_a_sensitive_value_is_in_no_message(shop, keys):
     assert shop.build().failed
     shown = [typed("-p", shop.house.root, *command).out for command in (["diagnose"], ["status"], ["incidents"])]
     assert "example.org" not in "".join(shown).lower()
+
+
+def test_a_column_stays_masked_until_its_table_is_built_without_the_sensitive_values(shop):
+    shop.model("select id, email as label from silver.customers", "dim")
+    shop.model("from gold.dim", checks={"c": {"sql": "from gold.m"}})
+    shop.stock()
+    shop.build("dim")
+    shop.model("select id, country as label from silver.customers", "dim")
+    assert "label: ***" in shop.build().message
+    assert "example.org" not in shop.project.verify("dim")[0].message
+    assert "label: DE" in shop.project.run("dim+").message
 
 
 def test_an_erasure_takes_the_rows_out_of_old_messages(shop):
@@ -120,7 +132,8 @@ def test_what_a_check_reads_is_a_dependency(shop):
         ({"columns": {"customer": {"references": "silver.customers.country"}}}, "of type string"),
         ({"columns": {"customer": {"references": "customers.id"}}}, "silver.customers.customer_id"),
         ({"checks": {"c": {"sql": "select price from gold.m"}}}, "price"),
-        ({"checks": {"c": {"sql": "amount > 0"}}}, "one SELECT"),
+        ({"checks": {"c": {"sql": "amount > 0"}}}, "In the check c: The SQL must be one SELECT"),
+        ({"checks": {"c": "select 1"}}, "write it as {sql:"),
         ({"checks": {"c": {"sql": "from gold.after"}}}, "wait for each other"),
     ],
 )

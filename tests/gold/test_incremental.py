@@ -264,3 +264,24 @@ def test_a_plus_adds_what_comes_before_or_after_a_target(shop, target, tasks):
     for name, table in {"a": "silver.orders", "b": "gold.a", "c": "silver.customers"}.items():
         shop.model(f"from {table}", name)
     assert [task.task for task in shop.project.run(target, no_retry=True).tasks] == tasks
+
+
+def test_columns_take_the_order_of_the_sql(shop, built):
+    built("select id, day, {'a': id, 'b': customer} as pair from silver.orders")
+    shop.model("select day, id, {'b': customer, 'a': id} as pair from silver.orders", incremental_by=["day"])
+    shop.build()
+    assert pa.table(shop.house.delta("gold.m").scan()).column_names == ["day", "id", "pair"]
+    shop.load("7,2026-01-02,1,5")
+    assert "1 of 6 slices" in shop.build().message
+    assert shop.project.verify()[0].status == "OK"
+
+
+def test_the_scheduler_builds_a_table_that_another_version_of_the_file_made(shop):
+    shop.stock()
+    for _ in range(2):
+        shop.model("select 1 as n from silver.orders limit 1")
+        shop.build()
+        shop.model("select 2 as n from silver.orders limit 1")
+        shop.project.tick()
+        assert shop.house.rows("gold.m") == [(2,)]
+    assert not shop.project.tick().runs

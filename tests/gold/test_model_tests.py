@@ -53,6 +53,7 @@ def test_a_failure_shows_a_diff(shop, expect, diff):
         ({"silver.orders": [{"day": "01/02/2026"}]}, [], "which is date"),
         ({"silver.orders": [{"amount": [1]}]}, [], "is not a value for amount"),
         (GIVEN, [{"revenue": 5.2}, {"revenue": 5}], "'5.2' is not a value for revenue"),
+        (GIVEN, [{"Revenue": 1, "revenue": 5}, {}], "twice"),
         (GIVEN, [{"revenu": 5}, {"revenu": 5}], "Did you mean 'revenue'"),
     ],
 )

@@ -104,6 +104,7 @@ def test_a_new_type_needs_a_rebuild_and_so_every_batch_is_checked(shop, ran):
         "sales-data",
     )
     assert silver.difference.of_columns == "added large; amount from int to decimal(9,1)"
+    assert silver.difference.of_rows == "the same 8 rows"
     assert tables["gold.total"].difference.columns_retyped == {"total": ("decimal(38,0)", "decimal(38,1)")}
 
 
@@ -115,6 +116,41 @@ def test_a_contract_that_would_fail_the_next_load_fails_the_plan(shop, ran, colu
     shop.contracts(**columns)
     plan, tables = planned(shop)
     assert (plan.failed, tables["silver.orders"].code) == (True, code)
+
+
+def test_the_commands_of_a_plan_give_the_tables_that_it_showed(shop):
+    shop.contracts(amount={"type": "int", "max": 65})
+    shop.stock()
+    assert shop.house.run(*shop.deliver("7,2026-01-07,1,70")).failed
+    shop.contracts(twice={"type": "int", "sql": "amount * 2"})
+    shop.model("select twice from silver.orders", key="twice")
+    plan, _ = planned(shop)
+    assert plan.commands == ["goldseam rebuild silver.orders", "goldseam replay Sales_Shop.orders --batch 2026-01-02"]
+    assert [typed("-p", shop.house.root, *command.split()[1:]).status for command in plan.commands] == [0, 0]
+    assert len(shop.house.rows("gold.m")) == 7
+
+
+def test_a_deployed_model_that_is_not_built_yet_is_tried_too(shop, ran):
+    shop.model(f"{FACT} where id = 1", "fact")
+    shop.project.deploy()
+    shop.model(TOTAL, "total", checks={"enough": {"sql": "from gold.total where total < 100"}})
+    plan, tables = planned(shop)
+    assert (tables["gold.fact"].change, plan.failed) == ("pending", True)
+
+
+def test_new_partitions_of_bronze_need_a_rebuild(shop, ran):
+    load = json.loads((shop.house.root / "loads/Shop.yml").read_text())
+    load["entities"]["orders"]["partition_by"] = ["_batch_id"]
+    shop.house.write("loads/Shop.yml", load)
+    assert planned(shop)[0].rebuilds == ["goldseam rebuild bronze.orders"]
+
+
+def test_sql_that_fails_on_a_row_says_how_unless_that_may_be_sensitive(shop, ran):
+    shop.model("select cast(cast(day as text) as int) from silver.orders", "total")
+    shop.model("select cast(email as int) from silver.customers", "other")
+    plan, tables = planned(shop)
+    assert ("2026-01" in tables["gold.total"].message, "2026-01" in plan.markdown()) == (True, False)
+    assert (tables["gold.other"].failed, "example.org" in tables["gold.other"].message) == (True, False)
 
 
 def test_a_project_that_has_never_run_can_be_planned(shop):

@@ -121,9 +121,10 @@ RESULT_TYPES = {
     "columns_removed columns_retyped is_empty",
     "ModelColumnReport": "name type description references",
     "ModelTestResult": "model name status message diff failed",
-    "Plan": "compared_with config_hash baseline_hash changed_files tables failed rebuilds summary markdown",
+    "Plan": "compared_with config_hash baseline_hash changed_files tables failed status rebuilds commands summary "
+    "markdown",
     "PlannedTable": "table task owner change changed_keys status code message difference checked_batches verdicts "
-    "rebuild",
+    "rebuild replays failed",
     "Verification": "table status code message difference behind next_command failed",
     "Expired": "task batches rows kept",
     "AlertCounts": "name incidents failures warnings",

@@ -31,7 +31,7 @@ def tables_read(sql: str, written_in: str) -> tuple[str, ...]:
     own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
     names = set()
     for table in tree.find_all(exp.Table):
-        if not isinstance(table.this, exp.Identifier):
+        if not isinstance(table.this, exp.Identifier) or table.find_ancestor(exp.Hint):
             continue
         if table.db:
             names.add(f"{table.db}.{table.name}".lower())

@@ -14,8 +14,9 @@ from goldseam.catalog.lineage import Lineage, ModelSqlError, tables_read
 from goldseam.config.names import schema_of, without_schema
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
-from goldseam.engines.translate.sql import parse
+from goldseam.engines.translate.sql import parse, reads_unnamed_table
 from goldseam.lake.table import Table
+from goldseam.state import tables
 from goldseam.state.store import Store
 
 
@@ -71,9 +72,16 @@ class SensitiveColumns:
             # Its file is broken or gone, and took the marks with it.
             return {column for column in self._columns(name) if not column.startswith("_") or column == "_malformed"}
         if isinstance(spec, ModelSpec):
-            return self.in_query(spec.sql, self._columns(name)) if self._hidden_inputs(spec.sql) else set()
+            traced = self.in_query(spec.sql, self._columns(name)) if self._hidden_inputs(spec.sql) else set()
+            return traced if name in self._unwritten else traced | self.as_built(name)
         history = ColumnHistory.of(spec, schema, lambda each: self._open(f"{each}.{spec.table}"), self._store)
         return history.with_likely_names(self._store).hidden(schema, self._columns(name))
+
+    def as_built(self, name: str) -> set[str]:
+        """Returns what was sensitive at a model's last build. The table holds that, whatever its SQL says today."""
+        with self._store.reading() as connection:
+            record = tables.records(connection, [name]).get(name)
+        return set(record.sensitive or ()) if record else set()
 
     def in_query(self, sql: str, columns: Sequence[str]) -> set[str]:
         """Returns those of a query's columns that are computed from a sensitive one, or cannot be traced."""
@@ -122,7 +130,8 @@ class SensitiveColumns:
 def _is_untraceable(node: exp.Expr) -> bool:
     """Returns whether a part of a qualified query moves values in a way that sqlglot's lineage does not follow."""
     return bool(
-        isinstance(node, exp.Columns | exp.TableColumn | exp.Pivot | exp.PositionalColumn)
+        reads_unnamed_table(node)
+        or isinstance(node, exp.Columns | exp.TableColumn | exp.Pivot | exp.PositionalColumn)
         or (isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count))
         or (isinstance(node, exp.Table) and node.alias_column_names)
         or (isinstance(node, exp.SetOperation) and node.args.get("by_name"))

@@ -22,7 +22,7 @@ Models = Annotated[
 ]
 
 
-def _status(results: "Sequence[goldseam.ModelTestResult | goldseam.Verification | goldseam.Plan]") -> Status:
+def _status(results: "Sequence[goldseam.ModelTestResult | goldseam.Verification]") -> Status:
     return Status.FAILED if any(each.failed for each in results) else Status.OK
 
 
@@ -55,7 +55,8 @@ def plan(
         raise UsageError("Give --markdown or --json, not both.")
     found = project_of(context).plan(batches=batches)
     if as_json:
-        say_json({"status": _status([found]), "message": found.summary, **jsonable(found), "rebuilds": found.rebuilds})
+        steps = {"rebuilds": found.rebuilds, "commands": found.commands}
+        say_json({"status": found.status, "message": found.summary, **jsonable(found), **steps})
     elif markdown:
         say(found.markdown().rstrip())
     else:
@@ -72,7 +73,7 @@ def _say_plan(context: typer.Context, found: "goldseam.Plan") -> None:
     if found.changed_files:
         say(f"Changed files: {listed(found.changed_files, 20)}")
     say(found.summary)
-    for command in found.rebuilds:
+    for command in found.commands:
         say(f"After deploying: {command_line(context, command)}")
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-SAMPLES_LEAD = " For example: "
+_SAMPLES_LEAD = " For example: "
 # A channel may have cut the message short.
-_SAMPLES = re.compile(rf"{SAMPLES_LEAD}(?:\{{[^{{}}]*\}}?,? ?)+\.?")
+_SAMPLES = re.compile(rf"{_SAMPLES_LEAD}(?:\{{[^{{}}]*\}}?,? ?)+\.?")
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
@@ -22,6 +22,12 @@ def listed(names: Iterable[object], most: int = 3) -> str:
 def run_hint(command: str | None) -> str:
     """Returns the ending that shows a message's next command. It comes last, so that it is easy to copy."""
     return f" Run: {command}" if command else ""
+
+
+def as_sample(*rows: str) -> str:
+    """Returns a sentence, with a space before it, that shows texts which hold rows' values."""
+    shown = ("{" + row.replace("{", "(").replace("}", ")") + "}" for row in rows)
+    return f"{_SAMPLES_LEAD}{', '.join(shown)}." if rows else ""
 
 
 def without_samples(message: str) -> str:

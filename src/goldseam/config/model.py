@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 from pydantic.json_schema import WithJsonSchema
 
-from goldseam.config.base import ColumnName, Document, Duration, Faults, Name, Section, Texts
+from goldseam.config.base import ColumnName, Document, Duration, Fault, Faults, Name, Section, Texts
 from goldseam.config.common import Attempts, EngineConfig, Roles, Volume
 
 Rows = Annotated[tuple[dict[str, Any], ...], WithJsonSchema({"type": "array", "items": {"type": "object"}})]
@@ -66,6 +66,15 @@ class Model(Document, Attempts):
     freshness: Duration | None = Field(None, description="How old the table may get before it is reported stale.")
     critical: bool = Field(False, description="Its failures pass through quiet hours.")
     enabled: bool = Field(True, description="`false` parks it.")
+
+    @field_validator("checks", "columns", mode="before")
+    @classmethod
+    def _refuse_bare_texts(cls, written: Any, info: ValidationInfo) -> Any:
+        texts = [name for name, each in written.items() if isinstance(each, str)] if isinstance(written, dict) else []
+        if texts:
+            form = "{sql: select …}" if info.field_name == "checks" else "{description: …}; its type comes from the SQL"
+            raise Fault([((name,), f"write it as {form}") for name in texts])
+        return written
 
     @property
     def references(self) -> dict[str, str]:

@@ -26,7 +26,7 @@ from goldseam.diagnosis.placeholders import UnanswerableError, fill_command, fil
 from goldseam.diagnosis.report import Answer, Evidence
 from goldseam.diagnosis.symptom import Symptom
 from goldseam.engines.base import Engine, EngineError, Relation
-from goldseam.engines.translate.sql import parse
+from goldseam.engines.translate.sql import parse, reads_unnamed_table
 from goldseam.state import control
 from goldseam.state.control import Match
 from goldseam.workspace import Workspace
@@ -57,9 +57,6 @@ def _match(table: exp.Table, texts: set[str]) -> Match:
         if isinstance(term, exp.EQ) and isinstance(term.this, exp.Column) and term.expression.is_string
         if term.this.name.lower() in texts and term.this.table.lower() in ("", table.alias_or_name.lower())
     )
-
-
-_ROW_MAKERS = {"range", "generate_series", "unnest", "explode", "json_each", "json_tree"}
 
 
 class MaskedTables:
@@ -120,7 +117,7 @@ def _refuse_files(tree: exp.Expr) -> None:
     for table in tree.find_all(exp.Table):
         source = table.this
         if isinstance(source, exp.Func):
-            is_safe = (source.name if isinstance(source, exp.Anonymous) else source.sql_name()).lower() in _ROW_MAKERS
+            is_safe = not reads_unnamed_table(table)
         else:
             is_safe = (table.db or table.name.lower() in own) and not re.search(r"[/\\*]", table.db + table.name)
         if not is_safe:

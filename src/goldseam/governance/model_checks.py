@@ -156,10 +156,13 @@ class _ModelChecker:
 
     def _check(self, name: str) -> None:
         sql = self._spec.model.checks[name].sql
-        names = tables_read(sql, self._dialect)
-        if is_typed := self._are_typed(names):
-            plain_result(self._engine, sql, self._dialect, {each: self._empty(each) for each in names})
-        self._require_portable(sql, names, is_typed=is_typed)
+        try:
+            names = tables_read(sql, self._dialect)
+            if is_typed := self._are_typed(names):
+                plain_result(self._engine, sql, self._dialect, {each: self._empty(each) for each in names})
+            self._require_portable(sql, names, is_typed=is_typed)
+        except (ModelSqlError, EngineError) as error:
+            raise ModelKeyError.of_check(name, error) from error
 
     def _reference(self, name: str) -> None:
         table = table_and_column(self._spec.model.references[name])[0]
@@ -183,4 +186,6 @@ class _ModelChecker:
                 self._engine.bind(probe, dialect, {name: tables[name] for name in tables_read(probe, dialect)})
             except EngineError as error:
                 if not self._on_spark or is_certain_on_spark(error, dialect):
-                    raise ObstacleError(f"the query for its changed slices fails ({error.summary})") from error
+                    raise ObstacleError(
+                        f"a slice's column or a join is not worked out from one row ({error.summary})"
+                    ) from error

@@ -131,10 +131,11 @@ class Writer:
         def commit(delta: DeltaTable, how: _How) -> None:
             nonlocal attempted
             attempted = True
-            if layout.partition_by == table.partition_by:
+            is_reordered = schema != table.schema and set(schema.names) == set(table.schema.names)
+            if layout.partition_by == table.partition_by and not is_reordered:
                 delta.create_write_transaction([*added, *removed], mode, schema, list(table.partition_by), **how)
             else:
-                _commit_new_partitions(table, layout, added, how["commit_properties"], now)
+                _commit_new_layout(table, layout, added, how["commit_properties"], now)
 
         try:
             with storage_errors(table.name):
@@ -196,10 +197,13 @@ class Writer:
             raise _overtaken(table) from error
 
 
-def _commit_new_partitions(
+def _commit_new_layout(
     table: Table, layout: Layout, added: Sequence[AddAction], properties: CommitProperties, now: int
 ) -> None:
-    """Writes the commit that changes partition columns. `deltalake` makes one only for files that it wrote itself."""
+    """Writes a commit that changes partition columns, or the order of columns or of a struct's fields.
+
+    `deltalake` makes the first only for files that it wrote itself, and takes the second for no change.
+    """
     old = table.delta.metadata()
     metadata = {
         "id": table.id,

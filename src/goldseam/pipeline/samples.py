@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from goldseam.codes.phrases import SAMPLES_LEAD
+from goldseam.codes.phrases import as_sample
 from goldseam.config.secrets import MASK
 from goldseam.engines.base import Engine, Relation
 
@@ -25,9 +25,9 @@ def samples(engine: Engine, rows: Relation, schema: pa.Schema, hidden: Collectio
     found = engine.rows(f"SELECT {selected} FROM {rows} AS r ORDER BY {order} LIMIT {_ROWS}")
     pairs = ((f"{field.name}: {_plain(value)}" for field, value in zip(fields, row, strict=True)) for row in found)
     more = ", …" * (len(schema) > _COLUMNS)
-    return f"{SAMPLES_LEAD}{', '.join('{' + ', '.join(row) + more + '}' for row in pairs)}." if found else ""
+    return as_sample(*(", ".join(row) + more for row in pairs))
 
 
 def _plain(value: str | None) -> str:
-    text = "null" if value is None else " ".join(value.replace("{", "(").replace("}", ")").split()) or "''"
+    text = "null" if value is None else " ".join(value.split()) or "''"
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import Connection
@@ -25,6 +26,8 @@ REWRITTEN = "rewritten"
 """In a commit's stamp: every row was written anew, so what others did before no longer matters."""
 PAST = "past"
 """In the stamp of the commit with which the log now begins: what the record needs of those before it."""
+MADE_BY = ("definition", "sensitive")
+"""The keys of a stamp that go into the table's record as they are."""
 
 _HOLDS = {
     "bronze": "Each batch of {} as it was sent.",
@@ -227,10 +230,13 @@ def _advanced(before: TableRecord | None, table: Table, now: datetime) -> TableR
     if before is None or before.table_id != table.id:
         before = TableRecord(table.name, table.id, -1)
     record = replace(before, version=table.version, row_count=table.row_count)
+    newest: dict[str, Any] = {}
     for entry in table.log(after=before.version):
-        if past := (entry.stamp or {}).get(PAST):
-            return replace(record, **past)
-        inputs = (entry.stamp or {}).get("inputs")
-        if entry.changes_rows or inputs is not None:
-            return replace(record, data_version=entry.version, changed_at=now, inputs=inputs or {})
+        stamp = entry.stamp or {}
+        if past := stamp.get(PAST):
+            return replace(record, **past | newest)
+        newest = {key: stamp[key] for key in MADE_BY if key in stamp} | newest
+        record = replace(record, **newest)
+        if entry.changes_rows or "inputs" in stamp:
+            return replace(record, data_version=entry.version, changed_at=now, inputs=stamp.get("inputs") or {})
     return record

@@ -1,4 +1,4 @@
-"""What `plan` compares the working files with: the deployed config, or else what the tables' last commits say."""
+"""What `plan` compares the working files with: the deployed config, or else what last wrote each table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,8 +19,9 @@ class Before:
     kind: Literal["deployed", "last_run"]
     config_hash: str | None
     definitions: Mapping[str, Definition | None]
-    """For each silver and gold table that it has. None where the table's log does not say."""
+    """For each silver and gold table that it has. None where that is not known."""
     owners: Mapping[str, str | None]
+    """At least of the tables that the working files lack."""
     changed_files: Sequence[str] = ()
 
 
@@ -49,13 +50,17 @@ def config_before(workspace: Workspace, config: ProjectConfig) -> Before:
 
 
 def _as_last_run(workspace: Workspace, config: ProjectConfig) -> Before:
-    lake = workspace.catalog(config).lake
     with workspace.store.reading() as connection:
-        latest, known = runs.newest(connection, 1), tables.records(connection)
-    definitions, owners = {}, {}
-    for name in (each for each in known if schema_of(each) in ("silver", "gold")):
-        if table := lake.open(name):
-            stamps = (entry.stamp for entry in table.log() if entry.stamp)
-            definitions[name] = next((each["definition"] for each in stamps if "definition" in each), None)
-            owners[name] = table.properties.get(f"goldseam.owner.{schema_of(name)}") or None
-    return Before("last_run", latest[0].config_hash if latest else None, definitions, owners)
+        latest = runs.newest(connection, 1)
+    definitions, writers, lake = built_by(workspace), curated(config), workspace.catalog(config).lake
+    gone = filter(None, map(lake.open, definitions.keys() - writers.keys()))
+    owners = {each.name: each.properties.get(f"goldseam.owner.{schema_of(each.name)}") or None for each in gone}
+    present = {name: each for name, each in definitions.items() if name in owners or name in writers}
+    return Before("last_run", latest[0].config_hash if latest else None, present, owners)
+
+
+def built_by(workspace: Workspace) -> dict[str, Definition | None]:
+    """Returns what last wrote each silver and gold table."""
+    with workspace.store.reading() as connection:
+        known = tables.records(connection)
+    return {name: each.definition for name, each in known.items() if schema_of(name) in ("silver", "gold")}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from goldseam.engines.base import Engine, Relation, count_rows
-from goldseam.engines.types import type_name
+from goldseam.engines.types import type_family, type_name
 from goldseam.lake.changes import SURPLUS, differing_rows
 from goldseam.previews.results import Difference
 
@@ -27,13 +27,18 @@ def compare(
 ) -> Comparison:
     sql, shared = engine.dialect, [name for name in new.names if name in old.names]
     retyped = [name for name in shared if old.field(name).type != new.field(name).type]
-    as_text = {*retyped, *(name for name in shared if pa.types.is_nested(new.field(name).type))}
-    schema = pa.schema([pa.field(name, pa.string() if name in as_text else new.field(name).type) for name in shared])
+    schema = pa.schema([pa.field(name, _common_type(old.field(name).type, new.field(name).type)) for name in shared])
 
     def comparable(rows: Relation, own: pa.Schema) -> Relation:
-        columns = {name: f"r.{sql.name(name)}" for name in shared}
-        columns |= {name: sql.as_text(columns[name], own.field(name).type) for name in as_text}
-        selected = ", ".join(f"{value} AS {sql.name(name)}" for name, value in columns.items())
+        def value(field: pa.Field) -> str:
+            column = f"r.{sql.name(field.name)}"
+            return (
+                sql.as_text(column, own.field(field.name).type)
+                if field.type == pa.string()
+                else sql.try_cast(column, field.type)
+            )
+
+        selected = ", ".join(f"{value(field)} AS {sql.name(field.name)}" for field in schema)
         return f"(SELECT {selected or '1 AS _row'} FROM {rows} AS r)"
 
     rows = engine.stage(differing_rows(sql, schema, comparable(before, old), comparable(after, new)))
@@ -52,6 +57,17 @@ def compare(
     if added and removed and key and set(key) < set(shared):
         difference = _by_key(engine, rows, schema, key, difference)
     return Comparison(difference, rows, schema)
+
+
+def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
+    """Returns a type in which equal values of both are equal."""
+    if old == new and not pa.types.is_nested(new):
+        return new
+    if not type_family(old) == type_family(new) == "number":
+        return pa.string()
+    if floats := [each for each in TOLERANCE if each in (old, new)]:
+        return floats[-1]
+    return pa.decimal128(38, max(getattr(each, "scale", 0) for each in (old, new)))
 
 
 def _differs(engine: Engine, field: pa.Field) -> str:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
-from goldseam.codes.phrases import run_hint
+from goldseam.codes.phrases import listed, run_hint
 from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import StagedFile, staged_relation
 from goldseam.lake.table import Table
@@ -56,8 +56,12 @@ def try_contract(
     passing = [each for each in rebuild.members_among(rechecks) if each.outcome.status is not Status.FAILED]
     result = _replayed(task, mode, table, passing) if table else _rebuilt(task, mode, passing)
     difference = result.difference
-    if table and (verdicts or not difference.is_empty):
-        said.append(f"That is if these batches are checked again. Until `goldseam rebuild {name}`, only new ones are.")
+    if table and not difference.is_empty:
+        said.append("Only new batches follow the contract until it is rebuilt, which also checks the older ones again.")
+    failed = {str(each.delivery.batch_id) for each in rechecks if not each.belongs}
+    mended = [each.batch_id for each in verdicts if each.batch_id in failed and each.status != Status.FAILED]
+    if mended:
+        said.append(f"The rows of batch {listed(mended)} are not counted here. They come with a replay.")
     worst = max(verdicts, key=lambda each: Status(each.status).severity, default=None)
     planned = replace(planned, status=worst.status, code=worst.code) if worst else planned
     if (orphans := check_references(task)[0]).status is Status.WARN:
@@ -71,7 +75,8 @@ def try_contract(
         difference=difference,
         checked_batches=len({each.batch_id for each in landed}),
         verdicts=verdicts,
-        rebuild=None if table else f"goldseam rebuild {name}",
+        rebuild=None if table and difference.is_empty else f"goldseam rebuild {name}",
+        replays=[f"goldseam replay {task.entity.task} --batch {batch}" for batch in mended],
     )
     return planned, Preview(task.engine, mode.schema, result.whole()) if is_read and not difference.is_empty else None
 

@@ -25,6 +25,8 @@ def typed_rows(written: Sequence[Row], schema: pa.Schema, where: str) -> list[Ro
             if (name := find_column(key, schema.names)) is None:
                 hint = suggestion(key, schema.names) or f" It has: {', '.join(schema.names[:30])}."
                 raise UsageError(f"{where} has no column {key}.{hint}")
+            if name in typed:
+                raise UsageError(f"A row of {where} has the column {name} twice.")
             kind = schema.field(name).type
             try:
                 typed[name] = _typed(text, kind)

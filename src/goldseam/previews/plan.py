@@ -1,16 +1,16 @@
 """The `plan` command: tries the contracts and models that have changed, and the models after them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from goldseam.catalog.lineage import Lineage, tables_needed
-from goldseam.codes import Code, LoadError, Status, UsageError
+from goldseam.codes import Code, LoadError, Role, Status, UsageError
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed
 from goldseam.config.definitions import changed_keys, definition_of
 from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import ModelSpec, Spec
+from goldseam.config.specs import ModelSpec, Spec, owner_of
 from goldseam.engines.base import EngineError
 from goldseam.governance.model_checks import in_build_order
 from goldseam.governance.validation import find_problems
@@ -19,12 +19,12 @@ from goldseam.pipeline.gold.checks import told, verdict
 from goldseam.pipeline.gold.inputs import Inputs
 from goldseam.pipeline.gold.result import named_columns, naming_faults_of_sql
 from goldseam.pipeline.gold.staging import FULL_BUILD_KEYS, stage_whole
-from goldseam.pipeline.task import Task, failure
-from goldseam.previews.baselines import Before, config_before, curated, table_owner
+from goldseam.pipeline.task import Task
+from goldseam.previews.baselines import Before, built_by, config_before, curated, table_owner
 from goldseam.previews.compare import compare
 from goldseam.previews.contracts import try_contract
 from goldseam.previews.results import Difference, Plan, PlannedTable
-from goldseam.previews.scratch import Preview, reading_tasks
+from goldseam.previews.scratch import Preview, preview_failure, reading_tasks
 from goldseam.state import tables
 from goldseam.workspace import Workspace
 
@@ -39,15 +39,33 @@ def plan(workspace: Workspace, batches: int) -> Plan:
         raise ConfigError(errors)
     before = config_before(workspace, config)
     with reading_tasks(workspace, config) as task_for:
-        found = _Planner(config, before, task_for, batches).tables()
+        found = [*_repartitioned(workspace, config), *_Planner(workspace, config, before, task_for, batches).tables()]
     message = "Nothing writes it any more. The table stays in the lake as it is."
     gone = sorted(before.definitions.keys() - curated(config).keys())
     found += [PlannedTable(name, None, before.owners[name], "removed", message=message) for name in gone]
     return Plan(before.kind, config.content_hash, before.config_hash, before.changed_files, found)
 
 
+def _repartitioned(workspace: Workspace, config: ProjectConfig) -> Iterator[PlannedTable]:
+    lake, message = workspace.catalog(config).lake, "Loads fail until it is rebuilt with its new partitions."
+    for spec in (each for each in config.entities.values() if each.enabled):
+        if (table := lake.open(f"bronze.{spec.table}")) and table.partition_by != spec.partition_by:
+            planned = PlannedTable(
+                table.name, spec.task, owner_of(spec.roles, Role.PLATFORM), "changed", ["partition_by"]
+            )
+            yield replace(planned, message=message, rebuild=f"goldseam rebuild {table.name}")
+
+
 class _Planner:
-    def __init__(self, config: ProjectConfig, before: Before, task_for: Callable[[Spec], Task], batches: int) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        config: ProjectConfig,
+        before: Before,
+        task_for: Callable[[Spec], Task],
+        batches: int,
+    ) -> None:
+        self._workspace, self._built_by = workspace, built_by(workspace)
         self._config, self._before, self._task_for, self._batches = config, before, task_for, batches
         self._lineage = Lineage.of(config)
         self._planned: dict[str, PlannedTable] = {}
@@ -60,7 +78,7 @@ class _Planner:
         for spec in specs:
             if spec.enabled and (planned := self._why(spec)):
                 planned = self._tried(spec, planned)
-                # Where the log does not say how a table was made, only a difference shows a change.
+                # Where it is not known how a table was made, only a difference shows a change.
                 is_unknown = planned.change == "changed" and not planned.changed_keys
                 is_same = planned.difference and planned.difference.is_empty and not planned.verdicts
                 if not (is_unknown and is_same and planned.status == Status.OK and not planned.rebuild):
@@ -72,8 +90,11 @@ class _Planner:
         if spec.target not in self._before.definitions:
             return planned
         was = self._before.definitions[spec.target]
-        if keys := [] if was is None else changed_keys(was, definition_of(spec, self._config.settings.sql_dialect)):
+        wanted = definition_of(spec, self._config.settings.sql_dialect)
+        if was is not None and (keys := changed_keys(was, wanted)):
             return replace(planned, change="changed", changed_keys=keys)
+        if isinstance(spec, ModelSpec) and (built := self._built_by.get(spec.task)) and built != wanted:
+            return replace(planned, change="pending", changed_keys=changed_keys(built, wanted))
         if self._planned.keys() & self._lineage.reads.get(spec.task, ()):
             return replace(planned, change="downstream")
         return replace(planned, change="changed") if was is None else None
@@ -91,10 +112,19 @@ class _Planner:
                 planned, preview = try_contract(task, planned, self._batches, is_read=is_read)
         except (LoadError, EngineError) as error:
             self._untried.add(spec.target)
-            outcome, preview = failure(error), None
+            outcome, preview = preview_failure(self._workspace, self._config, spec, error), None
             # An input that has not been loaded yet is no fault of the change.
             status = Status.WARN if outcome.code == Code.RAW_EMPTY else Status.FAILED
             planned = replace(planned, status=status, code=outcome.code, message=outcome.message)
+        failing = [
+            name
+            for name in self._lineage.reads.get(spec.task, ())
+            if name in self._planned and self._planned[name].failed
+        ]
+        if failing:
+            planned = replace(
+                planned, message=f"{planned.message} It would not run while {listed(failing)} fails.".strip()
+            )
         self._previews |= {spec.target: preview} if preview else {}
         redact = self._config.redact
         verdicts = [replace(each, message=redact(each.message)) for each in planned.verdicts]

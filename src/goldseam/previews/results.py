@@ -107,7 +107,8 @@ class PlannedTable:
     table: str
     task: str | None
     owner: str | None
-    change: Literal["new", "changed", "removed", "downstream"]
+    change: Literal["new", "changed", "removed", "downstream", "pending"]
+    """`pending` is a model that is deployed as it is here, and whose table was built from another version."""
     changed_keys: Sequence[str] = ()
     """Those of its contract or its model."""
     status: str = Status.OK
@@ -117,7 +118,13 @@ class PlannedTable:
     checked_batches: int = 0
     verdicts: Sequence[ChangedVerdict] = ()
     rebuild: str | None = None
-    """The command that must follow the deployment, if one must."""
+    """The command that brings the table's past rows under the change, if one is needed."""
+    replays: Sequence[str] = ()
+    """The commands that load the batches which failed, and would now pass."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status == Status.FAILED
 
     @property
     def outcome(self) -> str:
@@ -126,7 +133,7 @@ class PlannedTable:
     @property
     def cause(self) -> str:
         """Why it is in the plan, in words."""
-        return f"changed: {', '.join(self.changed_keys)}" if self.changed_keys else self.change
+        return f"{self.change}: {', '.join(self.changed_keys)}" if self.changed_keys else self.change
 
     @property
     def details(self) -> list[str]:
@@ -154,7 +161,16 @@ class Plan:
 
     @property
     def failed(self) -> bool:
-        return any(each.status == Status.FAILED for each in self.tables)
+        return any(each.failed for each in self.tables)
+
+    @property
+    def status(self) -> str:
+        return max((Status(each.status) for each in self.tables), key=lambda each: each.severity, default=Status.OK)
+
+    @property
+    def commands(self) -> list[str]:
+        """What to run after deploying, in order."""
+        return [*self.rebuilds, *(command for each in self.tables for command in each.replays)]
 
     @property
     def rebuilds(self) -> list[str]:
@@ -163,13 +179,13 @@ class Plan:
     @property
     def summary(self) -> str:
         baseline = "the deployed config" if self.compared_with == "deployed" else "what last ran"
-        failing = sum(each.status == Status.FAILED for each in self.tables)
+        failing = sum(each.failed for each in self.tables)
         if self.tables:
             fails = f", and {failing:,} would fail" if failing else ""
             return f"Against {baseline}, the change reaches {plural(len(self.tables), 'table')}{fails}."
         if self.config_hash == self.baseline_hash:
             return f"Nothing has changed against {baseline}."
-        return f"No contract or model has changed against {baseline}."
+        return f"No contract or model has changed against {baseline}. Other keys have, and those are not tried."
 
     def markdown(self) -> str:
         """Returns the plan for a pull request. It has counts and names, and no row's values."""
@@ -183,8 +199,8 @@ class Plan:
         for each in (table for table in self.tables if table.details):
             lines += ["", f"### {_escaped(each.table)}", ""]
             lines += [f"- {_escaped(without_samples(sentence))}" for sentence in each.details]
-        if self.rebuilds:
-            lines += ["", "### After deploying", "", "```console", *self.rebuilds, "```"]
+        if self.commands:
+            lines += ["", "### After deploying", "", "```console", *self.commands, "```"]
         return "\n".join(lines) + "\n"
 
 

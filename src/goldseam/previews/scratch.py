@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from goldseam.catalog.lineage import Lineage
+from goldseam.catalog.sensitivity import Sensitivity
+from goldseam.codes.outcome import Outcome
+from goldseam.codes.phrases import as_sample
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Cause, Engine, EngineError, Relation
 from goldseam.lake.staged_files import StagedFile, staged_relation
 from goldseam.maintenance.tasks import request_outside_run
-from goldseam.pipeline.task import Task, open_task
+from goldseam.pipeline.task import Task, failure, open_task
 from goldseam.runner.workers.base import Signals
 from goldseam.storage.scratch import clear_scratch, new_preview_holder
 from goldseam.workspace import Workspace
@@ -29,6 +33,16 @@ def reading_tasks(workspace: Workspace, config: ProjectConfig) -> Iterator[Calla
             return opened.enter_context(open_task(request, workspace.store, silent, workspace.engine_for))
 
         yield task_for
+
+
+def preview_failure(workspace: Workspace, config: ProjectConfig, spec: Spec, error: Exception) -> Outcome:
+    """Returns an error's outcome. There is no event log, so it has the engine's words, unless they may be sensitive."""
+    outcome, cause = failure(error), error.__cause__
+    if not (isinstance(cause, EngineError) and cause.cause is Cause.DATA):
+        return outcome
+    if Sensitivity(config, workspace.catalog(config), Lineage.of(config)).may_log_values(spec.task):
+        return replace(outcome, message="Its SQL failed on a row. The cause may quote a sensitive value.")
+    return replace(outcome, message=f"Its SQL failed on a row.{as_sample(cause.summary)}")
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from goldseam.pipeline.gold.inputs import Inputs
 from goldseam.pipeline.gold.result import named_columns, naming_faults_of_sql
 from goldseam.pipeline.gold.staging import last_build, stage_whole
 from goldseam.pipeline.samples import samples
-from goldseam.pipeline.task import Task, failure
+from goldseam.pipeline.task import Task
 from goldseam.previews.compare import Comparison, compare
 from goldseam.previews.results import Verification
-from goldseam.previews.scratch import reading_tasks
+from goldseam.previews.scratch import preview_failure, reading_tasks
 from goldseam.publish.slices import count_slices
 from goldseam.runner.targets import find_models
 from goldseam.state import tables
@@ -36,7 +36,7 @@ def verify(workspace: Workspace, names: Sequence[str]) -> list[Verification]:
             with reading_tasks(workspace, config) as task_for, naming_faults_of_sql(spec):
                 result = _verify(task_for(spec))
         except (LoadError, EngineError) as error:
-            outcome = failure(error)
+            outcome = preview_failure(workspace, config, spec, error)
             result = Verification(
                 spec.task, outcome.status, outcome.code, outcome.message, None, (), outcome.next_command
             )
@@ -70,7 +70,7 @@ def _verify(task: Task) -> Verification:
         return Verification(spec.task, Status.OK, Code.NONE, message, difference, behind)
     message = f"It differs from a full build. {_where(task, inputs, comparison, schema, staged.layout.sort_by)}"
     command = f"goldseam run {spec.task}"
-    if stamp.get("definition", {}).get("sql") not in (None, definition_of(spec, written_in)["sql"]):
+    if record and record.definition and record.definition["sql"] != definition_of(spec, written_in)["sql"]:
         message += " Its SQL has changed since it was built."
     elif gone := [name for name in behind if name not in as_read]:
         message += f" It is behind {listed(gone)}, and the version that it read is gone."
@@ -100,7 +100,8 @@ def _as_read(task: Task, table: Table, read: Mapping[str, Any]) -> tuple[Relatio
 def _where(task: Task, inputs: Inputs, comparison: Comparison, schema: pa.Schema, by: Sequence[str]) -> str:
     difference, engine = comparison.difference, task.engine
     said = f"Columns: {difference.of_columns}. " * bool(difference.of_columns) + f"Rows: {difference.of_rows}."
-    hidden, compared = inputs.sensitive_columns(schema).hidden(task.model.task), comparison.schema
+    sensitive, compared = inputs.sensitive_columns(schema), comparison.schema
+    hidden = sensitive.hidden(task.model.task) | sensitive.as_built(task.model.task)
     if by and set(by) <= set(compared.names) and (count := count_slices(engine, comparison.rows, by)):
         slices = f"(SELECT DISTINCT {engine.dialect.names(by)} FROM {comparison.rows} AS d)"
         shown = samples(engine, slices, pa.schema(map(compared.field, by)), hidden)

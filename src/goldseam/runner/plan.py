@@ -94,6 +94,8 @@ def plan(config: ProjectConfig, request: RunRequest, days: Days) -> list[Node]:
 
 def cycle_problem(config: ProjectConfig, job: str | None, cycle: list[str]) -> Problem:
     message = f"These tasks wait for each other: {' -> '.join(cycle)}."
+    if len(set(cycle)) == 1 and cycle[0] in config.models:
+        message += " A model cannot read its own table; with `incremental_by`, it needs no filter for what is new."
     if job and not all(task in config.models for task in cycle):
         return config.job_files[job].problem(("tasks",), message)
     return config.files[config.models[min(cycle)].file].problem(("sql",), message)

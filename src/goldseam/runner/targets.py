@@ -60,8 +60,10 @@ def find_models(config: ProjectConfig, names: Sequence[str]) -> list[ModelSpec]:
         # A model may share its name with an entity's table.
         bare = name.strip("+")
         meant = name.replace(bare, model_task(bare), 1) if model_task(bare) in config.models else name
+        if model_task(bare) not in config.models and not (config.errors or name.endswith("+")):
+            raise UsageError(unknown("model", bare, config.models))
         if not (models := [spec for spec in find_specs(config, meant) if isinstance(spec, ModelSpec)]):
-            raise UsageError(f"{name} is not a model. For the models after it, write {bare}+.")
+            raise UsageError(f"{name} names no model.")
         found |= {spec.task: spec for spec in models}
     files = {spec.file for spec in found.values()}
     if any(not names or problem.file in files for problem in config.errors):

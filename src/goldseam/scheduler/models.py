@@ -6,6 +6,7 @@ from functools import partial
 
 from goldseam.codes import Code
 from goldseam.codes.phrases import listed
+from goldseam.config import definitions
 from goldseam.config.names import schema_of
 from goldseam.config.specs import ModelSpec
 from goldseam.runner.plan import RunRequest
@@ -41,6 +42,11 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
         return decision(Why.WAITING, f"It waits for the repair of run {repair}.")
     before = tick.state.bookmark(spec.task)
     seen = {name: [tables[name].table_id, tables[name].data_version] for name in inputs if name in tables}
+    built = tables.get(spec.task)
+    # Whoever built it may have had other files, as in a run by hand before a deployment.
+    wanted = definitions.definition_of(spec, timetable.config.settings.sql_dialect)
+    if is_of_other_file := built is not None and built.definition not in (None, wanted):
+        seen[spec.task] = [tables[spec.task].table_id, tables[spec.task].data_version]
     bookmark = replace(before, seen=seen, definition=definition_of(timetable.config, spec))  # type: ignore[arg-type]
     behind = tables[spec.task].behind(tables) if spec.task in tables else []
     if spec.task not in tables:
@@ -49,6 +55,8 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
         reason = f"{listed(behind)} changed."
     elif before.definition not in (None, bookmark.definition) or (before.failures and not _built_since(tick, before)):
         reason = "Its file has changed."
+    elif is_of_other_file:
+        reason = "It was built from another version of its file."
     else:
         return decision(Why.UNCHANGED, "It is up to date with its inputs.")
     if bookmark == before and not _built_since(tick, before):

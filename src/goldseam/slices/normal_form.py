@@ -1,6 +1,10 @@
 """Brings a model's SELECT to a form in which every column names its source, and each use of a table stands alone."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -11,23 +15,18 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from goldseam.config.names import schema_of, without_schema
 from goldseam.contracts.expressions import function_name, is_clock_call, is_random_call
-from goldseam.engines.translate.sql import parse
-from goldseam.slices.scopes import ObstacleError, bare, names_read_from, output_names, quoted, sources_of
+from goldseam.engines.translate.sql import parse, reads_unnamed_table
+from goldseam.slices.scopes import ObstacleError, bare, is_within, names_read_from, output_names, quoted, sources_of
 
 UNTRACEABLE = "its columns cannot be traced to their tables"
 MOST_USES = 100
 """Of tables in one model, where each use of a CTE counts its tables again."""
 
-_ROW_MAKERS = exp.GenerateSeries | exp.Explode | exp.Unnest
 _SPARKS_CLOCKS = ("now", "today", "yesterday", "tomorrow")
-_UNSTEADY = (
-    "nextval",
-    "monotonically_increasing_id",
-    "spark_partition_id",
-    "input_file_name",
-    "current_user",
-    "getenv",
-)
+_UNSTEADY = {
+    *("nextval", "currval", "txid_current", "getenv", "current_user", "current_query", "current_setting"),
+    *("stats", "monotonically_increasing_id", "spark_partition_id", "input_file_name"),
+}
 
 
 def parse_steady(sql: str, written_in: str) -> exp.Expr:
@@ -56,27 +55,52 @@ def normalized(sql: str, written_in: str, schemas: Mapping[str, pa.Schema]) -> e
     for node in tree.walk():
         if _hides_columns(node):
             raise ObstacleError(f"{quoted(node)} does not name the columns that it reads")
-        if (
-            isinstance(node, exp.Column)
-            and not node.table
-            and isinstance(node.find_ancestor(exp.Table, exp.Select), exp.Table)
-        ):
-            raise ObstacleError(f"{quoted(node)} in a table function needs the name of its table before it")
+        if isinstance(node, exp.Select) and node is not bare(tree) and (twin := _renamed_twin(node)):
+            raise ObstacleError(f"a subquery has two columns called {twin}")
+    _qualify_arguments(tree, schemas)
     _blank_unused(tree, None)
     return tree
 
 
-def shadowed_names(sql: str, written_in: str) -> set[str]:
-    """Returns the names that are both an alias and a bare column, where sqlglot and an engine may disagree."""
-    tree = parse(sql, written_in)
-    bare_names = {each.name.lower() for each in tree.find_all(exp.Column) if not each.table}
-    return bare_names & {each.alias.lower() for each in tree.find_all(exp.Alias)}
+def bare_names(sql: str, written_in: str) -> set[str]:
+    """Returns each name that may be a column and is written without its table. sqlglot may misplace one of these."""
+    found = set()
+    for name in parse(sql, written_in).find_all(exp.Identifier):
+        parent = name.parent
+        is_placed = isinstance(parent, exp.Column) and parent.table and not parent.db
+        is_new = isinstance(parent, exp.Alias | exp.Table | exp.TableAlias) or name.find_ancestor(exp.Star)
+        found |= set() if is_placed or is_new else {name.name.lower()}
+    return found
+
+
+def _qualify_arguments(tree: exp.Expr, schemas: Mapping[str, pa.Schema]) -> None:
+    """Gives their tables to the columns in a call such as `FROM t, range(n)`, which sqlglot leaves bare."""
+
+    def columns_of(source: exp.Expr) -> Collection[str]:
+        if isinstance(source, exp.Table) and source.db:
+            return [name.lower() for name in schemas[f"{source.db}.{source.name}".lower()].names]
+        return source.alias_column_names or (output_names(source) if isinstance(source, exp.Subquery) else ())
+
+    for column in list(tree.find_all(exp.Column)):
+        if column.table or not isinstance(column.find_ancestor(exp.Table, exp.Select), exp.Table):
+            continue
+        select, holders = column.parent_select, list[str]()
+        while select is not None and not holders:
+            earlier = takewhile(partial(_lacks, column), sources_of(select).values())
+            holders, select = [each.alias for each in earlier if column.name in columns_of(each)], select.parent_select
+        if len(holders) != 1:
+            raise ObstacleError(f"{quoted(column)} in a table function needs the name of its table before it")
+        column.set("table", exp.to_identifier(holders[0], quoted=True))
+
+
+def _lacks(column: exp.Column, source: exp.Expr) -> bool:
+    return not is_within(column, source)
 
 
 def _fault_as_written(node: exp.Expr) -> str | None:
     match node:
         case exp.Func() if is_random_call(node) or function_name(node) in _UNSTEADY:
-            return "gives another value at each build"
+            return "may give another value at each build"
         case exp.Func() if is_clock_call(node) and not _is_given_its_times(node):
             return "reads the clock, so a slice changes while its inputs do not"
         case exp.Cast() if node.this.is_string and node.this.name.strip().lower() in _SPARKS_CLOCKS:
@@ -85,7 +109,9 @@ def _fault_as_written(node: exp.Expr) -> str | None:
             return "draws a sample"
         case exp.Table() if node.db.lower() == "control":
             return "has no versions to compare"
-        case exp.Table() if isinstance(node.this, exp.Func) and not _makes_rows(node.this):
+        case exp.Lambda() if _hides_a_table(node):
+            return "has a parameter with the name of a table"
+        case exp.Table() if reads_unnamed_table(node):
             return "reads something that has no versions to compare"
         case exp.Pivot():
             return "cannot be followed; write it with CASE or UNION ALL"
@@ -108,8 +134,18 @@ def _is_given_its_times(call: exp.Func) -> bool:
     return len(call.expressions) >= {"age": 2, "unix_timestamp": 1}.get(function_name(call), 99)
 
 
-def _makes_rows(call: exp.Func) -> bool:
-    return isinstance(call, _ROW_MAKERS) or function_name(call) in ("range", "sequence")
+def _hides_a_table(function: exp.Lambda) -> bool:
+    tables = {each.alias_or_name.lower() for each in function.root().find_all(exp.Table, exp.Subquery)}
+    return any(each.name.lower() in tables for each in function.expressions)
+
+
+def _renamed_twin(select: exp.Select) -> str | None:
+    """Returns a repeated name whose second column an engine would call as the query calls a third."""
+    names = output_names(select)
+    repeated = (name for name, count in Counter(names).items() if count > 1)
+    return next(
+        (name for name in repeated if any(re.fullmatch(rf"{re.escape(name)}_\d+", each) for each in names)), None
+    )
 
 
 def _hides_columns(node: exp.Expr) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from sqlglot import exp
 
-from goldseam.slices.normal_form import UNTRACEABLE, normalized, shadowed_names
+from goldseam.slices.normal_form import UNTRACEABLE, bare_names, normalized
 from goldseam.slices.reach import reach_of
 from goldseam.slices.scopes import ObstacleError, bare, is_within, names_read_from, output_names, source_of
 
@@ -43,11 +43,12 @@ class Use:
 class Proof:
     uses: Sequence[Use]
     written_in: str
-    shadowed: Collection[str] = ()
+    unplaced: Collection[str] = ()
+    """Names that count as read in every table that has them."""
 
     def columns_read(self, table: str) -> set[str]:
         """Returns in lower case the names of the columns that the result may depend on."""
-        return {name.lower() for use in self.uses if use.table == table for name in use.columns}.union(self.shadowed)
+        return {name.lower() for use in self.uses if use.table == table for name in use.columns}.union(self.unplaced)
 
     def obstacle(self, table: str) -> str | None:
         """Says why a change in a table may alter every slice, if it may."""
@@ -73,7 +74,7 @@ def prove(sql: str, written_in: str, schemas: Mapping[str, pa.Schema], result: p
             raise ObstacleError(f"{name} is not a date, a time, a text, a boolean or an exact number")
     try:
         proof = _prove(normalized(sql, written_in, schemas), written_in, schemas, result, by)
-        return replace(proof, shadowed=shadowed_names(sql, written_in))
+        return replace(proof, unplaced=bare_names(sql, written_in))
     except ObstacleError:
         raise
     except Exception as error:

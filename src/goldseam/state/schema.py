@@ -14,7 +14,7 @@ from goldseam.state.records import metadata
 if TYPE_CHECKING:
     from alembic.config import Config
 
-REVISION = "0005"
+REVISION = "0006"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 identity = Table("store", metadata, Column("store_id", String, primary_key=True))

@@ -1,6 +1,6 @@
 """A record of each Delta table as Goldseam last saw it. It lets `status` answer without opening the lake."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -21,6 +21,10 @@ class TableRecord:
     row_count: int | None = None
     inputs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For a gold table, the `id` and `version` of each table that it was built from."""
+    definition: Mapping[str, str] | None = None
+    """Digests of the contract or the model that last wrote its rows. None where that is not known."""
+    sensitive: Sequence[str] | None = None
+    """For a gold table, the columns that held sensitive values when it was built."""
 
     def behind(self, records: Mapping[str, "TableRecord"]) -> list[str]:
         """Returns the inputs whose rows have changed since this table was built."""

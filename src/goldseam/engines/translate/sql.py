@@ -15,6 +15,7 @@ from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.types import plain_type
 
 _DUCKDB = DuckDbDialect()
+_ROW_MAKERS = ("range", "generate_series", "unnest", "explode", "json_each", "json_tree")
 
 
 def parse(text: str, written_in: str) -> exp.Expr:
@@ -29,6 +30,13 @@ def parse(text: str, written_in: str) -> exp.Expr:
     if len(statements) != 1:
         raise EngineError(Cause.SQL, f"The SQL must be one statement, not {len(statements)}.")
     return statements[0]
+
+
+def reads_unnamed_table(node: exp.Expr) -> bool:
+    """Tells whether a node is a table function that brings rows from elsewhere, as `read_csv` does."""
+    if not (isinstance(node, exp.Table) and isinstance(call := node.this, exp.Func)):
+        return False
+    return (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower() not in _ROW_MAKERS
 
 
 def translated(select: str, written_in: str, dialect: str, tables: Mapping[str, pa.Schema]) -> str:

@@ -7,7 +7,7 @@ from goldseam.lake.purge import purge
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline.removals import REMOVALS
-from goldseam.pipeline.tables import PAST, LockedTables
+from goldseam.pipeline.tables import MADE_BY, PAST, LockedTables
 from goldseam.state import tables
 
 
@@ -21,7 +21,7 @@ def purge_tables(locked: LockedTables, now: datetime) -> list[str]:
     def last_commit(table: Table) -> Table:
         with locked.store.reading() as connection:
             known = tables.records(connection, [table.name])[table.name]
-        note = {PAST: {"data_version": known.data_version, "inputs": known.inputs}}
+        note = {PAST: {key: getattr(known, key) for key in ("data_version", "inputs", *MADE_BY)}}
         # The mark tells a store from a backup that it has missed something, once the log no longer can.
         table = locked.apply(table, Change(marks={REMOVALS: table.version + 1}, note=note))
         record()

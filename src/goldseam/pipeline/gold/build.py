@@ -55,15 +55,16 @@ def _commit(task: Task, inputs: Inputs, staged: Staged, outcome: Outcome) -> Non
         "rebuilt": staged.rebuilt,
         "reason": staged.reason,
     }
+    hidden = inputs.sensitive_columns(layout.schema).hidden(spec.task)
     note = {
         "inputs": inputs.versions,
         "definition": definition_of(spec, task.request.sql_dialect),
+        "sensitive": sorted(hidden),
         "build": build,
         "outcome": replace(outcome, message=without_samples(outcome.message)).to_json(),
         "is_last": True,
     }
     indexed = (*layout.sort_by, *named_columns(spec, "key", layout.schema.names))
-    hidden = inputs.sensitive_columns(layout.schema).hidden(spec.task)
     change = Change(staged.add, staged.remove, note=note, indexed=indexed, unindexed=hidden)
     if staged.base is None:
         task.report.committing()

@@ -15,6 +15,7 @@ from goldseam.config.specs import ModelSpec
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.verdict import RowRange, broken_expectations
 from goldseam.engines.base import Cause, Engine, EngineError, Relation, count_rows
+from goldseam.engines.translate.sql import parse, reads_unnamed_table
 from goldseam.pipeline.gold.result import ModelKeyError, named_columns, plain_result
 from goldseam.pipeline.references import Reference
 from goldseam.pipeline.samples import samples
@@ -111,11 +112,11 @@ class Judge:
             tables = {table: self._table(table) for table in tables_read(check.sql, self.written_in)}
             query, schema = plain_result(engine, check.sql, self.written_in, tables)
             if (count := count_rows(engine, f"({query})")) and self.sensitive:
-                shown = samples(engine, f"({query})", schema, self.sensitive.in_query(check.sql, schema.names))
-        except ModelSqlError as error:
-            raise ModelKeyError(("checks", name), f"In the check {name}: {error}") from error
-        except EngineError as error:
-            raise ModelKeyError(("checks", name), f"In the check {name}: {error.summary}", error.cause) from error
+                is_traceable = not any(map(reads_unnamed_table, parse(check.sql, self.written_in).walk()))
+                hidden = self.sensitive.in_query(check.sql, schema.names) if is_traceable else schema.names
+                shown = samples(engine, f"({query})", schema, hidden)
+        except (ModelSqlError, EngineError) as error:
+            raise ModelKeyError.of_check(name, error) from error
         return Violation(
             name, count, f"The check {name} returned {plural(count, 'row')}.{shown}", _STATUS[check.on_violation]
         )

@@ -1,6 +1,6 @@
 """Finds the slices of an incremental model that its inputs' changes reach, and the files needed to build them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -18,15 +18,21 @@ _ALWAYS_COMPARED = 10_000_000
 """Rows. Above this, comparing more rows than the inputs have would take longer than it saves."""
 
 
+def changed_files(inputs: Inputs, names: Iterable[str], last: Mapping[str, Any]) -> dict[str, FileChanges]:
+    """Returns what has become of each table since the build whose stamp is `last`."""
+    found = {}
+    for name in (each for each in names if each in inputs.tables):
+        table, read = inputs.tables[name], last["inputs"][name]
+        before = changes.earlier_version(table, read["id"], read["version"], last["build"]["files"][name])
+        found[name] = changes.changed_files(before, table)
+    return found
+
+
 def dirty_slices(
-    engine: Engine, inputs: Inputs, proof: Proof, by: pa.Schema, last_read: Mapping[str, Mapping[str, Any]]
+    engine: Engine, inputs: Inputs, proof: Proof, by: pa.Schema, found: Mapping[str, FileChanges]
 ) -> Slices:
     """Returns every slice whose rows may differ from the last build's. Raises `NotComparableError` if any may."""
-    sql, found = engine.dialect, {}
-    for name in dict.fromkeys(use.table for use in proof.uses):
-        table, read = inputs.tables[name], last_read[name]
-        before = changes.earlier_version(table, read["id"], read["version"], read["files"])
-        found[name] = changes.changed_files(before, table)
+    sql = engine.dialect
     changed = {name: rows for name, each in found.items() if (rows := _changed_rows(engine, inputs, proof, name, each))}
 
     def relation(name: str) -> Relation:

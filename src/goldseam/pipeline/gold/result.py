@@ -24,6 +24,11 @@ class ModelKeyError(EngineError):
         super().__init__(cause, message)
         self.at = at
 
+    @classmethod
+    def of_check(cls, name: str, error: ModelSqlError | EngineError) -> "ModelKeyError":
+        said, cause = (error.summary, error.cause) if isinstance(error, EngineError) else (str(error), Cause.SQL)
+        return cls(("checks", name), f"In the check {name}: {said}", cause)
+
 
 @contextmanager
 def naming_faults_of_sql(spec: ModelSpec) -> Iterator[None]:
@@ -75,7 +80,11 @@ def named_columns(spec: ModelSpec, key: str, columns: Sequence[str]) -> tuple[st
     found = []
     for written in getattr(spec.model, key):
         if (name := find_column(written, columns)) is None:
-            hint = suggestion(written, columns) or f" It has: {', '.join(columns[:30])}."
+            hint = (
+                " Write several as a list: [a, b]." * ("," in written)
+                or suggestion(written, columns)
+                or f" It has: {', '.join(columns[:30])}."
+            )
             at = (key, written) if key == "columns" else (key,)
             raise ModelKeyError(at, f"`{key}` names {written}, which is not a column of the result.{hint}")
         found.append(name)

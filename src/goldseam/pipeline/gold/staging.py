@@ -15,11 +15,11 @@ from goldseam.lake.changes import NotComparableError
 from goldseam.lake.selection import files_with_keys
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import DataFile, Table
-from goldseam.pipeline.gold.dirty import dirty_slices, narrowed
+from goldseam.pipeline.gold.dirty import changed_files, dirty_slices, narrowed
 from goldseam.pipeline.gold.inputs import Inputs
 from goldseam.pipeline.gold.result import layout_of, named_columns, plain_result, typed
 from goldseam.pipeline.task import Task
-from goldseam.publish.base import union
+from goldseam.publish.base import BATCH_COLUMNS, union
 from goldseam.publish.slices import Slices, count_slices, files_to_fold
 from goldseam.slices.proof import Proof, prove
 from goldseam.slices.scopes import ObstacleError
@@ -90,8 +90,10 @@ def stage_next(task: Task, inputs: Inputs, *, in_full: str | None) -> Staged:
             return _stage_slices(task, inputs)
     except (FullBuildError, NotComparableError, ObstacleError) as error:
         reason = str(error)
-    except (EngineError, OverflowError) as error:
-        if isinstance(error, EngineError) and error.cause is Cause.STORAGE:
+    except OverflowError:
+        reason = "a changed slice's date lies outside the years 1 to 9999"
+    except EngineError as error:
+        if error.cause is Cause.STORAGE:
             raise
         # If the fault is the model's own, the full build reports it.
         reason = "the query for its changed slices failed"
@@ -103,12 +105,12 @@ def _stage_slices(task: Task, inputs: Inputs) -> Staged:
     engine, spec, written_in = task.engine, task.model, task.request.sql_dialect
     table, last = _last_sliced_build(task)
     schemas = {name: inputs.schema(name) for name in tables_read(spec.sql, written_in)}
+    files = changed_files(inputs, schemas, last)
     proof = prove(
         spec.sql, written_in, schemas, table.schema, by := named_columns(spec, "incremental_by", table.schema.names)
     )
-    last_read = {name: {**read, "files": last["build"]["files"][name]} for name, read in last["inputs"].items()}
     task.report.step("finding the changed slices")
-    dirty = dirty_slices(engine, inputs, proof, pa.schema(map(table.schema.field, by)), last_read)
+    dirty = dirty_slices(engine, inputs, proof, pa.schema(map(table.schema.field, by)), files)
     layout, total = layout_of(spec, table.schema), last["build"]["slices"]
     if not dirty.count:
         rows, none = table.row_count or 0, engine.scan(ParquetScan((), table.schema))
@@ -116,7 +118,9 @@ def _stage_slices(task: Task, inputs: Inputs) -> Staged:
         return Staged(layout, [], rows, summary, total, base=table, rebuilt=0, key_rows=none)
     holders, held = dirty.held_by(engine, table)
     if held * 2 > total:
-        raise FullBuildError(f"{held:,} of its {plural(total, 'slice')} may have changed")
+        stamped = any(proof.columns_read(name).intersection(BATCH_COLUMNS.names) for name in schemas)
+        hint = "; it reads `_batch_id` or `_snapshot_date`, which change whenever a row is sent again" * stamped
+        raise FullBuildError(f"{held:,} of its {plural(total, 'slice')} may have changed{hint}")
     task.report.step(f"building {plural(dirty.count, 'slice')}")
     fresh = _stage_dirty(task, inputs, proof, dirty, layout)
     remove = [*holders, *files_to_fold(table, holders, fresh)]
@@ -139,7 +143,7 @@ def _last_sliced_build(task: Task) -> tuple[Table, Mapping[str, Any]]:
     if task.tables.last_sound("gold") is not table:
         raise FullBuildError("the table was damaged, or changed outside Goldseam")
     if (last := last_build(table)) is None:
-        raise FullBuildError("its log no longer has its last build")
+        raise FullBuildError("its last build has left its log, by an erasure or with age")
     if last.get("build", {}).get("slices") is None:
         raise FullBuildError("it has not been built by slices before")
     changed = changed_keys(last["definition"], definition_of(spec, task.request.sql_dialect))
