@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 
 from benchmarks.measure import Measurement, goldseam, in_turn, judge, measure
+from goldseam import open as open_project
 
 _DAYS, _DAYS_A_FILE, _CUSTOMERS = 700, 70, 200_000
 _FIRST = date(2024, 1, 1)
@@ -68,6 +69,13 @@ class Warehouse:
     def run(self, *arguments: str) -> Measurement:
         return measure(goldseam(self._root, *arguments, "--json"))
 
+    def task_seconds(self, task: str, message: str) -> float:
+        """Returns the median time of the builds with such a message, without the start of their process."""
+        query = "select median(epoch(ended_at - started_at)) from control.task_runs "
+        query += f"where task = '{task}' and message like '%{message}%'"
+        with open_project(self._root) as project:
+            return project.sql(query)[0][0].as_py()
+
     def after_a_change(self) -> Measurement:
         """Changes every order of a day in the middle of the history, and times the build that follows."""
         change = next(self._changes)
@@ -112,6 +120,9 @@ def compare(folder: Path, rows: int, repeat: int) -> None:
     sliced = medians["by slices"]
     judge("times faster than in full", medians["in full"].seconds / sliced.seconds, at_least=8)
     print(f"  times faster than without `incremental_by`: {medians['plain model'].seconds / sliced.seconds:,.2f}")
+    builds = (("gold.fact", "built again"), ("gold.fact", "rebuild"), ("gold.plain", "built"))
+    own, full, plain = (long.task_seconds(*each) for each in builds)
+    print(f"  the task alone: {own:.1f} s, which is {full / own:.1f} and {plain / own:.1f} times faster than those")
     judge("GB of memory", sliced.peak_bytes / 1e9, at_most=1)
     judge("GB of memory in full", medians["in full"].peak_bytes / 1e9, at_most=1)
     judge("times a tenth of the history", sliced.seconds / medians["a tenth"].seconds, at_most=2)
