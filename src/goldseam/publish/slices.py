@@ -10,7 +10,7 @@ from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.compaction import small_files
 from goldseam.lake.selection import overlaps
-from goldseam.lake.staged_files import StagedFile
+from goldseam.lake.staged_files import Layout, StagedFile, stage_files
 from goldseam.lake.table import Bounds, DataFile, Table
 
 _MOST_RANGES = 64
@@ -70,12 +70,20 @@ class Slices:
         holders = [files[place] for (place,) in engine.rows(f"SELECT DISTINCT _file FROM {held}")]
         return holders, count_slices(engine, held, self.by.names)
 
+    def removal(
+        self, engine: Engine, table: Table, layout: Layout, holders: Sequence[DataFile], added: Sequence[StagedFile]
+    ) -> tuple[list[DataFile], list[StagedFile]]:
+        """Returns the files to remove, which are `holders` and any to fold, and staged files with their other rows."""
+        remove = [*holders, *_files_to_fold(table, holders, added)]
+        others = self.rows_outside(engine.dialect, table.relation(engine, remove))
+        return remove, stage_files(engine, f"SELECT * FROM {others} AS r", layout) if remove else []
+
 
 def count_slices(engine: Engine, rows: Relation, by: Sequence[str]) -> int:
     return count_rows(engine, f"(SELECT DISTINCT {engine.dialect.names(by)} FROM {rows} AS r)")
 
 
-def files_to_fold(table: Table, removed: Sequence[DataFile], added: Sequence[StagedFile]) -> list[DataFile]:
+def _files_to_fold(table: Table, removed: Sequence[DataFile], added: Sequence[StagedFile]) -> list[DataFile]:
     """Returns the small files of the partitions that are written, once they outnumber those by enough."""
     written = {tuple(file.partition[name] for name in table.partition_by) for file in added}
     elsewhere = [

@@ -13,7 +13,7 @@ from goldseam.pipeline.request import Action
 from goldseam.runner.observers import Observer
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
-from goldseam.scheduler.timetable import days_between, definition_of, is_dated
+from goldseam.scheduler.timetable import days_between, digest_of_file, is_dated
 from goldseam.scheduler.wrong_clock import trusted_load_bookmark
 from goldseam.state import schedule, task_runs
 from goldseam.state.runs import Run
@@ -75,7 +75,7 @@ class Bookkeeper(Observer):
         if not task.succeeded and (freshness or (is_dated(spec) and (run.slot or before.tried_at))):
             code = Code.OPS_CANCELED if task.state == TaskState.CANCELED else task.code
             late = before.late_failures + (day < bookmark.newest_day and not run.repairs)
-            definition = definition_of(self.config, spec)
+            definition = digest_of_file(self.config, spec)
             # With nothing delivered, whatever is there later is new.
             files = before.files or ("" if code == Code.RAW_EMPTY else None)
             owed = OwedDay(task.task, day, before.failures + 1, late, code, now, definition, files)

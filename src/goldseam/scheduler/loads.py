@@ -13,7 +13,7 @@ from goldseam.config.specs import EntitySpec
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import ABOUT_THE_DELIVERY, TickContext
 from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, slot_after
-from goldseam.scheduler.timetable import days_between, definition_of, is_dated
+from goldseam.scheduler.timetable import days_between, digest_of_file, is_dated
 from goldseam.state.schedule import OwedDay
 
 _AFTER_A_CANCEL = timedelta(hours=1)
@@ -139,7 +139,7 @@ def _retry(
     is_about_the_delivery = owed.code in ABOUT_THE_DELIVERY
     if freshness is None and is_about_the_delivery:
         return None
-    if freshness is not None and owed.definition != definition_of(tick.timetable.config, spec):
+    if freshness is not None and owed.definition != digest_of_file(tick.timetable.config, spec):
         return tick.now, Why.RETRY, f"{failure}, and {spec.file} has changed since."
     if (files := state.files.get((spec.task, owed.day))) is not None:
         is_new = files and owed.files is not None and files != owed.files

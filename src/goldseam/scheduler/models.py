@@ -6,13 +6,13 @@ from functools import partial
 
 from goldseam.codes import Code
 from goldseam.codes.phrases import listed
-from goldseam.config import definitions
+from goldseam.config.definitions import definition_of
 from goldseam.config.names import schema_of
 from goldseam.config.specs import ModelSpec
 from goldseam.runner.plan import RunRequest
 from goldseam.scheduler.context import TickContext
 from goldseam.scheduler.decisions import PARKED, Decision, Start, Why, backoff, slot_after
-from goldseam.scheduler.timetable import Timetable, definition_of
+from goldseam.scheduler.timetable import Timetable, digest_of_file
 from goldseam.state.schedule import Bookmark
 
 _SAME_AGAIN = (Code.CFG_INVALID, Code.RAW_EXPECTATION, Code.RAW_ORPHANS, Code.RAW_VOLUME)
@@ -44,10 +44,10 @@ def decide_model(tick: TickContext, spec: ModelSpec) -> Decision:
     seen = {name: [tables[name].table_id, tables[name].data_version] for name in inputs if name in tables}
     built = tables.get(spec.task)
     # Whoever built it may have had other files, as in a run by hand before a deployment.
-    wanted = definitions.definition_of(spec, timetable.config.settings.sql_dialect)
+    wanted = definition_of(spec, timetable.config.settings.sql_dialect)
     if is_of_other_file := built is not None and built.definition not in (None, wanted):
         seen[spec.task] = [tables[spec.task].table_id, tables[spec.task].data_version]
-    bookmark = replace(before, seen=seen, definition=definition_of(timetable.config, spec))  # type: ignore[arg-type]
+    bookmark = replace(before, seen=seen, definition=digest_of_file(timetable.config, spec))  # type: ignore[arg-type]
     behind = tables[spec.task].behind(tables) if spec.task in tables else []
     if spec.task not in tables:
         reason = "It has never been built."

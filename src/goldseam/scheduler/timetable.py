@@ -130,7 +130,7 @@ def is_dated(spec: EntitySpec) -> bool:
     return spec.mode == "snapshot" and spec.entity.is_dated
 
 
-def definition_of(config: ProjectConfig, spec: EntitySpec | ModelSpec) -> str:
+def digest_of_file(config: ProjectConfig, spec: EntitySpec | ModelSpec) -> str:
     """Returns a hash of a task's file, which changes when somebody may have mended what it failed on."""
     sql = spec.sql if isinstance(spec, ModelSpec) else ""
     return hashlib.sha256(config.contents[spec.file] + repr((sql, spec.unset)).encode()).hexdigest()[:16]

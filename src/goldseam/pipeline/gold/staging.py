@@ -20,7 +20,7 @@ from goldseam.pipeline.gold.inputs import Inputs
 from goldseam.pipeline.gold.result import layout_of, named_columns, plain_result, typed
 from goldseam.pipeline.task import Task
 from goldseam.publish.base import BATCH_COLUMNS, union
-from goldseam.publish.slices import Slices, count_slices, files_to_fold
+from goldseam.publish.slices import Slices, count_slices
 from goldseam.slices.proof import Proof, prove
 from goldseam.slices.scopes import ObstacleError
 
@@ -106,12 +106,10 @@ def _stage_slices(task: Task, inputs: Inputs) -> Staged:
     table, last = _last_sliced_build(task)
     schemas = {name: inputs.schema(name) for name in tables_read(spec.sql, written_in)}
     files = changed_files(inputs, schemas, last)
-    proof = prove(
-        spec.sql, written_in, schemas, table.schema, by := named_columns(spec, "incremental_by", table.schema.names)
-    )
-    task.report.step("finding the changed slices")
-    dirty = dirty_slices(engine, inputs, proof, pa.schema(map(table.schema.field, by)), files)
     layout, total = layout_of(spec, table.schema), last["build"]["slices"]
+    proof = prove(spec.sql, written_in, schemas, table.schema, layout.sort_by)
+    task.report.step("finding the changed slices")
+    dirty = dirty_slices(engine, inputs, proof, pa.schema(map(table.schema.field, layout.sort_by)), files)
     if not dirty.count:
         rows, none = table.row_count or 0, engine.scan(ParquetScan((), table.schema))
         summary = f"{plural(rows, 'row')}; none of {plural(total, 'slice')} has changed."
@@ -123,17 +121,17 @@ def _stage_slices(task: Task, inputs: Inputs) -> Staged:
         raise FullBuildError(f"{held:,} of its {plural(total, 'slice')} may have changed{hint}")
     task.report.step(f"building {plural(dirty.count, 'slice')}")
     fresh = _stage_dirty(task, inputs, proof, dirty, layout)
-    remove = [*holders, *files_to_fold(table, holders, fresh)]
-    others = dirty.rows_outside(engine.dialect, table.relation(engine, remove))
-    kept = stage_files(engine, f"SELECT * FROM {others} AS r", layout) if remove else []
+    remove, kept = dirty.removal(engine, table, layout, holders, fresh)
     new = staged_relation(engine, fresh, table.schema)
     rows = (table.row_count or 0) - sum(file.rows or 0 for file in remove) + row_count([*kept, *fresh])
-    slices = total - held + (built := count_slices(engine, new, by))
-    rebuilt = max(held, built)
+    built = count_slices(engine, new, layout.sort_by)
+    slices, rebuilt = total - held + built, max(held, built)
     share = f"{rebuilt:,} of {plural(max(slices, total), 'slice')}"
     summary = f"{plural(rows, 'row')}; {share} built again, with {plural(row_count(fresh), 'row')}."
     key_rows = _with_same_keys(task, table, new, dirty)
-    return Staged(layout, [*kept, *fresh], rows, summary, slices, None, table, remove, rebuilt, key_rows)
+    return Staged(
+        layout, [*kept, *fresh], rows, summary, slices, base=table, remove=remove, rebuilt=rebuilt, key_rows=key_rows
+    )
 
 
 def _last_sliced_build(task: Task) -> tuple[Table, Mapping[str, Any]]:
