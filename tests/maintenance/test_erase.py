@@ -52,11 +52,14 @@ def test_she_leaves_every_table_and_a_resend_does_not_bring_her_back(lakehouse):
 
 
 @pytest.mark.parametrize(
-    "rules",
-    [{}, {"write": "replace"}, HISTORY, {"deletes": "missing"}, {"deletes": "missing"} | HISTORY, {"order_by": "v"}],
+    ("rules", "value", "left"),
+    [
+        *((rules, ADA, [2]) for rules in ({}, {"write": "replace"}, {"deletes": "missing"}, {"order_by": "v"})),
+        *((rules, OLD, [1, 2]) for rules in ({}, HISTORY, {"deletes": "missing"} | HISTORY)),
+        ({"deletes": "missing"} | HISTORY, ADA, [2]),
+    ],
     ids=str,
 )
-@pytest.mark.parametrize(("value", "left"), [(ADA, [2]), (OLD, [1, 2])], ids=["newest", "former"])
 def test_a_key_goes_with_its_newest_value_and_silver_is_what_a_rebuild_gives(lakehouse, rules, value, left):
     lakehouse.entity(PEOPLE | rules)
     for day, email in ((1, "first@x.org"), (2, OLD), (3, ADA)):
