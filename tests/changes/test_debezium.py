@@ -41,6 +41,7 @@ def captured(name):
 @pytest.mark.parametrize("seed", range(HISTORIES or 2))
 @pytest.mark.parametrize("name", ["mysql-products", "mysql-products-with-schema"])
 @ONCE_ON_SPARK
+@pytest.mark.repeats_on_spark
 def test_captured_events_give_their_answer_in_any_order_and_split(lakehouse, name, seed):
     debezium(lakehouse, PRODUCTS | (HISTORY if seed % 2 == 0 else {}))
     chance, events = random.Random(f"{name} {seed}"), captured(name)

@@ -23,6 +23,7 @@ def feed(lakehouse, changes, contract=CITIES, **keys):
 
 @pytest.mark.parametrize("order", list(permutations(DMS))[1::2], ids=" ".join)
 @ONCE_ON_SPARK
+@pytest.mark.repeats_on_spark
 def test_the_full_load_comes_first_and_changes_go_by_their_file_in_any_order(lakehouse, order):
     feed(lakehouse, "dms")
     assert [drop(lakehouse, name, DMS[name]).status for name in order] == ["OK"] * 3

@@ -43,6 +43,7 @@ def send_days(lakehouse, *days, header="id,v,email"):
 
 
 @ON_EACH_ENGINE
+@pytest.mark.repeats_on_spark
 def test_no_way_of_writing_keeps_statistics_of_a_sensitive_column(lakehouse):
     lakehouse.write("models/m.yml", {"sql": "select id, upper(email) as loud, email from silver.t"})
     lakehouse.entity(contract(), partition_by=[])

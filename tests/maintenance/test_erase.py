@@ -205,6 +205,7 @@ def test_a_failed_delivery_is_searched_under_a_name_that_the_contract_never_knew
 
 
 @SAMPLED_ON_SPARK
+@pytest.mark.repeats_on_spark
 def test_her_events_go_with_the_delete_that_has_only_her_key(lakehouse):
     lakehouse.entity(PEOPLE | HISTORY, path="in/*", mode="incremental", changes="debezium")
     ada, bob = {"id": 1, "email": ADA, "v": 1}, {"id": 2, "email": BOB, "v": 1}

@@ -19,6 +19,7 @@ def survives_adopting_and_rebuilding(lakehouse, rows):
 
 
 @pytest.mark.parametrize(("write", "emptied"), [("merge", "id,v\n"), ("append", "")])
+@pytest.mark.repeats_on_spark
 def test_an_incremental_file_that_is_emptied_takes_its_rows_along(lakehouse, write, emptied):
     lakehouse.entity(KEYED | {"write": write}, path="t/*.csv", mode="incremental")
     lakehouse.deliver(1, "id,v / 1,1")

@@ -216,6 +216,7 @@ def utc(clock):
 
 @ONCE_ON_SPARK
 @pytest.mark.parametrize("keys", [{}, {"key": ["id"], "order_by": "at"}], ids=["append", "merge"])
+@pytest.mark.repeats_on_spark
 def test_mysql_clock_times_in_bronze_are_suspect_until_their_zone_is_declared(
     feed_of, lakehouse, as_first_release, keys, on_duckdb
 ):

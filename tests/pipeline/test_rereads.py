@@ -67,6 +67,7 @@ class TestOnEachEngine:
     pytestmark = ONCE_ON_SPARK
 
     @pytest.mark.parametrize(("later", "code"), [("1,2", "RAW-SUSPECT"), ("3,2", "NONE")])
+    @pytest.mark.repeats_on_spark
     def test_part_of_a_failed_batch_lands_last_and_says_if_that_replaces_later_rows(self, lakehouse, later, code):
         declare(lakehouse)
         lakehouse.deliver(1, "id,v / 1,-1")

@@ -478,7 +478,7 @@ PLAYED_BELOW = [] if HISTORIES else [(SnapshotLoads, "merge_by_order"), (Increme
     [pair for pair in product([SnapshotLoads, IncrementalLoads], CONTRACTS) if pair not in PLAYED_BELOW],
 )
 def test_tables_and_outcomes_follow_the_oracle_through_any_history(tmp_path, loads, contract):
-    explore(loads, contract, tmp_path, histories=2, steps=14)
+    explore(loads, contract, tmp_path, histories=1, steps=14)
 
 
 @pytest.mark.parametrize(

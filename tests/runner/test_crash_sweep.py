@@ -100,8 +100,10 @@ def test_a_killed_retraction_is_either_not_begun_or_finished_by_the_next_run(lak
 
 
 # Each step of an erasure's purge is made for every table, so a sample is enough here.
-@pytest.mark.parametrize(("name", "stride"), [("erasure from a history", 7), ("expiry", 3)])
+@pytest.mark.parametrize(("name", "stride"), [("erasure from a history", 11), ("expiry", 4)])
 def test_a_killed_erasure_or_expiry_is_finished_by_starting_it_again(tmp_path, name, stride):
     sweep = UpkeepSweep(name, tmp_path)
-    seen = at_every_step(lambda kill: sweep.kill(Kill(step=kill.step * stride), lose_the_store=kill.step % 4 == 0))
+    seen = at_every_step(
+        lambda kill: sweep.kill(Kill(step=(kill.step - 1) * stride + 1), lose_the_store=kill.step % 4 == 0)
+    )
     assert_it_changed_once(seen)

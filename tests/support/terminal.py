@@ -3,6 +3,7 @@
 import io
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from unittest.mock import patch
 
 from goldseam.cli.app import main
 
@@ -14,9 +15,14 @@ class Typed:
     err: str
 
 
+def no_early_worker():
+    """A worker then starts only if a task needs one, and most projects of tests run theirs on threads."""
+    return patch("goldseam.runner.workers.pool.WorkerPool.warm_up")
+
+
 def typed(*arguments):
     out, err = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(err):
+    with redirect_stdout(out), redirect_stderr(err), no_early_worker():
         try:
             main([*map(str, arguments)])
         except SystemExit as ending:
