@@ -128,3 +128,14 @@ def test_a_person_is_erased_from_its_tables_and_old_bronze_expires(shop):
     assert {batch for (batch,) in shop.rows("bronze.orders", "_batch_id")} == {"2026-01-03"}
     assert not shop.project.rebuild("silver.orders").failed
     assert orders(shop) == {1: "10.00", 2: "25.50", 3: "30.00"}
+
+
+def test_its_model_is_planned_verified_and_made_incremental(shop):
+    assert (shop.project.plan().tables, shop.project.verify()[0].status) == ([], "OK")
+    model = shop.root / "models/revenue.yml"
+    model.write_text(f"{model.read_text()}incremental_by: [ordered_on]\n")
+    assert [each.cause for each in shop.project.plan().tables] == ["changed: incremental_by"]
+    assert "has not been built by slices before" in shop.project.run("gold.revenue").message
+    deliver(shop.root, 4, {7: "70"})
+    assert "1 of 3 slices built again" in shop.run(4, "silver.orders+").tasks[-1].message
+    assert shop.project.verify()[0].status == "OK"

@@ -244,3 +244,13 @@ def test_old_statistics_leave_the_log_and_bronze_takes_new_partitions(lakehouse,
     assert commits() == sorted(commits(), key=lambda entry: (entry.modified, entry.path))
     deliver(home, 1, "id,v,email / 1,2,hidden.")
     assert (lakehouse.run(1).status, lakehouse.sql("select v from bronze.t")) == ("OK", [("2",)])
+
+
+def test_an_incremental_model_is_built_by_slices_and_verified(lakehouse, server):
+    home = move_to(lakehouse, server, server.options)
+    lakehouse.write("models/m.yml", {"sql": "select v, count(*) as n from silver.t group by v", "incremental_by": "v"})
+    for day, rows_sent in enumerate(("1,1 / 2,2 / 3,3 / 4,4", "1,2"), 1):
+        deliver(home, day, f"id,v / {rows_sent}")
+        built = lakehouse.run(day).tasks[-1]
+    assert ("2 of 4 slices" in built.message, lakehouse.project.verify()[0].status) == (True, "OK")
+    assert lakehouse.sql("from gold.m order by 1") == [(2, 2), (3, 1), (4, 1)]

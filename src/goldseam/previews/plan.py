@@ -151,7 +151,7 @@ def _try_model(
         ).difference
         with task.store.reading() as connection:
             records = tables.with_inputs(connection, [spec.task])
-        if not difference.is_empty and (behind := spec.task in records and records[spec.task].behind(records)):
+        if difference.has_other_rows and (behind := spec.task in records and records[spec.task].behind(records)):
             said.append(f"The table is behind {listed(behind)}, so some of that would come without this change.")
         if spec.model.incremental_by and not set(FULL_BUILD_KEYS).isdisjoint(planned.changed_keys):
             said.append("Its next run builds it in full.")

@@ -44,7 +44,11 @@ class Difference:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.of_columns or self.rows_added or self.rows_removed or self.rows_changed)
+        return not (self.of_columns or self.has_other_rows)
+
+    @property
+    def has_other_rows(self) -> bool:
+        return bool(self.rows_added or self.rows_removed or self.rows_changed)
 
     @property
     def of_columns(self) -> str:
