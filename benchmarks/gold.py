@@ -112,11 +112,12 @@ def compare(folder: Path, rows: int, repeat: int) -> None:
         "by slices": long.after_a_change,
         "a tenth": short.after_a_change,
         "plain model": partial(long.run, "run", "gold.plain"),
+        "in full": partial(long.run, "rebuild", "gold.fact"),
     }
     medians = in_turn(contenders, repeat)
+    long.after_a_change()
     # It exits with 1 unless the table equals a full build.
     print(f"  {'verify':12}{long.run('verify', 'gold.fact').against(medians['by slices'])}")
-    medians |= in_turn({"in full": partial(long.run, "rebuild", "gold.fact")}, repeat)
     sliced = medians["by slices"]
     judge("times faster than in full", medians["in full"].seconds / sliced.seconds, at_least=8)
     print(f"  times faster than without `incremental_by`: {medians['plain model'].seconds / sliced.seconds:,.2f}")

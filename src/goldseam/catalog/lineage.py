@@ -19,12 +19,11 @@ def tables_read(sql: str, written_in: str) -> tuple[str, ...]:
     """Returns the `schema.table` names in a SELECT."""
     from sqlglot import exp
 
-    from goldseam.engines.base import EngineError
-    from goldseam.engines.translate.sql import parse
+    from goldseam.engines.translate.statements import StatementError, parse_statement
 
     try:
-        tree = parse(sql, written_in)
-    except EngineError as error:
+        tree = parse_statement(sql, written_in)
+    except StatementError as error:
         raise ModelSqlError(str(error)) from error
     if not isinstance(tree, exp.Query | exp.Pivot):
         raise ModelSqlError("The SQL must be one SELECT.")

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
-import sqlglot
 from sqlglot import ErrorLevel, exp
-from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 
 from goldseam.engines.base import Cause, EngineError, UntranslatableError
 from goldseam.engines.dialects.duckdb import DuckDbDialect
+from goldseam.engines.translate.statements import StatementError, parse_statement
 from goldseam.engines.types import plain_type
 
 _DUCKDB = DuckDbDialect()
@@ -20,16 +20,9 @@ _ROW_MAKERS = ("range", "generate_series", "unnest", "explode", "json_each", "js
 
 def parse(text: str, written_in: str) -> exp.Expr:
     try:
-        statements = [tree for tree in sqlglot.parse(text, read=written_in) if tree and tree.key != "semicolon"]
-    except ParseError as error:
-        fault = error.errors[0] if error.errors else {}
-        where = f"near '{fault.get('highlight', '')}' (line {fault.get('line', 1)} of the SQL)"
-        raise EngineError(Cause.SQL, f"The SQL cannot be parsed {where}.") from error
-    except SqlglotError as error:
-        raise EngineError(Cause.SQL, "The SQL cannot be parsed: a quote or a comment is not closed.") from error
-    if len(statements) != 1:
-        raise EngineError(Cause.SQL, f"The SQL must be one statement, not {len(statements)}.")
-    return statements[0]
+        return parse_statement(text, written_in)
+    except StatementError as error:
+        raise EngineError(Cause.SQL, str(error)) from error
 
 
 def reads_unnamed_table(node: exp.Expr) -> bool:
