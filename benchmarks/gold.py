@@ -1,6 +1,7 @@
 """A row-level fact table after one day's orders have changed: by slices, in full, and with a tenth of the history."""
 
 import json
+import os
 import shutil
 from datetime import date
 from functools import partial
@@ -67,6 +68,8 @@ class Warehouse:
         self.run("run", "gold.fact")
 
     def run(self, *arguments: str) -> Measurement:
+        # A short build would otherwise wait for the disk to take the files of the long one before it.
+        os.sync()
         return measure(goldseam(self._root, *arguments, "--json"))
 
     def task_seconds(self, task: str, message: str) -> float:
