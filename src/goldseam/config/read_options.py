@@ -53,6 +53,9 @@ class ReadOptions(Section):
     header: Annotated[Literal[False] | int, BeforeValidator(_header)] | None = Field(
         None, description="The header's line number, or `false` for none."
     )
+    skip_rows: int | None = Field(
+        None, ge=0, description="Rows just below the header that are no data, such as labels. 0 says that all are rows."
+    )
     names: Texts = Field((), description="Column names, in place of the header's.")
     skip_footer: int | None = Field(
         None,
@@ -60,6 +63,10 @@ class ReadOptions(Section):
         description="Lines to drop from the end, counted up from the last with text. 0 says that all are rows.",
     )
     sheet: Scalar | None = Field(None, description="A workbook's sheet; the first by default.")
+    widths: dict[str, Annotated[int, Field(ge=1)]] = Field(
+        {}, description="For `format: fixed`, each column's name and its width in characters, from left to right."
+    )
+    members: str | None = Field(None, description="A glob for the files to read in a zip archive; all by default.")
     range: str | None = Field(None, description="A workbook's cells, such as `A5:F15`.")
     formulas: Literal["text"] | None = Field(
         None, description="`text` accepts that a workbook's formulas land as their own text where no result was saved."

@@ -82,6 +82,8 @@ class FormatOptions:
     format: str | None = None
     read: ReadOptions = field(default_factory=ReadOptions)
     records: str | None = None
+    parent: Mapping[str, str] = field(default_factory=dict)
+    """By column, the dotted path of its value in the record that encloses each of `records`."""
     as_text: Sequence[str] = ()
     date_fix: DateFix | None = None
     table: str = ""

@@ -31,6 +31,9 @@ class FilesEntity(Entity):
     format: FormatName | None = Field(None, description="The files' format; by extension otherwise.")
     read: ReadOptions = Field(default_factory=ReadOptions, description="Overrides what is detected in a file.")
     records: str | None = Field(None, description="The dotted path to the list of records in a JSON document.")
+    parent: dict[str, str] = Field(
+        {}, description="Columns taken from the record that encloses each of `records`: `{order_ref: ref}`."
+    )
     ready_marker: str | None = Field(None, description="A file that must exist before the data files are taken.")
     min_age: Duration | None = Field(None, description="Files changed more recently than this are left for later.")
 

@@ -58,6 +58,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             format=entity.format,
             read=entity.read,
             records=entity.records,
+            parent=entity.parent,
             as_text=entity.as_text,
             date_fix=entity.parquet_date_fix,
             table=self.name,
