@@ -52,7 +52,9 @@ def demo(
 def init(
     context: typer.Context,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The project's folder.")] = None,
-    sample: Annotated[Path | None, typer.Option("--from", help="Draft a load and its contract from this file.")] = None,
+    sample: Annotated[
+        Path | None, typer.Option("--from", help="Draft a load and its contract from this file or folder.")
+    ] = None,
 ) -> None:
     """Scaffold a project, or draft a load from a sample file."""
     folder = folder or Path(context.obj)

@@ -1,6 +1,7 @@
 """Drafts a load and its contract from a sample file."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
+from goldseam.codes import UsageError
 from goldseam.codes.doubts import Doubt, doubts_among
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import Engine
@@ -19,6 +21,7 @@ from goldseam.formats.parquet.ancient_dates import DateFixNeededError
 from goldseam.formats.registry import format_by_extension
 from goldseam.onboarding.column_guesses import Guess, guesses, is_code, with_unit
 from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_table
+from goldseam.onboarding.yaml_text import comment, flow
 
 _KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
 _WIDER = {"int8": "int", "int16": "int", "float": "double"}
@@ -31,6 +34,15 @@ def entity_name(sample: Path) -> str:
     """Returns the file's name without its extensions, dates and serial numbers."""
     words = normalize(Path(sample.name.removesuffix(".gz")).stem).split("_")
     return "_".join(word for word in words if not re.fullmatch(r"[\dtz]*\d[\dtz]*", word))[:60].strip("_") or "data"
+
+
+def draft_files(project_folder: Path, sample: Path) -> dict[str, str]:
+    """Returns the text of each file that a project needs to load the sample, by its path in the project."""
+    sample, folder = sample.resolve(), project_folder.resolve()
+    if not sample.is_file():
+        raise UsageError(f"There is no file {sample}.")
+    root = Path(os.path.relpath(sample.parent, folder)) if sample.is_relative_to(folder) else sample.parent
+    return {f"loads/{normalize(sample.name.partition('.')[0]) or 'sample'}.yml": draft_load(sample, root.as_posix())}
 
 
 def draft_load(sample: Path, root: str) -> str:
@@ -114,24 +126,24 @@ def _chosen(tried: Sequence[tuple[Guess, int]], examples: Sequence[str], rows: i
         return Guess(comment="JSON text: a dotted `from:` reads a part of it")
     nearest, rejects = min(tried, key=lambda trial: trial[1], default=(Guess(), rows))
     if rejects <= max(rows * _NEARLY, 1) and rejects < rows - 1:
-        return Guess(comment=f"{_flow(nearest.keys)} would reject {rejects:,} of {rows:,} rows")
+        return Guess(comment=f"{flow(nearest.keys)} would reject {rejects:,} of {rows:,} rows")
     return Guess()
 
 
 def _load(name: str, file: Path, root: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
-    yield _comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
-    yield from (_comment(f"AMBIGUOUS: {note}" if isinstance(note, Doubt) else note) for note in sample.notes)
+    yield comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
+    yield from (comment(f"AMBIGUOUS: {note}" if isinstance(note, Doubt) else note) for note in sample.notes)
     if sample.malformed:
-        yield _comment(f"Malformed rows, which a run will quarantine: {sample.malformed:,}.")
-    yield f"domain: {_flow(name.title().replace('_', ''))}"
+        yield comment(f"Malformed rows, which a run will quarantine: {sample.malformed:,}.")
+    yield f"domain: {flow(name.title().replace('_', ''))}"
     yield "source: Files"
-    yield f"connection: {_flow({'type': 'files', 'root': root})}"
+    yield f"connection: {flow({'type': 'files', 'root': root})}"
     yield "entities:"
-    yield f"  {_flow(name)}:"
+    yield f"  {flow(name)}:"
     path, dated = file.name, _with_date(file.name)
-    yield f"    path: {_flow(path)}" + (f"  {_comment(f'for a file a day: {_flow(dated)}')}" if dated != path else "")
+    yield f"    path: {flow(path)}" + (f"  {comment(f'for a file a day: {flow(dated)}')}" if dated != path else "")
     for key, value in entity.items():
-        yield f"    {key}: {_flow(value)}  # guessed"
+        yield f"    {key}: {flow(value)}  # guessed"
 
 
 def _with_date(path: str) -> str:
@@ -145,18 +157,18 @@ def _contract(entity: str, sample: Sample, columns: Sequence[Guess]) -> Iterator
     sent = [normalize(cell) for cell in sample.header]
     yield "    contract:"
     if key := _key(entity, sample, names, columns):
-        yield f"      key: {_flow([key])}  # guessed: it is filled and distinct in every row"
+        yield f"      key: {flow([key])}  # guessed: it is filled and distinct in every row"
     else:
         # Appending would add the same file's rows again on each new day.
         yield "      write: replace  # no key was evident. `key: [column]` merges files instead, and `append` keeps all"
     yield "      columns:"
     for name, guess in zip(names, columns, strict=True):
         keys = guess.keys | ({"from": f"{name}_1"} if sent.count(name) > 1 else {})
-        line = f"        {_flow(name)}: {_flow(keys if len(keys) > 1 else keys['type'])}"
-        yield f"{line}  {_comment(guess.comment)}" if guess.comment else line
+        line = f"        {flow(name)}: {flow(keys if len(keys) > 1 else keys['type'])}"
+        yield f"{line}  {comment(guess.comment)}" if guess.comment else line
         if guess.unit and f"{name}_number" not in names:
             sql = f"""replace("{name}", '{guess.unit[0]}', '')"""
-            yield f"        # {_flow(f'{name}_number')}: {_flow(guess.unit[1] | {'sql': sql})}"
+            yield f"        # {flow(f'{name}_number')}: {flow(guess.unit[1] | {'sql': sql})}"
 
 
 def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Guess]) -> str | None:
@@ -169,17 +181,3 @@ def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Gu
         if is_named and is_plain and sample.count > 1 and sample.is_unique(place):
             return name
     return None
-
-
-def _flow(value: object) -> str:
-    """Returns a value as YAML on one line."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    is_plain = isinstance(value, str) and value.isidentifier() and value.lower() not in ("null", "true", "false")
-    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
-
-
-def _comment(text: str) -> str:
-    return "# " + "".join(character if character.isprintable() else " " for character in text)

@@ -1,13 +1,11 @@
 """The `init` command: writes a new project that runs as it is."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from goldseam.codes import UsageError
 from goldseam.config.json_schema import json_schema
-from goldseam.config.names import normalize
 from goldseam.config.reader import SETTINGS_FILES
 
 _SCHEMA_FILE = "goldseam.schema.json"
@@ -57,7 +55,11 @@ def init(folder: str | Path = ".", sample: str | Path | None = None) -> list[Pat
     is_project = any((folder / name).exists() for name in SETTINGS_FILES)
     if is_project and sample is None:
         raise UsageError(f"{folder} is a project already. To add a load to it, run: goldseam init --from FILE")
-    files = _EXAMPLE if sample is None else _drafted(folder, Path(sample))
+    files = _EXAMPLE
+    if sample is not None:
+        from goldseam.onboarding.draft import draft_files
+
+        files = draft_files(folder, Path(sample))
     return write_project(folder, files if is_project else {"goldseam.yml": _SETTINGS, **files})
 
 
@@ -78,13 +80,3 @@ def write_project(folder: Path, files: Mapping[str, str]) -> list[Path]:
     except OSError as error:
         raise UsageError(f"{error.filename} cannot be written: {error.strerror}.") from error
     return [folder / name for name in written]
-
-
-def _drafted(folder: Path, sample: Path) -> dict[str, str]:
-    from goldseam.onboarding.draft import draft_load
-
-    sample, folder = sample.resolve(), folder.resolve()
-    if not sample.is_file():
-        raise UsageError(f"There is no file {sample}.")
-    root = Path(os.path.relpath(sample.parent, folder)) if sample.is_relative_to(folder) else sample.parent
-    return {f"loads/{normalize(sample.name.partition('.')[0]) or 'sample'}.yml": draft_load(sample, root.as_posix())}
