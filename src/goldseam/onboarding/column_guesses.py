@@ -25,8 +25,6 @@ class Guess:
     comment: str = ""
     reading: str = ""
     """Set where a rival guess would give other values for the same text."""
-    unit: tuple[str, dict[str, object]] | None = None
-    """The sign beside every value, and the keys of a column that reads them without it."""
 
 
 def is_code(examples: Sequence[str]) -> bool:
@@ -42,14 +40,6 @@ def guesses(examples: Sequence[str], *, european: bool) -> list[Guess]:
         return []
     found = [*_booleans(values), *_numbers(values, european), *_times(values)]
     return [replace(guess, keys=guess.keys | {"null_values": nulls}) for guess in found] if nulls else found
-
-
-def with_unit(examples: Sequence[str], *, european: bool) -> Guess | None:
-    """Returns a guess for amounts such as `$1,200.50`, which stay text, since no number holds the sign."""
-    unit = next((sign for sign in "$€£¥%" if examples and all(sign in example for example in examples)), "")
-    bare = [example.replace(unit, "").strip() for example in examples]
-    number = next(_numbers(bare, european), None) if unit and all(map(_NUMBER.fullmatch, bare)) else None
-    return number and Guess(comment=f"numbers with {unit}: the next line reads them", unit=(unit, number.keys))
 
 
 def _booleans(values: Sequence[str]) -> Iterator[Guess]:

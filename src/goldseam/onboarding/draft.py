@@ -4,28 +4,22 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import pyarrow as pa
 
 from goldseam.codes import UsageError
 from goldseam.codes.doubts import Doubt, doubts_among
 from goldseam.config.names import column_names, normalize
 from goldseam.engines.base import Engine
 from goldseam.engines.duckdb.engine import embedded_engine
-from goldseam.engines.types import type_name
 from goldseam.formats.csv.headers import is_value
 from goldseam.formats.parquet.ancient_dates import DateFixNeededError
 from goldseam.formats.registry import format_by_extension
-from goldseam.onboarding.column_guesses import Guess, guesses, is_code, with_unit
+from goldseam.onboarding.columns import Guess, guess_columns
 from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_table
 from goldseam.onboarding.yaml_text import comment, flow
 
 _KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
-_WIDER = {"int8": "int", "int16": "int", "float": "double"}
-_NEARLY = 0.1
 # A wrong guess of one of these shows in the drafted columns. A code page or a lost sheet stays a doubt.
 _DECLARED = ("read.header", "read.delimiter", "records")
 
@@ -49,7 +43,7 @@ def draft_load(sample: Path, root: str) -> str:
     """Returns the YAML of a load that reads the sample's name below `root`, with a contract that its rows pass."""
     with TemporaryDirectory(prefix="goldseam-") as scratch, embedded_engine() as engine:
         entity, rows = _read_with_guessed_keys(engine, sample.absolute(), Path(scratch))
-        columns = _stored_types(rows) if format_by_extension(sample.name) == "parquet" else _guessed_types(rows)
+        columns = guess_columns(rows)
         name = entity_name(sample)
         return "\n".join([*_load(name, sample, root, entity, rows), *_contract(name, rows, columns), ""])
 
@@ -90,46 +84,6 @@ def _header_is_data(sample: Sample) -> bool:
     return not any(examples and all(map(is_value, examples)) and not is_value(cell) for cell, examples in filled)
 
 
-def _stored_types(sample: Sample) -> list[Guess]:
-    kinds = sample.schema.types[: len(sample.header)]
-    return [
-        Guess(comment="nested: lands as JSON text, and a dotted `from:` reads a part of it")
-        if pa.types.is_nested(kind)
-        else Guess({"type": "string" if pa.types.is_binary(kind) else _WIDER.get(str(kind), type_name(kind))})
-        for kind in kinds
-    ]
-
-
-def _guessed_types(sample: Sample) -> list[Guess]:
-    examples = [sample.examples(place) for place in range(len(sample.header))]
-    european = any(re.fullmatch(r"[-+]?[\d. ]+,\d\d?", example) for column in examples for example in column)
-    rivals = [guesses(column, european=european) for column in examples]
-    rejects = iter(sample.rejects([(place, guess.keys) for place, column in enumerate(rivals) for guess in column]))
-    tried = [[(guess, next(rejects)) for guess in column] for column in rivals]
-    return [
-        with_unit(shown, european=european) or _chosen(column, shown, sample.count)
-        for column, shown in zip(tried, examples, strict=True)
-    ]
-
-
-def _chosen(tried: Sequence[tuple[Guess, int]], examples: Sequence[str], rows: int) -> Guess:
-    if fitting := [guess for guess, rejects in tried if not rejects]:
-        best = fitting[0]
-        if rival := next((guess for guess in fitting[1:] if guess.reading and best.reading), None):
-            return replace(best, comment=f"AMBIGUOUS: guessed {best.reading}, but this fits too: {rival.reading}")
-        return best
-    if not examples:
-        return Guess(comment="empty in the sample, so its type is unknown")
-    if is_code(examples):
-        return Guess(comment="a code: as a number it would lose leading zeros or digits")
-    if all(example.startswith(("{", "[")) for example in examples):
-        return Guess(comment="JSON text: a dotted `from:` reads a part of it")
-    nearest, rejects = min(tried, key=lambda trial: trial[1], default=(Guess(), rows))
-    if rejects <= max(rows * _NEARLY, 1) and rejects < rows - 1:
-        return Guess(comment=f"{flow(nearest.keys)} would reject {rejects:,} of {rows:,} rows")
-    return Guess()
-
-
 def _load(name: str, file: Path, root: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
     yield comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
     yield from (comment(f"AMBIGUOUS: {note}" if isinstance(note, Doubt) else note) for note in sample.notes)
@@ -166,9 +120,6 @@ def _contract(entity: str, sample: Sample, columns: Sequence[Guess]) -> Iterator
         keys = guess.keys | ({"from": f"{name}_1"} if sent.count(name) > 1 else {})
         line = f"        {flow(name)}: {flow(keys if len(keys) > 1 else keys['type'])}"
         yield f"{line}  {comment(guess.comment)}" if guess.comment else line
-        if guess.unit and f"{name}_number" not in names:
-            sql = f"""replace("{name}", '{guess.unit[0]}', '')"""
-            yield f"        # {flow(f'{name}_number')}: {flow(guess.unit[1] | {'sql': sql})}"
 
 
 def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Guess]) -> str | None:

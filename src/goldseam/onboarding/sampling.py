@@ -20,6 +20,7 @@ from goldseam.contracts.inputs import Landed, as_sent
 from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
 from goldseam.formats.base import MALFORMED, Part
+from goldseam.formats.registry import format_by_extension
 from goldseam.pipeline.bronze_rows import sent_file
 from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader
@@ -39,6 +40,10 @@ class Sample:
     malformed: int
     ends_in_total: bool
     sent: SentFile
+    delimiter: str | None = None
+    """Between the fields of a CSV file. A semicolon hints at decimal commas."""
+    is_typed: bool = False
+    """The file declares its columns' types, as Parquet does."""
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -99,7 +104,9 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
     [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
     by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
     rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
-    return Sample(engine, part.header, extract.notes, rows, malformed, extract.ends_in_total, sent_file(by_place))
+    sample = Sample(engine, part.header, extract.notes, rows, malformed, extract.ends_in_total, sent_file(by_place))
+    delimiter = part.scan.delimiter if isinstance(part.scan, CsvScan) else None
+    return replace(sample, delimiter=delimiter, is_typed=format_by_extension(file.name) == "parquet")
 
 
 def sheet_with_the_table(workbook: Path) -> str | None:
