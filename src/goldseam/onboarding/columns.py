@@ -9,6 +9,7 @@ import pyarrow as pa
 from goldseam.engines.types import type_name
 from goldseam.onboarding.column_guesses import Guess, guesses, is_code
 from goldseam.onboarding.sampling import Sample
+from goldseam.onboarding.yaml_text import flow
 
 __all__ = ["Guess", "guess_columns"]
 
