@@ -1,6 +1,6 @@
 """A batch's id, the source's position that it reached, and the record of how each of its files was sent."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
@@ -13,6 +13,23 @@ UNAVAILABLE = "__debezium_unavailable_value"
 """Stands in a change event for a large value that did not change."""
 SNAPSHOT = "snapshot"
 """Ends the `_position` of a change event that only reads a row."""
+
+_INSIDE = "!/"
+
+
+def part_name(file: str, inner: str) -> str:
+    """Returns the `_source_file` of an archive's member or a workbook's sheet, such as `may.zip!/orders.csv`."""
+    return f"{file}{_INSIDE}{inner}"
+
+
+def file_of(part: str, files: Container[str]) -> str:
+    """Returns the one of `files` that a part came in. Any other part is its own file."""
+    file = part
+    while file not in files:
+        file, inside, _ = file.rpartition(_INSIDE)
+        if not inside:
+            return part
+    return file
 
 
 @dataclass(frozen=True, order=True)

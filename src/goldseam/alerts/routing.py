@@ -128,7 +128,11 @@ def _fails_on_orphans(spec: Spec) -> bool:
 
 def _routed_by(spec: Spec) -> object:
     """Returns what decides a spec's routes. A load's entities mostly agree in it, and then share them."""
-    return spec.lock, spec.roles, spec.on_anomaly, *_codes_of_contract(spec)
+    return spec.lock, spec.roles, spec.on_anomaly, *_codes_of_totals(spec), *_codes_of_contract(spec)
+
+
+def _codes_of_totals(spec: Spec) -> tuple[Code, ...]:
+    return (Code.RAW_TOTALS,) if isinstance(spec, EntitySpec) and getattr(spec.entity, "totals", None) else ()
 
 
 def _codes_of_contract(spec: Spec) -> tuple[Code, ...]:
@@ -142,7 +146,7 @@ def _codes_of(spec: Spec) -> list[str]:
     if isinstance(spec, ModelSpec):
         codes = {*_OF_A_TABLE, Code.RAW_EXPECTATION, *[Code.RAW_ORPHANS] * bool(spec.model.references)}
     else:
-        codes = {*_OF_A_TABLE, *_OF_A_SOURCE, *_codes_of_contract(spec)}
+        codes = {*_OF_A_TABLE, *_OF_A_SOURCE, *_codes_of_totals(spec), *_codes_of_contract(spec)}
     return [code for code in SPECS if code in codes and not (code == Code.RAW_VOLUME and spec.on_anomaly == "ignore")]
 
 

@@ -35,6 +35,7 @@ class Code(StrEnum):
     RAW_VOLUME = "RAW-VOLUME"
     RAW_SUSPECT = "RAW-SUSPECT"
     RAW_DELETES = "RAW-DELETES"
+    RAW_TOTALS = "RAW-TOTALS"
     RAW_EXPIRED = "RAW-EXPIRED"
     RAW_ORPHANS = "RAW-ORPHANS"
     CFG_INVALID = "CFG-INVALID-01"
@@ -90,6 +91,7 @@ SPECS: dict[str, CodeSpec] = {
     Code.RAW_VOLUME: CodeSpec(Role.SOURCE, Role.GOLD, urgency=Urgency.DIGEST),
     Code.RAW_SUSPECT: CodeSpec(Role.SILVER, urgency=Urgency.DIGEST),
     Code.RAW_DELETES: CodeSpec(Role.SOURCE),
+    Code.RAW_TOTALS: CodeSpec(Role.SOURCE),
     Code.RAW_EXPIRED: CodeSpec(Role.SOURCE),
     Code.RAW_ORPHANS: CodeSpec(Role.SOURCE, Role.GOLD, urgency=Urgency.DIGEST),
     Code.CFG_INVALID: CodeSpec(Role.SILVER, Role.GOLD),

@@ -157,7 +157,7 @@ class InputFile:
 
 @dataclass(frozen=True)
 class ReadResult:
-    """What a format made of one file."""
+    """What a format made of one file, or of one of its sheets."""
 
     part: Part | None
     """None where the file holds nothing, not even a header."""
@@ -165,3 +165,5 @@ class ReadResult:
     notes: tuple[Note, ...] = ()
     ends_in_total: bool = False
     """Whether the last row looks like a total, which `skip_footer` would drop."""
+    file: InputFile | None = None
+    """What was read, which may be an archive's member. `read_file` fills it in."""

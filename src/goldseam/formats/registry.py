@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 class Format(NamedTuple):
     extensions: tuple[str, ...]
     reader: str
-    """The module below `formats` whose `read` takes an `InputFile` and returns a `ReadResult`."""
+    """The module below `formats` whose `read` takes an `InputFile` and returns a `ReadResult`.
+
+    It may return a list of them, whose parts `batch.part_name` names.
+    """
 
 
 FORMATS = {
@@ -37,10 +40,8 @@ def format_by_extension(name: str) -> str | None:
     return next((known for known, each in FORMATS.items() if extension in each.extensions), None)
 
 
-def read_file(file: "InputFile") -> "ReadResult":
+def read_file(file: "InputFile") -> "list[ReadResult]":
     """Reads a file in its declared format, or else in that of its extension."""
-    from goldseam.formats.folder_columns import with_folder_columns
-
     name = file.options.format or format_by_extension(file.name)
     if name is None:
         raise LoadError(
@@ -48,7 +49,13 @@ def read_file(file: "InputFile") -> "ReadResult":
             f"The format of {file.name} cannot be told from its name. "
             f"Set the entity's `format` to one of {', '.join(FORMATS)}, or narrow its `path`.",
         )
-    result: ReadResult = import_module(f"{__package__}.{FORMATS[name].reader}").read(file)
+    found = import_module(f"{__package__}.{FORMATS[name].reader}").read(file)
+    return [_completed(file, result) for result in (found if isinstance(found, list) else [found])]
+
+
+def _completed(file: "InputFile", result: "ReadResult") -> "ReadResult":
+    from goldseam.formats.folder_columns import with_folder_columns
+
     if result.part is None:
         return replace(result, notes=result.notes or (f"{file.name} is empty.",))
-    return replace(result, part=with_folder_columns(result.part, file.options.folder_columns))
+    return replace(result, part=with_folder_columns(result.part, file.options.folder_columns), file=file)

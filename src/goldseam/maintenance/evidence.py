@@ -101,16 +101,16 @@ def _without_superseded_files(evidence: Evidence) -> list[Delivery]:
     for delivery in (each.delivery for each in reversed(evidence.receipts)):
         if delivery.batch_id.is_increment and delivery.plan.files:
             held, is_retracted = evidence.bronze.get(delivery.key, {}), delivery.stage == Stage.RETRACTED
-            taken = landed_again.intersection(delivery.parts)
+            taken = set(delivery.parts_of(landed_again))
             has_counted = is_retracted or evidence.is_accepted(delivery)
             # One that a rebuild left out may still have been accepted when the later one landed.
             if has_counted or (evidence.silver_marks.get(delivery.batch_id) == 0 and held):
                 gone = {name for name in taken if name not in held and delivery.parts[name]}
-                taken = gone if is_retracted else gone | (taken & accepted_again)
+                taken = gone if is_retracted else gone | taken.intersection(delivery.parts_of(accepted_again))
             if has_counted or delivery.kept_in:
                 counted = (name for name, rows in delivery.parts.items() if name in held or not rows)
-                accepted_again.update(delivery.parts if delivery.kept_in else counted)
-            landed_again.update(delivery.parts, delivery.superseded_parts)
+                accepted_again.update(map(delivery.file_of, delivery.parts if delivery.kept_in else counted))
+            landed_again.update(map(delivery.file_of, (*delivery.parts, *delivery.superseded_parts)))
             left = {name: rows for name, rows in delivery.parts.items() if name not in taken}
             delivery = replace(delivery, parts=left, superseded_parts=sorted({*delivery.superseded_parts, *taken}))
         found.append(delivery)

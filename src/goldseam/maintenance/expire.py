@@ -81,7 +81,7 @@ def _spared(task: Task, old: Sequence[Delivery]) -> Iterator[tuple[BatchId, str]
             yield each.batch_id, "A later batch brought its files again, and may yet reach silver."
         elif each.stage == Stage.RETRACTED and each.batch_id.is_increment and each.rows:
             yield each.batch_id, "Its rows are what keeps them from being read again. `retract --purge` deletes them."
-        elif each.stage != Stage.RETRACTED and not overwritten.isdisjoint(each.parts):
+        elif each.stage != Stage.RETRACTED and not overwritten.isdisjoint(each.rows_by_file):
             yield each.batch_id, "It has the present version of a file that the source overwrites."
         elif each.has_lost_rows:
             yield each.batch_id, "Bronze has lost rows of it: load it again."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from goldseam.batch import Sent
+from goldseam.batch import Sent, file_of
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, doubted, doubts_among
 from goldseam.codes.outcome import Outcome
@@ -77,7 +77,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
     # A file is on record even if nothing is left of it. A cursor meets the same rows again at every run.
     if rows or extract.files or not planned.batch_id.is_increment:
         counts = dict.fromkeys(erased.rows, 0) | counts
-    if messages := [name for name in strange if name not in counts and name in extract.files]:
+    if messages := [name for name in strange if name not in counts and file_of(name, extract.files) in extract.files]:
         found.append(_doubt_of_messages(messages))
     delivery = _described(
         task, replace(planned, sent=sent, erased=erased.rows), extract, counts, landed, found, messages
@@ -152,7 +152,8 @@ def _described(
         rereads=asked_again(task),
         parts=rows,
     )
-    ended = [name for name in repeats.superseded_names(delivery, landed) if name not in messages]
+    unread = set(map(delivery.file_of, messages))
+    ended = [name for name in repeats.superseded_names(delivery, landed) if name not in unread]
     if not rows and not messages and _empties_snapshot(task, delivery):
         ended = list(extract.files) or [task.entity.name]
     delivery = replace(delivery, parts=rows | dict.fromkeys(ended, 0))

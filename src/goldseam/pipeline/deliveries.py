@@ -396,10 +396,11 @@ def _displaced(connection: Connection, new: Delivery, stages: Sequence[Stage]) -
     resent = [_retiring(each) for each in others if each.stage in stages and each.number != new.number]
     if not (new.batch_id.is_increment and new.plan.files):
         return resent
-    earlier = (each for each in cursors.batches_holding(connection, new.table_name, new.parts) if each < new.batch_id)
+    files = new.rows_by_file
+    earlier = (each for each in cursors.batches_holding(connection, new.table_name, files) if each < new.batch_id)
     holders = [each for batch_id in sorted(earlier) for each in batches.of_batch(connection, new.table_name, batch_id)]
     return resent + [
-        _without_parts(each, new) for each in holders if each.stage in stages and each.parts.keys() & new.parts
+        _without_parts(each, taken) for each in holders if each.stage in stages and (taken := each.parts_of(files))
     ]
 
 
@@ -407,11 +408,11 @@ def _retiring(delivery: Delivery) -> Delivery:
     return replace(delivery, stage=Stage.RETIRING, unsettled=True)
 
 
-def _without_parts(old: Delivery, new: Delivery) -> Delivery:
+def _without_parts(old: Delivery, taken: Collection[str]) -> Delivery:
     return replace(
         old,
-        parts=(left := {name: rows for name, rows in old.parts.items() if name not in new.parts}),
-        superseded_parts=[*old.superseded_parts, *(name for name in old.parts if name in new.parts)],
+        parts=(left := {name: rows for name, rows in old.parts.items() if name not in taken}),
+        superseded_parts=[*old.superseded_parts, *taken],
         stage=old.stage if left else Stage.RETIRING,
         unsettled=True,
     )

@@ -23,9 +23,9 @@ def require_new_files(task: Task, delivery: Delivery) -> None:
     if task.request.force or not (delivery.batch_id.is_increment and delivery.plan.files):
         return
     with task.store.reading() as connection:
-        holders = list(holders_of(connection, delivery.table_name, delivery.parts))
+        holders = list(holders_of(connection, delivery.table_name, delivery.rows_by_file))
     for old, names in holders:
-        if old.stage == Stage.EXPIRED and (resent := [name for name in names if name in old.parts]):
+        if old.stage == Stage.EXPIRED and (resent := sorted(old.rows_by_file.keys() & names)):
             deliveries.forget_plan(task, delivery)
             raise LoadError(
                 Code.RAW_EXPIRED,

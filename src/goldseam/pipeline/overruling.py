@@ -29,7 +29,7 @@ def doubts_of_order(task: Task, checked: CheckedBatch, *, is_last: bool) -> Iter
         return
     coming = [new, *(() if is_last else deliveries.waiting_increments(task))]
     with task.store.reading() as connection:
-        older, newer = out_of_order(connection, new, {name for each in coming for name in each.parts})
+        older, newer = out_of_order(connection, new, {name for each in coming for name in each.rows_by_file})
     if newer and (beaten := _beaten(task, silver, checked, older, newer)):
         undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "older"'
         way_out = "declare an `order_by` that tells them apart and rebuild, or " if mode.replaces_by_key else ""
@@ -46,13 +46,13 @@ def _beaten(task: Task, silver: Table, new: CheckedBatch, older: set[str], newer
     theirs, staged = Selection(silver, [{"_batch_id": list(by_id)}]).relation(engine), list[Relation]()
 
     def rows_of(delivery: Delivery, names: set[str]) -> Relation:
-        parts = {name: rows for name, rows in delivery.parts.items() if name in names}
-        some = check_delivery(task, replace(delivery, parts=parts, superseded_parts=[*delivery.parts.keys() - names]))
+        parts = delivery.parts_of(names)
+        some = check_delivery(task, replace(delivery, parts=parts, superseded_parts=[*delivery.parts.keys() - parts]))
         staged.extend(some.staged)
         return some.rows
 
     if mode.replaces_by_key:
-        ours = new.rows if new.delivery.parts.keys() <= older else rows_of(new.delivery, older)
+        ours = new.rows if new.delivery.rows_by_file.keys() <= older else rows_of(new.delivery, older)
         shared = [name for name in (*mode.columns.names, "_operation") if name in silver.schema.names]
         differs = f"{sql.same((*mode.key, *mode.order_by), 's', 'n')} AND NOT ({sql.same(shared, 's', 'n')})"
         theirs = f"(SELECT s.* FROM {theirs} AS s SEMI JOIN {ours} AS n ON {differs})"
@@ -60,7 +60,7 @@ def _beaten(task: Task, silver: Table, new: CheckedBatch, older: set[str], newer
     for batch_id in beaten if mode.replaces_by_key else ():
         # Silver does not say which file a row came from.
         delivery, names = by_id[batch_id]
-        if delivery.parts.keys() - names and not delivery.has_lost_rows:
+        if delivery.rows_by_file.keys() - names and not delivery.has_lost_rows:
             same = sql.same((*mode.key, "_batch_id"), "s", "n")
             lost = f"(SELECT s.* FROM {theirs} AS s SEMI JOIN {rows_of(delivery, names)} AS n ON {same})"
             beaten[batch_id] = count_rows(engine, lost)

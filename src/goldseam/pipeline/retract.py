@@ -81,12 +81,13 @@ def _files_replaced(task: Task, named: list[Delivery]) -> list[str]:
     found, own = list[str](), {each.batch_id for each in named}
     with task.store.reading() as connection:
         for new in named:
-            names, holders = set(new.parts), cursors.batches_holding(connection, new.table_name, new.parts) - own
+            names = set(new.rows_by_file)
+            holders = cursors.batches_holding(connection, new.table_name, names) - own
             for batch_id in sorted((each for each in holders if each < new.batch_id), reverse=True):
                 for old in batches.of_batch(connection, new.table_name, batch_id):
                     if old.stage == Stage.RETRACTED:
                         # What lies before that version was lost through it.
-                        names -= {*old.parts, *old.superseded_parts}
+                        names -= set(map(old.file_of, (*old.parts, *old.superseded_parts)))
                     elif old.outcome is not None and old.outcome.loaded_rows > 0:
-                        found += names.intersection(old.superseded_parts)
+                        found += names.intersection(map(old.file_of, old.superseded_parts))
     return sorted(set(found))

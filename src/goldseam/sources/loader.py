@@ -39,6 +39,7 @@ class Loader:
             self._source = source_class(context.spec)(self._context)
             self._name = redact(self._source.name)
         self._files: dict[str, SourceFile] = {}
+        self._inputs: dict[str, InputFile] = {}
         self._state: Any = None
 
     def plan(self, position: Position) -> Plan:
@@ -63,6 +64,7 @@ class Loader:
         with closing(self._items(lambda: self._source.read(replace(plan, cursor=start)))) as items:
             groups = groupby(items, _staging_kind)
             results = [each for kind, group in groups for each in self._staged(kind, group, cursor)]
+        self._inputs = {each.part.name: each.file for each in results if each.part and each.file}
         notes = [*(note for result in results for note in result.notes), *map(self._masked, self._source.notes)]
         return Extract(
             parts=tuple(result.part for result in results if result.part),
@@ -91,7 +93,7 @@ class Loader:
         from goldseam.formats.csv.reader import read_row_by_row
 
         with storage_faults(part.name):
-            return read_row_by_row(self._input(self._files[part.name]))
+            return read_row_by_row(replace(self._inputs[part.name], scratch=Path(mkdtemp(dir=self._scratch))))
 
     def confirm(self, extract: Extract) -> None:
         """Raises if a file that the engine scanned in place has changed since. Call it before committing the rows."""
@@ -146,7 +148,7 @@ class Loader:
     def _staged(self, kind: type | None, items: Iterator[Any], cursor: Cursor | None) -> Iterator[ReadResult]:
         name, as_text = self._name, self._context.spec.entity.as_text
         if kind is SourceFile:
-            yield from map(self._read_file, items)
+            yield from (result for file in items for result in self._read_file(file))
         elif kind is JsonRecords:
             records: Iterator[Any] = (record for item in items for record in item.records)
             records = cursor.new_records(name, records) if cursor else records
@@ -157,7 +159,7 @@ class Loader:
             part = stage_batches(self._engine, self._scratch, name, batches, as_text)
             yield ReadResult(part if part.header else None)
 
-    def _read_file(self, file: SourceFile) -> ReadResult:
+    def _read_file(self, file: SourceFile) -> list[ReadResult]:
         self._files[file.name] = file
         try:
             with storage_faults(file.name):

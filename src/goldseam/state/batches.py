@@ -1,7 +1,8 @@
 """Every delivery of every batch, and which of them silver is built from."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
@@ -11,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Column, Connection, Index, String, Table, bindparam, select
 
-from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile
+from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentColumn, SentFile, file_of
 from goldseam.codes import Status
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.outcome import Outcome
@@ -136,6 +137,20 @@ class Delivery:
     @property
     def rows(self) -> int:
         return sum(self.parts.values())
+
+    @property
+    def rows_by_file(self) -> dict[str, int]:
+        """Returns `parts`, with an archive's members or a workbook's sheets added up under their file's name."""
+        rows = Counter[str]()
+        for name, count in self.parts.items():
+            rows[self.file_of(name)] += count
+        return dict(rows)
+
+    def file_of(self, part: str) -> str:
+        return file_of(part, self.plan.files)
+
+    def parts_of(self, files: Container[str]) -> dict[str, int]:
+        return {name: rows for name, rows in self.parts.items() if self.file_of(name) in files}
 
     @property
     def erased_rows(self) -> int:

@@ -20,16 +20,17 @@ def scrub_records(task: Task, erased: ErasedValues) -> list[str]:
     table = task.entity.table
     with task.store.reading() as connection:
         known = batches.find(connection, table)
-    named = {name for each in known for name in each.plan.files if erased.masked(name) != name}
+    named = {name for each in known for name in _file_names(each) if erased.masked(name) != name}
     lowered = _lowered_watermarks(task, known, erased)
-    spent = named - {name for each in known if each.stage not in _GONE for name, rows in each.parts.items() if rows}
+    held = ({**each.parts, **each.rows_by_file} for each in known if each.stage not in _GONE)
+    spent = named - {name for counts in held for name, rows in counts.items() if rows}
 
     def lower(watermark: str | None) -> str | None:
         is_listed = watermark is not None and is_read_by_subject(task) and erased.digests_of(watermark)
         return lowered.get(watermark or "") if is_listed else watermark
 
     def scrubbed(old: Delivery) -> Delivery:
-        new = without_files(old, spent) if not spent.isdisjoint({*old.plan.files, *old.sent.files}) else old
+        new = without_files(old, spent) if not spent.isdisjoint(_file_names(old)) else old
         return replace(
             new,
             plan=replace(new.plan, cursor=lower(new.plan.cursor)),
@@ -46,6 +47,11 @@ def scrub_records(task: Task, erased: ErasedValues) -> list[str]:
             cursors.move(connection, table, replace(cursor, value=value))
     deliveries.record_scrubbed(task.tables, scrubbed)
     return list(_warnings(task, known, named - spent, spent, erased, cursor.state))
+
+
+def _file_names(delivery: Delivery) -> list[str]:
+    """Returns the names of a delivery's files, and those of their members and sheets."""
+    return [*delivery.plan.files, *delivery.sent.files] if delivery.plan.files else []
 
 
 def _lowered_watermarks(task: Task, known: Sequence[Delivery], erased: ErasedValues) -> dict[str, str | None]:

@@ -44,7 +44,9 @@ def out_of_order(connection: Connection, new: Delivery, coming: Collection[str])
 
     @cache
     def landed_before(batch_id: BatchId) -> Collection[str]:
-        return cursors.newest_holders(connection, table, {name for each in since for name in each.parts}, batch_id)
+        return cursors.newest_holders(
+            connection, table, {name for each in since for name in each.rows_by_file}, batch_id
+        )
 
     def is_older(name: str, other: str, its: Delivery) -> bool:
         if days(name) and days(other) and days(name) != days(other):
@@ -59,7 +61,7 @@ def out_of_order(connection: Connection, new: Delivery, coming: Collection[str])
 
     older, newer = set[str](), Newer()
     for each in since:
-        others = [other for other in each.parts if other not in coming]
+        others = [other for other in each.rows_by_file if other not in coming]
         if names := {name for name in new.plan.files if any(is_older(name, other, each) for other in others)}:
             older |= names
             newer.append((each, {other for other in others if any(is_older(name, other, each) for name in names)}))

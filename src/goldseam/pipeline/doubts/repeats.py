@@ -45,7 +45,7 @@ def superseded_names(new: Delivery, landed: Files) -> list[str]:
     """
     before = {name: landed[name] for name in new.plan.files if name in landed}
     others = (other for files in (new.plan.files, before) for _, other in _spellings(files, landed))
-    return sorted({*before, *others} - new.parts.keys())
+    return sorted({*before, *others} - new.rows_by_file.keys())
 
 
 def doubts_of_namesakes(files: Files, landed: Files) -> Iterator[Doubt]:
@@ -104,9 +104,9 @@ def doubts_of_repeats(task: Task, bronze: Table, new: Delivery, rows: Relation, 
 
 def _doubts_of_retracted(task: Task, new: Delivery, landed: Files) -> Iterator[Doubt]:
     """Doubts a retracted file that comes back moved, packed or renamed. A key would merge its rows in silence."""
-    fresh = {name: new.plan.files[name] for name in new.plan.files.keys() - landed.keys() if new.parts.get(name)}
+    fresh = {name: file for name, file in _with_rows(new).items() if name not in landed}
     retracted = deliveries.at_stage(task, Stage.RETRACTED) if fresh and landed else []
-    out = {name: file for each in retracted for name, file in each.plan.files.items() if each.parts.get(name)}
+    out = {name: file for each in retracted for name, file in _with_rows(each).items()}
     digests = {file.digest for file in out.values()} - {None}
     if back := {*former_names(fresh, out), *(name for name, file in fresh.items() if file.digest in digests)}:
         undo = f'goldseam retract {task.entity.task} --batch {new.batch_id} --reason "came back"'
@@ -114,6 +114,11 @@ def _doubts_of_retracted(task: Task, new: Delivery, landed: Files) -> Iterator[D
             f"Files of a retracted batch seem to be back under other names: {listed(sorted(back))}. To withdraw this "
             f"whole batch, run `{undo}`."
         )
+
+
+def _with_rows(delivery: Delivery) -> Files:
+    rows = delivery.rows_by_file
+    return {name: file for name, file in delivery.plan.files.items() if rows.get(name)}
 
 
 def doubts_of_return(task: Task, back: Delivery) -> Iterator[Doubt]:
@@ -146,13 +151,13 @@ def _copies(new: Delivery, landed: Files) -> Iterator[str]:
     """Finds new names for what has landed before. Content that the feed has already repeated is its habit."""
     by_digest: dict[str | None, list[str]] = {}
     by_name: dict[str, list[str]] = {}
-    for name in landed.keys() - new.parts.keys():
+    for name in landed.keys() - new.rows_by_file.keys():
         by_digest.setdefault(landed[name].digest, []).append(name)
         by_name.setdefault(name.rpartition("/")[2], []).append(name)
     if not by_name:
         return
     pairs = []
-    for name in [name for name, rows in new.parts.items() if rows and name in new.plan.files and name not in landed]:
+    for name in [name for name in _with_rows(new) if name not in landed]:
         twins = by_digest.get(new.plan.files[name].digest, [])
         namesakes = by_name.get(name.rpartition("/")[2], [])
         moved = [old for old in namesakes if _differ_in_root(name, old)]
@@ -183,8 +188,6 @@ def _same_rows(task: Task, bronze: Table, new: Delivery, rows: Relation) -> Iter
     others = [each for each in _counted(task, newest=2) if each.batch_id != new.batch_id]
     for last in (each for each in others[-1:] if each.rows and not each.batch_id.is_increment):
         held = deliveries.landed_rows(task, bronze, last)
-        has_old_files = any(
-            last.parts.get(name) and last.plan.files.get(name) == each for name, each in new.plan.files.items()
-        )
+        has_old_files = any(new.plan.files.get(name) == each for name, each in _with_rows(last).items())
         if has_old_files or (last.rows <= new.rows and are_among(task.engine, held, rows, bronze.schema)):
             yield f"It brings rows of batch {last.batch_id} again. Declare a `key`, `write` or `mode: incremental`."

@@ -41,7 +41,7 @@ def shares(task: Task, plan: Plan) -> list[Share]:
             is_mended = old.stage == Stage.LANDED and newest is not None and old.batch_id < newest.batch_id
             # A retracted batch has a place again once it is purged, unless its date was the mistake.
             has_place = old.stage != Stage.RETRACTED or (not old.parts and old.batch_id.day <= dates.horizon(task))
-            is_whole = has_place and old.parts.keys() <= (files if is_mended else unchanged).keys()
+            is_whole = has_place and old.rows_by_file.keys() <= (files if is_mended else unchanged).keys()
             if taken := files if is_whole and is_mended else unchanged:
                 found.append(Share(replace(plan, files=taken), old if is_whole else None))
                 for name in taken:

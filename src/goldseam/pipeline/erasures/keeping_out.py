@@ -74,11 +74,14 @@ def is_read_by_subject(task: Task) -> bool:
 
 def without_erased_names(task: Task, delivery: Delivery) -> Delivery:
     """Leaves out of a new record the files that are named after an erased value, and of which no row is left."""
-    emptied = [name for name in delivery.erased if name in delivery.plan.files and not delivery.parts.get(name)]
+    rows = {**delivery.parts, **delivery.rows_by_file}
+    files = {part: file for part in delivery.erased if (file := delivery.file_of(part)) in delivery.plan.files}
+    emptied = [name for name in {*files, *files.values()} if not rows.get(name)]
     if named := {name for name in emptied if task.erased.masked(name) != name}:
         with task.store.reading() as connection:
             # One that is on record still has to take the place of its earlier rows.
-            named -= cursors.newest_holders(connection, delivery.table_name, named).keys()
+            on_record = cursors.newest_holders(connection, delivery.table_name, named)
+        named = {name for name in named if delivery.file_of(name) not in on_record}
     if not named:
         return delivery
     delivery = without_files(delivery, named)
