@@ -17,8 +17,11 @@ from goldseam.config.yaml_tree import KeyPath
 
 MASK = "***"
 
-_SECRET_NAME = re.compile(r"password|passwd|pwd|secret|token(?!_url)|authorization|cookie|(^|[_-]|api)key$|^sig$", re.I)
-_URL_PASSWORD = re.compile(r"(?<=://)[^/:@\s]*:(\S+)@")
+_SECRET_NAME = re.compile(
+    r"password|passwd|passphrase|pwd|secret|token(?!_url)|authorization|cookie|(^|[_-]|api)key$|^sig$", re.I
+)
+# A user's name may be an e-mail address.
+_URL_PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:|[^/:\s]*:(?=[^/\s]*@))(\S+)@")
 # Shorter values would mask ordinary words and numbers.
 _SHORTEST = 4
 
@@ -31,13 +34,15 @@ _PUBLIC_WORD = re.compile(
 )
 _NUMBER_OR_TIME = re.compile(r"[0-9]{1,11}|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.,+Z -]*)?")
 _RANDOM = re.compile(r"(?=[\w+=~-]*[0-9][A-Za-z]+[0-9])[\w+=~-]{16,}")
+_HOST_KEY = ["storage_options", "host_key"]
+"""An SFTP server's public key, which is named like a secret and is none."""
 _SENT = {"params", "headers", "body"}
 
 
 def is_secret(path: KeyPath) -> bool:
     """Tells whether the value at `path`, in any project file, is a secret as a whole."""
     names = [part for part in path if isinstance(part, str)]
-    if not names or "contract" in names or "paginate" in names:
+    if not names or "contract" in names or "paginate" in names or names[-2:] == _HOST_KEY:
         return False
     if names in (["heartbeat_url"], ["erasure_key"]) or (
         names[0] == "channels" and names[-1] in ("url", "smtp", "routing_key")
@@ -63,7 +68,7 @@ def secrets_of_variable(filled: Filled) -> Iterator[str]:
     is_sent = "?" in before or not _SENT.isdisjoint(at)
     if is_secret(at):
         yield value
-    if not is_source and not is_sent:
+    if (not is_source and not is_sent) or list(at[-2:]) == _HOST_KEY:
         return
     address, _, query = value.partition("?")
     if "://" not in address or address.startswith("http"):

@@ -61,6 +61,15 @@ def _parent_run(text: str) -> str:
     return text
 
 
+def _writable(location: str) -> str:
+    if location.lower().startswith("sftp://"):
+        raise ValueError("an SFTP server is only read, so sftp:// serves only as the `root` of a `files` connection")
+    return location
+
+
+_Writable = Annotated[str, AfterValidator(_writable)]
+
+
 class OpenLineage(Section):
     """Where OpenLineage events go; needs the `openlineage` extra."""
 
@@ -79,11 +88,13 @@ class OpenLineage(Section):
 class Settings(Document):
     """The project's settings. Every key is optional."""
 
-    lake: str = Field("lake", description="Where the tables live: a folder, `s3://…` or `abfss://…`.")
+    lake: _Writable = Field("lake", description="Where the tables live: a folder, `s3://…` or `abfss://…`.")
     storage_options: dict[str, Scalar] = Field({}, description="Credentials and endpoints for object storage.")
-    scratch: str = Field(".goldseam/scratch", description="Spill and staging; shared storage for a Spark cluster.")
-    state: str = Field(".goldseam/state.db", description="The state store: a SQLite file, or `postgresql://…`.")
-    config_store: str = Field("deployed", description="Where `deploy` publishes: a folder or URL.")
+    scratch: _Writable = Field(
+        ".goldseam/scratch", description="Spill and staging; shared storage for a Spark cluster."
+    )
+    state: _Writable = Field(".goldseam/state.db", description="The state store: a SQLite file, or `postgresql://…`.")
+    config_store: _Writable = Field("deployed", description="Where `deploy` publishes: a folder or URL.")
     keep_bronze: Retention | None = Field(
         None, description="`maintain` expires batches whose date is older than this; `forever` by default."
     )

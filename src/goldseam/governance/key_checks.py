@@ -20,8 +20,11 @@ from goldseam.config.yaml_tree import KeyPath
 from goldseam.formats.workbooks.references import parse_range
 from goldseam.runner.graph import Node
 from goldseam.sources.database.connection import database_url
+from goldseam.sources.files.config import FilesConnection
 from goldseam.sources.python.functions import split_reference
 from goldseam.storage import addresses
+from goldseam.storage.sftp.address import is_sftp, parse_sftp
+from goldseam.storage.sftp.options import sftp_options
 
 _TRIGGER_KEYS = {
     "timezone": ("cron",),
@@ -88,8 +91,15 @@ def _settings(config: ProjectConfig) -> Faults:
 
 def _connection(config: ProjectConfig, spec: EntitySpec) -> Faults:
     connection, at = spec.connection, ("connection", "url")
-    if connection.type == "files":
-        yield from _refused(("connection", "root"), getattr(connection, "root", None), addresses.parse)
+    if isinstance(connection, FilesConnection) and is_sftp(connection.root):
+        yield from _refused(("connection", "root"), connection.root, parse_sftp)
+        given = {name: "" if "${" in text else text for name, text in (connection.storage_options or {}).items()}
+        try:
+            sftp_options(given, {})
+        except OSError as error:
+            yield ("connection", "storage_options"), f"{error.strerror}.".replace("?.", "?")
+    elif isinstance(connection, FilesConnection):
+        yield from _refused(("connection", "root"), connection.root, addresses.parse)
     elif connection.type == "rest":
         yield from _scheme(at, getattr(connection, "url", None), "https", "http")
     elif connection.type == "sql":

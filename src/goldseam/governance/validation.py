@@ -20,6 +20,7 @@ from goldseam.pipeline.references import Reference
 from goldseam.publish.history import BOUNDS
 from goldseam.publish.registry import mode_of
 from goldseam.runner.plan import RunRequest, plan
+from goldseam.storage.sftp.address import is_sftp
 
 
 def find_problems(config: ProjectConfig, engine_type: EngineType = lambda engine: engine.type) -> list[Problem]:
@@ -37,7 +38,7 @@ def _table_names(config: ProjectConfig) -> list[str]:
 
 
 def _missing_extras(config: ProjectConfig) -> Iterator[Problem]:
-    """Yields a note for each missing extra that fails no task, and so could go unseen. CI may well lack them."""
+    """Yields a note for each missing extra that could go unseen until it is needed. CI may well lack them."""
     settings = config.settings
     needs: list[tuple[KeyPath, str, str]] = [
         (("channels", name), "apprise", "An apprise channel")
@@ -46,6 +47,10 @@ def _missing_extras(config: ProjectConfig) -> Iterator[Problem]:
     ]
     if settings.openlineage and settings.openlineage.url:
         needs.append((("openlineage",), "openlineage", "Sending OpenLineage events"))
+    for spec in config.entities.values():
+        if is_sftp(str(getattr(spec.connection, "root", ""))) and find_spec("paramiko") is None:
+            message = missing_extra("sftp", "An sftp:// root").message
+            yield config.files[spec.file].problem(("connection", "root"), message, Level.NOTE)
     for at, extra, purpose in needs:
         if find_spec(extra) is None:
             yield config.settings_file.problem(at, missing_extra(extra, purpose).message, Level.NOTE)

@@ -14,7 +14,7 @@ from typing import Protocol
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.outcome import Outcome
-from goldseam.config.specs import EntitySpec, ModelSpec, locate
+from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.engines.base import Cause, Engine, EngineError
 from goldseam.engines.opening import open_engine
 from goldseam.lake.lake import Lake
@@ -24,9 +24,8 @@ from goldseam.pipeline.request import TaskRequest
 from goldseam.pipeline.tables import LockedTables
 from goldseam.state.store import Store
 from goldseam.storage.base import Folder
-from goldseam.storage.folder import open_folder
-from goldseam.storage.options import options_for
 from goldseam.storage.scratch import new_local_scratch, shared_scratch
+from goldseam.storage.source_folders import SourceFolders
 
 
 class Reporter(Protocol):
@@ -54,11 +53,13 @@ class Task:
     def lake(self) -> Lake:
         return Lake(self.request.places.lake, self.request.places.storage_options, self.scratch / "copies")
 
+    @cached_property
+    def folders(self) -> SourceFolders:
+        return SourceFolders(self.request.places.root, self.request.places.storage_options, self.scratch / "copies")
+
     def folder(self, location: str, options: Mapping[str, str] | None = None) -> Folder:
         """Opens a folder that the config names. Its files are fetched at most once in this task."""
-        places = self.request.places
-        chosen = options_for(options, places.storage_options)
-        return open_folder(locate(places.root, location), chosen, self.scratch / "copies")
+        return self.folders.open(location, options)
 
     @cached_property
     def tables(self) -> LockedTables:
@@ -103,7 +104,9 @@ def open_task(
         scratch = new_local_scratch(request.places.scratch, request.holder, uuid.uuid4().hex[:12])
     try:
         with closing(engines(request, scratch)) as engine:
-            yield Task(request, store, engine, scratch, report)
+            task = Task(request, store, engine, scratch, report)
+            with closing(task.folders):
+                yield task
     finally:
         rmtree(scratch, ignore_errors=True)
 

@@ -1,7 +1,7 @@
 """The state that the scheduler's decisions rest on, besides the config and the time."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from goldseam.codes import Code, LoadError
-from goldseam.config.specs import EntitySpec, locate
+from goldseam.config.specs import EntitySpec
 from goldseam.pipeline.request import Places
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding, is_alive
@@ -22,9 +22,7 @@ from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord, watched_tables
 from goldseam.state.task_runs import Latest, TaskRun
 from goldseam.state.times import is_ahead
-from goldseam.storage.base import Folder
-from goldseam.storage.folder import open_folder
-from goldseam.storage.options import options_for
+from goldseam.storage.source_folders import SourceFolders
 from goldseam.workspace import Workspace
 
 ABOUT_THE_DELIVERY = frozenset(
@@ -142,10 +140,8 @@ def _look_for_files(
 def _fingerprint(spec: EntitySpec, day: date, places: Places, now: datetime) -> str | None:
     from goldseam.sources.base import SourceContext, source_class
 
-    def opened(location: str, options: Mapping[str, str] | None) -> Folder:
-        return open_folder(locate(places.root, location), options_for(options, places.storage_options))
-
-    return source_class(spec).fingerprint(SourceContext(spec, day, now, places.root, Path(), opened))
+    with closing(SourceFolders(places.root, places.storage_options)) as folders:
+        return source_class(spec).fingerprint(SourceContext(spec, day, now, places.root, Path(), folders.open))
 
 
 @dataclass

@@ -76,6 +76,8 @@ def parse(location: str) -> Path | Address:
 
         return Path(url2pathname(f"/{key}" if authority in ("", "localhost") else f"//{rest}"))
     # None of these messages repeats the URL, which may hold a secret.
+    if scheme == "sftp":
+        raise OSError(errno.EINVAL, "sftp:// serves only as the `root` of a `files` connection")
     if scheme not in _CLOUDS:
         raise OSError(errno.EINVAL, f"{scheme}:// is not supported; use a folder, s3://, abfss:// or az://")
     bucket, _, host = authority.partition("@")

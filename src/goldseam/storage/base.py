@@ -38,6 +38,8 @@ class Entry:
     modified: datetime
     tag: str = ""
     """An object store's ETag, which changes with the content."""
+    may_hide_change: bool = False
+    """Its time is coarse and recent, so the same size and time do not show that its content is the same."""
 
 
 class Folder(Protocol):

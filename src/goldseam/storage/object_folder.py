@@ -1,10 +1,8 @@
 """A folder in S3 or Azure storage."""
 
 import errno
-import hashlib
 import os
 import posixpath
-import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +14,7 @@ from typing import TYPE_CHECKING
 from goldseam.storage.addresses import Address, parse
 from goldseam.storage.base import Entry, in_parallel
 from goldseam.storage.bucket import Bucket
+from goldseam.storage.copies import copy_name, require_space
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
@@ -26,8 +25,6 @@ _DOWNLOADS_AT_ONCE = 8
 _UPLOADS_AT_ONCE = 4
 _PARTS_OF_AN_UPLOAD = 2
 _FEW = 8
-# The state store is often on the same disk, and must still be able to record the failure.
-_RESERVE_BYTES = 256_000_000
 
 
 class ObjectFolder:
@@ -109,7 +106,7 @@ class ObjectFolder:
         copies = {path: folder / self._copy_name(path, meta["e_tag"]) for path, meta in found.items()}
         if wanted := [path for path in distinct if not copies[path].exists()]:
             folder.mkdir(parents=True, exist_ok=True)
-            _require_space(folder, sum(found[path]["size"] for path in wanted))
+            require_space(folder, sum(found[path]["size"] for path in wanted))
             self._download({path: found[path] for path in wanted}, copies)
         return [copies[path] for path in paths]
 
@@ -171,20 +168,7 @@ class ObjectFolder:
         shutil.move(source, self._copies / self._copy_name(path, stored["e_tag"]))
 
     def _copy_name(self, path: str, tag: str | None) -> str:
-        """Names a file's local copy, alike for the same content. It keeps the extension, which some readers go by."""
-        identity = f"{self.uri(path)}\n{_bare(tag) or uuid.uuid4().hex}"
-        extension = re.search(r"(\.[A-Za-z0-9]{1,10}){0,2}$", path)
-        return hashlib.sha256(identity.encode()).hexdigest()[:32] + (extension[0] if extension else "")
-
-
-def _require_space(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free - _RESERVE_BYTES:
-        raise OSError(
-            errno.ENOSPC,
-            f"{needed / 1e6:,.0f} MB must be copied to scratch space, whose disk has {free / 1e6:,.0f} MB free "
-            f"and keeps {_RESERVE_BYTES / 1e6:.0f} MB in reserve; free some, or point `scratch` at a larger disk",
-        )
+        return copy_name(path, f"{self.uri(path)}\n{_bare(tag) or uuid.uuid4().hex}")
 
 
 def _entry(path: str, found: "ObjectMeta") -> Entry:

@@ -9,6 +9,7 @@ from typing import Any
 
 from goldseam.codes import suggestion
 from goldseam.storage.addresses import Address, Cloud
+from goldseam.storage.sftp.options import NAMES as SFTP_NAMES
 from goldseam.storage.tokens import Tokens
 
 CLIENT = frozenset(
@@ -189,9 +190,9 @@ def _emulator_url(settled: Mapping[str, str]) -> str | None:
 
 
 def _named(cloud: Cloud, options: Mapping[str, str]) -> dict[str, str]:
-    """Returns the options by plain name. The other cloud's are left out, so that a project may use both."""
+    """Returns the options by plain name. The other cloud's and SFTP's are left out, so that a project may use all."""
     for spelling in options:
-        if not any(_plain_name(each, spelling) for each in Cloud):
+        if spelling not in SFTP_NAMES and not any(_plain_name(each, spelling) for each in Cloud):
             hint = suggestion(spelling.lower().removeprefix(f"{cloud}_"), sorted(_usual_names(cloud)))
             raise OSError(errno.EINVAL, f"`storage_options` has the unknown key {spelling}.{hint}".rstrip("."))
     texts = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in options.items()}

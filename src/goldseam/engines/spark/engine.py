@@ -29,6 +29,7 @@ from goldseam.engines.spark.storage import Stores, hadoop_glob, is_unreadable_na
 from goldseam.engines.types import TIMESTAMP, plain_schema
 from goldseam.storage.base import Folder, clear
 from goldseam.storage.folder import LocalFolder
+from goldseam.storage.sftp.address import is_sftp
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ROWS_IN_A_GROUP = 65_536
@@ -64,8 +65,10 @@ class SparkEngine:
     def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
         self._stores.add(folder)
         is_hidden = folder.is_local and not self._shares_this_disk()
-        for path in paths:
-            if (is_hidden or is_unreadable_name(path)) and folder.uri(path) not in self._copies:
+        for path in (path for path in paths if folder.uri(path) not in self._copies):
+            if is_sftp(folder.location):
+                self._copies[folder.uri(path)] = self.share(folder.fetch([path], self._scratch / "copies")[0])
+            elif is_hidden or is_unreadable_name(path):
                 self._copies[folder.uri(path)] = self._copied(folder.fetch([path], self._scratch / "copies")[0])
         return [self._copies.get(uri, uri) for uri in map(folder.uri, paths)]
 

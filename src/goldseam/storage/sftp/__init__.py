@@ -1,0 +1,1 @@
+"""A folder on an SFTP server, which is only read."""
