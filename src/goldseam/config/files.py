@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from goldseam.codes import unknown
 from goldseam.config import yaml_tree
 from goldseam.config.base import Document, Fault
+from goldseam.config.defaults import inherited_values, with_defaults
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.secrets import secrets_in, secrets_of_model, secrets_of_variable
 from goldseam.config.variables import Substitution
@@ -38,6 +39,8 @@ class ConfigFile:
     problems: list[Problem] = field(default_factory=list)
     unset: list[tuple[KeyPath, str]] = field(default_factory=list)
     secrets: set[str] = field(default_factory=set)
+    _written: Any = field(default=None, init=False, repr=False)
+    """The tree without its defaults merged in."""
 
     def problem(self, at: KeyPath, message: str, level: Level = Level.ERROR) -> Problem:
         _, line = yaml_tree.locate_key(self.tree, at)
@@ -49,7 +52,8 @@ class ConfigFile:
     def read(self, kind: type[D], content: bytes, variables: Mapping[str, str]) -> D | None:
         """Parses and validates the file. Returns its model, or None with the reasons in `problems`."""
         try:
-            written = yaml_tree.parse(self.path, yaml_tree.decode(self.path, content), self.problems)
+            self._written = yaml_tree.parse(self.path, yaml_tree.decode(self.path, content), self.problems)
+            written = self._whole(self._written)
         except ConfigError as error:
             self.problems += error.problems
             return None
@@ -68,9 +72,25 @@ class ConfigFile:
         self.problems += [Problem(self.path, line, message) for line, message in unknown_keys]
         return None if self.problems else model
 
+    def _whole(self, written: Any) -> Any:
+        if inherited_values(written) > yaml_tree.MAX_VALUES:
+            message = f"With its defaults in each entity, the file holds more than {yaml_tree.MAX_VALUES:,} values."
+            raise ConfigError([Problem(self.path, written.lines["defaults"], message)])
+        return with_defaults(written)
+
+    def _as_written(self, at: KeyPath) -> KeyPath:
+        """Returns a default's own path for a value that an entity inherits, so that its fault is told once."""
+        default = ("defaults", *at[2:])
+        _, line = yaml_tree.locate_key(self.tree, at)
+        is_own, is_default = (yaml_tree.locate_key(self._written, path) == (path, line) for path in (at, default))
+        return default if at[:1] == ("entities",) and is_default and not is_own else at
+
     def _explain(self, error: ErrorDetails) -> Iterator[Problem]:
         at, _ = yaml_tree.locate_key(self.tree, error["loc"])
         context = error.get("ctx", {})
+        # A key that is missing, or faulty beside another, is the entity's to mend.
+        if error["type"] != "missing" and not isinstance(context.get("error"), Fault):
+            at = self._as_written(at)
         if unset := next((name for path, name in self.unset if path == at), None):
             yield self.unset_problem(at, unset, Level.ERROR)
         elif isinstance(cause := context.get("error"), Fault):

@@ -13,6 +13,7 @@ from goldseam.config.settings import Settings
 from goldseam.config.source_kinds import installed_kinds
 
 KINDS: dict[str, type[Document]] = {"project": Settings, "load": Load, "model": Model, "job": Job}
+_NULL = {"type": "null"}
 
 
 class _ForEditors(GenerateJsonSchema):
@@ -46,7 +47,8 @@ def json_schema(kind: str | None = None) -> dict[str, Any]:
         load = shared["$defs"]["Load"]
         load["properties"]["connection"] |= _typed({"enum": list(kinds)})
         load["allOf"] = [
-            _keys_of(name, references[each.connection], references[each.entity]) for name, each in kinds.items()
+            _keys_of(name, references[each.connection], references[each.entity], shared["$defs"])
+            for name, each in kinds.items()
         ]
     choices = [references[model] for model in models]
     return {"$schema": _ForEditors.schema_dialect, "title": "Goldseam", "anyOf": choices, **shared}
@@ -56,10 +58,44 @@ def _typed(choice: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": {"type": choice}, "required": ["type"]}
 
 
-def _keys_of(name: str, connection: dict[str, Any], entity: dict[str, Any]) -> dict[str, Any]:
+def _keys_of(
+    name: str, connection: dict[str, Any], entity: dict[str, Any], definitions: dict[str, Any]
+) -> dict[str, Any]:
     """Gives a load with this `type` the keys of that kind of source."""
-    entities = {"type": "object", "minProperties": 1, "additionalProperties": entity}
+    partial = _nullable(_partial(entity, definitions))
     return {
         "if": {"properties": {"connection": _typed({"const": name})}, "required": ["connection"]},
-        "then": {"properties": {"connection": connection, "entities": entities}},
+        "then": {
+            "properties": {"connection": connection, "defaults": partial},
+            "if": {"required": ["defaults"]},
+            "then": _entities(partial),
+            "else": _entities(entity),
+        },
     }
+
+
+def _entities(entity: dict[str, Any]) -> dict[str, Any]:
+    return {"properties": {"entities": {"type": "object", "minProperties": 1, "additionalProperties": entity}}}
+
+
+def _partial(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Returns a schema in which any key may be left to `defaults`, or be null. It adds the definitions it needs."""
+    partial = {key: value for key, value in schema.items() if key != "required"}
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        if f"Partial{name}" not in definitions:
+            # A plug-in's section may hold itself.
+            definitions[f"Partial{name}"] = {}
+            definitions[f"Partial{name}"] = _partial(definitions[name], definitions)
+        partial["$ref"] = f"#/$defs/Partial{name}"
+    if choices := schema.get("anyOf"):
+        partial["anyOf"] = [_partial(each, definitions) for each in choices]
+    if keys := schema.get("properties"):
+        partial["properties"] = {key: _nullable(_partial(each, definitions)) for key, each in keys.items()}
+    if isinstance(values := schema.get("additionalProperties"), dict):
+        partial["additionalProperties"] = _nullable(_partial(values, definitions))
+    return partial
+
+
+def _nullable(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema if _NULL in schema.get("anyOf", ()) else {"anyOf": [schema, _NULL]}

@@ -32,6 +32,10 @@ class Load(Document, Batching, Attempts):
     freshness: Duration | None = Field(None, description="The scheduler keeps the load at most this old.")
     critical: bool = Field(False, description="Its failures pass through quiet hours.")
     engine: EngineConfig | None = Field(None, description="Replaces the project's engine for this load.")
+    defaults: dict[str, Any] | None = Field(
+        None, description="Entity keys, contract keys included, for every entity. One leaves a default out with `null`."
+    )
+    """As written. Reading the file has merged them into `entities`."""
     entities: Annotated[dict[str, Entity], _BY_KIND] = Field(description="The source's tables, by name.")
 
     @property
@@ -77,7 +81,7 @@ class Load(Document, Batching, Attempts):
         yield from ((at, fault) for at, text in entity.templates.items() if (fault := date_format_fault(text)))
         incremental = (entity.mode or self.mode) == "incremental"
         if incremental and not entity.keeps_position and not entity.cursor:
-            yield (), "an incremental entity needs `cursor`, the column that shows what is new"
+            yield (), "an incremental entity needs `cursor`, the column that shows what is new; or set `mode: snapshot`"
         if entity.cursor and not incremental:
             yield ("cursor",), "needs `mode: incremental`"
         if entity.lookback is not None and not (entity.cursor and entity.contract and entity.contract.key):

@@ -143,7 +143,7 @@ class _Reader:
             unset = tuple(
                 str(file.unset_problem(at, variable, Level.ERROR))
                 for at, variable in file.unset
-                if at[0] != "entities" or at[1] == name
+                if at[0] not in ("entities", "defaults") or at[:2] == ("entities", name)
             )
             spec = entity_spec(config.settings, load, name, file.path, unset)
             config.entities[spec.task] = replace(spec, redact=Redactor(file.secrets))

@@ -36,6 +36,7 @@ _NUMBER_OR_TIME = re.compile(r"[0-9]{1,11}|[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.
 _RANDOM = re.compile(r"(?=[\w+=~-]*[0-9][A-Za-z]+[0-9])[\w+=~-]{16,}")
 _HOST_KEY = ["storage_options", "host_key"]
 """An SFTP server's public key, which is named like a secret and is none."""
+_OF_A_SOURCE = (("connection",), ("defaults",))
 _SENT = {"params", "headers", "body"}
 
 
@@ -135,7 +136,7 @@ def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tup
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
             yield from _secrets_below(value, (*path, key), declared)
     elif isinstance(node, str):
-        own_keys = path[1:] if path[:1] == ("connection",) else path[2:] if path[:1] == ("entities",) else ()
+        own_keys = path[2:] if path[:1] == ("entities",) else path[1:] if path[:1] in _OF_A_SOURCE else ()
         if is_secret(path) or declared.intersection(own_keys):
             yield path, node
         if "://" in node or path == ("openlineage", "endpoint"):
