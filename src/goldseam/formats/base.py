@@ -95,6 +95,10 @@ class FormatOptions:
     marker: Marker | None = None
 
     @property
+    def declared_format(self) -> str | None:
+        return self.format or ("fixed" if self.read.widths else None)
+
+    @property
     def expected_fields(self) -> set[str]:
         """Returns every expected name, normalized. A dotted path gives only its first step."""
         return {normalize(name.partition(".")[0]) for names in self.expected for name in names}

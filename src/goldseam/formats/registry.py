@@ -27,6 +27,7 @@ FORMATS = {
     "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines"),
     "parquet": Format((".parquet", ".parq", ".pq"), "parquet.reader"),
     "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbooks.reader"),
+    "fixed": Format((), "fixed"),
 }
 
 if TYPE_CHECKING:
@@ -40,9 +41,23 @@ def format_by_extension(name: str) -> str | None:
     return next((known for known, each in FORMATS.items() if extension in each.extensions), None)
 
 
+def is_zip_name(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
 def read_file(file: "InputFile") -> "list[ReadResult]":
-    """Reads a file in its declared format, or else in that of its extension."""
-    name = file.options.format or format_by_extension(file.name)
+    """Reads a file, or each member of an archive, in its declared format or else in that of its extension."""
+    from goldseam.formats import archives
+    from goldseam.formats.base import ReadResult
+
+    if not archives.is_archive(file):
+        return _read(file)
+    members = archives.unpacked(file, archives.chosen(file, archives.members_of(file)))
+    return [result for member in members for result in _read(member)] or [_completed(file, ReadResult(None))]
+
+
+def _read(file: "InputFile") -> "list[ReadResult]":
+    name = file.options.declared_format or format_by_extension(file.name)
     if name is None:
         raise LoadError(
             Code.CFG_INVALID,

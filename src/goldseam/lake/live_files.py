@@ -6,6 +6,7 @@ from goldseam.codes import Code, LoadError
 from goldseam.lake.lake import open_table
 from goldseam.lake.table import Table, storage_errors
 from goldseam.storage.base import Folder
+from goldseam.storage.sftp.address import is_sftp
 
 # None of these changes what a data file means, unless it is in use, which is checked.
 _KNOWN_FEATURES = {
@@ -16,6 +17,9 @@ _KNOWN_FEATURES = {
 
 def open_as_parquet(name: str, folder: Folder) -> Table:
     """Opens a table whose live files hold exactly its rows. Raises, with a source's code, if they do not."""
+    if is_sftp(folder.location):
+        fault = "is a Delta table, whose log cannot be read over SFTP. Have its rows exported"
+        raise LoadError(Code.RAW_UNREADABLE, f"{name} {fault}.")
     try:
         table = open_table(name, folder, folder.options)
         with storage_errors(name):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from goldseam.config.base import Duration, Scalar
+from goldseam.config.base import Duration, Faults, Scalar
 from goldseam.config.entity import Entity
 from goldseam.config.read_options import ReadOptions
 from goldseam.config.source_kinds import Connection, SourceKind
@@ -15,7 +15,7 @@ class FilesConnection(Connection):
     """Files in a folder or an object store."""
 
     type: Literal["files"]
-    root: str = Field(".", description="The folder or object-store URL that entities' paths start at.")
+    root: str = Field(".", description="The folder, object-store URL or `sftp://` URL that entities' paths start at.")
     storage_options: dict[str, Scalar] | None = Field(None, description="Replaces the project's, for this root.")
 
 
@@ -36,6 +36,15 @@ class FilesEntity(Entity):
     )
     ready_marker: str | None = Field(None, description="A file that must exist before the data files are taken.")
     min_age: Duration | None = Field(None, description="Files changed more recently than this are left for later.")
+
+    def _faults(self) -> Faults:
+        yield from super()._faults()
+        if self.format == "fixed" and not self.read.widths:
+            yield ("format",), "`fixed` needs each column's width, such as `read: {widths: {id: 3, name: 20}}`"
+        if self.read.widths and self.format not in (None, "fixed"):
+            yield ("read", "widths"), f"belongs to `format: fixed`, and not to `{self.format}`"
+        if self.read.widths and self.read.names:
+            yield ("read", "names"), "is not needed, since `widths` names the columns"
 
 
 KIND = SourceKind(FilesConnection, FilesEntity, "goldseam.sources.files.source:FileSource")

@@ -10,15 +10,12 @@ from functools import cache
 
 from goldseam.config.durations import format_duration
 from goldseam.config.templates import DATE, fill_date
-from goldseam.formats.registry import format_by_extension
+from goldseam.formats.file_names import is_not_data, natural_order
 from goldseam.sources.files.config import FilesEntity
 from goldseam.storage.base import Entry, Folder
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _OF_FILE = re.compile(r"\{file\}|\{stem\}")
-_HIDDEN = (".", "~$")
-_UNFINISHED = ("~", ".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".lock", "._copying_")
-_HOUSEKEEPING = {"thumbs.db", "desktop.ini", "__macosx", "_temporary", "_delta_log", "_spark_metadata"}
 
 
 def find(folder: Folder, pattern: str) -> list[Entry]:
@@ -35,7 +32,7 @@ def normal_pattern(pattern: str) -> str:
 
 
 def in_order(entries: Iterable[Entry]) -> list[Entry]:
-    return sorted({entry.path: entry for entry in entries}.values(), key=lambda entry: _natural(entry.path))
+    return sorted({entry.path: entry for entry in entries}.values(), key=lambda entry: natural_order(entry.path))
 
 
 def is_named(path: str, pattern: str) -> bool:
@@ -88,21 +85,7 @@ def _fits(name: str, step: str, *, is_folder: bool) -> bool:
     stem, extension = posixpath.splitext(name)
     if not (fnmatchcase(name, step) or fnmatchcase(stem + extension.lower(), step)):
         return False
-    return not _is_not_data(name, is_folder=is_folder) or _is_not_data(step, is_folder=is_folder)
-
-
-def _is_not_data(name: str, *, is_folder: bool) -> bool:
-    """Tells whether a name is that of a hidden, half-written or lock file, or of a marker such as `_SUCCESS`."""
-    if is_folder and "=" in name[1:] and not name.startswith(_HIDDEN):
-        # A partition's value may end in anything.
-        return False
-    is_marker = name.startswith("_") and not is_folder and not format_by_extension(name)
-    return is_marker or name.startswith(_HIDDEN) or name.lower().endswith(_UNFINISHED) or name.lower() in _HOUSEKEEPING
-
-
-def _natural(path: str) -> tuple[list[str], str]:
-    """Returns a sort key by which `part-2` comes before `part-10`."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(24), path).split("/"), path
+    return not is_not_data(name, is_folder=is_folder) or is_not_data(step, is_folder=is_folder)
 
 
 class Readiness:

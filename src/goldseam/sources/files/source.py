@@ -23,6 +23,7 @@ from goldseam.sources.files.tables import CurrentFiles
 from goldseam.sources.files.versions import looks_the_same, planned_entry, storage_faults, version_of
 from goldseam.storage.addresses import Cloud, parse
 from goldseam.storage.base import Entry, Folder
+from goldseam.storage.sftp.address import is_sftp, parse_sftp, without_password
 
 _CLOCK_TICK = 0.02
 _FIRST_FILE = re.compile(r"(?:LOAD)?0+1\..*")
@@ -36,7 +37,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         self._doubts: list[Doubt] = []
 
     def plan(self, position: Position) -> Plan:
-        with storage_faults(f"{self._pattern} in {self.connection.root}"):
+        with storage_faults(f"{self._pattern} in {without_password(self.connection.root)}"):
             ready, obstacles = self._listing()
             waiting = obstacles[0] if obstacles else None
             if self._current.is_empty_table:
@@ -53,10 +54,10 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             return Plan(news) if news else Plan(nothing=waiting or loaded)
 
     def read(self, plan: Plan) -> Iterator[SourceFile]:
-        entity = self.entity
+        entity, read = self.entity, self.entity.read
         options = FormatOptions(
             format=entity.format,
-            read=entity.read,
+            read=read.model_copy(update={"members": read.members and fill_date(read.members, self.context.date)}),
             records=entity.records,
             parent=entity.parent,
             as_text=entity.as_text,
@@ -97,7 +98,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
     @cached_property
     def _root(self) -> str:
         """Returns a hash of the root, which may hold a secret. Respelling it, or moving the project, keeps that."""
-        location = locate(self.context.root, self.connection.root).removeprefix(locate(self.context.root, "."))
+        location = without_password(locate(self.context.root, self.connection.root))
+        location = location.removeprefix(locate(self.context.root, "."))
         return hashlib.sha256(ascii(location).encode()).hexdigest()[:16]
 
     @cached_property
@@ -147,7 +149,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
     def _if_new(self, entry: Entry, loaded: FileVersion | None) -> FileVersion | None:
         version = version_of(self._folder, entry)
         # Windows reports no time of last change, so there a file is hashed on every run.
-        if loaded and looks_the_same(version, loaded) and not (self._folder.is_local and sys.platform == "win32"):
+        may_hide_change = entry.may_hide_change or (self._folder.is_local and sys.platform == "win32")
+        if loaded and looks_the_same(version, loaded) and not may_hide_change:
             return None
         digest = self._digest(entry.path)
         return None if loaded and loaded.digest == digest else replace(version, digest=digest, root=self._root)
@@ -174,7 +177,10 @@ class FileSource(Source[FilesConnection, FilesEntity]):
 
 
 def dataset_at(location: str) -> DatasetName:
-    """Names a path or an object store's URL by OpenLineage's conventions."""
+    """Names a path or a URL by OpenLineage's conventions."""
+    if is_sftp(location):
+        server = parse_sftp(location)
+        return DatasetName(f"sftp://{server.server}", server.path)
     place = parse(location)
     if isinstance(place, Path):
         return DatasetName("file", place.as_posix())

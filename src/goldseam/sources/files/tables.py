@@ -4,18 +4,16 @@ import posixpath
 from collections.abc import Collection, Iterator, Mapping
 from itertools import compress
 from pathlib import PurePosixPath
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import normalize
 from goldseam.formats.base import FolderColumn, unreadable
+from goldseam.formats.file_names import columns_named_in
 from goldseam.formats.registry import format_by_extension
 from goldseam.sources.files.listing import find, in_order, is_named, normal_pattern
 from goldseam.storage.base import Entry, Folder, in_parallel
-
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class CurrentFiles:
@@ -43,7 +41,7 @@ class CurrentFiles:
         schema, partition = self._live.get(path, ((), {}))
         # All of them, since a column that the table gained later is null in its older files.
         of_table = (FolderColumn(field.name, field.type, partition.get(field.name)) for field in schema)
-        named = _named_in(root or PurePosixPath(path).parent)
+        named = columns_named_in(root or PurePosixPath(path).parent)
         return tuple({normalize(each.name): each for each in (*named, *of_table)}.values())
 
     def rewritten(self, loaded: Collection[str], new: Collection[str]) -> str | None:
@@ -101,10 +99,3 @@ class CurrentFiles:
 
     def _name(self, root: PurePosixPath) -> str:
         return self._folder.uri(str(root))
-
-
-def _named_in(folder: PurePosixPath) -> Iterator[FolderColumn]:
-    for step in folder.parts:
-        key, equals, value = map(unquote, step.partition("="))
-        if equals and normalize(key):
-            yield FolderColumn(key, pa.string(), None if value in ("", _HIVE_NULL) else value)
