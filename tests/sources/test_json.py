@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from goldseam.codes.errors import LoadError
 from goldseam.formats.json import reader, stream
-from goldseam.formats.json.paths import records_at
+from goldseam.formats.json.nesting import Nesting
 from goldseam.formats.values.json import Number, json_text, parse_json
 from tests.support.formats import land, refusal
 
@@ -97,7 +97,7 @@ def test_a_unicode_line_separator_does_not_end_a_record(saved):
 )
 def test_records_are_found_under_their_path(saved, path, document):
     assert land(saved("a.json", json.dumps(document)), records=path).rows == ROWS
-    assert list(records_at(document, path)) == RECORDS
+    assert list(Nesting(path, {}).records(document, None, "a")) == RECORDS
 
 
 def test_each_line_may_be_a_page_of_records(saved):
@@ -110,7 +110,7 @@ def test_a_wrong_records_path_is_named_with_the_nearest_key(saved):
     assert "single value" in refusal(saved("a.json", '{"items": 3}'), "RAW-UNREADABLE", records="items")
     assert "twice" in refusal(saved("a.json", '{"a": [], "a": [{}]}'), "RAW-UNREADABLE", records="a")
     with pytest.raises(LoadError, match="no key 'b'"):
-        list(records_at({"a": {}}, "a.b"))
+        list(Nesting("a.b", {}).records({"a": {}}, None, "a"))
 
 
 @pytest.mark.parametrize(

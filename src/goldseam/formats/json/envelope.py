@@ -6,12 +6,14 @@ from typing import Any
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions, unreadable
+from goldseam.formats.json.list_rows import HEADER_PATHS
 from goldseam.formats.json.stream import JsonStream
 
 ERROR_KEYS = {"error", "errors"}
 
 _LEVELS = 5
 _LIST_NAMES = {"data", "records", "results", "result", "rows", "value", "features"}
+_ROW_LIST_NAMES = {*_LIST_NAMES, "values"}
 # A record may well have a list of its own under one of these.
 _WEAKER_LIST_NAMES = {"items", "content", "entries", "elements"}
 _WRAPPER_WORDS = {
@@ -59,6 +61,10 @@ class _Outline:
     """Lists of objects, and empty ones."""
     others: list[tuple[str, ...]] = field(default_factory=list)
     """The paths of every other value."""
+    list_paths: set[tuple[str, ...]] = field(default_factory=set)
+    """Those of all lists that hold anything."""
+    tables: list[tuple[str, ...]] = field(default_factory=list)
+    """Those of the lists that may hold rows as lists."""
 
 
 def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
@@ -72,6 +78,8 @@ def guess_envelope(stream: JsonStream, options: FormatOptions) -> Envelope:
     filled = [found for found in outline.lists if found.first_keys is not None]
     paths = tuple(found.path for found in filled)
     wanted = options.expected_fields
+    if table := _table_with_header(outline, wanted):
+        return table
     named = [each.path for each in outline.lists if each.path in _LIST_NAMES | _WEAKER_LIST_NAMES]
     usual = named[0] if len(named) == 1 and "id" not in outline.keys else None
     own = wanted.intersection(map(normalize, outline.keys))
@@ -104,15 +112,36 @@ def _outline_object(stream: JsonStream, steps: tuple[str, ...], outline: _Outlin
 
 
 def _outline_list(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
-    first_keys, is_empty = None, True
+    first_keys, first, is_empty = None, None, True
     for _ in stream.items():
-        item, is_empty = stream.value(), False
+        item = stream.value()
+        first, is_empty = item if is_empty else first, False
         if first_keys is None and isinstance(item, dict):
             first_keys = frozenset(map(normalize, item))
+    is_named_for_rows = normalize(steps[-1]) in _ROW_LIST_NAMES
+    if not is_empty:
+        outline.list_paths.add(steps)
+    if first_keys is None and (isinstance(first, list) or (is_empty and is_named_for_rows)):
+        outline.tables.append(steps)
+        if first and is_named_for_rows:
+            first_keys = frozenset(normalize(cell) for cell in first if isinstance(cell, str))
     if is_empty or first_keys is not None:
         outline.lists.append(_FoundList(steps, first_keys))
     else:
         outline.others.append(steps)
+
+
+def _table_with_header(outline: _Outline, wanted: set[str]) -> Envelope | None:
+    """Finds rows that are lists, with the names of their columns beside them: `{"columns": […], "data": [[…]]}`."""
+    headers = {steps: {(*steps[:-1], *path) for path in HEADER_PATHS} & outline.list_paths for steps in outline.tables}
+    tables = [steps for steps, found in headers.items() if found]
+    filled = [each.steps for each in outline.lists if each.first_keys is not None]
+    if not tables or normalize(tables[0][0]) in wanted:
+        return None
+    rivals = [steps for steps in dict.fromkeys([*tables, *filled]) if steps not in headers[tables[0]]]
+    if len(rivals) > 1 and tables[0] not in outline.list_paths:
+        return None
+    return Envelope(".".join(tables[0]), tuple(map(".".join, rivals)), len(rivals) == 1)
 
 
 def _is_wrapped(found: _FoundList, outline: _Outline, entity: str) -> bool:

@@ -33,7 +33,7 @@ def read(file: InputFile) -> ReadResult:
 def parse_lines(lines: list[bytes]) -> pa.RecordBatch:
     """Parses JSON Lines on an executor. Any fault raises, and the driver then reads the file and names it."""
     table = TextTable()
-    for record in LineReader("").records(map(bytes.decode, lines), None):
+    for record in LineReader("").values(map(bytes.decode, lines)):
         table.add(record)
     batch = table.take()
     common = table.common_keys or ()
@@ -50,7 +50,10 @@ def parse_lines(lines: list[bytes]) -> pa.RecordBatch:
 
 
 def _read_on_executors(file: InputFile, cluster: Cluster) -> Part | None:
-    if file.options.records or file.options.read.encoding not in (None, "utf-8") or not _starts_with_a_record(file):
+    options = file.options
+    if options.records or options.parent or options.read.encoding not in (None, "utf-8"):
+        return None
+    if not _starts_with_a_record(file):
         return None
     rows = cluster.parse_lines(file.in_place(), parse_lines, _PARSED)
     hints = defaultdict[str, DecimalHints](DecimalHints)

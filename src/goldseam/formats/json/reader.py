@@ -1,6 +1,8 @@
 """Reads the records of a JSON file, whether it is a document or has one on each line."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from enum import Enum, auto
 from itertools import islice
 from typing import Any
@@ -9,15 +11,19 @@ from goldseam.codes import LoadError
 from goldseam.formats.base import InputFile, ReadResult, unreadable
 from goldseam.formats.encodings import TextFile
 from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
-from goldseam.formats.json.paths import records_at
+from goldseam.formats.json.list_rows import ListRows
+from goldseam.formats.json.nesting import Nesting, lists_inside
+from goldseam.formats.json.paths import steps_of
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonStream, fault_on_line
-from goldseam.formats.values.json import PastLimit, parse_json
+from goldseam.formats.values.json import DECODER, PastLimit, parse_json
 
 # RFC 7464 starts each record with 0x1E, and DOS programs end a file with 0x1A.
 BLANK = " \t\n\x1e\x1a\ufeff"
 
 _SAMPLE = 2**20
+_SAMPLE_RECORDS = 1000
+_GAP = re.compile(f"[{BLANK}\r,]*")
 
 
 class Framing(Enum):
@@ -45,10 +51,12 @@ def framing_of(file: TextFile) -> Framing:
     if not lines:
         return Framing.EITHER
     if is_whole(lines[0]):
+        if len(lines) > 1 and re.match(r"\[\s*[^\s\[\]{]", lines[0]) and lines[1].startswith("["):
+            return Framing.LINES
         if lines[0].startswith("["):
             return Framing.EITHER if len(lines) > 1 and lines[1].startswith("{") else Framing.DOCUMENT
         return Framing.LINES if len(lines) > 1 else Framing.EITHER
-    is_document = lines[0] in ("[", "{") or lines[0].startswith("[{") or _starts_with_a_long_value(file)
+    is_document = lines[0] in ("[", "{") or lines[0].startswith("[{") or _is_no_line(file, len(lines))
     return Framing.DOCUMENT if is_document else Framing.EITHER
 
 
@@ -59,8 +67,8 @@ def is_whole(line: str) -> bool:
         return False
 
 
-def _starts_with_a_long_value(file: TextFile) -> bool:
-    """Tells whether the first value is valid, and ends on a later line than it starts."""
+def _is_no_line(file: TextFile, lines: int) -> bool:
+    """Tells whether the first value is valid, and spans lines, or shares the only line with another object."""
     with file.opened() as text:
         stream = JsonStream(file.name, text)
         stream.peek()
@@ -69,26 +77,68 @@ def _starts_with_a_long_value(file: TextFile) -> bool:
             stream.skip()
         except LoadError:
             return False
-        return stream.line() > first_line
+        if stream.line() > first_line:
+            return True
+        return lines == 1 and stream.peek() == "{" and stream.line() == first_line
 
 
 def read_document(file: TextFile) -> ReadResult:
-    path = file.input.options.records
     with file.opened() as text:
-        stream = JsonStream(file.name, text)
-        if not stream.peek():
+        if not JsonStream(file.name, text).peek():
             return ReadResult(None)
-        if path is None:
-            envelope = guess_envelope(stream, file.input.options)
-            path = envelope.path
-            file.notes += envelope.notes(file.name)
-    with file.opened() as text:
-        stream = JsonStream(file.name, text)
-        records = _all_records(stream, path, file.name)
-        part = stage_records(file.input.engine, file.input.scratch, file.name, records, stream.line)
+    path = _records_path(file)
+    with _document_records(file, path) as (records, line):
+        part = stage_records(file.input.engine, file.input.scratch, file.name, records, line)
     if path and not part.header:
         check_for_error(_error_fields(file), file.name)
     return ReadResult(part, notes=tuple(file.notes))
+
+
+def nested_lists(file: InputFile) -> dict[str, list[str]]:
+    """Finds the lists of objects inside a sample's first records, at any depth, for drafting an entity for each.
+
+    Returns each one's `records` path, such as `orders.*.lines`, with the plain fields of the record that encloses it.
+    """
+    text = TextFile(file)
+    is_lines = framing_of(text) is Framing.LINES
+    path = file.options.records if is_lines else _records_path(text)
+    with _line_records(text, LineReader(file.name)) if is_lines else _document_records(text, path) as (records, _):
+        return lists_inside(list(islice(records, _SAMPLE_RECORDS)), steps_of(path))
+
+
+def _records_path(file: TextFile) -> str | None:
+    if (path := file.input.options.records) is not None or file.input.options.parent:
+        return path
+    with file.opened() as text:
+        envelope = guess_envelope(JsonStream(file.name, text), file.input.options)
+    file.notes += envelope.notes(file.name)
+    return envelope.path
+
+
+@contextmanager
+def _document_records(file: TextFile, path: str | None) -> Iterator[tuple[Iterator[Any], Callable[[], int]]]:
+    """Gives the records, and a function that says on which line the latest stands."""
+    options = file.input.options
+    nesting = Nesting(path, options.parent, reads_headers=bool(path) and _has_rows_as_lists(file, path))
+    with file.opened() as text:
+        stream = JsonStream(file.name, text, file.input.scratch)
+        with closing(_all_records(stream, nesting, ListRows(options, file.name, file.notes), file.name)) as records:
+            yield records, stream.line
+
+
+def _has_rows_as_lists(file: TextFile, path: str | None) -> bool:
+    with file.opened() as text:
+        records = _all_records(JsonStream(file.name, text), Nesting(path, {}, skips_gaps=True), None, file.name)
+        try:
+            return isinstance(next(records, None), list)
+        except LoadError:
+            return False  # The reading proper says why.
+
+
+def _all_records(stream: JsonStream, nesting: Nesting, rows: ListRows | None, name: str) -> Generator[Any, None, None]:
+    while stream.peek():
+        yield from nesting.records(stream, rows, name)
+    nesting.require_matches(name)
 
 
 def _error_fields(file: TextFile) -> dict[str, Any]:
@@ -103,20 +153,27 @@ def _error_fields(file: TextFile) -> dict[str, Any]:
     return found
 
 
-def _all_records(stream: JsonStream, path: str | None, name: str) -> Iterator[Any]:
-    while stream.peek():
-        yield from records_at(stream, path, name)
-
-
 def read_lines(file: TextFile) -> ReadResult:
-    with file.opened() as text:
-        lines = LineReader(file.name)
-        bounded = iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), "")
-        records = lines.records(bounded, file.input.options.records)
-        part = stage_records(file.input.engine, file.input.scratch, file.name, records, lambda: lines.number)
-    if lines.any_broken and not lines.any_whole:
-        raise unreadable(file.name, "is not JSON Lines: none of its lines is valid JSON")
+    lines = LineReader(file.name)
+    with _line_records(file, lines) as (records, line):
+        part = stage_records(file.input.engine, file.input.scratch, file.name, records, line)
+    lines.require_json()
     return ReadResult(part if lines.any_whole else None, notes=tuple(file.notes))
+
+
+@contextmanager
+def _line_records(file: TextFile, lines: "LineReader") -> Iterator[tuple[Iterator[Any], Callable[[], int]]]:
+    options = file.input.options
+    nesting, rows = Nesting(options.records, options.parent), ListRows(options, file.name, file.notes)
+
+    def inside(values: Iterable[Any]) -> Iterator[Any]:
+        for value in values:
+            yield from nesting.records(value, rows, f"{file.name}, line {lines.number:,},")
+        nesting.require_matches(file.name)
+
+    with file.opened() as text:
+        values = lines.values(iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), ""))
+        yield inside(values) if options.records else rows.records(values), lambda: lines.number
 
 
 class LineReader:
@@ -125,26 +182,38 @@ class LineReader:
         self.any_whole = self.any_broken = False
         self._name = name
 
-    def records(self, lines: Iterable[str], path: str | None) -> Iterator[Any]:
+    def values(self, lines: Iterable[str]) -> Iterator[Any]:
+        """Yields each line's list or objects, or else the line as `Broken`."""
         for line in lines:
             self.number += 1
             line = line.removesuffix("\n")
             if len(line) > MAX_RECORD_CHARACTERS:
                 raise fault_on_line(self._name, self.number, TOO_LONG)
             if content := line.strip(BLANK):
-                value = self._parsed(content, line)
-                if path and not isinstance(value, Broken):
-                    yield from records_at(value, path, f"{self._name}, line {self.number:,},")
-                else:
-                    yield value
+                yield from self._parsed(content, line)
 
-    def _parsed(self, content: str, line: str) -> Any:
+    def require_json(self) -> None:
+        if self.any_broken and not self.any_whole:
+            raise unreadable(self._name, "is not JSON Lines: none of its lines is valid JSON")
+
+    def _parsed(self, content: str, line: str) -> list[Any]:
         try:
-            value = parse_json(content.removesuffix(","))
+            values = [parse_json(content.removesuffix(","))]
         except PastLimit as cause:
             raise fault_on_line(self._name, self.number, str(cause)) from None
         except ValueError:
-            self.any_broken = True
-            return Broken(line)
-        self.any_whole = True
-        return value if isinstance(value, (dict, list)) else Broken(line)
+            values = objects_in_a_row(content)
+        self.any_whole, self.any_broken = self.any_whole or bool(values), self.any_broken or not values
+        return values if values and isinstance(values[0], (dict, list)) else [Broken(line)]
+
+
+def objects_in_a_row(text: str) -> list[Any]:
+    """Parses objects with nothing between them, as Firehose writes them. Returns none if the text is anything else."""
+    found, at = [], 0
+    try:
+        while (gap := _GAP.match(text, at)) and text.startswith("{", at := gap.end()):
+            value, at = DECODER.raw_decode(text, at)
+            found.append(value)
+    except (ValueError, RecursionError):
+        return []
+    return found if at == len(text) else []

@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TextIO
 
 from goldseam.codes import LoadError
 from goldseam.formats.base import unreadable
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
-from goldseam.formats.values.json import DECODER, TOO_DEEP
+from goldseam.formats.values.json import DECODER, MAX_DEPTH, TOO_DEEP
 
 _CHUNK = 2**20
 # A number or an escape that the buffer's end has cut can look complete, or wrong, this far from that end.
@@ -24,9 +27,12 @@ def fault_on_line(name: str, line: int, fault: str) -> LoadError:
 class JsonStream:
     """A cursor in JSON text. After each step of `items` or `members`, the caller consumes one value."""
 
-    def __init__(self, name: str, text: TextIO) -> None:
+    def __init__(self, name: str, text: TextIO, scratch: Path | None = None) -> None:
         self._name = name
-        self._text = text
+        self._texts = [text]
+        """The last is read first."""
+        self._copy: TextIO | None = None
+        self._scratch = scratch
         self._buffer = ""
         self._at = 0
         self._lines_before = 0
@@ -46,8 +52,9 @@ class JsonStream:
                 return self._buffer[self._at : self._at + 1]
             self._read_more()
 
-    def value(self) -> Any:
-        self.peek()
+    def value(self, *, unless_long: bool = False) -> Any:
+        """Consumes a value. With `unless_long`, a long list or object stays, and the stream itself stands for it."""
+        may_stay = self.peek() in ("[", "{") and unless_long
         while True:
             try:
                 value, end = DECODER.raw_decode(self._buffer, self._at)
@@ -61,6 +68,8 @@ class JsonStream:
                 if self._ended or not (is_open_string or error.pos >= len(self._buffer) - _MARGIN):
                     self._at = len(self._buffer) if is_open_string else error.pos
                     raise self._broken(error.msg.removesuffix(" at")) from None
+            if may_stay and len(self._buffer) - self._at >= _CHUNK:
+                return self
             self._read_more()
 
     def items(self) -> Iterator[int]:
@@ -76,14 +85,27 @@ class JsonStream:
             self._take(":")
             yield key
 
-    def skip(self, levels: int = 3) -> None:
-        """Passes a value. Its outer levels go piece by piece, since together they may be longer than a record."""
-        if levels and self.peek() in ("[", "{"):
-            is_list = self.peek() == "["
-            for _ in self.items() if is_list else self.members():
-                self.skip(0 if is_list else levels - 1)
-        else:
-            self.value()
+    def skip(self, levels: int = MAX_DEPTH) -> None:
+        """Passes a value. A long one goes piece by piece, since it may be longer than a record."""
+        if self.value(unless_long=levels > 0) is self:
+            for _ in self.items() if self.peek() == "[" else self.members():
+                self.skip(levels - 1)
+
+    @contextmanager
+    def twice(self) -> Iterator[Callable[[], None]]:
+        """Gives a function that puts the cursor back, once. What is read until then waits in a temporary file."""
+        start = self._buffer, self._at, self._lines_before, self._ended
+        with TemporaryFile("w+", encoding="utf-8", errors="surrogatepass", newline="", dir=self._scratch) as copy:
+
+            def rewind() -> None:
+                copy.seek(0)
+                self._texts.append(copy)
+                self._copy = None
+                self._buffer, self._at, self._lines_before, self._ended = start
+
+            self._copy = copy
+            yield rewind
+            self._buffer += self._texts.pop().read()
 
     def _fault(self, cause: str) -> LoadError:
         return fault_on_line(self._name, self.line(), cause)
@@ -114,6 +136,9 @@ class JsonStream:
         held = len(self._buffer) - self._at
         if held > MAX_RECORD_CHARACTERS + _MARGIN:
             raise self._fault(TOO_LONG)
-        more = self._text.read(max(_CHUNK, min(held, MAX_RECORD_CHARACTERS - held)))
+        size = max(_CHUNK, min(held, MAX_RECORD_CHARACTERS - held))
+        more = next(filter(None, (text.read(size) for text in reversed(self._texts))), "")
+        if self._copy:
+            self._copy.write(more)
         self._lines_before = self.line() - 1
         self._buffer, self._at, self._ended = self._buffer[self._at :] + more, 0, not more

@@ -8,7 +8,8 @@ from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.formats.base import FormatOptions
 from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
-from goldseam.formats.json.paths import ABSENT, records_at, value_at
+from goldseam.formats.json.nesting import Nesting
+from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.formats.json.stream import JsonStream
 from goldseam.sources.rest.client import Page
 
@@ -48,7 +49,7 @@ class Replies:
                 not document or (isinstance(document, dict) and document.keys() <= self._envelope.keys())
             ):
                 return []
-        return list(records_at(document, self.path, subject))
+        return list(Nesting(self.path, {}).records(document, None, subject))
 
     def check_status(self, page: Page, what: str) -> None:
         """Raises if a reply with no records says that it has failed, and doubts one whose status is not the first's."""
