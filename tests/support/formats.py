@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from goldseam.batch import Position
+from goldseam.codes.doubts import doubts_among
 from goldseam.codes.errors import LoadError
 from goldseam.config.common import EngineConfig
 from goldseam.config.load import Load
@@ -91,3 +92,28 @@ def refusal(path, code, **entity):
         land(path, **entity)
     assert raised.value.code == code, raised.value.message
     return raised.value.message
+
+
+@dataclass
+class Staged:
+    """The rows of formats that stage them, read without an engine."""
+
+    records: list
+    malformed: list
+    doubts: list
+
+    @property
+    def rows(self):
+        return [tuple(record.values()) for record in self.records]
+
+
+def read(path, **entity):
+    with tempfile.TemporaryDirectory() as folder:
+        loader = Loader(context_for(path.parent, Path(folder), path=path.name, **entity), LocalEngine())
+        extract = loader.read(loader.plan(Position()))
+        found = Staged([], [], list(doubts_among(extract.notes)))
+        for part in extract.parts:
+            for row in (row for file in part.scan.files for row in pq.ParquetFile(file.path).read().to_pylist()):
+                found.records.append(dict(zip(part.header, map(row.get, part.scan.schema.names), strict=False)))
+                found.malformed += filter(None, [row.get("_malformed")])
+        return found

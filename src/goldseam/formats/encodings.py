@@ -4,7 +4,7 @@ import codecs
 import gzip
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from io import TextIOWrapper
@@ -38,7 +38,8 @@ _EXCERPT = re.compile(rb".{0,20}[\x80-\xff].{0,2000}")
 class TextFile:
     """A delivered file as text, unpacked and decoded as it is read."""
 
-    def __init__(self, file: InputFile) -> None:
+    def __init__(self, file: InputFile, stated: Callable[[bytes], str | None] = lambda head: None) -> None:
+        """`stated` finds the encoding that a file's first bytes declare."""
         self.input = file
         self.name = file.name
         self.notes: list[Note] = []
@@ -46,7 +47,7 @@ class TextFile:
             self.is_gzipped = content.read(2) == GZIP
         with self._unpacked() as content:
             self.head: bytes = content.read(4096)
-        self.evident_encoding = evident_encoding(self.head, file.options.read.encoding)
+        self.evident_encoding = evident_encoding(self.head, file.options.read.encoding or stated(self.head))
         if self.evident_encoding and not self.head.startswith(tuple(mark for mark, _ in _MARKS)):
             self._require_width(self.evident_encoding)
             if not self.evident_encoding.startswith("utf") and self._is_utf8_rather_than(self.evident_encoding):

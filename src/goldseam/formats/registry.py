@@ -27,6 +27,7 @@ FORMATS = {
     "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines"),
     "parquet": Format((".parquet", ".parq", ".pq"), "parquet.reader"),
     "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbooks.reader"),
+    "xml": Format((".xml",), "xml.reader"),
     "fixed": Format((), "fixed"),
 }
 

@@ -1,0 +1,1 @@
+"""XML documents, with a row for each repeated element."""
