@@ -1,7 +1,7 @@
 """A reason to think that a batch's rows were lost, doubled or misread, which makes its outcome RAW-SUSPECT."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import run_hint
@@ -25,6 +25,8 @@ class Doubt:
     """The value of `key` under which the rows were read. Declaring that also clears the batches that have landed."""
     command: str | None = None
     """What settles it where no key does. The outcome's message ends by showing it."""
+    likely: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """The `read` keys under which the file is more likely to be read right. A draft takes them."""
 
     def __str__(self) -> str:
         return self.message

@@ -12,12 +12,38 @@ _NAMED_DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "
 
 
 def _header(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        numbers = tuple(map(_line_number, value))
+        if not numbers or list(numbers) != sorted(set(numbers)):
+            raise ValueError("list the header's lines from top to bottom, such as [1, 2]")
+        return numbers if len(numbers) > 1 else numbers[0]
     text = str(value).lower()
-    if text in ("false", "true"):
-        return text == "true" and 1
-    if not text.isdecimal() or int(text) < 1:
+    return (text == "true" and 1) if text in ("false", "true") else _line_number(text)
+
+
+def _line_number(value: Any) -> int:
+    if not str(value).isdecimal() or int(value) < 1:
         raise ValueError("give the header's line number, counted from 1, or false")
-    return int(text)
+    return int(value)
+
+
+def _mark(value: Any) -> Any:
+    # In single quotes, YAML keeps both of two backslashes.
+    mark = {"none": "", "false": "", "backslash": "\\", "\\\\": "\\"}.get(str(value).lower(), value)
+    if not isinstance(mark, str) or len(mark) > 1 or mark.isalnum() or mark.isspace():
+        raise ValueError("""give one character, in quotes, such as "'" or "\\\\"; or "" for none""")
+    return mark
+
+
+def _escape(value: str) -> str:
+    """Takes a quote for no escape, since doubled quotes are always read."""
+    return value.strip("\"'")
+
+
+def _sheets(value: Any) -> Any:
+    if value == []:
+        raise ValueError('name at least one sheet, or write "*" for all')
+    return tuple(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _delimiter(value: str) -> str:
@@ -50,8 +76,14 @@ class ReadOptions(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
         None, description="A Python codec name, such as `cp1250`. A byte order mark overrides it."
     )
-    header: Annotated[Literal[False] | int, BeforeValidator(_header)] | None = Field(
-        None, description="The header's line number, or `false` for none."
+    quote: Annotated[str, BeforeValidator(_mark)] | None = Field(
+        None, description='What encloses a field; `"` by default, and `""` for nothing.'
+    )
+    escape: Annotated[str, BeforeValidator(_mark), AfterValidator(_escape)] | None = Field(
+        None, description='What makes the next character plain. With `"\\\\"`, `\\N` is null. `""` says there is none.'
+    )
+    header: Annotated[Literal[False] | int | tuple[int, ...], BeforeValidator(_header)] | None = Field(
+        None, description="The header's line number, several whose names are joined, or `false` for none."
     )
     skip_rows: int | None = Field(
         None, ge=0, description="Rows just below the header that are no data, such as labels. 0 says that all are rows."
@@ -62,15 +94,38 @@ class ReadOptions(Section):
         ge=0,
         description="Lines to drop from the end, counted up from the last with text. 0 says that all are rows.",
     )
-    sheet: Scalar | None = Field(None, description="A workbook's sheet; the first by default.")
+    start_after: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="How the line above a CSV file's table starts. `header` then counts from below that line."
+    )
+    stop_at_blank: bool | None = Field(
+        None, description="Whether the table ends at its first blank row. `skip_footer` then counts up from there."
+    )
+    sheet: Annotated[Scalar | tuple[Scalar, ...], BeforeValidator(_sheets)] | None = Field(
+        None,
+        description='A workbook\'s sheet; the first by default. A list, or a pattern such as `"*"`, reads several.',
+    )
     widths: dict[str, Annotated[int, Field(ge=1)]] = Field(
         {}, description="For `format: fixed`, each column's name and its width in characters, from left to right."
     )
     members: str | None = Field(None, description="A glob for the files to read in a zip archive; all by default.")
     range: str | None = Field(None, description="A workbook's cells, such as `A5:F15`.")
-    formulas: Literal["text"] | None = Field(
-        None, description="`text` accepts that a workbook's formulas land as their own text where no result was saved."
+    formulas: Literal["text", "unwrap"] | None = Field(
+        None,
+        description='`text` accepts that a formula with no result lands as its own text. `unwrap` reads `="007"` in a '
+        "CSV file as `007`.",
     )
+
+    @property
+    def header_rows(self) -> tuple[int, ...]:
+        """Returns the numbers of the header's lines, as far as they are declared."""
+        return self.header if isinstance(self.header, tuple) else (self.header,) if self.header else ()
+
+    def _faults(self) -> Faults:
+        for key in ("quote", "escape"):
+            if (mark := getattr(self, key)) and mark in (self.delimiter or ""):
+                yield (key,), "is also the delimiter"
+        if self.escape and self.escape == self.quote:
+            yield ("escape",), "is also the quote. Leave it out, since doubled quotes are always read"
 
 
 class DateFix(Section):

@@ -66,8 +66,8 @@ def _read_with_guessed_keys(engine: Engine, file: Path, scratch: Path) -> tuple[
         rows = read()
     if file_format in (None, "csv", "tsv") and _header_is_data(rows):
         rows = read(header=False)
-    if rows.count > 1 and rows.ends_in_total:
-        rows = read(skip_footer=1)
+    while likely := next((doubt.likely for doubt in doubts_among(rows.notes) if doubt.likely), None):
+        rows = read(**likely)
     for doubt in doubts_among(rows.notes):
         if doubt.key in _DECLARED and doubt.assumed is not None:
             value = json.loads(doubt.assumed) if doubt.key == "read.header" else doubt.assumed

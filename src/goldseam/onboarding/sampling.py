@@ -111,13 +111,13 @@ def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: 
 
 def sheet_with_the_table(workbook: Path) -> str | None:
     """Returns the tallest sheet's name, if the first sheet is no table but a cover or a note."""
-    from goldseam.formats.workbooks.sheets import open_sheet
+    from goldseam.formats.workbooks.sheets import open_workbook
 
-    first = open_sheet(workbook.name, workbook, None)
-    if first.cells.height > 1 and first.cells.width > 1:
-        return None
-    sheets = (open_sheet(workbook.name, workbook, name) for name in first.others)
-    heights = {sheet.name: sheet.cells.height for sheet in sheets if sheet.cells.height > first.cells.height}
+    with open_workbook(workbook.name, workbook) as book:
+        first = book.sheet(*book.named(None)).cells
+        if first.height > 1 and first.width > 1:
+            return None
+        heights = {name: height for name in book.visible if (height := book.sheet(name).cells.height) > first.height}
     return max(heights, key=heights.__getitem__, default=None)
 
 

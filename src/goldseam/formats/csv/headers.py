@@ -10,22 +10,23 @@ from statistics import median_high
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize
-from goldseam.formats.csv.records import Record, is_blank
-
-TOTAL = "(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale)"
-"""The first cell of a row that sums up those above it."""
+from goldseam.formats.csv.records import Fields, Record, is_blank
 
 _MOST_TITLES = 60
 _FOLLOWERS = 20
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+TZ-]*(?:[eE][-+]?\d+)?[%)$€£ ]*")
 _NO_VALUE = re.compile(r"|-+|\?|#?n/?a|nan|null|none|\\n", re.IGNORECASE)
-_RULE = re.compile(r" *[-=]{2,} *")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def is_value(cell: str | None) -> bool:
     """Tells whether a cell is a number, date or time, which a column's name seldom is."""
     return bool(cell and len(cell) < 50 and _VALUE.fullmatch(cell))
+
+
+def is_text(cell: str | None) -> bool:
+    """Tells whether a cell holds words, other than one such as `n/a`."""
+    return bool(cell) and not is_value(cell) and not _NO_VALUE.fullmatch((cell or "").strip())
 
 
 def find_header(records: Sequence[Record], expected: Set[str]) -> int:
@@ -40,7 +41,7 @@ def find_header(records: Sequence[Record], expected: Set[str]) -> int:
 
 
 def count_known(record: Record, expected: Set[str]) -> int:
-    return len(expected & {normalize(cell) for cell in _filled(record) if len(cell) < 200}) if expected else 0
+    return len(expected & {normalize(cell) for cell in filled(record) if len(cell) < 200}) if expected else 0
 
 
 def fits(record: Record, header: Record) -> bool:
@@ -53,7 +54,7 @@ def starts_with_a_header(records: Sequence[Record], names: Sequence[str]) -> boo
     """Tells whether a table with `read.names` surely has a header. A row of data must not be taken for one."""
     top, *rows = records
     is_known = count_known(top, set(map(normalize, names))) * 2 >= len(names)
-    return is_known or (is_names(top) and _stands_over_values(top, rows))
+    return is_known or (is_names(top) and stands_over_values(top, rows))
 
 
 def header_notes(
@@ -68,14 +69,19 @@ def header_notes(
         return
     known = set(map(normalize, names)) or expected
     is_named = count_known(top, known) * 2 > len(known)
-    is_evident = is_named or _stands_over_values(top, rows)
+    is_evident = is_named or stands_over_values(top, rows)
     if titles:
         message = f"{file}: passed over {plural(place, 'title row')} above the header on {unit} {top.line}."
         if is_evident and not _repeats_names(top) and not _hold_rows(titles, top, rows):
             yield message
         else:
             advice = f"If that is right, {declare}; if not, give the header's {unit}, or `false`."
-            yield Doubt(f"{message} {advice}", "read.header", str(top.line))
+            both = [titles[-1].line, top.line]
+            is_lower = _repeats_names(top) and both[0] == top.line - 1
+            advice += f" To join it to the {unit} above, set `read: {{header: {both}}}`." * is_lower
+            yield Doubt(
+                f"{message} {advice}", "read.header", str(top.line), likely={"header": both} if is_lower else {}
+            )
     elif not is_evident and not is_names(top):
         message = f"{file}: {unit} {top.line} holds numbers or dates, and was taken as the header."
         yield Doubt(
@@ -83,38 +89,34 @@ def header_notes(
         )
     elif names:
         yield f"{file}: {unit} {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
-    if rows and (sign := _sign_of_no_data(top, rows)):
-        advice = f"To drop it, set `read: {{header: {rows[0].line}}}` with `names`; to keep it, {declare}."
-        yield Doubt(f"{file}: {unit} {rows[0].line} {sign}. {advice}", "read.header", str(top.line))
 
 
-def footer_doubt(file: str, sign: str, lines: int = 1) -> Doubt:
-    advice = f"To drop it, set `read: {{skip_footer: {lines}}}`; if it is data, `read: {{skip_footer: 0}}`."
-    return Doubt(f"{file}: {sign}. {advice}", "read.skip_footer", "0")
-
-
-def _sign_of_no_data(header: Record, rows: Sequence[Record]) -> str | None:
-    """Says why the first row may belong to the header: it underlines it, or names a column that it leaves blank."""
-    first = rows[0]
-    if all(map(_RULE.fullmatch, _filled(first))) and len(_filled(first)) == len(_filled(header)):
-        return "is only dashes"
-    gaps = [None if name else cell for name, cell in zip(header.fields, first.fields, strict=False)]
-    is_second = is_names(first) and _stands_over_values(first._replace(fields=gaps), rows[1:])
-    return "looks like a second row of the header" if is_second else None
+def joined_names(rows: Sequence[Fields], *, are_spread: bool = False) -> Fields:
+    """Joins a header's rows. Unless merged cells `are_spread` already, a name reaches over the blanks to its right."""
+    width = max(map(len, rows))
+    grid = [[(cell or "").strip() for cell in row] + [""] * (width - len(row)) for row in rows]
+    for place in range(1, width) if not are_spread else ():
+        for level, row in enumerate(grid[:-1]):
+            if row[place]:
+                break
+            # Only a name with others below it is a group's, and only a column with a name of its own is in one.
+            if all(any(lower[at] for lower in grid[level + 1 :]) for at in (place - 1, place)):
+                row[place] = row[place - 1]
+    return [" ".join(dict.fromkeys(filter(None, column))) or None for column in zip(*grid, strict=True)]
 
 
 def _repeats_names(header: Record) -> bool:
     """Tells whether a header names a column twice, as the lower of two header rows does."""
-    names = _filled(header)
+    names = filled(header)
     return len(set(names)) < len(names)
 
 
 def _hold_rows(titles: Sequence[Record], header: Record, rows: Sequence[Record]) -> bool:
     """Tells whether the records above a header hold a table, or a row with numbers and dates just where its own do."""
-    width = len(_filled(header))
+    width = len(filled(header))
 
     def is_wide(record: Record) -> bool:
-        cells = _filled(record)
+        cells = filled(record)
         is_labelled_value = len(cells) == 2 < width and not is_value(cells[0])
         return len(cells) > max(width / 2, 1) and not is_labelled_value and not _is_prose(record)
 
@@ -124,10 +126,10 @@ def _hold_rows(titles: Sequence[Record], header: Record, rows: Sequence[Record])
     return sum(map(is_wide, others)) > 1 or (any(own) and own in shapes)
 
 
-def _stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
+def stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
     """Tells whether some column has a name at the top, and numbers or dates below."""
     for place, name in enumerate(header.fields):
-        if name and not is_value(name) and not _NO_VALUE.fullmatch(name.strip()):
+        if is_text(name):
             cells = [row.fields[place] for row in rows[:_FOLLOWERS] if place < len(row.fields) and row.fields[place]]
             if sum(map(is_value, cells)) * 2 > len(cells):
                 return True
@@ -135,7 +137,7 @@ def _stands_over_values(header: Record, rows: Sequence[Record]) -> bool:
 
 
 def is_names(record: Record) -> bool:
-    values = [cell.strip() for cell in _filled(record) if is_value(cell)]
+    values = [cell.strip() for cell in filled(record) if is_value(cell)]
     are_years = len(values) > 1 and all(map(_YEAR.fullmatch, values)) and values == sorted(set(values))
     return not values or are_years
 
@@ -150,24 +152,24 @@ def _by_shape(records: Sequence[Record], named_share: float) -> int | None:
 
 
 def _could_head(record: Record, rows: Sequence[Record], named_share: float) -> bool:
-    names = len(_filled(record))
+    names = len(filled(record))
     if names < 2 or not rows or _is_remark(record) or not is_names(record):
         return False
     if _is_prose(record) and not _is_prose(rows[0]):
         return False
     fitting = [row for row in rows if fits(row, record)]
-    if sum(len(_filled(row)) for row in fitting) * 2 <= sum(len(_filled(row)) for row in rows):
+    if sum(len(filled(row)) for row in fitting) * 2 <= sum(len(filled(row)) for row in rows):
         return False
-    return names >= named_share * median_high(len(_filled(row)) for row in fitting)
+    return names >= named_share * median_high(len(filled(row)) for row in fitting)
 
 
 def _are_titles(above: Sequence[Record], header: Record, rows: Sequence[Record]) -> bool:
-    names = len(_filled(header))
+    names = len(filled(header))
     is_set_apart = header.line > above[-1].line + 1 and rows[0].line == header.line + 1
-    is_evident = _stands_over_values(header, rows) or any(map(is_value, header.fields))
+    is_evident = stands_over_values(header, rows) or any(map(is_value, header.fields))
 
     def is_title(record: Record) -> bool:
-        cells = _filled(record)
+        cells = filled(record)
         if _is_remark(record) or (len(cells) > 1 and _is_prose(record) and not _is_prose(header)):
             return True
         if len(cells) == 1:
@@ -181,7 +183,7 @@ def _are_titles(above: Sequence[Record], header: Record, rows: Sequence[Record])
 
 def _is_remark(record: Record) -> bool:
     """Tells whether a record is a comment or a label, such as `Account:,12345`. But `#id` may name a column."""
-    cells = _filled(record)
+    cells = filled(record)
     is_comment = cells[0].startswith(("# ", "//")) and (len(cells) == 1 or _is_prose(record))
     is_label = cells[0].rstrip().endswith(":") and not all(cell.rstrip().endswith(":") for cell in cells[1:2])
     return is_comment or is_label
@@ -189,9 +191,9 @@ def _is_remark(record: Record) -> bool:
 
 def _is_prose(record: Record) -> bool:
     """Tells whether a record is a sentence that its commas have split."""
-    later = _filled(record)[1:]
+    later = filled(record)[1:]
     return bool(later) and all(cell.startswith(" ") for cell in later)
 
 
-def _filled(record: Record) -> list[str]:
+def filled(record: Record) -> list[str]:
     return [cell for cell in record.fields if cell and cell.strip(" \t")]

@@ -19,6 +19,7 @@ from goldseam.engines.base import Cluster, CsvScan, ParquetScan
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.layout import CsvLayout, find_layout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
+from goldseam.formats.csv.signs import WRAPPED
 from goldseam.formats.csv.text import Utf8File, plain_text
 from goldseam.formats.encodings import GZIP
 from goldseam.formats.folder_columns import with_folder_columns
@@ -37,7 +38,7 @@ def read(file: InputFile) -> ReadResult:
         return ReadResult(None)
     scan = _engine_scan(file, text, layout) if _is_regular(text, layout) else _staged_scan(file, text, layout)
     part = Part(file.name, layout.header, scan)
-    return ReadResult(part, notes=text.notes + layout.notes, ends_in_total=layout.ends_in_total)
+    return ReadResult(part, notes=text.notes + layout.notes)
 
 
 def read_row_by_row(file: InputFile) -> Part:
@@ -64,7 +65,7 @@ def _engine_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> CsvScan:
 
 
 def _is_regular(text: Utf8File, layout: CsvLayout) -> bool:
-    if not layout.has_plain_delimiter or not layout.first_rows:
+    if not layout.suits_engines or not layout.first_rows:
         return False
     width = len(layout.header) + layout.padding
     if layout.start == layout.end or any(len(row.fields) != width for row in layout.first_rows):
@@ -134,18 +135,24 @@ def _rows_alone(text: Utf8File, layout: CsvLayout, target: Path) -> Path:
 
 def _staged_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> ParquetScan:
     file.report(f"reading {file.name} row by row")
-    splitter = RecordSplitter(text.name, layout.delimiter)
+    splitter = RecordSplitter(text.name, layout.dialect)
     blocks = _Blocks(text, layout)
     width = len(layout.header)
     with StagingWriter(file.engine, file.scratch) as stage:
         while block := blocks.take():
             if columns := _regular_columns(block, layout):
-                stage.add(len(columns[0]), dict(enumerate(columns)), pa.nulls(len(columns[0]), pa.string()))
+                stage.add(len(columns[0]), _unwrapped(columns, layout), pa.nulls(len(columns[0]), pa.string()))
                 continue
             for cells, malformed in _batches(blocks.records_from(block, splitter), layout):
-                texts = {place: pa.array(cells[place::width], pa.string()) for place in range(width)}
-                stage.add(len(malformed), texts, pa.array(malformed, pa.string()))
+                texts = [pa.array(cells[place::width], pa.string()) for place in range(width)]
+                stage.add(len(malformed), _unwrapped(texts, layout), pa.array(malformed, pa.string()))
     return stage.scan(width)
+
+
+def _unwrapped(columns: list[pa.Array], layout: CsvLayout) -> dict[int, pa.Array]:
+    if layout.unwraps:
+        columns = [pc.replace_substring_regex(column, WRAPPED, r"\1") for column in columns]
+    return dict(enumerate(columns))
 
 
 class _Blocks:
@@ -176,12 +183,16 @@ class _Blocks:
 
 def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
     """Parses a block with Arrow. Returns None unless every record has the table's width and RFC 4180's quotes."""
-    if not layout.has_plain_delimiter or block.startswith(codecs.BOM_UTF8):
+    dialect, escapes = layout.dialect, layout.dialect.escapes
+    if not dialect.has_plain_delimiter or not dialect.quote.isascii() or block.startswith(codecs.BOM_UTF8):
         return None
-    edge = rf"\x{ord(layout.delimiter):02x}\r\n"
-    field = f'(?:"(?:[^"]|"")*"|[^"{edge}]*)'
-    if b'"' in block and not pc.match_substring_regex(block, rf"\A{field}(?:[{edge}]{field})*\z").as_py():
+    if escapes and (escapes.may_hide_a_separator(block) or block.count(b"\r") != block.count(b"\r\n")):
         return None
+    if dialect.quote and dialect.quote.encode() in block:
+        quote, edge = rf"\x{ord(dialect.quote):02x}", rf"\x{ord(layout.delimiter):02x}\r\n"
+        field = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{edge}]*)"
+        if not pc.match_substring_regex(block, rf"\A{field}(?:[{edge}]{field})*\z").as_py():
+            return None
     width = len(layout.header)
     names = [str(place) for place in range(width + layout.padding)]
     as_sent = csv.ConvertOptions(
@@ -195,11 +206,13 @@ def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
             # Without a line end after it, Arrow takes a last empty field to be quoted if the one before it was.
             pa.BufferReader(block + b"\n"),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            csv.ParseOptions(delimiter=layout.delimiter, quote_char=dialect.quote or False, newlines_in_values=True),
             as_sent,
         )
     except pa.ArrowInvalid:
         return None
+    if escapes:
+        table = pa.table([escapes.values(column.combine_chunks()) for column in table.columns], names)
     if any(column.null_count < len(column) for column in table.columns[width:]):
         return None
     joined = pc.binary_join_element_wise(*table.columns, "", null_handling="replace")
@@ -242,14 +255,14 @@ def _read_on_executors(file: InputFile, cluster: Cluster) -> ReadResult | None:
     scan = CsvScan(file.in_place(), columns, layout.delimiter, skip_lines=layout.first_line - 1)
     # This checks the encoding, while there is still time to guess another and say so.
     cluster.scan(scan)
-    return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes, ends_in_total=layout.ends_in_total)
+    return ReadResult(Part(file.name, layout.header, scan), notes=layout.notes)
 
 
 def _holds_for_the_whole_file(text: Utf8File, layout: CsvLayout, head_bytes: int) -> bool:
     """Tells whether the layout of a file's ends holds for all of it. A trailing delimiter's meaning needs every row."""
     sampled = layout.start + sum(len(row.text.encode()) for row in layout.first_rows)
     return (
-        layout.has_plain_delimiter
+        layout.suits_engines
         and {len(row.fields) for row in layout.first_rows} == {len(layout.header)}
         and sampled < head_bytes // 2
         and not any(block.strip(b"\r\n") for block in text.blocks(layout.end, text.size))

@@ -11,6 +11,7 @@ from goldseam.formats.base import InputFile, unreadable
 from goldseam.formats.csv.records import MAX_RECORD_LENGTH, too_long
 from goldseam.formats.encodings import BLOCK_BYTES, TextFile, is_utf8
 
+_TAIL = 4 * 1024
 _OTHER_FORMATS = {
     rb"PK\x03\x04": "a workbook or a zip archive",
     rb"\xd0\xcf\x11\xe0": "an Excel 97 workbook",
@@ -34,6 +35,7 @@ class Utf8File:
     has_quote_pairs: bool
     has_spaces_after_quotes: bool
     has_spaces_after_returns: bool
+    has_backslashes: bool
     notes: tuple[Note, ...] = ()
 
     @property
@@ -48,10 +50,23 @@ class Utf8File:
     def blocks(self, start: int, end: int) -> Iterator[bytes]:
         return _blocks(self.name, self.path, start, end)
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, start: int | None = None, end: int | None = None) -> Iterator[str]:
         """Yields the lines with their ends, which may be any mix of LF, CRLF and CR."""
-        for block in self.blocks(self.start, self.size):
+        for block in self.blocks(self.start if start is None else start, self.size if end is None else end):
             yield from map(bytes.decode, block.splitlines(keepends=True))
+
+    def lines_backwards(self, start: int, end: int) -> Iterator[bytes]:
+        size = _TAIL
+        with self.path.open("rb") as content:
+            while end > start:
+                offset = max(end - size, start)
+                content.seek(offset)
+                # The first line may be a part of one, so it is left for the next round.
+                lines = content.read(end - offset).splitlines(keepends=True)[offset > start :]
+                yield from reversed(lines)
+                end, size = end - sum(map(len, lines)), size if lines else size * 2
+                if offset == start:
+                    return
 
 
 def plain_text(file: InputFile) -> Utf8File:
@@ -94,7 +109,7 @@ def _copied(file: InputFile, blocks: Iterable[bytes]) -> Path:
 
 def _scanned(name: str, path: Path) -> Utf8File | None:
     """Checks a file's encoding and quotes at about the speed of the disk. Returns None if it is not UTF-8."""
-    quotes = pairs = spaces = returns = False
+    quotes = pairs = spaces = returns = backslashes = False
     for block in _blocks(name, path, 0, path.stat().st_size):
         if not is_utf8(block):
             return None
@@ -103,7 +118,8 @@ def _scanned(name: str, path: Path) -> Utf8File | None:
             pairs = pairs or b'""' in block
             spaces = spaces or b'" ' in block
         returns = returns or (b"\r" in block and b"\r " in block)
-    return Utf8File(name, path, quotes, pairs, spaces, returns)
+        backslashes = backslashes or b"\\" in block
+    return Utf8File(name, path, quotes, pairs, spaces, returns, backslashes)
 
 
 def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:

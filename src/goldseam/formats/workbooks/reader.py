@@ -1,59 +1,69 @@
-"""Reads one sheet's table as text."""
+"""Reads the table of each chosen sheet as text."""
 
 import json
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice, pairwise
+from itertools import chain, dropwhile, islice
 
 import pyarrow as pa
 
+from goldseam.batch import part_name
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import normalize
 from goldseam.formats.base import InputFile, Part, ReadResult
-from goldseam.formats.csv.headers import TOTAL, find_header, footer_doubt, header_notes, starts_with_a_header
+from goldseam.formats.csv import margins
+from goldseam.formats.csv.headers import find_header, header_notes, joined_names, starts_with_a_header
 from goldseam.formats.csv.records import Record
 from goldseam.formats.staging import StagingWriter, check_width
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
-from goldseam.formats.workbooks.sheets import Row, Sheet, holds_values, open_sheet, rows_of
+from goldseam.formats.workbooks.sheets import Row, Sheet, Workbook, open_workbook, rows_of
 
 _FIRST_ROWS = 100
-_LAST_ROWS = 10
 _BATCH_CELLS = 100_000
-_TOTAL = re.compile(rf"\W*{TOTAL}\W*", re.IGNORECASE)
 
 
-def read(file: InputFile) -> ReadResult:
+def read(file: InputFile) -> list[ReadResult]:
     if not file.local.stat().st_size:
-        return ReadResult(None)
+        return [ReadResult(None)]
     options = file.options.read
     within = parse_range(options.range) if options.range else CellRange()
     wanted = within.sheet or options.sheet
-    sheet = open_sheet(file.name, file.local, wanted)
-    table = _Table(file, sheet, within)
-    others = sheet.others if wanted is None else ()
-    if filled := next((other for other in others if holds_values(file.name, file.local, other)), None):
+    # No sheet's name may hold these, so a pattern is never a name.
+    are_several = isinstance(wanted, tuple) or bool(set(wanted or "") & set("*?["))
+    with open_workbook(file.name, file.local) as book:
+        patterns = wanted if isinstance(wanted, tuple) else (wanted,)
+        results = []
+        for name in dict.fromkeys(name for pattern in patterns for name in book.named(pattern)):
+            own = replace(file, name=part_name(file.name, name)) if are_several else file
+            table = _Table(own, book.sheet(name), within)
+            table.notes += _other_sheets(file.name, book, name) if wanted is None else ()
+            results.append(ReadResult(table.staged(), notes=tuple(table.notes)))
+            del table
+    return [result for result in results if result.part] or results[:1]
+
+
+def _other_sheets(file: str, book: Workbook, taken: str) -> Iterator[Doubt]:
+    if filled := next((other for other in book.visible if other != taken and book.holds_values(other)), None):
         message = (
-            f"{file.name}: read the sheet '{sheet.name}' and not '{filled}' or any other. "
-            f"Set `read: {{sheet: {json.dumps(sheet.name, ensure_ascii=False)}}}` or the right one; "
-            "each further sheet needs an entity of its own."
+            f"{file}: read the sheet '{taken}' and not '{filled}' or any other. "
+            f"Set `read: {{sheet: {json.dumps(taken, ensure_ascii=False)}}}` or the right one, "
+            'or `"*"` to read them all as one table.'
         )
-        table.notes.append(Doubt(message, "read.sheet", sheet.name))
-    part = table.staged()
-    return ReadResult(part, notes=tuple(table.notes), ends_in_total=table.ends_in_total)
+        yield Doubt(message, "read.sheet", taken)
 
 
 class _Table:
     def __init__(self, file: InputFile, sheet: Sheet, within: CellRange) -> None:
         self.notes: list[Note] = []
-        self.ends_in_total = False
         self._file = file
         self._sheet = sheet
         self._within = within
         self._options = file.options.read
+        self._gaps: list[list[Row]] = []
+        """The first rows below each blank one."""
 
     def staged(self) -> Part | None:
         rows = rows_of(self._sheet, self._within)
@@ -61,25 +71,28 @@ class _Table:
         if not sample:
             return None
         header, body = self._split(sample, rows)
-        first, last = None, deque[Row](maxlen=_LAST_ROWS)
+        body = _without_footer(self._watched(self._below(header, body)), self._options.skip_footer or 0)
+        first: list[Row] = []
+        last = deque[Row](maxlen=margins.LAST_ROWS)
         hints = defaultdict[int, DecimalHints](DecimalHints)
         with StagingWriter(self._file.engine, self._file.scratch) as stage:
-            for batch in _batches(_without_footer(body, self._options.skip_footer or 0)):
+            for batch in _batches(body):
                 columns = {}
                 for column in {at for row in batch for at in row.cells}:
                     columns[column] = pa.array([row.cells.get(column) for row in batch], pa.string())
                     fractions = [row.cells[column] for row in batch if column in row.fractions]
                     hints[column] |= DecimalHints.of(columns[column], fractions)
                 stage.add(len(batch), columns)
-                first = first or batch[0]
-                last += batch[-_LAST_ROWS:]
+                first += batch[: _FIRST_ROWS - len(first)]
+                last += batch[-margins.LAST_ROWS :]
         columns_read = self._columns(header, {*stage.kinds, *(header.cells if header else ())})
         check_width(self._file.name, len(columns_read))
         names = self._options.names or tuple(header.cells.get(column, "") if header else "" for column in columns_read)
         if first:
-            self._note_faulty_cells(range(first.place, last[-1].place + 1), dict(zip(columns_read, names, strict=True)))
-            if self._options.skip_footer is None:
-                self._note_footer(list(last))
+            self._note_faulty_cells(
+                range(first[0].place, last[-1].place + 1), dict(zip(columns_read, names, strict=True))
+            )
+            self.notes += self._margins(header, names, first, last, columns_read)
         scan = stage.scan(columns_read.stop)
         scan = replace(scan, schema=pa.schema(list(scan.schema)[columns_read.start :]))
         by_position = {column - columns_read.start: found for column, found in hints.items()}
@@ -90,8 +103,8 @@ class _Table:
         if self._options.header is False:
             return None, chain(sample, rest)
         if self._options.header is not None:
-            return self._declared_header(self._options.header, chain(sample, rest))
-        records, names = _as_records(sample), self._options.names
+            return self._declared_header(self._options.header_rows, chain(sample, rest))
+        records, names = _as_records(sample, sorted({at for row in sample for at in row.cells})), self._options.names
         expected = set() if names else self._file.options.expected_fields
         position = 0 if self._within.rows.start else find_header(records, expected)
         self.notes += header_notes(self._file.name, records, position, names, expected, "row")
@@ -99,14 +112,69 @@ class _Table:
             return None, chain(sample, rest)
         return sample[position], chain(sample[position + 1 :], rest)
 
-    def _declared_header(self, number: int, rows: Iterator[Row]) -> tuple[Row, Iterator[Row]]:
+    def _declared_header(self, numbers: Sequence[int], rows: Iterator[Row]) -> tuple[Row, Iterator[Row]]:
         # A number that lies above the range can only count the range's own rows.
-        place = number - 1 + (self._within.rows.start if number <= self._within.rows.start else 0)
-        header = next((row for row in rows if row.place >= place), None)
-        if header is None or header.place != place:
-            where = f"Row {place + 1} of the sheet '{self._sheet.name}' in {self._file.name}"
-            raise LoadError(Code.RAW_SCHEMA, f"{where} is blank, but `read.header` puts the header there.")
-        return header, rows
+        shift = self._within.rows.start if numbers[0] <= self._within.rows.start else 0
+        found = []
+        for place in (number - 1 + shift for number in numbers):
+            row = next((row for row in rows if row.place >= place), None)
+            if row is None or row.place != place:
+                where = f"Row {place + 1} of the sheet '{self._sheet.name}' in {self._file.name}"
+                raise LoadError(Code.RAW_SCHEMA, f"{where} is blank, but `read.header` puts the header there.")
+            found.append(row)
+        return self._joined(found) if len(found) > 1 else found[0], rows
+
+    def _joined(self, rows: Sequence[Row]) -> Row:
+        """Joins a header's rows. Where cells in them are merged, that says which columns a name is above."""
+        cells = {row.place: dict(row.cells) for row in rows}
+        merged = [each for each in self._sheet.cells.merged_cell_ranges or () if each[0][0] in cells]
+        spans = [(top, left, right) for (top, left), (_, right) in merged if left < right and left in cells[top]]
+        for top, left, right in spans:
+            cells[top] |= {at: cells[top][left] for at in range(left, right + 1) if at in self._within.columns}
+        used = {column for row in cells.values() for column in row}
+        columns = range(min(used), max(used) + 1)
+        names = joined_names([[row.get(at) for at in columns] for row in cells.values()], are_spread=bool(spans))
+        return Row(rows[-1].place, {at: name for at, name in zip(columns, names, strict=True) if name})
+
+    def _below(self, header: Row | None, rows: Iterator[Row]) -> Iterator[Row]:
+        if not (count := self._options.skip_rows):
+            return rows
+        self.notes.append(margins.skipped(self._file.name, count, "row", "skip_rows"))
+        start = (header.place + 1 if header else self._within.rows.start) + count
+        return dropwhile(lambda row: row.place < start, rows)
+
+    def _watched(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """Keeps what follows blank rows, and stops at the first if `stop_at_blank` says so."""
+        above = None
+        for row in rows:
+            if above is not None and row.place > above + 1:
+                if self._options.stop_at_blank:
+                    self._gaps = [[row]]
+                    self.notes.append(f"{self._file.name}: stopped at row {above + 2:,}, as `read.stop_at_blank` says.")
+                    return
+                self._gaps += [[]] * (len(self._gaps) < margins.AFTER_A_GAP)
+            for gap in self._gaps[-2:]:
+                gap += [row] * (len(gap) < margins.AFTER_A_GAP)
+            above = row.place
+            yield row
+
+    def _margins(
+        self, header: Row | None, names: Sequence[str], first: Sequence[Row], last: Sequence[Row], columns: range
+    ) -> Iterator[Doubt]:
+        """Doubts rows that are no data."""
+        file, options, rows = self._file.name, self._options, _as_records(first, columns)
+        gaps = (_as_records(gap, columns) for gap in self._gaps)
+        if header:
+            [top], is_checked = _as_records([header], columns), bool(self._file.options.expected)
+            yield from margins.below_header(file, top, rows, options, is_checked=is_checked, unit="row")
+        if options.stop_at_blank:
+            following = [_as_records(gap, range(columns.start, max(gap[0].cells) + 1))[0] for gap in self._gaps]
+            yield from margins.cut_short(file, rows, next(iter(following), None))
+        elif options.stop_at_blank is None:
+            yield from margins.further_table(file, names, gaps)
+        if options.skip_footer is None:
+            above = [row for row in rows if row.line <= last[0].place]
+            yield from margins.footer(file, above, _as_records(last, columns), "row")
 
     def _columns(self, header: Row | None, used: set[int]) -> range:
         """Returns the sheet's columns that make up the table."""
@@ -140,20 +208,9 @@ class _Table:
     def _counted(self, fate: str, cells: Sequence[tuple[int, int]]) -> str:
         return f"{self._file.name}: {fate}: {len(cells):,}, the first in {cell_name(*min(cells))}."
 
-    def _note_footer(self, last: Sequence[Row]) -> None:
-        """Doubts a total, and remarks that stand apart below the table. In CSV those would be malformed rows."""
-        end = max((place for place, row in enumerate(last) if len(row.cells) > 1), default=len(last) - 1)
-        total = next((row for row in last[end:] if _TOTAL.fullmatch(row.cells[min(row.cells)])), None)
-        apart = next((row for above, row in pairwise(last[end:]) if row.place > above.place + 1), None)
-        if footer := total or apart:
-            self.ends_in_total = footer is total is last[-1]
-            sign = f"row {footer.place + 1} looks like a {'total' if total else 'footer'}"
-            self.notes.append(footer_doubt(self._file.name, sign, last[-1].place - footer.place + 1))
 
-
-def _as_records(rows: Sequence[Row]) -> list[Record]:
-    """Returns rows as CSV records, so that the header is found by the same rules."""
-    columns = sorted({column for row in rows for column in row.cells})
+def _as_records(rows: Iterable[Row], columns: Sequence[int]) -> list[Record]:
+    """Returns rows as CSV records, so that the header and the margins are found by the same rules."""
     return [Record(row.place + 1, "", [row.cells.get(column) for column in columns]) for row in rows]
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
@@ -49,8 +50,6 @@ class Sheet:
     name: str
     cells: CalamineSheet
     corrections: Corrections
-    others: tuple[str, ...]
-    """The workbook's other visible sheets."""
 
 
 class Row(NamedTuple):
@@ -64,43 +63,70 @@ class Row(NamedTuple):
     """The columns whose cells hold numbers with a fraction."""
 
 
-def open_sheet(file: str, path: Path, wanted: str | None) -> Sheet:
-    """Opens the sheet with this name or number, or else the first visible one. The format is told by the content."""
-    with path.open("rb") as stream, _named_faults(file):
-        start = stream.read(512)
-        if start.startswith(olefile.MAGIC):
-            records = _xls_records(file, path)
-        elif start.startswith(b"PK"):
-            _check_archive(file, path)
-            records = None
-        else:
-            raise unreadable(file, _what_else(start))
-        stream.seek(0)
-        # From a stream, calamine goes by the content; from a path, by the extension.
-        with CalamineWorkbook.from_filelike(stream) as workbook:
-            worksheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-            visible = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
-            name = _chosen(file, workbook.sheet_names, visible, wanted)
-            if records is None:
-                corrections = archive_corrections(path, name, workbook.sheet_names.index(name))
+class Workbook:
+    """An open workbook, whose sheets are read one at a time."""
+
+    def __init__(self, file: str, path: Path, book: CalamineWorkbook, xls_records: bytes | None) -> None:
+        self._file, self._path, self._book, self._xls_records = file, path, book, xls_records
+        worksheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        self._worksheets = [sheet.name for sheet in worksheets]
+        self.visible = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
+
+    def named(self, wanted: str | None) -> list[str]:
+        """Returns the sheet with this name or number, the visible ones that fit a pattern, or else the first."""
+        names = self._book.sheet_names
+        if wanted is None:
+            return (self.visible or names)[:1]
+        if alike := [name for name in names if name.strip().casefold() == wanted.strip().casefold()]:
+            return [wanted if wanted in alike else alike[0]]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return [names[int(wanted) - 1]]
+        if fitting := [name for name in self.visible if fnmatchcase(name.strip().casefold(), wanted.casefold())]:
+            return fitting
+        hint = " Sheets are counted from 1." if wanted.isdecimal() else suggestion(wanted, names)
+        message = f"{self._file} has no sheet '{wanted}'.{hint} Its sheets are: {', '.join(names)}."
+        raise LoadError(Code.RAW_SCHEMA, message)
+
+    def sheet(self, name: str) -> Sheet:
+        with _named_faults(self._file):
+            if self._xls_records is None:
+                corrections = archive_corrections(self._path, name, self._book.sheet_names.index(name))
             else:
-                corrections = xls_corrections(records, name, [sheet.name for sheet in worksheets])
+                corrections = xls_corrections(self._xls_records, name, self._worksheets)
             if corrections.cells > MAX_CELLS:
                 raise unreadable(
-                    file,
+                    self._file,
                     f"has a sheet '{name}' whose values spread over {corrections.cells:,} cells; the limit is "
                     f"{MAX_CELLS:,}. Look for a stray value far below or beside the table",
                 )
-            others = tuple(other for other in visible if other != name)
-            return Sheet(name, workbook.get_sheet_by_name(name), corrections, others)
+            return Sheet(name, self._book.get_sheet_by_name(name), corrections)
+
+    def holds_values(self, name: str) -> bool:
+        """Tells whether a sheet has anything in it. One that cannot be read may well have."""
+        try:
+            return next(rows_of(self.sheet(name), CellRange()), None) is not None
+        except LoadError:
+            return True
 
 
-def holds_values(file: str, path: Path, name: str) -> bool:
-    """Tells whether a sheet has anything in it. One that cannot be read may well have."""
-    try:
-        return next(rows_of(open_sheet(file, path, name), CellRange()), None) is not None
-    except LoadError:
-        return True
+@contextmanager
+def open_workbook(file: str, path: Path) -> Iterator[Workbook]:
+    """Opens a workbook of any format, which is told by the content."""
+    with path.open("rb") as stream:
+        with _named_faults(file):
+            start = stream.read(512)
+            if start.startswith(olefile.MAGIC):
+                records = _xls_records(file, path)
+            elif start.startswith(b"PK"):
+                _check_archive(file, path)
+                records = None
+            else:
+                raise unreadable(file, _what_else(start))
+            stream.seek(0)
+            # From a stream, calamine goes by the content; from a path, by the extension.
+            book = CalamineWorkbook.from_filelike(stream)
+        with book:
+            yield Workbook(file, path, book, records)
 
 
 def rows_of(sheet: Sheet, within: CellRange) -> Iterator[Row]:
@@ -149,18 +175,6 @@ def _check_archive(file: str, path: Path) -> None:
 def _check_size(file: str, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise unreadable(file, f"unpacks to {size // 2**20:,} MB; the limit is {MAX_UNPACKED_BYTES // 2**20:,} MB")
-
-
-def _chosen(file: str, names: list[str], visible: list[str], wanted: str | None) -> str:
-    if wanted is None:
-        return (visible or names)[0]
-    alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-    if alike:
-        return wanted if wanted in alike else alike[0]
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    hint = " Sheets are counted from 1." if wanted.isdecimal() else suggestion(wanted, names)
-    raise LoadError(Code.RAW_SCHEMA, f"{file} has no sheet '{wanted}'.{hint} Its sheets are: {', '.join(names)}.")
 
 
 def _what_else(start: bytes) -> str:
