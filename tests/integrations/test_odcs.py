@@ -46,12 +46,21 @@ UNTRACKED = {
     "columns": CONTRACT["columns"]
     | {"seen": {"type": "date", "track": False}, "who": {"type": "long", "subject": "customer"}}
 }
+HELPED = {
+    "columns": CONTRACT["columns"]
+    | {
+        "net": {"type": "double", "publish": False, "locale": "de", "symbols": ["€"], "min": "0"},
+        "paid": {"type": "boolean", "from": "state", "sql": "CASE WHEN net > 0 THEN paid END", "true_values": ["x"]},
+    },
+    "expectations": {"cheap": {"sql": "net < 9"}},
+}
 
 
 @pytest.mark.parametrize(
     ("contract", "keys"),
     [
         ({}, {}),
+        ({"write": "history", **HELPED}, {}),
         ({"write": "history", "deletes": "missing", "max_delete_ratio": 0.5, **UNTRACKED}, {}),
         ({"write": "history", "order_by": "amount", "deletes": {"when": "large"}}, {"changes": "dms"}),
     ],

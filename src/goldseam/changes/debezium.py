@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from goldseam.batch import SNAPSHOT, Operation
 from goldseam.changes.connect_values import COMMIT_TIME, Kind, Value, decode, is_unavailable
-from goldseam.config.contract import Column, Contract
+from goldseam.config.contract import SOURCE_FILE, Column, Contract
 from goldseam.config.names import normalize
 from goldseam.config.specs import EVENT_FIELDS
 from goldseam.contracts.changes import NO_COMMIT_TIME, deciding_columns, with_inputs
@@ -139,7 +139,8 @@ class Events:
         schema, file = _row_schema(landed.get("schema")), landed["_source_file"]
 
         def of(row: Fields, name: str) -> Value | None:
-            return _value(row, source, schema, self._columns[name])
+            found = _value(row, source, schema, column := self._columns[name])
+            return found or (Value(file) if SOURCE_FILE in column.sources else None)
 
         def decoded(does: str | None, values: Mapping[str, Value | None], *, is_former: bool = False) -> list[Any]:
             known = {name: values.get(name) or Value(None) for name in self._columns}

@@ -11,8 +11,10 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from goldseam.codes import suggestion, unknown
+from goldseam.config import locales
 from goldseam.config.base import ColumnName, Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.names import normalize
+from goldseam.config.own_source import OwnUse, own_use
 
 TYPES = ("string", "boolean", "int", "long", "double", "decimal(p,s)", "date", "timestamp")
 WriteModeName = Literal["merge", "append", "replace", "history"]
@@ -21,6 +23,8 @@ NUMBERS = ("int", "long", "double", "decimal")
 TIMES = ("date", "timestamp")
 LOOKALIKE = r"-?[1-9]\d{0,2}\.\d{3}"
 """A fraction, or a whole number where a dot groups thousands. Sources note it, and contracts read it by that note."""
+SOURCE_FILE = "_source_file"
+"""As a column's `from`, it reads the path of each row's file."""
 
 _APPLIES_TO = {
     "min": NUMBERS + TIMES,
@@ -29,6 +33,10 @@ _APPLIES_TO = {
     "timezone": TIMES,
     "decimal_separator": NUMBERS,
     "thousands_separator": NUMBERS,
+    "symbols": NUMBERS,
+    "locale": (*NUMBERS, *TIMES, "boolean"),
+    "true_values": ("boolean",),
+    "false_values": ("boolean",),
     "trim": ("string",),
     "subject": ("string", "int", "long", "decimal"),
 }
@@ -63,6 +71,22 @@ def _type(text: str) -> str:
     return name
 
 
+def _symbol(text: str) -> str:
+    if re.search(r"[\d()+−-]", text) or not text.strip().strip(".,'"):
+        raise ValueError(f"'{text}' could be part of a number; a symbol is a sign or a unit, such as € or kr")
+    return text.strip()
+
+
+def _word(text: str) -> str:
+    if not text.strip():
+        raise ValueError("a blank is null; to read it otherwise, give the column `sql: \"coalesce(NAME, 'false')\"`")
+    return text
+
+
+_Symbols = tuple[Annotated[str, AfterValidator(_symbol)], ...]
+_Words = Annotated[tuple[Annotated[Scalar, AfterValidator(_word)], ...], Field(min_length=1)]
+
+
 def silver_name(name: str) -> str:
     """Returns a contract column's name in silver: its own spelling, where plain Delta and SQL can take that."""
     return name if re.fullmatch(r"[^\W_]\w*", name) else normalize(name)
@@ -89,6 +113,12 @@ class Spelling(Section):
         None,
         description="`false` keeps the spaces around a string. `true` confirms that keys `'A'` and `'A '` are one.",
     )
+    symbols: _Symbols | None = Field(None, description="Signs or units, such as `€`, that may stand beside a number.")
+    locale: Annotated[str, AfterValidator(locales.known_locale)] | None = Field(
+        None, description="Such as `de` or `pt_BR`: whose separators, month names, day order and booleans are read."
+    )
+    true_values: _Words | None = Field(None, description="The texts that mean true, in any case, besides `true`.")
+    false_values: _Words | None = Field(None, description="The texts that mean false, in any case, besides `false`.")
 
 
 class Column(Spelling):
@@ -98,12 +128,18 @@ class Column(Spelling):
     sources: Texts = Field(
         (),
         alias="from",
-        description="The source's names for it; the first present is read. One in double quotes must match exactly.",
+        description="The source's names for it; the first present is read. One in double quotes must match exactly. "
+        "`_source_file` reads the file's path.",
     )
-    sql: str | None = Field(None, description="Derives the value from the typed columns.")
+    sql: str | None = Field(
+        None, description="Derives the value from the typed columns. Its own name is the source's column."
+    )
+    publish: bool = Field(True, description="`false` makes it a helper, which is checked but is not in silver.")
     may_be_absent: bool = Field(False, description="A delivery may lack the column; it is then null.")
     formats: Texts = Field(
-        (), description="`strftime` patterns, tried in order; no other is read. A value with two readings is doubted."
+        (),
+        description="`strftime` patterns, `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`, `excel`, `excel_1904` or "
+        "`dotnet`, tried in order; no other is read. A value with two readings is doubted.",
     )
     required: bool | None = Field(
         None, description="Rejects a null. True by default for a key, and for the order of a change feed or a history."
@@ -125,6 +161,12 @@ class Column(Spelling):
     )
     track: bool = Field(True, description="Under `write: history`, `false` lets it change without a new version.")
     description: str | None = Field(None, description="What the column means.")
+    sent_for: SkipJsonSchema[str | None] = Field(None, exclude=True)
+    """On the helper that a resolved contract adds for `sql` that reads its own name: the derived column."""
+    own_source: SkipJsonSchema[str | None] = Field(None, exclude=True)
+    """On that derived column: the helper."""
+    shares_symbols: SkipJsonSchema[bool] = Field(False, exclude=True)
+    """Whether its `symbols` are the whole contract's, and so may be meant for different columns."""
 
     @property
     def kind(self) -> str:
@@ -134,6 +176,10 @@ class Column(Spelling):
     @property
     def scale(self) -> int:
         return int(self.type[:-1].partition(",")[2]) if self.kind == "decimal" else 0
+
+    def takes(self, key: str) -> bool:
+        """Tells whether a key applies to this column's type."""
+        return self.kind in _APPLIES_TO.get(key, (self.kind,))
 
     def value_of(self, text: str) -> str | bool | Decimal | date:
         """Parses a rule's operand as a value of this column's type."""
@@ -161,12 +207,13 @@ class Column(Spelling):
             yield ("min",), "is above max, so no value could pass"
         if self.max_length is not None and (self.min_length or 0) > self.max_length:
             yield ("min_length",), "is above max_length, so no value could pass"
-        if self.sql and self.sources:
-            yield ("sql",), "a column is derived by `sql` or read `from` the source, not both"
+        for key in ("subject", "references") if not self.publish else ():
+            if getattr(self, key):
+                yield (key,), "needs the column in silver, so it cannot have `publish: false`"
 
     def _misfitting_rules(self) -> Faults:
-        for key, kinds in _APPLIES_TO.items():
-            if key in self.model_fields_set and self.kind not in kinds:
+        for key in _APPLIES_TO:
+            if key in self.model_fields_set and not self.takes(key):
                 yield (key,), f"does not apply to a {self.kind}"
         for key, text in [("min", self.min), ("max", self.max), *(("allowed", text) for text in self.allowed or ())]:
             try:
@@ -245,13 +292,13 @@ class Contract(Spelling):
                 yield ("columns", name), "a column's name needs a letter or a digit"
             elif (other := seen.setdefault(normalize(name), name)) != name:
                 yield ("columns", name), f"is the same name as '{other}'"
-            spelled = self._with_defaults(column)
-            if spelled.decimal_separator and spelled.decimal_separator == spelled.thousands_separator:
-                yield ("columns", name), "decimal_separator and thousands_separator are the same"
+            yield from ((("columns", name, *at), fault) for at, fault in self._column_faults(name, column))
         for key, names in (("key", self.key), ("order_by", self.order_by)):
             for name in names:
                 if normalize(name) not in seen:
                     yield (key,), f"'{name}' is not one of the contract's columns.{suggestion(name, self.columns)}"
+                elif not self.columns[seen[normalize(name)]].publish:
+                    yield (key,), f"'{name}' has `publish: false`, but silver must hold it to compare later rows"
             if len({*map(normalize, names)}) < len(names):
                 yield (key,), "names a column twice"
         if not self.key and (self.write in ("merge", "history") or self.order_by or self.deletes):
@@ -262,8 +309,22 @@ class Contract(Spelling):
             first = seen.get(normalize(self.order_by[0]))
             if first and self.columns[first].required is False:
                 yield ("columns", first, "required"), "cannot be false, since its values are the history's bounds"
-        if all(column.sql for column in self.columns.values()):
+        if all(column.sql and not _may_read_itself(name, column) for name, column in self.columns.items()):
             yield ("columns",), "at least one column must come from the source"
+        if not self.published:
+            yield ("columns",), "at least one column must be published"
+
+    def _column_faults(self, name: str, column: Column) -> Faults:
+        spelled = self._with_defaults(column)
+        if spelled.decimal_separator and spelled.decimal_separator == spelled.thousands_separator:
+            yield (), "decimal_separator and thousands_separator are the same"
+        true, false = ({word.lower() for word in each or ()} for each in (spelled.true_values, spelled.false_values))
+        if both := true & false:
+            yield (), f"'{min(both)}' is among both true_values and false_values"
+        if column.sql and column.sources and not _may_read_itself(name, column):
+            yield ("sql",), "a column is derived by `sql` or read `from` the source, not both, unless `sql` names it"
+        if column.sensitive and SOURCE_FILE in column.sources:
+            yield ("sensitive",), "cannot hold for a file's path, which messages and records show"
 
     def warnings(self) -> Faults:
         """Yields what is valid but has no effect."""
@@ -275,6 +336,21 @@ class Contract(Spelling):
         for name, column in self.columns.items():
             if not column.track and self.write != "history":
                 yield ("columns", name, "track"), "`track` does nothing without `write: history`."
+
+    @property
+    def published(self) -> dict[str, Column]:
+        """The columns that silver holds."""
+        return {name: column for name, column in self.columns.items() if column.publish}
+
+    @property
+    def expected_names(self) -> list[tuple[str, ...]]:
+        """For each column, the names under which the source may send it."""
+        return [tuple(name for name in column.sources if name != SOURCE_FILE) for column in self.columns.values()]
+
+    @property
+    def serial_formats(self) -> set[str]:
+        """Those of `excel` and `excel_1904` that some column is read by."""
+        return {"excel", "excel_1904"} & {each for column in self.columns.values() for each in column.formats}
 
     @property
     def subjects(self) -> dict[str, str]:
@@ -306,7 +382,23 @@ class Contract(Spelling):
 
     def _with_defaults(self, column: Column) -> Column:
         inherited = {key: getattr(self, key) for key in Spelling.model_fields if getattr(column, key) is None}
-        return column.model_copy(update=inherited)
+        if column.locale:
+            inherited = {key: value for key, value in inherited.items() if not key.endswith("_separator")}
+        spelled = column.model_copy(update=inherited | {"shares_symbols": bool(inherited.get("symbols"))})
+        if not (spelled.locale and column.kind in NUMBERS):
+            return spelled
+        point, group = locales.separators(spelled.locale)
+        point = spelled.decimal_separator or {".": ",", ",": "."}.get(spelled.thousands_separator or "", point)
+        group = group.replace(point, "") if spelled.thousands_separator is None else spelled.thousands_separator
+        return spelled.model_copy(update={"decimal_separator": point, "thousands_separator": group})
+
+    def _own_source(self, name: str, column: Column, use: OwnUse) -> Column:
+        """Returns the helper that reads the source's column for the `sql` of its namesake."""
+        number = column.type if column.kind in ("decimal", "double") else "decimal(28,9)"
+        kind = "string" if use is OwnUse.TEXT else "long" if column.kind in TIMES else number
+        kept = {key: getattr(column, key) for key in (*Spelling.model_fields, "may_be_absent", "sensitive")}
+        kept |= {"sources": column.sources or (name,), "required": False, "publish": False}
+        return self._with_defaults(Column(type=kind).model_copy(update=kept | {"sent_for": silver_name(name)}))
 
     def resolved(self) -> "Contract":
         """Returns the contract with nothing left implicit: silver names, inherited spelling, sources, write mode."""
@@ -319,8 +411,12 @@ class Contract(Spelling):
         columns = {}
         for name, column in self.columns.items():
             required = silver_name(name) in needed if column.required is None else column.required
+            helper = None
+            if use := own_use(name, column.sql, self.sql_dialect):
+                # Names are compared normalized, so whatever follows the names in SQL finds this one too.
+                columns[helper := f"{silver_name(name)}_"] = self._own_source(name, column, use)
             sources = () if column.sql else column.sources or (name,)
-            update = {"required": required, "sources": sources}
+            update = {"required": required, "sources": sources, "own_source": helper}
             columns[silver_name(name)] = self._with_defaults(column).model_copy(update=update)
         write = self.write or ("merge" if key else "append")
         return self.model_copy(update={"columns": columns, "key": key, "order_by": order_by, "write": write})
@@ -334,6 +430,11 @@ class Contract(Spelling):
                 exposed.update(mentioned(columns, columns[name].sql))
         sources = [source for name in exposed for source in columns[name].sources]
         return {name for source in sources for name in holders_of(source)}
+
+
+def _may_read_itself(name: str, column: Column) -> bool:
+    """A contract is validated before it knows its project's dialect."""
+    return any(own_use(name, column.sql, dialect) for dialect in ("duckdb", "spark"))
 
 
 def mentioned(columns: Iterable[str], sql: str | None) -> list[str]:

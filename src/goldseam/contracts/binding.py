@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from goldseam.batch import SentFile
 from goldseam.codes import Code, LoadError, suggestion
-from goldseam.config.contract import Column, Contract
+from goldseam.config.contract import SOURCE_FILE, Column, Contract
 from goldseam.config.names import column_names, normalize
 from goldseam.contracts.verdict import named_files
 from goldseam.engines.base import Engine, Relation
@@ -53,7 +53,7 @@ def require_columns(contract: Contract, files: Mapping[str, Headers], ever_lande
                 lacking[name] += names
     if lacking:
         require_known_columns(contract, ever_landed)
-        raise lacks(lacking, {name: f"the column {name}" for name in lacking})
+        raise lacks(lacking, {name: f"the column {contract.columns[name].sent_for or name}" for name in lacking})
 
 
 def lacks(lacking: Mapping[str, Sequence[str]], wording: Mapping[str, str]) -> LoadError:
@@ -84,6 +84,7 @@ def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> N
         hint = suggestion(normalize(needed[never[0]].sources[0]), known)
         if known.keys() >= {"before", "after"} or known.keys() == {"schema", "payload"}:
             hint = " For Debezium's events, declare `changes: debezium`."
+        never = [needed[name].sent_for or name for name in never]
         raise LoadError(
             Code.CFG_CONTRACT,
             f"The contract reads {_listed(never)}, which the source has never sent.{hint} "
@@ -107,6 +108,8 @@ def _listed(names: list[str]) -> str:
 
 def _find(name: str, column: Column, sent: dict[str, str]) -> Binding | None:
     for source in column.sources:
+        if source == SOURCE_FILE and source not in sent.values():
+            return Binding(SOURCE_FILE)
         if (quoted := _QUOTED.fullmatch(source)) and normalize(quoted[1]):
             spelled = {bronze: written for bronze, written in sent.items() if written in (quoted[1], source)}
             if len(spelled) == 1:

@@ -3,9 +3,9 @@
 import pyarrow as pa
 
 from goldseam.batch import Operation
-from goldseam.config.contract import Contract
+from goldseam.config.contract import Contract, Deletes
 from goldseam.config.names import normalize
-from goldseam.contracts.changes import bind_condition
+from goldseam.contracts.changes import bind_condition, columns_read
 from goldseam.contracts.inputs import Landed, Typed
 from goldseam.contracts.parse.steps import first_of
 from goldseam.contracts.rules import broken_rules, read_columns
@@ -23,13 +23,36 @@ def stored_name(contract: Contract, name: str, stored: pa.Schema) -> str | None:
     return next((by_name[each] for each in wanted if each in by_name), None)
 
 
+def from_helpers(contract: Contract) -> list[str]:
+    """Returns the published columns whose SQL reads a helper. No table holds what they were derived from."""
+    return [name for name, column in contract.published.items() if _reads_helper(contract, column.sql, name)]
+
+
+def _reads_helper(contract: Contract, sql: str | None, reader: str | None = None) -> bool:
+    read = (contract.columns[name] for name in columns_read(contract, sql))
+    return any(not each.publish and each.sent_for in (None, reader) for each in read)
+
+
+def _without_helpers(contract: Contract) -> Contract:
+    """Returns the contract for stored rows, in which whatever a helper has decided stands."""
+    if contract.published == contract.columns:
+        return contract
+    stands = {"sql": None, "null_values": None}
+    columns = contract.published | {
+        name: contract.columns[name].model_copy(update=stands) for name in from_helpers(contract)
+    }
+    expectations = {name: each for name, each in contract.expectations.items() if not _reads_helper(contract, each.sql)}
+    deletes = Deletes(when="FALSE") if _reads_helper(contract, contract.deletes_when) else contract.deletes
+    return contract.model_copy(update={"columns": columns, "expectations": expectations, "deletes": deletes})
+
+
 def retyped(engine: Engine, contract: Contract, rows: Relation, stored: pa.Schema, written_in: str) -> str:
     """Selects the rows in today's types, with `ROW`, `_reasons`, their batch, and the columns of a version.
 
     A delete, or an event that left columns unchanged, lacks values. So its derived columns stay as they are, and no
     rule but the types applies to it.
     """
-    sql, upsert = engine.dialect, engine.dialect.text(Operation.UPSERT)
+    sql, upsert, contract = engine.dialect, engine.dialect.text(Operation.UPSERT), _without_helpers(contract)
     values = {name: Typed(sql.cast("NULL", pa.string()), pa.string()) for name in contract.columns}
     for name in contract.columns:
         if old := stored_name(contract, name, stored):

@@ -8,6 +8,7 @@ import pyarrow as pa
 from goldseam.batch import UNAVAILABLE
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
 from goldseam.contracts.inputs import Landed, Typed
+from goldseam.contracts.parse.booleans import parse_boolean
 from goldseam.contracts.parse.numbers import decimal_point, is_undeclared, parse_number, respelled
 from goldseam.contracts.parse.steps import Layers, Parsed, Steps, first_of
 from goldseam.contracts.parse.times import parse_time
@@ -19,8 +20,6 @@ from goldseam.engines.types import TIMESTAMP, named_type
 
 ROW = ("_source_file", "_row_number")
 """Together, these name a row within its delivery."""
-
-_BOOLEANS = {"TRUE": ("true", "t", "yes", "y", "on", "1"), "FALSE": ("false", "f", "no", "n", "off", "0")}
 
 Rules = list[tuple[str, str]]
 """Each rule's name, and the condition that breaks it."""
@@ -84,7 +83,9 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
             rules[name] = _add_column(sql, steps, name, column, source, commas)
     for name, column in contract.columns.items():
         if column.sql:
-            derived = bind_expression(engine, contract, f"column {name}", column.sql, rules, written_in)
+            derived = bind_expression(
+                engine, contract, f"column {name}", column.sql, known_to(contract, column, rules), written_in
+            )
             derived = with_zone(engine, contract, name, derived, written_in)
             verbatim = column.model_copy(update={"null_values": ()})
             rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
@@ -102,6 +103,11 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
         listed = reading.kept if expectation.on_violation == "keep" else reading.rejecting
         listed.append((name, f"NOT {condition.value}"))
     return reading
+
+
+def known_to(contract: Contract, column: Column, read: Collection[str]) -> list[str]:
+    """Returns those of the columns read so far that a derived one may use. Of two namesakes, the last counts."""
+    return [*(each for each in read if not contract.columns[each].sent_for), *filter(None, [column.own_source])]
 
 
 def bind_expression(
@@ -184,11 +190,12 @@ def _add_column(
 
 def _add_parsed(sql: Dialect, steps: Steps, name: str, column: Column, text: str, parsed: Parsed) -> Rules:
     unread = f"{text} IS NOT NULL AND {steps.let(parsed.value, sql.name(name))} IS NULL"
-    misfits = [(f"{name}.type", unread)] if column.kind != "string" else []
+    shown = column.sent_for or name
+    misfits = [(f"{shown}.type", unread)] if column.kind != "string" else []
     if parsed.ambiguous != "FALSE":
         misfits = [
-            (f"{name}.type", f"{unread} AND NOT coalesce({parsed.ambiguous}, FALSE)"),
-            (f"{name}.ambiguous", f"{unread} AND {parsed.ambiguous}"),
+            (f"{shown}.type", f"{unread} AND NOT coalesce({parsed.ambiguous}, FALSE)"),
+            (f"{shown}.ambiguous", f"{unread} AND {parsed.ambiguous}"),
         ]
     return [*misfits, *_rules(sql, name, column, text)]
 
@@ -199,7 +206,7 @@ def _parse(sql: Dialect, steps: Steps, text: str, column: Column, decimal_commas
     if column.kind in TIMES:
         return parse_time(sql, steps, text, column)
     if column.kind == "boolean":
-        return Parsed(first_of([(sql.is_in(f"lower({text})", words), truth) for truth, words in _BOOLEANS.items()]))
+        return parse_boolean(sql, text, column)
     return Parsed(text)
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 from goldseam.codes.doubts import Doubt
 from goldseam.config.contract import NUMBERS, Contract
 from goldseam.contracts.inputs import Landed
-from goldseam.contracts.parse.numbers import doubtful_mark, is_undeclared
-from goldseam.contracts.rules import bind_expression
+from goldseam.contracts.parse.numbers import doubtful_mark, is_undeclared, without_symbols
+from goldseam.contracts.rules import bind_expression, known_to
 from goldseam.contracts.spelling import Spelling, files_showing
 from goldseam.contracts.texts import text_of, with_texts
 from goldseam.contracts.verdict import named_files
@@ -32,9 +32,8 @@ def separator_doubts(
         if column.kind not in NUMBERS or not is_undeclared(column) or not (mark := doubtful_mark(column)):
             continue
         if column.sql:
-            is_text = (
-                bind_expression(engine, contract, name, column.sql, contract.columns, written_in).type == pa.string()
-            )
+            usable = known_to(contract, column, contract.columns)
+            is_text = bind_expression(engine, contract, name, column.sql, usable, written_in).type == pa.string()
         else:
             is_text = name in spelling.irregular and landed.inputs[name].type == pa.string()
         if is_text:
@@ -43,7 +42,7 @@ def separator_doubts(
         return []
     conditions = {}
     for name, mark in marks.items():
-        text = sql.trimmed(sql.name(text_of(name)))
+        text = without_symbols(sql, sql.trimmed(sql.name(text_of(name))), contract.columns[name])
         conditions[name] = sql.matches(text, mark.doubtful)
         conditions[text_of(name)] = sql.matches(text, mark.settling)
     if suspects and not any(contract.columns[name].sql for name in marks):
@@ -56,9 +55,10 @@ def separator_doubts(
         # Beside a decimal comma, such numbers have been rejected as ambiguous.
         settled = {*shown.get(text_of(name), ()), *spelling.commas.get(name, ())}
         if files := [file for file in shown.get(name, ()) if file not in settled]:
+            advice = _ADVICE[mark.sign].format(name=contract.columns[name].sent_for or name)
             doubts.append(
                 Doubt(
-                    f"In {named_files(files)}, the {_ADVICE[mark.sign].format(name=name)}. Declare its "
+                    f"In {named_files(files)}, the {advice}. Declare its "
                     f'`decimal_separator: "{mark.sign}"` or `thousands_separator: "{mark.sign}"`, and replay the batch.'
                 )
             )

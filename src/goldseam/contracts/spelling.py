@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
 from goldseam.contracts.inputs import Landed, Typed
-from goldseam.contracts.parse.numbers import is_undeclared, plain_number, shows_decimal_comma
+from goldseam.contracts.parse.numbers import is_undeclared, plain_number, shows_decimal_comma, without_symbols
 from goldseam.contracts.parse.times import plain_time
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import WHITE_SPACE, Dialect
@@ -42,7 +42,8 @@ def detect_spelling(engine: Engine, contract: Contract, landed: Landed, odd_shar
     rows, *counts = _count(engine, landed, ["TRUE", *odd.values(), *with_comma.values()])
     plain = {name for name, count in zip(odd, counts, strict=False) if count <= odd_share * rows}
     unsure = [name for name, count in zip(with_comma, counts[len(odd) :], strict=True) if count]
-    commas = files_showing(engine, landed.rows, {name: shows_decimal_comma(sql, inputs[name].value) for name in unsure})
+    bare = {name: without_symbols(sql, inputs[name].value, contract.columns[name]) for name in unsure}
+    commas = files_showing(engine, landed.rows, {name: shows_decimal_comma(sql, text) for name, text in bare.items()})
     return Spelling(plain - commas.keys(), commas, (parsed - plain) | commas.keys())
 
 

@@ -35,7 +35,7 @@ def with_texts(
     inputs = {name: each for name, each in landed.inputs.items() if name in columns}
     for name in texts:
         column = contract.columns[name]
-        kept = {"sql": column.sql, "null_values": column.null_values}
+        kept = {"sql": column.sql, "null_values": column.null_values, "own_source": column.own_source}
         columns[text_of(name)] = Column.model_validate({"type": "string", "trim": False}).model_copy(update=kept)
         if name in landed.inputs:
             source = landed.inputs[name].as_text(engine.dialect)

@@ -8,8 +8,9 @@ from goldseam.config.contract import Contract
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.changes import bind_condition
 from goldseam.contracts.expressions import is_random, reads_clock, row_expression
+from goldseam.contracts.parse.serials import NAMED_FORMATS
 from goldseam.contracts.parse.times import Format
-from goldseam.contracts.rules import bind_expression, row_schema, with_zone
+from goldseam.contracts.rules import bind_expression, known_to, row_schema, with_zone
 from goldseam.engines.base import Engine, EngineError
 from goldseam.engines.dialects.regex import to_java
 
@@ -21,7 +22,7 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
     usable = [name for name, column in contract.columns.items() if not column.sql]
     for name, column in contract.columns.items():
         try:
-            for pattern in column.formats:
+            for pattern in (each for each in column.formats if each not in NAMED_FORMATS):
                 if "Z" in Format.declared(pattern).fields and column.kind == "timestamp" and not column.timezone:
                     raise ValueError("%Z reads the abbreviations of the `timezone`, so declare one, if only UTC")
         except ValueError as error:
@@ -32,7 +33,9 @@ def contract_faults(engine: Engine, contract: Contract, written_in: str, *, for_
             yield ("columns", name, "pattern"), f"The pattern of the column {name} is not RE2. {error.summary}"
         if column.sql:
             try:
-                derived = bind_expression(engine, contract, f"column {name}", column.sql, usable, written_in)
+                derived = bind_expression(
+                    engine, contract, f"column {name}", column.sql, known_to(contract, column, usable), written_in
+                )
                 with_zone(engine, contract, name, derived, written_in)
             except EngineError as error:
                 if not for_spark or is_certain_on_spark(error, written_in):

@@ -7,6 +7,7 @@ from decimal import Decimal
 from goldseam.codes import Code, Status
 from goldseam.codes.phrases import listed, plural
 from goldseam.config.contract import TIMES, Contract
+from goldseam.contracts.parse.serials import EPOCHS
 
 MALFORMED_ROW = "row.malformed"
 UNKNOWN_OPERATION = "change.operation"
@@ -151,6 +152,11 @@ def _hint(name: str, contract: Contract) -> str:
     column = contract.columns[name]
     if column.kind not in TIMES:
         return f" Values of {name} have two readings: declare its `decimal_separator` and `thousands_separator`."
+    if EPOCHS.keys() & column.formats:
+        return (
+            f" Counts in {name} fall in early 1970 or centuries away, so they seem to be of another unit. "
+            "If such times are right, declare its `min` and `max`."
+        )
     if column.formats:
         return f" Values of {name} fall in the hour that its `timezone` repeats: the source must send an offset."
     return f" Values of {name} have two readings: declare its `formats`."

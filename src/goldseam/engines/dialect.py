@@ -63,6 +63,10 @@ class Dialect(ABC):
         """Parses an ISO date and time that ends in its offset from UTC. An invalid one gives null."""
 
     @abstractmethod
+    def from_epoch(self, microseconds: str) -> str:
+        """Gives the instant that lies so long after the start of 1970 in UTC."""
+
+    @abstractmethod
     def wall_clock(self, instant: str, zone: str) -> str:
         """Formats an instant as `YYYY-MM-DD HH:MM:SS[.ffffff]`, as a clock in `zone` showed it."""
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes import LoadError, UsageError, missing_extra, unknown
+from goldseam.config.contract import silver_name
 from goldseam.config.names import table_and_column
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
@@ -60,7 +61,7 @@ def _contracts(config: ProjectConfig, engine: Engine, engine_type: EngineType) -
     dialect = config.settings.sql_dialect
     for spec in config.entities.values():
         if spec.contract and spec.entity.contract:
-            written = dict(zip(spec.contract.columns, spec.entity.contract.columns, strict=True))
+            written = {silver_name(name): name for name in spec.entity.contract.columns}
             find_faults = spark_faults if engine_type(spec.engine) == "spark" else contract_faults
             for (section, name, *rest), message in find_faults(engine, spec.contract, dialect):
                 at = ("entities", spec.name, "contract", section, written.get(str(name), name), *rest)
@@ -72,7 +73,7 @@ def _references(config: ProjectConfig) -> Iterator[Problem]:
     for spec in config.entities.values():
         if not (spec.contract and spec.entity.contract and spec.contract.references):
             continue
-        as_written = dict(zip(spec.contract.columns, spec.entity.contract.columns, strict=True))
+        as_written = {silver_name(name): name for name in spec.entity.contract.columns}
         for name, written in spec.contract.references.items():
             table, at = table_and_column(written)[0], ("entities", spec.name, "contract", "columns", as_written[name])
             try:

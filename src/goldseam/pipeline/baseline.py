@@ -13,7 +13,7 @@ from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed, plural
 from goldseam.config.contract import TIMES, Contract, Spelling
 from goldseam.contracts.binding import bind
-from goldseam.contracts.retyping import retyped, stored_name
+from goldseam.contracts.retyping import from_helpers, retyped, stored_name
 from goldseam.contracts.rules import ROW
 from goldseam.engines.base import Relation
 from goldseam.lake.selection import Selection
@@ -31,6 +31,8 @@ from goldseam.state.batches import Delivery
 _READINGS = "goldseam.expired_readings"
 """The property of bronze that says how the expired batches were read."""
 _NULLS = "null_values"
+_LATER_KEYS = ("symbols", "locale", "true_values", "false_values")
+"""Readings that were stored before these keys existed lack them."""
 _WRITE = "the write mode, key or deletes"
 
 
@@ -194,6 +196,9 @@ def _readings(contract: Contract) -> dict[tuple[str, str], list[str]]:
                 column.round and column.kind in ("int", "long", "decimal")
             )
             found[name, _NULLS] = list(column.null_values or ())
+            found[name, "locale"] = list(filter(None, [column.locale])) * (column.kind in TIMES)
+            found[name, "true_values"] = list(column.true_values or ()) * (column.kind == "boolean")
+    found |= {(name, "sql"): [str(contract.columns[name].sql)] for name in from_helpers(contract)}
     return found
 
 
@@ -204,7 +209,8 @@ def _rules(contract: Contract) -> dict[str, tuple[tuple[str, str], list[str]]]:
     for name, column in contract.columns.items():
         for key in ("required", "allowed", "min", "max", "pattern", "min_length", "max_length"):
             found[f"{name}.{key}"] = (name, key), [json.dumps(getattr(column, key))]
-        spelling = column.model_dump_json(include={"type", "formats", *Spelling.model_fields})
+        unset = {key for key in _LATER_KEYS if getattr(column, key) is None}
+        spelling = column.model_dump_json(include={"type", "formats", *Spelling.model_fields} - unset)
         found |= dict.fromkeys((f"{name}.type", f"{name}.ambiguous"), (("", f"how {name} is read"), [spelling]))
     return found
 
@@ -225,8 +231,9 @@ def _doubts_of_readings(task: Task) -> Iterator[Doubt]:
 
 
 def _doubts_of_new_columns(contract: Contract, table: Table, expired: Sequence[Delivery]) -> Iterator[Doubt]:
-    new = {name: each for name, each in contract.columns.items() if not stored_name(contract, name, table.schema)}
+    new = {name: each for name, each in contract.published.items() if not stored_name(contract, name, table.schema)}
     headers = list({header for each in expired for header in each.sent.headers})
     bound = bind(contract.model_copy(update={"columns": new}), headers)
-    if sent := [name for name, found in bound.items() if found or contract.changes == "debezium"]:
+    sent = [name for name, found in bound.items() if found or contract.changes == "debezium"]
+    if sent := sent + [name for name in from_helpers(contract) if name in new]:
         yield Doubt(f"{listed(sent)} is null in the rows of expired batches, since the contract lacked it then.")

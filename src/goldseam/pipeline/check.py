@@ -11,6 +11,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.contracts import screening
 from goldseam.contracts.changes import typed_changes, with_rejected_deletes
 from goldseam.contracts.check import Checked, blank_files, check
+from goldseam.contracts.currencies import currency_doubts
 from goldseam.contracts.inputs import Landed
 from goldseam.contracts.rival_formats import format_doubts
 from goldseam.contracts.rules import ROW
@@ -115,6 +116,7 @@ def check_delivery(
     written_in, spelling = task.request.sql_dialect, checked.spelling
     assumed = separator_doubts(engine, contract, landed, written_in, spelling, checked.suspects) if spelling else []
     assumed += format_doubts(engine, contract, landed, written_in) if spelling else []
+    assumed += currency_doubts(engine, contract, landed, written_in, spelling) if spelling else []
     staged, suspects = (*checked.staged, *reduced.staged), None if conflicts else checked.suspects
     passed = _of_batch(task, delivery, reduced.rows)
     passed = mode.union(sql, [passed, _of_batch(task, delivery, former.rows)]) if former else passed

@@ -17,12 +17,12 @@ WRITE_MODES: dict[str, type[WriteMode]] = {mode.name: mode for mode in (Append, 
 
 def mode_of(contract: Contract) -> WriteMode:
     """Returns the write mode that a resolved contract declares."""
-    not_null = [name for name, column in contract.columns.items() if column.required]
-    columns = row_schema(contract, contract.columns)
+    not_null = [name for name, column in contract.published.items() if column.required]
+    columns = row_schema(contract, contract.published)
     if not contract.keeps_versions:
         return WRITE_MODES[str(contract.write)](columns, contract.key, contract.order_by, not_null=not_null)
     is_history = contract.write == History.name
-    untracked = (name for name, column in contract.columns.items() if not column.track)
+    untracked = (name for name, column in contract.published.items() if not column.track)
     return (History if is_history else Current)(
         columns,
         contract.key,

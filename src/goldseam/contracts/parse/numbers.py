@@ -4,6 +4,7 @@ The plainest spelling is cast at once. Any other is first rewritten as `-1234.5`
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -70,7 +71,8 @@ def doubtful_mark(column: Column) -> Mark | None:
 def parse_number(sql: Dialect, steps: Steps, text: str, column: Column, *, decimal_commas: str | None) -> Parsed:
     """Parses a number. `decimal_commas` is true in the rows whose file shows an undeclared decimal comma."""
     is_plain = sql.matches(text, plain_number(column, decimal_commas=bool(decimal_commas)))
-    odd = steps.let(f"CASE WHEN {is_plain} THEN NULL ELSE {_sign_first(sql, text)} END")
+    bare = _sign_first(sql, without_symbols(sql, text, column))
+    odd = steps.let(f"CASE WHEN {is_plain} THEN NULL ELSE {bare} END")
     cases = _any_spelling(sql, odd, column, decimal_commas) if is_undeclared(column) else _declared(sql, odd, column)
     if column.kind == "double":
         cases.append((sql.matches(odd, _NOT_FINITE), odd))
@@ -91,6 +93,20 @@ def plain_number(column: Column, *, decimal_commas: bool) -> str:
     if decimal_commas or decimal_point(column) != "." or not places:
         return r"-?\d{1,15}"
     return rf"-?\d{{1,15}}(?:\.\d{{1,{places}}})?"
+
+
+def without_symbols(sql: Dialect, text: str, column: Column) -> str:
+    """Takes one of the column's symbols from either side of a number, and leaves its sign or parentheses."""
+    if not column.symbols:
+        return text
+    symbol = f"{_SPACES}*{any_symbol(column.symbols)}{_SPACES}*"
+    return sql.substitute(text, rf"^(?:([-+(−]?){symbol}(.+)|(.+?){symbol}([-)]?))$", r"\1\2\3\4")
+
+
+def any_symbol(symbols: Iterable[str]) -> str:
+    # In `Rs.500`, the dot is no decimal point.
+    longest_first = sorted(symbols, key=len, reverse=True)
+    return "(?:" + "|".join(re.escape(each) + r"\.?" * each[-1].isalpha() for each in longest_first) + ")"
 
 
 def _sign_first(sql: Dialect, text: str) -> str:

@@ -88,6 +88,9 @@ class DuckDbDialect(Dialect):
     def instant_with_offset(self, text: str) -> str:
         return f"TRY_CAST({text} AS TIMESTAMPTZ)"
 
+    def from_epoch(self, microseconds: str) -> str:
+        return f"make_timestamptz({microseconds})"
+
     def wall_clock(self, instant: str, zone: str) -> str:
         return f"CAST(timezone({self.text(zone)}, {instant}) AS VARCHAR)"
 

@@ -164,6 +164,9 @@ class SparkDialect(Dialect):
     def instant_with_offset(self, text: str) -> str:
         return self.try_cast(text, TIMESTAMP)
 
+    def from_epoch(self, microseconds: str) -> str:
+        return f"timestamp_micros({microseconds})"
+
     def wall_clock(self, instant: str, zone: str) -> str:
         return self.cast(instant if zone == "UTC" else f"from_utc_timestamp({instant}, {self.text(zone)})", pa.string())
 

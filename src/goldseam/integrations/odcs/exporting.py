@@ -6,12 +6,13 @@ from decimal import Decimal
 from typing import Any
 
 from goldseam.codes import UsageError
-from goldseam.config.contract import NUMBERS, Column, Contract
+from goldseam.config.contract import NUMBERS, Column, Contract, Spelling
 from goldseam.config.durations import format_duration
 from goldseam.config.load import Load
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.config.yaml_tree import to_yaml
+from goldseam.contracts.changes import columns_read
 from goldseam.contracts.expressions import row_expression
 from goldseam.contracts.rules import row_schema
 from goldseam.engines.base import EngineError
@@ -57,16 +58,25 @@ def _document(load: Load, specs: Sequence[EntitySpec], written_in: str) -> dict[
 
 
 def _table(spec: EntitySpec, contract: Contract, written_in: str) -> dict[str, Any]:
+    # Silver cannot be asked about a column that it lacks.
+    helpers = {name for name, column in contract.columns.items() if not (column.publish or column.sent_for)}
+    of_helpers = {
+        name: rule.model_dump(exclude_defaults=True)
+        for name, rule in contract.expectations.items()
+        if helpers.intersection(columns_read(contract, rule.sql))
+    }
     rules = [
         _given(
             name=name,
             type="sql",
-            query=_VIOLATIONS + row_expression(rule.sql, row_schema(contract, contract.columns), written_in, "duckdb"),
+            query=_VIOLATIONS
+            + row_expression(rule.sql, row_schema(contract, contract.published), written_in, "duckdb"),
             mustBe=0,
             severity="warning" if rule.on_violation == "keep" else "error",
             customProperties=_own(on_violation="fail" if rule.on_violation == "fail" else None),
         )
         for name, rule in contract.expectations.items()
+        if name not in of_helpers
     ]
     return _given(
         name=spec.name,
@@ -75,7 +85,7 @@ def _table(spec: EntitySpec, contract: Contract, written_in: str) -> dict[str, A
         logicalType="object",
         description=spec.description,
         properties=[
-            *(_property(name, column, contract) for name, column in contract.columns.items()),
+            *(_property(name, column, contract) for name, column in contract.published.items()),
             *_bounds(contract),
         ],
         quality=rules,
@@ -86,6 +96,12 @@ def _table(spec: EntitySpec, contract: Contract, written_in: str) -> dict[str, A
             deletes={"when": contract.deletes_when} if contract.deletes_when else contract.deletes,
             max_delete_ratio=str(contract.max_delete_ratio) if contract.deletes_missing else None,
             changes=contract.changes,
+            helpers=[
+                {"name": name, "place": place, "column": _helper(contract, name)}
+                for place, name in enumerate(name for name, column in contract.columns.items() if not column.sent_for)
+                if name in helpers
+            ],
+            expectations=of_helpers,
         ),
     )
 
@@ -112,9 +128,6 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
         pattern = None if column.pattern is None else f"^(?:{column.pattern})$"
         options |= _given(minLength=column.min_length, maxLength=column.max_length, pattern=pattern)
     allowed = [_bound(column, text) for text in column.allowed or ()]
-    zone = {"timezone"} if column.kind in ("date", "timestamp") else set()
-    trim = {"trim"} if is_text else set()
-    reading = column.model_dump(mode="json", include={"null_values", "round", "sql", "formats", *zone, *trim})
     return _given(
         name=name,
         logicalType=_LOGICAL.get(column.kind, column.kind),
@@ -127,11 +140,8 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
         logicalTypeOptions=options,
         quality=[{"metric": "invalidValues", "arguments": {"validValues": allowed}, "mustBe": 0}] if allowed else [],
         customProperties=_own(
-            **{"from": list(column.sources) if column.sources != (name,) else None},
-            **reading,
+            **_reading(contract, name),
             **({} if is_text else text_rules),
-            decimal_separator=column.decimal_separator if column.kind in NUMBERS else None,
-            thousands_separator=column.thousands_separator if column.kind in NUMBERS else None,
             may_be_absent=column.may_be_absent or None,
             references=column.references,
             required=False if (is_key or is_order) and not column.required else None,
@@ -139,6 +149,21 @@ def _property(name: str, column: Column, contract: Contract) -> dict[str, Any]:
             subject=column.subject,
         ),
     )
+
+
+def _reading(contract: Contract, name: str) -> dict[str, Any]:
+    """Returns the keys that say where a column's values come from, and how they are spelled."""
+    column = contract.columns[name]
+    sources = next((each for each in contract.columns.values() if each.sent_for == name), column).sources
+    keys = {key for key in (*Spelling.model_fields, "sql", "formats") if column.takes(key)}
+    return {"from": list(sources) if sources != (name,) else None, **column.model_dump(mode="json", include=keys)}
+
+
+def _helper(contract: Contract, name: str) -> dict[str, Any]:
+    others = contract.columns[name].model_dump(
+        mode="json", exclude_defaults=True, exclude={"sources", *Spelling.model_fields}
+    )
+    return _given(**others | _reading(contract, name))
 
 
 def _bound(column: Column, text: str | None) -> object:

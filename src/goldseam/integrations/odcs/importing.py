@@ -106,7 +106,14 @@ def _contract(table: Element) -> dict[str, Any] | None:
         if source.flag("unique") and key != [name]:
             source.cannot("unique, which only a whole key can be")
         source.finish()
-    contract = {"key": key, **own, "columns": columns, "expectations": expectations}
+    in_order = list(columns.items())
+    try:
+        for helper in own.pop("helpers", ()):
+            in_order.insert(int(helper["place"]), (helper["name"], helper["column"]))
+        expectations |= own.pop("expectations", {})
+    except (KeyError, TypeError, ValueError):
+        table.cannot("its helper columns, which are not as an export writes them")
+    contract = {"key": key, **own, "columns": dict(in_order), "expectations": expectations}
     return {name: value for name, value in contract.items() if value != [] and value != {}}
 
 
