@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from goldseam.contracts.guesses import Guess, guesses, is_code
 from goldseam.engines.types import type_name
-from goldseam.onboarding.column_guesses import Guess, guesses, is_code
 from goldseam.onboarding.sampling import Sample
 from goldseam.onboarding.yaml_text import flow
 
