@@ -11,7 +11,13 @@ from goldseam.engines.spark.sessions import borrowed, kept_session
 from tests.support.lakehouse import Lakehouse
 from tests.support.spark import LOCAL, LOOPBACK
 
-pytest_plugins = ["tests.support.api", "tests.support.postgres", "tests.support.mysql", "tests.support.trust"]
+pytest_plugins = [
+    "tests.support.api",
+    "tests.support.postgres",
+    "tests.support.mysql",
+    "tests.support.sftp",
+    "tests.support.trust",
+]
 
 MARKER_OF_FIXTURE = {
     "browser": "browser",
@@ -19,6 +25,7 @@ MARKER_OF_FIXTURE = {
     "mysql_server": "server",
     "object_stores": "server",
     "sail": "server",
+    "sshd": "server",
     "sweep_of": "slow",
     "lakehouse": "project",
     "house": "project",

@@ -111,7 +111,7 @@ def test_a_setting(lakehouse, settings, words):
     [
         ({"type": "files"}, {"path": "a.xlsx", "read": {"range": "A5-F9"}}, Level.ERROR, "not a range"),
         ({"type": "python"}, {"function": "feeds/shop.py"}, Level.ERROR, "module:name"),
-        ({"type": "files", "root": "sftp://localhost/in"}, {"path": "a.csv"}, Level.WARNING, "not supported"),
+        ({"type": "files", "root": "ftp://localhost/in"}, {"path": "a.csv"}, Level.WARNING, "not supported"),
         ({"type": "rest", "url": "localhost/v1"}, {"path": "a"}, Level.WARNING, "must begin with https://"),
         ({"type": "sql", "url": "shop.db"}, {"source_table": "a"}, Level.WARNING, "not a database URL"),
         ({"type": "sql", "url": "${UNSET_URL}"}, {"source_table": "a"}, Level.NOTE, "is not set"),
