@@ -7,6 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from goldseam.codes import LoadError
 from goldseam.codes.registry import Code
 from goldseam.engines.types import TIMESTAMP
 from goldseam.sources import rows
@@ -167,3 +168,18 @@ def test_failures_have_their_codes(read, body, options, code, words):
 def test_other_errors_and_exits_are_not_taken_for_the_end(read, statement, raised):
     with pytest.raises(raised):
         read(f"yield {{'id': 1}}; {statement}")
+
+
+def test_a_dlt_source_must_be_narrowed_to_one_resource(read):
+    source = "return type('DltSource', (list,), dict(__module__='dlt.extract', selected_resources={}))([dict(id=1)])"
+
+    assert read(source.format(["orders"])).rows == [(1,)]
+    with pytest.raises(LoadError, match=r"orders, refunds.*with_resources"):
+        read(source.format(["orders", "refunds"]))
+
+
+def test_a_load_error_keeps_its_code_when_a_library_wraps_it(read):
+    with pytest.raises(LoadError, match="Not yet") as raised:
+        read("import goldseam\nraise RuntimeError from goldseam.LoadError(goldseam.Code.RAW_EMPTY, 'Not yet.')")
+
+    assert raised.value.code is Code.RAW_EMPTY

@@ -10,7 +10,6 @@ from pathlib import Path
 from goldseam.alerts.routing import routes
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.codes.phrases import listed, run_hint
-from goldseam.config import yaml_tree
 from goldseam.config.durations import format_duration
 from goldseam.config.git import Checkout
 from goldseam.config.problems import ConfigError, Problem
@@ -21,7 +20,8 @@ from goldseam.governance.certification import Candidate, unreachable_owners
 from goldseam.governance.config_store import plain_line_ends
 from goldseam.governance.deployed_config import config_store, working_config
 from goldseam.governance.findings import AuditFinding, AuditKind
-from goldseam.governance.secret_checks import is_yaml, written_secrets
+from goldseam.governance.python_code import is_python, published_files, secrets_in_code
+from goldseam.governance.secret_checks import is_yaml, text_of, written_secrets
 from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import storage_errors
@@ -117,14 +117,16 @@ def _dead_routes(config: ProjectConfig) -> list[AuditFinding]:
 def _file_drift(folder: Path, working: ProjectConfig, deployed: Mapping[str, bytes]) -> Iterator[AuditFinding]:
     """Compares the deployed files with Git's and with those of `working`, the config in `folder`."""
     checkout = Checkout.of(folder)
-    paths = sorted({*working.contents, *deployed})
+    files = published_files(working)
+    paths = sorted({*files, *deployed})
     committed = {path: checkout.committed(path) for path in checkout.uncommitted(paths)} if checkout else {}
     for path in sorted({*paths, *committed}):
-        live, here = deployed.get(path), working.contents.get(path)
+        live, here = deployed.get(path), files.get(path)
         in_git = committed.get(path, here)
+        is_unused = here is None and (folder / path).is_file()
         if not _same(live, here):
             remark = " The change is not committed either." if path in committed and _same(live, in_git) else ""
-            message = f"{path} {_difference(live, here)}.{remark} To publish it, run: goldseam deploy"
+            message = f"{path} {_difference(live, here, is_unused)}.{remark} To publish it, run: goldseam deploy"
             yield AuditFinding(
                 AuditKind.NOT_DEPLOYED, path, message, _diff(path, live, here, working.redact), "goldseam deploy"
             )
@@ -137,17 +139,21 @@ def _same(one: bytes | None, other: bytes | None) -> bool:
     return (one and plain_line_ends(one)) == (other and plain_line_ends(other))
 
 
-def _difference(live: bytes | None, here: bytes | None) -> str:
+def _difference(live: bytes | None, here: bytes | None, is_unused: bool) -> str:
     if live is None:
         return "is not deployed"
-    return "was removed, but is still deployed" if here is None else "differs from the deployed file"
+    if here is None:
+        return f"{'is no longer used' if is_unused else 'was removed'}, but is still deployed"
+    return "differs from the deployed file"
 
 
 def _diff(path: str, before: bytes | None, after: bytes | None, redact: Redactor) -> str | None:
     """Returns a diff with secrets masked, or None for a file too broken to tell where its secrets are."""
     try:
         written = Redactor(each.value for each in written_secrets(path, after)) if after and is_yaml(path) else str
-        old, new = (redact(written(yaml_tree.decode(path, side or b""))).splitlines() for side in (before, after))
+        if after and is_python(path):
+            written = Redactor(line for _, secret in secrets_in_code(path, after) for line in secret.splitlines())
+        old, new = (redact(written(text_of(path, side or b""))).splitlines() for side in (before, after))
     except ConfigError:
         return None
     return "\n".join(difflib.unified_diff(old, new, f"deployed/{path}", path, lineterm=""))

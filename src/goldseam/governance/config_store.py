@@ -14,6 +14,7 @@ from hashlib import sha256
 from pathlib import PurePosixPath
 
 from goldseam.codes import Code, LoadError, UsageError
+from goldseam.governance.python_code import is_python
 from goldseam.state.deployments import Deployment
 from goldseam.storage.base import clear
 from goldseam.storage.folder import open_folder
@@ -21,7 +22,8 @@ from goldseam.storage.folder import open_folder
 POINTER = "current.json"
 RELEASES_KEPT = 20
 
-_FORMAT = 1
+# The second holds Python. A Goldseam that knows only the first would run the folder's code in its place.
+_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,8 @@ class ConfigStore:
             return []
 
     def _point_at(self, releases: Sequence[Release]) -> None:
-        document = {"format": _FORMAT, "releases": [asdict(release) for release in releases]}
+        has_code = any(is_python(path) for release in releases for path in release.digests)
+        document = {"format": _FORMAT if has_code else 1, "releases": [asdict(release) for release in releases]}
         with _store_errors():
             self._folder.write(POINTER, json.dumps(document, indent=1, default=datetime.isoformat).encode())
 

@@ -15,6 +15,7 @@ from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.config_store import ConfigStore, Release, digests_of, new_deployment_id
 from goldseam.governance.deployed_config import config_store
+from goldseam.governance.python_code import published_files, unpublished_modules
 from goldseam.governance.secret_checks import secret_problems
 from goldseam.operations import Day, OnProgress, as_date
 from goldseam.runner.plan import RunRequest
@@ -58,6 +59,7 @@ def deploy(
         raise UsageError("This is a deployed config. Deploy from the project's own folder.")
     config, tasks = workspace.config, [smoke] if isinstance(smoke, str) else smoke
     errors = [problem for problem in find_problems(config) if problem.level is Level.ERROR]
+    config = replace(config, contents=published_files(config))
     if errors := errors or secret_problems(config):
         raise ConfigError(errors)
     commit, dirty = _stamp(workspace.source.folder, config, allow_dirty)
@@ -73,7 +75,10 @@ def deploy(
     if same := _already_there(target, release):
         return DeployResult(same.deployment, config.redact(target.location), list(same.digests), False, tried)
     target.publish(release, config.contents)
-    return replace(_recorded(workspace, config, target, release), smoke=tried)
+    result = _recorded(workspace, config, target, release)
+    absent = "is not in the project's folder, so it was not published. It must be installed where the config runs."
+    notes = [*result.notes, *(f"The module {name} {absent}" for name in unpublished_modules(config))]
+    return replace(result, smoke=tried, notes=notes)
 
 
 def rollback(workspace: Workspace, *, by: str | None) -> DeployResult:

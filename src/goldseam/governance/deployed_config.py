@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +12,8 @@ from goldseam.config.problems import ConfigError, Level
 from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import read_project, settings_files
 from goldseam.governance.config_store import ConfigStore
+from goldseam.governance.python_code import is_python
+from goldseam.sources.python.config import PythonEntity
 from goldseam.state.deployments import Deployment
 from goldseam.storage.addresses import is_url
 from goldseam.storage.options import StorageOptions
@@ -45,6 +48,10 @@ class DeployedConfig:
         if config.content_hash != self.release.deployment.config_hash:
             message = "The deployed files do not have the hash that they were stamped with."
             raise LoadError(Code.CFG_SYNC, message, next_command="goldseam deploy")
+        code = {path: content for path, content in self._contents.items() if is_python(path)}
+        for task, spec in config.entities.items():
+            if isinstance(spec.entity, PythonEntity):
+                config.entities[task] = replace(spec, entity=spec.entity.deployed_with(code))
         config.commit = self.release.deployment.git_commit
         return config
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import decode_source
 from typing import Any
 
 from goldseam.config import yaml_tree
@@ -10,6 +11,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import secrets_in
 from goldseam.config.variables import Substitution, environment
 from goldseam.config.yaml_tree import KeyPath
+from goldseam.governance.python_code import is_python, secrets_in_code
 
 # A shorter secret may well be a word that a file has for other reasons.
 _SHORTEST_SOUGHT = 12
@@ -24,6 +26,10 @@ class WrittenSecret:
 
 def is_yaml(path: str) -> bool:
     return path.lower().endswith((".yml", ".yaml"))
+
+
+def text_of(path: str, content: bytes) -> str:
+    return decode_source(content) if is_python(path) else yaml_tree.decode(path, content)
 
 
 def written_secrets(path: str, content: bytes) -> list[WrittenSecret]:
@@ -46,13 +52,16 @@ def _written_out(config: ProjectConfig) -> Iterator[Problem]:
     named = [(path, each) for path in config.files for each in written_secrets(path, config.contents[path])]
     for path, secret in named:
         yield Problem(path, secret.line, f"{'.'.join(map(str, secret.at))} is a secret, and {cure}")
+    for path in filter(is_python, config.contents):
+        message = "This line holds a secret, and deployed files hold none. Pass it in `params` as ${NAME}."
+        yield from (Problem(path, line, message) for line, _ in secrets_in_code(path, config.contents[path]))
     # The value of a variable, pasted into a comment, a query or a runbook.
     tree = config.settings_file.tree
     spared = {each.value for _, each in named} | {value for at, value in secrets_in(tree) if _is_public(tree, at)}
     values = {value for file in config.files.values() for _, value in secrets_in(file.tree) if "${" not in value}
     values = {value for value in values - spared if len(value) >= _SHORTEST_SOUGHT}
     for path, content in config.contents.items():
-        for number, line in enumerate(yaml_tree.decode(path, content).split("\n"), start=1):
+        for number, line in enumerate(text_of(path, content).split("\n"), start=1):
             if any(value in line for value in values):
                 yield Problem(path, number, f"This line holds the value of a secret, and {cure}")
 

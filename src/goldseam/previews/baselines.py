@@ -10,6 +10,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec, owner_of
 from goldseam.governance.config_store import digests_of
 from goldseam.governance.deployed_config import DeployedConfig, config_store
+from goldseam.governance.python_code import published_files
 from goldseam.state import runs, tables
 from goldseam.workspace import Workspace
 
@@ -39,7 +40,7 @@ def config_before(workspace: Workspace, config: ProjectConfig) -> Before:
     if not store.releases():
         return _as_last_run(workspace, config)
     deployed = DeployedConfig(store.location, workspace.places(config).storage_options, config.root).read()  # type: ignore[arg-type]
-    old, new = digests_of(deployed.contents), digests_of(config.contents)
+    old, new = digests_of(deployed.contents), digests_of(published_files(config))
     return Before(
         "deployed",
         deployed.content_hash,

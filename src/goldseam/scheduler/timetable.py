@@ -18,6 +18,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec, ModelSpec
 from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest, plan
+from goldseam.sources.python.config import PythonEntity
 
 JUST_DUE = timedelta(minutes=30, seconds=1)
 """A schedule that is new to the scheduler begins this long ago."""
@@ -133,7 +134,9 @@ def is_dated(spec: EntitySpec) -> bool:
 def digest_of_file(config: ProjectConfig, spec: EntitySpec | ModelSpec) -> str:
     """Returns a hash of a task's file, which changes when somebody may have mended what it failed on."""
     sql = spec.sql if isinstance(spec, ModelSpec) else ""
-    return hashlib.sha256(config.contents[spec.file] + repr((sql, spec.unset)).encode()).hexdigest()[:16]
+    code = spec.entity.deployed_code if isinstance(spec, EntitySpec) and isinstance(spec.entity, PythonEntity) else {}
+    files = b"".join([config.contents[spec.file], *code.values()])
+    return hashlib.sha256(files + repr((sql, spec.unset)).encode()).hexdigest()[:16]
 
 
 def days_between(before: date, after: date, freshness: timedelta) -> list[date]:

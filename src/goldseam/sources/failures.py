@@ -28,10 +28,12 @@ _BY_CLASS = {
         ),
         Code.RAW_UNREACHABLE,
     ),
+    "dlt.ConfigFieldMissingException": Code.CFG_INVALID,
     **dict.fromkeys(("httpx.UnsupportedProtocol", "httpx.LocalProtocolError")),
 }
 _NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
 _WHAT_HAPPENED = {
+    Code.CFG_INVALID: "lacks a setting, which the event log names",
     Code.RAW_EMPTY: "did not find a file",
     Code.RAW_DENIED: "was refused",
     Code.RAW_UNREACHABLE: "got no answer",
@@ -56,6 +58,8 @@ def coded(name: str) -> Iterator[None]:
         raise LoadError(Code.UNEXPECTED, message, error.detail) from error
     except Exception as error:
         for cause in _causes(error):
+            if isinstance(cause, LoadError) and cause.code != Code.NONE:
+                raise LoadError(cause.code, cause.message, cause.detail) from error
             if found := _diagnosed(cause):
                 # The error may quote an address with a key that the config has never seen.
                 detail = _QUERY_VALUE.sub(rf"\1{MASK}", "".join(traceback.format_exception(error)))
@@ -97,4 +101,6 @@ def _code_of(error: BaseException) -> Code | None:
         return None
     was_answered = getattr(error, "sqlstate", None) or hasattr(error, "sqlite_errorcode")
     connected = bool(was_answered) or names.isdisjoint(("OperationalError", "InterfaceError"))
-    return database_errors.failure(error, "The database", connected=connected).code
+    code = database_errors.failure(error, "The database", connected=connected).code
+    # A faulty query is a defect of the source's code.
+    return None if code is Code.CFG_INVALID else code

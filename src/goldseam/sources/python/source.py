@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from goldseam.codes import suggestion
+from goldseam.codes import Code, LoadError, suggestion
 from goldseam.codes.doubts import Doubt, Note
+from goldseam.codes.phrases import listed
 from goldseam.config.templates import fill_date, has_date
 from goldseam.sources.base import DatasetName, Plan, Source
 from goldseam.sources.python.config import PythonConnection, PythonEntity
@@ -13,9 +14,9 @@ from goldseam.sources.python.functions import (
     arguments_for,
     import_function,
     left_to_default,
-    project_code,
     split_reference,
 )
+from goldseam.sources.python.imports import project_code
 
 
 class FunctionSource(Source[PythonConnection, PythonEntity]):
@@ -26,10 +27,10 @@ class FunctionSource(Source[PythonConnection, PythonEntity]):
     def read(self, plan: Plan) -> Iterator[Any]:
         root = self.context.root.resolve()
         module, name = split_reference(root, self.name)
-        with project_code(root, module):
+        with project_code(root, module, self.entity.deployed_code):
             function = import_function(module, name)
             arguments = arguments_for(function, self.name, self.context.date, self._offered(plan.cursor))
-            yield function(**arguments)
+            yield self._one_table(function(**arguments))
             defaulted = left_to_default(function, arguments)
         # A param that waits for the first cursor is left to its default, and is not unused.
         unused = [key for key in self.entity.params if key not in arguments and key not in defaulted]
@@ -39,6 +40,17 @@ class FunctionSource(Source[PythonConnection, PythonEntity]):
     @classmethod
     def dataset(cls, connection: PythonConnection, entity: PythonEntity, name: str, root: Path) -> DatasetName:
         return DatasetName(connection.type, entity.function or name)
+
+    def _one_table(self, result: Any) -> Any:
+        """Refuses a dlt source of several resources, whose rows would come as one stream."""
+        resources = getattr(result, "selected_resources", ()) if type(result).__module__.startswith("dlt.") else ()
+        if len(resources) > 1:
+            raise LoadError(
+                Code.CFG_INVALID,
+                f"{self.name} is a dlt source with the resources {listed(resources)}, whose rows would be mixed in one "
+                "table. Give each an entity, whose function returns `source.with_resources(NAME)`.",
+            )
+        return result
 
     def _unused(self, key: str, arguments: dict[str, Any], defaulted: list[str]) -> Note:
         """Returns a doubt if the param may be a misspelt argument, or if it alone would have told the date."""
