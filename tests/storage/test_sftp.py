@@ -249,7 +249,7 @@ def test_increments_take_each_file_once_over_one_connection(lakehouse, outbox, s
     # The same size in the same second, and another way of signing in.
     outbox.put("x/b.csv", "id,v\n1,11\n", recently)
     connect(lakehouse, outbox, **keys)
-    assert [(task.status, task.rows_read) for task in lakehouse.run(1).tasks] == [("OK", 1)]
+    assert [(task.status, task.message) for task in lakehouse.run(1).tasks] == [("OK", "1 row loaded.")]
     assert lakehouse.rows("silver.t") == [(0, 10), (1, 11)]
 
 

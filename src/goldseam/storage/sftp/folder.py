@@ -68,7 +68,7 @@ class SftpFolder:
 
     def entry(self, path: str) -> Entry | None:
         found = self._stat(path)
-        return found and self._entry(path, found)
+        return self._entry(path, found) if found else None
 
     def missing(self, paths: Sequence[str]) -> list[str]:
         return [path for path in paths if not self._stat(path)]
@@ -111,10 +111,10 @@ class SftpFolder:
             return []
         children = []
         for each in self._connection.ask(lambda client: client.listdir_attr(self._remote(prefix))):  # type: ignore[arg-type]
-            name, found = printable(each.filename), each
+            name = printable(each.filename)
             # A listing may leave any attribute out.
-            if None in (each.st_mode, each.st_size, each.st_mtime) or stat.S_ISLNK(each.st_mode or 0):
-                found = self._followed(posixpath.join(prefix, name), each)
+            is_plain = None not in (each.st_mode, each.st_size, each.st_mtime) and not stat.S_ISLNK(each.st_mode or 0)
+            found = each if is_plain else self._followed(posixpath.join(prefix, name), each)
             # A name with a slash would lead out of the folder.
             if found and "/" not in name:
                 children.append((name, found))

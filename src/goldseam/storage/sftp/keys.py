@@ -92,7 +92,7 @@ def private_key(options: SftpOptions, root: Path) -> paramiko.PKey | None:
         # Paramiko reads no PKCS #8, and must be told the type.
         plain = key.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.OpenSSH, forms.NoEncryption()).decode()
         kind = key.public_key().public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH).split()[0].decode()
-        kinds = {"ssh-rsa": paramiko.RSAKey, "ssh-ed25519": paramiko.Ed25519Key}
+        kinds: dict[str, type[paramiko.PKey]] = {"ssh-rsa": paramiko.RSAKey, "ssh-ed25519": paramiko.Ed25519Key}
         return kinds.get(kind, paramiko.ECDSAKey).from_private_key(io.StringIO(plain))
     except (ValueError, TypeError, UnsupportedAlgorithm, paramiko.SSHException):
         cause = "`passphrase` is wrong or not needed" if options.passphrase else "it needs a `passphrase`"
