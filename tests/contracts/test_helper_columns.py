@@ -33,7 +33,7 @@ def test_helpers_decide_rows_that_outlive_their_batch_and_are_in_no_typed_table(
     expected = [(1, 1, "csv", D("1.50"), D(3))]
     assert lakehouse.rows("silver.t") == expected
     assert not lakehouse.project.maintain().failed
-    assert lakehouse.rows("bronze.t", "id") == [("2",)]
+    assert lakehouse.rows("bronze.t", "id") == []
     assert lakehouse.project.rebuild("silver.t").status == "OK"
     assert lakehouse.rows("silver.t") == expected
 

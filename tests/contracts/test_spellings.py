@@ -89,6 +89,10 @@ SPELLINGS = {
         (day("%d %b %Y", locale="fi"), {"5 marras 2026": date(2026, 11, 5), "5 mar 2026": "type"}),
         (day("%d %B %Y", locale="el"), {"5 Μάρτιος 2026": MARCH, "5 ΜΑΡΤΊΟΥ 2026": MARCH}),
     ],
+    "blanks": [
+        ({"type": "string", "trim": False, "null_values": [], "required": True}, {"": "", " ": " "}),
+        ({"type": "string", "trim": False}, {"": None, " ": " "}),
+    ],
     "booleans": [
         ({"type": "boolean", "locale": "de"}, {"Ja": True, "NEIN": False, "1": True, "oui": "type"}),
         ({"type": "boolean", "true_values": ["1", "Ü"], "false_values": ["2"]},

@@ -40,8 +40,8 @@ def draft(tmp_path):
         (["1.5", "20.25"], "decimal(18,2)", ""),
         (["1.5e-9", "2"], "double", ""),
         (["1.234,5", "2,25"], {"type": "decimal(18,2)", "decimal_separator": ",", "thousands_separator": "."}, ""),
-        (["1,234", "12"], {"type": "long", "thousands_separator": ","}, "AMBIGUOUS"),
-        (["-3.000", "1.500", "-45"], "decimal(18,3)", "AMBIGUOUS"),
+        (["1,234", "12"], {"type": "decimal(18,3)", "decimal_separator": ","}, "AMBIGUOUS"),
+        (["-3.000", "1.500", "-45"], {"type": "long", "thousands_separator": "."}, "AMBIGUOUS"),
         (["1.500", "0.250"], "decimal(18,3)", ""),
         (["1.234.567", "1.500"], {"type": "long", "thousands_separator": "."}, ""),
         (["1", "N/A"], {"type": "long", "null_values": ["N/A"]}, ""),
@@ -109,9 +109,8 @@ def test_a_drafted_load_holds_each_row_once_and_no_total(lakehouse):
     sample = lakehouse.write("sales_20260102.csv", 'item,price\na,"$1,200.50"\nb,($3.00)\nTotal,"$1,197.50"\n')
     [load] = [file for file in init(lakehouse.root, sample) if file.suffix == ".yml"]
     assert 'for a file a day: "sales_{date:%Y%m%d}.csv"' in load.read_text()
-    load.write_text(load.read_text().replace("# price_number", "price_number"))
     assert [lakehouse.run(day, force=True).status for day in (1, 2)] == ["OK", "OK"]
-    assert lakehouse.rows("silver.sales", "item", "price_number") == [("a", Decimal("1200.50")), ("b", Decimal(-3))]
+    assert lakehouse.rows("silver.sales", "item", "price") == [("a", Decimal("1200.50")), ("b", Decimal(-3))]
 
 
 def test_a_workbooks_cover_sheet_is_passed_over(draft, tmp_path):

@@ -9,19 +9,24 @@ from goldseam.contracts.inputs import Landed, inputs
 from goldseam.contracts.rules import typed_rows
 
 
-def typed(engine, contract, columns, zoneless=()):
-    """Each row's typed values and `_reasons`, in the order given."""
+def landed_as(engine, contract, columns, zoneless=()):
+    """The rows of one file, as a resolved contract reads them."""
     table = pa.table(columns)
     count = table.num_rows
-    contract = Contract.model_validate(contract).resolved()
     bound = {name: {tuple(found): ["f"]} for name, found in bind(contract, [table.column_names]).items()}
     sent = SentFile((tuple(table.column_names),), tuple(SentColumn(name, zoneless=True) for name in zoneless))
     table = table.append_column("_source_file", pa.array(["f"] * count))
     table = table.append_column("_row_number", pa.array(range(count), pa.int64()))
     table = table.append_column("_malformed", pa.nulls(count, pa.string()))
-    landed = Landed(
+    return Landed(
         engine.stream_in(table.to_reader()), table.schema, inputs(engine.dialect, bound, {"f": sent}, table.schema)
     )
+
+
+def typed(engine, contract, columns, zoneless=()):
+    """Each row's typed values and `_reasons`, in the order given."""
+    contract = Contract.model_validate(contract).resolved()
+    landed = landed_as(engine, contract, columns, zoneless)
     query = f"SELECT * FROM ({typed_rows(engine, contract, landed, 'duckdb')}) AS t ORDER BY _row_number"
     return engine.stream(query).read_all().to_pylist()
 

@@ -34,6 +34,8 @@ class Outcome:
     """The deletes that were published: rows among `loaded_rows`, or keys that a snapshot lacks."""
     erased_rows: int = 0
     """The rows among `total_rows` that are of erased subjects, and so are in no table."""
+    lacks_spelling: bool = False
+    """Most rejects are for a spelling that the contract has yet to declare, so its owner is the one to tell."""
 
     @classmethod
     def ok(cls, message: str, batch_id: str | None = None, rows: int = 0) -> "Outcome":

@@ -102,7 +102,9 @@ def holders_of(source: str) -> set[str]:
 class Spelling(Section):
     """How values are written, on one column or on the whole contract."""
 
-    null_values: tuple[Scalar, ...] | None = Field(None, description="Texts that mean null, besides a blank.")
+    null_values: tuple[Scalar, ...] | None = Field(
+        None, description="Texts that mean null, besides a blank. With `trim: false`, `[]` keeps an empty string."
+    )
     decimal_separator: Literal[".", ","] | None = Field(None, description="With it, only that spelling is read.")
     thousands_separator: Literal[",", ".", " ", "'", "_", ""] | None = Field(
         None, description='With it, only that spelling is read; `""` for none.'
@@ -176,6 +178,16 @@ class Column(Spelling):
     @property
     def scale(self) -> int:
         return int(self.type[:-1].partition(",")[2]) if self.kind == "decimal" else 0
+
+    @property
+    def null_texts(self) -> tuple[str, ...]:
+        """The texts that mean null. A string keeps a blank under `trim: false` with `null_values: []`."""
+        keeps_blank = self.kind == "string" and self.trim is False and self.null_values == ()
+        return () if keeps_blank else ("", *(self.null_values or ()))
+
+    def without_null_words(self) -> "Column":
+        """Returns the column for values that the source did not spell."""
+        return self.model_copy(update={"null_values": None}) if self.null_values else self
 
     def takes(self, key: str) -> bool:
         """Tells whether a key applies to this column's type."""

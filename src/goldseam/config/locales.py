@@ -71,13 +71,18 @@ def boolean_words(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return BOOLEANS.get(_locale(name).language, ((), ()))
 
 
+def is_currency(code: str) -> bool:
+    """Tells whether a text is a currency's ISO code, such as `EUR`."""
+    return len(code) == 3 and code.isupper() and code in _locale("en").currencies
+
+
 def is_day_first(name: str) -> bool | None:
     """Tells how `03/04/2026` is read. None if the locale does not say, as `en` with no country does not."""
     locale = _locale(name)
     day, month, year = map(locale.date_formats["short"].pattern.find, "dMy")
     if year < day or (month < day and not locale.territory):
         return None
-    return day < month
+    return bool(day < month)
 
 
 @cache

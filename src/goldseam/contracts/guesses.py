@@ -1,20 +1,23 @@
-"""Guesses the types of a text column from examples. The contract's own parsers then decide."""
+"""Guesses the keys that would read some texts, for a draft and for a reject. The contract's own parsers then decide.
+
+A guess holds only words from the lists below and punctuation, so it shows nothing of a sensitive value.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
-_NULL_WORDS = {"na", "n/a", "#n/a", "null", "(null)", "none", "\\n", "-", "--", ".", "?"}
+from goldseam.config import locales
+from goldseam.contracts.parse.booleans import ENGLISH
+
+_NULL_WORDS = {"na", "n/a", "n.a.", "#n/a", "null", "(null)", "none", "nil", "\\n", "-", "--", ".", "?"}
 _CODE = re.compile(r"0\d[\d ]*|\+\d[\d ]{7,}|\d{19,}|\d+[eE]\d+")
-_NUMBER = re.compile(r"[-+(\u2212]?[\d.,'\u2019\s]+(?:[eE][-+]?\d+)?[-)]?|[-+]?(?i:nan|inf|infinity)")
-_NUMERIC_DAY = re.compile(
-    r"\d\d?([-/])\d\d?\1(\d\d|\d{4})(?!\d)|(?:\d\d?(\.)\d\d?\.(\d{4})|\d\d(\.)\d\d\.(\d\d))(?!\d)"
+_NUMBER = re.compile(r"[-+(\u2212]?[\d.,'\u2019\s]*\d[.,]?(?:[eE][-+]?\d+)?[-)]?|[-+]?(?i:nan|inf|infinity)")
+_BESIDE = re.compile(
+    r"([-+(\u2212]?)\s*([^\d\s(+\u2212-]*?)\s*([-+(\u2212]?[.,]?\d(?:.*\d)?[-)]?)\s*([^\d\s)-]*)\s*([-)]?)"
 )
-_OTHER_DAYS = {
-    r"\d{4}([-/.])\d\d?\1\d\d?": r"%Y\1%m\1%d",
-    r"\d\d?([- /])[A-Za-z]{3}\1\d\d(?!\d)": r"%d\1%b\1%y",
-}
-_CLOCK = re.compile(r"(\.?(?:T|,? )?)(?:\d\d?:\d\d(:\d\d)?([.,]\d+)?(?:( ?)((?i:[ap]m)))?(?:( ?)(Z|UTC|[+-][\d:]+))?)?")
+_CURRENCY_WORDS = {"kr", "Kr", "zł", "Kč", "Ft", "Fr", "lei", "Rs", "Rp", "руб", "лв", "円", "元"}
 _GROUPINGS = {" ": r"\s", "'": r"['\u2019]"}
 
 
@@ -23,8 +26,13 @@ class Guess:
     keys: dict[str, object] = field(default_factory=lambda: {"type": "string"})
     """The column's keys in a contract."""
     comment: str = ""
+    """It starts with `AMBIGUOUS:` where only the user can know."""
     reading: str = ""
     """Set where a rival guess would give other values for the same text."""
+
+
+def null_words(examples: Collection[str]) -> list[str]:
+    return sorted({example for example in examples if example.lower() in _NULL_WORDS})
 
 
 def is_code(examples: Sequence[str]) -> bool:
@@ -32,86 +40,57 @@ def is_code(examples: Sequence[str]) -> bool:
     return any(map(_CODE.fullmatch, examples))
 
 
-def guesses(examples: Sequence[str], *, european: bool) -> list[Guess]:
-    """Returns the possible types, likeliest first. `european` puts the decimal comma before the decimal point."""
-    nulls = sorted(example for example in examples if example.lower() in _NULL_WORDS)
-    values = [example for example in examples if example not in nulls]
-    if not values or is_code(values):
-        return []
-    found = [*_booleans(values), *_numbers(values, european), *_times(values)]
-    return [replace(guess, keys=guess.keys | {"null_values": nulls}) for guess in found] if nulls else found
-
-
-def _booleans(values: Sequence[str]) -> Iterator[Guess]:
+def booleans(values: Sequence[str]) -> Iterator[Guess]:
     words = {value.lower() for value in values}
-    # A lone F, N or NO is more often a code, and 0 and 1 are more often counts.
-    if len(words) <= 6 and any(map(str.isalpha, words)) and (len(words) > 1 or words <= {"true", "false", "yes"}):
-        yield Guess({"type": "boolean"})
+    for language, (true, false) in {"": ENGLISH, **locales.BOOLEANS}.items():
+        # A lone F, NO or ja is more often a code, S and N are directions, and 0 and 1 are counts.
+        known = {word for word in (*true, *false) if not language or len(word) > 1 or word in "jn"}
+        is_evident = (words & {*true} and words & {*false}) or all(len(word) > 3 or word == "yes" for word in words)
+        if words <= known and is_evident and any(map(str.isalpha, words)):
+            yield Guess({"type": "boolean", **({"locale": language} if language else {})})
+            return
 
 
-def _numbers(values: Sequence[str], european: bool) -> Iterator[Guess]:
-    numbers = [value for value in values if _NUMBER.fullmatch(value)]
-    if len(numbers) * 2 < len(values) or not numbers:
+def without_symbol(value: str) -> tuple[str, str]:
+    """Splits an amount into its number and its currency or per cent sign, if it has one."""
+    if not (match := _BESIDE.fullmatch(value)) or bool(match[2]) == bool(match[4]):
+        return value, ""
+    symbol, number = (match[2] or match[4]).removesuffix("."), match[1] + match[3] + match[5]
+    is_sign = symbol == "%" or (re.fullmatch("[A-Z]{0,2}.", symbol) and unicodedata.category(symbol[-1]) == "Sc")
+    # TOP10 is no amount of pa'anga.
+    is_amount = re.search(r"[\s.,]", value) or not symbol.isascii()
+    is_word = is_amount and (symbol in _CURRENCY_WORDS or locales.is_currency(symbol))
+    return (number, symbol) if is_sign or is_word else (value, "")
+
+
+def symbols_of(values: Sequence[str]) -> list[str]:
+    return sorted({without_symbol(value)[1] for value in values} - {""})
+
+
+def numbers(values: Sequence[str], *, european: bool) -> Iterator[Guess]:
+    """Yields the likelier decimal mark first, which is the comma if `european`. Two currencies are no one number."""
+    found = [number for number, _ in map(without_symbol, values) if _NUMBER.fullmatch(number)]
+    if not found or len(symbols := symbols_of(values)) > 1:
         return
-    text = "".join(numbers)
+    text = "".join(found)
     grouping = next((mark for mark, pattern in _GROUPINGS.items() if re.search(pattern, text)), None)
     points = ".," if "," in text or "." in text else "."
     for point in reversed(points) if european else points:
         other = "," if point == "." else "."
         thousands = other if other in text else grouping
-        keys: dict[str, object] = {"type": _number_type(numbers, point)}
+        keys: dict[str, object] = {"type": _number_type(found, point)}
         keys |= {"decimal_separator": point} if point == "," and point in text else {}
         keys |= {"thousands_separator": thousands} if thousands else {}
         meaning = f'"{other}" groups thousands' if other in text else f'"{point}" is the decimal mark'
-        yield Guess(keys, meaning if len(keys) > 1 else "", meaning)
+        comment = "12.5% is read as 12.5" if symbols == ["%"] else meaning if len(keys) > 1 else ""
+        yield Guess(keys | ({"symbols": symbols} if symbols else {}), comment, meaning)
 
 
-def _number_type(numbers: Sequence[str], point: str) -> str:
-    digits = [[len(re.findall(r"\d", side)) for side in number.partition(point)[::2]] for number in numbers]
+def _number_type(found: Sequence[str], point: str) -> str:
+    digits = [[len(re.findall(r"\d", side)) for side in number.partition(point)[::2]] for number in found]
     whole, places = map(max, zip(*digits, strict=True))
-    if any(re.search("[a-zA-Z]", number) for number in numbers) or places > 9 or whole + places > 38:
+    if any(re.search("[a-zA-Z]", number) for number in found) or places > 9 or whole + places > 38:
         return "double"
     if not places and whole <= 18:
         return "long"
     return f"decimal({18 if whole + places <= 16 else 38},{places})"
-
-
-def _times(values: Sequence[str]) -> Iterator[Guess]:
-    if sum(len(re.findall(r"\d+", value)) > 1 and 6 <= len(value) < 45 for value in values) * 2 < len(values):
-        return
-    kind = "timestamp" if any(":" in value for value in values) else "date"
-    is_zoned = all(re.search(r":\d\d[.,\d]* ?(?:Z|UTC|GMT|[+-][\d:]+)$", value) for value in values)
-    comment = "" if kind == "date" or is_zoned else "taken as UTC; set `timezone` if it is local time"
-    if any(_NUMERIC_DAY.match(value) or re.match(r"\d\d?([- /])[A-Za-z]{3}\1\d\d(?!\d)", value) for value in values):
-        # Declared even where this file has one reading: the next one may hold 03/04.
-        declared = {
-            reading: sorted({pattern for value in values if (pattern := _format(value, order))})
-            for reading, order in (("day first", ("%d", "%m")), ("month first", ("%m", "%d")))
-        }
-        has_rival = declared["day first"] != declared["month first"]
-        for reading, formats in declared.items():
-            if formats:
-                yield Guess({"type": kind, "formats": formats}, comment, reading if has_rival else "")
-    yield Guess({"type": kind}, comment)
-
-
-def _format(value: str, order: tuple[str, str]) -> str | None:
-    if day := _NUMERIC_DAY.match(value):
-        separator, year = filter(None, day.groups())
-        pattern = separator.join((*order, "%Y" if len(year) == 4 else "%y"))
-    else:
-        matches = ((re.match(shape, value), template) for shape, template in _OTHER_DAYS.items())
-        day, pattern = next(((match, match.expand(template)) for match, template in matches if match), (None, ""))
-    if not day or not (clock := _CLOCK.fullmatch(value, day.end())):
-        return None
-    joint, seconds, fraction, before_half, half, before_zone, zone = clock.groups()
-    if ":" not in clock[0]:
-        return pattern + joint
-    pieces = [
-        "%I:%M" if half else "%H:%M",
-        seconds and ":%S",
-        fraction and f"{fraction[0]}%f",
-        half and f"{before_half}%p",
-        zone and f"{before_zone}%z",
-    ]
-    return pattern + joint + "".join(filter(None, pieces))

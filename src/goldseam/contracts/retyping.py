@@ -37,10 +37,9 @@ def _without_helpers(contract: Contract) -> Contract:
     """Returns the contract for stored rows, in which whatever a helper has decided stands."""
     if contract.published == contract.columns:
         return contract
-    stands = {"sql": None, "null_values": None}
-    columns = contract.published | {
-        name: contract.columns[name].model_copy(update=stands) for name in from_helpers(contract)
-    }
+    columns = contract.published
+    for name in from_helpers(contract):
+        columns[name] = columns[name].without_null_words().model_copy(update={"sql": None})
     expectations = {name: each for name, each in contract.expectations.items() if not _reads_helper(contract, each.sql)}
     deletes = Deletes(when="FALSE") if _reads_helper(contract, contract.deletes_when) else contract.deletes
     return contract.model_copy(update={"columns": columns, "expectations": expectations, "deletes": deletes})

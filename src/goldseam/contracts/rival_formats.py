@@ -1,18 +1,16 @@
 """Finds the times that loaded although two of their column's `formats` read them differently, as with `03/04/2026`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
 
 from goldseam.codes.doubts import Doubt
 from goldseam.config.contract import Contract
 from goldseam.contracts.inputs import Landed
 from goldseam.contracts.parse.times import are_rivals
-from goldseam.contracts.rules import typed_rows
 from goldseam.contracts.spelling import files_showing
-from goldseam.contracts.texts import with_sources
+from goldseam.contracts.texts import with_variants
 from goldseam.contracts.verdict import named_files
-from goldseam.engines.base import Engine, Relation
+from goldseam.engines.base import Engine
 
 _SIGNS = {
     "differ": "_first <> _second",
@@ -27,27 +25,14 @@ def format_doubts(engine: Engine, contract: Contract, landed: Landed, written_in
         for first, second in combinations(column.formats, 2):
             if not are_rivals(first, second):
                 continue
-            shown = files_showing(
-                engine, _read_by_each(engine, contract, landed, written_in, name, first, second), _SIGNS
-            )
+            alone = {
+                alias: column.model_copy(update={"formats": (pattern,)})
+                for alias, pattern in (("_first", first), ("_second", second))
+            }
+            shown = files_showing(engine, with_variants(engine, contract, landed, written_in, name, alone), _SIGNS)
             settled = set(shown.get("only_first", ())).difference(shown.get("only_second", ()))
             if files := [file for file in shown.get("differ", ()) if file not in settled]:
                 yield Doubt(
                     f'In {named_files(files)}, values of {name} were read as "{first}", but fit "{second}" too. '
                     "Keep only the right one in its `formats`, and replay the batch."
                 )
-
-
-def _read_by_each(
-    engine: Engine, contract: Contract, landed: Landed, written_in: str, name: str, first: str, second: str
-) -> Relation:
-    """Selects a column as each of two formats alone reads it."""
-    column = contract.columns[name]
-    columns = {each: contract.columns[each] for each in with_sources(contract, [name] if column.sql else [])}
-    inputs = {each: source for each, source in landed.inputs.items() if each in columns}
-    for alias, pattern in (("_first", first), ("_second", second)):
-        columns[alias] = column.model_copy(update={"formats": (pattern,)})
-        if not column.sql:
-            inputs[alias] = landed.inputs[name]
-    narrowed = contract.model_copy(update={"columns": columns, "expectations": {}})
-    return f"({typed_rows(engine, narrowed, replace(landed, inputs=inputs), written_in)})"

@@ -87,8 +87,7 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
                 engine, contract, f"column {name}", column.sql, known_to(contract, column, rules), written_in
             )
             derived = with_zone(engine, contract, name, derived, written_in)
-            verbatim = column.model_copy(update={"null_values": ()})
-            rules[name] = _add_column(sql, reading.layers.after(), name, verbatim, derived)
+            rules[name] = _add_column(sql, reading.layers.after(), name, column.without_null_words(), derived)
     reading.rejecting.extend(rule for name in contract.columns for rule in rules[name])
     if contract.deletes_when and not contract.changes:
         # Flattened events still have Debezium's word for a value that was not sent.
@@ -176,7 +175,7 @@ def _add_column(
     was_time = steps.carry(source.was_time if column.formats else "FALSE")
     sent = steps.let(sql.as_text(source.value, source.type))
     trimmed = sent if column.kind == "string" and column.trim is False else steps.let(sql.trimmed(sent))
-    text = steps.let(f"CASE WHEN {sql.is_in(trimmed, ('', *(column.null_values or ())))} THEN NULL ELSE {trimmed} END")
+    text = steps.let(f"CASE WHEN {sql.is_in(trimmed, column.null_texts)} THEN NULL ELSE {trimmed} END")
     spelled, read = source.spelling_of(column), text
     if was_number not in ("TRUE", "FALSE"):
         read = steps.let(first_of([(was_number, respelled(sql, text, spelled))], text))

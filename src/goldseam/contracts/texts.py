@@ -1,6 +1,6 @@
 """Selects some of a contract's columns beside the texts that they were read from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -26,6 +26,18 @@ def with_sources(contract: Contract, names: Collection[str]) -> list[str]:
     return [name for name in contract.columns if name in needed]
 
 
+def with_variants(
+    engine: Engine, contract: Contract, landed: Landed, written_in: str, name: str, variants: Mapping[str, Column]
+) -> Relation:
+    """Selects one column as each of some variants of its keys reads it, with `ROW` and `_reasons`."""
+    is_derived = name not in landed.inputs
+    columns = {each: contract.columns[each] for each in with_sources(contract, [name] * is_derived)}
+    inputs = {each: source for each, source in landed.inputs.items() if each in columns}
+    inputs |= {} if is_derived else dict.fromkeys(variants, landed.inputs[name])
+    narrowed = contract.model_copy(update={"columns": {**columns, **variants}, "expectations": {}, "deletes": None})
+    return f"({typed_rows(engine, narrowed, replace(landed, inputs=inputs), written_in)})"
+
+
 def with_texts(
     engine: Engine, contract: Contract, landed: Landed, written_in: str, typed: Collection[str], texts: Collection[str]
 ) -> Relation:
@@ -35,7 +47,7 @@ def with_texts(
     inputs = {name: each for name, each in landed.inputs.items() if name in columns}
     for name in texts:
         column = contract.columns[name]
-        kept = {"sql": column.sql, "null_values": column.null_values, "own_source": column.own_source}
+        kept = {"sql": column.sql, "null_values": column.null_values or None, "own_source": column.own_source}
         columns[text_of(name)] = Column.model_validate({"type": "string", "trim": False}).model_copy(update=kept)
         if name in landed.inputs:
             source = landed.inputs[name].as_text(engine.dialect)

@@ -19,6 +19,23 @@ FEW_DELETES = 10
 
 
 @dataclass(frozen=True)
+class Hint:
+    """What would read some of a column's rejected values."""
+
+    column: str
+    choices: Sequence[str]
+    """Keys as YAML. A second choice reads as many values, but differently."""
+    rows: int
+    reads_all: bool
+    is_undeclared: bool
+    """The keys are a spelling of which the column says nothing."""
+
+    def __str__(self) -> str:
+        keys = " or ".join(f"`{each}`" for each in self.choices)
+        return f"{keys} would read {'the' if self.reads_all else 'some'} rejected values of {self.column}."
+
+
+@dataclass(frozen=True)
 class RowCounts:
     total: int
     rejected: int
@@ -31,6 +48,12 @@ class RowCounts:
     """Rejected rows of a snapshot under `deletes: missing` whose key could not be read."""
     erased: int = 0
     """Those of `total` that are not in bronze. They still count, so that an erasure cannot make a batch fail."""
+    hints: Sequence[Hint] = ()
+
+    @property
+    def lacks_spelling(self) -> bool:
+        """Tells whether most rejects are for a spelling that the contract has yet to declare."""
+        return 2 * sum(hint.rows for hint in self.hints if hint.is_undeclared) > self.rejected
 
 
 @dataclass(frozen=True)
@@ -106,9 +129,8 @@ def _rejects(counts: RowCounts, contract: Contract) -> str:
     )
     top = ", ".join(f"{counts.broken[rule]:,} for {rule}" for rule in reasons[:3])
     ambiguous = {f"{name}.ambiguous": name for name in contract.columns}
-    hints = "".join([_hint(ambiguous[rule], contract) for rule in reasons if rule in ambiguous][:2]) + _of_changes(
-        counts, contract
-    )
+    hints = "".join([_hint(ambiguous[rule], contract) for rule in reasons if rule in ambiguous][:2])
+    hints += "".join(f" {hint}" for hint in counts.hints) + _of_changes(counts, contract)
     share, limit = Decimal(counts.rejected) / counts.total, (contract.max_reject_ratio * 100).normalize()
     verb = "was" if counts.rejected == 1 else "were"
     ratio = f"{share:.1%}" if share >= Decimal("0.001") else "under 0.1%"

@@ -1,12 +1,14 @@
 """Drafts a contract's columns from a sample's values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
-from goldseam.contracts.guesses import Guess, guesses, is_code
+from goldseam.codes.phrases import listed
+from goldseam.contracts import guesses, time_guesses
+from goldseam.contracts.guesses import Guess
 from goldseam.engines.types import type_name
 from goldseam.onboarding.sampling import Sample
 from goldseam.onboarding.yaml_text import flow
@@ -15,6 +17,21 @@ __all__ = ["Guess", "guess_columns"]
 
 _WIDER = {"int8": "int", "int16": "int", "float": "double"}
 _NEARLY = 0.1
+_NAMES_A_DAY = re.compile(
+    r"(?:date|datum|dato|fecha|\bdt|\bdob|\bdue|\bday|shipped|delivered|ordered|created|updated|modified| at| on)\b"
+)
+_NAMES_A_MOMENT = re.compile(r"(?:time|timestamp|zeit|epoch|unix|\bts|\bms|\bus|\bns|seen|expires|start|\bend|utc)\b")
+_NAMES_AN_AMOUNT = re.compile(
+    r"(?:amount|price|total|cost|balance|revenue|betrag|preis|saldo|umsatz|montant|importe?)\b"
+)
+_NAMES_NO_TIME = re.compile(
+    r"\b(?:id|key|no|nr|num|number|code|ref|by|phone|tel|zip|count|qty|size|bytes|duration|elapsed|cpu|update|candidate)\b"
+)
+_ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}")
+_NEVER_TEXT = ("\\N", "NULL")
+
+Trials = Sequence[tuple[Guess, int]]
+"""Guesses, likeliest first, each with the number of rows that it rejects."""
 
 
 def guess_columns(sample: Sample) -> list[Guess]:
@@ -34,26 +51,95 @@ def _stored_types(sample: Sample) -> list[Guess]:
 
 def _guessed_types(sample: Sample) -> list[Guess]:
     examples = [sample.examples(place) for place in range(len(sample.header))]
-    european = any(re.fullmatch(r"[-+]?[\d. ]+,\d\d?", example) for column in examples for example in column)
-    rivals = [guesses(column, european=european) for column in examples]
-    rejects = iter(sample.rejects([(place, guess.keys) for place, column in enumerate(rivals) for guess in column]))
+    nulls = [*map(guesses.null_words, examples)]
+    values = [[each for each in column if each not in words] for column, words in zip(examples, nulls, strict=True)]
+    european = _has_decimal_commas(sample, [value for column in values for value in column])
+    rivals = [[*_rivals(sample, name, column, european)] for name, column in zip(sample.header, values, strict=True)]
+    trials = [(at, guess.keys | {"null_values": nulls[at]}) for at, column in enumerate(rivals) for guess in column]
+    rejects = iter(sample.rejects(trials))
     tried = [[(guess, next(rejects)) for guess in column] for column in rivals]
-    return [_chosen(column, shown, sample.count) for column, shown in zip(tried, examples, strict=True)]
+    chosen = [_chosen(column, shown, sample.count) for column, shown in zip(tried, values, strict=True)]
+    return _with_nulls(chosen, nulls)
 
 
-def _chosen(tried: Sequence[tuple[Guess, int]], examples: Sequence[str], rows: int) -> Guess:
+def _has_decimal_commas(sample: Sample, values: Sequence[str]) -> bool:
+    """Tells which mark is likelier. Spreadsheets part fields by semicolons where the comma is taken by numbers."""
+    numbers = [guesses.without_symbol(value)[0] for value in values]
+    if any(re.fullmatch(r"[-+]?[\d. ]+,\d\d?", number) for number in numbers):
+        return True
+    return sample.delimiter == ";" and not any(re.fullmatch(r"[-+]?[\d,' ]+\.\d\d?", number) for number in numbers)
+
+
+def _rivals(sample: Sample, name: str, values: Sequence[str], european: bool) -> Iterator[Guess]:
+    """Yields the types that the values may have, likeliest first."""
+    words = " ".join(re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])", name)).lower()
+    numbers = [guesses.without_symbol(value)[0] for value in values]
+    if not values:
+        return
+    yield from _counted_times(sample, words, values)
+    if guesses.is_code(numbers) or all(map(_ADDRESS.fullmatch, values)):
+        return
+    yield from guesses.booleans(values)
+    if sum(any(map(str.isdigit, value)) for value in values) * 2 < len(values):
+        return
+    is_amount = _NAMES_AN_AMOUNT.search(words) or guesses.symbols_of(values)
+    for guess in guesses.numbers(values, european=european):
+        # The next file may have the cents that this one lacks.
+        has_cents = is_amount and guess.keys.keys() > {"type"} and guess.keys["type"] in ("long", "decimal(18,1)")
+        yield replace(guess, keys=guess.keys | {"type": "decimal(18,2)"}) if has_cents else guess
+    yield from time_guesses.times(values)
+
+
+def _counted_times(sample: Sample, words: str, values: Sequence[str]) -> Iterator[Guess]:
+    """Takes numbers for times only if their range fits, and the column's name or its other values say so too."""
+    if _NAMES_NO_TIME.search(words) or _NAMES_AN_AMOUNT.search(words):
+        return
+    is_day, has_dates = _NAMES_A_DAY.search(words), any(re.match(r"\d{4}-\d\d-\d\d", value) for value in values)
+    evidence = "the dates among them" if has_dates else "the name"
+    for guess in time_guesses.counted_times(values, is_1904=getattr(sample, "is_1904", False)):
+        is_serial = guess.keys["formats"] in (["excel"], ["excel_1904"])
+        if is_day or has_dates or (not is_serial and _NAMES_A_MOMENT.search(words)):
+            unit = "Excel's serial numbers" if is_serial else "counts since 1970"
+            yield replace(guess, comment=f"guessed to be {unit}, from their range and {evidence}")
+    if is_day and all(re.fullmatch(r"(?:19|20)\d{6}", value) for value in values):
+        yield Guess({"type": "date", "formats": ["%Y%m%d"]}, "guessed to be dates, from their digits and the name")
+
+
+def _chosen(tried: Trials, values: Sequence[str], rows: int) -> Guess:
     if fitting := [guess for guess, rejects in tried if not rejects]:
         best = fitting[0]
         if rival := next((guess for guess in fitting[1:] if guess.reading and best.reading), None):
-            return replace(best, comment=f"AMBIGUOUS: guessed {best.reading}, but this fits too: {rival.reading}")
+            doubt = f"AMBIGUOUS: guessed {best.reading}, but this fits too: {rival.reading}"
+            return replace(best, comment=f"{doubt}; {best.comment}" if "AMBIGUOUS" in best.comment else doubt)
         return best
-    if not examples:
+    if not values:
         return Guess(comment="empty in the sample, so its type is unknown")
-    if is_code(examples):
+    if guesses.is_code(values):
         return Guess(comment="a code: as a number it would lose leading zeros or digits")
-    if all(example.startswith(("{", "[")) for example in examples):
+    if all(value.startswith(("{", "[")) for value in values):
         return Guess(comment="JSON text: a dotted `from:` reads a part of it")
+    if len(symbols := guesses.symbols_of(values)) > 1:
+        return Guess(comment=f"amounts in {listed(symbols)}: `symbols` would read them as numbers of one currency")
     nearest, rejects = min(tried, key=lambda trial: trial[1], default=(Guess(), rows))
     if rejects <= max(rows * _NEARLY, 1) and rejects < rows - 1:
         return Guess(comment=f"{flow(nearest.keys)} would reject {rejects:,} of {rows:,} rows")
     return Guess()
+
+
+def _with_nulls(columns: Sequence[Guess], found: Sequence[Sequence[str]]) -> list[Guess]:
+    """Gives every column the null words of the typed ones, since an exporter writes null in one way."""
+    pairs = list(zip(columns, found, strict=True))
+    shown = {word for guess, words in pairs for word in words if guess.keys["type"] != "string"}
+    nulls = sorted(shown.union(word for words in found for word in words if word in _NEVER_TEXT))
+    drafted = []
+    for guess, words in pairs:
+        # NA is Namibia, and None is a choice on many forms.
+        unsure = [
+            word for word in words if word in nulls and (word.isalpha() and (word != "NULL" or word not in shown))
+        ]
+        doubt = (
+            unsure and guess.keys["type"] == "string" and f"AMBIGUOUS: guessed that {unsure[0]} is null, and no text"
+        )
+        keys = guess.keys | ({"null_values": nulls} if nulls else {})
+        drafted.append(replace(guess, keys=keys, comment=doubt or guess.comment))
+    return drafted

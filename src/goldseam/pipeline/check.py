@@ -12,6 +12,7 @@ from goldseam.contracts import screening
 from goldseam.contracts.changes import typed_changes, with_rejected_deletes
 from goldseam.contracts.check import Checked, blank_files, check
 from goldseam.contracts.currencies import currency_doubts
+from goldseam.contracts.hints import hints
 from goldseam.contracts.inputs import Landed
 from goldseam.contracts.rival_formats import format_doubts
 from goldseam.contracts.rules import ROW
@@ -103,6 +104,7 @@ def check_delivery(
         duplicates=reduced.duplicates + opened.passed_over,
         blank_files=blank_files(engine, contract, checked, sizes) if is_new else {},
         erased=delivery.erased_rows,
+        hints=hints(engine, contract, landed, task.request.sql_dialect, checked) if is_new and keys is None else (),
     )
     rejects = checked.rejects
     if conflicts := reduced.rejects:
@@ -172,6 +174,7 @@ def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRang
         counts.duplicates,
         rules=dict(counts.broken),
         erased_rows=counts.erased,
+        lacks_spelling=counts.lacks_spelling,
     )
     outcome = doubted(outcome, [*stored.standing(task.entity.entity, batch.delivery), *batch.doubts])
     return outcome.withholding() if outcome.status is Status.FAILED else outcome

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from goldseam.codes import Code, Status
+from goldseam.codes import Code, Role, Status
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
@@ -148,6 +148,9 @@ class Journal:
         role = (
             None if outcome.status is Status.OK else self.config.runbooks.spec(outcome.code).role_for(in_model=in_model)
         )
+        is_for_rejects = outcome.code in (Code.RAW_REJECTS, Code.RAW_QUARANTINE)
+        if is_for_rejects and outcome.lacks_spelling and owner_of(roles, Role.SILVER):
+            role = Role.SILVER
         return replace(
             task,
             state=TaskState.TIMED_OUT if outcome.code == Code.OPS_TIMEOUT else TaskState.DONE,

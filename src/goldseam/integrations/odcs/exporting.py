@@ -178,4 +178,6 @@ def _own(**keys: Any) -> list[dict[str, Any]]:
 
 
 def _given(**keys: Any) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if value is not None and value != [] and value != {}}
+    """Leaves out what is empty. An empty `null_values` has a meaning."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    return {key: value for key, value in given.items() if value not in ([], {}) or key == "null_values"}
