@@ -120,7 +120,7 @@ def test_increments_merge_a_tables_rewritten_files_by_key(lakehouse):
     assert lakehouse.rows("silver.t") == [(1, 10), (2, 25)]
 
 
-def test_deletion_vectors_are_refused_once_one_hides_a_row(lakehouse):
+def test_deletion_vectors_need_the_format_once_one_hides_a_row(lakehouse):
     lakehouse.entity(SALES, path="t")
     write(lakehouse, [(number, 0) for number in range(30)])
     features = {"readerFeatures": ["deletionVectors"], "writerFeatures": ["deletionVectors"]}
@@ -133,9 +133,29 @@ def test_deletion_vectors_are_refused_once_one_hides_a_row(lakehouse):
     commit(lakehouse, {"remove": file}, {"add": file | {"deletionVector": vector}})
     refused = run(lakehouse, 2)
     assert (refused.code, "deletion vectors" in refused.message) == ("RAW-UNREADABLE", True)
+    lakehouse.entity(SALES, path="t", format="delta", mode="incremental")
+    assert "`mode: snapshot`" in run(lakehouse, 2).message
+    lakehouse.entity(SALES | {"write": "replace"}, table="u", path="t", format="delta")
+    assert run(lakehouse, 2).status == "OK"
+    assert {number for (number,) in lakehouse.rows("silver.u", "id")} == set(range(30)) - {3, 4, 7, 11, 18, 29}
 
 
-def test_column_mapping_is_refused(lakehouse):
+def test_format_delta_reads_mapped_columns_and_typed_partitions_and_no_other_folder(lakehouse):
+    rows = pa.table({"id": [1], "day": [date(2026, 1, 5)], "to": [{"city": "Oslo"}]})
+    mapped = {"delta.columnMapping.mode": "name"}
+    write_deltalake(lakehouse.root / "landing/shop=7/m", rows, partition_by=["day"], configuration=mapped)
+    write(lakehouse, [(1, 10), (2, 20)]).delete("id = 2")
+    put_parquet(lakehouse, "plain/a.parquet", id=[1])
+    paths = {"m": "shop=7/m", "t": "t/", "plain": "plain"}
+    lakehouse.load({name: {"path": path, "format": "delta"} for name, path in paths.items()})
+    failed = [(task.code, "is no Delta table" in task.message) for task in lakehouse.run().tasks if task.status != "OK"]
+    assert (failed, lakehouse.rows("bronze.t")) == ([("RAW-UNREADABLE", True)], [(1, 10)])
+    assert lakehouse.rows("bronze.m") == [(1, date(2026, 1, 5), {"city": "Oslo"}, "7")]
+    next((lakehouse.root / "landing/shop=7/m").rglob("*.parquet")).write_bytes(b"cut")
+    assert lakehouse.run(None, "Sales_Shop.m").code == "RAW-UNREADABLE"
+
+
+def test_column_mapping_is_refused_without_the_format(lakehouse):
     lakehouse.entity(None, path="t")
     write(lakehouse, [(1, 10)])
     table = first_action(lakehouse, "metaData")

@@ -1,6 +1,9 @@
 """Reads one delivered file as the files source would, and scans it with DuckDB."""
 
+import io
 import tempfile
+import zipfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -107,10 +110,22 @@ class Staged:
         return [tuple(record.values()) for record in self.records]
 
 
-def read(path, **entity):
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, member in members.items():
+            archive.writestr(zipfile.ZipInfo(name), member, method)
+    return content.getvalue()
+
+
+@contextmanager
+def extracted(path, **entity):
     with tempfile.TemporaryDirectory() as folder:
         loader = Loader(context_for(path.parent, Path(folder), path=path.name, **entity), LocalEngine())
-        extract = loader.read(loader.plan(Position()))
+        yield loader.read(loader.plan(Position()))
+
+
+def read(path, **entity):
+    with extracted(path, **entity) as extract:
         found = Staged([], [], list(doubts_among(extract.notes)))
         for part in extract.parts:
             for row in (row for file in part.scan.files for row in pq.ParquetFile(file.path).read().to_pylist()):

@@ -109,6 +109,15 @@ def partial_snapshot(stage):
     stage.house.deliver(2, FULL_DAY)
 
 
+@scenario(Code.RAW_TOTALS, "source")
+def fewer_rows_than_the_trailer_says(stage):
+    stage.house.entity(totals={"rows": "record_count"})
+    stage.house.send(1, f"{GOOD} / record_count=2")
+    stage.house.deliver(2, f"{GOOD} / record_count=3")
+    yield stage.house.run(2)
+    stage.house.deliver(2, f"{GOOD} / 3,1 / record_count=3")
+
+
 @scenario(Code.RAW_ORPHANS, "source", "digest")
 def value_that_is_no_key(stage):
     stage.house.entity(KEYED | {"columns": {"id": "long", "v": {"type": "int", "references": "silver.t.id"}}})

@@ -1,13 +1,15 @@
 """Unpacks the members of a zip archive to scratch space. A member's name is only a label, and never a path."""
 
 import errno
+import posixpath
 import shutil
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo, compressor_names  # type: ignore[attr-defined]
@@ -16,9 +18,11 @@ from goldseam.batch import part_name
 from goldseam.codes import Code, LoadError
 from goldseam.codes.phrases import listed
 from goldseam.config.names import normalize
-from goldseam.formats.base import InputFile, unreadable
+from goldseam.formats.base import END_BYTES, FormatOptions, InputFile, unreadable
 from goldseam.formats.file_names import columns_named_in, is_not_data, natural_order
 from goldseam.formats.registry import format_by_extension, is_zip_name
+from goldseam.formats.totals.control_files import MAX_BYTES, ControlFile, parse_control
+from goldseam.storage.base import Entry, Folder
 from goldseam.storage.folder import LocalFolder
 
 MAX_MEMBERS = 10_000
@@ -44,6 +48,15 @@ def is_archive(file: InputFile) -> bool:
         return _OF_WORKBOOKS.isdisjoint(archive.namelist())
 
 
+def names_in(folder: Folder, archive: Entry) -> list[str]:
+    """Lists an archive's members from its end alone, without fetching it. A damaged one has none."""
+    try:
+        tail = folder.read_range(archive.path, max(archive.size - END_BYTES, 0), archive.size) if archive.size else b""
+        return [_name_of(each) for each in ZipFile(BytesIO(tail)).infolist()]
+    except (BadZipFile, NotImplementedError, ValueError):
+        return []
+
+
 def members_of(file: InputFile) -> dict[str, ZipInfo]:
     """Returns an archive's members by name, in order, without folders and what the packing program added."""
     if not file.size:
@@ -52,7 +65,10 @@ def members_of(file: InputFile) -> dict[str, ZipInfo]:
         entries = archive.infolist()
     if len(entries) > MAX_MEMBERS:
         raise unreadable(file.name, f"has more than {MAX_MEMBERS:,} members, which is the limit")
-    named = [(each.filename.replace("\\", "/").removeprefix("./"), each) for each in entries]
+    # `zipfile` does not notice when a damaged entry has swallowed those after it.
+    if int.from_bytes(file.tail().rpartition(_SIGNATURES[1])[2][6:8], "little") not in (len(entries), 0xFFFF):
+        raise unreadable(file.name, "is a damaged zip archive")
+    named = [(_name_of(each), each) for each in entries]
     if any("_delta_log" in name.split("/") for name, _ in named):
         raise unreadable(file.name, "holds a Delta table, whose files also keep replaced rows. Have it sent unpacked")
     named = [(name, each) for name, each in named if _is_data(name)]
@@ -61,7 +77,7 @@ def members_of(file: InputFile) -> dict[str, ZipInfo]:
     return dict(sorted(named, key=lambda member: natural_order(member[0])))
 
 
-def chosen(file: InputFile, members: dict[str, ZipInfo]) -> dict[str, ZipInfo]:
+def _chosen(file: InputFile, members: dict[str, ZipInfo]) -> dict[str, ZipInfo]:
     """Returns the members that `read.members` names. Raises if it names none, or if one has no known format."""
     if glob := file.options.read.members:
         held, members = list(members), {name: each for name, each in members.items() if _matches(name, glob)}
@@ -78,8 +94,13 @@ def chosen(file: InputFile, members: dict[str, ZipInfo]) -> dict[str, ZipInfo]:
     return members
 
 
-def unpacked(file: InputFile, members: dict[str, ZipInfo]) -> Iterator[InputFile]:
-    """Yields each of these members as a file of its own."""
+def unpacked(file: InputFile) -> Iterator[InputFile]:
+    """Yields each member that is to be read as a file of its own."""
+    members, wanted = members_of(file), file.options.control_name
+    controls = _control_files(file, {name: each for name, each in members.items() if wanted and wanted.is_one(name)})
+    members = _chosen(file, {name: each for name, each in members.items() if name not in controls})
+    for control in controls.values():
+        control.require_listed(members, lambda name: _is_wanted(name, file.options.read.members))
     if not members:
         return
     # The declared sizes can be trusted, since `zipfile` reads no further and then finds the checksum wrong.
@@ -93,13 +114,43 @@ def unpacked(file: InputFile, members: dict[str, ZipInfo]) -> Iterator[InputFile
             with archive.open(entry) as packed, (scratch / "member").open("wb") as copy:
                 shutil.copyfileobj(packed, copy)
             columns = (*file.options.folder_columns, *columns_named_in(PurePosixPath(name).parent))
-            options = replace(file.options, folder_columns=tuple({normalize(c.name): c for c in columns}.values()))
+            options = replace(
+                _with_control(file, name, controls),
+                folder_columns=tuple({normalize(c.name): c for c in columns}.values()),
+            )
             member = InputFile(
                 part_name(file.name, name), LocalFolder(scratch), "member", options, file.engine, scratch, file.report
             )
             if is_zip_name(name) or is_archive(member):
                 raise unreadable(member.name, "is an archive inside an archive. Have it sent packed only once")
             yield member
+
+
+def _control_files(file: InputFile, members: Mapping[str, ZipInfo]) -> dict[str, ControlFile]:
+    found = {}
+    for name, entry in members.items():
+        assert file.options.totals
+        _require_readable(label := part_name(file.name, name), entry)
+        with _opened(file) as archive, archive.open(entry) as packed:
+            found[name] = parse_control(label, packed.read(MAX_BYTES + 1), file.options.totals)
+    return found
+
+
+def _is_wanted(name: str, glob: str | None) -> bool:
+    return _matches(name, posixpath.basename(glob)) if glob else format_by_extension(name) is not None
+
+
+def _with_control(file: InputFile, name: str, controls: Mapping[str, ControlFile]) -> FormatOptions:
+    """Returns a member's options, with its control file if the archive has one."""
+    wanted = file.options.control_name
+    places = [*wanted.places(name), *wanted.places(posixpath.basename(file.name))] if wanted else []
+    return replace(
+        file.options, control=next((controls[each] for each in places if each in controls), file.options.control)
+    )
+
+
+def _name_of(entry: ZipInfo) -> str:
+    return entry.filename.replace("\\", "/").removeprefix("./")
 
 
 def _is_data(name: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -13,10 +13,16 @@ from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Note
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix, ReadOptions
+from goldseam.config.totals import Totals
 from goldseam.engines.base import Cluster, Engine, EngineError, Scan
+from goldseam.formats.totals.stated import Stated
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import LocalFolder
+
+if TYPE_CHECKING:
+    from goldseam.formats.file_names import Companion
+    from goldseam.formats.totals.control_files import ControlFile
 
 T = TypeVar("T")
 
@@ -93,6 +99,10 @@ class FormatOptions:
     folder_columns: Sequence[FolderColumn] = ()
     """They are added to what the format reads."""
     marker: Marker | None = None
+    totals: Totals | None = None
+    control: "ControlFile | None" = None
+    """The file's control file, unless its totals are in a trailer or inside the archive that it is."""
+    control_name: "Companion | None" = None
 
     @property
     def declared_format(self) -> str | None:
@@ -171,3 +181,5 @@ class ReadResult:
     """Whether the last row looks like a total, which `skip_footer` would drop."""
     file: InputFile | None = None
     """What was read, which may be an archive's member. `read_file` fills it in."""
+    stated: Stated | None = None
+    """The control totals of these rows. `read_file` fills them in too."""

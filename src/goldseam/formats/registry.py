@@ -9,6 +9,7 @@ from goldseam.codes import Code, LoadError
 
 if TYPE_CHECKING:
     from goldseam.formats.base import InputFile, ReadResult
+    from goldseam.formats.totals.stated import Stated
 
 
 class Format(NamedTuple):
@@ -26,6 +27,7 @@ FORMATS = {
     "json": Format((".json",), "json.reader"),
     "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines"),
     "parquet": Format((".parquet", ".parq", ".pq"), "parquet.reader"),
+    "delta": Format((), "parquet.reader"),
     "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbooks.reader"),
     "xml": Format((".xml",), "xml.reader"),
     "fixed": Format((), "fixed"),
@@ -53,8 +55,9 @@ def read_file(file: "InputFile") -> "list[ReadResult]":
 
     if not archives.is_archive(file):
         return _read(file)
-    members = archives.unpacked(file, archives.chosen(file, archives.members_of(file)))
-    return [result for member in members for result in _read(member)] or [_completed(file, ReadResult(None))]
+    if results := [result for member in archives.unpacked(file) for result in _read(member)]:
+        return results
+    return [_completed(file, ReadResult(None))]
 
 
 def _read(file: "InputFile") -> "list[ReadResult]":
@@ -65,6 +68,10 @@ def _read(file: "InputFile") -> "list[ReadResult]":
             f"The format of {file.name} cannot be told from its name. "
             f"Set the entity's `format` to one of {', '.join(FORMATS)}, or narrow its `path`.",
         )
+    if (totals := file.options.totals) and not totals.file:
+        from goldseam.formats.totals.trailers import without_trailer
+
+        file = without_trailer(file, name)
     found = import_module(f"{__package__}.{FORMATS[name].reader}").read(file)
     return [_completed(file, result) for result in (found if isinstance(found, list) else [found])]
 
@@ -72,6 +79,20 @@ def _read(file: "InputFile") -> "list[ReadResult]":
 def _completed(file: "InputFile", result: "ReadResult") -> "ReadResult":
     from goldseam.formats.folder_columns import with_folder_columns
 
+    result = replace(result, file=file, stated=_stated(file, result))
     if result.part is None:
         return replace(result, notes=result.notes or (f"{file.name} is empty.",))
-    return replace(result, part=with_folder_columns(result.part, file.options.folder_columns), file=file)
+    return replace(result, part=with_folder_columns(result.part, file.options.folder_columns))
+
+
+def _stated(file: "InputFile", result: "ReadResult") -> "Stated | None":
+    if (totals := file.options.totals) is None:
+        return None
+    from goldseam.formats.totals.stated import missing
+    from goldseam.formats.totals.trailers import read_trailer
+
+    if file.options.control:
+        return file.options.control.stated_for(file.name)
+    if totals.file:
+        raise missing(f"{file.name} has no control file `{totals.file}`.")
+    return read_trailer(file, totals, result.part.header if result.part else ())

@@ -1,4 +1,7 @@
-"""The current files of another tool's Delta table, for a source that reads them as plain Parquet."""
+"""Another tool's Delta table as a source: its current files as plain Parquet, or else its rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 
@@ -15,23 +18,39 @@ _KNOWN_FEATURES = {
 }
 
 
-def open_as_parquet(name: str, folder: Folder) -> Table:
-    """Opens a table whose live files hold exactly its rows. Raises, with a source's code, if they do not."""
+def open_source_table(name: str, folder: Folder) -> tuple[Table, str | None]:
+    """Opens a table, and says why its live files do not hold exactly its rows, if they do not."""
     if is_sftp(folder.location):
         fault = "is a Delta table, whose log cannot be read over SFTP. Have its rows exported"
         raise LoadError(Code.RAW_UNREADABLE, f"{name} {fault}.")
+    with _source_errors(f"The log of the Delta table {name}", folder):
+        if table := open_table(name, folder, folder.options):
+            with storage_errors(name):
+                return table, _fault(table)
+    raise LoadError(Code.RAW_UNREADABLE, f"The Delta table {name} has no commit in its log.")
+
+
+def current_rows(table: Table) -> Iterator[pa.RecordBatch]:
+    """Streams a table's rows through deltalake, which applies deletion vectors and column mapping."""
+    with _source_errors(f"The Delta table {table.name}", table.folder), storage_errors(table.name):
+        rows = pa.RecordBatchReader.from_stream(table.delta.scan())
+        yield pa.RecordBatch.from_pylist([], rows.schema)
+        yield from rows
+
+
+@contextmanager
+def _source_errors(subject: str, folder: Folder) -> Iterator[None]:
+    """Gives the lake's errors a source's codes."""
     try:
-        table = open_table(name, folder, folder.options)
-        with storage_errors(name):
-            fault = _fault(table) if table else "has no commit in its log"
+        yield
     except LoadError as error:
         is_lasting = folder.is_local or error.code is not Code.OPS_STORAGE
         code = Code.RAW_UNREADABLE if is_lasting else Code.RAW_UNREACHABLE
-        raise LoadError(code, f"The log of the Delta table {name} cannot be read.", error.message) from error
-    if fault or not table:
-        message = f"The Delta table {name} {fault}, so its Parquet files do not give its rows. Have them exported."
-        raise LoadError(Code.RAW_UNREADABLE, message)
-    return table
+        raise LoadError(code, f"{subject} cannot be read.", error.message) from error
+    except pa.ArrowException as error:
+        # Arrow passes on the text of any fault in the stream, and none of its kind.
+        code = Code.RAW_UNREADABLE if folder.is_local else Code.RAW_UNREACHABLE
+        raise LoadError(code, f"{subject} cannot be read: a file of it is missing or damaged.") from error
 
 
 def _fault(table: Table) -> str | None:

@@ -21,7 +21,7 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_files, bronze_rows, deliveries, expired, key_lists
+from goldseam.pipeline import bronze_files, bronze_rows, deliveries, expired, key_lists, totals
 from goldseam.pipeline.doubts import dates, repeats, stored
 from goldseam.pipeline.erasures import keeping_out
 from goldseam.pipeline.erasures.matching import audit_row_id
@@ -69,6 +69,8 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
     sent = Sent({part.name: bronze_rows.sent_file(part) for part in parts})
+    if extract.totals:
+        totals.require_totals(task, planned, extract.totals, sent, staged, layout.schema)
     staged, erased = keeping_out.without_erased(task, planned, sent, staged, layout)
     rows = staged_relation(task.engine, staged, layout.schema) if staged else None
     landed = repeats.landed_files(task, planned.batch_id, extract.files)

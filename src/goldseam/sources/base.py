@@ -21,6 +21,7 @@ from goldseam.storage.base import Folder
 
 if TYPE_CHECKING:
     from goldseam.formats.base import FormatOptions, Part
+    from goldseam.formats.totals.stated import Stated
 
 C = TypeVar("C", bound=Connection)
 E = TypeVar("E", bound=Entity)
@@ -80,6 +81,8 @@ class Extract:
     """Whether the last row of some file looks like a total."""
     is_from_start: bool = False
     """Whether a source with a cursor was read with no watermark."""
+    totals: "Mapping[str, Stated]" = field(default_factory=dict)
+    """The control totals of each part, and of each file that gave none."""
 
 
 @dataclass(frozen=True)

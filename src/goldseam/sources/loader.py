@@ -74,6 +74,7 @@ class Loader:
             ends_in_total=any(result.ends_in_total for result in results),
             audits=tuple(result.audit for result in results if result.audit),
             notes=(*notes, *(cursor.notes() if cursor else ())),
+            totals={of.name: each.stated for each in results if each.stated and (of := each.part or each.file)},
             is_from_start=cursor is not None and start is None,
         )
 

@@ -8,6 +8,7 @@ from goldseam.config.base import Duration, Faults, Scalar
 from goldseam.config.entity import Entity
 from goldseam.config.read_options import ReadOptions
 from goldseam.config.source_kinds import Connection, SourceKind
+from goldseam.config.totals import Totals
 from goldseam.formats.registry import FormatName
 
 
@@ -34,6 +35,7 @@ class FilesEntity(Entity):
     parent: dict[str, str] = Field(
         {}, description="Columns taken from the record that encloses each of `records`: `{order_ref: ref}`."
     )
+    totals: Totals | None = Field(None, description="The sender's control totals, which the rows must add up to.")
     ready_marker: str | None = Field(None, description="A file that must exist before the data files are taken.")
     min_age: Duration | None = Field(None, description="Files changed more recently than this are left for later.")
 
@@ -43,6 +45,10 @@ class FilesEntity(Entity):
             yield ("format",), "`fixed` needs each column's width, such as `read: {widths: {id: 3, name: 20}}`"
         if self.read.widths and self.format not in (None, "fixed"):
             yield ("read", "widths"), f"belongs to `format: fixed`, and not to `{self.format}`"
+        if self.totals and not self.totals.file and self.format not in (None, "csv", "tsv", "fixed", "delta"):
+            yield ("totals",), f"needs `file`, since {self.format} has no trailer line"
+        if self.totals and self.format == "delta":
+            yield ("totals",), "cannot be checked for a Delta table, whose log already says what belongs to it"
         if self.read.widths and self.read.names:
             yield ("read", "names"), "is not needed, since `widths` names the columns"
 

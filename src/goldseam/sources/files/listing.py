@@ -1,21 +1,15 @@
-"""Finds the files that a path names, and tells which are ready."""
+"""Finds the files that a path names."""
 
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date, datetime
 from fnmatch import fnmatchcase
-from functools import cache
 
-from goldseam.config.durations import format_duration
-from goldseam.config.templates import DATE, fill_date
 from goldseam.formats.file_names import is_not_data, natural_order
-from goldseam.sources.files.config import FilesEntity
 from goldseam.storage.base import Entry, Folder
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-_OF_FILE = re.compile(r"\{file\}|\{stem\}")
 
 
 def find(folder: Folder, pattern: str) -> list[Entry]:
@@ -86,46 +80,3 @@ def _fits(name: str, step: str, *, is_folder: bool) -> bool:
     if not (fnmatchcase(name, step) or fnmatchcase(stem + extension.lower(), step)):
         return False
     return not is_not_data(name, is_folder=is_folder) or is_not_data(step, is_folder=is_folder)
-
-
-class Readiness:
-    """Applies an entity's `ready_marker` and `min_age`."""
-
-    def __init__(self, entity: FilesEntity, folder: Folder, day: date, now: datetime) -> None:
-        self._min_age = entity.min_age
-        self._day = day
-        self._now = now
-        self._marker = posixpath.normpath(marker) if (marker := entity.ready_marker) else None
-        self._exists = cache(lambda path: folder.entry(path) is not None)
-
-    def is_marker(self, path: str) -> bool:
-        """Tells whether a path is the marker of any date or file, which a wide glob would otherwise take for data."""
-        if not self._marker:
-            return False
-        pieces = _OF_FILE.split(DATE.sub("{file}", self._marker))
-        return re.fullmatch("(?:.*/)?" + ".+".join(map(re.escape, pieces)), path) is not None
-
-    def obstacle(self, entry: Entry) -> str | None:
-        """Returns a sentence that says why a file cannot be taken yet, or None if it is ready."""
-        places = self._marker_places(entry.path)
-        if places and not any(map(self._exists, places)):
-            return f"{entry.path} is not ready: its marker {' or '.join(places)} is missing."
-        min_age = self._min_age
-        if min_age and (age := self._now - entry.modified) < min_age:
-            return (
-                f"{entry.path} is not ready: it changed {format_duration(age)} ago, "
-                f"and min_age is {format_duration(min_age)}."
-            )
-        return None
-
-    def _marker_places(self, path: str) -> list[str]:
-        if not self._marker:
-            return []
-        marker = fill_date(self._marker, self._day)
-        if _OF_FILE.search(marker):
-            folder, name = posixpath.split(path)
-            values = {"{file}": name, "{stem}": posixpath.splitext(name.removesuffix(".gz"))[0]}
-            marker = _OF_FILE.sub(lambda match: values[match[0]], marker)
-            return [marker if "/" in marker else posixpath.join(folder, marker)]
-        beside = [] if "/" in marker or "/" not in path else [posixpath.join(posixpath.dirname(path), marker)]
-        return [*beside, marker]

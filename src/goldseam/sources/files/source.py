@@ -1,12 +1,13 @@
 """The `files` source: which files a batch takes."""
 
 import hashlib
+import posixpath
 import re
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -16,9 +17,11 @@ from goldseam.codes.doubts import Doubt
 from goldseam.config.specs import locate
 from goldseam.config.templates import fill_date
 from goldseam.formats.base import FormatOptions, Marker
+from goldseam.formats.totals.control_files import MAX_BYTES, ControlFile, parse_control
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext, SourceFile
 from goldseam.sources.files.config import FilesConnection, FilesEntity
-from goldseam.sources.files.listing import Readiness
+from goldseam.sources.files.listing import is_named, normal_pattern
+from goldseam.sources.files.readiness import Readiness
 from goldseam.sources.files.tables import CurrentFiles
 from goldseam.sources.files.versions import looks_the_same, planned_entry, storage_faults, version_of
 from goldseam.storage.addresses import Cloud, parse
@@ -53,8 +56,14 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             loaded = f"Every file that matches {self._folder.uri(self._pattern)} has been loaded."
             return Plan(news) if news else Plan(nothing=waiting or loaded)
 
-    def read(self, plan: Plan) -> Iterator[SourceFile]:
-        entity, read = self.entity, self.entity.read
+    def read(self, plan: Plan) -> Iterable[object]:
+        with storage_faults(self._pattern):
+            is_scanned = self.entity.format == "delta" and self._current.scanned
+        return self._current.scanned_rows() if is_scanned else self._files(plan)
+
+    def _files(self, plan: Plan) -> Iterator[SourceFile]:
+        entity, read, readiness = self.entity, self.entity.read, self._readiness()
+        control_file = cache(partial(self._control_file, plan))
         options = FormatOptions(
             format=entity.format,
             read=read.model_copy(update={"members": read.members and fill_date(read.members, self.context.date)}),
@@ -64,6 +73,8 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             date_fix=entity.parquet_date_fix,
             table=self.name,
             expected=self.context.spec.expected_names,
+            totals=entity.totals,
+            control_name=readiness.control_name,
         )
         self.notes += self._doubts
         for name, planned in plan.files.items():
@@ -71,9 +82,11 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             with storage_faults(name):
                 version = self._current_version(name, planned)
                 columns = self._current.columns(name)
+                control = control_file(beside) if (beside := readiness.control_of(name)) else None
             is_full_load = PurePosixPath(name).name.upper().startswith("LOAD")
             marker = Marker("Op", "I" if is_full_load else None) if entity.changes == "dms" else None
-            yield SourceFile(self._folder, name, version, replace(options, folder_columns=columns, marker=marker))
+            own = replace(options, folder_columns=columns, marker=marker, control=control)
+            yield SourceFile(self._folder, name, version, own)
 
     @classmethod
     def dataset(cls, connection: FilesConnection, entity: FilesEntity, name: str, root: Path) -> DatasetName:
@@ -84,10 +97,11 @@ class FileSource(Source[FilesConnection, FilesEntity]):
     @classmethod
     def fingerprint(cls, context: SourceContext) -> str:
         """Hashes the listing of the files that a run would take. It is empty if a run would take none."""
-        ready, obstacles = cls(context)._listing()
+        ready, obstacles = (source := cls(context))._listing()
         if not ready or (obstacles and context.spec.mode == "snapshot"):
             return ""
-        listed = sorted((each.path, each.size, each.modified) for each in ready)
+        controls = filter(None, map(source._readiness().control_of, (each.path for each in ready)))
+        listed = sorted((each.path, each.size, each.modified) for each in (*ready, *controls))
         return hashlib.sha256(ascii(listed).encode()).hexdigest()[:16]
 
     @cached_property
@@ -105,7 +119,11 @@ class FileSource(Source[FilesConnection, FilesEntity]):
     @cached_property
     def _current(self) -> CurrentFiles:
         """Returns the files as last listed. A repair has its plan already, and so lists them here."""
-        return CurrentFiles(self._folder, self._pattern, self.entity.format)
+        return self._list()
+
+    def _list(self) -> CurrentFiles:
+        may_scan = not (self._is_incremental or self.entity.parquet_date_fix)
+        return CurrentFiles(self._folder, self._pattern, self.entity.format, may_scan=may_scan)
 
     def _require_no_repeats(self, position: Position, news: Collection[str]) -> None:
         contract = self.context.spec.contract
@@ -127,14 +145,25 @@ class FileSource(Source[FilesConnection, FilesEntity]):
                 "overrule it. Retract the batches from before, or load the new feed under a new `table`."
             )
 
+    def _control_file(self, plan: Plan, entry: Entry) -> ControlFile:
+        assert self.entity.totals
+        content = self._folder.read_range(entry.path, 0, min(entry.size, MAX_BYTES + 1)) if entry.size else b""
+        control = parse_control(entry.path, content, self.entity.totals)
+        if not self._is_incremental:
+            folder, pattern = posixpath.dirname(entry.path), normal_pattern(self._pattern)
+            control.require_listed(
+                plan.files, lambda name: "." in name and is_named(posixpath.join(folder, name), pattern)
+            )
+        return control
+
     def _readiness(self) -> Readiness:
         return Readiness(self.entity, self._folder, self.context.date, self.context.now)
 
     def _listing(self) -> tuple[list[Entry], list[str]]:
         """Returns the matching files that are ready, and why each of the others is not."""
         readiness = self._readiness()
-        self._current = CurrentFiles(self._folder, self._pattern, self.entity.format)
-        found = [entry for entry in self._current.entries if not readiness.is_marker(entry.path)]
+        self._current = self._list()
+        found = [entry for entry in self._current.entries if not readiness.is_companion(entry.path)]
         if self.entity.changes == "row_marker":
             # Fabric passes over what starts with an underscore: its metadata, and files that are still being written.
             named = self._pattern.split("/")
