@@ -33,7 +33,7 @@ def fixed(tmp_path):
         (["id name  amountnote", "--- ---- ----- ---", *LINES], {}),
         (
             ["Report", "No Who", "", "units", *LINES, "3 rows", "", "End", ""],
-            {"header": 2, "skip_rows": 1, "skip_footer": 3},
+            {"header": 2, "skip_rows": 2, "skip_footer": 3},
         ),
     ],
 )
@@ -70,6 +70,7 @@ def test_a_line_that_is_too_long_cut_or_shifted_is_malformed(fixed, bad, good, e
     [
         (["ID NAME  AMT   NB  ", *LINES], {}, "read.header"),
         ([*LINES, "Total     45.50    "], {}, "read.skip_footer"),
+        ([*LINES, "TRL000003"], {}, "read.skip_footer"),
         (LINES, {"widths": WIDTHS | {"name": 7}}, None),
     ],
 )

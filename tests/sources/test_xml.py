@@ -88,7 +88,7 @@ def test_parent_takes_values_from_enclosing_elements_before_or_after_the_records
         ("c", "3", None, "7", "2026-01-05"),
     ]
     assert "Did you mean 'ref'" in refusal(saved(EXPORT), "RAW-SCHEMA", records="line", parent={"r": "reff"})
-    assert "their own 'sku'" in refusal(saved(EXPORT), "CFG-INVALID-01", records="line", parent={"sku": "ref"})
+    assert "their own 'sku'" in refusal(saved(EXPORT), "RAW-SCHEMA", records="line", parent={"sku": "ref"})
 
 
 @pytest.mark.parametrize(

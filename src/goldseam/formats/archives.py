@@ -144,9 +144,8 @@ def _with_control(file: InputFile, name: str, controls: Mapping[str, ControlFile
     """Returns a member's options, with its control file if the archive has one."""
     wanted = file.options.control_name
     places = [*wanted.places(name), *wanted.places(posixpath.basename(file.name))] if wanted else []
-    return replace(
-        file.options, control=next((controls[each] for each in places if each in controls), file.options.control)
-    )
+    found = next((controls[each] for each in places if each in controls), None)
+    return replace(file.options, stated_for=found.stated_for) if found else file.options
 
 
 def _name_of(entry: ZipInfo) -> str:

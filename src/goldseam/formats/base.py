@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -15,14 +15,10 @@ from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix, ReadOptions
 from goldseam.config.totals import Totals
 from goldseam.engines.base import Cluster, Engine, EngineError, Scan
-from goldseam.formats.totals.stated import Stated
+from goldseam.formats.companions import Companion
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import LocalFolder
-
-if TYPE_CHECKING:
-    from goldseam.formats.file_names import Companion
-    from goldseam.formats.totals.control_files import ControlFile
 
 T = TypeVar("T")
 
@@ -82,6 +78,19 @@ class Marker(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Stated:
+    """The control totals of all the parts that have this record."""
+
+    origin: str
+    """Where they stand, such as `orders.ctl`."""
+    rows: int | None
+    sums: tuple[tuple[str, str], ...]
+    """By column, as they were written."""
+    place: int = 0
+    """Which of a control file's entries it is."""
+
+
+@dataclass(frozen=True)
 class FormatOptions:
     """All that a format is told about the table that it reads."""
 
@@ -100,9 +109,9 @@ class FormatOptions:
     """They are added to what the format reads."""
     marker: Marker | None = None
     totals: Totals | None = None
-    control: "ControlFile | None" = None
-    """The file's control file, unless its totals are in a trailer or inside the archive that it is."""
-    control_name: "Companion | None" = None
+    stated_for: Callable[[str], Stated] | None = None
+    """Gives the totals that the control file has for a file's name. An archive may hold its own."""
+    control_name: Companion | None = None
 
     @property
     def declared_format(self) -> str | None:

@@ -5,10 +5,10 @@ A short line may have lost only its trailing blanks, or some of its values. The 
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, islice, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,9 +18,10 @@ from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
 from goldseam.formats.base import InputFile, Part, ReadResult
-from goldseam.formats.csv.headers import TOTAL, footer_doubt
+from goldseam.formats.csv import margins
+from goldseam.formats.csv.body import Body
+from goldseam.formats.csv.records import Dialect, Record, RecordSplitter
 from goldseam.formats.csv.text import Utf8File, plain_text
-from goldseam.formats.encodings import BLOCK_BYTES
 from goldseam.formats.staging import StagingWriter, check_width
 
 Span = tuple[int, int]
@@ -28,37 +29,32 @@ Span = tuple[int, int]
 _SAMPLE_LINES = 1_000
 _HABIT = 0.9
 # DOS programs end a file with 0x1A.
-_BLANK = b" \t\x1a"
+_BLANK = " \t\r\n\x1a"
 _RULE = re.compile(r"[-=+| ]*[-=]{2}[-=+| ]*")
 _PADDED_ON_THE_LEFT = re.compile(r" |[-+]?0\d")
-_TOTAL = re.compile(rf"\W*{TOTAL}(?: *:|  | +\d| *$)", re.IGNORECASE)
+_BETWEEN_WORDS = re.compile(r" {2,}|(?<=[^\W\d]) ?(?=\d)")
+_WHOLE_LINES = Dialect("\0", quote="")
 
 
 def read(file: InputFile) -> ReadResult:
     options, text = file.options.read, plain_text(file)
     check_width(file.name, len(options.widths))
-    notes, spans = list(text.notes), spans_of(options)
-    blocks = _row_blocks(text, options)
-    first = [line.decode() for line in next(blocks, [])]
-    if not first:
+    spans, body = spans_of(options), _body(text, options)
+    if not (sample := list(islice(_filled(text.lines(body.start, body.end)), _SAMPLE_LINES))):
         return ReadResult(None, notes=text.notes)
-    if options.header is None and options.skip_rows is None:
-        del first[: _header_lines(file.name, first, options, notes)]
-    habits = _habits(first[:_SAMPLE_LINES], spans, "" if options.skip_footer else _unended_line(text))
-    notes += _doubts_of_widths(file.name, first[:_SAMPLE_LINES], spans)
-    last = ""
+    notes = [*text.notes, *body.notes, *_doubts_of_widths(file.name, sample, spans)]
+    if options.skip_footer is None:
+        notes += islice(_doubts_of_footer(body, sample, spans), 1)
+    last = next(text.lines_backwards(body.start, body.end)).decode()
+    habits = _habits(sample, spans, last.removesuffix("\x1a"))
     with StagingWriter(file.engine, file.scratch) as stage:
-        for block in filter(None, chain([first], blocks)):
-            lines = pa.array(block, pa.string())
-            last = lines[-1].as_py()
+        for block in body.blocks():
+            lines = pa.array(block.removesuffix(b"\x1a").splitlines(), pa.string())
+            lines = lines.filter(pc.not_equal(pc.ascii_ltrim(lines, _BLANK), ""))
             is_malformed = habits.malformed(lines)
             values = _values(pc.if_else(is_malformed, None, lines), spans)
             stage.add(len(lines), dict(enumerate(values)), pc.if_else(is_malformed, lines, None))
-    ends_in_total = options.skip_footer is None and _TOTAL.match(last) is not None
-    if ends_in_total:
-        notes.append(footer_doubt(file.name, "the last row looks like a total"))
-    part = Part(file.name, tuple(options.widths), stage.scan(len(spans)))
-    return ReadResult(part, notes=tuple(notes), ends_in_total=ends_in_total)
+    return ReadResult(Part(file.name, tuple(options.widths), stage.scan(len(spans))), notes=tuple(notes))
 
 
 def spans_of(options: ReadOptions) -> list[Span]:
@@ -66,28 +62,33 @@ def spans_of(options: ReadOptions) -> list[Span]:
     return list(pairwise(accumulate(options.widths.values(), initial=0)))
 
 
-def _row_blocks(text: Utf8File, options: ReadOptions) -> Iterator[list[bytes]]:
-    """Yields the lines that are rows: those with text, between the header and the footer."""
-    header, footer = options.header, options.skip_footer or 0
-    above, skipped = max(header) if isinstance(header, tuple) else header or 0, options.skip_rows or 0
-    held: list[bytes] = []
-    for block in text.blocks(text.start, text.size):
-        lines = block.removesuffix(b"\x1a").splitlines()
-        held, above = held + lines[above:], max(above - len(lines), 0)
-        # The footer counts up from the last line with text.
-        end = next((place for place in range(len(held), 0, -1) if held[place - 1].strip(_BLANK)), 0)
-        start = max(end - footer, 0)
-        rows, held = [line for line in held[:start] if line.strip(_BLANK)], held[start : end + footer]
-        if rows[skipped:]:
-            yield rows[skipped:]
-        skipped = max(skipped - len(rows), 0)
+def _body(text: Utf8File, options: ReadOptions) -> Body:
+    """Returns the stretch of the text between its header and its footer."""
+    body = Body(text, RecordSplitter(text.name, _WHOLE_LINES), text.start, 1)
+    body.take(max(options.header_rows, default=0))
+    if options.header is None and options.skip_rows is None:
+        top = [row for row in body.first_rows[:2] if row.text.strip(_BLANK)]
+        if top and (count := _header_lines(text.name, list(_filled(row.text for row in top)), options, body.notes)):
+            body.take(top[count - 1].line)
+    body.narrow(options)
+    return body
 
 
-def _unended_line(text: Utf8File) -> str:
-    """Returns what follows the last line end."""
-    with text.path.open("rb") as content:
-        content.seek(max(text.size - BLOCK_BYTES, 0))
-        return content.read().replace(b"\r", b"\n").rpartition(b"\n")[2].decode(errors="replace")
+def _filled(lines: Iterable[str]) -> Iterator[str]:
+    return (line.rstrip("\r\n\x1a") for line in lines if line.strip(_BLANK))
+
+
+def _doubts_of_footer(body: Body, sample: Sequence[str], spans: Sequence[Span]) -> Iterator[Doubt]:
+    """Looks at the last lines by column and by word, since a footer's label may run across columns."""
+    last = [line.decode() for line in islice(body.text.lines_backwards(body.start, body.end), margins.LAST_ROWS)][::-1]
+
+    def records(lines: Sequence[str], cut: Callable[[str], list[str]]) -> list[Record]:
+        filled = ((number, line) for number, each in enumerate(lines) for line in _filled([each]))
+        found = (Record(number, line, [cell.strip() or None for cell in cut(line)]) for number, line in filled)
+        return [each for each in found if any(each.fields)]
+
+    for cut in (lambda line: [line[start:end] for start, end in spans], _BETWEEN_WORDS.split):
+        yield from margins.footer(body.name, records(sample[: -margins.LAST_ROWS][:100], cut), records(last, cut))
 
 
 def _header_lines(name: str, lines: Sequence[str], options: ReadOptions, notes: list[Note]) -> int:
@@ -101,7 +102,14 @@ def _header_lines(name: str, lines: Sequence[str], options: ReadOptions, notes: 
     is_named = sum(len(cell) > 1 and each.startswith(cell) for cell, each in zip(cells, names, strict=True))
     if ruled or is_named * 2 >= len(names):
         advice = f"To drop it, set `read: {{header: {ruled or 1}}}`; if it is data, `read: {{header: false}}`."
-        notes.append(Doubt(f"{name}: the first row looks like a header. {advice}", "read.header", "False"))
+        notes.append(
+            Doubt(
+                f"{name}: the first row looks like a header. {advice}",
+                "read.header",
+                "False",
+                likely={"header": ruled or 1},
+            )
+        )
     return 0
 
 
@@ -151,12 +159,13 @@ class _Habits:
         return reduce(pc.or_, signs)
 
 
-def _habits(sample: Sequence[str], spans: Sequence[Span], unended: str) -> _Habits:
+def _habits(sample: Sequence[str], spans: Sequence[Span], last: str) -> _Habits:
     width, lengths = spans[-1][1], Counter(map(len, sample))
     usual = max(lengths, key=lambda length: (lengths[length], length == width), default=width)
     share = lengths[usual] / max(len(sample), 1)
     pads = any(len(line) == usual and line.endswith(" ") for line in sample)
-    is_cut_off = len(unended) < min(usual, width) and all(len(line) == usual for line in sample if line != unended)
+    is_short = len(last) < min(usual, width) and not last.endswith(("\r", "\n"))
+    is_cut_off = is_short and all(len(line) == usual for line in sample if line != last)
     return _Habits(
         width,
         usual if share >= 0.5 else None,
@@ -164,7 +173,7 @@ def _habits(sample: Sequence[str], spans: Sequence[Span], unended: str) -> _Habi
         always_pads=pads and share >= _HABIT,
         trims=any(len(line.encode()) < width for line in sample),
         right_aligned=[span for span in spans if _is_right_aligned(sample, *span)],
-        cut_off=unended if is_cut_off else None,
+        cut_off=last if is_cut_off else None,
     )
 
 

@@ -1,15 +1,7 @@
 """The formats, and which of them a file has. Each one's libraries load only when it is used."""
 
-from dataclasses import replace
-from importlib import import_module
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
-
-from goldseam.codes import Code, LoadError
-
-if TYPE_CHECKING:
-    from goldseam.formats.base import InputFile, ReadResult
-    from goldseam.formats.totals.stated import Stated
 
 
 class Format(NamedTuple):
@@ -19,18 +11,28 @@ class Format(NamedTuple):
 
     It may return a list of them, whose parts `batch.part_name` names.
     """
+    options: tuple[str, ...] = ()
+    """The keys of `read` that it applies."""
 
+
+_OF_A_TABLE = ("header", "skip_rows", "skip_footer", "stop_at_blank")
+_OF_CSV = (*_OF_A_TABLE, "encoding", "names", "delimiter", "quote", "escape", "start_after", "formulas")
+_OF_JSON = ("encoding", "header", "names", "skip_rows")
 
 FORMATS = {
-    "csv": Format((".csv", ".txt", ".psv", ".dat"), "csv.reader"),
-    "tsv": Format((".tsv", ".tab"), "csv.reader"),
-    "json": Format((".json",), "json.reader"),
-    "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines"),
+    "csv": Format((".csv", ".txt", ".psv", ".dat"), "csv.reader", _OF_CSV),
+    "tsv": Format((".tsv", ".tab"), "csv.reader", _OF_CSV),
+    "fixed": Format((), "fixed", (*_OF_A_TABLE, "encoding", "widths")),
+    "json": Format((".json",), "json.reader", _OF_JSON),
+    "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines", _OF_JSON),
+    "xml": Format((".xml",), "xml.reader", ("encoding",)),
     "parquet": Format((".parquet", ".parq", ".pq"), "parquet.reader"),
     "delta": Format((), "parquet.reader"),
-    "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbooks.reader"),
-    "xml": Format((".xml",), "xml.reader"),
-    "fixed": Format((), "fixed"),
+    "excel": Format(
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+        "workbooks.reader",
+        (*_OF_A_TABLE, "names", "sheet", "range", "formulas"),
+    ),
 }
 
 if TYPE_CHECKING:
@@ -46,53 +48,3 @@ def format_by_extension(name: str) -> str | None:
 
 def is_zip_name(name: str) -> bool:
     return name.lower().endswith(".zip")
-
-
-def read_file(file: "InputFile") -> "list[ReadResult]":
-    """Reads a file, or each member of an archive, in its declared format or else in that of its extension."""
-    from goldseam.formats import archives
-    from goldseam.formats.base import ReadResult
-
-    if not archives.is_archive(file):
-        return _read(file)
-    if results := [result for member in archives.unpacked(file) for result in _read(member)]:
-        return results
-    return [_completed(file, ReadResult(None))]
-
-
-def _read(file: "InputFile") -> "list[ReadResult]":
-    name = file.options.declared_format or format_by_extension(file.name)
-    if name is None:
-        raise LoadError(
-            Code.CFG_INVALID,
-            f"The format of {file.name} cannot be told from its name. "
-            f"Set the entity's `format` to one of {', '.join(FORMATS)}, or narrow its `path`.",
-        )
-    if (totals := file.options.totals) and not totals.file:
-        from goldseam.formats.totals.trailers import without_trailer
-
-        file = without_trailer(file, name)
-    found = import_module(f"{__package__}.{FORMATS[name].reader}").read(file)
-    return [_completed(file, result) for result in (found if isinstance(found, list) else [found])]
-
-
-def _completed(file: "InputFile", result: "ReadResult") -> "ReadResult":
-    from goldseam.formats.folder_columns import with_folder_columns
-
-    result = replace(result, file=file, stated=_stated(file, result))
-    if result.part is None:
-        return replace(result, notes=result.notes or (f"{file.name} is empty.",))
-    return replace(result, part=with_folder_columns(result.part, file.options.folder_columns))
-
-
-def _stated(file: "InputFile", result: "ReadResult") -> "Stated | None":
-    if (totals := file.options.totals) is None:
-        return None
-    from goldseam.formats.totals.stated import missing
-    from goldseam.formats.totals.trailers import read_trailer
-
-    if file.options.control:
-        return file.options.control.stated_for(file.name)
-    if totals.file:
-        raise missing(f"{file.name} has no control file `{totals.file}`.")
-    return read_trailer(file, totals, result.part.header if result.part else ())

@@ -14,16 +14,16 @@ import pyarrow as pa
 from goldseam.batch import Sent
 from goldseam.codes import Code, LoadError, suggestion
 from goldseam.codes.phrases import listed, plural
-from goldseam.config.contract import Column, Contract, Spelling
-from goldseam.config.names import column_names, find_column, normalize
+from goldseam.config.contract import Column, Contract, Spelling, holders_of
+from goldseam.config.names import column_names, find_column
 from goldseam.config.totals import Totals
 from goldseam.contracts.binding import bind, locate
 from goldseam.contracts.inputs import Landed, Typed, inputs
 from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Relation
 from goldseam.engines.types import named_type
-from goldseam.formats.base import MALFORMED
-from goldseam.formats.totals.stated import Stated, missing
+from goldseam.formats.base import MALFORMED, Stated
+from goldseam.formats.totals.stated import missing
 from goldseam.formats.values.json import Number
 from goldseam.lake.staged_files import StagedFile, staged_relation
 from goldseam.pipeline import deliveries
@@ -89,21 +89,19 @@ def _faults_of_sum(
 
 def _reader(contract: Contract | None, name: str) -> tuple[Contract, bool]:
     """Returns a contract that reads a column as it was sent, with its spelling and none of its rules."""
-    found = find_column(name, list(contract.columns)) if contract else None
-    column = contract.columns[found] if contract and found else None
-    speller = column if column and not column.sql else contract
-    spelling = {key: getattr(speller, key, None) for key in Spelling.model_fields} | {"round": True, "trim": None}
-    places = max(column.scale if column and column.kind == "decimal" else 0, _PLACES)
-    exact = Column.model_construct(
-        type=f"decimal(38,{places})", sources=(column and column.sources) or (name,), **spelling
-    )
+    columns = contract.columns if contract else {}
+    # A derived column's own source has a helper, which has its spelling.
+    named = {each.sent_for or key: each for key, each in columns.items() if not each.sql}
+    column = named.get(find_column(name, list(named)) or "")
+    sources = column.sources if column else (name,)
+    spelling = {key: getattr(column or contract, key, None) for key in Spelling.model_fields}
+    exact = Column.model_construct(type=f"decimal(38,{max(column.scale if column else 0, _PLACES)})", sources=sources)
+    exact = exact.model_copy(update=spelling | {"round": True, "trim": None})
     # `1,234` has two readings as a decimal, and one as a whole number.
     is_whole = column is not None and column.kind in ("int", "long")
     whole = {"whole": exact.model_copy(update={"type": "long", "round": None})} if is_whole else {}
-    hidden = contract.sensitive_sources() if contract else set()
-    return Contract.model_construct(columns={"exact": exact, **whole}), not hidden.isdisjoint(
-        map(normalize, exact.sources)
-    )
+    is_sensitive = contract is not None and any(holders_of(each) & contract.sensitive_sources() for each in sources)
+    return Contract.model_construct(columns={"exact": exact, **whole}).resolved(), is_sensitive
 
 
 def _values(task: Task, reader: Contract, landed: Landed) -> str:

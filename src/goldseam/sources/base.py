@@ -20,8 +20,7 @@ from goldseam.config.specs import EntitySpec
 from goldseam.storage.base import Folder
 
 if TYPE_CHECKING:
-    from goldseam.formats.base import FormatOptions, Part
-    from goldseam.formats.totals.stated import Stated
+    from goldseam.formats.base import FormatOptions, Part, Stated
 
 C = TypeVar("C", bound=Connection)
 E = TypeVar("E", bound=Entity)

@@ -17,7 +17,7 @@ from goldseam.codes.doubts import Doubt, Note
 from goldseam.engines.base import Engine
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.json.records import stage_records
-from goldseam.formats.registry import read_file
+from goldseam.formats.reading import read_file
 from goldseam.formats.staging import stage_batches
 from goldseam.sources.base import Checkpoint, Extract, JsonRecords, Plan, SourceContext, SourceFile, source_class
 from goldseam.sources.cursors import Cursor

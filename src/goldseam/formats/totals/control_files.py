@@ -9,9 +9,10 @@ from typing import Any
 
 from goldseam.codes.phrases import listed
 from goldseam.config.totals import Totals
+from goldseam.formats.base import Stated
 from goldseam.formats.encodings import evident_encoding
 from goldseam.formats.totals.fields import Pairs, by_place, delimiter_in, is_number, labeled, named, split, values_of
-from goldseam.formats.totals.stated import Stated, missing, stated
+from goldseam.formats.totals.stated import missing, stated
 from goldseam.formats.values.json import parse_json
 
 MAX_BYTES = 1_000_000

@@ -1,24 +1,11 @@
-"""The record of what a sender states about some rows."""
+"""Makes the record of what a sender states, and the error for totals that are missing or wrong."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.totals import Totals
-
-
-@dataclass(frozen=True)
-class Stated:
-    """The totals of all the parts that have this record."""
-
-    origin: str
-    """Where they stand, such as `orders.ctl`."""
-    rows: int | None
-    sums: tuple[tuple[str, str], ...]
-    """By column, as they were written."""
-    place: int = 0
-    """Which of a control file's entries it is."""
+from goldseam.formats.base import Stated
 
 
 def stated(totals: Totals, origin: str, figures: Mapping[str, str], place: int = 0) -> Stated:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names
 from goldseam.config.totals import Totals
-from goldseam.formats.base import InputFile
+from goldseam.formats.base import InputFile, Stated
 from goldseam.formats.encodings import TextFile
 from goldseam.formats.fixed import spans_of
 from goldseam.formats.totals.fields import by_place, delimiter_in, is_number, labeled, named, split, values_of
-from goldseam.formats.totals.stated import Stated, missing, stated
+from goldseam.formats.totals.stated import missing, stated
 
 _FORMATS = ("csv", "tsv", "fixed")
 _BLANK = " \t\n\x1a,;|"

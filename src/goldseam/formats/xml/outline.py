@@ -149,7 +149,7 @@ def outline(name: str, stream: XmlStream, root: Element) -> Node:
             raise unreadable(name, f"has more than {MAX_PATHS:,} different elements and attributes, which is the limit")
 
     def add(element: Element, node: Node, *, is_whole: bool) -> None:
-        for attribute in element.keys():  # noqa: SIM118
+        for attribute in map(str, element.keys()):
             if attribute in _NO_DATA:
                 node.is_nillable = node.is_nillable or attribute == _NIL
             elif attribute not in node.attributes:

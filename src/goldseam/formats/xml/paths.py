@@ -171,5 +171,6 @@ def _has_id(node: Node) -> bool:
 
 def _is_empty_list(node: Node) -> bool:
     """Tells whether an element is the `<orders/>` of a day with no orders, in a root that is no record itself."""
-    is_in_a_wrapper = node.parent is not None and not _has_id(node.parent)
-    return is_in_a_wrapper and node.is_empty and node.name.endswith("s") and len(node.parent.children) < 3
+    holder = node.parent
+    is_wrapped = holder is not None and not _has_id(holder) and len(holder.children) < 3
+    return is_wrapped and node.is_empty and node.name.endswith("s")

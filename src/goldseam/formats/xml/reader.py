@@ -92,4 +92,4 @@ def _require_new_names(name: str, node: Node, columns: Mapping[str, ParentValue]
     own = set(map(normalize, node.keys.values()))
     if taken := [column for column in columns if normalize(column) in own]:
         message = f"The records of {name} have their own '{taken[0]}'. Give the column of `parent` another name."
-        raise LoadError(Code.CFG_INVALID, message)
+        raise LoadError(Code.RAW_SCHEMA, message)

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 from lxml import etree
 
@@ -105,10 +105,10 @@ class XmlStream:
                 self._parser.close()
         except etree.XMLSyntaxError as cause:
             raise self._fault(cause) from cause
-        started = [element for _, element in self._parser.read_events()]
+        started: list[Any] = [element for _, element in self._parser.read_events()]
         if self.root is None and started:
             self.root = started[0]
-            declarations = self.root.getroottree().docinfo.internalDTD
+            declarations: Any = started[0].getroottree().docinfo.internalDTD
             if declarations is not None and declarations.entities():
                 raise unreadable(self._name, _ENTITIES)
         self._require_no_entities()

@@ -9,7 +9,7 @@ from goldseam.config.entity import Entity
 from goldseam.config.read_options import ReadOptions
 from goldseam.config.source_kinds import Connection, SourceKind
 from goldseam.config.totals import Totals
-from goldseam.formats.registry import FormatName
+from goldseam.formats.registry import FORMATS, FormatName, format_by_extension
 
 
 class FilesConnection(Connection):
@@ -51,6 +51,18 @@ class FilesEntity(Entity):
             yield ("totals",), "cannot be checked for a Delta table, whose log already says what belongs to it"
         if self.read.widths and self.read.names:
             yield ("read", "names"), "is not needed, since `widths` names the columns"
+        if self.read.widths and self.read.start_after:
+            yield ("read", "start_after"), "is not for fixed width. Give the line above the rows as `header`"
+
+    def warnings(self) -> Faults:
+        yield from super().warnings()
+        name = self.format or (
+            "fixed" if self.read.widths else format_by_extension(self.read.members or self.path or "")
+        )
+        if name is None:
+            return
+        for key in sorted(self.read.model_fields_set - {"members", *FORMATS[name].options}):
+            yield ("read", key), f"`read.{key}` has no effect on {name} files."
 
 
 KIND = SourceKind(FilesConnection, FilesEntity, "goldseam.sources.files.source:FileSource")

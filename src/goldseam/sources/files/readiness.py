@@ -5,7 +5,7 @@ from functools import cache
 
 from goldseam.config.durations import format_duration
 from goldseam.formats.archives import names_in
-from goldseam.formats.file_names import Companion
+from goldseam.formats.companions import Companion
 from goldseam.formats.registry import is_zip_name
 from goldseam.sources.files.config import FilesEntity
 from goldseam.storage.base import Entry, Folder

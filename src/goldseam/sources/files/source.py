@@ -82,10 +82,10 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             with storage_faults(name):
                 version = self._current_version(name, planned)
                 columns = self._current.columns(name)
-                control = control_file(beside) if (beside := readiness.control_of(name)) else None
+                stated_for = control_file(beside).stated_for if (beside := readiness.control_of(name)) else None
             is_full_load = PurePosixPath(name).name.upper().startswith("LOAD")
             marker = Marker("Op", "I" if is_full_load else None) if entity.changes == "dms" else None
-            own = replace(options, folder_columns=columns, marker=marker, control=control)
+            own = replace(options, folder_columns=columns, marker=marker, stated_for=stated_for)
             yield SourceFile(self._folder, name, version, own)
 
     @classmethod
