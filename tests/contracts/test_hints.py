@@ -1,10 +1,15 @@
 """A reject says what would have read the value, and goes to whoever can declare it."""
 
+import random
+
 import pytest
 
-from goldseam.config.contract import Contract
+from goldseam.config.contract import Column, Contract
+from goldseam.contracts import guesses, time_guesses
 from goldseam.contracts.check import check
 from goldseam.contracts.hints import hints
+from goldseam.contracts.parse.serials import NAMED_FORMATS
+from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import typed_rows
 from tests.support.checking import landed_as
 from tests.support.spark import ONCE_ON_SPARK
@@ -14,6 +19,7 @@ DAY_FIRST = {"type": "date", "formats": ["%d/%m/%Y"]}
 
 
 @ONCE_ON_SPARK
+@pytest.mark.repeats_on_spark
 @pytest.mark.parametrize(
     ("column", "values", "choices", "is_undeclared"),
     [
@@ -59,3 +65,16 @@ def test_an_undeclared_spelling_goes_to_the_contracts_owner_and_a_bad_value_to_t
     broken = lakehouse.send(2, "id,amount / 1,$1 / 2,oops / 3,oops")
     assert (broken.code, broken.owner) == ("RAW-REJECTS", "shop")
     assert "would read some rejected values" in broken.message
+
+
+def test_whatever_the_text_a_guess_is_valid_and_shows_none_of_it():
+    draw, formats = random.Random(3), set()
+    starts = ["", "2026-01-05", "05.03.26", "5 Mai 2026", "Mon Jan 5", "$7"]
+    pieces = [*" ,.-/:%T(€\u2000", " 10:30", ":07", ",5", " PM", " CET", "+01", " 2026", " secret", " de", "٣"]
+    for _ in range(3000):
+        values = [draw.choice(starts) + "".join(draw.choices(pieces, k=draw.randrange(5)))]
+        found = [*time_guesses.times(values), *time_guesses.counted_times(values)]
+        for guess in (*found, *guesses.numbers(values, european=False)):
+            assert "secret" not in str(guess)
+            formats.update(Column.model_validate(guess.keys).formats)
+    assert len([Format.declared(each) for each in formats.difference(NAMED_FORMATS)]) > 100

@@ -60,7 +60,7 @@ def test_numbers_are_taken_for_times_only_with_evidence(engine, tmp_path):
         "order_date": (["20260105"], [date(2026, 1, 5)]),
         "stamp": (["/Date(1767225600000)/"], [NEW_YEAR]),
         **{name: (["1767225600"], [1767225600]) for name in ("x", "created_by", "time_id", "phone", "amount_due")},
-        **{name: (["45384"], [45384]) for name in ("salary", "response_time", "candidate")},
+        **{name: (["45384"], [45384]) for name in ("salary", "response_time", "candidate", "units_shipped")},
         "updated": (["17"], [17]),
     }
     require_readings(engine, tmp_path, cases)
@@ -73,6 +73,7 @@ def test_zones_and_languages_are_recognised_and_their_doubts_marked(engine, tmp_
             [utc(2026, 1, 5, 23, 23, 54), utc(2026, 7, 5, 22, 23, 54)],
         ),
         "java": (["Thu Jan 01 01:00:00 CET 2026"], [NEW_YEAR]),
+        "apache": (["01/Jan/2026:01:00:00 +0100"], [NEW_YEAR]),
         "india": (["2026-01-01 05:30 IST"], [NEW_YEAR], "AMBIGUOUS"),
         "coasts": (["2026-01-01 05:30 PST", "2026-01-01 05:30 EST"], TEXT),
         "ticks": (["2026-01-01T00:00:00.1234567Z"], [utc(2026, 1, 1, 0, 0, 0, 123456)]),

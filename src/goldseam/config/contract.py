@@ -71,10 +71,11 @@ def _type(text: str) -> str:
     return name
 
 
-def _symbol(text: str) -> str:
-    if re.search(r"[\d()+−-]", text) or not text.strip().strip(".,'"):
-        raise ValueError(f"'{text}' could be part of a number; a symbol is a sign or a unit, such as € or kr")
-    return text.strip()
+def _symbols(texts: tuple[str, ...]) -> tuple[str, ...]:
+    for text in texts:
+        if re.search(r"[\d()+−-]", text) or not text.strip().strip(".,'"):
+            raise ValueError(f"'{text}' could be part of a number; a symbol is a sign or a unit, such as € or kr")
+    return tuple(map(str.strip, texts))
 
 
 def _word(text: str) -> str:
@@ -83,7 +84,6 @@ def _word(text: str) -> str:
     return text
 
 
-_Symbols = tuple[Annotated[str, AfterValidator(_symbol)], ...]
 _Words = Annotated[tuple[Annotated[Scalar, AfterValidator(_word)], ...], Field(min_length=1)]
 
 
@@ -115,7 +115,9 @@ class Spelling(Section):
         None,
         description="`false` keeps the spaces around a string. `true` confirms that keys `'A'` and `'A '` are one.",
     )
-    symbols: _Symbols | None = Field(None, description="Signs or units, such as `€`, that may stand beside a number.")
+    symbols: Annotated[Texts, AfterValidator(_symbols)] | None = Field(
+        None, description="Signs or units, such as `€`, that may stand beside a number."
+    )
     locale: Annotated[str, AfterValidator(locales.known_locale)] | None = Field(
         None, description="Such as `de` or `pt_BR`: whose separators, month names, day order and booleans are read."
     )

@@ -11,6 +11,9 @@ from dataclasses import dataclass, field
 from goldseam.config import locales
 from goldseam.contracts.parse.booleans import ENGLISH
 
+LONGEST = 60
+"""No longer text is taken for an amount or a time."""
+
 _NULL_WORDS = {"na", "n/a", "n.a.", "#n/a", "null", "(null)", "none", "nil", "\\n", "-", "--", ".", "?"}
 _CODE = re.compile(r"0\d[\d ]*|\+\d[\d ]{7,}|\d{19,}|\d+[eE]\d+")
 _NUMBER = re.compile(r"[-+(\u2212]?[\d.,'\u2019\s]*\d[.,]?(?:[eE][-+]?\d+)?[-)]?|[-+]?(?i:nan|inf|infinity)")
@@ -53,7 +56,7 @@ def booleans(values: Sequence[str]) -> Iterator[Guess]:
 
 def without_symbol(value: str) -> tuple[str, str]:
     """Splits an amount into its number and its currency or per cent sign, if it has one."""
-    if not (match := _BESIDE.fullmatch(value)) or bool(match[2]) == bool(match[4]):
+    if len(value) > LONGEST or not (match := _BESIDE.fullmatch(value)) or bool(match[2]) == bool(match[4]):
         return value, ""
     symbol, number = (match[2] or match[4]).removesuffix("."), match[1] + match[3] + match[5]
     is_sign = symbol == "%" or (re.fullmatch("[A-Z]{0,2}.", symbol) and unicodedata.category(symbol[-1]) == "Sc")

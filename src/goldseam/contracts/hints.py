@@ -51,11 +51,14 @@ class _Trial:
         rejects = f"(SELECT * FROM {checked.rejects} AS r WHERE {self._is_unread(self._shown)})"
         rejects = f"(SELECT * FROM {rejects} AS r ORDER BY {sql.names(ROW)} LIMIT {_ROWS})"
         same_row = " AND ".join(f"b.{name} = r.{name}" for name in ROW)
-        rejected = f"(SELECT b.* FROM {self._landed.rows} AS b SEMI JOIN {rejects} AS r ON {same_row})"
+        rejected = (
+            f"(SELECT b.* FROM {checked.suspects or self._landed.rows} AS b SEMI JOIN {rejects} AS r ON {same_row})"
+        )
         if not any(_candidates(column, texts := self._texts(rejected), ())):
             return None
         others = f"SELECT b.* FROM {self._landed.rows} AS b ANTI JOIN {rejects} AS r ON {same_row} LIMIT {_ROWS}"
-        rows = self._engine.stage(f"SELECT * FROM {rejected} AS r UNION ALL SELECT * FROM ({others}) AS o")
+        names = sql.names(self._landed.schema.names)
+        rows = self._engine.stage(f"SELECT {names} FROM {rejected} AS r UNION ALL SELECT {names} FROM ({others}) AS o")
         candidates = [
             *{json.dumps(keys): keys for keys in _candidates(column, texts, self._texts(rows)) if keys}.values()
         ]
@@ -63,14 +66,15 @@ class _Trial:
         self._engine.drop(rows)
         if not best:
             return None
-        is_declared = any(getattr(column, key) for key in best[0])
-        is_undeclared = not is_declared and not best[0].keys() <= _NOT_SPELLING
+        spelling = best[0].keys() - _NOT_SPELLING
+        is_undeclared = bool(spelling) and not any(getattr(column, key) for key in spelling)
         return Hint(self._shown, [*map(_as_yaml, best)], round(share * unread), share == 1, is_undeclared)
 
     def _texts(self, rows: Relation) -> list[str]:
         kept = {key: getattr(self._column, key) for key in ("sql", "own_source", "null_values")}
         texts = self._read(rows, {"_text": Column(type="string").model_copy(update=kept)})
-        return sorted(text for (text,) in self._engine.rows(f"SELECT DISTINCT _text FROM {texts} AS t") if text)
+        query = f"SELECT DISTINCT _text FROM {texts} AS t WHERE length(_text) <= {guesses.LONGEST}"
+        return sorted(text for (text,) in self._engine.rows(query))
 
     def _best(self, rows: Relation, candidates: Sequence[Keys]) -> tuple[list[Keys], float]:
         """Returns the first keys that read the most and change no other value, any rival of theirs, and their share."""
@@ -124,7 +128,8 @@ def _spellings(column: Column, values: Sequence[str], others: Sequence[str]) -> 
     elif column.kind in NUMBERS:
         for guess in guesses.numbers([*values, *others], european=False):
             point = "," if guess.keys.get("thousands_separator") == "." else guess.keys.get("decimal_separator", ".")
-            marks = {"decimal_separator": point, "thousands_separator": guess.keys.get("thousands_separator")}
+            group = guess.keys.get("thousands_separator", column.thousands_separator and "")
+            marks = {"decimal_separator": point, "thousands_separator": group}
             # A symbol beside the declared ones is another currency.
             symbols = {"symbols": guess.keys["symbols"]} if "symbols" in guess.keys and not column.symbols else {}
             yield from (symbols, symbols | marks)

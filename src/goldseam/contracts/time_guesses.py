@@ -6,7 +6,7 @@ from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from goldseam.config import locales
-from goldseam.contracts.guesses import Guess
+from goldseam.contracts.guesses import LONGEST, Guess
 from goldseam.contracts.parse.serials import DOTNET, EPOCHS, SERIALS
 
 _LOCALES = "de de_AT fr es it nl pt sv da nb fi pl cs sk hr hu ro tr el ru uk id".split()  # noqa: SIM905
@@ -22,7 +22,8 @@ _PLAUSIBLE = (date(1990, 1, 1), date(2060, 1, 1))
 """The days that a bare number must count to, to be taken for a time."""
 
 _CLOCK = re.compile(
-    r"(?<![\d:+])\d\d?:\d\d(:\d\d)?([.,]\d+)?(?:(\s?)((?i:[ap]m))\b)?(?:( ?)(?:(Z|UTC|GMT|[+-][\d:]+)|([A-Z]{3,4})))?"
+    r"(?:(?<![\d:+])|(?<=\d{4}:))\d\d?:\d\d(?:(:\d\d)([.,]\d+)?)?"
+    r"(?:(\s?)((?i:[ap]m))\b)?(?:( ?)(?:(Z|UTC|GMT|[+-][\d:]+)|([A-Z]{3,4})))?"
 )
 _NUMERIC_DAYS = {
     r"\d\d?([-/])\d\d?\1\d\d": "ory",
@@ -31,6 +32,8 @@ _NUMERIC_DAYS = {
     r"\d{4}([-/.])\d\d?\1\d\d?": "Ymd",
 }
 """The letters of each shape's three numbers. `o` and `r` are the day and the month, in either order."""
+_WITHOUT_FORMAT = re.compile(r"\d(?:st|nd|rd|th)\b.*\d{4}|^\d{8}[ T]\d\d?:")
+"""Times that only the default spellings may read, such as `25th Dec 2026`."""
 _WORD = r"[^\W\d_]+"
 _JOINING = {"T", "de", "at", "um", "à", "kl", "den", "Uhr", "г", "r"}
 _ORDERS = {"day first": "dm", "month first": "md"}
@@ -41,7 +44,8 @@ def times(values: Sequence[str]) -> Iterator[Guess]:
     if any(re.fullmatch(DOTNET, value) for value in values):
         yield Guess({"type": "timestamp", "formats": ["dotnet"]})
         return
-    if not (values := [value for value in values if _format(value, "dm")] or _default_spellings(values)):
+    short = [value for value in values if len(value) <= LONGEST]
+    if not (values := [value for value in short if _format(value, "dm") or _WITHOUT_FORMAT.search(value)]):
         return
     clocks = [clock for value in values if (clock := _CLOCK.search(value))]
     keys: dict[str, object] = {"type": "timestamp" if clocks else "date"}
@@ -87,11 +91,6 @@ def counted_times(values: Sequence[str], *, is_1904: bool = False) -> Iterator[G
             yield from (Guess(keys), Guess(keys | {"round": True}))
 
 
-def _default_spellings(values: Sequence[str]) -> list[str]:
-    """Returns those that no format describes, but that the default spellings may read, such as `25th Dec 2026`."""
-    return [value for value in values if re.search(r"\d(?:st|nd|rd|th)\b.*\d{4}", value)]
-
-
 def _zones(names: Collection[str]) -> list[str]:
     """Returns a zone for each meaning that these abbreviations have together."""
     meanings: dict[object, str] = {}
@@ -105,20 +104,21 @@ def _zones(names: Collection[str]) -> list[str]:
 
 def _languages(values: Sequence[str]) -> list[str]:
     """Returns a locale for each meaning that the names of months and days have. English needs none."""
-    words = [[word.lower() for word in _names(value)] for value in values]
-    months, days = {each[-1] for each in words if each}, {each[0] for each in words if each[1:]}
+    named = (zip(re.findall("%[ab]", _format(value, "dm") or ""), _names(value), strict=False) for value in values)
+    words = {(directive, word.lower()) for each in named for directive, word in each}
+    days, months = ({word for directive, word in words if directive == wanted} for wanted in ("%a", "%b"))
 
     def meaning(locale: str) -> tuple[int, ...] | None:
         known: Mapping[str, int] = locales.months(locale)
         fits = months <= known.keys() and days <= {*locales.weekdays(locale)}
         return tuple(known[month] for month in sorted(months)) if fits else None
 
-    if not months or meaning("en"):
+    if not words or meaning("en") is not None:
         return []
     meanings: dict[object, str] = {}
     for locale in _LOCALES:
         meanings.setdefault(meaning(locale), locale)
-    return [locale for found, locale in meanings.items() if found]
+    return [locale for found, locale in meanings.items() if found is not None]
 
 
 def _names(value: str) -> list[str]:
@@ -127,7 +127,7 @@ def _names(value: str) -> list[str]:
 
 def _format(value: str, order: str, has_locale: bool = False) -> str | None:
     """Returns the format of a date with a day, a month and a year, and perhaps a weekday and a clock."""
-    if len(value) > 60 or "\0" in value:
+    if "\0" in value:
         return None
     clock, names = _CLOCK.search(value), _names(value)
     rest = _CLOCK.sub("\0", value, count=1)
@@ -140,7 +140,7 @@ def _format(value: str, order: str, has_locale: bool = False) -> str | None:
         sizes = "".join("Y" if len(each) == 4 else "d" if len(each) < 3 else "?" for each in digits)
         of_digits = {"dY": "dY", "Yd": "Yd", "dd": "dy"}.get(sizes, "") if len(names) in (1, 2) else ""
         of_names = "ab"[-len(names) :]
-    if not of_digits or re.search(r"[^\w\s,./\0-]|_", rest) or any(len(name) < 2 for name in names):
+    if not of_digits or re.search(r"[^\w\s,./:\0-]|_|:(?!\0)", rest) or any(len(name) < 2 for name in names):
         return None
     numbers, words = iter(of_digits), iter(of_names)
 
@@ -153,7 +153,7 @@ def _format(value: str, order: str, has_locale: bool = False) -> str | None:
     pattern = re.sub(rf"({_WORD})(\.(?=[ ,]))?|\d+", directive, rest).replace(
         "\0", _clock_format(clock) if clock else ""
     )
-    return re.sub(r"\s+", " ", pattern)
+    return re.sub(r"\s+", " ", pattern).strip()
 
 
 def _clock_format(clock: re.Match[str]) -> str:

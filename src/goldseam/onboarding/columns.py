@@ -18,14 +18,17 @@ __all__ = ["Guess", "guess_columns"]
 _WIDER = {"int8": "int", "int16": "int", "float": "double"}
 _NEARLY = 0.1
 _NAMES_A_DAY = re.compile(
-    r"(?:date|datum|dato|fecha|\bdt|\bdob|\bdue|\bday|shipped|delivered|ordered|created|updated|modified| at| on)\b"
+    r"(?:date|datum|dato|fecha|\bdt|\bdob| at| on)\b|^(?:due|day|shipped|delivered|created|updated)$"
 )
-_NAMES_A_MOMENT = re.compile(r"(?:time|timestamp|zeit|epoch|unix|\bts|\bms|\bus|\bns|seen|expires|start|\bend|utc)\b")
+_NAMES_A_MOMENT = re.compile(
+    r"(?:time|timestamp|zeit|epoch|unix|utc|\b[tmun]s|created|updated|modified|seen|expires|start|\bend)\b"
+)
 _NAMES_AN_AMOUNT = re.compile(
     r"(?:amount|price|total|cost|balance|revenue|betrag|preis|saldo|umsatz|montant|importe?)\b"
 )
 _NAMES_NO_TIME = re.compile(
-    r"\b(?:id|key|no|nr|num|number|code|ref|by|phone|tel|zip|count|qty|size|bytes|duration|elapsed|cpu|update|candidate)\b"
+    r"\b(?:id|key|no|nr|num|number|code|ref|by|phone|tel|zip|count|qty|size|bytes|duration|elapsed|cpu"
+    r"|uptime|runtime|offset|update|candidate|mandate)\b"
 )
 _ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}")
 _NEVER_TEXT = ("\\N", "NULL")

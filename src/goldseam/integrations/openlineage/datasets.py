@@ -160,7 +160,8 @@ def _declared_rules(spec: Spec) -> Iterator[str]:
         yield from (*spec.model.expectations, *spec.model.checks)
     elif spec.contract:
         for name, column in spec.contract.columns.items():
-            yield from [f"{name}.type"] * (column.kind != "string") + [f"{name}.required"] * bool(column.required)
+            yield from [f"{column.sent_for or name}.type"] * (column.kind != "string")
+            yield from [f"{name}.required"] * bool(column.required)
             yield from (f"{name}.{rule}" for rule in _COLUMN_RULES if getattr(column, rule) is not None)
         yield from spec.contract.expectations
         yield from [REJECTED_DELETE] * spec.contract.is_change_feed

@@ -140,8 +140,9 @@ class _Keys:
         return f"({within_file} OR min(least({low}, {high})) <> max(greatest({low}, {high})))"
 
     def _doubt(self, name: str, count: int) -> Doubt:
+        shown = self._columns[name].sent_for or name
         return Doubt(
-            f"For {plural(count, 'key')}, values of {name} that differ only in the spaces around them became one. "
+            f"For {plural(count, 'key')}, values of {shown} that differ only in the spaces around them became one. "
             "If they are one, declare its `trim: true`. If not, declare `trim: false` and run: "
             f"goldseam rebuild {self._task.name('silver')}"
         )
