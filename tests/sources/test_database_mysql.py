@@ -4,10 +4,12 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from goldseam.codes import is_transient
 from goldseam.codes.registry import Code
+from goldseam.sources.database.reader import Reader
 from tests.support.extracts import failure_of, take
 from tests.support.mysql import MysqlDatabase
 from tests.support.receivers import dead_port
@@ -48,14 +50,65 @@ VALUES = [
     ("timestamp null", "'2026-01-01 00:00'", utc("2026-01-01 00:00")),
     ("timestamp(6) null", "'2026-07-01 00:00:00.999999'", utc("2026-07-01 00:00:00.999999")),
     ("timestamp null", "'1970-01-01 00:00:01'", utc("1970-01-01 00:00:01")),
+    ("bigint unsigned", "18446744073709551615", Decimal(2**64 - 1)),
+    ("int(5) unsigned zerofill", "4294967295", 2**32 - 1),
+    ("decimal(10,2) unsigned", "99999999.99", Decimal("99999999.99")),
+    ("decimal(38,0)", "-" + "9" * 38, Decimal(1 - 10**38)),
+    ("decimal(40,3)", "1.234", "1.234"),
+    ("bit(1)", "b'1'", True),
+    ("bit(9)", "b'100000001'", 257),
+    ("bit(64)", "0xffffffffffffffff", Decimal(2**64 - 1)),
+    ("year", "2026", 2026),
+    ("time", "'-838:59:59'", "-838:59:59"),
+    ("time(3)", "'-00:00:00.25'", "-00:00:00.250"),
+    ("set('a', 'b')", "'b,a'", "a,b"),
+    ("blob", "'abc'", b"abc"),
+    ("text collate utf8mb4_bin", "'abc'", "abc"),
 ]
 
 
 def test_values_arrive_as_they_are_stored(read, mysql):
     columns = ", ".join(f"`c {number}%` {kind}" for number, (kind, _, _) in enumerate(VALUES))
-    mysql.run(f"CREATE TABLE t ({columns}); INSERT INTO t VALUES ({', '.join(each[1] for each in VALUES)})")
-    mysql.run("INSERT INTO t () VALUES ()")
-    assert read(source_table="t").rows == [tuple(each[2] for each in VALUES), (None,) * len(VALUES)]
+    mysql.run(f"CREATE TABLE t ({columns}); INSERT INTO t () VALUES ()")
+    without_values = read(source_table="t").types
+    mysql.run(f"INSERT INTO t VALUES ({', '.join(each[1] for each in VALUES)})")
+    taken = read(source_table="t")
+    assert taken.rows == [(None,) * len(VALUES), tuple(each[2] for each in VALUES)]
+    assert taken.types == without_values
+    decimals = [(kind.precision, kind.scale) for kind in taken.types if pa.types.is_decimal(kind)]
+    assert decimals == [(19, 2), (20, 0), (10, 2), (38, 0), (20, 0)]
+
+
+def test_one_read_names_every_column_at_fault_however_late_its_value_comes(read, mysql):
+    mysql.run("""
+        CREATE TABLE t AS SELECT seq AS id, DATE '2026-01-01' AS a, DATE '2026-01-01' AS b FROM seq_1_to_500;
+        UPDATE t SET a = '2026-00-00' WHERE id = 1; UPDATE t SET b = '2026-03-00' WHERE id = 500
+    """)
+    error = failure_of(read, source_table="t")
+    assert error.code is Code.RAW_SCHEMA and "`as_text: [a, b]`" in error.message
+    assert read(source_table="t", as_text=["a", "b"]).rows[-1] == (500, "2026-01-01", "2026-03-00")
+
+
+def test_a_table_that_was_landed_in_the_earlier_types_goes_on_in_them(lakehouse, mysql, monkeypatch):
+    mysql.run("""
+        CREATE TABLE t (id bigint unsigned, active bit(1), starts time, price decimal(10,2), born date);
+        INSERT INTO t VALUES (1, b'1', '09:30', 1.5, NULL)
+    """)
+    columns = {"id": "long", "starts": "string", "price": "decimal(10,2)", "born": "date"}
+    entity = {"source_table": "t", "mode": "incremental", "cursor": "id", "contract": {"columns": columns}}
+    lakehouse.load({"t": entity}, connection={"type": "sql", "url": mysql.url()})
+    with monkeypatch.context() as earlier:
+        # Goldseam 0.1.0 read MySQL by the driver's values.
+        earlier.setattr("goldseam.sources.database.source.reader_class", lambda _: Reader)
+        assert lakehouse.run().status == "OK"
+    assert lakehouse.rows("bronze.t") == [(1, b"\1", "PT34200S", Decimal("1.5"), None)]
+    mysql.run("INSERT INTO t VALUES (2, b'0', '00:01', 2.5, '2026-01-05')")
+    assert lakehouse.run().status == "OK"
+    assert lakehouse.rows("bronze.t", "active") == [(b"\0",), (b"\1",)]
+    assert lakehouse.rows("silver.t") == [
+        (1, "PT34200S", Decimal("1.5"), None),
+        (2, "PT60S", Decimal("2.5"), date(2026, 1, 5)),
+    ]
 
 
 @pytest.mark.parametrize("scheme", ["mysql", "mariadb", "mariadb+pymysql"])
@@ -79,7 +132,8 @@ def test_a_timestamp_as_text_has_its_offset_and_a_zero_one_is_no_moment(read, my
     mysql.run(
         "CREATE TABLE t (at timestamp null); INSERT INTO t VALUES ('2026-10-25 00:30'), ('2026-10-25 01:30'), (0)"
     )
-    assert failure_of(read, source_table="t").code is Code.RAW_SCHEMA
+    taken = read(source_table="t")
+    assert taken.rows[2] == (None,) and "Zero dates in at landed as null" in taken.notes
     texts = ["2026-10-25T02:30:00+02:00", "2026-10-25T02:30:00+01:00", "0000-00-00 00:00:00"]
     assert read(source_table="t", as_text=["at"]).table["at"].to_pylist() == texts
 

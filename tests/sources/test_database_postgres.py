@@ -59,7 +59,7 @@ def read(request, tmp_path, url, monkeypatch):
     """Every test runs on both paths, and each path is made the only one."""
     if request.param == "adbc":
         pytest.importorskip("adbc_driver_postgresql")
-        monkeypatch.delattr(Reader, "batches")
+        monkeypatch.delattr(Reader, "_chunks")
     else:
         monkeypatch.setitem(sys.modules, "adbc_driver_postgresql", None)
     return lambda url=url, **entity: take(tmp_path, {"type": "sql", "url": url}, **entity)

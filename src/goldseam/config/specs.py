@@ -97,7 +97,7 @@ class EntitySpec(TableSpec):
         """Returns, for each column of the contract, the names under which the source may send it."""
         if self.entity.changes == "debezium":
             return [(name,) for name in EVENT_FIELDS]
-        return [tuple(column.sources) for column in self.contract.columns.values()] if self.contract else []
+        return self.contract.expected_names if self.contract else []
 
     @property
     def target(self) -> str:

@@ -139,6 +139,7 @@ def sent_files(delivery: Delivery) -> dict[str, SentFile]:
 
 def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, object]) -> str:
     sql, rows, sent = engine.dialect, engine.scan(part.scan), _scanned(part)
+    _require_fit(engine, part, sent, schema)
     has_malformed = not isinstance(part.scan, CsvScan) and MALFORMED in part.scan.schema.names[len(part.header) :]
     values = {name: sql.literal(value) for name, value in {**fixed, "_source_file": part.name}.items()}
     values |= {"_row_number": "p._row_number"} | ({MALFORMED: f"p.{MALFORMED}"} if has_malformed else {})
@@ -147,7 +148,7 @@ def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, o
         if target == pa.string():
             zoneless = column.type == TIMESTAMP and column.zoneless
             values[name] = sql.wall_clock(value, "UTC") if zoneless else sql.as_text(value, column.type)
-        elif column.type == target or _fits(engine, part, name, column, target):
+        elif column.type == target or _is_convertible(column.type, target):
             values[name] = value
     selected = (f"{sql.cast(values.get(f.name, 'NULL'), f.type)} AS {sql.name(f.name)}" for f in schema)
     return f"SELECT {', '.join(selected)} FROM {rows} AS p"
@@ -162,21 +163,31 @@ def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy
     return CsvCopy(part.scan, names, {**fixed, "_source_file": part.name}) if is_text else None
 
 
-def _fits(engine: Engine, part: Part, name: str, column: _Scanned, target: pa.DataType) -> bool:
-    """Returns whether a column of another type has values to convert. Raises if any of them would change."""
-    sql, value = engine.dialect, engine.dialect.name(column.name)
-    convertible = type_family(column.type) is not None and type_family(column.type) == type_family(target)
-    lost = (
-        f"{sql.try_cast(sql.try_cast(value, target), column.type)} IS DISTINCT FROM {value}" if convertible else "TRUE"
+def _is_convertible(kind: pa.DataType, target: pa.DataType) -> bool:
+    return type_family(kind) is not None and type_family(kind) == type_family(target)
+
+
+def _require_fit(engine: Engine, part: Part, sent: Mapping[str, _Scanned], schema: pa.Schema) -> None:
+    """Raises for all the columns of another type than bronze's, in which some value would change."""
+    sql, lost = engine.dialect, {}
+    for name, column in sent.items():
+        value, target = sql.name(column.name), schema.field(name).type
+        if target not in (pa.string(), column.type):
+            changes = f"{sql.try_cast(sql.try_cast(value, target), column.type)} IS DISTINCT FROM {value}"
+            lost[name] = f"CASE WHEN {changes} THEN 1 END" if _is_convertible(column.type, target) else value
+    if not lost:
+        return
+    [counts] = engine.rows(
+        f"SELECT {', '.join(f'count({v})' for v in lost.values())} FROM {engine.scan(part.scan)} AS p"
     )
-    [(count,)] = engine.rows(f"SELECT count({value}) FROM {engine.scan(part.scan)} AS p WHERE {lost}")
-    if count:
-        raise LoadError(
-            Code.RAW_SCHEMA,
-            f"The column {name} of {part.name} came as {type_name(column.type)}, and {count:,} of its values cannot "
-            f"go into bronze's {type_name(target)} without loss. To land it as text, add `as_text: [{name}]`.",
+    if unfit := {name: count for name, count in zip(lost, counts, strict=True) if count}:
+        faults = (
+            f"The column {name} of {part.name} came as {type_name(sent[name].type)}, and {count:,} of its values "
+            f"cannot go into bronze's {type_name(schema.field(name).type)} without loss."
+            for name, count in unfit.items()
         )
-    return convertible
+        advice = f"To land {'it' if len(unfit) == 1 else 'them'} as text, add `as_text: [{', '.join(unfit)}]`."
+        raise LoadError(Code.RAW_SCHEMA, " ".join([*faults, advice]))
 
 
 def _scanned(part: Part) -> dict[str, _Scanned]:

@@ -1,17 +1,45 @@
-"""Fails a delivery that lacks a column of the contract: as the source's fault if it has ever sent it, or else ours."""
+"""Compares a delivery's columns with the contract's and with bronze's.
+
+One that it lacks fails it: as the source's fault if it has ever sent it, or else ours. A new one draws a note.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
+import pyarrow as pa
+
 from goldseam.batch import Operation, SentFile
 from goldseam.codes import Code, LoadError
-from goldseam.config.contract import Contract
+from goldseam.codes.phrases import listed, plural
+from goldseam.config.contract import Contract, holders_of
+from goldseam.config.names import column_names
 from goldseam.contracts.binding import lacks, locate, require_columns
 from goldseam.contracts.changes import typed_changes
 from goldseam.contracts.spelling import detect_spelling
+from goldseam.formats.base import Part
+from goldseam.lake.table import Table
 from goldseam.pipeline.bronze_rows import data_fields, sent_files
 from goldseam.pipeline.landed import bronze_of, contract_of, naming_faults_of_sql, open_rows, require_known_fields
 from goldseam.pipeline.task import Task
 from goldseam.state.batches import Delivery
+
+
+def note_new_columns(task: Task, bronze: Table, parts: Sequence[Part]) -> None:
+    """Says which of the source's columns neither bronze nor the contract has known."""
+    known = {holder for names in task.entity.expected_names for name in names for holder in holders_of(name)}
+    known.update(bronze.schema.names)
+    if new := dict.fromkeys(name for part in parts for name in column_names(part.header) if name not in known):
+        advice = " Silver has only the contract's columns." if task.entity.contract else ""
+        task.report.note(f"The source has {plural(len(new), 'new column')}: {listed(new, 10)}.{advice}")
+
+
+def landed_sample(task: Task, name: str) -> pa.Array | None:
+    """Returns a value of a bronze column, or an empty array if it is all null. None if there is no such column."""
+    bronze, engine = task.tables.peek("bronze"), task.engine
+    if bronze is None or name not in bronze.schema.names:
+        return None
+    column = engine.dialect.name(name)
+    rows = engine.rows(f"SELECT {column} FROM {bronze.relation(engine)} AS b WHERE {column} IS NOT NULL LIMIT 1")
+    return pa.array([value for (value,) in rows], bronze.schema.field(name).type)
 
 
 def require_headers(task: Task, delivery: Delivery) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import cache, partial
 
 from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
@@ -10,6 +11,7 @@ from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
 from goldseam.contracts.verdict import kept_out
 from goldseam.pipeline import deliveries, expired
+from goldseam.pipeline.columns import landed_sample
 from goldseam.pipeline.doubts import dates, repeats, rereads
 from goldseam.pipeline.erasures.keeping_out import is_erased
 from goldseam.pipeline.listing import Listing, read_listing
@@ -52,8 +54,9 @@ def open_source(task: Task) -> Loader:
     """Opens the task's source. Call it once in a task."""
     request, scratch = task.request, task.scratch / "source"
     scratch.mkdir()
+    sample = cache(partial(landed_sample, task))
     context = SourceContext(
-        task.entity, request.date, request.now, request.places.root, scratch, task.folder, task.report.step
+        task.entity, request.date, request.now, request.places.root, scratch, task.folder, task.report.step, sample
     )
     return Loader(context, task.engine)
 

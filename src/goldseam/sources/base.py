@@ -20,6 +20,8 @@ from goldseam.config.specs import EntitySpec
 from goldseam.storage.base import Folder
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from goldseam.formats.base import FormatOptions, Part, Stated
 
 C = TypeVar("C", bound=Connection)
@@ -42,6 +44,8 @@ class SourceContext:
     """Opens a path or URL, with these storage options or else the project's."""
     report: Callable[[str], None] = lambda step: None
     """Tells the person watching what is going on."""
+    landed_sample: Callable[[str], "pa.Array | None"] = lambda column: None
+    """Gives a value that bronze holds in a column, if any, in bronze's type. None if it has no such column."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,17 @@
 """The YAML keys of a `sql` source."""
 
+import re
+from datetime import date
 from typing import Literal
 
 from pydantic import Field
 
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, SourceKind
+from goldseam.config.templates import fill_date
+from goldseam.config.yaml_tree import KeyPath
+
+_DOUBLED_BRACES = re.compile(r"\{(\{date(?::[^{}]+)?\})\}")
 
 
 class SqlConnection(Connection):
@@ -24,6 +30,15 @@ class SqlEntity(Entity):
 
     source_table: str | None = Field(None, description="The database table to read, as `table` or `schema.table`.")
     query: str | None = Field(None, description="The query to read; `{date}` is bound as a parameter.")
+
+    @property
+    def templates(self) -> dict[KeyPath, str]:
+        return super().templates | {("source_table",): _DOUBLED_BRACES.sub("", self.source_table or "")}
+
+    def name_on(self, day: date) -> str:
+        """Returns the table to read for a date. `{{date}}` stands for the text `{date}` in its name."""
+        pieces = _DOUBLED_BRACES.split(self.source_table or "query")
+        return "".join(piece if place % 2 else fill_date(piece, day) for place, piece in enumerate(pieces))
 
 
 KIND = SourceKind(SqlConnection, SqlEntity, "goldseam.sources.database.source:DatabaseSource")

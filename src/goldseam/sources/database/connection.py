@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, exc, make_url
 
 from goldseam.codes import Code, LoadError, missing_extra
+from goldseam.sources.database.errors import failure
 
 _CONNECT_SECONDS = "30"
 _PLAIN_SCHEMES = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
@@ -59,9 +60,15 @@ def database_name(url: URL) -> str:
 
 @contextmanager
 def read_only_connection(url: URL) -> Iterator[Connection]:
-    with _engine(url).connect() as connection:
-        begin_reading(connection)
-        yield connection
+    """Connects, and gives the driver's errors their codes."""
+    connected = False
+    try:
+        with _engine(url).connect() as connection:
+            begin_reading(connection)
+            connected = True
+            yield connection
+    except exc.DBAPIError as error:
+        raise failure(error.orig or error, database_name(url), connected=connected) from error
 
 
 def begin_reading(connection: Connection) -> None:

@@ -38,11 +38,14 @@ _BY_WORDING = {
     r"|ORA-00(942|904)",
     Code.RAW_UNREADABLE: r"not a database|disk image is malformed|could not decode",
     Code.RAW_UNREACHABLE: r"is locked|disk I/O error|connection.* (closed|lost|reset)"
-    r"|(closed|lost|terminating).* connection|gone away|timed? ?out|deadlock|SSL SYSCALL",
+    r"|(closed|lost|terminating).* connection|gone away|timed? ?out|deadlock|SSL SYSCALL"
+    # Oracle: a lost session, a busy resource, and a read that a change to the table has overtaken.
+    r"|ORA-0(0028|0054|1089|1466|1555|3113|3114|3135|8103)",
     Code.CFG_INVALID: r"invalid (connection option|\w+ value|integer value)",
 }
 _ABOUT_STATEMENT = re.compile(
     "syntax error|SQL syntax|is locked|no such function|ambiguous column|not a database|incomplete input"
+    r"|Incorrect syntax|ODBC SQL type -?\d+ is not yet supported"
 )
 _WHAT_HAPPENED = {
     Code.RAW_DENIED: "refused access",
@@ -77,6 +80,9 @@ def failure(error: BaseException, database: str, *, connected: bool) -> LoadErro
 def _message(error: BaseException) -> str:
     """Returns an error's own words. `str` would put them in quotes where a number or a state comes first."""
     said = error.args[1] if len(error.args) > 1 else error
+    # pyodbc's own errors, such as for a type that it lacks, have the state last.
+    if isinstance(said, str) and re.fullmatch(r"HY\w{3}", said):
+        said = error.args[0]
     return said.decode(errors="replace") if isinstance(said, bytes) else str(said)
 
 

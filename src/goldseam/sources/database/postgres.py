@@ -15,7 +15,7 @@ from goldseam.formats.values.python import typed_array
 from goldseam.formats.values.text import within_years
 from goldseam.sources.cursor_values import CursorValue
 from goldseam.sources.database.connection import begin_reading
-from goldseam.sources.database.reader import Batches, Reader, ResultColumn
+from goldseam.sources.database.reader import Batches, Chunks, Reader, ResultColumn
 from goldseam.sources.database.statements import Bound, Statement, bound_values, execute, selecting
 
 # The same text on every server. The time zone stays the server's, since the user's query may count on it.
@@ -42,14 +42,14 @@ _NO_SUCH_OPERATOR = "42883"
 
 
 class PostgresReader(Reader):
-    def batches(self) -> Batches:
+    def _chunks(self) -> Chunks:
         native = self._native_batches()
         if native is None:
-            yield from super().batches()
+            yield from super()._chunks()
             return
         with closing(native):
-            yield self._batch([()] * len(self._columns))
-            yield from (self._batch(batch.columns) for batch in native)
+            yield [()] * len(self._columns)
+            yield from (batch.columns for batch in native)
 
     def _describe(self) -> list[ResultColumn]:
         try:

@@ -1,18 +1,19 @@
-"""Reads a query's result from any database. PostgreSQL, MySQL and SQLite refine it."""
+"""Reads a query's result from any database. PostgreSQL, MySQL, SQLite and Oracle refine it."""
 
 import math
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 from sqlalchemy import Connection
 
 from goldseam.codes import Code, LoadError
-from goldseam.config.names import column_names
-from goldseam.formats.staging import positions_of, unfit_column
+from goldseam.config.names import column_names, normalize
+from goldseam.formats.staging import positions_of
 from goldseam.formats.values.arrow import Unfit
 from goldseam.formats.values.origin import Origin
 from goldseam.formats.values.python import text_array, typed_array
@@ -22,10 +23,22 @@ from goldseam.sources.database.config import SqlEntity
 from goldseam.sources.database.statements import Bound, Rows, Statement, execute, quoted, selecting
 
 Batches = Generator[pa.RecordBatch, None, None]
+Chunks = Generator[Sequence[Sequence[Any]], None, None]
+"""Some rows at a time, as columns."""
 
 _FIRST_CHUNK_ROWS = 64
 _CHUNK_BYTES = 16 * 2**20
 _BYTES_PER_VALUE = 64
+# pyodbc describes a column by its values' class. It says `str` of any that SQLAlchemy converts, as a datetimeoffset.
+_BY_CLASS = {
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bytes: pa.binary(),
+    bytearray: pa.binary(),
+    date: pa.date32(),
+    datetime: pa.timestamp("us"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,11 @@ class ResultColumn:
     precision: int | None = None
     scale: int | None = None
 
+    @classmethod
+    def of_decimals(cls, name: str, precision: int | None, scale: int | None) -> Self:
+        """Returns a column of decimals. It is text where no decimal of Delta's holds all that it may."""
+        return cls(name, cls(name, None, precision, scale).decimal or pa.string())
+
     @property
     def decimal(self) -> pa.DataType | None:
         """Returns the type that holds the column's decimals, if it declares one that Delta has."""
@@ -44,9 +62,16 @@ class ResultColumn:
 
 
 class Reader:
-    def __init__(self, connection: Connection, entity: SqlEntity, name: str, day: date) -> None:
-        self.name = name
+    def __init__(
+        self, connection: Connection, entity: SqlEntity, day: date, landed_sample: Callable[[str], pa.Array | None]
+    ) -> None:
+        self.name = entity.name_on(day)
         self.notes: list[str] = []
+        self.faults: dict[str, str] = {}
+        """By column, why its type cannot hold the values that have been read."""
+        self.types: list[pa.DataType | None] = []
+        """The types that the columns declare, once it is open."""
+        self._landed_sample = landed_sample
         self._connection = connection
         self._entity = entity
         self._day = day
@@ -57,10 +82,15 @@ class Reader:
     def open(self) -> list[str]:
         """Describes the result, and returns its column names."""
         self._columns = self._describe()
+        self.types = [column.type for column in self._columns]
         names = [column.name for column in self._columns]
         for position in positions_of(self._entity.as_text, names):
             self._columns[position] = ResultColumn(names[position], pa.string())
         return names
+
+    def limit(self, rows: int) -> None:
+        """Asks only for so many rows."""
+        self._statement = statements.limited(self._statement, rows, self._connection.dialect)
 
     def narrow(self, position: int, start: CursorValue) -> None:
         """Asks only for the rows whose cursor may be at or after `start`. The loader makes the exact cut."""
@@ -87,17 +117,38 @@ class Reader:
             self.open()
 
     def batches(self) -> Batches:
-        """Yields the rows. There is at least one batch, so that an empty result still has its types."""
+        """Yields the rows. There is at least one batch, so that an empty result still has its types.
+
+        After a value that does not fit, it reads on, and then raises for all such columns at once.
+        """
+        with closing(self._chunks()) as chunks:
+            yield from (batch for batch in map(self._batch, chunks) if not self.faults)
+        if self.faults:
+            raise _unfit_columns(self.name, self.faults)
+
+    @staticmethod
+    def described(entries: Sequence[Sequence[Any]]) -> list[ResultColumn]:
+        """Returns the columns of a DB-API cursor's `description`."""
+        return [
+            ResultColumn.of_decimals(name, precision, scale)
+            if kind is Decimal
+            else ResultColumn(name, _BY_CLASS.get(kind) if isinstance(kind, type) else None, precision, scale)
+            for name, kind, _, _, precision, scale, *_ in entries
+        ]
+
+    def _chunks(self) -> Chunks:
         with self._running or execute(self._connection, self._final_statement(), stream=True) as result:
-            yield from map(self._batch, _chunks(result, len(self._columns)))
+            yield from _fetched(result, len(self._columns))
 
     def _batch(self, chunk: Sequence[Sequence[Any]]) -> pa.RecordBatch:
         arrays, fields = [], []
         for position, (column, values) in enumerate(zip(self._columns, chunk, strict=True)):
             try:
-                arrays.append(array := self._array(column, values))
+                array = self._array(column, values)
             except Unfit as fault:
-                raise unfit_column(self.name, column.name, str(fault)) from None
+                self.faults.setdefault(column.name, str(fault))
+                array = pa.nulls(len(values))
+            arrays.append(array)
             origin = self._origin(position, values, array) if array.type == pa.string() else None
             fields.append(origin.field(column.name) if origin else pa.field(column.name, array.type))
         return pa.record_batch(arrays, pa.schema(fields))
@@ -115,9 +166,9 @@ class Reader:
     def _describe(self) -> list[ResultColumn]:
         """Returns the columns. A snapshot's query runs as written: SQL Server has no WITH or ORDER BY in a subquery."""
         if self._entity.cursor:
-            return [described(entry) for entry in self._description()]
+            return self.described(self._description())
         self._running = self._run()
-        return [described(entry) for entry in self._running.cursor.description]
+        return self.described(self._running.cursor.description)
 
     def _run(self) -> Rows:
         result = execute(self._connection, self._statement, stream=True)
@@ -133,6 +184,8 @@ class Reader:
         return f"q.{quoted(self._columns[position].name, self._connection.dialect)}"
 
     def _cursor_type(self, position: int, start: CursorValue) -> pa.DataType:
+        if (declared := self.types[position]) and declared != pa.string():
+            return declared
         greatest = execute(self._connection, self._selecting(f"MAX({self._reference(position)})")).scalar()
         return pa.int64() if isinstance(greatest, int | Decimal) else typed_array([greatest]).type
 
@@ -153,20 +206,11 @@ class Reader:
         return typed_array(values)
 
 
-def described(entry: Sequence[Any]) -> ResultColumn:
-    name, type_code, _, _, precision, scale = entry[:6]
-    column = ResultColumn(name, None, precision, scale)
-    oracle_type = getattr(type_code, "name", None)
-    # Oracle's driver gives a NUMBER as an integer or a decimal, value by value.
-    if oracle_type == "DB_TYPE_NUMBER":
-        return ResultColumn(name, column.decimal or pa.string())
-    if oracle_type in ("DB_TYPE_TIMESTAMP_TZ", "DB_TYPE_TIMESTAMP_LTZ"):
-        raise LoadError(
-            Code.CFG_INVALID,
-            f"Oracle's driver drops the time zone of the column {name}, so its times could be hours off. In a `query`, "
-            f"select TO_CHAR({name}, 'YYYY-MM-DD HH24:MI:SS.FF6TZH:TZM') AS {name} in its place.",
-        )
-    return column
+def _unfit_columns(source: str, faults: Mapping[str, str]) -> LoadError:
+    each = "; ".join(f"the column '{title}' {fault}" for title, fault in faults.items())
+    them = "it" if len(faults) == 1 else "them"
+    advice = f"To land {them} exactly, as text, add `as_text: [{', '.join(map(normalize, faults))}]`."
+    return LoadError(Code.RAW_SCHEMA, f"{source}: {each}. {advice}")
 
 
 def _least_value(kind: pa.DataType, start: CursorValue) -> int | date | None:
@@ -187,7 +231,7 @@ def _least_value(kind: pa.DataType, start: CursorValue) -> int | date | None:
     return moment.date() if types.is_date(kind) else None
 
 
-def _chunks(result: Rows, width: int) -> Iterator[list[Sequence[Any]]]:
+def _fetched(result: Rows, width: int) -> Iterator[list[Sequence[Any]]]:
     """Yields chunks of rows as columns. They grow towards a size in memory, however large the rows are."""
     yield [()] * width
     size = _FIRST_CHUNK_ROWS

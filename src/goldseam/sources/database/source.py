@@ -4,16 +4,15 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from sqlalchemy import exc
+from sqlalchemy import Connection
 
-from goldseam.config.templates import fill_date
 from goldseam.sources.base import DatasetName, Plan, Source, SourceContext
 from goldseam.sources.cursor_values import cursor_value
 from goldseam.sources.cursors import cursor_position
 from goldseam.sources.database.config import SqlConnection, SqlEntity
-from goldseam.sources.database.connection import database_name, database_url, read_only_connection
-from goldseam.sources.database.errors import failure
+from goldseam.sources.database.connection import database_url, read_only_connection
 from goldseam.sources.database.mysql import MysqlReader
+from goldseam.sources.database.oracle import OracleReader
 from goldseam.sources.database.postgres import PostgresReader
 from goldseam.sources.database.reader import Reader
 from goldseam.sources.database.sqlite import SqliteReader
@@ -23,10 +22,15 @@ _READERS: dict[str, type[Reader]] = {
     "sqlite": SqliteReader,
     "mysql": MysqlReader,
     "mariadb": MysqlReader,
+    "oracle": OracleReader,
 }
 _SCHEMES = {"postgresql": "postgres", "mariadb": "mysql"}
 _PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
 _DEFAULT_SCHEMAS = {"postgres": "public", "mssql": "dbo"}
+
+
+def reader_class(connection: Connection) -> type[Reader]:
+    return _READERS.get(connection.dialect.name, Reader)
 
 
 class DatabaseSource(Source[SqlConnection, SqlEntity]):
@@ -38,7 +42,7 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
 
     @property
     def name(self) -> str:
-        return fill_date(self.entity.source_table or "query", self.context.date)
+        return self.entity.name_on(self.context.date)
 
     def read(self, plan: Plan) -> Iterator[pa.RecordBatch]:
         return self._read(lambda reader, header: self._narrow(reader, header, plan.cursor))
@@ -47,17 +51,11 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
         return self._read(lambda reader, header: reader.project(header, names))
 
     def _read(self, prepare: Callable[[Reader, list[str]], None]) -> Iterator[pa.RecordBatch]:
-        connected = False
-        try:
-            with read_only_connection(self._url) as connection:
-                connected = True
-                kind = _READERS.get(connection.dialect.name, Reader)
-                reader = kind(connection, self.entity, self.name, self.context.date)
-                prepare(reader, reader.open())
-                yield from reader.batches()
-                self.notes += reader.notes
-        except exc.DBAPIError as error:
-            raise failure(error.orig or error, database_name(self._url), connected=connected) from error
+        with read_only_connection(self._url) as connection:
+            reader = reader_class(connection)(connection, self.entity, self.context.date, self.context.landed_sample)
+            prepare(reader, reader.open())
+            yield from reader.batches()
+            self.notes += reader.notes
 
     @classmethod
     def dataset(cls, connection: SqlConnection, entity: SqlEntity, name: str, root: Path) -> DatasetName:

@@ -1,13 +1,13 @@
 """SQL as pieces of text and bound values, so that no value ever becomes text and no text a placeholder."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import count
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Dialect
+from sqlalchemy import Connection, CursorResult, Dialect, select, sql
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.templates import DATE, fill_date, has_date
@@ -80,14 +80,34 @@ def _name_part(template: str, day: date) -> str:
 
 
 def table_statement(source_table: str, dialect: Dialect) -> Statement:
-    """Selects a whole table. Each part of its name is quoted as needed, or always if the user quoted it."""
-    parts = [
-        _unescaped(dialect.identifier_preparer.quote(bare.strip()), dialect)
-        if bare
-        else quoted(double.replace('""', '"') or backticks or brackets, dialect)
+    """Selects a whole table. Its name is always quoted, since a server may reserve more words than SQLAlchemy knows."""
+    return (f"SELECT * FROM {'.'.join(quoted(part, dialect) for part in name_parts(source_table, dialect))}",)
+
+
+def name_parts(source_table: str, dialect: Dialect) -> list[str]:
+    """Returns the parts of a table's name as they are stored. On Oracle, a bare `orders` is ORDERS."""
+    stored = dialect.denormalize_name if dialect.requires_name_normalize else str
+    return [
+        str(stored(bare.strip())) if bare else double.replace('""', '"') or backticks or brackets
         for double, backticks, brackets, bare in _NAME_PART.findall(source_table)
     ]
-    return (f"SELECT * FROM {'.'.join(parts)}",)
+
+
+def source_table_of(parts: Sequence[str], dialect: Dialect) -> str:
+    """Returns the `source_table` that reads the table with this stored name, and only that."""
+    written = (
+        part
+        if re.fullmatch(r"\w+", part) and name_parts(part, dialect) == [part]
+        else '"' + part.replace('"', '""') + '"'
+        for part in parts
+    )
+    return DATE.sub(r"{\g<0>}", ".".join(written))
+
+
+def limited(statement: Statement, rows: int, dialect: Dialect) -> Statement:
+    query = select(sql.text("*")).select_from(sql.text("(@) q")).limit(rows)
+    before, _, after = str(query.compile(dialect=dialect, compile_kwargs={"literal_binds": True})).partition("@")
+    return (before, *statement, f"\n{after}")
 
 
 def quoted(name: str, dialect: Dialect) -> str:
