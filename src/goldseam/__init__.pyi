@@ -24,7 +24,7 @@ from goldseam.monitors.staleness import FreshnessCheck, FreshnessState
 from goldseam.monitors.volume import VolumeCheck
 from goldseam.monitors.volume_model import VolumeRange
 from goldseam.onboarding.demo import DemoRun, demo
-from goldseam.onboarding.scaffold import init
+from goldseam.onboarding.scaffold import Written, init
 from goldseam.opening import open_project as open
 from goldseam.previews.results import ChangedVerdict, Difference, ModelTestResult, Plan, PlannedTable, Verification
 from goldseam.project import Project
@@ -64,7 +64,7 @@ __all__ = [
     "Precedent", "Probe", "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal",
     "RejectReason", "RejectedRow", "Rejects", "Route", "Run", "RunFailedError", "RunReport", "RunResult", "Runbook",
     "SchedulerHealth", "Silence", "Status", "TableOwners", "TableReport", "TableStatus", "TaskRun", "TickReport",
-    "UsageError", "Verification", "VolumeCheck", "VolumeRange", "Why", "backtest", "demo", "init", "open", "schema",
-    "serve",
+    "UsageError", "Verification", "VolumeCheck", "VolumeRange", "Why", "Written", "backtest", "demo", "init", "open",
+    "schema", "serve",
 ]
 # fmt: on

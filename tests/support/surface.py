@@ -95,7 +95,7 @@ FUNCTIONS = {
     "open": "(location='.', *, deployed=False, storage_options=None, spark=None, token_provider=None)",
     "backtest": "(file)",
     "demo": "(folder='goldseam-demo')",
-    "init": "(folder='.', sample=None)",
+    "init": "(folder='.', sample=None, tables=())",
     "schema": "(kind=None)",
     "serve": "(project, host='127.0.0.1', port=8750, *, scheduler=True)",
 }
@@ -108,6 +108,7 @@ OTHER_NAMES = [
     "LoadError",
     "RunFailedError",
     "UsageError",
+    "Written",
 ]
 
 # With their attributes.

@@ -53,14 +53,25 @@ def init(
     context: typer.Context,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The project's folder.")] = None,
     sample: Annotated[
-        Path | None, typer.Option("--from", help="Draft a load and its contract from this file or folder.")
+        str | None,
+        typer.Option("--from", metavar="SOURCE", help="Draft a load from this file, folder or database URL."),
+    ] = None,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tables", metavar="GLOB", help="Only these tables of a database, such as `sales.*`; repeatable."
+        ),
     ] = None,
 ) -> None:
-    """Scaffold a project, or draft a load from a sample file."""
+    """Scaffold a project, or draft a load from files or a database. Run again, it shows what a database has gained."""
     folder = folder or Path(context.obj)
-    for path in goldseam.init(folder, sample):
+    written = goldseam.init(folder, sample, tables or ())
+    for path in written:
         say(("wrote ", "dim"), str(path))
-    say("\nNext: ", (goldseam_in(str(folder), "run"), "bold"))
+    for note in written.notes:
+        say(note)
+    if written:
+        say("\nNext: ", (goldseam_in(str(folder), "run"), "bold"))
 
 
 @commands.command(rich_help_panel="Set up")

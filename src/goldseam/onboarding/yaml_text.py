@@ -10,7 +10,21 @@ def flow(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(flow, value)) + "]"
     is_plain = isinstance(value, str) and value.isidentifier() and value.lower() not in ("null", "true", "false")
-    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
+    if is_plain:
+        return str(value)
+    return quoted(literal(value)) if isinstance(value, str) else json.dumps(value)
+
+
+def literal(text: str) -> str:
+    """Returns a text in which nothing is taken for a variable."""
+    return text.replace("${", "$${")
+
+
+def quoted(text: str) -> str:
+    """Returns a text in double quotes. YAML refuses some unprintable characters, and takes others for line breaks."""
+    return "".join(
+        each if each.isprintable() else f"\\U{ord(each):08x}" for each in json.dumps(text, ensure_ascii=False)
+    )
 
 
 def comment(text: str) -> str:
