@@ -16,6 +16,11 @@ class Call:
     target: str
     headers: Message
     body: str
+    method: str
+
+    @property
+    def json(self):
+        return json.loads(self.body)
 
     @property
     def path(self):
@@ -68,9 +73,8 @@ class Api:
         self._server.server_close()
 
     def _serve(self, handler):
-        call = Call(
-            handler.path, handler.headers, handler.rfile.read(int(handler.headers["Content-Length"] or 0)).decode()
-        )
+        body = handler.rfile.read(int(handler.headers["Content-Length"] or 0)).decode()
+        call = Call(handler.path, handler.headers, body, handler.command)
         self.calls.append(call)
         answer = self._answer(call)
         if isinstance(answer, Drip):

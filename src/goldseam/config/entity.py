@@ -85,6 +85,16 @@ class Entity(Batching, Attempts):
         return [key for key in super().valid_keys() if key not in unused]
 
     @property
+    def parent_name(self) -> str | None:
+        """Returns the entity for each of whose rows this one is read, if there is one."""
+        return None
+
+    @property
+    def parent_fields(self) -> list[str]:
+        """Returns what it takes from each of those rows."""
+        return []
+
+    @property
     def has_checkpoints(self) -> bool:
         """Tells whether only the source's own position keeps its rows from landing twice."""
         return self.keeps_position and not self.reads_files

@@ -80,7 +80,7 @@ class Load(Document, Batching, Attempts):
             yield (), f"needs {' or '.join(f'`{key}`' for key in entity.needs_one_of)}, once"
         yield from ((at, fault) for at, text in entity.templates.items() if (fault := date_format_fault(text)))
         incremental = (entity.mode or self.mode) == "incremental"
-        if incremental and not entity.keeps_position and not entity.cursor:
+        if incremental and not (entity.keeps_position or entity.cursor or entity.parent_name):
             yield (), "an incremental entity needs `cursor`, the column that shows what is new; or set `mode: snapshot`"
         if entity.cursor and not incremental:
             yield ("cursor",), "needs `mode: incremental`"

@@ -10,6 +10,7 @@ from goldseam.codes import UsageError
 from goldseam.codes.runbooks import Runbooks
 from goldseam.config import yaml_tree
 from goldseam.config.base import Document
+from goldseam.config.children import with_parents
 from goldseam.config.files import ConfigFile
 from goldseam.config.job import Job
 from goldseam.config.load import Load
@@ -136,7 +137,9 @@ class _Reader:
             other = config.entities_of(load.key)[0].file
             config.problems.append(file.problem(("source",), f"The load key {load.key} is also that of {other}."))
             return
+        load, parents, problems = with_parents(load, file)
         config.loads[load.key] = load
+        config.problems += problems
         for name, entity in load.entities.items():
             for at, message in entity.warnings():
                 config.problems.append(file.problem(("entities", name, *at), message, Level.WARNING))
@@ -147,6 +150,9 @@ class _Reader:
             )
             spec = entity_spec(config.settings, load, name, file.path, unset)
             config.entities[spec.task] = replace(spec, redact=Redactor(file.secrets))
+        for child, parent in parents.items():
+            task = f"{load.key}.{child}"
+            config.entities[task] = replace(config.entities[task], for_each=config.entities[f"{load.key}.{parent}"])
 
     def _add_model(self, file: ConfigFile, model: Model) -> None:
         config = self._config

@@ -49,7 +49,7 @@ def is_secret(path: KeyPath) -> bool:
         names[0] == "channels" and names[-1] in ("url", "smtp", "routing_key")
     ):
         return True
-    holders = {"connection", "storage_options", "console_tokens", "params", "engine", "headers", "openlineage"}
+    holders = {"connection", "storage_options", "console_tokens", "engine", "openlineage", *_SENT}
     return bool(holders & set(names[:-1]) and _SECRET_NAME.search(names[-1]))
 
 

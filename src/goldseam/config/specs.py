@@ -83,6 +83,8 @@ class EntitySpec(TableSpec):
     """None for ever."""
     redact: Redactor = field(default_factory=Redactor, repr=False, compare=False, kw_only=True)
     """Masks the secrets of the load's file, in what a task itself writes to the lake and the state store."""
+    for_each: "EntitySpec | None" = field(default=None, kw_only=True)
+    """The entity for each of whose rows it is read."""
 
     @property
     def days_ahead(self) -> int:

@@ -48,7 +48,7 @@ class Substitution:
 
     def apply(self, node: Any, path: KeyPath = ()) -> Any:
         if isinstance(node, str):
-            return _REFERENCE.sub(lambda match: self._value(match, path), node)
+            return type(node)(_REFERENCE.sub(lambda match: self._value(match, path), node))
         if isinstance(node, yaml_tree.Mapping | yaml_tree.Sequence):
             # An alias shares its anchor's node, which must not be filled in twice.
             filled: Any = copy(node)

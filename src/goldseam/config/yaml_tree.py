@@ -6,6 +6,7 @@ Every scalar but null stays text, exactly as typed: the model that takes it know
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -23,6 +24,13 @@ MAX_VALUES = 1_000_000
 KeyPath = tuple[str | int, ...]
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_MAY_BE_TYPED = re.compile(r"[-0-9].*|true|false|.*\$\{.*", re.I)
+
+
+class Unquoted(str):
+    """Text without quotes that may mean a number or a boolean, for the few keys whose model cannot know the type."""
+
+    __slots__ = ()
 
 
 class Mapping(dict[str, Any]):
@@ -103,6 +111,10 @@ def _syntax_problem(file: str, text: str, error: YAMLError) -> Problem:
     return Problem(file, line, f"Not valid YAML: {cause}.{hint}")
 
 
+def _plain(text: str) -> str | None:
+    return None if text in _NULLS else Unquoted(text) if _MAY_BE_TYPED.fullmatch(text) else text
+
+
 class _Builder:
     def __init__(self, file: str, stream: Iterator[Any], problems: list[Problem]) -> None:
         self._file = file
@@ -138,8 +150,10 @@ class _Builder:
             node = self._mapping(depth)
         elif isinstance(event, events.SequenceStartEvent):
             node = self._sequence(depth)
+        elif event.style or event.tag:
+            node = event.value
         else:
-            node = None if not event.style and not event.tag and event.value in _NULLS else event.value
+            node = _plain(event.value)
         if event.anchor:
             self._anchors[event.anchor] = (node, self._values - before)
         return node
@@ -189,6 +203,7 @@ def to_yaml(document: Any) -> str:
     writer.representer.sort_base_mapping_type_on_output = False
     writer.representer.ignore_aliases = lambda data: True
     writer.representer.add_representer(Decimal, _number)
+    writer.representer.add_representer(Unquoted, lambda representer, text: representer.represent_str(str(text)))
     text = io.StringIO()
     writer.dump(document, text)
     return text.getvalue().removeprefix("%YAML 1.1\n---\n")

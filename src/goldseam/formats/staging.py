@@ -24,6 +24,8 @@ from goldseam.formats.values.text import decoded, exact_text
 MAX_COLUMNS = 5_000
 SPARSE = b"goldseam.sparse"
 """In a batch's metadata: as JSON, the names of the columns that some of its records lacked."""
+MALFORMED_FIELD = pa.field(MALFORMED, pa.string(), metadata={"goldseam.malformed": ""})
+"""As a batch's last field, the whole text of each record that could not be a row."""
 
 _ROW_GROUP_BYTES = 32 * 2**20
 _ROW_GROUP_ROWS = 250_000
@@ -46,7 +48,7 @@ def stage_batches(
     has_zone: defaultdict[int, set[bool]] = defaultdict(set)
     common: set[int] | None = None
     with StagingWriter(engine, folder) as stage:
-        for batch in batches:
+        for batch, malformed in map(split_malformed, batches):
             placed = [positions.setdefault(column, len(positions)) for column in _numbered(batch.schema.names)]
             if len(positions) > len(header):
                 check_width(name, len(positions))
@@ -67,7 +69,7 @@ def stage_batches(
                     if columns[position].type == pa.string():
                         origin = Origin.of_field(field.with_type(array.type))
                         origins[position] = origins.get(position, origin) | origin
-            stage.add(batch.num_rows, columns)
+            stage.add(batch.num_rows, columns, malformed)
     for position, kinds in stage.kinds.items():
         if len(has_zone[position]) > 1:
             raise unfit_column(name, header[position], "mixes timestamps with and without a zone")
@@ -88,6 +90,14 @@ def stage_batches(
         zoneless=frozenset(position for position, zones in has_zone.items() if zones == {False}),
         sparse=frozenset() if common is None else frozenset(range(len(header))) - common,
     )
+
+
+def split_malformed(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.Array | None]:
+    """Returns a batch without its `MALFORMED_FIELD`, and that field's values."""
+    last = batch.num_columns - 1
+    if last < 0 or not batch.schema.field(last).equals(MALFORMED_FIELD, check_metadata=True):
+        return batch, None
+    return batch.remove_column(last), batch.column(last)
 
 
 def positions_of(names: Iterable[str], header: Sequence[str]) -> frozenset[int]:

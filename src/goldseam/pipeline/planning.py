@@ -15,6 +15,7 @@ from goldseam.pipeline.columns import landed_sample
 from goldseam.pipeline.doubts import dates, repeats, rereads
 from goldseam.pipeline.erasures.keeping_out import is_erased
 from goldseam.pipeline.listing import Listing, read_listing
+from goldseam.pipeline.parent_rows import read_for_each
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import reached, with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
@@ -101,6 +102,8 @@ def plan_deliveries(task: Task, source: Loader) -> Iterator[tuple[Plan, Delivery
 def read(task: Task, source: Loader, plan: Plan, planned: Delivery) -> tuple[Extract, Listing | None]:
     """Reads a delivery's rows, and the list of all keys if the entity lands one."""
     try:
+        if task.entity.for_each:
+            return read_for_each(task, source, plan), None
         listing = read_listing(task, source, planned) if task.entity.lists_keys else None
         extract = source.read(plan := with_watermark(task, plan))
         has_missed, start = listing.missed(extract) if listing else (False, None)

@@ -37,7 +37,7 @@ class Node:
     dependencies: tuple[tuple[Key, ...], ...] = ()
     """What `run_if` looks at. Each entry is one dependency, with all its tasks; a parked one has none."""
     inputs: tuple[Key, ...] = ()
-    """Tasks whose tables a model reads. It never runs if one of them failed."""
+    """Tasks whose tables a model or a `for_each` entity reads. It never runs if one of them failed."""
     after: tuple[Key, ...] = ()
     """Tasks that only have to end first: the entity's earlier date."""
     refers_to: tuple[Key, ...] | None = None

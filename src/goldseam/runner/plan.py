@@ -86,7 +86,7 @@ def plan(config: ProjectConfig, request: RunRequest, days: Days) -> list[Node]:
         changed = [node.task for node in nodes if node.action is not Action.REBUILD_BRONZE]
         followers = (config.models[task] for task in Lineage.of(config).downstream(changed) if task not in present)
         nodes += [_node(spec, Action.BUILD) for spec in followers if spec.enabled]
-    nodes = _with_references(config, _linked(config, nodes))
+    nodes = _with_references(config, _after_parents(_linked(config, nodes)))
     if cycle := cycle_in(nodes):
         raise ConfigError([cycle_problem(config, job, cycle)])
     return nodes
@@ -198,6 +198,21 @@ def _linked(config: ProjectConfig, nodes: list[Node]) -> list[Node]:
         unset = (*node.unset, *_unknown_tables(config, lineage, node.task))
         linked.append(replace(node, inputs=inputs, dependencies=node.dependencies or groups, unset=unset))
     return linked
+
+
+def _after_parents(nodes: list[Node]) -> list[Node]:
+    """Makes each `for_each` entity wait for this run's load of its parent: that of its own date, if there is one."""
+    loads: dict[str, list[Key]] = {}
+    for node in nodes:
+        loads.setdefault(node.task, []).append(node.key)
+
+    def waiting(node: Node) -> Node:
+        if not (isinstance(node.spec, EntitySpec) and node.spec.for_each):
+            return node
+        keys = loads.get(node.spec.for_each.task, [])
+        return replace(node, inputs=tuple([key for key in keys if key[1] == node.day] or keys))
+
+    return [*map(waiting, nodes)]
 
 
 def _with_references(config: ProjectConfig, nodes: list[Node]) -> list[Node]:

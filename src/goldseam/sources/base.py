@@ -5,7 +5,7 @@ A source knows nothing of tables, engines or state. It says what a batch would t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from goldseam.formats.base import FormatOptions, Part, Stated
+    from goldseam.formats.content import Content
 
 C = TypeVar("C", bound=Connection)
 E = TypeVar("E", bound=Entity)
@@ -46,6 +47,17 @@ class SourceContext:
     """Tells the person watching what is going on."""
     landed_sample: Callable[[str], "pa.Array | None"] = lambda column: None
     """Gives a value that bronze holds in a column, if any, in bronze's type. None if it has no such column."""
+    read_content: "Callable[[str, bytes, FormatOptions], Content] | None" = field(default=None, kw_only=True)
+    """Reads bytes that came as no file, given a name for them. The loader fills it in, and any thread may call it."""
+
+
+class ParentRow(NamedTuple):
+    """A row of the entity that `for_each` names."""
+
+    place: str
+    """Where it is in bronze, for messages."""
+    values: Mapping[str, Any]
+    """The entity's `parent_fields`, as JSON values."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,8 @@ class Plan:
     """What the source needs in order to read this batch, as JSON. It is the next position, short of a `Checkpoint`."""
     was_reset: bool = False
     """Whether `reset-cursor` set the cursor, which the pipeline fills in."""
+    parent_rows: Sequence[ParentRow] = ()
+    """For an entity with `for_each`, the rows to ask for, which the pipeline fills in."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.engines.base import Engine
 from goldseam.formats.base import InputFile, Part, ReadResult
+from goldseam.formats.content import ContentReader
 from goldseam.formats.json.records import stage_records
 from goldseam.formats.reading import read_file
 from goldseam.formats.staging import stage_batches
@@ -31,10 +32,11 @@ class Loader:
 
     def __init__(self, context: SourceContext, engine: Engine) -> None:
         self._redact = redact = context.spec.redact
-        self._context = replace(context, report=lambda step: context.report(redact(step)))
         self._engine = engine
         # A source may change the working folder while it yields.
         self._scratch = context.scratch.resolve()
+        contents = ContentReader(engine, self._scratch)
+        self._context = replace(context, report=lambda step: context.report(redact(step)), read_content=contents.read)
         with coded(context.spec.name):
             self._source = source_class(context.spec)(self._context)
             self._name = redact(self._source.name)

@@ -7,6 +7,7 @@ from typing import Any
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import column_names, normalize
 from goldseam.formats.base import FormatOptions, unreadable
+from goldseam.formats.csv.headers import joined_names
 from goldseam.formats.json.paths import Steps, value_at
 from goldseam.formats.values.json import value_text
 
@@ -44,7 +45,7 @@ class ListRows:
             return
         if self._read.header is None and (beside := _header_beside(record, holder)):
             self._take_header(beside)
-            items = islice(items, 1 if first[0] == beside else 0, None)
+            items = islice(items, (first[0] == beside) + (self._read.skip_rows or 0), None)
         else:
             items = self._below_header(items)
         for item in items:
@@ -54,17 +55,24 @@ class ListRows:
 
     def _below_header(self, items: Iterator[Any]) -> Iterator[Any]:
         """Takes the header off a list. A later list, such as a next page, may repeat it or not."""
-        top = list(islice(items, self._read.header or 1))
+        numbers = self._read.header_rows or (1,)
+        top = list(islice(items, max(numbers)))
+        rows = [_texts(row) for number, row in enumerate(top, 1) if number in numbers and isinstance(row, list)]
+        header = (
+            None
+            if len(rows) < len(numbers)
+            else rows[0]
+            if len(rows) == 1
+            else _texts(joined_names([[*row] for row in rows]))
+        )
         if self._names:
-            has_header = self._repeats_header(top[-1])
+            has_header = self._repeats_header(header or [])
         elif self._read.header is None:
             has_header = self._guess_header(top[0])
-        else:
-            has_header = bool(self._read.header)
-            if has_header and (len(top) < self._read.header or not isinstance(top[-1], list)):
-                raise unreadable(self._name, f"has no list in row {self._read.header}, which `read.header` names")
-        if has_header:
-            self._take_header(_texts(top[-1]))
+        elif (has_header := bool(self._read.header)) and header is None:
+            raise unreadable(self._name, f"has no list in row {max(numbers)}, which `read.header` names")
+        if has_header and header:
+            self._take_header(header)
             return islice(items, self._read.skip_rows or 0, None)
         self._names = self._names or _distinct(self._read.names or [""] * len(top[0]))
         return chain(top, items)
@@ -74,9 +82,9 @@ class ListRows:
             raise unreadable(self._name, f"has {len(header)} columns, but `read.names` has {len(self._read.names)}")
         self._header, self._names = header, _distinct(self._read.names or header)
 
-    def _repeats_header(self, row: Any) -> bool:
+    def _repeats_header(self, row: list[str]) -> bool:
         names = set(filter(None, self._header))
-        return isinstance(row, list) and len(names.intersection(_texts(row))) * 2 > len(names) > 0
+        return len(names.intersection(row)) * 2 > len(names) > 0
 
     def _guess_header(self, row: list[Any]) -> bool:
         known = self._options.expected_fields | set(map(normalize, self._read.names))

@@ -63,7 +63,7 @@ class Nesting:
         self._levels = [_Lookup(steps) for steps in _between_stars(steps_of(path))]
         self.outer = ".".join(self._levels[0].steps) or "$" if len(self._levels) > 1 else None
         """The path to the outermost records, if the wanted ones are inside them."""
-        self._is_nested = len(self._levels) > 1 or bool(parent)
+        self.is_nested = len(self._levels) > 1 or bool(parent)
         # Otherwise each document is a page, and one that lacks its list may be an error message.
         self._skips_gaps = len(self._levels) == 1 and (bool(parent) or skips_gaps)
         self._columns: list[dict[str, _Lookup]] = [{} for _ in self._levels]
@@ -162,7 +162,7 @@ class Nesting:
             items = (found.value() for _ in items)
         if rows:
             items = rows.records(items, record, self._holder)
-        return self._with_parent(items, taken, name) if self._is_nested else items
+        return self._with_parent(items, taken, name) if self.is_nested else items
 
     def _with_parent(self, items: Iterable[Any], taken: dict[str, Any], name: str) -> Iterator[Any]:
         for item in items:
@@ -202,7 +202,7 @@ class AddedColumns:
             return record
         if not record.keys() <= self._harmless:
             self.require_apart(record, name)
-        return record | values
+        return {**record, **values}
 
     def require_apart(self, fields: Iterable[str], name: str) -> None:
         for field in fields:
@@ -230,7 +230,7 @@ def lists_inside(records: Sequence[Any], steps: Steps) -> dict[str, list[str]]:
     for record in objects if steps.count(EVERY) < _LEVELS_DRAFTED else ():
         for below, items in _lists_of(record, (*steps, EVERY)):
             lists.setdefault(below, []).extend(items)
-    found = {}
+    found: dict[str, list[str]] = {}
     for below, items in lists.items():
         found |= {".".join(below): list(dict.fromkeys(plain)), **lists_inside(items, below)}
     return found

@@ -173,7 +173,7 @@ def _line_records(file: TextFile, lines: "LineReader") -> Iterator[tuple[Iterato
 
     with file.opened() as text:
         values = lines.values(iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), ""))
-        yield inside(values) if options.records else rows.records(values), lambda: lines.number
+        yield inside(values) if options.records else iter(rows.records(values)), lambda: lines.number
 
 
 class LineReader:

@@ -28,7 +28,6 @@ class Credentials:
         auth = connection.auth
         self._headers = dict(connection.headers)
         self._params = {name: value for name, value in first.params.items() if is_secret(("params", name))}
-        self._first = first
         self._tokens = _Tokens(auth, post, refusal) if auth and auth.type == "oauth" else None
         if self.home.userinfo:
             self._headers["Authorization"] = _basic(self.home.username, self.home.password)
@@ -44,10 +43,10 @@ class Credentials:
             place = self._params if auth.param else self._headers
             place[auth.param or auth.header or "X-API-Key"] = (auth.key or "").strip()
 
-    def sign(self, url: httpx.URL) -> tuple[httpx.URL, httpx.Headers]:
+    def sign(self, url: httpx.URL, *, is_first: bool) -> tuple[httpx.URL, httpx.Headers]:
         """Returns the address and headers to send. Another origin gets no credentials, even if a link echoes them."""
         if not may_sign(self.home, url):
-            own = set(self._params.values()) - {""} if url != self._first else set()
+            own = set(self._params.values()) - {""} if not is_first else set()
             echoed = [name for name, value in url.params.multi_items() if value in own]
             return with_params(url, dict.fromkeys(echoed)), httpx.Headers()
         headers = httpx.Headers(encoding="utf-8")
@@ -57,10 +56,10 @@ class Credentials:
             headers["Authorization"] = f"Bearer {self._tokens.current()}"
         return with_params(url, {name: key for name, key in self._params.items() if name not in url.params}), headers
 
-    def renew(self) -> bool:
+    def renew(self, refused: Reply) -> bool:
         """Drops a token that was refused, and says whether another can be had."""
         if self._tokens:
-            self._tokens.drop()
+            self._tokens.drop(refused.authorization)
         return self._tokens is not None
 
     def redact(self, text: str) -> str:
@@ -92,8 +91,10 @@ class _Tokens:
             self.secrets.append(self._token)
         return self._token
 
-    def drop(self) -> None:
-        self._token = ""
+    def drop(self, authorization: str | None) -> None:
+        """Forgets the token, unless another thread has replaced it since that header was sent."""
+        if authorization == f"Bearer {self._token}":
+            self._token = ""
 
     def _grant(self) -> dict[str, Any]:
         reply = self._ask()

@@ -2,51 +2,66 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
-
-import httpx
 
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.codes.phrases import plural
 from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
+from goldseam.config.specs import EntitySpec
 from goldseam.formats.base import FormatOptions, unreadable
+from goldseam.formats.json.nesting import Nesting
 from goldseam.formats.json.paths import ABSENT, value_at
-from goldseam.sources.base import SourceContext
-from goldseam.sources.rest.client import Client, Page
+from goldseam.formats.values.json import json_text
+from goldseam.sources.rest.client import Client
 from goldseam.sources.rest.config import Paginate, RestEntity
-from goldseam.sources.rest.replies import Replies
-from goldseam.sources.rest.signs import Found, Signs, as_count, as_flag, signs_of
-from goldseam.sources.rest.urls import followed, with_params
+from goldseam.sources.rest.decoding import Page
+from goldseam.sources.rest.replies import Replies, Rows
+from goldseam.sources.rest.request import Request
+from goldseam.sources.rest.signs import Found, Signs, as_count, as_flag
+from goldseam.sources.rest.urls import followed
 
 # What an API that counts from 1 may answer when asked for page 0.
 _NO_SUCH_PAGE = (400, 403, 404, 406, 409, 412, 416, 417, 422, 500)
 
 
-def pages_of(context: SourceContext, entity: RestEntity, client: Client, first: httpx.URL, name: str) -> "Pages":
-    kind = entity.paginate.type if entity.paginate else "none"
+@dataclass(frozen=True)
+class Reading:
+    """What all the requests of one batch share."""
+
+    spec: EntitySpec
+    entity: RestEntity
+    name: str
+    client: Client
+    options: FormatOptions
+    nesting: Nesting
+
+
+def pages_of(reading: Reading, first: Request, report: Callable[[str], None]) -> "Pages":
+    kind = reading.entity.paginate.type if reading.entity.paginate else "none"
     reader = _OnePage if kind == "none" else _CountedPages if kind in ("page", "offset") else _LinkedPages
-    return reader(context, entity, client, first, name)
+    return reader(reading, first, report)
 
 
 class Pages:
     """The pages of one resource. A subclass is one way to turn them."""
 
-    def __init__(self, context: SourceContext, entity: RestEntity, client: Client, first: httpx.URL, name: str) -> None:
+    def __init__(self, reading: Reading, first: Request, report: Callable[[str], None]) -> None:
         self.notes: list[Note] = []
-        self._client = client
-        self._name = name
-        self._spec = spec = context.spec
-        self._report = context.report
-        self._is_declared = entity.paginate is not None
-        self._paging = paging = entity.paginate or Paginate.model_validate({"type": "none"})
+        self._client = reading.client
+        self._name = reading.name
+        self._spec = spec = reading.spec
+        self._report = report
+        self._is_declared = reading.entity.paginate is not None
+        self._paging = paging = reading.entity.paginate or Paginate.model_validate({"type": "none"})
+        self._param = paging.param or paging.type
         size_param = paging.size_param or ("per_page" if paging.type == "page" else "limit")
-        self._first = with_params(first, {size_param: str(paging.size)} if paging.size else {})
-        options = FormatOptions(records=entity.records, table=spec.name, expected=spec.expected_names)
-        self._replies = Replies(options, self.notes, are_pages=paging.type != "none")
+        self._first = first.with_param(size_param, paging.size, paging.place) if paging.size else first
+        self._replies = Replies(reading.options, reading.nesting, self.notes, are_pages=paging.type != "none")
         self._asked: set[bytes] = set()
         self._received: set[bytes] = set()
         self._pages = self._count = self._overlap = 0
@@ -60,8 +75,13 @@ class Pages:
         self._has_shrunk = False
         """Records were deleted while the pages were read."""
 
-    def records(self) -> Iterator[Any]:
+    def rows(self) -> Generator[Rows, None, None]:
+        """Yields each page's rows."""
         raise NotImplementedError
+
+    @property
+    def guessed_path(self) -> str | None:
+        return self._replies.guessed_path
 
     @property
     def _what(self) -> str:
@@ -72,19 +92,23 @@ class Pages:
         reset = f" The cursor may have passed the missed records: run `goldseam reset-cursor {self._spec.task}` first."
         return reset if self._spec.entity.cursor else ""
 
-    def _ask(self, url: httpx.URL) -> httpx.URL:
+    def _at(self, position: Any) -> Request:
+        """Returns the request for a page number, an offset or a cursor."""
+        return self._first.with_param(self._param, position, self._paging.place)
+
+    def _ask(self, request: Request) -> Request:
         """Counts a page that is about to be fetched. Raises if paging would never end."""
-        if not _is_new(str(url), self._asked):
+        if not _is_new(f"{request.url} {json_text(request.body)}", self._asked):
             raise self._repeats("cursor" if self._paging.type == "cursor" else "next link")
         if self._pages >= (most := self._paging.max_pages):
             raise unreadable(self._name, f"has more than {most:,} pages, which is `paginate.max_pages`")
         self._pages += 1
         self._report(f"reading page {self._pages:,}")
-        return url
+        return request
 
-    def _take(self, page: Page) -> list[Any]:
-        """Returns a page's records, and learns what it says about the others."""
-        records = self._replies.records(page, self._what)
+    def _take(self, page: Page) -> Rows:
+        """Returns a page's rows, and learns what it says about the others."""
+        records, rows = self._replies.read(page, self._what)
         if not records and self._paging.check_end:
             self._replies.check_status(page, self._what)
         if records and self._paging.type != "none" and not _is_new(repr(records), self._received):
@@ -93,13 +117,13 @@ class Pages:
         self._ids.add(records)
         self._count += len(records)
         self._latest = records
-        self._signs = signs_of(page, self._replies.path)
+        self._signs = self._replies.signs(page)
         if self._total and self._signs.total and records and self._signs.total.value < self._total.value:
             self._has_shrunk = self._total.counts_all
         if records or self._pages == 1:
             self._total = self._signs.total or self._total
             self._page_count = self._signs.page_count or self._page_count
-        return records
+        return rows
 
     def _has_more(self, page: Page) -> bool | None:
         declared = self._paging.has_more
@@ -154,18 +178,17 @@ class Pages:
             self.notes.append(Doubt(message, "paginate.check_end", "false"))
 
     def _repeats(self, what: str) -> LoadError:
-        paging = self._paging
-        parameter = (
-            "" if paging.type == "next_link" else f" Does it take the parameter '{paging.param or paging.type}'?"
-        )
+        parameter = "" if self._paging.type == "next_link" else f" Does it take the parameter '{self._param}'?"
+        if parameter and self._first.is_in_body(self._param, self._paging.place):
+            parameter += " It was sent in the body; `paginate.in: query` sends it in the URL."
         message = f"The reply for {self._what} repeats the {what} of an earlier page, so paging would never end."
         return LoadError(Code.RAW_UNREADABLE, message + parameter)
 
 
 class _OnePage(Pages):
-    def records(self) -> Iterator[Any]:
+    def rows(self) -> Generator[Rows, None, None]:
         self._pages = 1
-        yield from self._take(self._client.get(self._first, self._what))
+        yield self._take(self._client.get(self._first, self._what))
         if not self._is_declared and (sign := self._sign_of_more()):
             message = (
                 f"Only the first page of {self._name} was read, with {plural(self._count, 'record')}, but {sign}. "
@@ -192,20 +215,20 @@ class _CountedPages(Pages):
 
     _declared_total: int | None = None
 
-    def records(self) -> Iterator[Any]:
+    def rows(self) -> Generator[Rows, None, None]:
         first_records: list[Any] = []
         has_more: bool | None = None
         while page := self._next_page(has_more):
-            yield from self._take(page)
+            yield self._take(page)
             first_records = self._latest if self._pages == 1 else first_records
             has_more = self._has_more(page)
             if not self._goes_on(page, has_more):
                 break
         pages_read = self._pages - (not page or not self._latest)
         if self._paging.type == "page" and self._start is None and not self._is_proven_whole(pages_read):
-            missed = self._page_zero(first_records)
+            missed, rows = self._page_zero(first_records)
             self._count, pages_read = self._count + len(missed), pages_read + bool(missed)
-            yield from missed
+            yield rows
         if self._declared_total is not None and self._count < self._declared_total:
             announced = f"{self._count:,} of the {self._declared_total:,} records that it announced"
             raise unreadable(self._name, f"ended after {announced}")
@@ -224,36 +247,32 @@ class _CountedPages(Pages):
         self._check_end(pointing or (None if self._skips_some else self._shortfall(pages_read)), advice)
 
     @property
-    def _param(self) -> str:
-        return self._paging.param or self._paging.type
-
-    @property
     def _start(self) -> int | None:
         """Returns the first number, if the YAML gives one."""
         declared = self._paging.start
-        return as_count(self._first.params.get(self._param)) if declared is None else declared
+        return as_count(self._first.param(self._param, self._paging.place)) if declared is None else declared
 
     @property
     def _skips_some(self) -> bool:
         return (self._start or 0) > 1
 
-    def _address(self, ahead: int = 0) -> httpx.URL:
-        """Returns the address of the next page. An offset moves by what came, not by what was asked for."""
+    def _request(self, ahead: int = 0) -> Request:
+        """Returns the request for the next page. An offset moves by what came, not by what was asked for."""
         if self._paging.type == "page":
             number = (1 if self._start is None else self._start) + self._pages + ahead
         else:
             number = (self._start or 0) + self._count + ahead * len(self._latest)
-        return with_params(self._first, {self._param: str(number)})
+        return self._at(number)
 
     def _next_page(self, has_more: bool | None) -> Page | None:
         """Returns None for a 404 that can be taken for the end: no page was promised, and none lies beyond it."""
-        beyond, url = self._address(1), self._ask(self._address())
+        beyond, request = self._request(1), self._ask(self._request())
         if self._pages == 1 or self._paging.total or has_more or self._pointing_on(None) or self._is_counted():
-            return self._client.get(url, self._what)
-        if page := self._client.find(url, self._what, (404,)):
+            return self._client.get(request, self._what)
+        if page := self._client.find(request, self._what, (404,)):
             return page
         later = self._client.find(beyond, f"the page after {self._what}", (404,))
-        if later and self._replies.records(later, self._what):
+        if later and self._replies.read(later, self._what)[0]:
             message = f"Asked for {self._what}, the API answered 404 Not Found, although it has the page after that."
             raise LoadError(Code.RAW_UNREACHABLE, message)
         self.notes.append(f"Page {self._pages:,} and the next were not found, which was taken for the end.")
@@ -292,50 +311,52 @@ class _CountedPages(Pages):
             return bool(self._count >= self._total.value)
         return any(0 < each.value <= pages_read for each in self._signs.page_counts if each.name == "totalpages")
 
-    def _page_zero(self, first_records: list[Any]) -> list[Any]:
-        """Returns the records of page 0, if the API has one. Only asking for it tells where an API starts counting."""
+    def _page_zero(self, first_records: list[Any]) -> tuple[list[Any], Rows]:
+        """Returns the records and rows of page 0, if any. Only asking for it tells where an API starts counting."""
         what = f"page 0 of {self._name}"
         either = "Declare `paginate.start: 0` if the API counts pages from 0, and `paginate.start: 1` if not."
         try:
-            page = self._client.find(with_params(self._first, {self._param: "0"}), what, _NO_SUCH_PAGE)
-            records = self._replies.records(page, what) if page else []
+            page = self._client.find(self._at(0), what, _NO_SUCH_PAGE)
+            records, rows = self._replies.read(page, what) if page else ([], [])
         except LoadError as error:
             if is_transient(error.code):
                 self.notes.append(Doubt(f"No answer came for {what}, which may exist. {either}", "paginate.start", "1"))
-            return []
+            return [], []
         if not records or _identities(records) & _identities(first_records) or _digest(repr(records)) in self._received:
-            return []
+            return [], []
         message = f"{self._name} has a page 0, whose {plural(len(records), 'record')} landed after all others. {either}"
         self.notes.append(Doubt(message, "paginate.start"))
-        return records
+        return records, rows
 
 
 class _LinkedPages(Pages):
     """Pages of which each holds the cursor or the link of the next."""
 
-    def records(self) -> Iterator[Any]:
-        url = self._first
+    def rows(self) -> Generator[Rows, None, None]:
+        request = self._first
         while True:
-            page = self._client.get(self._ask(url), self._what)
-            yield from self._take(page)
+            page = self._client.get(self._ask(request), self._what)
+            yield self._take(page)
             has_more = self._has_more(page)
             pointer = None if has_more is False else self._pointer(page)
             if pointer is None:
                 break
             # A cursor that is a whole address is followed as one.
-            if self._paging.type == "next_link" or re.match("https?://", pointer):
-                url = followed(page.url, pointer)
+            if self._paging.type == "next_link" or re.match("https?://", str(pointer)):
+                request = replace(self._first, url=followed(page.url, pointer), is_followed=True)
             else:
-                url = with_params(self._first, {self._paging.param or "cursor": pointer})
+                request = self._at(pointer)
         self._check_last(page, has_more)
 
-    def _pointer(self, page: Page) -> str | None:
-        """Returns the next cursor or link."""
+    def _pointer(self, page: Page) -> Any:
+        """Returns the next cursor or link. A cursor for a body may be any JSON, such as Elasticsearch's `sort`."""
         path = self._paging.next
         if path is None:
             return self._signs.next_cursor() if self._paging.type == "cursor" else self._signs.next_link()
         value = value_at(page.document, path)
         if isinstance(value, dict | list) and value:
+            if self._paging.type == "cursor" and self._first.is_in_body(self._param, self._paging.place):
+                return value
             raise LoadError(Code.CFG_INVALID, f"`next: {path}` leads to an object or a list. Name a value in it.")
         return value if isinstance(value, str) and value else None
 

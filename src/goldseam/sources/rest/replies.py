@@ -4,14 +4,23 @@ from dataclasses import replace
 from io import StringIO
 from typing import Any
 
+import pyarrow as pa
+
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
-from goldseam.formats.base import FormatOptions
+from goldseam.formats.base import FormatOptions, unreadable
 from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
+from goldseam.formats.json.list_rows import ListRows
 from goldseam.formats.json.nesting import Nesting
 from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.formats.json.stream import JsonStream
-from goldseam.sources.rest.client import Page
+from goldseam.formats.staging import split_malformed
+from goldseam.formats.values.text import exact_text
+from goldseam.sources.rest.decoding import Page
+from goldseam.sources.rest.signs import Signs, signs_of
+
+Rows = list[Any]
+"""What lands of one page: JSON records, or Arrow batches."""
 
 _FLAG_KEYS = ("success", "ok", "Success", "isSuccess", "succeeded")
 _STATUS_KEYS = ("status", "Status", "stat", "result", "code", "errcode", "errorCode", "error_code", "statusCode")
@@ -20,36 +29,87 @@ _STATUS_KEYS = ("status", "Status", "stat", "result", "code", "errcode", "errorC
 class Replies:
     """The first reply settles where the records are, for all that follow."""
 
-    def __init__(self, options: FormatOptions, notes: list[Note], *, are_pages: bool) -> None:
-        self.path = options.records
+    def __init__(self, options: FormatOptions, nesting: Nesting, notes: list[Note], *, are_pages: bool) -> None:
+        self.path = nesting.outer or options.records
+        """Where the records are that the API counts and pages. The rows may be inside them."""
+        self.guessed_path: str | None = None
+        """What was taken for `records`, if that is not declared and a reply had any."""
         self._options = options
+        self._nesting = nesting
         self._notes = notes
         self._are_pages = are_pages
+        self._list_rows = ListRows(options, options.table, notes)
+        self._counted_list_rows = ListRows(options, options.table, [])
+        self._header: set[str] | None = None
         self._envelope: dict[str, Any] | None = None
         """The first reply's fields. Only the plain ones keep their values."""
 
-    def records(self, page: Page, what: str) -> list[Any]:
-        document, subject, is_first = page.document, f"The reply for {what}", self._envelope is None
-        if page.guessed_encoding:
-            self._doubt_encoding(page.guessed_encoding)
+    def read(self, page: Page, what: str) -> tuple[list[Any], Rows]:
+        """Returns a page's records as the API counts them, and the rows that they give."""
+        subject, nesting = f"The reply for {what}", self._nesting
+        self._notes += [note for note in page.notes if note not in self._notes]
+        if page.batches is not None:
+            self._settle(page.document)
+            return self._table_records(page, subject), page.batches
+        if page.are_lines and self._options.records:
+            rows = [row for line in page.document for row in nesting.records(line, self._list_rows, subject)]
+            return page.document, rows
+        if not self._has_records(page, subject):
+            return [], []
+        plain = Nesting(self.path, {})
+        if nesting.is_nested:
+            records = list(plain.records(page.document, None if nesting.outer else self._counted_list_rows, subject))
+            rows = list(nesting.records(page.document, self._list_rows, subject))
+        else:
+            records = rows = list(plain.records(page.document, self._list_rows, subject))
+        if rows and not self._options.records:
+            self.guessed_path = self.path or "$"
+        if rows and self.path and page.is_of_post and value_at(page.document, "errors.0.message") is not ABSENT:
+            message = f"A reply has `errors` beside its records, so some of {self._options.table} may be missing."
+            self._notes.append(Doubt(f"{message} Send the request by hand to see them."))
+        return records, rows
+
+    def signs(self, page: Page) -> Signs:
+        """Returns what a reply says about paging. Lines are all records, and an XML root is all envelope."""
+        is_xml = page.batches is not None and page.document
+        return signs_of(page, "records" if is_xml else None if page.are_lines else self.path)
+
+    def _table_records(self, page: Page, subject: str) -> list[Any]:
+        """Returns a table's rows as records, which tell the pages apart. Without pages, only their number matters."""
+        batches = page.outer_batches or page.batches or []
+        if not self._are_pages:
+            return [None] * sum(map(len, batches))
+        names = {name for batch in batches for name in split_malformed(batch)[0].schema.names}
+        if self._header and names and not self._options.records and len(names & self._header) * 2 <= len(names):
+            advice = "If only the first page has a header, declare `read: {header: false, names: [...]}`"
+            raise unreadable(subject, f"has other columns than the first page. {advice}")
+        self._header = self._header or names
+        texts = (pa.record_batch([*map(exact_text, each.columns)], each.schema.names) for each in batches)
+        return [record for batch in texts for record in batch.to_pylist()]
+
+    def _settle(self, document: Any) -> None:
         if self._envelope is None:
             fields = document.items() if isinstance(document, dict) else ()
             self._envelope = {key: value if isinstance(value, str | bool) else None for key, value in fields}
+
+    def _has_records(self, page: Page, subject: str) -> bool:
+        """Tells whether a reply is to be searched for records. Raises if it is an error in their place."""
+        document, is_first = page.document, self._envelope is None
+        self._settle(document)
+        if is_first and not page.are_lines:
             self.path = self.path or self._guessed_path(page, subject)
         if not self.path and isinstance(document, dict) and (self._are_pages or document.keys() <= ERROR_KEYS):
             check_for_error(document, subject)
             if document:
                 message = f"{subject} is an object. Name its list of records with `records:`."
                 raise LoadError(Code.CFG_INVALID if is_first else Code.RAW_UNREADABLE, message)
-            return []
+            return False
         if self.path and ((found := value_at(document, self.path)) is ABSENT or not found):
             check_for_error(document, subject)
             # Some APIs leave an empty list out.
-            if not is_first and (
-                not document or (isinstance(document, dict) and document.keys() <= self._envelope.keys())
-            ):
-                return []
-        return list(Nesting(self.path, {}).records(document, None, subject))
+            is_alike = isinstance(document, dict) and document.keys() <= (self._envelope or {}).keys()
+            return is_first or not (is_alike or not document)
+        return True
 
     def check_status(self, page: Page, what: str) -> None:
         """Raises if a reply with no records says that it has failed, and doubts one whose status is not the first's."""
@@ -77,9 +137,3 @@ class Replies:
             envelope = replace(envelope, path=None)
         self._notes += envelope.notes(subject)
         return envelope.path
-
-    def _doubt_encoding(self, guess: str) -> None:
-        advice = f"Check its accented letters, then declare `read: {{encoding: {guess}}}` or the right one."
-        message = f"A reply is not UTF-8 and names no charset, so it was read as {guess}. {advice}"
-        if (doubt := Doubt(message, "read.encoding", guess)) not in self._notes:
-            self._notes.append(doubt)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from goldseam.formats.json.paths import value_at
 from goldseam.formats.values.json import parse_json
-from goldseam.sources.rest.client import Page
+from goldseam.sources.rest.decoding import Page
 
 _LEVELS = 5
 _MOST_KEYS = 200

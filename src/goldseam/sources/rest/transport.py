@@ -10,11 +10,12 @@ from goldseam.codes import Code, LoadError
 from goldseam.config.durations import format_duration
 from goldseam.formats.base import unreadable
 from goldseam.http import TimedCall
+from goldseam.sources.rest.request import Request
 from goldseam.sources.rest.urls import shown
 
 MAX_REPLY_BYTES = 128 * 2**20
 
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "goldseam"}
+_HEADERS = {"Accept-Encoding": "gzip", "User-Agent": "goldseam"}
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,24 @@ class Reply:
     status: int
     headers: httpx.Headers
     body: bytes
+    authorization: str | None
+    """The header that its request was signed with."""
 
 
-def send(
-    http: httpx.Client, timeout: timedelta, url: httpx.URL, headers: httpx.Headers, form: dict[str, str] | None
-) -> Reply:
-    """Sends a GET, or a POST of `form`, and returns the whole reply within the time limit."""
-    seconds = timeout.total_seconds()
-    merged = httpx.Headers(_HEADERS)
+def send(http: httpx.Client, timeout: timedelta, asked: Request, headers: httpx.Headers) -> Reply:
+    """Sends a request, and returns the whole reply within the time limit."""
+    url, seconds = asked.url, timeout.total_seconds()
+    merged = httpx.Headers({**_HEADERS, "Accept": asked.accept})
     merged.update(headers)
+    content = None
+    if asked.body is not None:
+        merged["Content-Type"], content = asked.encoded(merged.get("Content-Type"))
     # Built by hand, so that the client adds no cookies: they would pass between the ports of a host.
     request = httpx.Request(
-        "POST" if form else "GET",
+        asked.method,
         url.copy_with(userinfo=b""),
         headers=merged,
-        data=form,
+        content=content,
         extensions={"timeout": httpx.Timeout(seconds).as_dict()},
     )
     try:
@@ -62,4 +66,4 @@ def _exchange(http: httpx.Client, request: httpx.Request) -> Reply:
             if len(body) > MAX_REPLY_BYTES:
                 limit = f"more than {MAX_REPLY_BYTES / 2**20:g} MB, which is the limit"
                 raise unreadable(shown(request.url), f"sent a reply of {limit}. Ask for smaller pages with `paginate`")
-    return Reply(request.url, response.status_code, response.headers, bytes(body))
+    return Reply(request.url, response.status_code, response.headers, bytes(body), request.headers.get("Authorization"))

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date
 from urllib.parse import parse_qsl, quote, unquote_plus, urlencode
 
 import httpx
 
 from goldseam.codes import Code, LoadError
-from goldseam.config.templates import fill_date
-
-_CURSOR = "{cursor}"
+from goldseam.sources.rest.placeholders import Values
 
 
 def web_address(text: str, key: str) -> httpx.URL:
@@ -19,18 +16,19 @@ def web_address(text: str, key: str) -> httpx.URL:
     raise LoadError(Code.CFG_INVALID, f"`{key}` is not a web address such as https://api.example.com/v1.")
 
 
-def first_address(base: str, path: str, params: Mapping[str, str], day: date, cursor: str | None) -> httpx.URL:
+def first_address(base: str, path: str, params: Mapping[str, str], values: Values) -> httpx.URL:
     """Joins the base URL, the entity's path and all parameters. Those that need a cursor wait for one."""
     home = web_address(base, "url")
     base, _, base_query = base.strip().partition("?")
     path, _, path_query = path.partition("?")
-    if not re.match("https?://", path):
-        path = f"{base.rstrip('/')}/{path.lstrip('/')}" if path else base
-    url = web_address(fill_date(path, day).replace(_CURSOR, quote(cursor or "", safe="")), "path")
+    is_whole, path = re.match("https?://", path), values.in_path(values.dated(path))
+    if not is_whole:
+        path = f"{values.dated(base).rstrip('/')}/{path.lstrip('/')}" if path else values.dated(base)
+    url = web_address(path, "path")
     inherited = base_query if may_sign(home, url) else ""
-    written = parse_qsl(fill_date(f"{inherited}&{path_query}", day), keep_blank_values=True)
-    pairs = [pair for pair in written if pair[0] not in params] + [(k, fill_date(v, day)) for k, v in params.items()]
-    filled = [(name, value.replace(_CURSOR, cursor or "")) for name, value in pairs if cursor or _CURSOR not in value]
+    written = parse_qsl(values.dated(f"{inherited}&{path_query}"), keep_blank_values=True)
+    pairs = [pair for pair in written if pair[0] not in params] + [(k, values.dated(v)) for k, v in params.items()]
+    filled = [(name, text) for name, value in pairs if (text := values.in_text(value)) is not None]
     return url.copy_with(query=urlencode(filled, quote_via=quote).encode() or None)
 
 
