@@ -358,7 +358,9 @@ def test_a_changed_file_of_an_expired_batch_lands_as_new_rows_by_force(lakehouse
         ({"type": "double", "min": 0}, "double", "RAW-SUSPECT"),
         ({"type": "double", "min": -5}, "double", "NONE"),
         ("int", "double", "RAW-SUSPECT"),
-        ("double", {"type": "double", "sql": "v * 100"}, "CFG-INVALID-01"),
+        ("double", {"type": "double", "sql": "v * 100"}, "RAW-SUSPECT"),
+        ({"type": "double", "sql": "v * 10"}, {"type": "double", "sql": "v * 100"}, "RAW-SUSPECT"),
+        ("double", {"type": "double", "sql": "w * 100"}, "CFG-INVALID-01"),
     ],
 )
 def test_a_rebuild_says_when_the_baseline_lacks_what_the_new_contract_would_have_kept(lakehouse, before, after, code):

@@ -125,7 +125,8 @@ def note_readings(task: Task, expiring: Sequence[Delivery]) -> None:
     bronze = bronze_of(task)
     stored = json.loads(bronze.properties.get(_READINGS, "[]"))
     contract = contract_of(task)
-    today = [[*aspect, values] for aspect, values in _readings(contract).items() if values and aspect[1] != _NULLS]
+    readings = _readings(contract) | {(name, "sql"): [each.sql] for name, each in contract.columns.items() if each.sql}
+    today = [[*aspect, values] for aspect, values in readings.items() if values and aspect[1] != _NULLS]
     # Each of these has lost values by itself.
     today += [[name, _NULLS, [each]] for name, column in contract.columns.items() for each in column.null_values or ()]
     broken = {rule for each in expiring if each.outcome for rule in each.outcome.rules}
@@ -198,7 +199,10 @@ def _readings(contract: Contract) -> dict[tuple[str, str], list[str]]:
             found[name, _NULLS] = list(column.null_values or ())
             found[name, "locale"] = list(filter(None, [column.locale])) * (column.kind in TIMES)
             found[name, "true_values"] = list(column.true_values or ()) * (column.kind == "boolean")
-    found |= {(name, "sql"): [str(contract.columns[name].sql)] for name in from_helpers(contract)}
+            found[name, "sql"] = []
+    # Other derived columns are worked out again.
+    for name in from_helpers(contract):
+        found |= {(name, "from"): [], (name, "sql"): [str(contract.columns[name].sql)]}
     return found
 
 
