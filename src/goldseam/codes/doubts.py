@@ -27,6 +27,8 @@ class Doubt:
     """What settles it where no key does. The outcome's message ends by showing it."""
     likely: Mapping[str, object] = field(default_factory=dict, compare=False)
     """The `read` keys under which the file is more likely to be read right. A draft takes them."""
+    is_evident: bool = field(default=False, compare=False)
+    """Whether `likely` is so sure that a draft need not mark it."""
 
     def __str__(self) -> str:
         return self.message

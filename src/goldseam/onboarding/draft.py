@@ -1,103 +1,164 @@
-"""Drafts a load and its contract from a sample file."""
+"""Drafts a load from a file or a folder: an entity for each table there, with a contract that its rows pass."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from goldseam.codes import UsageError
-from goldseam.codes.doubts import Doubt, doubts_among
-from goldseam.config.names import column_names, normalize
-from goldseam.engines.base import Engine
+from goldseam.codes import Code, LoadError, UsageError
+from goldseam.codes.doubts import Doubt
+from goldseam.codes.phrases import listed, plural, run_hint
+from goldseam.config.names import normalize
 from goldseam.engines.duckdb.engine import embedded_engine
-from goldseam.formats.csv.headers import is_value
-from goldseam.formats.parquet.ancient_dates import DateFixNeededError
-from goldseam.formats.registry import format_by_extension
-from goldseam.onboarding.columns import Guess, guess_columns
-from goldseam.onboarding.sampling import Sample, read_sample, sheet_with_the_table
+from goldseam.onboarding.draft_contract import DraftContract, draft_contract
+from goldseam.onboarding.folders import as_glob, tables_in
+from goldseam.onboarding.outline import Outline, name_in
+from goldseam.onboarding.sampling import Sampler
+from goldseam.onboarding.tables import lists_in, settled, tables_of
+from goldseam.onboarding.trial import try_load
 from goldseam.onboarding.yaml_text import comment, flow
 
-_KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
-# A wrong guess of one of these shows in the drafted columns. A code page or a lost sheet stays a doubt.
-_DECLARED = ("read.header", "read.delimiter", "records")
+_MOST_NOTES = 5
+
+
+@dataclass
+class Draft:
+    sample: Path
+    entities: dict[str, list[str]] = field(default_factory=dict)
+    """Each one's lines of YAML."""
+    faults: list[LoadError] = field(default_factory=list)
+    """Why tables are left out."""
+    passed_over: Sequence[str] = ()
+
+    @property
+    def root(self) -> Path:
+        return self.sample if self.sample.is_dir() else self.sample.parent
+
+    @property
+    def notes(self) -> list[str]:
+        others = [f"Not taken for data: {listed(self.passed_over, 10)}."] if self.passed_over else []
+        return [*(f"Left out: {fault.message}" for fault in self.faults), *others]
+
+    def text(self, root: str) -> str:
+        if not self.entities:
+            raise next(iter(self.faults), UsageError(f"{self.sample} holds no file of a format that Goldseam reads."))
+        domain = (normalize(self.sample.name) or "data" if self.sample.is_dir() else entity_name(self.sample)).title()
+        return "\n".join(
+            [
+                comment(f"Drafted from {self.sample.name}. The types and keys are guesses: check them."),
+                *map(comment, self.notes),
+                f"domain: {flow(domain.replace('_', ''))}",
+                "source: Files",
+                f"connection: {flow({'type': 'files', 'root': root})}",
+                "entities:",
+                *(line for name, lines in self.entities.items() for line in (f"  {flow(name)}:", *_indented(lines, 4))),
+                "",
+            ]
+        )
 
 
 def entity_name(sample: Path) -> str:
     """Returns the file's name without its extensions, dates and serial numbers."""
-    words = normalize(Path(sample.name.removesuffix(".gz")).stem).split("_")
-    return "_".join(word for word in words if not re.fullmatch(r"[\dtz]*\d[\dtz]*", word))[:60].strip("_") or "data"
+    return name_in(sample.name)
 
 
-def draft_files(project_folder: Path, sample: Path) -> dict[str, str]:
-    """Returns the text of each file that a project needs to load the sample, by its path in the project."""
+def draft_files(project_folder: Path, sample: Path) -> tuple[dict[str, str], list[str]]:
+    """Returns the files that a project needs to load the sample, by their paths in it, and notes for the user.
+
+    The draft is run on the sample first. An entity that fails is left out, and one that is doubted says so.
+    """
     sample, folder = sample.resolve(), project_folder.resolve()
-    if not sample.is_file():
-        raise UsageError(f"There is no file {sample}.")
-    root = Path(os.path.relpath(sample.parent, folder)) if sample.is_relative_to(folder) else sample.parent
-    return {f"loads/{normalize(sample.name.partition('.')[0]) or 'sample'}.yml": draft_load(sample, root.as_posix())}
+    if not sample.exists():
+        raise UsageError(f"There is no file or folder {sample}.")
+    draft = _drafted(sample)
+    for name, result in try_load(draft.text(draft.root.as_posix())).items():
+        said = result.message.removesuffix(run_hint(result.next_command))
+        if result.status == "FAILED":
+            del draft.entities[name]
+            draft.faults.append(
+                LoadError(Code(result.code or Code.CFG_INVALID), f"The draft of {name} fails on the sample. {said}")
+            )
+        elif result.code == Code.RAW_SUSPECT and not any("# AMBIGUOUS" in line for line in draft.entities[name]):
+            draft.entities[name].insert(0, comment(f"AMBIGUOUS: {said}"))
+    root = Path(os.path.relpath(draft.root, folder)) if sample.is_relative_to(folder) else draft.root
+    text, file = draft.text(root.as_posix()), f"loads/{normalize(sample.name.partition('.')[0]) or 'sample'}.yml"
+    marked = text.count("AMBIGUOUS:")
+    notes = [f"Check {plural(marked, 'line')} marked AMBIGUOUS in {file}."] if marked else []
+    return {file: text}, [*draft.notes, *notes]
 
 
 def draft_load(sample: Path, root: str) -> str:
-    """Returns the YAML of a load that reads the sample's name below `root`, with a contract that its rows pass."""
+    """Returns the YAML of a load that finds the sample below `root`. It has not been run."""
+    return _drafted(sample.absolute()).text(root)
+
+
+def _drafted(sample: Path) -> Draft:
+    draft = Draft(sample)
+    if sample.is_dir():
+        outlines, draft.passed_over = tables_in(sample)
+    else:
+        outlines = [Outline(entity_name(sample), {"path": as_glob(sample.name)})]
     with TemporaryDirectory(prefix="goldseam-") as scratch, embedded_engine() as engine:
-        entity, rows = _read_with_guessed_keys(engine, sample.absolute(), Path(scratch))
-        columns = guess_columns(rows)
-        name = entity_name(sample)
-        return "\n".join([*_load(name, sample, root, entity, rows), *_contract(name, rows, columns), ""])
+        sampler = Sampler(engine, draft.root, Path(scratch))
+        for outline in outlines:
+            with _noting(draft.faults):
+                for table in tables_of(sampler, outline):
+                    with _noting(draft.faults):
+                        for contract in _contracts(sampler, table):
+                            draft.entities[_free(contract.outline.name, draft.entities)] = list(_entity(contract))
+    return draft
 
 
-def _read_with_guessed_keys(engine: Engine, file: Path, scratch: Path) -> tuple[dict[str, object], Sample]:
-    """Returns the entity's keys that the file needs, and its rows as read with them."""
-    file_format = format_by_extension(file.name)
-    entity: dict[str, object] = {} if file_format else {"format": "csv"}
-    options: dict[str, object] = {}
-
-    def read(**more: object) -> Sample:
-        options.update(more)
-        entity.update({"read": options} if options else {})
-        return read_sample(engine, file, entity, scratch)
-
+@contextmanager
+def _noting(faults: list[LoadError]) -> Iterator[None]:
+    """Lets the other tables be drafted."""
     try:
-        rows = read(sheet=sheet) if file_format == "excel" and (sheet := sheet_with_the_table(file)) else read()
-    except DateFixNeededError as error:
-        entity["parquet_date_fix"] = error.fix
-        rows = read()
-    if file_format in (None, "csv", "tsv") and _header_is_data(rows):
-        rows = read(header=False)
-    while likely := next((doubt.likely for doubt in doubts_among(rows.notes) if doubt.likely), None):
-        rows = read(**likely)
-    for doubt in doubts_among(rows.notes):
-        if doubt.key in _DECLARED and doubt.assumed is not None:
-            value = json.loads(doubt.assumed) if doubt.key == "read.header" else doubt.assumed
-            (entity if doubt.key == "records" else options)[doubt.key.removeprefix("read.")] = value
-    return entity | ({"read": options} if options else {}), rows
+        yield
+    except LoadError as error:
+        faults.append(error)
 
 
-def _header_is_data(sample: Sample) -> bool:
-    """Tells whether the header has numbers and dates just where the rows do, and is not a run of years."""
-    values = [cell.strip() for cell in sample.header if is_value(cell)]
-    if not values or all(re.fullmatch(r"(?:19|20)\d\d", value) for value in values):
-        return False
-    filled = [(cell, sample.examples(place)) for place, cell in enumerate(sample.header) if cell]
-    return not any(examples and all(map(is_value, examples)) and not is_value(cell) for cell, examples in filled)
+def _contracts(sampler: Sampler, table: Outline) -> Iterator[DraftContract]:
+    """Yields the contract of a table, and of each list inside its records."""
+    contract = draft_contract(*settled(sampler, table))
+    outline, sample = contract.outline, contract.sample
+    if sample.malformed > sample.count:
+        fault = f"Most rows of {outline.keys['path']} have more or fewer fields than its header."
+        raise LoadError(Code.RAW_UNREADABLE, f"{fault} Write its load by hand, with `read: {{delimiter, header}}`.")
+    children = list(lists_in(sampler, outline, sample, None if contract.key is None else sample.header[contract.key]))
+    is_only_a_frame = all(
+        each.startswith(("{", "[")) for at in range(len(sample.header)) for each in sample.examples(at)
+    )
+    if not (children and is_only_a_frame):
+        yield contract
+    for child in children:
+        yield draft_contract(*settled(sampler, child))
 
 
-def _load(name: str, file: Path, root: str, entity: dict[str, object], sample: Sample) -> Iterator[str]:
-    yield comment(f"Drafted from {file.name} ({sample.count:,} rows). The types and the key are guesses: check them.")
-    yield from (comment(f"AMBIGUOUS: {note}" if isinstance(note, Doubt) else note) for note in sample.notes)
+def _free(name: str, taken: Collection[str]) -> str:
+    return next(each for number in count(1) if (each := name if number == 1 else f"{name}_{number}") not in taken)
+
+
+def _entity(contract: DraftContract) -> Iterator[str]:
+    outline, sample = contract.outline, contract.sample
+    doubts = [f"AMBIGUOUS: {note}" for note in sample.notes if isinstance(note, Doubt)]
+    others = [note for note in sample.notes if isinstance(note, str) and "as `read." not in note]
+    yield comment(f"The sample has {plural(sample.count, 'row')}.")
+    yield from map(comment, [*outline.remarks, *doubts[:_MOST_NOTES], *others[:_MOST_NOTES]])
     if sample.malformed:
         yield comment(f"Malformed rows, which a run will quarantine: {sample.malformed:,}.")
-    yield f"domain: {flow(name.title().replace('_', ''))}"
-    yield "source: Files"
-    yield f"connection: {flow({'type': 'files', 'root': root})}"
-    yield "entities:"
-    yield f"  {flow(name)}:"
-    path, dated = file.name, _with_date(file.name)
-    yield f"    path: {flow(path)}" + (f"  {comment(f'for a file a day: {flow(dated)}')}" if dated != path else "")
-    for key, value in entity.items():
-        yield f"    {key}: {flow(value)}  # guessed"
+    for key, value in outline.entity.items():
+        dated = _with_date(str(value)) if key == "path" else value
+        if value:
+            yield f"{key}: {flow(value)}" + (
+                f"  {comment(f'for a file a day: {flow(dated)}')}" if dated != value else ""
+            )
+    yield "contract:"
+    yield from _indented(contract.lines(), 2)
 
 
 def _with_date(path: str) -> str:
@@ -106,29 +167,5 @@ def _with_date(path: str) -> str:
     return dated.replace("{date:%Y-%m-%d}", "{date}")
 
 
-def _contract(entity: str, sample: Sample, columns: Sequence[Guess]) -> Iterator[str]:
-    names = column_names(sample.header)
-    sent = [normalize(cell) for cell in sample.header]
-    yield "    contract:"
-    if key := _key(entity, sample, names, columns):
-        yield f"      key: {flow([key])}  # guessed: it is filled and distinct in every row"
-    else:
-        # Appending would add the same file's rows again on each new day.
-        yield "      write: replace  # no key was evident. `key: [column]` merges files instead, and `append` keeps all"
-    yield "      columns:"
-    for name, guess in zip(names, columns, strict=True):
-        keys = guess.keys | ({"from": f"{name}_1"} if sent.count(name) > 1 else {})
-        line = f"        {flow(name)}: {flow(keys if len(keys) > 1 else keys['type'])}"
-        yield f"{line}  {comment(guess.comment)}" if guess.comment else line
-
-
-def _key(entity: str, sample: Sample, names: Sequence[str], columns: Sequence[Guess]) -> str | None:
-    """Returns a unique column that is named as this table's own key. A wrong key would merge distinct rows."""
-    own = ("id", "uuid", f"{entity.removesuffix('s')}_id")
-    for place, (name, guess) in enumerate(zip(names, columns, strict=True)):
-        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|#", sample.header[place]) or [""]
-        is_named = name in own or (place == 0 and words[-1].lower() in _KEY_WORDS)
-        is_plain = guess.keys in ({"type": "string"}, {"type": "long"}, {"type": "int"})
-        if is_named and is_plain and sample.count > 1 and sample.is_unique(place):
-            return name
-    return None
+def _indented(lines: Iterable[str], spaces: int) -> Iterator[str]:
+    return (" " * spaces + line for line in lines)

@@ -1,30 +1,38 @@
-"""A sample file's rows in an engine, and the queries that drafting asks of them."""
+"""A sample's rows in an engine, read as a load would read them, and the queries that drafting asks of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 
 import pyarrow as pa
 
-from goldseam.batch import Position, SentFile
+from goldseam.batch import Position, SentColumn, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Note
 from goldseam.config.contract import Contract
 from goldseam.config.load import Load
+from goldseam.config.names import column_names, normalize
+from goldseam.config.read_options import ReadOptions
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.contracts.inputs import Landed, as_sent
 from goldseam.contracts.rules import typed_rows
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
-from goldseam.formats.base import MALFORMED, Part
+from goldseam.formats import archives
+from goldseam.formats.base import MALFORMED, FormatOptions, InputFile, Part
+from goldseam.formats.csv.layout import find_layout
+from goldseam.formats.csv.text import plain_text
+from goldseam.formats.file_names import columns_named_in
 from goldseam.formats.registry import format_by_extension
+from goldseam.onboarding.outline import Outline
 from goldseam.pipeline.bronze_rows import sent_file
-from goldseam.sources.base import SourceContext
+from goldseam.sources.base import Extract, SourceContext
+from goldseam.sources.files.listing import find
 from goldseam.sources.loader import Loader
-from goldseam.storage.folder import open_folder
+from goldseam.storage.folder import LocalFolder, open_folder
 
 _SHAPES = 1_000
 _TRIALS_PER_QUERY = 10
@@ -38,12 +46,19 @@ class Sample:
     rows: Relation
     """The well-formed rows. The header's columns are `c0`, `c1` and so on."""
     malformed: int
-    ends_in_total: bool
     sent: SentFile
+    format: str
     delimiter: str | None = None
     """Between the fields of a CSV file. A semicolon hints at decimal commas."""
     is_typed: bool = False
     """The file declares its columns' types, as Parquet does."""
+    is_1904: bool = False
+    """A workbook counts its days from 1904."""
+    parts: int = 1
+    """How many files or sheets it has."""
+    lacked: frozenset[int] = frozenset()
+    """The places of the columns that some of them lack."""
+    from_folders: frozenset[int] = frozenset()
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -82,50 +97,141 @@ class Sample:
         value = sql.trimmed(sql.as_text(f"c{place}", self.schema.field(place).type))
         return f"(SELECT {value} AS value FROM {self.rows} AS sample) AS trimmed WHERE value <> ''"
 
-
-def read_sample(engine: Engine, file: Path, entity: dict[str, object], scratch: Path) -> Sample:
-    """Reads the file as a load with these entity keys would."""
-    keys = {"connection": {"type": "files"}, "entities": {"sample": {"path": file.name, **entity}}}
-    load, now = Load.model_validate({"domain": "sample", "source": "sample", **keys}), datetime.now(UTC)
-    spec, own = entity_spec(Settings.model_validate({}), load, "sample", file.name, ()), Path(mkdtemp(dir=scratch))
-    context = SourceContext(spec, now.date(), now, file.parent, own, lambda at, options: open_folder(at, options or {}))
-    source = Loader(context, engine)
-    plan = source.plan(Position())
-    extract = source.read(plan)
-    if not extract.parts or not extract.parts[0].header:
-        raise LoadError(Code.RAW_EMPTY, plan.nothing or f"{file.name} is empty, so there is nothing to draft from.")
-    part = extract.parts[0]
-    try:
-        staged = _staged(engine, part)
-    except EngineError as error:
-        if error.cause is not Cause.DATA or not isinstance(part.scan, CsvScan):
-            raise
-        staged = _staged(engine, source.reread(part))
-    [(malformed,)] = engine.rows(f"SELECT count({MALFORMED}) FROM {staged}")
-    by_place = replace(part, header=tuple(f"c{place}" for place in range(len(part.header))))
-    rows = f"(SELECT * FROM {staged} WHERE {MALFORMED} IS NULL)"
-    sample = Sample(engine, part.header, extract.notes, rows, malformed, extract.ends_in_total, sent_file(by_place))
-    delimiter = part.scan.delimiter if isinstance(part.scan, CsvScan) else None
-    return replace(sample, delimiter=delimiter, is_typed=format_by_extension(file.name) == "parquet")
+    def of(self, columns: Mapping[str, str]) -> "Sample":
+        """Returns a sample whose header is the keys of `columns`, and whose values are their SQL."""
+        selected = "".join(f"{sql} AS c{place}, " for place, sql in enumerate(columns.values()))
+        rows = f"(SELECT {selected}_source_file, _row_number, {MALFORMED} FROM {self.rows} AS sample)"
+        return replace(self, header=tuple(columns), rows=rows, sent=SentFile((tuple(columns),)))
 
 
-def sheet_with_the_table(workbook: Path) -> str | None:
-    """Returns the tallest sheet's name, if the first sheet is no table but a cover or a note."""
-    from goldseam.formats.workbooks.sheets import open_workbook
+@dataclass(frozen=True)
+class Sampler:
+    """Reads the files below a root by an outline's keys."""
 
-    with open_workbook(workbook.name, workbook) as book:
-        first = book.sheet(*book.named(None)).cells
-        if first.height > 1 and first.width > 1:
-            return None
-        heights = {name: height for name in book.visible if (height := book.sheet(name).cells.height) > first.height}
-    return max(heights, key=heights.__getitem__, default=None)
+    MOST_FILES = 100
+
+    engine: Engine
+    root: Path
+    scratch: Path
+
+    def files(self, outline: Outline) -> list[str]:
+        return [entry.path for entry in find(LocalFolder(self.root), str(outline.keys["path"]))]
+
+    def first_file(self, outline: Outline) -> InputFile:
+        """Returns the first of the files that is not empty."""
+        paths = self.files(outline)
+        path = next((path for path in paths if (self.root / path).stat().st_size), paths[0])
+        options = FormatOptions(
+            format=str(outline.keys.get("format", "")) or None,
+            read=ReadOptions.model_validate(outline.read),
+            records=str(outline.keys.get("records", "")) or None,
+            table=outline.name,
+        )
+        return InputFile(path, LocalFolder(self.root), path, options, self.engine, Path(mkdtemp(dir=self.scratch)))
+
+    def first_member(self, outline: Outline) -> InputFile:
+        """Returns the first file, or what it holds if it is an archive."""
+        file = self.first_file(outline)
+        any_format = replace(file, options=replace(file.options, format=file.options.format or "csv"))
+        if not archives.is_archive(any_format):
+            return file
+        members = archives.chosen(any_format, archives.members_of(file))
+        return next(archives.unpacked(file, members), file)
+
+    def headers(self, outline: Outline) -> dict[str, tuple[str, ...]]:
+        return {part.name: part.header for part in self._extract(outline)[1].parts}
+
+    def read(self, outline: Outline) -> Sample:
+        """Reads the files as one table, whose columns are matched by name."""
+        source, extract = self._extract(outline)
+        parts = [part for part in extract.parts if part.header]
+        if not parts:
+            raise LoadError(Code.RAW_EMPTY, f"{outline.keys['path']} is empty, so there is nothing to draft from.")
+        titles: dict[str, str] = {}
+        for part in parts:
+            titles = titles | {
+                n: t for n, t in zip(column_names(part.header), part.header, strict=True) if n not in titles
+            }
+        places = {name: place for place, name in enumerate(titles)}
+        placed = [replace(part, header=tuple(f"c{places[n]}" for n in column_names(part.header))) for part in parts]
+        tables = " UNION ALL BY NAME ".join(
+            f"SELECT * FROM {self._staged(source, *each)}" for each in zip(parts, placed, strict=True)
+        )
+        columns = "".join(f"c{place}, " for place in places.values())
+        every = f"(SELECT {columns}_source_file, _row_number, {MALFORMED} FROM ({tables}) AS parts)"
+        [(malformed,)] = self.engine.rows(f"SELECT count({MALFORMED}) FROM {every} AS parts")
+        given = {normalize(each.name) for each in columns_named_in(PurePosixPath(parts[0].name).parent)}
+        sample = Sample(
+            self.engine,
+            tuple(titles.values()),
+            extract.notes,
+            f"(SELECT * FROM {every} AS parts WHERE {MALFORMED} IS NULL)",
+            malformed,
+            _sent(placed),
+            str(outline.keys.get("format", "")),
+            parts=len(parts),
+            lacked=frozenset(at for at in places.values() if any(f"c{at}" not in part.header for part in placed)),
+            from_folders=frozenset(place for name, place in places.items() if name in given),
+        )
+        return (
+            replace(sample, is_typed=True)
+            if sample.format == "delta"
+            else _described(sample, self.first_member(outline))
+        )
+
+    def _extract(self, outline: Outline) -> tuple[Loader, Extract]:
+        """Reads at most `MOST_FILES` files, spread from the first to the last."""
+        entity = {key: value for key, value in outline.entity.items() if key != "mode"}
+        keys = {"domain": "sample", "source": "sample", "connection": {"type": "files"}}
+        load, now = Load.model_validate({**keys, "entities": {outline.name: entity}}), datetime.now(UTC)
+        spec, own = (
+            entity_spec(Settings.model_validate({}), load, outline.name, "sample", ()),
+            Path(mkdtemp(dir=self.scratch)),
+        )
+        context = SourceContext(
+            spec, now.date(), now, self.root, own, lambda at, options: open_folder(at, options or {})
+        )
+        source = Loader(context, self.engine)
+        plan = source.plan(Position())
+        files = list(plan.files.items())
+        spread = dict([*files[:: len(files) // self.MOST_FILES + 1], *files[-1:]])
+        return source, source.read(replace(plan, files=spread))
+
+    def _staged(self, source: Loader, part: Part, placed: Part) -> Relation:
+        try:
+            return _staged(self.engine, placed)
+        except EngineError as error:
+            if error.cause is not Cause.DATA or not isinstance(part.scan, CsvScan):
+                raise
+            return _staged(self.engine, replace(source.reread(part), header=placed.header))
+
+
+def _described(sample: Sample, file: InputFile) -> Sample:
+    """Adds what the first file tells of the way in which values are written."""
+    found = sample.format or format_by_extension(file.name) or ""
+    sample = replace(sample, format=found, is_typed=found == "parquet")
+    if found in ("csv", "tsv") and (layout := find_layout(plain_text(file), file.options)):
+        return replace(sample, delimiter=layout.delimiter)
+    if found == "excel":
+        from goldseam.formats.workbooks.sheets import open_workbook
+
+        with open_workbook(file.name, file.local) as book:
+            return replace(sample, is_1904=book.sheet(*book.named(None)).corrections.is_1904)
+    return sample
+
+
+def _sent(parts: Sequence[Part]) -> SentFile:
+    columns: dict[str, SentColumn] = {}
+    for column in (column for part in parts for column in sent_file(part).columns):
+        if column.name not in columns or column.has_fractions:
+            columns[column.name] = column
+    return SentFile((tuple(columns),), tuple(columns.values()))
 
 
 def _staged(engine: Engine, part: Part) -> Relation:
     sql, rows = engine.dialect, engine.scan(part.scan)
     names = engine.schema(f"SELECT * FROM {rows} AS part").names
-    columns = "".join(f"{sql.name(name)} AS c{place}, " for place, name in enumerate(names[: len(part.header)]))
+    columns = "".join(f"{sql.name(name)} AS {place}, " for place, name in zip(part.header, names, strict=False))
     malformed = MALFORMED if MALFORMED in names else sql.cast("NULL", pa.string())
-    return engine.stage(
-        f"SELECT {columns}'' AS _source_file, _row_number, {malformed} AS {MALFORMED} FROM {rows} AS part"
-    )
+    source = f"{sql.text(part.name)} AS _source_file"
+    return engine.stage(f"SELECT {columns}{source}, _row_number, {malformed} AS {MALFORMED} FROM {rows} AS part")

@@ -8,7 +8,7 @@ from itertools import islice
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.read_options import ReadOptions
 from goldseam.formats.csv import margins
-from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Record, RecordSplitter
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import Utf8File
 from goldseam.formats.encodings import BLOCK_BYTES
 
@@ -46,6 +46,8 @@ class Body:
         self._splitter = splitter
         self._blank = rb"(?:[ \t\r\x1a]|%b)*+" % re.escape(self.delimiter.encode())
         self._following: Record | None = None
+        self._counted: int | None = None
+        """How many rows the footer says that there are."""
 
     def take(self, count: int) -> list[Record]:
         """Takes records off the top, blank ones included."""
@@ -65,6 +67,7 @@ class Body:
             is_empty = re.fullmatch(self._blank + rb"\n?", line)
             if left and (left < footer or not is_empty):
                 left -= 1
+                self._counted = margins.rows_counted(line.decode()) or self._counted
             elif not is_empty:
                 break
             self.end -= len(line)
@@ -90,6 +93,9 @@ class Body:
         yield from margins.cut_short(self.name, self.first_rows, self._following)
         if options.skip_footer is None:
             yield from self._footer()
+        if self._counted and (rows := sum(not is_blank(each.fields) for each in self._records())) != self._counted:
+            cause = "Rows are missing or empty, or a value holds a line break. Have it exported as quoted CSV."
+            yield Doubt(f"{self.name} has {rows:,} rows, but its footer counts {self._counted:,}. {cause}")
 
     @cached_property
     def _head(self) -> list[str]:

@@ -20,6 +20,7 @@ AFTER_A_GAP = 20
 """How many rows below a blank one are looked at for another table, and below how many blank ones."""
 
 _MOST_LABELS = 5
+_OUTPUT, _A_RULE = "the end of a query's output", "a rule"
 _TOTAL = re.compile(r"[\W_]*(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale)(?:\W*|\s*:.*)", re.IGNORECASE)
 _RULE = re.compile(r"[ +:]*[-=][-=+: ]*")
 _UNIT = re.compile(r'\[.*\]|\(\D.*\)|\{"ImportId".*')
@@ -57,7 +58,7 @@ def below_header(
     advice = f"To drop it, set `read: {{skip_rows: {count}}}`; if it is data, `read: {{{key}: {assumed}}}`."
     # The tools that draw a table's borders quote nothing.
     likely = {"skip_rows": count} | ({"quote": ""} if is_rule and "+" in rows[0].text else {})
-    yield Doubt(f"{first} {signs[0]}. {advice}", f"read.{key}", str(assumed), likely=likely)
+    yield Doubt(f"{first} {signs[0]}. {advice}", f"read.{key}", str(assumed), likely=likely, is_evident=is_rule)
 
 
 def footer(file: str, first: Sequence[Record], last: Sequence[Record], unit: str | None = None) -> Iterator[Doubt]:
@@ -78,7 +79,9 @@ def footer(file: str, first: Sequence[Record], last: Sequence[Record], unit: str
         where = f"{unit} {row.line}" if unit else "the last row" if count == 1 else f"line {count} from the end"
         advice = f"To drop it, set `read: {{skip_footer: {count}}}`; if it is data, `read: {{skip_footer: 0}}`."
         message = f"{file}: {where} looks like {sign}. {advice}"
-        yield Doubt(message, "read.skip_footer", "0", likely={"skip_footer": count})
+        yield Doubt(
+            message, "read.skip_footer", "0", likely={"skip_footer": count}, is_evident=sign in (_OUTPUT, _A_RULE)
+        )
 
 
 def further_table(file: str, header: Sequence[str], gaps: Iterator[Sequence[Record]]) -> Iterator[Doubt]:
@@ -100,6 +103,12 @@ def cut_short(file: str, rows: Sequence[Record], following: Record | None) -> It
     if following and any(map(is_value, following.fields)) and _shape(following) in map(_shape, rows):
         advice = "Have the blank row removed, or take out `read.stop_at_blank`."
         yield Doubt(f"{file}: the table seems to go on below a blank row, where reading stopped. {advice}")
+
+
+def rows_counted(line: str) -> int | None:
+    """Returns the number in a line such as `(3 rows affected)`."""
+    number = re.search(r"(\d+) row", line) if _ROW_COUNT.fullmatch(line.strip()) else None
+    return int(number[1]) if number else None
 
 
 def skipped(file: str, count: int, what: str, key: str) -> str:
@@ -133,9 +142,9 @@ def _sign_below(header: Record, row: Record, rows: Sequence[Record], needs_proof
 def _sign_above(row: Record, rows: Sequence[Record]) -> str | None:
     cells = filled(row)
     if _ROW_COUNT.fullmatch(" ".join(cells).strip()):
-        return "the end of a query's output"
+        return _OUTPUT
     if _is_rule(row):
-        return "a rule"
+        return _A_RULE
     if rows and _TRAILER.fullmatch(cells[0].strip()) and not any(filled(each)[0] == cells[0] for each in rows):
         return "a trailer, which `totals` can check"
     return "a total" if _TOTAL.fullmatch(cells[0]) or _sums_up(row, rows) else None

@@ -32,7 +32,13 @@ def of_backslashes(file: str, blocks: Iterable[bytes], delimiter: str, wanted: F
         advice = f'If it is a dump, set `read: {{escape: "\\\\"}}`; if backslashes are plain text in it, {plain}.'
         is_likely = are_escapes or (may_be_escapes and delimiter == "\t")
         likely = {"escape": "\\"} | ({} if "quoted" in seen or wanted.read.quote is not None else {"quote": ""})
-        yield Doubt(f"{file} seems to use {sign}. {advice}", "read.escape", "", likely=likely if is_likely else {})
+        yield Doubt(
+            f"{file} seems to use {sign}. {advice}",
+            "read.escape",
+            "",
+            likely=likely if is_likely else {},
+            is_evident=are_escapes,
+        )
 
 
 def of_single_quotes(file: str, rows: Sequence[Record]) -> Iterator[Doubt]:
@@ -71,7 +77,7 @@ def of_wrappers(
     if wrapped or any(b'="' in block and anywhere.search(block) for block in blocks):
         advice = "To read the text inside, set `read: {formulas: unwrap}`; to keep it, `read: {formulas: text}`."
         message = f'{file} has text wrapped as a formula, like ="007". {advice}'
-        yield Doubt(message, "read.formulas", "text", likely={"formulas": "unwrap"})
+        yield Doubt(message, "read.formulas", "text", likely={"formulas": "unwrap"}, is_evident=True)
 
 
 def _backslashes(blocks: Iterable[bytes], delimiter: str) -> set[str]:
