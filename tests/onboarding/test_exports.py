@@ -34,5 +34,7 @@ def test_an_export_gives_its_expected_rows(lakehouse, name):
     assert task.status == "OK", task.message
     found = lakehouse.rows(f"silver.{task.task.partition('.')[2]}", *expected[0])
     kinds = [next((value for value in column if value is not None), None) for column in zip(*found, strict=True)]
-    wanted = [tuple(value and like(kind, value) for kind, value in zip(kinds, row.values(), strict=True)) for row in expected]
+    wanted = [
+        tuple(value and like(kind, value) for kind, value in zip(kinds, row.values(), strict=True)) for row in expected
+    ]
     assert Counter(found) == Counter(wanted)

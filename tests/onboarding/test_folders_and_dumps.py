@@ -34,11 +34,12 @@ ALTER TABLE ONLY public.people ADD PRIMARY KEY (id);
 """
 STOCK = [("A1", "Bolt M4", 5), ("A2", None, 170)]
 OUTPUTS = {
-    "psql.txt": " sku |  name   | qty \n-----+---------+-----\n A1  | Bolt M4 |   5\n A2  |         | 170\n(2 rows)\n\n",
+    "psql.txt": " sku |  name   | qty \n-----+---------+-----\n A1  | Bolt M4 |   5\n"
+    " A2  |         | 170\n(2 rows)\n\n",
     "mysql.txt": "+-----+---------+-----+\n| sku | name    | qty |\n+-----+---------+-----+\n| A1  | Bolt M4 |   5 |\n"
     "| A2  |         | 170 |\n+-----+---------+-----+\n2 rows in set (0.00 sec)\n",
-    "sqlcmd.rpt.txt": "sku  name       qty\r\n---- ---------- -----\r\nA1   Bolt M4        5\r\nA2               170\r\n\r\n"
-    "(2 rows affected)\r\n",
+    "sqlcmd.rpt.txt": "sku  name       qty\r\n---- ---------- -----\r\nA1   Bolt M4        5\r\n"
+    "A2                170\r\n\r\n(2 rows affected)\r\n",
     "padded.txt": "sku  name       qty\nA1   Bolt M4      5\nA2              170\n",
 }
 
@@ -53,7 +54,8 @@ def drafted(lakehouse, files):
 
 def test_the_output_of_each_query_tool_gives_the_same_rows(lakehouse):
     entities, _ = drafted(lakehouse, OUTPUTS)
-    assert (len(entities), lakehouse.run().status) == (len(OUTPUTS), "OK")
+    assert [task.message for task in lakehouse.run().tasks if task.status != "OK"] == []
+    assert len(entities) == len(OUTPUTS)
     assert {name: lakehouse.rows(f"silver.{name}") for name in entities} == dict.fromkeys(entities, STOCK)
 
 
@@ -65,10 +67,15 @@ def test_a_row_count_that_the_rows_do_not_match_is_marked(lakehouse):
 def test_fixed_width_with_no_gaps_is_drafted_and_marked(lakehouse):
     entities, text = drafted(lakehouse, {"t.dat": "001Ann Lee   2026-01-05  12\n002Bo        2026-01-06 340\n"})
     assert (entities["t"]["format"], "AMBIGUOUS: fixed width" in text, lakehouse.run().status) == ("fixed", True, "OK")
-    assert lakehouse.rows("silver.t") == [("001", "Ann Lee", date(2026, 1, 5), 12), ("002", "Bo", date(2026, 1, 6), 340)]
+    assert lakehouse.rows("silver.t") == [
+        ("001", "Ann Lee", date(2026, 1, 5), 12),
+        ("002", "Bo", date(2026, 1, 6), 340),
+    ]
 
 
-@pytest.mark.parametrize("content", ["name\nAnn Lee\nBob Ray\n", "a, b\nAnn  Lee, 1\nBob  Ray, 2\n", "code\nAB1234\nCD5678\n"])
+@pytest.mark.parametrize(
+    "content", ["name\nAnn Lee\nBob Ray\n", "a, b\nAnn  Lee, 1\nBob  Ray, 2\n", "code\nAB1234\nCD5678\n"]
+)
 def test_delimited_text_is_not_taken_for_fixed_width(lakehouse, content):
     assert "format" not in drafted(lakehouse, {"t.txt": content})[0]["t"]
 
@@ -113,14 +120,20 @@ def test_a_folder_is_sorted_into_tables_by_names_and_columns(lakehouse):
 
 def test_a_total_in_only_some_files_is_not_dropped_from_all(lakehouse):
     entities, text = drafted(lakehouse, {"t_20260105.csv": "k,n\na,1\nTotal,1\n", "t_20260106.csv": "k,n\nb,2\nc,3\n"})
-    assert ("read" in entities["t"], "AMBIGUOUS: t_20260105.csv: the last row looks like a total" in text) == (False, True)
+    assert ("read" in entities["t"], "AMBIGUOUS: t_20260105.csv: the last row looks like a total" in text) == (
+        False,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
     ("members", "tables"),
     [
         ({"north.csv": "k,n\na,1\n", "south.csv": "k,n\nb,2\n"}, {"t": 2}),
-        ({"x/a.csv": "k,n\na,1\n", "x/b_1.json": '[{"v": 1}]', "x/b_2.json": '[{"v": 2}]', "readme.md": "#"}, {"a": 1, "b": 2}),
+        (
+            {"x/a.csv": "k,n\na,1\n", "x/b_1.json": '[{"v": 1}]', "x/b_2.json": '[{"v": 2}]', "readme.md": "#"},
+            {"a": 1, "b": 2},
+        ),
     ],
 )
 def test_an_archive_holds_one_table_or_several(lakehouse, members, tables):
@@ -153,7 +166,10 @@ def test_a_list_inside_records_is_an_entity_that_knows_its_parent(lakehouse):
 
 def test_a_draft_with_malformed_rows_still_runs(lakehouse):
     written = init(lakehouse.root, lakehouse.write("t.csv", "a,b\n1,2\n3\n4,5\n"))
-    assert (lakehouse.run().code, written.notes) == ("RAW-QUARANTINE", ["Check 1 line marked AMBIGUOUS in loads/t.yml."])
+    assert (lakehouse.run().code, written.notes) == (
+        "RAW-QUARANTINE",
+        ["Check 1 line marked AMBIGUOUS in loads/t.yml."],
+    )
 
 
 def test_a_draft_that_fails_on_its_sample_is_not_handed_over(lakehouse):

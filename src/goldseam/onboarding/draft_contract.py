@@ -15,6 +15,7 @@ from goldseam.onboarding.outline import Outline
 from goldseam.onboarding.sampling import Sample
 from goldseam.onboarding.yaml_text import comment, flow
 
+_QUESTION = re.compile(r"(?i)q\d+(?:[_.]\w+)?|.*\?")
 _KEY_WORDS = ("id", "key", "uuid", "guid", "code", "no", "nr", "number", "sku", "#")
 
 
@@ -72,6 +73,9 @@ def draft_contract(outline: Outline, sample: Sample) -> DraftContract:
 
 def _guesses(sample: Sample) -> list[Guess]:
     guesses = guess_columns(sample)
+    for place, title in enumerate(sample.header):
+        if guesses[place].keys["type"] == "boolean" and not sample.is_typed and _QUESTION.fullmatch(title):
+            guesses[place] = Guess(comment="a survey's question, which may have more answers than yes and no")
     # Folders give text, even to files that have types.
     places = [at for at in sample.from_folders if sample.is_typed and sample.schema.field(at).type == pa.string()]
     if places and sample.format != "delta":

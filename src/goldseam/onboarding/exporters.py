@@ -112,8 +112,9 @@ def _starts(rows: Sequence[str]) -> list[int]:
     starts = set()
     for start, end in gaps:
         is_within_a_time = end - start == 1 and kinds[end + 2 : end + 3] == [{":"}]
-        # Room that a column of ragged left edge may grow into is its own.
-        if not is_within_a_time:
+        is_between_words = end - start == 1 and kinds[start - 1] == kinds[end] == {"a", " "}
+        if not (is_within_a_time or is_between_words):
+            # Room that a right-aligned column may grow into is its own.
             starts.add(start if " " in kinds[end] and " " not in kinds[start - 1] else end)
     meetings = (({"9"}, {"a"}), ({"a"}, {"9"}), ({"a", " "}, {"9"}))
     for place in range(2, width - 1):

@@ -135,8 +135,7 @@ class Sampler:
         any_format = replace(file, options=replace(file.options, format=file.options.format or "csv"))
         if not archives.is_archive(any_format):
             return file
-        members = archives.chosen(any_format, archives.members_of(file))
-        return next(archives.unpacked(file, members), file)
+        return replace(next(archives.unpacked(any_format), file), options=file.options)
 
     def headers(self, outline: Outline) -> dict[str, tuple[str, ...]]:
         return {part.name: part.header for part in self._extract(outline)[1].parts}

@@ -77,12 +77,12 @@ def init(folder: str | Path = ".", sample: str | Path | None = None, tables: str
         return _from_database(folder, database, patterns, settings)
     if patterns:
         raise UsageError("--tables chooses among a database's tables. Give its URL to --from.")
-    files = _EXAMPLE
+    files, notes = _EXAMPLE, list[str]()
     if sample is not None:
         from goldseam.onboarding.draft import draft_files
 
-        files = draft_files(folder, Path(sample))
-    return Written(write_project(folder, {**settings, **files}))
+        files, notes = draft_files(folder, Path(sample))
+    return Written(write_project(folder, {**settings, **files}), notes)
 
 
 def _as_database(sample: str | Path) -> str | Path | None:

@@ -16,6 +16,7 @@ _MOST_TITLES = 60
 _FOLLOWERS = 20
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+TZ-]*(?:[eE][-+]?\d+)?[%)$€£ ]*")
 _NO_VALUE = re.compile(r"|-+|\?|#?n/?a|nan|null|none|\\n", re.IGNORECASE)
+_RULE = re.compile(r"[ +:]*[-=][-=+: ]*")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -27,6 +28,11 @@ def is_value(cell: str | None) -> bool:
 def is_text(cell: str | None) -> bool:
     """Tells whether a cell holds words, other than one such as `n/a`."""
     return bool(cell) and not is_value(cell) and not _NO_VALUE.fullmatch((cell or "").strip())
+
+
+def is_rule(row: Record) -> bool:
+    cells = filled(row)
+    return all(map(_RULE.fullmatch, cells)) and any(len(cell.strip()) > 1 for cell in cells)
 
 
 def find_header(records: Sequence[Record], expected: Set[str]) -> int:
@@ -155,7 +161,7 @@ def _could_head(record: Record, rows: Sequence[Record], named_share: float) -> b
     names = len(filled(record))
     if names < 2 or not rows or _is_remark(record) or not is_names(record):
         return False
-    if _is_prose(record) and not _is_prose(rows[0]):
+    if _is_prose(record) and not (_is_prose(rows[0]) or is_rule(rows[0])):
         return False
     fitting = [row for row in rows if fits(row, record)]
     if sum(len(filled(row)) for row in fitting) * 2 <= sum(len(filled(row)) for row in rows):

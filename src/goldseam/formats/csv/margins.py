@@ -11,7 +11,7 @@ from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
-from goldseam.formats.csv.headers import filled, find_header, is_names, is_text, is_value, stands_over_values
+from goldseam.formats.csv.headers import filled, find_header, is_names, is_rule, is_text, is_value, stands_over_values
 from goldseam.formats.csv.records import Record
 
 LAST_ROWS = 10
@@ -22,7 +22,6 @@ AFTER_A_GAP = 20
 _MOST_LABELS = 5
 _OUTPUT, _A_RULE = "the end of a query's output", "a rule"
 _TOTAL = re.compile(r"[\W_]*(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale)(?:\W*|\s*:.*)", re.IGNORECASE)
-_RULE = re.compile(r"[ +:]*[-=][-=+: ]*")
 _UNIT = re.compile(r'\[.*\]|\(\D.*\)|\{"ImportId".*')
 _ROW_COUNT = re.compile(
     r"\(\d+ (?:rows?|row\(s\))(?: affected)?\)|\d+ rows? (?:selected|in set|fetched).*|Completion time: .*|\\\.", re.I
@@ -49,16 +48,16 @@ def below_header(
         if not (sign := _sign_below(header, row, rows[place + 1 :], (is_checked or not is_guessed) and not signs)):
             break
         signs.append(sign)
-    is_rule = _is_rule(rows[0])
-    if not signs or (is_rule and not is_guessed):
+    is_ruled = is_rule(rows[0])
+    if not signs or (is_ruled and not is_guessed):
         return
     above = [header, *rows[: len(signs) - 1]]
     count = rows[len(signs) - 1].line - header.line - sum(record.height - 1 for record in above)
-    key, assumed = ("header", header.line) if is_rule else ("skip_rows", 0)
+    key, assumed = ("header", header.line) if is_ruled else ("skip_rows", 0)
     advice = f"To drop it, set `read: {{skip_rows: {count}}}`; if it is data, `read: {{{key}: {assumed}}}`."
     # The tools that draw a table's borders quote nothing.
-    likely = {"skip_rows": count} | ({"quote": ""} if is_rule and "+" in rows[0].text else {})
-    yield Doubt(f"{first} {signs[0]}. {advice}", f"read.{key}", str(assumed), likely=likely, is_evident=is_rule)
+    likely = {"skip_rows": count} | ({"quote": ""} if is_ruled and "+" in rows[0].text else {})
+    yield Doubt(f"{first} {signs[0]}. {advice}", f"read.{key}", str(assumed), likely=likely, is_evident=is_ruled)
 
 
 def footer(file: str, first: Sequence[Record], last: Sequence[Record], unit: str | None = None) -> Iterator[Doubt]:
@@ -119,11 +118,11 @@ def _goes_on(header: Record, rows: Sequence[Record]) -> bool:
     """Tells whether the first row names a column of values that the header leaves blank."""
     first = rows[0]
     gaps = [None if name else cell for name, cell in zip(header.fields, first.fields, strict=False)]
-    return not _is_rule(first) and is_names(first) and stands_over_values(first._replace(fields=gaps), rows[1:])
+    return not is_rule(first) and is_names(first) and stands_over_values(first._replace(fields=gaps), rows[1:])
 
 
 def _sign_below(header: Record, row: Record, rows: Sequence[Record], needs_proof: bool) -> str | None:
-    if _is_rule(row) and len(filled(row)) in (1, len(filled(header))):
+    if is_rule(row) and len(filled(row)) in (1, len(filled(header))):
         return "is only dashes"
     if rows and _is_total(row, rows):
         return "looks like a total"
@@ -143,16 +142,11 @@ def _sign_above(row: Record, rows: Sequence[Record]) -> str | None:
     cells = filled(row)
     if _ROW_COUNT.fullmatch(" ".join(cells).strip()):
         return _OUTPUT
-    if _is_rule(row):
+    if is_rule(row):
         return _A_RULE
     if rows and _TRAILER.fullmatch(cells[0].strip()) and not any(filled(each)[0] == cells[0] for each in rows):
         return "a trailer, which `totals` can check"
     return "a total" if _TOTAL.fullmatch(cells[0]) or _sums_up(row, rows) else None
-
-
-def _is_rule(row: Record) -> bool:
-    cells = filled(row)
-    return all(map(_RULE.fullmatch, cells)) and any(len(cell.strip()) > 1 for cell in cells)
 
 
 def _is_total(row: Record, rows: Sequence[Record]) -> bool:
