@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import days, erasure, gold, history, orders, scale, small_runs, small_tables
+from benchmarks import days, erasure, formats, gold, history, orders, scale, small_runs, small_tables
 from benchmarks.peers import PEERS
 from benchmarks.workload import expected_counts, generated
 
-_BENCHMARKS = ("orders", "history", "erasure", "gold", "days", "scale", "small-tables", "small-runs")
+_BENCHMARKS = ("orders", "history", "erasure", "gold", "days", "scale", "formats", "small-tables", "small-runs")
 
 
 def _options() -> argparse.Namespace:
@@ -24,6 +24,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS], help="For orders; none if left empty.")
     parser.add_argument("--against", type=Path, help="For history: another checkout, whose merge is timed too.")
     parser.add_argument("--days", type=int, default=1_000, help="For days: the longer past, against a tenth of it.")
+    parser.add_argument("--format-rows", type=int, default=200_000, help="For formats: the usual size.")
     parser.add_argument("--entities", type=int, default=200, help="For small-tables.")
     parser.add_argument("--runs", type=int, default=300, help="For small-runs.")
     parser.add_argument("--repeat", type=int, default=3, help="Rounds; the limits are held against the medians.")
@@ -32,8 +33,18 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in _BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(_BENCHMARKS)}")
-    if min(options.rows // 10_000, options.entities, options.runs // 22, options.days // 500, options.repeat) < 1:
-        parser.error("the least sizes are --rows 10000 --entities 1 --runs 22 --days 500 --repeat 1")
+    if (
+        min(
+            options.rows // 10_000,
+            options.format_rows,
+            options.entities,
+            options.runs // 22,
+            options.days // 500,
+            options.repeat,
+        )
+        < 1
+    ):
+        parser.error("the least sizes are --rows 10000 --format-rows 1 --entities 1 --runs 22 --days 500 --repeat 1")
     if options.prepare and not options.folder:
         parser.error("--prepare needs a --folder to keep the files in")
     return options
@@ -57,6 +68,7 @@ def main() -> None:
             "gold": lambda: gold.compare(folder, rows * 4, repeat),
             "days": lambda: days.compare(folder, options.days, repeat),
             "scale": lambda: scale.compare(folder, rows, repeat),
+            "formats": lambda: formats.compare(folder, options.format_rows, repeat),
             "small-tables": lambda: small_tables.compare(folder, options.entities, repeat),
             "small-runs": lambda: small_runs.compare(options.runs),
         }
