@@ -149,6 +149,25 @@ def test_schemas_are_chosen_by_glob_and_partitions_and_denied_tables_are_left_ou
     assert (lakehouse.root / ".gitignore").read_text() == "lake/\n.env\n"
 
 
+def test_twins_and_nameless_columns_land_as_text_and_padding_makes_no_orphans(lakehouse, postgres_url):
+    run_sql(
+        postgres_url,
+        """
+        CREATE TABLE none ();
+        CREATE TABLE t (
+            note text, "#" char(3) PRIMARY KEY, "D" date, d date, "%" date, updated_at timestamp,
+            padded char(3) REFERENCES t, bare varchar REFERENCES t
+        );
+        INSERT INTO t VALUES ('', 'a', '2026-01-05', 'infinity', 'infinity', '2026-01-05', 'a', 'a')
+        """,
+    )
+    assert "none is left out. It has no columns." in goldseam.init(lakehouse.root, postgres_url).notes
+    drafted = specs(lakehouse)["t"]
+    assert (drafted.entity.cursor, drafted.contract.references) == ("updated_at", {"padded": "silver.t.column_2"})
+    assert lakehouse.run().status == "OK"
+    assert lakehouse.rows("silver.t")[0][:5] == ("", "a  ", date(2026, 1, 5), "infinity", "infinity")
+
+
 def test_an_account_that_may_only_read_gets_mysqls_cursors_and_references(lakehouse, mysql):
     guest, own = mysql.name[:30], "id int PRIMARY KEY, stamp timestamp NOT NULL ON UPDATE now(), a int"
     mysql.run(f"""

@@ -101,4 +101,6 @@ def _target(spec: EntitySpec, table: SourceTable) -> Target:
     assert spec.contract is not None
     sources, columns = table.trial.columns, spec.contract.published
     bound = ((name, at) for name, at in _bound(spec.contract, table).items() if name in columns and at in sources)
-    return Target(spec.table, {sources[at].source: (name, columns[name].type) for name, at in bound})
+    return Target(
+        spec.table, {sources[at].source: (name, columns[name].type) for name, at in bound}, table.declared.columns
+    )

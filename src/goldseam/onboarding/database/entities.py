@@ -11,7 +11,7 @@ from goldseam.config.names import normalize
 from goldseam.onboarding.database.tables import SourceTable
 from goldseam.onboarding.database.trial import SAMPLE_ROWS, TriedColumn
 from goldseam.onboarding.yaml_text import comment, flow
-from goldseam.sources.database.declarations import TableName
+from goldseam.sources.database.declarations import DeclaredColumn, TableName
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -32,10 +32,12 @@ class Target:
     table: str
     columns: Mapping[str, tuple[str, str]]
     """By a column's name in the database, its name and type in silver."""
+    declared: Mapping[str, DeclaredColumn]
 
     @classmethod
     def of(cls, name: str, table: SourceTable) -> "Target":
-        return cls(name, {each.source: (column, each.types[0]) for column, each in table.trial.columns.items()})
+        columns = {each.source: (column, each.types[0]) for column, each in table.trial.columns.items()}
+        return cls(name, columns, table.declared.columns)
 
 
 def entity_names(tables: Iterable[TableName], taken: Collection[str] = ()) -> dict[TableName, str]:
@@ -104,7 +106,13 @@ def reference_of(table: SourceTable, column: TriedColumn, targets: Mapping[Table
         if list(link.columns) == [column.source] and len(link.targets) == 1:
             target = _in_any_case(targets, link.table)
             found = target and _in_any_case(target.columns, link.targets[0])
-            if target and found and _family(found[1]) == _family(column.types[0]):
+            # The database passes over a CHAR's padding, and `references` does not.
+            padding = target and getattr(target.declared.get(link.targets[0]), "padded_to", None)
+            if (
+                target
+                and found
+                and (_family(found[1]), padding) == (_family(column.types[0]), column.declared.padded_to)
+            ):
                 return f"silver.{target.table}.{found[0]}"
     return None
 
@@ -128,7 +136,7 @@ def _cursor(table: SourceTable) -> tuple[str | None, str | None]:
     if name is None or not trial.key:
         return None, None
     column = trial.columns[name]
-    if any(_is_twin(table, each) or not normalize(trial.columns[each].source) for each in (*trial.key, name)):
+    if any(_is_twin(table, each) for each in (*trial.key, name)):
         return None, f"{name} is no cursor, since its name or the key's is not distinct"
     if not column.is_filled:
         return None, f"{name} is no cursor, since some rows have no value in it"

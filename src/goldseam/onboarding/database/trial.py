@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 from sqlalchemy import URL
 
-from goldseam.codes import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.config.contract import Contract
 from goldseam.config.names import column_names, normalize
 from goldseam.contracts.inputs import Landed, as_sent
@@ -67,8 +67,9 @@ def try_table(engine: Engine, url: URL, source_table: str, table: DeclaredTable)
     """Raises `LoadError` if a load could not read the table."""
     faults: dict[str, str] = {}
     with TemporaryDirectory(prefix="goldseam-") as scratch:
-        while (sample := _read(engine, url, source_table, table, faults, Path(scratch))) is None:
-            pass
+        sample = None
+        while sample is None:
+            sample = _read(engine, url, source_table, table, faults, Path(scratch))
         columns, read, part = sample
         # Under their bronze names, which the columns that were not read may have had a part in.
         part = replace(part, header=tuple(read))
@@ -102,12 +103,13 @@ def _read(
     entity = SqlEntity.model_validate({"source_table": source_table, "cursor": "any", "as_text": [*faults]})
     with read_only_connection(url) as connection:
         reader = reader_class(connection)(connection, entity, date.min, lambda _: None)
-        header = reader.open()
+        if not (header := reader.open()):
+            raise LoadError(Code.RAW_SCHEMA, "It has no columns.")
         columns, textual = {}, set()
         for name, source, kind in zip(column_names(header), header, reader.types, strict=True):
             declared = table.columns.get(source, DeclaredColumn(""))
-            columns[name] = TriedColumn(source, declared, is_binary=kind == pa.binary())
-            columns[name] = replace(columns[name], fault=faults.get(normalize(source) or name))
+            fault = faults.get(source if normalize(source) else name)
+            columns[name] = TriedColumn(source, declared, is_binary=kind == pa.binary(), fault=fault)
             # SQLite lets a column of bytes hold anything.
             is_plain = kind == pa.string() or (kind == pa.binary() and connection.dialect.name != "sqlite")
             textual |= {name} if is_plain and not _meaning(declared) else set()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, exc, inspect
+from sqlalchemy import CHAR, NCHAR, Connection, exc, inspect
 
 from goldseam.sources.database.statements import Bound, execute
 
@@ -37,6 +37,8 @@ class DeclaredColumn:
     comment: str | None = None
     is_stamped: bool = False
     """Whether the server gives it a new value at each update."""
+    padded_to: int | None = None
+    """The length of a CHAR whose values are read with their padding."""
 
 
 @dataclass(frozen=True)
@@ -93,16 +95,24 @@ class Declarations:
             unique = _optional(inspector.get_unique_constraints, *at) or []
             unique = [*unique, *filter(_is_whole_and_unique, _optional(inspector.get_indexes, *at) or ())]
         return DeclaredTable(
-            {
-                stored(each["name"]): DeclaredColumn(
-                    kind := self._type_text(each["type"]), each["nullable"], each.get("comment"), kind == "rowversion"
-                )
-                for each in columns
-            },
+            {stored(each["name"]): self._column(each) for each in columns},
             [*map(stored, primary["constrained_columns"])],
             [[*map(stored, each["column_names"])] for each in unique],
             [self._foreign_key(each) for each in foreign],
             remark and remark["text"],
+        )
+
+    def _column(self, found: Mapping[str, Any]) -> DeclaredColumn:
+        kind = getattr(found["type"], "data_type", found["type"])  # A domain's own type.
+        name, precision = type(kind).__name__.lower(), getattr(kind, "precision", None)
+        is_rowversion = name in ("timestamp", "rowversion") and self._database == "mssql"
+        text = f"{name}({precision},{getattr(kind, 'scale', None) or 0})" if precision else name
+        return DeclaredColumn(
+            "rowversion" if is_rowversion else text,
+            found["nullable"],
+            found.get("comment"),
+            is_stamped=is_rowversion,
+            padded_to=kind.length if isinstance(kind, CHAR | NCHAR) else None,
         )
 
     def _foreign_key(self, found: Mapping[str, Any]) -> ForeignKey:
@@ -114,13 +124,6 @@ class Declarations:
             actions.get("onupdate"),
             actions.get("ondelete"),
         )
-
-    def _type_text(self, kind: Any) -> str:
-        kind = getattr(kind, "data_type", kind)  # A domain's own type.
-        name, precision = type(kind).__name__.lower(), getattr(kind, "precision", None)
-        if name == "timestamp" and self._database == "mssql":
-            return "rowversion"
-        return f"{name}({precision},{getattr(kind, 'scale', None) or 0})" if precision else name
 
     def _stored(self, reflected: str) -> str:
         """Undoes reflection's lower case for Oracle's names."""
@@ -151,7 +154,7 @@ class _SqliteDeclarations(Declarations):
                 theirs = tuple(name for (name,) in rows("name", "table_info", target, "WHERE pk ORDER BY pk"))
             links.append(ForeignKey(own, TableName(table.schema, target), theirs, *actions))
         types = dict(rows("name, lower(type)", "table_xinfo", table.name))
-        columns = {name: replace(column, type=types[name]) for name, column in found.columns.items()}
+        columns = {name: replace(column, type=types[name], padded_to=None) for name, column in found.columns.items()}
         return replace(found, columns=columns, foreign_keys=links)
 
 

@@ -84,6 +84,7 @@ class Reader:
         self._columns = self._describe()
         self.types = [column.type for column in self._columns]
         names = [column.name for column in self._columns]
+        self._titles = _titles(names)
         for position in positions_of(self._entity.as_text, names):
             self._columns[position] = ResultColumn(names[position], pa.string())
         return names
@@ -110,8 +111,9 @@ class Reader:
 
     def project(self, header: Sequence[str], wanted: Collection[str]) -> None:
         """Asks only for the columns that bronze knows by these names, if the source has any."""
+        titles, dialect = _titles(header), self._connection.dialect
         places = [place for place, name in enumerate(column_names(header)) if name in wanted]
-        named = (f"{self._reference(place)} AS {quoted(header[place], self._connection.dialect)}" for place in places)
+        named = (f"{self._reference(place)} AS {quoted(titles[place], dialect)}" for place in places)
         if places:
             self._statement = self._selecting(", ".join(named))
             self.open()
@@ -146,7 +148,7 @@ class Reader:
             try:
                 array = self._array(column, values)
             except Unfit as fault:
-                self.faults.setdefault(column.name, str(fault))
+                self.faults.setdefault(self._titles[position], str(fault))
                 array = pa.nulls(len(values))
             arrays.append(array)
             origin = self._origin(position, values, array) if array.type == pa.string() else None
@@ -204,6 +206,11 @@ class Reader:
         if any(isinstance(value, Decimal) for value in values):
             return typed_array(values, column.decimal) if column.decimal else text_array(values)
         return typed_array(values)
+
+
+def _titles(header: Sequence[str]) -> list[str]:
+    """Returns the names, with bronze's for one that has no letter or digit, and so goes by its place."""
+    return [title if normalize(title) else name for title, name in zip(header, column_names(header), strict=True)]
 
 
 def _unfit_columns(source: str, faults: Mapping[str, str]) -> LoadError:
