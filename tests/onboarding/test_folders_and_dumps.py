@@ -1,6 +1,7 @@
 """Which tables a draft finds in a folder, an archive, a workbook or a dump, and that it has been run."""
 
 import json
+import re
 import zipfile
 from datetime import date
 
@@ -179,3 +180,12 @@ def test_a_draft_that_fails_on_its_sample_is_not_handed_over(lakehouse):
     with pytest.raises(LoadError, match="The draft of t fails on the sample"):
         init(lakehouse.root, lakehouse.root / "in")
     assert not (lakehouse.root / "loads").exists()
+
+
+@pytest.mark.parametrize(
+    ("rows", "marked"),
+    [("Bo,unknown,3 / Cy,n/a,NULL", None), ("Section,north,east", "8"), ("A note,,", "8"), ("Bo,,3", None)],
+)
+def test_rows_unlike_the_others_are_marked(lakehouse, rows, marked):
+    _, text = drafted(lakehouse, {"t.csv": f"who,n,m / {'Ann,1,2 / ' * 7}{rows}".replace(" / ", "\n")})
+    assert re.findall(r"unlike the others: ([\d, ]+)", text) == ([marked] if marked else [])

@@ -36,6 +36,9 @@ from goldseam.storage.folder import LocalFolder, open_folder
 
 _SHAPES = 1_000
 _TRIALS_PER_QUERY = 10
+_COLUMNS_COMPARED = 30
+_FIGURES = r"^\W{0,3}\d"
+_WORDS = r"^\D*\pL{3}\D*$"
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,25 @@ class Sample:
         sql = self.engine.dialect
         value = sql.trimmed(sql.as_text(f"c{place}", self.schema.field(place).type))
         return f"(SELECT {value} AS value FROM {self.rows} AS sample) AS trimmed WHERE value <> ''"
+
+    def odd_rows(self) -> list[int]:
+        """Returns the numbers of the first rows that have words where others have figures, or that trail off."""
+        sql, places = self.engine.dialect, range(min(len(self.header), _COLUMNS_COMPARED))
+        cells = [sql.trimmed(sql.as_text(f"c{at}", self.schema.field(at).type)) for at in places]
+        figures = [f"regexp_matches({cell}, {sql.text(_FIGURES)})" for cell in cells]
+        tallies = ", ".join(f"count(CASE WHEN {each} THEN 1 END)" for each in figures)
+        [counts] = self.engine.rows(f"SELECT {tallies} FROM {self.rows} AS sample")
+        words = [
+            f"CASE WHEN regexp_matches({cell}, {sql.text(_WORDS)}) AND lower({cell}) <> 'null' THEN 1 ELSE 0 END"
+            for cell, count in zip(cells, counts, strict=True)
+            if count * 2 > self.count
+        ]
+        filled = " + ".join(f"CASE WHEN {cell} <> '' THEN 1 ELSE 0 END" for cell in cells)
+        trails_off = f"({filled}) * 3 <= min({filled}) OVER above AND _row_number > max(_row_number) OVER part - 3"
+        windows = "part AS (PARTITION BY _source_file), above AS (part ORDER BY _row_number ROWS BETWEEN 9 PRECEDING AND 3 PRECEDING)"
+        is_odd = f"{' + '.join(words) or 0} > 1 OR ({trails_off})"
+        query = f"SELECT _row_number FROM {self.rows} AS sample WINDOW {windows} QUALIFY {is_odd} ORDER BY 1 LIMIT 5"
+        return [number for (number,) in self.engine.rows(query)]
 
     def of(self, columns: Mapping[str, str]) -> "Sample":
         """Returns a sample whose header is the keys of `columns`, and whose values are their SQL."""

@@ -66,6 +66,9 @@ def settled(sampler: Sampler, outline: Outline) -> tuple[Outline, Sample]:
         if key in _DECLARED and assumed is not None and count == sample.parts:
             value = assumed if key != "read.header" else assumed.isdecimal() and int(assumed)
             outline = outline.having(records=value) if key == "records" else outline.reading(**{key[5:]: value})
+    if sample.format in ("csv", "tsv", "excel", "fixed") and (odd := sample.odd_rows()):
+        advice = "If they are no data, set `read.header`, `skip_rows`, `skip_footer` or `range`, and mend the types."
+        outline = outline.having(f"AMBIGUOUS: some rows are unlike the others: {', '.join(map(str, odd))}. {advice}")
     return outline, sample
 
 
