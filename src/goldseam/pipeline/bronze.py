@@ -21,7 +21,7 @@ from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, StagedFile, row_count, stage_files, staged_relation
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
-from goldseam.pipeline import bronze_files, bronze_rows, columns, deliveries, expired, key_lists, totals
+from goldseam.pipeline import bronze_files, bronze_rows, columns, deliveries, expired, key_lists, structs, totals
 from goldseam.pipeline.doubts import dates, repeats, stored
 from goldseam.pipeline.erasures import keeping_out
 from goldseam.pipeline.erasures.matching import audit_row_id
@@ -67,6 +67,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
         columns.note_new_columns(task, bronze, [part for part in parts if part.name not in strange])
     if parts:
         bronze = bronze_files.with_text_columns(task, bronze)
+        bronze, parts = structs.widened(task, bronze, parts)
         only_new = overlap_filter(task, bronze, extract, listing, found) if planned.batch_id.is_increment else None
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)
     source.confirm(extract)
