@@ -107,6 +107,24 @@ def test_what_cannot_be_unpacked_whole_is_refused(saved, monkeypatch, content, f
     assert fault in refusal(saved(content), "RAW-UNREADABLE")
 
 
+def test_an_entry_that_swallows_the_next_one_is_damage(saved):
+    content = bytearray(TWO)
+    content[TWO.index(b"PK\x01\x02") + 32] = 200
+    assert "damaged" in refusal(saved(bytes(content)), "RAW-UNREADABLE")
+
+
+def test_an_erased_value_leaves_the_names_of_members(lakehouse):
+    lakehouse.settings(erasure_key="correct horse")
+    contract = KEYED | {"columns": {"id": {"type": "long", "subject": "customer"}, "v": "int"}}
+    lakehouse.entity(contract, path="*.zip", mode="incremental")
+    lakehouse.write("landing/a.zip", zipped({"770077.csv": "id,v\n770077,1", "8.csv": "id,v\n8,1"}))
+    lakehouse.run()
+    lakehouse.project.erase("customer", 770077, reason="Request 12")
+    assert "770077" not in str(lakehouse.sql("select * from control.batches"))
+    lakehouse.write("landing/a.zip", zipped({"9.csv": "id,v\n9,1"}))
+    assert (lakehouse.run().status, lakehouse.rows("silver.t")) == ("OK", [(9, 1)])
+
+
 TWO = zipped({"a.jsonl": '{"id": 1}', "b.jsonl": '{"id": 2}'})
 
 

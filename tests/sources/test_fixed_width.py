@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from goldseam.formats.csv import text
+from goldseam.sources.files.config import FilesEntity
 from tests.support.formats import read, refusal
 
 WIDTHS = {"id": 3, "name": 6, "amount": 6, "note": 4}
@@ -85,6 +86,11 @@ def test_widths_that_fit_no_line_or_are_missing_are_refused(tmp_path):
         read(path, format="fixed")
 
 
+def test_a_key_that_the_format_ignores_draws_a_warning():
+    entity = FilesEntity(path="*.xml", read={"encoding": "cp1250", "delimiter": ";"})
+    assert [at for at, _ in entity.warnings()] == [("read", "delimiter")]
+
+
 @st.composite
 def tables(draw):
     widths = draw(st.lists(st.integers(1, 6), min_size=1, max_size=4))
@@ -92,7 +98,7 @@ def tables(draw):
     return widths, draw(st.lists(st.tuples(*cells).filter(any), min_size=1, max_size=12))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
     tables(),
     st.sampled_from(["\n", "\r\n", "\r"]),

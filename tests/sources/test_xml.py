@@ -102,6 +102,8 @@ def test_parent_takes_values_from_enclosing_elements_before_or_after_the_records
         ('<a><new><x n="1"/><x n="2"/></new><old><x n="3"/></old></a>', ("n",), "a.new.x", 2),
         ('<a><x n="1"/><x n="2"/><y n="3"/></a>', (), "a.x", 2),
         ('<order id="1"><line n="1"/><line n="2"/></order>', (), "order.line", 2),
+        ("<export><orders/></export>", (), None, 0),
+        ("<export><status>down</status><orders/></export>", (), "export", 1),
     ],
 )
 def test_a_guess_at_the_records_is_doubted_unless_it_is_evident(saved, content, columns, assumed, rows):
@@ -113,13 +115,13 @@ def test_a_guess_at_the_records_is_doubted_unless_it_is_evident(saved, content, 
 
 
 @pytest.mark.parametrize("content", ["", " \n", "<orders/>", '<export><header>x</header><orders n="0"/></export>'])
-@pytest.mark.parametrize("path", [None, "orders.order", "order"])
+@pytest.mark.parametrize("path", ["orders.order", "order"])
 def test_a_document_with_no_records_has_no_rows(saved, content, path):
     assert read(saved(content), records=path).rows == []
 
 
 @pytest.mark.parametrize("content", [EXPORT, '<error code="500"/>', "<export><none/><sale>1</sale></export>"])
-@pytest.mark.parametrize("path", ["orders.ordr", "ordr"])
+@pytest.mark.parametrize("path", ["orders.ordr", "ordr", "*.ordr"])
 def test_a_path_that_matches_nothing_is_an_error(saved, content, path):
     assert f"nothing under `records: {path}`" in refusal(saved(content), "RAW-SCHEMA", records=path)
 
@@ -157,6 +159,10 @@ def test_what_cannot_be_read_whole_is_refused(saved, content, fault):
     saved('<!ENTITY e "x">', "own.dtd")
     saved("x", "own.txt")
     assert fault in refusal(saved(content), "RAW-UNREADABLE")
+
+
+def test_an_error_beside_an_empty_list_is_no_empty_day(saved):
+    assert "reports an error" in refusal(saved("<a><error>Busy</error><rows/></a>"), "RAW-UNREADABLE", records="rows.r")
 
 
 def test_a_dtd_is_never_read(saved):

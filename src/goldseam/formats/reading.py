@@ -6,6 +6,7 @@ from importlib import import_module
 from goldseam.codes import Code, LoadError
 from goldseam.formats import archives
 from goldseam.formats.base import InputFile, ReadResult, Stated
+from goldseam.formats.csv.margins import skipped
 from goldseam.formats.folder_columns import with_folder_columns
 from goldseam.formats.registry import FORMATS, format_by_extension
 from goldseam.formats.totals.stated import missing
@@ -36,6 +37,10 @@ def _read(file: InputFile) -> list[ReadResult]:
 
 def _completed(file: InputFile, result: ReadResult) -> ReadResult:
     result = replace(result, file=file, stated=_stated(file, result))
+    if result.stated and not file.options.stated_for:
+        # The user declared a trailer, and no `skip_footer`.
+        of_trailer = skipped(file.name, 1, "footer line", "skip_footer")
+        result = replace(result, notes=tuple(note for note in result.notes if note != of_trailer))
     if result.part is None:
         return replace(result, notes=result.notes or (f"{file.name} is empty.",))
     return replace(result, part=with_folder_columns(result.part, file.options.folder_columns))

@@ -24,7 +24,9 @@ def without_trailer(file: InputFile, format_name: str) -> InputFile:
     if format_name not in _FORMATS:
         message = f"{file.name} is {format_name}, which has no trailer line. Name its control file in `totals.file`."
         raise LoadError(Code.CFG_INVALID, message)
-    read = file.options.read.model_copy(update={"skip_footer": file.options.read.skip_footer or 1})
+    read = file.options.read
+    if not (read.skip_footer or read.stop_at_blank):
+        read = read.model_copy(update={"skip_footer": 1})
     return replace(file, options=replace(file.options, read=read))
 
 

@@ -9,6 +9,7 @@ from goldseam.codes.doubts import Doubt, Note
 from goldseam.codes.phrases import listed
 from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions, unreadable
+from goldseam.formats.json.envelope import ERROR_KEYS
 from goldseam.formats.xml.outline import Node, local_name
 
 _NO_DATA = {"html": "is a web page, perhaps an error page", "error": "reports an error in place of records"}
@@ -28,14 +29,20 @@ def records_at(name: str, root: Node, path: str) -> list[Node]:
                 raise LoadError(Code.CFG_INVALID, f"{message} Give the whole path, or start it with // for all.")
             inner = (_unwrapped(each) if steps else each for each in found)
             return [each for each in inner if not each.is_empty or (each.attributes and each is not root)]
-    holders = [each for start, rest in readings for each in _deepest(start, rest)]
-    holders += (each for each in root.walk() if each.is_plural_of(steps[-1]))
-    if any(each.is_empty for each in holders) and normalize(root.name) not in _NO_DATA:
+    stops = [_deepest(start, rest) for start, rest in readings]
+    stops.append([each for each in root.walk() if each.is_plural_of(steps[-1])])
+    if any(nodes and all(each.is_empty for each in nodes) for nodes in stops) and normalize(root.name) not in _NO_DATA:
         return []
     paths = [each.path for each in _repeated(root)] or [each.path for each in root.walk() if each.children]
     hint = suggestion(steps[-1], [each.name for each in root.walk()])
     message = f"{name} has nothing under `records: {path}`.{hint} It has {listed(paths or [root.path], 5)}."
     raise LoadError(Code.RAW_SCHEMA, message)
+
+
+def require_no_error(name: str, root: Node) -> None:
+    """Raises if a document with no records reports an error, which must not pass for an empty list."""
+    if any(normalize(each.name) in ERROR_KEYS and not each.is_empty for each in root.children.values()):
+        raise unreadable(name, _NO_DATA["error"])
 
 
 def guess_records(name: str, root: Node, options: FormatOptions) -> tuple[list[Node], list[Note]]:
@@ -45,7 +52,7 @@ def guess_records(name: str, root: Node, options: FormatOptions) -> tuple[list[N
     repeated, most = _repeated(root), max(fits.values())
     if not most and (fault := _NO_DATA.get(normalize(root.name))):
         raise unreadable(name, fault)
-    if not most and not repeated and (root.is_empty or any(_is_empty_list(each) for each in root.children.values())):
+    if not most and not repeated and _holds_nothing(root):
         return [], []
     if most:
         best = max(fits, key=lambda node: (fits[node], node.is_list, len(node.line)))
@@ -60,7 +67,8 @@ def guess_records(name: str, root: Node, options: FormatOptions) -> tuple[list[N
         best = root
         while len(best.children) == 1 and not (only := next(iter(best.children.values()))).is_text:
             best = only
-        rivals = [each for each in best.children.values() if each.children]
+        # An empty `<orders/>` may be the list of a day with no orders.
+        rivals = [each for each in best.children.values() if each.children or (each.is_empty and each.name[-1] == "s")]
     if not rivals:
         return [best], [f"{name}: read the elements {best.path} and nothing beside them."]
     choices = " or ".join(f"`records: {each.path}`" for each in (best, *rivals[:4]))
@@ -169,8 +177,5 @@ def _has_id(node: Node) -> bool:
     return "id" in map(normalize, own)
 
 
-def _is_empty_list(node: Node) -> bool:
-    """Tells whether an element is the `<orders/>` of a day with no orders, in a root that is no record itself."""
-    holder = node.parent
-    is_wrapped = holder is not None and not _has_id(holder) and len(holder.children) < 3
-    return is_wrapped and node.is_empty and node.name.endswith("s")
+def _holds_nothing(root: Node) -> bool:
+    return not root.has_text and all(each.is_empty and not each.attributes for each in root.children.values())

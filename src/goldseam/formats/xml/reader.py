@@ -10,7 +10,7 @@ from goldseam.formats.base import InputFile, ReadResult
 from goldseam.formats.encodings import TextFile
 from goldseam.formats.json.records import stage_records
 from goldseam.formats.xml.outline import Node, Record, mark_indexed, outline
-from goldseam.formats.xml.paths import ParentValue, guess_records, parent_value, records_at
+from goldseam.formats.xml.paths import ParentValue, guess_records, parent_value, records_at, require_no_error
 from goldseam.formats.xml.stream import Element, XmlStream, open_stream, xml_text
 
 
@@ -25,6 +25,8 @@ def read(file: InputFile) -> ReadResult:
     else:
         nodes, notes = guess_records(file.name, root, options)
         text.notes += notes
+    if not nodes:
+        require_no_error(file.name, root)
     for node in nodes:
         for path in (path for names in options.expected for path in names):
             mark_indexed(node, path.split("."))
