@@ -119,6 +119,7 @@ def pytest_collection_finish():
     """Each full collection of garbage would otherwise go through every library and every collected test again."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_itemcollected(item):

@@ -3,7 +3,10 @@
 import io
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from unittest.mock import patch
+
+import typer.main
 
 from goldseam.cli.app import main
 
@@ -20,9 +23,13 @@ def no_early_worker():
     return patch("goldseam.runner.workers.pool.WorkerPool.warm_up")
 
 
+# Typer builds every command anew for each call.
+_built_once = cache(typer.main.get_command)
+
+
 def typed(*arguments):
     out, err = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(err), no_early_worker():
+    with redirect_stdout(out), redirect_stderr(err), no_early_worker(), patch("typer.main.get_command", _built_once):
         try:
             main([*map(str, arguments)])
         except SystemExit as ending:

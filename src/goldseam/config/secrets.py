@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, get_args
 from urllib.parse import parse_qsl, unquote
 
@@ -119,8 +119,13 @@ def _declared_secrets(tree: Any) -> set[str]:
         kind = source_kind(tree["connection"]["type"])
     except (TypeError, KeyError, UsageError):
         return set()
+    return _secret_keys(kind.connection, kind.entity)
+
+
+@cache
+def _secret_keys(*models: type[BaseModel]) -> set[str]:
     keys, seen = set(), set()
-    waiting: list[tuple[str, Any]] = [("", kind.connection), ("", kind.entity)]
+    waiting: list[tuple[str, Any]] = [("", model) for model in models]
     for key, annotation in waiting:
         if annotation is SecretStr:
             keys.add(key)

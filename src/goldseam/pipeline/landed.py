@@ -12,7 +12,6 @@ from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.contract import Contract
 from goldseam.contracts.binding import locate
 from goldseam.contracts.inputs import Landed, inputs
-from goldseam.contracts.validation import contract_faults
 from goldseam.engines.base import Cause, EngineError, Relation
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import Table
@@ -105,6 +104,9 @@ def naming_faults_of_sql(task: Task, delivery: Delivery) -> Iterator[None]:
     try:
         yield
     except (EngineError, ValueError) as error:
+        # It imports sqlglot, which a load without SQL does not need.
+        from goldseam.contracts.validation import contract_faults
+
         if faults := [
             message for _, message in contract_faults(task.engine, contract_of(task), task.request.sql_dialect)
         ]:

@@ -3,10 +3,11 @@
 import importlib
 import pkgutil
 import uuid
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select, text
+from sqlalchemy import Column, Connection, MetaData, String, Table, create_mock_engine, inspect, select, text
 
 from goldseam.codes import Code, LoadError
 from goldseam.state.records import metadata
@@ -29,6 +30,19 @@ def all_tables() -> MetaData:
     return metadata
 
 
+@cache
+def _creation(database: str) -> list[str]:
+    """Returns the statements that create every table. Compiling them takes longer than running them."""
+    statements: list[str] = []
+
+    def keep(statement: Any, *parameters: object) -> None:
+        statements.append(str(statement.compile(dialect=engine.dialect)))
+
+    engine = create_mock_engine(f"{database}://", keep)
+    all_tables().create_all(engine, checkfirst=False)
+    return statements
+
+
 def revision(connection: Connection) -> str | None:
     return connection.scalar(select(_version)) if inspect(connection).has_table(_version.name) else None
 
@@ -39,7 +53,8 @@ def bring_up_to_date(connection: Connection) -> None:
     found = revision(connection)
     if found is None:
         # The same tables as the migrations give, without the third of a second that importing Alembic takes.
-        all_tables().create_all(connection, checkfirst=False)
+        for statement in _creation(connection.dialect.name):
+            connection.exec_driver_sql(statement)
         _version.create(connection, checkfirst=True)
         connection.execute(_version.insert().values(version_num=REVISION))
         connection.execute(identity.insert().values(store_id=uuid.uuid4().hex))

@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, 
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, OperationalError
 
 from goldseam.codes import Code, LoadError, missing_extra
-from goldseam.state import schema
+from goldseam.state import schema, sqlite_dialect
 from goldseam.state.sqlite_writer import blocking_process
 from goldseam.storage.addresses import is_url
 
@@ -153,8 +153,12 @@ def _translated() -> Iterator[None]:
 def _sqlite(path: Path) -> Engine:
     require_local_disk(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    url = URL.create("sqlite", database=str(path))
-    engine = create_engine(url, connect_args={"timeout": _LOOK_SECONDS, "isolation_level": None}, max_overflow=-1)
+    engine = create_engine(
+        URL.create(sqlite_dialect.DRIVER, database=str(path)),
+        connect_args={"timeout": _LOOK_SECONDS, "isolation_level": None},
+        max_overflow=-1,
+        execution_options={"compiled_cache": sqlite_dialect.COMPILED},
+    )
 
     @event.listens_for(engine, "connect")
     def use_write_ahead_log(connection: sqlite3.Connection, _: Any) -> None:
