@@ -91,8 +91,8 @@ def test_one_read_names_every_column_at_fault_however_late_its_value_comes(read,
 
 def test_a_table_that_was_landed_in_the_earlier_types_goes_on_in_them(lakehouse, mysql, monkeypatch):
     mysql.run("""
-        CREATE TABLE t (id bigint unsigned, active bit(1), starts time, price decimal(10,2), born date);
-        INSERT INTO t VALUES (1, b'1', '09:30', 1.5, NULL)
+        CREATE TABLE t (id bigint unsigned, active bit(1), starts time, price decimal(10,2), born date, gone date);
+        INSERT INTO t VALUES (1, b'1', '09:30', 1.5, NULL, 0)
     """)
     columns = {"id": "long", "starts": "string", "price": "decimal(10,2)", "born": "date"}
     entity = {"source_table": "t", "mode": "incremental", "cursor": "id", "contract": {"columns": columns}}
@@ -101,8 +101,8 @@ def test_a_table_that_was_landed_in_the_earlier_types_goes_on_in_them(lakehouse,
         # Goldseam 0.1.0 read MySQL by the driver's values.
         earlier.setattr("goldseam.sources.database.source.reader_class", lambda _: Reader)
         assert lakehouse.run().status == "OK"
-    assert lakehouse.rows("bronze.t") == [(1, b"\1", "PT34200S", Decimal("1.5"), None)]
-    mysql.run("INSERT INTO t VALUES (2, b'0', '00:01', 2.5, '2026-01-05')")
+    assert lakehouse.rows("bronze.t") == [(1, b"\1", "PT34200S", Decimal("1.5"), None, "0000-00-00")]
+    mysql.run("INSERT INTO t VALUES (2, b'0', '00:01', 2.5, '2026-01-05', '2026-01-06')")
     assert lakehouse.run().status == "OK"
     assert lakehouse.rows("bronze.t", "active") == [(b"\0",), (b"\1",)]
     assert lakehouse.rows("silver.t") == [

@@ -33,13 +33,15 @@ def note_new_columns(task: Task, bronze: Table, parts: Sequence[Part]) -> None:
 
 
 def landed_sample(task: Task, name: str) -> pa.Array | None:
-    """Returns a value of a bronze column, or an empty array if it is all null. None if there is no such column."""
+    """Returns an array of a bronze column's type, with one of its values if they are text. None if there is none."""
     bronze, engine = task.tables.peek("bronze"), task.engine
     if bronze is None or name not in bronze.schema.names:
         return None
-    column = engine.dialect.name(name)
+    column, kind = engine.dialect.name(name), bronze.schema.field(name).type
+    if kind != pa.string():
+        return pa.array([], kind)
     rows = engine.rows(f"SELECT {column} FROM {bronze.relation(engine)} AS b WHERE {column} IS NOT NULL LIMIT 1")
-    return pa.array([value for (value,) in rows], bronze.schema.field(name).type)
+    return pa.array([value for (value,) in rows], kind)
 
 
 def require_headers(task: Task, delivery: Delivery) -> None:

@@ -46,7 +46,7 @@ class SourceContext:
     report: Callable[[str], None] = lambda step: None
     """Tells the person watching what is going on."""
     landed_sample: Callable[[str], "pa.Array | None"] = lambda column: None
-    """Gives a value that bronze holds in a column, if any, in bronze's type. None if it has no such column."""
+    """Gives an array of a bronze column's type, with one of its values if they are text. None for a new column."""
     read_content: "Callable[[str, bytes, FormatOptions], Content] | None" = field(default=None, kw_only=True)
     """Reads bytes that came as no file, given a name for them. The loader fills it in, and any thread may call it."""
 

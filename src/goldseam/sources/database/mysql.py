@@ -44,7 +44,8 @@ class MysqlReader(Reader):
         execute(self._connection, (f"SET sql_select_limit = {_ALL_ROWS}",))
         names = [each.result.name for each in self._sent]
         for position, (column, name) in enumerate(zip(self._sent, column_names(names), strict=True)):
-            if column.form in (Form.TIME, Form.BITS) and (landed := self._landed_sample(name)) is not None:
+            was_other = column.form in (Form.TIME, Form.BITS) or column.is_dated
+            if was_other and (landed := self._landed_sample(name)) is not None:
                 self._sent[position] = column.continuing(landed)
         self._names_repeat = len({*map(str.lower, names)}) < len(names)
         return [each.result for each in self._sent]
@@ -61,8 +62,7 @@ class MysqlReader(Reader):
 
     def _where(self, position: int, test: Statement) -> None:
         """Also takes the rows with a zero date, which has no order either."""
-        kind = self._sent[position].result.type
-        zero = f" OR {self._reference(position)} = 0" if kind and is_moment(kind) else ""
+        zero = f" OR {self._reference(position)} = 0" if self._sent[position].is_dated else ""
         super()._where(position, (*test, zero))
 
     def _final_statement(self) -> Statement:

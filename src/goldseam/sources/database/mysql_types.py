@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from goldseam.engines.types import TIMESTAMP
+from goldseam.formats.values.arrow import is_moment
 from goldseam.sources.database.reader import ResultColumn
 
 # The protocol's numbers for types.
@@ -46,6 +47,10 @@ class MysqlColumn:
     result: ResultColumn
     form: Form = Form.PLAIN
 
+    @property
+    def is_dated(self) -> bool:
+        return self.result.type is not None and is_moment(self.result.type)
+
     def selected(self, reference: str) -> str:
         """Returns the column's SQL. The server sends a TIMESTAMP as its clock time, and six digits of a FLOAT."""
         if self.form is Form.TIMESTAMP:
@@ -67,6 +72,8 @@ class MysqlColumn:
         text = "".join(landed.to_pylist()) if landed.type == pa.string() else ""
         if self.form is Form.TIME and text.startswith("PT"):
             return MysqlColumn(self.result)
+        if self.is_dated and is_zero_date(text):
+            return MysqlColumn(ResultColumn(self.result.name, pa.string()), self.form)
         if self.form is Form.BITS and (landed.type == pa.binary() or not re.fullmatch(r"true|false|\d*", text)):
             return MysqlColumn(ResultColumn(self.result.name, pa.binary()))
         return self
