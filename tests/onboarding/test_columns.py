@@ -5,6 +5,8 @@ from datetime import UTC, date, datetime
 from decimal import Decimal as D
 from itertools import zip_longest
 
+import openpyxl
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from ruamel.yaml import YAML
 
 from goldseam.onboarding.draft import draft_load
@@ -100,3 +102,12 @@ def test_a_typed_columns_null_word_is_null_in_every_column(engine, tmp_path):
         "country": (["DE", "NA"], ["DE", None], "AMBIGUOUS"),
     }
     require_readings(engine, tmp_path, cases)
+
+
+def test_serial_numbers_count_from_their_workbooks_own_epoch(tmp_path):
+    book = openpyxl.Workbook()
+    book.epoch = CALENDAR_MAC_1904
+    for row in (["item", "shipped"], ["a", date(2024, 4, 1)], ["b", 43922]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert "shipped: {type: date, formats: [excel_1904]}" in draft_load(tmp_path / "t.xlsx", ".")

@@ -99,7 +99,7 @@ def _counted_times(sample: Sample, words: str, values: Sequence[str]) -> Iterato
         return
     is_day, has_dates = _NAMES_A_DAY.search(words), any(re.match(r"\d{4}-\d\d-\d\d", value) for value in values)
     evidence = "the dates among them" if has_dates else "the name"
-    for guess in time_guesses.counted_times(values, is_1904=getattr(sample, "is_1904", False)):
+    for guess in time_guesses.counted_times(values, is_1904=sample.is_1904):
         is_serial = guess.keys["formats"] in (["excel"], ["excel_1904"])
         if is_day or has_dates or (not is_serial and _NAMES_A_MOMENT.search(words)):
             unit = "Excel's serial numbers" if is_serial else "counts since 1970"
@@ -134,15 +134,12 @@ def _with_nulls(columns: Sequence[Guess], found: Sequence[Sequence[str]]) -> lis
     pairs = list(zip(columns, found, strict=True))
     shown = {word for guess, words in pairs for word in words if guess.keys["type"] != "string"}
     nulls = sorted(shown.union(word for words in found for word in words if word in _NEVER_TEXT))
+    # NA is Namibia, and None is a choice on many forms.
+    unsure = {word for word in nulls if word.isalpha()} - (shown & {"NULL"})
     drafted = []
     for guess, words in pairs:
-        # NA is Namibia, and None is a choice on many forms.
-        unsure = [
-            word for word in words if word in nulls and (word.isalpha() and (word != "NULL" or word not in shown))
-        ]
-        doubt = (
-            unsure and guess.keys["type"] == "string" and f"AMBIGUOUS: guessed that {unsure[0]} is null, and no text"
-        )
-        keys = guess.keys | ({"null_values": nulls} if nulls else {})
-        drafted.append(replace(guess, keys=keys, comment=doubt or guess.comment))
+        comment = guess.comment
+        if guess.keys["type"] == "string" and (doubted := unsure.intersection(words)):
+            comment = f"AMBIGUOUS: guessed that {min(doubted)} is null, but it may be text"
+        drafted.append(replace(guess, keys=guess.keys | ({"null_values": nulls} if nulls else {}), comment=comment))
     return drafted
