@@ -116,7 +116,7 @@ def test_an_empty_parent_gives_an_empty_child_and_a_doubted_one_a_doubted_child(
 def test_a_dated_parent_dates_its_child(shop, lakehouse):
     shop.api._answer = lambda call: [{"id": call.query["d"], "at": 1}] if call.query else [{"n": 1}]
     shop.load({"params": {"d": "{date:%d}"}})
-    assert lakehouse.run(5, through="2026-01-06").status == "OK"
+    assert lakehouse.run(5, "+Sales_Shop.lines", through="2026-01-06").status == "OK"
     assert sorted(lakehouse.sql("SELECT order_id, _batch_id FROM bronze.lines")) == [
         ("05", "2026-01-05"),
         ("06", "2026-01-06"),
@@ -140,6 +140,12 @@ def test_a_child_catches_up_on_every_batch_of_an_incremental_parent(shop, lakeho
     assert (shop.run("lines").status, shop.asked) == ("OK", [1, 2, 3, 4])
     shop.load(INCREMENTAL, {"mode": "snapshot", "table": "whole"})
     assert (shop.run("lines").status, shop.asked) == ("OK", [1, 2, 3, 4])
+
+
+def test_a_child_may_poll_a_snapshot_parent(shop):
+    shop.add(1)
+    shop.load(lines={"mode": "incremental"})
+    assert [(shop.run().status, shop.asked), (shop.run("lines").status, shop.asked)] == [("OK", [1])] * 2
 
 
 def test_a_batch_that_is_accepted_late_is_still_asked_for(shop, lakehouse):
@@ -197,6 +203,11 @@ def test_a_404_is_passed_over_only_when_declared_and_never_for_a_later_page(serv
     keys = {"on_not_found": "skip", "records": "data"}
     assert ask(api, ["1", "2"], **keys, paginate="none") == ([("1", "1")], "o/{id} was not found for 1 row of orders.")
     assert "row 1" in failure_of(ask, api, ["1"], **keys, paginate={"type": "next_link"}).message
+
+
+def test_a_reply_of_another_shape_than_the_rest_is_doubted(serve, ask):
+    api = serve(lambda call: [{"n": 1}] if call.path == "/o/1" else {"message": "No such order"})
+    assert "differ in shape" in ask(api, ["1", "2"])[1]
 
 
 def test_a_parent_column_never_hides_the_childs_own(serve, ask):

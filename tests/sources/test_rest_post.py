@@ -32,13 +32,15 @@ def load_with(lakehouse, entity):
 
 def test_a_body_has_the_types_that_its_yaml_shows(lakehouse, monkeypatch):
     monkeypatch.setenv("N", "12")
-    written = "{n: 5, r: 1.10, on: true, none: null, text: '5', zip: 007, no: NO, day: 2026-01-05, in: [{n: -1}]}"
+    written = (
+        "{n: 5, r: 1.10, on: true, none: {cursor: null}, text: '5', zip: 007, no: NO, day: 2026-01-05, in: [{n: -1}]}"
+    )
     config = load_with(
         lakehouse, f"\n    method: post\n    body:\n      a: {written}\n      n: ${{N}}\n      t: '${{N}}'"
     )
     assert json.dumps(config.entities["D_S.e"].entity.body, default=repr) == (
-        '{"a": {"n": 5, "r": "Decimal(\'1.10\')", "on": true, "none": null, "text": "5", "zip": "007", "no": "NO", '
-        '"day": "2026-01-05", "in": [{"n": -1}]}, "n": 12, "t": "12"}'
+        '{"a": {"n": 5, "r": "Decimal(\'1.10\')", "on": true, "none": {"cursor": null}, "text": "5", '
+        '"zip": "007", "no": "NO", "day": "2026-01-05", "in": [{"n": -1}]}, "n": 12, "t": "12"}'
     )
 
 
@@ -52,6 +54,7 @@ def test_a_body_dates_its_entity_and_its_secrets_are_masked(lakehouse):
     ("entity", "expected"),
     [
         ("{body: {a: 1}}", "needs `method: POST`"),
+        ("{method: POST, body: {day: {date}}}", "Put it in quotes"),
         ("{method: DELETE}", "'GET' or 'POST'"),
         ("{method: POST, body: a=1}", "JSON or XML"),
         ("{paginate: {type: page, in: body}}", "needs a `body`"),

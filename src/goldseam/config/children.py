@@ -1,6 +1,6 @@
 """Links each `for_each` entity to its parent in the same load, and gives it what it inherits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from goldseam.codes import unknown
 from goldseam.config.base import Faults
@@ -10,28 +10,28 @@ from goldseam.config.files import ConfigFile
 from goldseam.config.load import Load
 from goldseam.config.names import normalize
 from goldseam.config.problems import Level, Problem
+from goldseam.config.yaml_tree import KeyPath
 
 
 def with_parents(load: Load, file: ConfigFile) -> tuple[Load, dict[str, str], list[Problem]]:
     """Returns the load with its children completed, each child's parent from the top down, and the problems."""
-    entities, parents, problems = dict(load.entities), dict[str, str](), []
+    entities, parents, problems = dict(load.entities), dict[str, str](), list[Problem]()
+
+    def report(name: str, faults: Iterable[tuple[KeyPath, str]], level: Level = Level.ERROR) -> None:
+        problems.extend(file.problem(("entities", name, *at), message, level) for at, message in faults)
+
     lines = {name: _ancestors(entities, name) for name in entities if entities[name].parent_name}
     for name, line in sorted(lines.items(), key=lambda item: len(item[1])):
-        found: list[tuple[Faults, Level]] = []
-        if line[-1] not in entities:
-            message = f"for_each: {unknown('entity', line[0], entities)} It must be one of this load."
-            found.append((iter([(("for_each",), message)] if len(line) == 1 else []), Level.ERROR))
-        elif entities[line[-1]].parent_name:
-            message = f"for_each: these entities wait for each other: {' -> '.join([name, *line])}."
-            found.append((iter([(("for_each",), message)]), Level.ERROR))
+        if line[0] not in entities:
+            report(name, [(("for_each",), f"for_each: {unknown('entity', line[0], entities)}")])
+        elif line[-1] in entities and entities[line[-1]].parent_name:
+            report(name, [(("for_each",), f"These entities wait for each other: {' -> '.join([name, *line])}.")])
         else:
             written, parent = entities[name], entities[line[0]]
             entities[name], parents[name] = _inheriting(load, written, parent), line[0]
-            found.append((_faults(load, entities[name], parent), Level.ERROR))
-            found.append((_warnings(written, parent), Level.WARNING))
-        for faults, level in found:
-            problems += [file.problem(("entities", name, *at), message, level) for at, message in faults]
-    return load.model_copy(update={"entities": entities}) if lines else load, parents, problems
+            report(name, _faults(load, entities[name], parent))
+            report(name, _warnings(written, parent), Level.WARNING)
+    return load.model_copy(update={"entities": entities}), parents, problems
 
 
 def _ancestors(entities: Mapping[str, Entity], name: str) -> list[str]:

@@ -34,6 +34,9 @@ class Unquoted(str):
 
 
 class Mapping(dict[str, Any]):
+    is_bare_word = False
+    """Whether it was written like `{date}`, which was probably meant as text."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str | int, int] = {}
@@ -147,7 +150,7 @@ class _Builder:
         before = self._values
         self._count(event, 1)
         if isinstance(event, events.MappingStartEvent):
-            node = self._mapping(depth)
+            node = self._mapping(depth, is_in_braces=bool(event.flow_style))
         elif isinstance(event, events.SequenceStartEvent):
             node = self._sequence(depth)
         elif event.style or event.tag:
@@ -165,13 +168,16 @@ class _Builder:
             items.append(self._node(event, depth + 1))
         return items
 
-    def _mapping(self, depth: int) -> Mapping:
+    def _mapping(self, depth: int, *, is_in_braces: bool) -> Mapping:
         mapping, merged = Mapping(), []
         while not isinstance(event := next(self._events), events.MappingEndEvent):
             if not isinstance(event, events.ScalarEvent):
                 raise self._refuse(event, "A key must be plain text. Put a value that starts with { in quotes.")
             key, line = event.value, event.start_mark.line + 1
-            value = self._node(next(self._events), depth + 1)
+            value = self._node(start := next(self._events), depth + 1)
+            mapping.is_bare_word = (
+                is_in_braces and not mapping and value is None and getattr(start, "value", None) == ""
+            )
             if key == "<<" and not event.style:
                 merged += value if isinstance(value, Sequence) else [value]
                 if not all(isinstance(other, Mapping) for other in merged):

@@ -18,6 +18,7 @@ def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) ->
     if not tasks_only and name.strip("+") not in (name, ""):
         lineage, tasks = Lineage.of(config), [spec.task for spec in find_specs(config, name.strip("+"))]
         before = [each for task in tasks for each in lineage.upstream(task)] if name.startswith("+") else []
+        before += [each for task in (*before, *tasks) for each in _parents(config, task)] * name.startswith("+")
         wanted = {*before, *tasks, *(lineage.downstream(tasks) if name.endswith("+") else ())}
         return [spec for spec in config.specs.values() if spec.task in wanted]
     if name in config.loads:
@@ -37,6 +38,12 @@ def find_specs(config: ProjectConfig, name: str, *, tasks_only: bool = False) ->
     siblings = [spec.task for spec in config.entities_of(load_of(name))]
     valid = [*config.specs] if tasks_only else [*config.loads, *config.models, *config.jobs]
     raise UsageError(unknown("target", name, siblings or valid))
+
+
+def _parents(config: ProjectConfig, task: str) -> list[str]:
+    """Returns the entity that a task's `for_each` names, and that one's, and so on."""
+    parent = config.entities[task].for_each if task in config.entities else None
+    return [parent.task, *_parents(config, parent.task)] if parent else []
 
 
 def find_spec(config: ProjectConfig, name: str) -> Spec:

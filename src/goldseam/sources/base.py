@@ -94,8 +94,6 @@ class Extract:
     """What was guessed or passed over, such as an encoding or title rows. Shown and logged; no row's values."""
     state: Any = None
     """The source's own position after this read, as JSON; the plan's if it has not moved."""
-    ends_in_total: bool = False
-    """Whether the last row of some file looks like a total."""
     is_from_start: bool = False
     """Whether a source with a cursor was read with no watermark."""
     totals: "Mapping[str, Stated]" = field(default_factory=dict)

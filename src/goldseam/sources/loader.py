@@ -73,7 +73,6 @@ class Loader:
             files={name: file.version for name, file in self._files.items()},
             cursor=cursor.watermark() if cursor else None,
             state=self._state,
-            ends_in_total=any(result.ends_in_total for result in results),
             audits=tuple(result.audit for result in results if result.audit),
             notes=(*notes, *(cursor.notes() if cursor else ())),
             totals={of.name: each.stated for each in results if each.stated and (of := each.part or each.file)},

@@ -121,7 +121,8 @@ class Children:
     def _gaps(self, unasked: list[ParentRow], missing: int) -> Iterator[Note]:
         parent, name = self._entity.for_each, self._reading.name
         if len(self._paths) > 1:
-            yield Doubt(f"The replies for {name} differ in shape, and were read in two ways. Declare `records`.")
+            advice = "Declare `records`, or `records: $` if all are right."
+            yield Doubt(f"The replies for {name} differ in shape, and were read in two ways. {advice}")
         if missing:
             yield f"{name} was not found for {plural(missing, 'row')} of {parent}."
         if unasked:

@@ -41,6 +41,8 @@ def body_of(written: Any) -> Any:
 
 
 def _typed(node: Any) -> Any:
+    if getattr(node, "is_bare_word", False):
+        raise ValueError(f'YAML reads {{{min(node)}}} as a key with no value. Put it in quotes: "{{{min(node)}}}"')
     if isinstance(node, dict):
         return {key: _typed(value) for key, value in node.items()}
     if isinstance(node, list):

@@ -63,7 +63,7 @@ class Replies:
         else:
             records = rows = list(plain.records(page.document, self._list_rows, subject))
         if rows and not self._options.records:
-            self.guessed_path = self.path or "$"
+            self.guessed_path = self.path or ("*" if isinstance(page.document, list) else "$")
         if rows and self.path and page.is_of_post and value_at(page.document, "errors.0.message") is not ABSENT:
             message = f"A reply has `errors` beside its records, so some of {self._options.table} may be missing."
             self._notes.append(Doubt(f"{message} Send the request by hand to see them."))
