@@ -44,7 +44,7 @@ def draft(tmp_path):
         (["-3.000", "1.500", "-45"], {"type": "long", "thousands_separator": "."}, "AMBIGUOUS"),
         (["1.500", "0.250"], "decimal(18,3)", ""),
         (["1.234.567", "1.500"], {"type": "long", "thousands_separator": "."}, ""),
-        (["1", "N/A"], {"type": "long", "null_values": ["N/A"]}, ""),
+        (["1", "N/A"], "long", ""),
         (["Yes", "no"], "boolean", ""),
         (["F", "F"], "string", ""),
         (["2026-03-04", "2026-12-25"], "date", ""),
