@@ -107,9 +107,10 @@ def test_what_cannot_be_unpacked_whole_is_refused(saved, monkeypatch, content, f
     assert fault in refusal(saved(content), "RAW-UNREADABLE")
 
 
-def test_an_entry_that_swallows_the_next_one_is_damage(saved):
+@pytest.mark.parametrize(("place", "byte"), [(32, 200), (46, ord("."))], ids=["swallows the next", "looks hidden"])
+def test_a_damaged_entry_loses_no_member(saved, place, byte):
     content = bytearray(TWO)
-    content[TWO.index(b"PK\x01\x02") + 32] = 200
+    content[TWO.index(b"PK\x01\x02") + place] = byte
     assert "damaged" in refusal(saved(bytes(content)), "RAW-UNREADABLE")
 
 
@@ -138,7 +139,7 @@ def test_a_damaged_byte_gives_an_error_or_all_the_rows(tmp_path_factory, place, 
         found = read(path).rows
     except LoadError as error:
         found = error.code
-    assert found in ([("1",), ("2",)], "RAW-UNREADABLE", "CFG-INVALID-01")
+    assert found in ([("1",), ("2",)], "RAW-UNREADABLE")
 
 
 def test_a_resent_archive_takes_the_place_of_all_its_earlier_members(lakehouse):

@@ -89,6 +89,7 @@ def test_widths_that_fit_no_line_or_are_missing_are_refused(tmp_path):
 def test_a_key_that_the_format_ignores_draws_a_warning():
     entity = FilesEntity(path="*.xml", read={"encoding": "cp1250", "delimiter": ";"})
     assert [at for at, _ in entity.warnings()] == [("read", "delimiter")]
+    assert [at for at, _ in FilesEntity(path="*.csv", parent={"ref": "id"}).warnings()] == [("parent",)]
 
 
 @st.composite

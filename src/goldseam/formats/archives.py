@@ -62,9 +62,11 @@ def members_of(file: InputFile) -> dict[str, ZipInfo]:
     if not file.size:
         return {}
     with _opened(file) as archive:
-        entries = archive.infolist()
-    if len(entries) > MAX_MEMBERS:
-        raise unreadable(file.name, f"has more than {MAX_MEMBERS:,} members, which is the limit")
+        if len(entries := archive.infolist()) > MAX_MEMBERS:
+            raise unreadable(file.name, f"has more than {MAX_MEMBERS:,} members, which is the limit")
+        # Opening a member checks its name. With a damaged one, it could be passed over.
+        for entry in (each for each in entries if not _obstacle(each)):
+            archive.open(entry).close()
     # `zipfile` does not notice when a damaged entry has swallowed those after it.
     if int.from_bytes(file.tail().rpartition(_SIGNATURES[1])[2][6:8], "little") not in (len(entries), 0xFFFF):
         raise unreadable(file.name, "is a damaged zip archive")
@@ -127,12 +129,14 @@ def unpacked(file: InputFile) -> Iterator[InputFile]:
 
 
 def _control_files(file: InputFile, members: Mapping[str, ZipInfo]) -> dict[str, ControlFile]:
-    found = {}
-    for name, entry in members.items():
-        assert file.options.totals
-        _require_readable(label := part_name(file.name, name), entry)
-        with _opened(file) as archive, archive.open(entry) as packed:
-            found[name] = parse_control(label, packed.read(MAX_BYTES + 1), file.options.totals)
+    found: dict[str, ControlFile] = {}
+    if not (members and (totals := file.options.totals)):
+        return found
+    with _opened(file) as archive:
+        for name, entry in members.items():
+            _require_readable(label := part_name(file.name, name), entry)
+            with archive.open(entry) as packed:
+                found[name] = parse_control(label, packed.read(MAX_BYTES + 1), totals)
     return found
 
 
@@ -167,12 +171,18 @@ def _matches(name: str, glob: str) -> bool:
 
 
 def _require_readable(name: str, entry: ZipInfo) -> None:
+    if obstacle := _obstacle(entry):
+        raise unreadable(name, obstacle)
+
+
+def _obstacle(entry: ZipInfo) -> str | None:
     if entry.flag_bits & _IS_ENCRYPTED:
-        raise unreadable(name, "is encrypted. Have the archive sent without a password")
+        return "is encrypted. Have the archive sent without a password"
     # `zipfile` puts no bound on the memory that the other methods take.
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         method = compressor_names.get(entry.compress_type, f"method {entry.compress_type}")
-        raise unreadable(name, f"is packed with {method}. Have it packed with deflate, the usual method")
+        return f"is packed with {method}. Have it packed with deflate, the usual method"
+    return None
 
 
 @contextmanager

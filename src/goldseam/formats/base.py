@@ -186,8 +186,6 @@ class ReadResult:
     """None where the file holds nothing, not even a header."""
     audit: Path | None = None
     notes: tuple[Note, ...] = ()
-    ends_in_total: bool = False
-    """Whether the last row looks like a total, which `skip_footer` would drop."""
     file: InputFile | None = None
     """What was read, which may be an archive's member. `read_file` fills it in."""
     stated: Stated | None = None

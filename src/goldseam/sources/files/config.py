@@ -63,6 +63,9 @@ class FilesEntity(Entity):
             return
         for key in sorted(self.read.model_fields_set - {"members", *FORMATS[name].options}):
             yield ("read", key), f"`read.{key}` has no effect on {name} files."
+        for key in ("records", "parent") if name not in ("json", "jsonl", "xml") else ():
+            if getattr(self, key):
+                yield (key,), f"`{key}` has no effect on {name} files. It is for JSON and XML."
 
 
 KIND = SourceKind(FilesConnection, FilesEntity, "goldseam.sources.files.source:FileSource")
