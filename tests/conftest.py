@@ -1,5 +1,6 @@
 import gc
 import json
+import tarfile
 from contextlib import closing, contextmanager, nullcontext
 from itertools import groupby
 
@@ -33,6 +34,11 @@ MARKER_OF_FIXTURE = {
     "shop": "project",
 }
 CORE_FOLDERS = {"changes", "contracts", "lake", "pipeline", "publish"}
+
+# Python before 3.11.4, as Debian 12 has it, takes no `filter`. The tests unpack only the repository's own archives.
+if not hasattr(tarfile, "data_filter"):
+    _extract_all = tarfile.TarFile.extractall
+    tarfile.TarFile.extractall = lambda archive, path, filter: _extract_all(archive, path)
 
 
 @pytest.fixture(scope="session")

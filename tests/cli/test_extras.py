@@ -13,6 +13,7 @@ from tests.support.terminal import typed
 MODULES = {
     "mysql": "pymysql",
     "postgres": "psycopg",
+    "sftp": "paramiko",
     "spark": "pyspark",
     "apprise": "apprise",
     "openlineage": "openlineage",
@@ -52,6 +53,13 @@ def test_postgres_as_a_source_and_as_the_state_store(lakehouse, without, port):
 def test_mysql(lakehouse, without, port):
     command = without("mysql")
     lakehouse.load({"t": {"source_table": "t"}}, connection={"type": "sql", "url": f"mysql://{HOST}:{port}/shop"})
+    assert command in lakehouse.run().message
+
+
+def test_sftp(lakehouse, without, port):
+    command = without("sftp")
+    lakehouse.load({"t": {"path": "a.csv"}}, connection={"type": "files", "root": f"sftp://u@{HOST}:{port}/out"})
+    assert command in typed("-p", lakehouse.root, "validate").out
     assert command in lakehouse.run().message
 
 

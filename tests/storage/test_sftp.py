@@ -4,7 +4,6 @@ import random
 import shutil
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -161,12 +160,6 @@ def test_mistakes_are_named(read, outbox, sshd):
     assert f"{server}/~/{outbox.folder.name}?" in refusal(Code.CFG_INVALID, read, f"{server}/{outbox.folder.name}")
     assert read(f"{server}/~/{outbox.folder.name}") == ROWS
     assert not open_connections()
-
-
-def test_a_missing_extra_is_named(read, monkeypatch):
-    monkeypatch.setitem(sys.modules, "paramiko", None)
-
-    assert "goldseam[sftp]" in refusal(Code.CFG_INVALID, read)
 
 
 def test_links_are_followed_but_not_in_circles(opened, outbox):
