@@ -148,7 +148,7 @@ def test_a_wrong_resend_leaves_the_accepted_rows_whatever_is_run_next(lakehouse)
 
 
 def test_an_increment_waits_for_each_control_file_and_a_mended_one_is_enough(lakehouse):
-    lakehouse.entity(None, path="t/*", mode="incremental", totals=IN_A_FILE | {"counts": ["header"]})
+    lakehouse.entity(None, path="t/*", mode="incremental", totals=IN_A_FILE | {"counts": "header"})
     lakehouse.write("landing/t/a.csv", ROWS)
     lakehouse.write("landing/t/a.ctl", "record_count=3\ntotal=45.50")
     lakehouse.write("landing/t/waits.csv", ROWS)

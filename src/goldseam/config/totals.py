@@ -1,10 +1,17 @@
 """The YAML keys of control totals: the figures that a sender states for its rows."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from goldseam.config.base import Faults, Scalar, Section
+
+_LINE = {"enum": ["header", "trailer"]}
+_Lines = Annotated[
+    tuple[Literal["header", "trailer"], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    WithJsonSchema({"anyOf": [_LINE, {"type": "array", "items": _LINE}]}),
+]
 
 
 class Totals(Section):
@@ -17,9 +24,7 @@ class Totals(Section):
     file: str | None = Field(
         None, description="The control file, such as `{stem}.ctl`. May hold `{stem}`, `{file}` and `{date}`."
     )
-    counts: tuple[Literal["header", "trailer"], ...] = Field(
-        (), description="The lines that the sender counts besides the rows: `[header, trailer]`."
-    )
+    counts: _Lines = Field((), description="The lines that the sender counts besides the rows: `[header, trailer]`.")
 
     @property
     def fields(self) -> list[str]:
