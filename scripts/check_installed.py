@@ -13,13 +13,19 @@ _EXTRAS = (
     "psycopg",
     "adbc_driver_manager",
     "adbc_driver_postgresql",
+    "paramiko",
     "pyspark",
     "apprise",
     "openlineage",
     "attrs",
     "requests",
 )
-_OF_EXTRAS = ("goldseam.integrations.openlineage.", "goldseam.engines.", "goldseam.sources.database.")
+_OF_EXTRAS = (
+    "goldseam.integrations.openlineage.",
+    "goldseam.engines.",
+    "goldseam.sources.database.",
+    "goldseam.storage.sftp.",
+)
 _RUN_WHEN_IMPORTED = ("goldseam.__main__", "goldseam.state.migrations.env")
 _FIELDS = ("Name", "Version", "Summary", "Description", "License-Expression", "License-File", "Requires-Python")
 
