@@ -4,6 +4,7 @@ import random
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from pydantic import ValidationError
 
 from goldseam.codes.doubts import doubts_among
@@ -249,3 +250,29 @@ def test_a_sheet_that_lacks_a_column_fails_by_name(lakehouse, landing):
     lakehouse.entity({"columns": {"id": "int"}}, path=str(path), read={"sheet": "*"})
     [task] = lakehouse.run().tasks
     assert (task.status, "Notes" in task.message) == ("FAILED", True)
+
+
+@pytest.mark.parametrize(
+    ("contract", "is_doubted"),
+    [
+        ({"null_values": ["\\N"], "columns": {"a": "string", "b": "int"}}, False),
+        ({"columns": {"a": "string", "b": {"type": "int", "null_values": ["\\N"]}}}, True),
+    ],
+)
+def test_a_null_mark_is_no_sign_where_the_contract_reads_it_in_every_text(landing, contract, is_doubted):
+    assert bool(likely(landing, text("a,b / \\N,\\N"), contract=contract)) == is_doubted
+
+
+@pytest.mark.parametrize(("kind", "is_doubted"), [("string", True), ("int", False)])
+def test_a_header_that_comes_again_is_doubted_unless_a_type_rejects_it(landing, kind, is_doubted):
+    contract = {"columns": {"a": "string", "b": kind}}
+    assert bool(likely(landing, text("a,b / Ann,1 / \ufeffa,b / Bo,2"), contract=contract)) == is_doubted
+
+
+@pytest.mark.parametrize(("declared", "is_doubted"), [("excel", True), ("excel_1904", False)])
+def test_serials_of_the_other_date_system_are_doubted(landing, declared, is_doubted):
+    book = openpyxl.load_workbook(path := workbook(landing, S=[["day"], [45384]]))
+    book.epoch = CALENDAR_MAC_1904
+    book.save(path)
+    extract = landing.extract("t.xlsx", contract={"columns": {"day": {"type": "date", "formats": [declared]}}})
+    assert bool(doubts_among(extract.notes)) == is_doubted

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Note
+from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
 from goldseam.config.read_options import DateFix, ReadOptions
 from goldseam.config.totals import Totals
@@ -105,6 +106,8 @@ class FormatOptions:
     """The table's name, under which a JSON document may keep its records."""
     expected: Sequence[Sequence[str]] = ()
     """For each column that is expected, the names under which it may come. They help to find a header."""
+    contract: Contract | None = None
+    """Resolved. It tells which signs in a file can lead to a wrong table."""
     folder_columns: Sequence[FolderColumn] = ()
     """They are added to what the format reads."""
     marker: Marker | None = None

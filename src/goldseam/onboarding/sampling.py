@@ -114,7 +114,8 @@ class Sample:
         ]
         filled = " + ".join(f"CASE WHEN {cell} <> '' THEN 1 ELSE 0 END" for cell in cells)
         trails_off = f"({filled}) * 3 <= min({filled}) OVER above AND _row_number > max(_row_number) OVER part - 3"
-        windows = "part AS (PARTITION BY _source_file), above AS (part ORDER BY _row_number ROWS BETWEEN 9 PRECEDING AND 3 PRECEDING)"
+        windows = "part AS (PARTITION BY _source_file), "
+        windows += "above AS (part ORDER BY _row_number ROWS BETWEEN 9 PRECEDING AND 3 PRECEDING)"
         is_odd = f"{' + '.join(words) or 0} > 1 OR ({trails_off})"
         query = f"SELECT _row_number FROM {self.rows} AS sample WINDOW {windows} QUALIFY {is_odd} ORDER BY 1 LIMIT 5"
         return [number for (number,) in self.engine.rows(query)]

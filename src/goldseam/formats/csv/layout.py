@@ -98,6 +98,8 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
     if has_header:
         top, *below = (each._replace(line=each.line - passed) for each in (top, *rows))
         notes += margins.below_header(text.name, top, below, options, is_checked=bool(wanted.expected), unit="line")
+        if options.skip_rows != 0:
+            notes += signs.of_repeated_header(text.name, body.blocks(), top, wanted)
     notes += body.doubts(header, options)
     padding, unwraps = _padding(len(header), rows), options.formulas == "unwrap"
     return CsvLayout(dialect, header, padding, body.start, body.end, body.line, rows, tuple(notes), unwraps)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from goldseam.codes.doubts import Doubt
+from goldseam.config.contract import Contract
 from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions
-from goldseam.formats.csv.escapes import AFTER_A_BACKSLASH
+from goldseam.formats.csv.escapes import AFTER_A_BACKSLASH, NULL
 from goldseam.formats.csv.records import Record
 
 WRAPPED = r'^="([^"]*)"$'
@@ -25,7 +26,7 @@ def of_backslashes(file: str, blocks: Iterable[bytes], delimiter: str, wanted: F
         return
     are_escapes = {"quote", "quoted"} <= seen or ("stray" not in seen and "null" in seen)
     may_be_escapes = "other" in seen and not seen & {"stray", "drive", "json"}
-    has_nulls = "null" in seen
+    has_nulls = "null" in seen and not _reads_null_marks(wanted.contract)
     if {"quote", "quoted"} <= seen or may_be_escapes or has_nulls:
         sign = "\\N for null" if has_nulls else "backslashes as escapes"
         plain = 'set `read: {escape: ""}`' + ", and list \\N in the contract's `null_values`" * has_nulls
@@ -78,6 +79,27 @@ def of_wrappers(
         advice = "To read the text inside, set `read: {formulas: unwrap}`; to keep it, `read: {formulas: text}`."
         message = f'{file} has text wrapped as a formula, like ="007". {advice}'
         yield Doubt(message, "read.formulas", "text", likely={"formulas": "unwrap"}, is_evident=True)
+
+
+def of_repeated_header(file: str, blocks: Iterable[bytes], header: Record, wanted: FormatOptions) -> Iterator[Doubt]:
+    """Doubts a header that comes again, as in files that were joined. A column of numbers or dates would reject it."""
+    columns = wanted.contract.columns.values() if wanted.contract else ()
+    if len(header.fields) < 2 or any(column.kind != "string" for column in columns):
+        return
+    line = header.text.rstrip("\r\n").encode()
+    again = re.compile(rb"(?:^|\r|\xef\xbb\xbf)%b(?:\r|$)" % re.escape(line), re.MULTILINE)
+    if any(line in block and again.search(block) for block in blocks):
+        advice = (
+            "Have it sent once, or give a column a type that rejects it; if it is data, set `read: {skip_rows: 0}`."
+        )
+        yield Doubt(f"{file} has its header again among its rows. {advice}", "read.skip_rows", "0")
+
+
+def _reads_null_marks(contract: Contract | None) -> bool:
+    """Tells whether `\\N` is declared as null, and no text column would keep it."""
+    columns = [column for column in contract.columns.values() if column.sources] if contract else []
+    keeping = [column for column in columns if NULL not in (column.null_values or ())]
+    return len(keeping) < len(columns) and all(column.kind != "string" for column in keeping)
 
 
 def _backslashes(blocks: Iterable[bytes], delimiter: str) -> set[str]:

@@ -72,7 +72,8 @@ class Utf8File:
 def plain_text(file: InputFile) -> Utf8File:
     """Returns the file itself if it is plain UTF-8, or else a copy in scratch space that is."""
     text = TextFile(file)
-    _refuse_other_formats(file.name, text.head, text.evident_encoding)
+    what = "fixed-width text" if file.options.declared_format == "fixed" else "CSV"
+    _refuse_other_formats(file.name, what, text.head, text.evident_encoding)
     if text.evident_encoding in (None, "utf-8"):
         # DuckDB unpacks on one core, and does not verify the checksum.
         path = _copied(file, text.blocks()) if text.is_gzipped else file.local
@@ -85,14 +86,14 @@ def plain_text(file: InputFile) -> Utf8File:
     return replace(converted, notes=tuple(text.notes))
 
 
-def _refuse_other_formats(name: str, head: bytes, encoding: str | None) -> None:
+def _refuse_other_formats(name: str, what: str, head: bytes, encoding: str | None) -> None:
     start = head.decode(encoding, "replace").removeprefix("\ufeff").encode() if encoding else head
     for signature, kind in _OTHER_FORMATS.items():
         if re.match(signature, head) or re.match(signature, start):
-            raise unreadable(name, f"is not CSV: it is {kind}. If that is meant, check the entity's `format`")
+            raise unreadable(name, f"is not {what}: it is {kind}. If that is meant, check the entity's `format`")
     controls = re.findall(rb"[\x00\x02-\x08\x0e-\x19]", start)
     if len(controls) > max(len(start) / 25, 8) and (len(set(controls)) > 2 or len(controls) > len(start) / 2):
-        raise unreadable(name, "is not CSV: it holds binary data")
+        raise unreadable(name, f"is not {what}: it holds binary data")
 
 
 def _copied(file: InputFile, blocks: Iterable[bytes]) -> Path:

@@ -92,6 +92,7 @@ class _Table:
             self._note_faulty_cells(
                 range(first[0].place, last[-1].place + 1), dict(zip(columns_read, names, strict=True))
             )
+            self.notes += self._doubts_of_serials()
             self.notes += self._margins(header, names, first, last, columns_read)
         scan = stage.scan(columns_read.stop)
         scan = replace(scan, schema=pa.schema(list(scan.schema)[columns_read.start :]))
@@ -204,6 +205,13 @@ class _Table:
             is_harmless = self._options.formulas or (expected and not names & {*expected, None})
             advice = "Have it saved by a spreadsheet program, or set `read: {formulas: text}`."
             self.notes.append(note if is_harmless else Doubt(f"{note} {advice}", "read.formulas", "text"))
+
+    def _doubts_of_serials(self) -> Iterator[Doubt]:
+        contract, is_1904 = self._file.options.contract, self._sheet.corrections.is_1904
+        own = "excel_1904" if is_1904 else "excel"
+        if contract and contract.serial_formats - {own}:
+            cause = f"counts its days from {1904 if is_1904 else 1900}, so serial numbers were read four years off"
+            yield Doubt(f"{self._file.name} {cause}. Declare `formats: [{own}]`, and load it again.")
 
     def _counted(self, fate: str, cells: Sequence[tuple[int, int]]) -> str:
         return f"{self._file.name}: {fate}: {len(cells):,}, the first in {cell_name(*min(cells))}."

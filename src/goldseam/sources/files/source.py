@@ -73,6 +73,7 @@ class FileSource(Source[FilesConnection, FilesEntity]):
             date_fix=entity.parquet_date_fix,
             table=self.name,
             expected=self.context.spec.expected_names,
+            contract=self.context.spec.contract,
             totals=entity.totals,
             control_name=readiness.control_name,
         )

@@ -41,6 +41,7 @@ class RestSource(Source[RestConnection, RestEntity]):
             parent=entity.reply_columns,
             as_text=entity.as_text,
             table=spec.name,
+            contract=spec.contract,
             expected=[names for names in spec.expected_names if entity.row_columns.keys().isdisjoint(names)],
         )
         nesting = Nesting(options.records, {} if entity.format == "xml" else options.parent)
