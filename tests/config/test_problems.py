@@ -1,6 +1,7 @@
 import pytest
 
 import goldseam
+from goldseam.config.contract import Contract
 from goldseam.project import workspace_of
 
 LOAD = """\
@@ -151,3 +152,13 @@ def test_the_date_fix_needs_its_template_version_and_a_high_cutoff_draws_a_warni
     assert 'needs template_version "1.1"' in problems(lakehouse)[0]
     lakehouse.load({"t": {"path": "x.parquet", "parquet_date_fix": fix}})
     assert any("cutoff_date" in each for each in problems(lakehouse, "warning"))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [("%Y-%M-%d", "%m is the month"), ("%Y-%m-%dT%H:%M:%SZ", "only a letter"), ("%d.%m.%Y %H:%M", "")],
+)
+def test_a_format_that_is_probably_not_meant_draws_a_warning(pattern, said):
+    column = {"type": "timestamp", "formats": [pattern], "timezone": "Europe/Berlin"}
+    warnings = [message for _, message in Contract.model_validate({"columns": {"at": column}}).warnings()]
+    assert [said in message for message in warnings] == [True] * bool(said)

@@ -26,6 +26,15 @@ COPY public.people (id, "Full, name") FROM stdin;
 \\.
 
 
+COPY public.tags (tag) FROM stdin;
+a
+
+b
+\\.
+
+COPY public.unused (id) FROM stdin;
+\\.
+
 COPY public."Order" (id, paid) FROM stdin;
 7\tt
 8\tf
@@ -41,6 +50,8 @@ OUTPUTS = {
     "| A2  |         | 170 |\n+-----+---------+-----+\n2 rows in set (0.00 sec)\n",
     "sqlcmd.rpt.txt": "sku  name       qty\r\n---- ---------- -----\r\nA1   Bolt M4        5\r\n"
     "A2                170\r\n\r\n(2 rows affected)\r\n",
+    "sqlplus.lst": "\nSKU  NAME      QTY\n---- -------- ----\nA1   Bolt M4     5\n"
+    "\nSKU  NAME      QTY\n---- -------- ----\nA2             170\n\n2 rows selected.\n",
     "padded.txt": "sku  name       qty\nA1   Bolt M4      5\nA2              170\n",
 }
 
@@ -86,6 +97,7 @@ def test_each_table_of_a_postgresql_dump_is_an_entity(lakehouse):
     lakehouse.write("in/shop.sql", PG_DUMP.replace("2\t\\N\n", "2\t\\N\n3\tCy\n").encode())
     assert lakehouse.run().status == "OK"
     assert lakehouse.rows("silver.people") == [(1, '"Ann"\tLee'), (2, None), (3, "Cy")]
+    assert lakehouse.rows("silver.tags") == [("a",), ("b",)]
     assert lakehouse.rows("silver.order") == [(7, True), (8, False)]
 
 
@@ -155,7 +167,7 @@ def test_sheets_are_grouped_by_their_columns_and_a_summary_stands_apart(lakehous
             sheet.append(row)
     book.save(lakehouse.write("in/t.xlsx", b""))
     sheets = {name: each["read"]["sheet"] for name, each in drafted(lakehouse, {})[0].items()}
-    assert sheets == {"t": ["Jan", "Feb"], "t_staff": "Staff", "t_total": "Total"}
+    assert sheets == {"t": ["*", "!Sheet", "!Total", "!Staff"], "t_staff": "Staff", "t_total": "Total"}
 
 
 def test_a_list_inside_records_is_an_entity_that_knows_its_parent(lakehouse):
@@ -189,3 +201,40 @@ def test_a_draft_that_fails_on_its_sample_is_not_handed_over(lakehouse):
 def test_rows_unlike_the_others_are_marked(lakehouse, rows, marked):
     _, text = drafted(lakehouse, {"t.csv": f"who,n,m / {'Ann,1,2 / ' * 7}{rows}".replace(" / ", "\n")})
     assert re.findall(r"unlike the others: ([\d, ]+)", text) == ([marked] if marked else [])
+
+
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        ("name   city\n------ ----\nAnn    Rome\nBo     Oslo\n", "dropped a row that looks like data"),
+        ("name      city\n--------- ----\nAnnabelle Rome\n\n(1 row affected)\n", "add up to 11|other columns"),
+    ],
+)
+def test_a_later_file_that_the_drafted_keys_misread_is_not_ok(lakehouse, later, said):
+    drafted(lakehouse, {"t.txt": "name   city\n------ ----\nAnn    Rome\n\n(1 row affected)\n"})
+    lakehouse.write("in/t.txt", later.encode())
+    [task] = lakehouse.run().tasks
+    assert (task.status != "OK", bool(re.search(said, task.message))) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("zip,n\n90210,1\n", "zip: string"),
+        ("version,n\n1.1,1\n1.10,2\n", "version: string"),
+        ("country,n\nNO,1\nSI,2\n", "country: string\n"),
+        ("country,n\nDE,NA\nFR,2\n", "country: string\n"),
+        ("day,n\n26-01-01,1\n26-01-30,2\n", "may be first"),
+        ("dob,n\n25/12/55,1\n", "AMBIGUOUS: the years"),
+        ('a\tb\tc\n1\t"Big"\t\\N\n', 'quote: ""'),
+    ],
+)
+def test_what_a_later_file_would_misread_is_kept_as_text_or_marked(lakehouse, content, line):
+    text = drafted(lakehouse, {"t.csv": content})[1]
+    assert (line in text, "\n      null_values" in text) == (True, False)
+
+
+def test_a_series_is_found_by_short_dates_and_beside_a_stray_copy(lakehouse):
+    files = dict.fromkeys(["t_260130.csv", "t_260131.csv", "t_260131 (1).csv"], "k,n\na,1\n")
+    series = next(each for each in drafted(lakehouse, files)[0].values() if "(" not in each["path"])
+    assert (series["path"], series["mode"]) == (f"t_{'[0-9]' * 6}.csv", "incremental")

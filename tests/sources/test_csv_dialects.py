@@ -42,6 +42,11 @@ SIGNS = {
     "row count": ("a,b / Ann,1 / Bo,2 /  / (2 rows affected) /  / Completion time: 10:00", {"skip_footer": 3}, ROWS),
     "end of copy": ("a,b / Ann,1 / Bo,2 / \\.", {"skip_footer": 1}, ROWS),
     "trailer": ("a,b / Ann,1 / Bo,2 / TRL,2", {"skip_footer": 1}, ROWS),
+    "exact total": ("a,b / Ann,1 / Bo,2 / Cy,4 / All,7", {"skip_footer": 1}, [*ROWS, ("Cy", "4")]),
+    "total and mean": ("a,b / Ann,1 / Bo,2 / Total général,3 / Average,1.5", {"skip_footer": 2}, ROWS),
+    "record types": ("H,20260105,X / D,1,5 / D,2,6", {"header": False, "skip_rows": 1}, [tuple("D15"), tuple("D26")]),
+    "closing record": ("a,b / D,1 / D,5 / T,2", {"skip_footer": 1}, [("D", "1"), ("D", "5")]),
+    "survey choices": ("Id,Which?, / ,Red,Green / 7,Red,", {"header": [1, 2]}, [("7", "Red", None)]),
     "remark": ("a,b / Ann,1 / Bo,2 / , / Printed today,", {"skip_footer": 1}, ROWS),
     "second table": ("a,b / Ann,1 / Bo,2 /  / # Days / day,n / 1/1/26,3", {"stop_at_blank": True}, ROWS),
     "two header rows": ("k,Plan, / ,n,eur / a,1,2", {"header": [1, 2]}, [("a", "1", "2")]),
@@ -276,3 +281,40 @@ def test_serials_of_the_other_date_system_are_doubted(landing, declared, is_doub
     book.save(path)
     extract = landing.extract("t.xlsx", contract={"columns": {"day": {"type": "date", "formats": [declared]}}})
     assert bool(doubts_among(extract.notes)) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "said"),
+    [
+        ("a,b / Ann,1 / Bo,2 / Cy,1", {"skip_footer": 1}, "`read.skip_footer` dropped a row"),
+        ("Title / a,b / Ann,1 / Bo,2", {"skip_rows": 1}, "`read.skip_rows` dropped a row"),
+        ("a,b / Ann,1 / Subtotal,1 / Bo,2", {}, "a subtotal"),
+        ("b,a / 1,Ann", {"names": ["a", "b"]}, "at another place"),
+        ("page,views / home,10 / cart,5 /  / day,views,users / 2026-01-01,7,3", {}, "passed over 3 title rows"),
+    ],
+)
+def test_rows_that_may_be_lost_or_misread_are_doubted_in_files_and_sheets(landing, content, keys, said):
+    landing.put("t.csv", text(content))
+    workbook(landing, S=[[cell or None for cell in line.split(",")] for line in content.split(" / ")])
+    for name in ("t.csv", "t.xlsx"):
+        assert said in doubts_among(landing.extract(name, read=keys).notes)[0].message
+
+
+@pytest.mark.parametrize(("last", "keys"), [("Zusammen,3", {}), ("Cy,1", {"check_skipped": False})])
+def test_a_dropped_total_is_not_doubted_nor_data_that_is_meant_to_go(landing, last, keys):
+    assert likely(landing, text(f"a,b / Ann,1 / Bo,2 / {last}"), read={"skip_footer": 1, **keys}) == []
+
+
+def test_a_dumped_row_of_nulls_is_a_row(landing):
+    content = text("a\tb / \\N\t\\N / 1\t / \\. / SELECT 1;")
+    assert landing.csv(content, stop_before="\\.", **DUMP).rows == [(None, None), ("1", None)]
+    assert "stop_before" in refusal(landing.root / "t.csv", "RAW-SCHEMA", read={"stop_before": "END"})
+
+
+@pytest.mark.parametrize(
+    ("sheet", "parts", "is_doubted"), [("*", 2, True), (["*", "!sum*"], 1, False), (["*", "Summary"], 2, False)]
+)
+def test_a_summary_among_the_sheets_is_doubted_until_it_is_named(landing, sheet, parts, is_doubted):
+    workbook(landing, Jan=[["id", "n"], [1, 1]], Summary=[["id", "n"], [1, 1]])
+    extract = landing.extract("t.xlsx", read={"sheet": sheet})
+    assert (len(extract.parts), bool(doubts_among(extract.notes))) == (parts, is_doubted)

@@ -341,7 +341,7 @@ class Contract(Spelling):
             yield ("sensitive",), "cannot hold for a file's path, which messages and records show"
 
     def warnings(self) -> Faults:
-        """Yields what is valid but has no effect."""
+        """Yields what is valid, but has no effect or is probably not meant."""
         if "max_delete_ratio" in self.model_fields_set and not self.deletes_missing:
             yield ("max_delete_ratio",), "`max_delete_ratio` does nothing without `deletes: missing`."
         resolved = self.resolved()
@@ -350,6 +350,14 @@ class Contract(Spelling):
         for name, column in self.columns.items():
             if not column.track and self.write != "history":
                 yield ("columns", name, "track"), "`track` does nothing without `write: history`."
+            for pattern in column.formats:
+                if re.search(r"%[Yyd]\W?%M|%M\W?%[Yyd]|%[HI]:%m", pattern):
+                    yield ("columns", name, "formats"), f"In '{pattern}', mind that %m is the month and %M the minute."
+                if re.search(r"%[MSf]Z$", pattern) and (column.timezone or self.timezone or "UTC") != "UTC":
+                    yield (
+                        ("columns", name, "formats"),
+                        f"In '{pattern}', Z is only a letter, so `timezone` applies. Write %z.",
+                    )
 
     @property
     def published(self) -> dict[str, Column]:

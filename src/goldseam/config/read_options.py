@@ -97,12 +97,18 @@ class ReadOptions(Section):
     start_after: Annotated[str, Field(min_length=1)] | None = Field(
         None, description="How the line above a CSV file's table starts. `header` then counts from below that line."
     )
+    stop_before: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="How the line below a CSV file's table starts. `skip_footer` then counts up from there."
+    )
+    check_skipped: bool = Field(
+        True, description="`false` accepts that `skip_rows` and `skip_footer` drop rows that look like data."
+    )
     stop_at_blank: bool | None = Field(
         None, description="Whether the table ends at its first blank row. `skip_footer` then counts up from there."
     )
     sheet: Annotated[Scalar | tuple[Scalar, ...], BeforeValidator(_sheets)] | None = Field(
         None,
-        description='A workbook\'s sheet; the first by default. A list, or a pattern such as `"*"`, reads several.',
+        description='The sheet; the first by default. A list or `"*"` reads several, and `"!Sums"` leaves one out.',
     )
     widths: dict[str, Annotated[int, Field(ge=1)]] = Field(
         {}, description="For `format: fixed`, each column's name and its width in characters, from left to right."

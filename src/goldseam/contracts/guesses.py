@@ -49,7 +49,8 @@ def booleans(values: Sequence[str]) -> Iterator[Guess]:
         # A lone F, NO or ja is more often a code, S and N are directions, and 0 and 1 are counts.
         known = {word for word in (*true, *false) if not language or len(word) > 1 or word in "jn"}
         is_evident = (words & {*true} and words & {*false}) or all(len(word) > 3 or word == "yes" for word in words)
-        if words <= known and is_evident and any(map(str.isalpha, words)):
+        are_countries = language and all(len(value) == 2 and value.isupper() for value in values)
+        if words <= known and is_evident and not are_countries and any(map(str.isalpha, words)):
             yield Guess({"type": "boolean", **({"locale": language} if language else {})})
             return
 

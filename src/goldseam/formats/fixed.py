@@ -39,21 +39,32 @@ _WHOLE_LINES = Dialect("\0", quote="")
 def read(file: InputFile) -> ReadResult:
     options, text = file.options.read, plain_text(file)
     check_width(file.name, len(options.widths))
-    spans, body = spans_of(options), _body(text, options)
-    if not (sample := list(islice(_filled(text.lines(body.start, body.end)), _SAMPLE_LINES))):
+    spans, (body, header) = spans_of(options), _body(text, options)
+    # A report in pages has its header and its rule on each.
+    again = [line.rstrip(_BLANK) for line in header] if any(map(_RULE.fullmatch, header)) else []
+    lines = (line for line in _filled(text.lines(body.start, body.end)) if line.strip("\f").rstrip() not in again)
+    if not (sample := list(islice(lines, _SAMPLE_LINES))):
         return ReadResult(None, notes=text.notes)
     notes = [*text.notes, *body.notes, *_doubts_of_widths(file.name, sample, spans)]
+    notes += _doubts_of_rule(file.name, header, spans) if options.check_skipped else ()
     if options.skip_footer is None:
         notes += islice(_doubts_of_footer(body, sample, spans), 1)
+    for key, dropped in body.dropped.items() if options.check_skipped and not file.options.totals else ():
+        gone, kept = (_records(each, _by_column(spans)) for each in ([row.text for row in dropped], sample[:100]))
+        notes += margins.dropped_data(file.name, gone, kept, key)
     last = next(text.lines_backwards(body.start, body.end)).decode()
-    habits = _habits(sample, spans, last.removesuffix("\x1a"))
+    habits, count = _habits(sample, spans, last.removesuffix("\x1a")), 0
     with StagingWriter(file.engine, file.scratch) as stage:
         for block in body.blocks():
-            lines = pa.array(block.removesuffix(b"\x1a").splitlines(), pa.string())
-            lines = lines.filter(pc.not_equal(pc.ascii_ltrim(lines, _BLANK), ""))
-            is_malformed = habits.malformed(lines)
-            values = _values(pc.if_else(is_malformed, None, lines), spans)
-            stage.add(len(lines), dict(enumerate(values)), pc.if_else(is_malformed, lines, None))
+            rows = pa.array(block.removesuffix(b"\x1a").splitlines(), pa.string())
+            rows = rows.filter(
+                pc.invert(pc.is_in(pc.ascii_rtrim(pc.ascii_ltrim(rows, "\f"), _BLANK), pa.array(["", *again])))
+            )
+            is_malformed = habits.malformed(rows)
+            values = _values(pc.if_else(is_malformed, None, rows), spans)
+            stage.add(len(rows), dict(enumerate(values)), pc.if_else(is_malformed, rows, None))
+            count += len(rows)
+    notes += margins.miscounted(file.name, count, body.counted)
     return ReadResult(Part(file.name, tuple(options.widths), stage.scan(len(spans))), notes=tuple(notes))
 
 
@@ -62,16 +73,17 @@ def spans_of(options: ReadOptions) -> list[Span]:
     return list(pairwise(accumulate(options.widths.values(), initial=0)))
 
 
-def _body(text: Utf8File, options: ReadOptions) -> Body:
-    """Returns the stretch of the text between its header and its footer."""
+def _body(text: Utf8File, options: ReadOptions) -> tuple[Body, list[str]]:
+    """Returns the stretch of the text between its header and its footer, and the lines that were above it."""
     body = Body(text, RecordSplitter(text.name, _WHOLE_LINES), text.start, 1)
-    body.take(max(options.header_rows, default=0))
+    header = body.take(max(options.header_rows, default=0))
     if options.header is None and options.skip_rows is None:
         top = [row for row in body.first_rows[:2] if row.text.strip(_BLANK)]
         if top and (count := _header_lines(text.name, list(_filled(row.text for row in top)), options, body.notes)):
-            body.take(top[count - 1].line)
+            header = body.take(top[count - 1].line)
     body.narrow(options)
-    return body
+    header += [row for row in body.dropped.get("skip_rows", ()) if _RULE.fullmatch(row.text.strip(_BLANK))]
+    return body, list(_filled(row.text for row in header))
 
 
 def _filled(lines: Iterable[str]) -> Iterator[str]:
@@ -82,13 +94,27 @@ def _doubts_of_footer(body: Body, sample: Sequence[str], spans: Sequence[Span]) 
     """Looks at the last lines by column and by word, since a footer's label may run across columns."""
     last = [line.decode() for line in islice(body.text.lines_backwards(body.start, body.end), margins.LAST_ROWS)][::-1]
 
-    def records(lines: Sequence[str], cut: Callable[[str], list[str]]) -> list[Record]:
-        filled = ((number, line) for number, each in enumerate(lines) for line in _filled([each]))
-        found = (Record(number, line, [cell.strip() or None for cell in cut(line)]) for number, line in filled)
-        return [each for each in found if any(each.fields)]
+    for cut in (_by_column(spans), _BETWEEN_WORDS.split):
+        yield from margins.footer(body.name, _records(sample[: -margins.LAST_ROWS][:100], cut), _records(last, cut))
 
-    for cut in (lambda line: [line[start:end] for start, end in spans], _BETWEEN_WORDS.split):
-        yield from margins.footer(body.name, records(sample[: -margins.LAST_ROWS][:100], cut), records(last, cut))
+
+def _by_column(spans: Sequence[Span]) -> Callable[[str], list[str]]:
+    return lambda line: [line[start:end] for start, end in spans]
+
+
+def _records(lines: Sequence[str], cut: Callable[[str], list[str]]) -> list[Record]:
+    filled = ((number, line) for number, each in enumerate(lines) for line in _filled([each]))
+    found = (Record(number, line, [cell.strip() or None for cell in cut(line)]) for number, line in filled)
+    return [each for each in found if any(each.fields)]
+
+
+def _doubts_of_rule(name: str, header: Sequence[str], spans: Sequence[Span]) -> Iterator[Doubt]:
+    """Doubts widths that cut through a column, where dashes below the header show the columns."""
+    runs = [run.span() for line in header if _RULE.fullmatch(line) for run in re.finditer("[-=]+", line)]
+    if len(runs) > 1 and any(start < edge < end for start, end in runs for _, edge in spans):
+        advice = "Mend `read.widths`; if they are right, set `read: {check_skipped: false}`."
+        message = f"The dashes in {name} show other columns than `read.widths`. {advice}"
+        yield Doubt(message, "read.check_skipped", "false")
 
 
 def _header_lines(name: str, lines: Sequence[str], options: ReadOptions, notes: list[Note]) -> int:

@@ -15,14 +15,14 @@ class Format(NamedTuple):
     """The keys of `read` that it applies."""
 
 
-_OF_A_TABLE = ("header", "skip_rows", "skip_footer", "stop_at_blank")
-_OF_CSV = (*_OF_A_TABLE, "encoding", "names", "delimiter", "quote", "escape", "start_after", "formulas")
+_OF_A_TABLE = ("header", "skip_rows", "skip_footer", "stop_at_blank", "check_skipped")
+_OF_CSV = (*_OF_A_TABLE, "encoding", "names", "delimiter", "quote", "escape", "start_after", "stop_before", "formulas")
 _OF_JSON = ("encoding", "header", "names", "skip_rows")
 
 FORMATS = {
     "csv": Format((".csv", ".txt", ".psv", ".dat"), "csv.reader", _OF_CSV),
     "tsv": Format((".tsv", ".tab"), "csv.reader", _OF_CSV),
-    "fixed": Format((), "fixed", (*_OF_A_TABLE, "encoding", "widths")),
+    "fixed": Format((), "fixed", (*_OF_A_TABLE, "encoding", "widths", "stop_before")),
     "json": Format((".json",), "json.reader", _OF_JSON),
     "jsonl": Format((".jsonl", ".ndjson", ".jsonlines"), "json.lines", _OF_JSON),
     "xml": Format((".xml",), "xml.reader", ("encoding",)),

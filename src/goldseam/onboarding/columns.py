@@ -30,6 +30,7 @@ _NAMES_NO_TIME = re.compile(
     r"\b(?:id|key|no|nr|num|number|code|ref|by|phone|tel|zip|count|qty|size|bytes|duration|elapsed|cpu"
     r"|uptime|runtime|offset|update|candidate|mandate)\b"
 )
+_NAMES_A_CODE = re.compile(r"(?:\bzip|zip ?code|post(?:al)? ?code|\bplz|phone|\bisbn|\bean|\bgtin|\bupc|\bssn)$")
 _ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}")
 _NEVER_TEXT = ("\\N", "NULL")
 
@@ -82,15 +83,31 @@ def _rivals(sample: Sample, name: str, values: Sequence[str], european: bool) ->
     yield from _counted_times(sample, words, values)
     if guesses.is_code(numbers) or all(map(_ADDRESS.fullmatch, values)):
         return
+    if _NAMES_A_CODE.search(words) or (words.endswith("version") and any("." in value for value in values)):
+        yield Guess(comment="a code, by its name: as a number it would lose zeros")
+        return
     yield from guesses.booleans(values)
     if sum(any(map(str.isdigit, value)) for value in values) * 2 < len(values):
         return
     is_amount = _NAMES_AN_AMOUNT.search(words) or guesses.symbols_of(values)
     for guess in guesses.numbers(values, european=european):
         # The next file may have the cents that this one lacks.
-        has_cents = is_amount and guess.keys.keys() > {"type"} and guess.keys["type"] in ("long", "decimal(18,1)")
+        is_spelled = is_amount and guess.keys.keys() > {"type"}
+        has_cents = guess.keys["type"] == "decimal(18,1)" or (is_spelled and guess.keys["type"] == "long")
         yield replace(guess, keys=guess.keys | {"type": "decimal(18,2)"}) if has_cents else guess
-    yield from time_guesses.times(values)
+    for guess in time_guesses.times(values):
+        yield _with_century(guess, words, values)
+
+
+def _with_century(guess: Guess, words: str, values: Sequence[str]) -> Guess:
+    """Marks years of two digits that could stand first, or that may lie in the last century."""
+    if "%y" not in str(guess.keys.get("formats")):
+        return guess
+    if all(re.match(r"\d\d([-./])(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])(?!\d)", value) for value in values):
+        return replace(guess, comment="AMBIGUOUS: guessed that the year is last, but it may be first")
+    if re.search("birth|born|geburt|dob", words):
+        return replace(guess, comment="AMBIGUOUS: the years 00 to 68 are read as 2000 to 2068")
+    return guess
 
 
 def _counted_times(sample: Sample, words: str, values: Sequence[str]) -> Iterator[Guess]:
@@ -141,5 +158,9 @@ def _with_nulls(columns: Sequence[Guess], found: Sequence[Sequence[str]]) -> lis
         comment = guess.comment
         if guess.keys["type"] == "string" and (doubted := unsure.intersection(words)):
             comment = f"AMBIGUOUS: guessed that {min(doubted)} is null, but it may be text"
-        drafted.append(replace(guess, keys=guess.keys | ({"null_values": nulls} if nulls else {}), comment=comment))
+        # A later file's text may hold such a word as a value.
+        own = [
+            word for word in nulls if guess.keys["type"] != "string" or word in words or word not in unsure - {"NULL"}
+        ]
+        drafted.append(replace(guess, keys=guess.keys | ({"null_values": own} if own else {}), comment=comment))
     return drafted

@@ -130,10 +130,7 @@ def _contracts(sampler: Sampler, table: Outline) -> Iterator[DraftContract]:
         fault = f"Most rows of {outline.keys['path']} have more or fewer fields than its header."
         raise LoadError(Code.RAW_UNREADABLE, f"{fault} Write its load by hand, with `read: {{delimiter, header}}`.")
     children = list(lists_in(sampler, outline, sample, None if contract.key is None else sample.header[contract.key]))
-    is_only_a_frame = all(
-        each.startswith(("{", "[")) for at in range(len(sample.header)) for each in sample.examples(at)
-    )
-    if not (children and is_only_a_frame):
+    if not (children and sample.is_nested("{[")):
         yield contract
     for child in children:
         yield draft_contract(*settled(sampler, child))

@@ -50,6 +50,9 @@ class DraftContract:
     def _writing(self) -> str:
         if self.key is not None:
             key = flow([column_names(self.sample.header)[self.key]])
+            if self.outline.keys.get("mode"):
+                why = "AMBIGUOUS: a later file's row takes the place of one with its key, and none is deleted"
+                return f"key: {key}  {comment(f'{why}. For whole tables, use a {{date}} path and `deletes: missing`')}"
             return f"key: {key}  # guessed: it is filled and distinct in every row"
         if self.outline.keys.get("mode"):
             advice = "If each holds the whole table, write `replace`; if rows come again, declare a `key`"
@@ -86,7 +89,7 @@ def _guesses(sample: Sample) -> list[Guess]:
 
 
 def _perhaps_absent(guess: Guess) -> Guess:
-    return replace(guess, keys=guess.keys | {"may_be_absent": True}, comment=guess.comment or "some files lack it")
+    return replace(guess, keys=guess.keys | {"may_be_absent": True}, comment=guess.comment or "not always sent")
 
 
 def _fields(sample: Sample, place: int, name: str, taken: set[str]) -> dict[str, Guess]:
@@ -118,8 +121,8 @@ def _leaves(kind: pa.DataType) -> Iterator[tuple[str, ...]]:
 def _key(outline: Outline, sample: Sample, names: Sequence[str], columns: Sequence[Guess]) -> int | None:
     """Finds a unique column that is named as this table's own key. A wrong key would merge distinct rows."""
     own = ("id", "uuid", f"{outline.name.removesuffix('s')}_id")
-    if "parent" in outline.keys:
-        # What is distinct in a sample's lists may be so only within each list.
+    if "parent" in outline.keys or (sample.from_folders and sample.format != "delta"):
+        # What is distinct in a sample may be so only within each list or partition.
         return None
     for place, (name, guess) in enumerate(zip(names, columns, strict=True)):
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|#", sample.header[place]) or [""]

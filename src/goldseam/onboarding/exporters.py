@@ -25,7 +25,7 @@ _COPY = re.compile(r"COPY (?P<table>.+?) \((?P<columns>.*)\) FROM stdin;")
 _NAME = re.compile(r'"((?:[^"]|"")+)"|([^\s,.]+)')
 _SCRIPT = re.compile(r"-- (?:PostgreSQL database|MySQL|MariaDB) dump|INSERT INTO |CREATE TABLE ", re.IGNORECASE)
 _RULE = re.compile(r"-+(?: +-+)+ *")
-_DUMP = {"delimiter": "\t", "escape": "\\", "quote": "", "header": False, "stop_at_blank": True, "skip_footer": 1}
+_DUMP = {"delimiter": "\t", "escape": "\\", "quote": "", "header": False, "stop_before": "\\."}
 
 
 def format_of(file: InputFile) -> str:
@@ -57,7 +57,9 @@ def _tables_of_a_dump(outline: Outline, text: Utf8File) -> Iterator[Outline]:
             [bare or quoted.replace('""', '"') for quoted, bare in _NAME.findall(each)] for each in copy.groups()
         )
         remark = "A table of a PostgreSQL dump: its rows lie between its COPY line and `\\.`."
-        yield outline.named(table[-1]).reading(remark, start_after=copy[0], names=names, **_DUMP)
+        yield (
+            outline.named(table[-1]).having(allow_empty=True).reading(remark, start_after=copy[0], names=names, **_DUMP)
+        )
 
 
 def _in_columns(outline: Outline, text: Utf8File, lines: Sequence[str]) -> Outline | None:

@@ -11,10 +11,11 @@ from goldseam.onboarding.outline import Outline, name_in
 from goldseam.sources.files.listing import find, is_named
 from goldseam.storage.folder import LocalFolder
 
-_DAY = r"(?<!\d)(?:19|20)\d\d[-_./]?(?:0[1-9]|1[0-2])|(?<!\d)[0-3]\d[-_.][0-3]\d[-_.](?:19|20)?\d\d(?!\d)"
+_DAY = r"(?<!\d)(?:19|20)\d\d[-_./]?(?:0[1-9]|1[0-2])|(?<!\d)[0-3]\d[-_.][0-3]\d[-_.](?:19|20)?\d\d(?!\d)|\d{6}"
 _PART = re.compile(r"part-\d.*?(?=(?:\.[a-z]+)*$)")
 _VARYING = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\d(?:[-_.:T]?\d)*")
 _ABOUT_THE_DATA = re.compile(r"(?i)(?:read_?me|licen[cs]e|changelog|goldseam\.schema)\b")
+_OF_TEXT = (".sql", ".dump", ".lst", ".out", ".rpt", ".prn", ".asc", ".fwf", ".data")
 _OF_A_PROJECT = ("lake/", "deployed/", "loads/", "models/", "jobs/")
 
 
@@ -31,14 +32,20 @@ def tables_in(root: Path) -> tuple[list[Outline], list[str]]:
     for pattern, files in grouped(data, paths).items():
         outline = Outline(name_in(f"{root.name}/{files[0]}"), {"path": pattern})
         is_dated = pattern != files[0] and all(re.search(_DAY, path) and "=" not in path for path in files)
-        tables.append(outline.having(mode="incremental") if is_dated else outline)
+        if is_dated:
+            outline = outline.having(mode="incremental")
+        elif len(files) > 1 and not re.search(r"=|part-\*", pattern):
+            outline = outline.having(
+                "AMBIGUOUS: its files are read as parts of one table. If each is new, set `mode: incremental`."
+            )
+        tables.append(outline)
     return tables, sorted(set(paths) - set(data))
 
 
 def may_be_data(path: str) -> bool:
     name = posixpath.basename(path)
     extension = posixpath.splitext(name.lower().removesuffix(".gz"))[1]
-    is_known = format_by_extension(name) or is_zip_name(name) or extension == ".sql" or not extension[1:].isalpha()
+    is_known = format_by_extension(name) or is_zip_name(name) or extension in _OF_TEXT or not extension[1:].isalpha()
     return bool(is_known) and not _ABOUT_THE_DATA.match(name)
 
 
@@ -58,8 +65,9 @@ def as_glob(path: str) -> str:
 
 def _exact(pattern: str, files: list[str], among: Collection[str]) -> Iterator[tuple[str, list[str]]]:
     is_series = len(files) > 1 or re.search(rf"{_DAY}|=|(?:^|/)part-\d", files[0])
-    if is_series and [path for path in among if is_named(path, pattern)] == files:
-        yield pattern, files
+    globs = (pattern, re.sub(r"\d", "[0-9]", glob.escape(files[0]))) if is_series else ()
+    if exact := next((each for each in globs if [path for path in among if is_named(path, each)] == files), None):
+        yield exact, files
     else:
         yield from ((as_glob(path), [path]) for path in files)
 

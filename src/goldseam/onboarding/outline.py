@@ -34,7 +34,9 @@ class Outline:
 def name_in(path: str) -> str:
     """Returns a file's name without its extensions, dates and serial numbers, or else the name of a folder above it."""
     *folders, own = PurePosixPath(re.sub(r"(?i)(?:\.(?:gz|gzip|zip|snappy|zstd))+(?=\.|$)", "", path)).parts
-    for step in (PurePosixPath(own).stem, *(each for each in reversed(folders) if "=" not in each)):
+    plain = [each for each in reversed(folders) if "=" not in each]
+    # Below `key=value` folders, a file's own name is that of a part.
+    for step in (*[PurePosixPath(own).stem] * (len(plain) == len(folders)), *plain):
         words = [
             word
             for word in normalize(step).split("_")

@@ -60,7 +60,7 @@ class Sample:
     parts: int = 1
     """How many files or sheets it has."""
     lacked: frozenset[int] = frozenset()
-    """The places of the columns that some of them lack."""
+    """The places of the columns that some of them, or some records, lack."""
     from_folders: frozenset[int] = frozenset()
 
     @cached_property
@@ -77,6 +77,10 @@ class Sample:
         query = f"SELECT min(value), max(value) FROM {self._values(place)} GROUP BY {shape}"
         found = self.engine.rows(f"{query} ORDER BY count(*) DESC, 1 LIMIT {_SHAPES}")
         return sorted({value for pair in found for value in pair})
+
+    def is_nested(self, openings: str) -> bool:
+        """Tells whether all values are JSON that starts with one of these brackets."""
+        return all(each[0] in openings for place in range(len(self.header)) for each in self.examples(place))
 
     def is_unique(self, place: int) -> bool:
         return bool(self.engine.rows(f"SELECT count(DISTINCT value) FROM {self._values(place)}") == [(self.count,)])
@@ -182,6 +186,7 @@ class Sampler:
         columns = "".join(f"c{place}, " for place in places.values())
         every = f"(SELECT {columns}_source_file, _row_number, {MALFORMED} FROM ({tables}) AS parts)"
         [(malformed,)] = self.engine.rows(f"SELECT count({MALFORMED}) FROM {every} AS parts")
+        whole = [{name for at, name in enumerate(part.header) if at not in part.sparse} for part in placed]
         given = {normalize(each.name) for each in columns_named_in(PurePosixPath(parts[0].name).parent)}
         sample = Sample(
             self.engine,
@@ -192,7 +197,7 @@ class Sampler:
             _sent(placed),
             str(outline.keys.get("format", "")),
             parts=len(parts),
-            lacked=frozenset(at for at in places.values() if any(f"c{at}" not in part.header for part in placed)),
+            lacked=frozenset(at for at in places.values() if not all(f"c{at}" in each for each in whole)),
             from_folders=frozenset(place for name, place in places.items() if name in given),
         )
         return (

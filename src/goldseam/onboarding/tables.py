@@ -23,8 +23,7 @@ from goldseam.onboarding.sampling import Sample, Sampler
 _DECLARED = ("read.header", "read.delimiter", "records")
 # These change nothing in a file that lacks their sign. The others would drop or shift its rows.
 _HARMLESS = {"escape", "quote", "formulas"}
-_PERIOD = re.compile(r"(?i).*\d|jan|feb|m[aäa]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz]")
-_SUMMARY = re.compile(r"(?i)\b(?:total|summary|overview|all|gesamt|summe|ytd)s?\b")
+_MONTH = re.compile(r"(?i)(?:jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-zäé]{0,6}\b")
 _MOST_PARENT_COLUMNS = 5
 
 
@@ -66,6 +65,9 @@ def settled(sampler: Sampler, outline: Outline) -> tuple[Outline, Sample]:
         if key in _DECLARED and assumed is not None and count == sample.parts:
             value = assumed if key != "read.header" else assumed.isdecimal() and int(assumed)
             outline = outline.having(records=value) if key == "records" else outline.reading(**{key[5:]: value})
+    if sample.format == "json" and sample.count == 1 < len(sample.header) and sample.is_nested("{"):
+        remark = "AMBIGUOUS: read as one row. If each key is a record's id, have the records sent as a list."
+        outline = outline.having(remark)
     if sample.format in ("csv", "tsv", "excel", "fixed") and (odd := sample.odd_rows()):
         advice = "If they are no data, set `read.header`, `skip_rows`, `skip_footer` or `range`, and mend the types."
         outline = outline.having(f"AMBIGUOUS: some rows are unlike the others: {', '.join(map(str, odd))}. {advice}")
@@ -125,7 +127,7 @@ def _by_member(sampler: Sampler, outline: Outline) -> list[Outline]:
 
 
 def _by_sheet(sampler: Sampler, outline: Outline, file: InputFile) -> list[Outline]:
-    from goldseam.formats.workbooks.sheets import open_workbook
+    from goldseam.formats.workbooks.sheets import SUMMARY, open_workbook
 
     with open_workbook(file.name, file.local) as book:
         sizes = {name: (cells.height, cells.width) for name in book.visible if (cells := book.sheet(name).cells).height}
@@ -135,16 +137,21 @@ def _by_sheet(sampler: Sampler, outline: Outline, file: InputFile) -> list[Outli
         return [outline]
     headers = {name: next(iter(sampler.headers(outline.reading(sheet=name)).values()), ()) for name in tables}
     # A summary repeats the other sheets' figures.
-    groups = [*_alike({name: header for name, header in headers.items() if not _SUMMARY.search(name)})]
-    groups += [[name] for name in tables if _SUMMARY.search(name)]
+    groups = [*_alike({name: header for name, header in headers.items() if not SUMMARY.search(name)})]
+    groups += [[name] for name in tables if SUMMARY.search(name)]
     if left := [name for name in sizes if name not in tables]:
         outline = outline.having(f"Not read, since they hold no table: the sheets {', '.join(left)}.")
     found = []
     for sheets in groups:
-        are_evident = len(sheets) == 1 or all(map(_PERIOD.match, sheets))
+        kinds = {re.sub(r"\d+", "9", _MONTH.sub("9", name)) for name in sheets}
+        are_periods = len(kinds) == 1 and "9" in min(kinds)
         remark = f"{', '.join(sheets)} have the same columns, and are read as one table."
-        remarks = [remark if are_evident else f"AMBIGUOUS: {remark}"]
-        chosen = sheets[0] if len(sheets) == 1 else "*" if sheets == [*sizes] else sheets
+        remarks = [remark if are_periods else f"AMBIGUOUS: {remark}"]
+        chosen: object = sheets if len(sheets) > 1 else sheets[0]
+        # The next workbook may have one more of them.
+        if len(sheets) > 1 or _MONTH.match(sheets[0]):
+            others = [f"!{name}" for name in sizes if name not in sheets]
+            chosen = ["*", *others] if others else "*"
         is_named = len(groups) > 1 and len(sheets) == 1
         own = outline.named(f"{outline.name}_{sheets[0]}") if is_named else outline
         found.append(own.reading(*remarks[: len(sheets) - 1], sheet=chosen))
@@ -164,7 +171,7 @@ def _by_header(sampler: Sampler, outline: Outline) -> list[Outline]:
         or any(any(map(is_value, h)) for h in headers.values())
     ):
         return [outline]
-    return [outline.named(splitext(path)[0]).having(path=as_glob(path)) for path in files]
+    return [replace(outline, remarks=()).named(splitext(path)[0]).having(path=as_glob(path)) for path in files]
 
 
 def _alike(headers: Mapping[str, Sequence[str]]) -> list[list[str]]:

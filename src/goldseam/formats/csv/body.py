@@ -1,14 +1,16 @@
 """The stretch of a CSV file that holds its rows, once the header and the declared margins are taken off."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
+from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.read_options import ReadOptions
 from goldseam.formats.csv import margins
-from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Record, RecordSplitter, is_blank
+from goldseam.formats.csv.records import MAX_RECORD_LENGTH, Record, RecordSplitter
 from goldseam.formats.csv.text import Utf8File
 from goldseam.formats.encodings import BLOCK_BYTES
 
@@ -35,6 +37,16 @@ def length_of(lines: Iterable[str]) -> int:
     return sum(len(line.encode()) for line in lines)
 
 
+def line_starting(text: Utf8File, start: int, marker: str, key: str) -> tuple[int, int, int]:
+    """Returns where the first line that starts with `marker` starts and ends, and its number from `start` on."""
+    for number, line in enumerate(text.lines(start), 1):
+        if line.startswith(marker):
+            return start, start + len(line.encode()), number
+        start += len(line.encode())
+    message = f"{text.name} has no line that starts with {json.dumps(marker)}, as `read.{key}` says."
+    raise LoadError(Code.RAW_SCHEMA, message)
+
+
 class Body:
     """The text between the offsets `start` and `end`. It starts on line `line`."""
 
@@ -46,7 +58,9 @@ class Body:
         self._splitter = splitter
         self._blank = rb"(?:[ \t\r\x1a]|%b)*+" % re.escape(self.delimiter.encode())
         self._following: Record | None = None
-        self._counted: int | None = None
+        self.dropped: dict[str, list[Record]] = {}
+        """By the key that dropped them, the rows next to the table."""
+        self.counted: int | None = None
         """How many rows the footer says that there are."""
 
     def take(self, count: int) -> list[Record]:
@@ -57,22 +71,26 @@ class Body:
         return taken
 
     def narrow(self, options: ReadOptions) -> None:
-        """Takes off what `skip_rows`, `stop_at_blank` and `skip_footer` name, and the blank lines at the end."""
+        """Takes off what the options say is no data, and the blank lines at the end."""
         if taken := self.take(options.skip_rows or 0):
             self.notes.append(margins.skipped(self.name, len(taken), "row", "skip_rows"))
+            self.dropped["skip_rows"] = taken[-margins.LAST_ROWS :]
+        if options.stop_before:
+            self.end = line_starting(self.text, self.start, options.stop_before, "stop_before")[0]
         if options.stop_at_blank:
             self._stop_at_blank()
-        left = footer = options.skip_footer or 0
+        footer: list[str] = []
         for line in self.text.lines_backwards(self.start, self.end):
             is_empty = re.fullmatch(self._blank + rb"\n?", line)
-            if left and (left < footer or not is_empty):
-                left -= 1
-                self._counted = margins.rows_counted(line.decode()) or self._counted
+            if len(footer) < (options.skip_footer or 0) and (footer or not is_empty):
+                footer.append(line.decode())
             elif not is_empty:
                 break
             self.end -= len(line)
-        if left < footer:
-            self.notes.append(margins.skipped(self.name, footer - left, "footer line", "skip_footer"))
+        if footer:
+            self.notes.append(margins.skipped(self.name, len(footer), "footer line", "skip_footer"))
+            self.counted = next(filter(None, map(margins.rows_counted, footer)), None)
+            self.dropped["skip_footer"] = self._splitter.first_filled(footer[::-1], 1, margins.LAST_ROWS)[0]
 
     @cached_property
     def first_rows(self) -> list[Record]:
@@ -93,9 +111,11 @@ class Body:
         yield from margins.cut_short(self.name, self.first_rows, self._following)
         if options.skip_footer is None:
             yield from self._footer()
-        if self._counted and (rows := sum(not is_blank(each.fields) for each in self._records())) != self._counted:
-            cause = "Rows are missing or empty, or a value holds a line break. Have it exported as quoted CSV."
-            yield Doubt(f"{self.name} has {rows:,} rows, but its footer counts {self._counted:,}. {cause}")
+        for key, dropped in self.dropped.items() if options.check_skipped else ():
+            yield from margins.dropped_data(self.name, dropped, self.first_rows, key)
+        if self.counted:
+            rows = sum(not self._splitter.is_blank(each) for each in self._records())
+            yield from margins.miscounted(self.name, rows, self.counted)
 
     @cached_property
     def _head(self) -> list[str]:

@@ -44,6 +44,7 @@ class Sniffer:
     def under(self, delimiter: str) -> Split:
         splitter = RecordSplitter(self.name, replace(self.dialect, delimiter=delimiter))
         records, error = splitter.first_filled(self.lines, self.first_line, _RECORDS)
+        records = [record for record in records if headers.filled(record) or not self.may_have_titles]
         header = headers.find_header(records, self.expected) if records and self.may_have_titles else 0
         return Split(delimiter, records, header, error)
 

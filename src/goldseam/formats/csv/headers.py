@@ -17,6 +17,7 @@ _FOLLOWERS = 20
 _VALUE = re.compile(r"[-+(\u2212$€£ ]*[.,]?\d[\d\s.,:/'+TZ-]*(?:[eE][-+]?\d+)?[%)$€£ ]*")
 _NO_VALUE = re.compile(r"|-+|\?|#?n/?a|nan|null|none|\\n", re.IGNORECASE)
 _RULE = re.compile(r"[ +:]*[-=][-=+: ]*")
+_COUNT = re.compile(r"-?[\d,]+(?:\.\d+)?")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
 
@@ -97,6 +98,15 @@ def header_notes(
         yield f"{file}: {unit} {top.line} was taken as a header. If it is data, set `read: {{header: false}}`."
 
 
+def misplaced_names(file: str, header: Record, names: Sequence[str]) -> Iterator[Doubt]:
+    """Doubts `read.names` where the header has one of them at another place."""
+    sent = [normalize(cell or "") for cell in header.fields]
+    moved = (name for name, own in zip(names, sent, strict=False) if normalize(name) != own and normalize(name) in sent)
+    if name := next(moved, None):
+        advice = "`read.names` goes by place: take it out, or put it in the file's order."
+        yield Doubt(f"{file} has the column {name} at another place than `read.names`. {advice}")
+
+
 def joined_names(rows: Sequence[Fields], *, are_spread: bool = False) -> Fields:
     """Joins a header's rows. Unless merged cells `are_spread` already, a name reaches over the blanks to its right."""
     width = max(map(len, rows))
@@ -129,7 +139,11 @@ def _hold_rows(titles: Sequence[Record], header: Record, rows: Sequence[Record])
     others = [record for record in titles if not _is_remark(record)]
     shapes = {tuple(map(is_value, record.fields)) for record in others}
     own = tuple(map(is_value, rows[0].fields)) if rows else ()
-    return sum(map(is_wide, others)) > 1 or (any(own) and own in shapes)
+    # Labelled values that are all plain numbers, below two names, are a table of two columns.
+    are_counts = [len(each.fields) > 1 and _COUNT.fullmatch(each.fields[1] or "") is not None for each in others]
+    heads = (place for place, each in enumerate(others) if len(filled(each)) == 2 and is_names(each))
+    is_narrow_table = any(are_counts[place + 1 : place + 3] == [True, True] for place in heads)
+    return sum(map(is_wide, others)) > 1 or (any(own) and own in shapes) or is_narrow_table
 
 
 def stands_over_values(header: Record, rows: Sequence[Record]) -> bool:

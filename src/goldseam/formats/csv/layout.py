@@ -15,7 +15,7 @@ from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
 from goldseam.formats.base import FormatOptions, Marker, unreadable
 from goldseam.formats.csv import headers, margins, signs
-from goldseam.formats.csv.body import Body, first_lines, length_of
+from goldseam.formats.csv.body import Body, first_lines, length_of, line_starting
 from goldseam.formats.csv.delimiters import Sniffer, Split
 from goldseam.formats.csv.records import Dialect, Fields, Record, RecordSplitter, is_blank
 from goldseam.formats.csv.text import Utf8File
@@ -61,7 +61,9 @@ class CsvLayout:
 def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
     """Finds a file's table. Returns None where it holds nothing but blank lines."""
     options = wanted.read
-    offset, passed = _after_marker(text, options.start_after) if options.start_after else (text.start, 0)
+    offset, passed = text.start, 0
+    if options.start_after:
+        _, offset, passed = line_starting(text, offset, options.start_after, "start_after")
     above, lines, stated = _opening(text.lines(offset), options)
     head = first_lines(lines)
     quote = '"' if options.quote is None else options.quote
@@ -94,27 +96,17 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
         widths = Counter(len(row.fields) for row in rows or [top])
         header = options.names or ("",) * widths.most_common(1)[0][0]
     check_width(text.name, len(header))
-    notes = [*_signs_of_a_dialect(body, header, wanted), *_guesses(text.name, split, wanted), *body.notes]
+    notes = [*_signs_of_a_dialect(body, top, header, wanted), *_guesses(text.name, split, wanted), *body.notes]
     if has_header:
         top, *below = (each._replace(line=each.line - passed) for each in (top, *rows))
         notes += margins.below_header(text.name, top, below, options, is_checked=bool(wanted.expected), unit="line")
         if options.skip_rows != 0:
             notes += signs.of_repeated_header(text.name, body.blocks(), top, wanted)
-    notes += body.doubts(header, options)
+        notes += headers.misplaced_names(text.name, top, options.names)
+    # A missing trailer fails its totals.
+    notes += body.doubts(header, options.model_copy(update={"check_skipped": False}) if wanted.totals else options)
     padding, unwraps = _padding(len(header), rows), options.formulas == "unwrap"
     return CsvLayout(dialect, header, padding, body.start, body.end, body.line, rows, tuple(notes), unwraps)
-
-
-def _after_marker(text: Utf8File, marker: str) -> tuple[int, int]:
-    """Returns the offset at which the first line that starts with `marker` ends, and its number."""
-    offset = text.start
-    for number, line in enumerate(text.lines(), 1):
-        offset += len(line.encode())
-        if line.startswith(marker):
-            return offset, number
-    raise LoadError(
-        Code.RAW_SCHEMA, f"{text.name} has no line that starts with {json.dumps(marker)}, as `read.start_after` says."
-    )
 
 
 def _opening(lines: Iterator[str], options: ReadOptions) -> tuple[list[str], Iterator[str], str]:
@@ -159,10 +151,10 @@ def _guesses(name: str, split: Split, wanted: FormatOptions) -> Iterator[Note]:
         yield from headers.header_notes(name, split.records, split.header, wanted.read.names, _expected(wanted), "line")
 
 
-def _signs_of_a_dialect(body: Body, header: Sequence[str], wanted: FormatOptions) -> Iterator[Doubt]:
+def _signs_of_a_dialect(body: Body, top: Record, header: Sequence[str], wanted: FormatOptions) -> Iterator[Doubt]:
     text, delimiter, options = body.text, body.delimiter, wanted.read
     if text.has_backslashes:
-        yield from signs.of_backslashes(text.name, body.blocks(), delimiter, wanted)
+        yield from signs.of_backslashes(text.name, body.blocks(), top, delimiter, wanted)
     if options.quote is None:
         yield from signs.of_single_quotes(text.name, body.first_rows)
     if options.formulas is None and text.has_quotes:

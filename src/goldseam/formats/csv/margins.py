@@ -21,22 +21,40 @@ AFTER_A_GAP = 20
 
 _MOST_LABELS = 5
 _OUTPUT, _A_RULE = "the end of a query's output", "a rule"
-_TOTAL = re.compile(r"[\W_]*(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale)(?:\W*|\s*:.*)", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"[\W_]*(?:grand )?(?:totals?|totaal|totale|sum|summ?[ae]|gesamt(?:summe|ergebnis)?|razem|celkem|toplam|yhteensä|"
+    r"i alt|összesen|итого|合計|合计|总计)(?: (?:g[eé]n[eé]ral|generale|geral))?(?:\W*|\s*:.*)",
+    re.IGNORECASE,
+)
+_STATISTIC = re.compile(r"\W*(?:average|avg|mean|median|min(?:imum)?|max(?:imum)?|count)\W*", re.IGNORECASE)
+_SUBTOTAL = re.compile(r"\W*(?:sub-?\s?total|zwischensumme|sous-total)\b.*", re.IGNORECASE)
 _UNIT = re.compile(r'\[.*\]|\(\D.*\)|\{"ImportId".*')
 _ROW_COUNT = re.compile(
     r"\(\d+ (?:rows?|row\(s\))(?: affected)?\)|\d+ rows? (?:selected|in set|fetched).*|Completion time: .*|\\\.", re.I
 )
 _TRAILER = re.compile(r"TRL|TRLR|TRAILER|FOOTER|EOF")
+# Where each record starts with its type.
+_OPENING_TYPES, _CLOSING_TYPES = ("H", "HDR", "HEADER", "00"), ("T", "Z", "9", "99", "END")
 
 
 def below_header(
     file: str, header: Record, rows: Sequence[Record], options: ReadOptions, *, is_checked: bool, unit: str
 ) -> Iterator[Doubt]:
     """Doubts first rows that are no data. `is_checked` says that a contract will reject text among numbers."""
+    rows = [row for row in rows if filled(row)]
     if not rows or options.skip_rows is not None:
         return
     first = f"{file}: {unit} {rows[0].line}"
     is_guessed = options.header is None
+    if is_guessed and header.fields[0] in _OPENING_TYPES and _record_type(rows[:-1] or rows):
+        keys = f"{{header: false, skip_rows: {header.line}}}"
+        advice = f"To drop it, set `read: {keys}`; if it names the columns, `read: {{header: {header.line}}}`."
+        message = f"{file}: {unit} {header.line} looks like a header record, which names no columns. {advice}"
+        yield Doubt(message, "read.header", str(header.line), likely={"header": False, "skip_rows": header.line})
+        return
+    if subtotal := next((row for row in rows[:-1] if _SUBTOTAL.fullmatch(filled(row)[0])), None):
+        advice = "Have such rows left out, or reject them by an expectation; then set `read: {skip_rows: 0}`."
+        yield Doubt(f"{file}: {unit} {subtotal.line} looks like a subtotal. {advice}", "read.skip_rows", "0")
     if is_guessed and _goes_on(header, rows):
         both = [header.line, rows[0].line]
         advice = f"To join them, set `read: {{header: {both}}}`; if it is data, `read: {{header: {header.line}}}`."
@@ -63,14 +81,17 @@ def below_header(
 def footer(file: str, first: Sequence[Record], last: Sequence[Record], unit: str | None = None) -> Iterator[Doubt]:
     """Doubts last rows that are no data. `first` are rows above them, and `unit` is set where their lines are known."""
     found: tuple[Record, str] | None = None
+    first = [row for row in first if filled(row)]
     is_wide = any(len(filled(row)) > 1 for row in (*first, *last))
     for place in reversed(range(len(last))[-LAST_ROWS:]):
         row = last[place]
-        sign = _sign_above(row, [*first, *last[:place]])
-        is_remark = is_wide and len(filled(row)) == 1
-        if not sign and not is_remark:
+        if not filled(row):
             break
-        if sign or (place and row.line > last[place - 1].line + last[place - 1].height):
+        sign = _sign_above(row, [*first, *filter(filled, last[:place])])
+        is_remark = is_wide and len(filled(row)) == 1
+        if not sign and not is_remark and not _STATISTIC.fullmatch(filled(row)[0]):
+            break
+        if sign or (is_remark and place and row.line > last[place - 1].line + last[place - 1].height):
             found = row, sign or "a footer"
     if found:
         row, sign = found
@@ -85,7 +106,7 @@ def footer(file: str, first: Sequence[Record], last: Sequence[Record], unit: str
 
 def further_table(file: str, header: Sequence[str], gaps: Iterator[Sequence[Record]]) -> Iterator[Doubt]:
     """Doubts a table below the first. Each of `gaps` has the rows that follow a blank one."""
-    for rows in filter(None, gaps):
+    for rows in filter(None, ([*filter(filled, gap)] for gap in gaps)):
         top, *below = rows[find_header(rows, set()) :]
         is_joined = below and below[0].line == top.line + top.height
         if is_joined and len(filled(top)) > 1 and is_names(top) and stands_over_values(top, below):
@@ -104,6 +125,27 @@ def cut_short(file: str, rows: Sequence[Record], following: Record | None) -> It
         yield Doubt(f"{file}: the table seems to go on below a blank row, where reading stopped. {advice}")
 
 
+def dropped_data(file: str, dropped: Sequence[Record], rows: Sequence[Record], key: str) -> Iterator[Doubt]:
+    """Doubts `skip_rows` or `skip_footer` where a row that it drops is like the table's own."""
+    rows = [row for row in rows if filled(row)]
+    for row in dropped:
+        cells = filled(row)
+        # Only at the end are words alone no sign of a label.
+        has_substance = any(map(is_value, cells)) or key == "skip_footer"
+        if len(cells) > 1 and has_substance and _is_like(row, rows) and not _sums_or_ends(row, rows):
+            above = " It counts from below the header, whose own line is `read.header`." * (key == "skip_rows")
+            advice = "If that is meant, set `read: {check_skipped: false}`."
+            message = f"{file}: `read.{key}` dropped a row that looks like data.{above} {advice}"
+            yield Doubt(message, "read.check_skipped", "false")
+            return
+
+
+def miscounted(file: str, rows: int, counted: int | None) -> Iterator[Doubt]:
+    if counted and rows != counted:
+        cause = "Rows are missing or empty, or a value holds a line break. Have it exported as quoted CSV."
+        yield Doubt(f"{file} has {rows:,} rows, but its footer counts {counted:,}. {cause}")
+
+
 def rows_counted(line: str) -> int | None:
     """Returns the number in a line such as `(3 rows affected)`."""
     number = re.search(r"(\d+) row", line) if _ROW_COUNT.fullmatch(line.strip()) else None
@@ -115,10 +157,36 @@ def skipped(file: str, count: int, what: str, key: str) -> str:
 
 
 def _goes_on(header: Record, rows: Sequence[Record]) -> bool:
-    """Tells whether the first row names a column of values that the header leaves blank."""
+    """Tells whether the first row names columns that the header leaves blank, and is unlike the rows below."""
     first = rows[0]
     gaps = [None if name else cell for name, cell in zip(header.fields, first.fields, strict=False)]
-    return not is_rule(first) and is_names(first) and stands_over_values(first._replace(fields=gaps), rows[1:])
+    lacks_a_value = any(not cell and _is_all_values(place, rows[1:]) for place, cell in enumerate(first.fields))
+    names_gaps = (lacks_a_value and any(gaps)) or stands_over_values(first._replace(fields=gaps), rows[1:])
+    return not is_rule(first) and is_names(first) and names_gaps
+
+
+def _is_all_values(place: int, rows: Sequence[Record]) -> bool:
+    return bool(rows) and all(place < len(row.fields) and is_value(row.fields[place]) for row in rows)
+
+
+def _record_type(rows: Sequence[Record]) -> str | None:
+    """Returns the short code with which every row starts."""
+    codes = {row.fields[0] for row in rows}
+    return code if len(codes) == 1 and (code := codes.pop()) and len(code) <= 3 else None
+
+
+def _is_like(row: Record, rows: Sequence[Record]) -> bool:
+    seen = {cell for each in rows for cell in _shape(each)}
+    has_width = any(len(each.fields) == len(row.fields) for each in rows)
+    return has_width and seen.issuperset(_shape(row)) and len(_shape(row)) * 2 > len({place for place, _ in seen})
+
+
+def _sums_or_ends(row: Record, rows: Sequence[Record]) -> bool:
+    """Tells whether a row is a total or a trailer by any sign, since it was declared to be no data."""
+    labels = [cell for cell in filled(row) if not is_value(cell)]
+    is_named = any(_TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell) for cell in labels)
+    outweighs = len(rows) > 1 and (sums := _sums(row, rows)) and all(abs(own) >= abs(rest) for own, rest, _ in sums)
+    return bool(is_named or (labels and outweighs) or _sign_above(row, rows))
 
 
 def _sign_below(header: Record, row: Record, rows: Sequence[Record], needs_proof: bool) -> str | None:
@@ -144,7 +212,10 @@ def _sign_above(row: Record, rows: Sequence[Record]) -> str | None:
         return _OUTPUT
     if is_rule(row):
         return _A_RULE
-    if rows and _TRAILER.fullmatch(cells[0].strip()) and not any(filled(each)[0] == cells[0] for each in rows):
+    is_trailer = _TRAILER.fullmatch(cells[0].strip()) or (
+        cells[0] in _CLOSING_TYPES and rows[1:] and _record_type(rows)
+    )
+    if rows and is_trailer and not any(filled(each)[0] == cells[0] for each in rows):
         return "a trailer, which `totals` can check"
     return "a total" if _TOTAL.fullmatch(cells[0]) or _sums_up(row, rows) else None
 
@@ -158,19 +229,25 @@ def _is_total(row: Record, rows: Sequence[Record]) -> bool:
 
 
 def _sums_up(row: Record, rows: Sequence[Record]) -> bool:
-    """Tells whether a row has no label where all others do, and a number that is no less than their sum."""
-    if (
-        len(rows) < 2
-        or row.fields[0]
-        or not all(each.fields[0] for each in rows)
-        or not all(map(is_value, filled(row)))
-    ):
+    """Tells whether a row's numbers are the sums of the others'. With no label, one that is no less will do."""
+    if len(rows) < 2 or not (sums := _sums(row, rows)):
         return False
-    for place, cell in enumerate(row.fields):
-        numbers = [_number(each.fields[place]) for each in rows if place < len(each.fields)]
-        if 0 < abs(sum(numbers, Decimal())) <= abs(_number(cell)):
-            return True
-    return False
+    if not row.fields[0] and all(each.fields[0] for each in rows) and all(map(is_value, filled(row))):
+        return any(0 < abs(rest) <= abs(own) for own, rest, _ in sums)
+    # Two small numbers add up to a third by chance.
+    return not is_value(filled(row)[0]) and all(own == rest and parts > 2 for own, rest, parts in sums)
+
+
+def _sums(row: Record, rows: Sequence[Record]) -> list[tuple[Decimal, Decimal, int]]:
+    """Returns each of a row's numbers, the sum of its column in the other rows, and how many of those are not 0."""
+    found = []
+    for place, own in enumerate(map(_number, row.fields)):
+        others = [
+            number for each in rows if own and place < len(each.fields) and (number := _number(each.fields[place]))
+        ]
+        if others:
+            found.append((own, sum(others, Decimal()), len(others)))
+    return found
 
 
 def _number(cell: str | None) -> Decimal:

@@ -18,7 +18,7 @@ from pyarrow import csv
 from goldseam.engines.base import Cluster, CsvScan, ParquetScan
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv.layout import CsvLayout, find_layout
-from goldseam.formats.csv.records import Fields, Record, RecordSplitter, is_blank
+from goldseam.formats.csv.records import Fields, Record, RecordSplitter
 from goldseam.formats.csv.signs import WRAPPED
 from goldseam.formats.csv.text import Utf8File, plain_text
 from goldseam.formats.encodings import GZIP
@@ -143,7 +143,7 @@ def _staged_scan(file: InputFile, text: Utf8File, layout: CsvLayout) -> ParquetS
             if columns := _regular_columns(block, layout):
                 stage.add(len(columns[0]), _unwrapped(columns, layout), pa.nulls(len(columns[0]), pa.string()))
                 continue
-            for cells, malformed in _batches(blocks.records_from(block, splitter), layout):
+            for cells, malformed in _batches(blocks.records_from(block, splitter), splitter, layout):
                 texts = [pa.array(cells[place::width], pa.string()) for place in range(width)]
                 stage.add(len(malformed), _unwrapped(texts, layout), pa.array(malformed, pa.string()))
     return stage.scan(width)
@@ -211,23 +211,25 @@ def _regular_columns(block: bytes, layout: CsvLayout) -> list[pa.Array] | None:
         )
     except pa.ArrowInvalid:
         return None
-    if escapes:
-        table = pa.table([escapes.values(column.combine_chunks()) for column in table.columns], names)
     if any(column.null_count < len(column) for column in table.columns[width:]):
         return None
     joined = pc.binary_join_element_wise(*table.columns, "", null_handling="replace")
     filled = table.filter(pc.not_equal(pc.ascii_trim(joined, " \t"), ""))
-    return [column.combine_chunks() for column in filled.columns[:width]]
+    columns = [column.combine_chunks() for column in filled.columns[:width]]
+    return list(map(escapes.values, columns)) if escapes else columns
 
 
-def _batches(records: Iterator[Record], layout: CsvLayout) -> Iterator[tuple[Fields, list[str | None]]]:
+def _batches(
+    records: Iterator[Record], splitter: RecordSplitter, layout: CsvLayout
+) -> Iterator[tuple[Fields, list[str | None]]]:
     """Yields many rows' cells in one flat list, which spares the garbage collector, and each row's `_malformed`."""
     nulls: Fields = [None] * len(layout.header)
     cells: Fields = []
     malformed: list[str | None] = []
     length = 0
-    for _, whole, fields in records:
-        if (fields[0] or "") < "!" and is_blank(fields):
+    for record in records:
+        _, whole, fields = record
+        if (fields[0] or "") < "!" and splitter.is_blank(record):
             continue
         values = layout.values(fields)
         cells += values or nulls

@@ -97,12 +97,16 @@ class RecordSplitter:
             for number, text, fields in self._records(self._masked(numbered, escapes))
         )
 
+    def is_blank(self, record: Record) -> bool:
+        """Tells whether a record is no row. One of escaped nulls or blanks is a row."""
+        return is_blank(record.fields) and not (self.dialect.escape and self.dialect.escape in record.text)
+
     def first_filled(self, lines: Iterable[str], first_line: int, most: int) -> tuple[list[Record], LoadError | None]:
         """Returns the first records that are not blank, and what stopped that short. The lines may be a sample."""
         records: list[Record] = []
         try:
             found = self.split(iter(lines), first_line)
-            records.extend(islice((record for record in found if not is_blank(record.fields)), most))
+            records.extend(islice((record for record in found if not self.is_blank(record)), most))
         except LoadError as cause:
             return records, cause
         return records, None

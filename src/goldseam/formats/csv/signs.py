@@ -14,7 +14,9 @@ WRAPPED = r'^="([^"]*)"$'
 """Text as a formula, which keeps a spreadsheet from dropping its zeros."""
 
 
-def of_backslashes(file: str, blocks: Iterable[bytes], delimiter: str, wanted: FormatOptions) -> Iterator[Doubt]:
+def of_backslashes(
+    file: str, blocks: Iterable[bytes], top: Record, delimiter: str, wanted: FormatOptions
+) -> Iterator[Doubt]:
     """Doubts backslashes that look like escapes while none are declared, and the reverse."""
     if wanted.read.escape not in (None, "\\"):
         return
@@ -32,7 +34,9 @@ def of_backslashes(file: str, blocks: Iterable[bytes], delimiter: str, wanted: F
         plain = 'set `read: {escape: ""}`' + ", and list \\N in the contract's `null_values`" * has_nulls
         advice = f'If it is a dump, set `read: {{escape: "\\\\"}}`; if backslashes are plain text in it, {plain}.'
         is_likely = are_escapes or (may_be_escapes and delimiter == "\t")
-        likely = {"escape": "\\"} | ({} if "quoted" in seen or wanted.read.quote is not None else {"quote": ""})
+        # A tab-separated dump quotes nothing, unless its first line or its escapes show otherwise.
+        is_quoted = '"' in top.text or "quote" in seen or ("quoted" in seen and delimiter != "\t")
+        likely = {"escape": "\\"} | ({} if is_quoted or wanted.read.quote is not None else {"quote": ""})
         yield Doubt(
             f"{file} seems to use {sign}. {advice}",
             "read.escape",

@@ -1,10 +1,11 @@
 """Reads the table of each chosen sheet as text."""
 
 import json
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, dropwhile, islice
+from itertools import chain, islice
 
 import pyarrow as pa
 
@@ -14,12 +15,12 @@ from goldseam.codes.doubts import Doubt, Note
 from goldseam.config.names import normalize
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.csv import margins
-from goldseam.formats.csv.headers import find_header, header_notes, joined_names, starts_with_a_header
+from goldseam.formats.csv.headers import find_header, header_notes, joined_names, misplaced_names, starts_with_a_header
 from goldseam.formats.csv.records import Record
 from goldseam.formats.staging import StagingWriter, check_width
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.workbooks.references import CellRange, cell_name, parse_range
-from goldseam.formats.workbooks.sheets import Row, Sheet, Workbook, open_workbook, rows_of
+from goldseam.formats.workbooks.sheets import SUMMARY, Row, Sheet, Workbook, open_workbook, rows_of
 
 _FIRST_ROWS = 100
 _BATCH_CELLS = 100_000
@@ -32,17 +33,20 @@ def read(file: InputFile) -> list[ReadResult]:
     within = parse_range(options.range) if options.range else CellRange()
     wanted = within.sheet or options.sheet
     # No sheet's name may hold these, so a pattern is never a name.
-    are_several = isinstance(wanted, tuple) or bool(set(wanted or "") & set("*?["))
+    are_several = isinstance(wanted, tuple) or bool(re.search(r"^!|[*?[]", wanted or ""))
     with open_workbook(file.name, file.local) as book:
         patterns = wanted if isinstance(wanted, tuple) else (wanted,)
         results = []
-        for name in dict.fromkeys(name for pattern in patterns for name in book.named(pattern)):
+        for name in book.chosen(patterns):
             own = replace(file, name=part_name(file.name, name)) if are_several else file
             table = _Table(own, book.sheet(name), within)
             table.notes += _other_sheets(file.name, book, name) if wanted is None else ()
+            if are_several and SUMMARY.search(name) and name not in patterns:
+                advice = f'Add "!{name}" to `read.sheet`; if it is data, add its name.'
+                table.notes.append(Doubt(f"{file.name}: the sheet '{name}' may sum up the others. {advice}"))
             results.append(ReadResult(table.staged(), notes=tuple(table.notes)))
             del table
-    return [result for result in results if result.part] or results[:1]
+    return [result for result in results if result.part] or results[:1] or [ReadResult(None)]
 
 
 def _other_sheets(file: str, book: Workbook, taken: str) -> Iterator[Doubt]:
@@ -62,6 +66,7 @@ class _Table:
         self._sheet = sheet
         self._within = within
         self._options = file.options.read
+        self._dropped = defaultdict[str, deque[Row]](deque)
         self._gaps: list[list[Row]] = []
         """The first rows below each blank one."""
 
@@ -71,7 +76,7 @@ class _Table:
         if not sample:
             return None
         header, body = self._split(sample, rows)
-        body = _without_footer(self._watched(self._below(header, body)), self._options.skip_footer or 0)
+        body = self._without_footer(self._watched(self._below(header, body)))
         first: list[Row] = []
         last = deque[Row](maxlen=margins.LAST_ROWS)
         hints = defaultdict[int, DecimalHints](DecimalHints)
@@ -142,7 +147,19 @@ class _Table:
             return rows
         self.notes.append(margins.skipped(self._file.name, count, "row", "skip_rows"))
         start = (header.place + 1 if header else self._within.rows.start) + count
-        return dropwhile(lambda row: row.place < start, rows)
+        for row in rows:
+            if row.place >= start:
+                return chain([row], rows)
+            self._dropped["skip_rows"].append(row)
+        return rows
+
+    def _without_footer(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Drops the footer, which is counted up from the last row with a value, blank rows included."""
+        held = self._dropped["skip_footer"]
+        for row in rows:
+            held.append(row)
+            while held and held[0].place <= row.place - (self._options.skip_footer or 0):
+                yield held.popleft()
 
     def _watched(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Keeps what follows blank rows, and stops at the first if `stop_at_blank` says so."""
@@ -168,6 +185,9 @@ class _Table:
         if header:
             [top], is_checked = _as_records([header], columns), bool(self._file.options.expected)
             yield from margins.below_header(file, top, rows, options, is_checked=is_checked, unit="row")
+            yield from misplaced_names(file, top, options.names)
+        for key, dropped in self._dropped.items() if options.check_skipped else ():
+            yield from margins.dropped_data(file, _as_records(islice(dropped, _FIRST_ROWS), columns), rows, key)
         if options.stop_at_blank:
             following = [_as_records(gap, range(columns.start, max(gap[0].cells) + 1))[0] for gap in self._gaps]
             yield from margins.cut_short(file, rows, next(iter(following), None))
@@ -220,15 +240,6 @@ class _Table:
 def _as_records(rows: Iterable[Row], columns: Sequence[int]) -> list[Record]:
     """Returns rows as CSV records, so that the header and the margins are found by the same rules."""
     return [Record(row.place + 1, "", [row.cells.get(column) for column in columns]) for row in rows]
-
-
-def _without_footer(rows: Iterable[Row], footer: int) -> Iterator[Row]:
-    """Drops the footer, which is counted up from the last row with a value, blank rows included."""
-    held: deque[Row] = deque()
-    for row in rows:
-        held.append(row)
-        while held and held[0].place <= row.place - footer:
-            yield held.popleft()
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:

@@ -1,9 +1,10 @@
 """Opens a workbook's sheet and reads its rows as text, or names what is wrong with the file."""
 
 import errno
+import re
 import struct
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -33,6 +34,8 @@ from goldseam.formats.workbooks.corrections import MAX_CELLS, Corrections, archi
 from goldseam.formats.workbooks.references import CellRange
 
 MAX_UNPACKED_BYTES = 2 * 2**30
+SUMMARY = re.compile(r"(?i)\b(?:total|summary|overview|all|gesamt|summe|ytd)s?\b")
+"""In the name of a sheet that repeats the others' figures."""
 
 # What the parsers raise on a file that is not as its format says.
 _DAMAGE = (
@@ -72,6 +75,13 @@ class Workbook:
         self._worksheets = [sheet.name for sheet in worksheets]
         self.visible = [sheet.name for sheet in worksheets if sheet.visible == SheetVisibleEnum.Visible]
 
+    def chosen(self, patterns: Sequence[str | None]) -> list[str]:
+        """Returns the sheets that the patterns name, less those that one names after a `!`."""
+        excluding = [each for each in patterns if each and each[0] == "!" and each not in self._book.sheet_names]
+        taking = [each for each in patterns if each not in excluding] or ["*"]
+        found = dict.fromkeys(name for pattern in taking for name in self.named(pattern))
+        return [name for name in found if not any(_fits(name, pattern[1:]) for pattern in excluding)]
+
     def named(self, wanted: str | None) -> list[str]:
         """Returns the sheet with this name or number, the visible ones that fit a pattern, or else the first."""
         names = self._book.sheet_names
@@ -81,7 +91,7 @@ class Workbook:
             return [wanted if wanted in alike else alike[0]]
         if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
             return [names[int(wanted) - 1]]
-        if fitting := [name for name in self.visible if fnmatchcase(name.strip().casefold(), wanted.casefold())]:
+        if fitting := [name for name in self.visible if _fits(name, wanted)]:
             return fitting
         hint = " Sheets are counted from 1." if wanted.isdecimal() else suggestion(wanted, names)
         message = f"{self._file} has no sheet '{wanted}'.{hint} Its sheets are: {', '.join(names)}."
@@ -147,6 +157,10 @@ def rows_of(sheet: Sheet, within: CellRange) -> Iterator[Row]:
             cells = {column: text for column, text in cells.items() if column in within.columns}
         if any(map(str.strip, cells.values())):
             yield Row(index, cells, {at for at, text in cells.items() if type(found.get(at)) is float and "." in text})
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.strip().casefold(), pattern.strip().casefold())
 
 
 def _xls_records(file: str, path: Path) -> bytes:
