@@ -7,6 +7,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from goldseam.config.secrets import Redactor, secrets_in
+from goldseam.governance.secret_checks import written_secrets
 from goldseam.project import workspace_of
 from tests.support.api import Answer
 
@@ -106,3 +107,26 @@ def test_a_variable_is_masked_only_if_it_could_be_a_secret(lakehouse, name, valu
 def test_a_secret_is_masked_however_it_is_escaped(escape):
     secret = 'a+b/c d="é"&\\z'
     assert Redactor([secret])(f"<{escape(secret)}>") == "<***>"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_secret"),
+    [
+        ("path: 'x?a=1&api_key=Hunter2Secret9'", True),
+        ("""body: '{"user": "a", "password": "Hunter2Secret9"}'""", True),
+        ("""body: '<r><w:Password Type="t">Hunter2Secret9</w:Password></r>'""", True),
+        ("""body: '<r token="Hunter2Secret9"/>'""", True),
+        ("""body: {query: '{ login(password: "Hunter2Secret9") { id } }'}""", True),
+        ("# was postgresql://reader:Hunter2Secret9@127.0.0.1/s3", True),
+        ("path: x  # password: Hunter2Secret9", True),
+        ("path: 'x?project_key=SHOP&sort_key=last_updated_at&page_token={cursor}&api_key=${KEY}'", False),
+        ("""body: '{"password": "${PW}", "key": "customer_status", "nextToken": "{cursor}"}'""", False),
+        ("body: '<UsernameToken> <password>${PW}</password> </UsernameToken>'", False),
+        ("body: {query: 'query($password: String!) { a(token: $token1) }'}", False),
+        ("# as postgresql://user:password@host, mysql://a:${PW2}@db1 or https://h:8080/v2/me@x", False),
+        ("# key: address_line1, token: rotated in 2026, secret: vault/prod/db2", False),
+    ],
+)
+def test_a_secret_is_found_in_a_path_a_body_of_text_and_a_comment(line, is_secret):
+    found = written_secrets("loads/a.yml", f"entities:\n  a:\n    {line}\n".encode())
+    assert [(each.line, each.value) for each in found] == [(3, "Hunter2Secret9")] * is_secret

@@ -39,6 +39,19 @@ _HOST_KEY = ["storage_options", "host_key"]
 _OF_A_SOURCE = (("connection",), ("defaults",))
 _SENT = {"params", "headers", "body"}
 
+_PASSWORD_NAME = re.compile(r"(pass(word|wd|phrase)|pwd)$", re.I)
+_CREDENTIAL_NAME = re.compile(r"(pass(word|wd|phrase)|pwd|secret|token|(api|access|secret|private)[_-]?key)$", re.I)
+_NAME = re.compile(r"(?<![\w./-])[\w.-]+")
+# What follows a name in JSON, GraphQL or an XML attribute, and in an XML element.
+_QUOTED_VALUE = re.compile(
+    r"""["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.){1,4000})"|'([^']{1,4000})')"""
+    r"|(?:\s[^<>]{0,500})?>(?:\s*<!\[CDATA\[(.{1,4000}?)\]\]>|([^<]{1,4000})</)"
+)
+_BARE_VALUE = re.compile(r"""\s*[:=]\s*([^\s&,;"'}]{1,4000})""")
+_STAND_IN = re.compile(r"\{.*\}|true|false", re.I)
+_WORDS = re.compile(r"[A-Za-z_. -]+")
+_EXAMPLE = re.compile(r"\D*|[0-9]+/.*|.*(\$\{|<|\*\*).*")
+
 
 def is_secret(path: KeyPath) -> bool:
     """Tells whether the value at `path`, in any project file, is a secret as a whole."""
@@ -56,6 +69,15 @@ def is_secret(path: KeyPath) -> bool:
 def secrets_in(tree: Any) -> Iterator[tuple[KeyPath, str]]:
     """Yields every secret in a file's tree: whole values, and the passwords and keys inside URLs."""
     return _secrets_below(tree, (), _declared_secrets(tree))
+
+
+def secrets_in_comment(comment: str) -> Iterator[str]:
+    """Yields the passwords and keys that a comment spells out. An example such as `user:password@host` is none."""
+    named = _named_values(comment, _QUOTED_VALUE, _BARE_VALUE)
+    values = [value for name, value in named if _CREDENTIAL_NAME.search(name) and "/" not in value]
+    for value in (*_URL_PASSWORD.findall(comment), *values):
+        if _could_be_a_key(value) and not _EXAMPLE.fullmatch(value):
+            yield value
 
 
 def secrets_of_variable(filled: Filled) -> Iterator[str]:
@@ -148,6 +170,26 @@ def _secrets_below(node: Any, path: KeyPath, declared: set[str]) -> Iterator[tup
             yield from ((path, password) for password in _URL_PASSWORD.findall(node))
             query = parse_qsl(node.partition("?")[2])
             yield from ((path, value) for name, value in query if _SECRET_NAME.search(name))
+        elif own_keys == ("path",):
+            yield from ((path, value) for value in _secret_values(parse_qsl(node.partition("?")[2])))
+        if own_keys[:1] == ("body",):
+            yield from ((path, value) for value in _secret_values(_named_values(node, _QUOTED_VALUE)))
+
+
+def _named_values(text: str, *spellings: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    """Yields each name in a text that could be a secret's, with the value that follows it."""
+    for name in _NAME.finditer(text):
+        for spelling in spellings if _SECRET_NAME.search(name[0]) else ():
+            if value := spelling.match(text, name.end()):
+                yield name[0], "".join(value.groups("")).strip()
+
+
+def _secret_values(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Yields the secrets among a request's fields. A `key` or a `token` may also name a project or a column."""
+    for name, value in pairs:
+        is_key = _SECRET_NAME.search(name) and _could_be_a_key(value) and not _WORDS.fullmatch(value)
+        if value and (is_key or _PASSWORD_NAME.search(name)) and not _STAND_IN.fullmatch(value):
+            yield value
 
 
 class Redactor:

@@ -1,5 +1,6 @@
 """Checks secrets at deployment: none may be written in the files, and each channel's must resolve."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.util import decode_source
@@ -8,18 +9,20 @@ from typing import Any
 from goldseam.config import yaml_tree
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
-from goldseam.config.secrets import secrets_in
+from goldseam.config.secrets import secrets_in, secrets_in_comment
 from goldseam.config.variables import Substitution, environment
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.governance.python_code import is_python, secrets_in_code
 
 # A shorter secret may well be a word that a file has for other reasons.
 _SHORTEST_SOUGHT = 12
+_COMMENT = re.compile(r"(?:^|\s)#(.*)")
 
 
 @dataclass(frozen=True)
 class WrittenSecret:
     at: KeyPath
+    """Empty for one in a comment."""
     line: int
     value: str
 
@@ -33,13 +36,17 @@ def text_of(path: str, content: bytes) -> str:
 
 
 def written_secrets(path: str, content: bytes) -> list[WrittenSecret]:
-    """Returns the secrets that a YAML file spells out, also as a variable's default. Raises if it is not YAML."""
+    """Returns the secrets that a YAML file spells out, also as a default or in a comment. Raises if it is not YAML."""
     tree = Substitution({}).apply(_as_written(path, content))
-    return [
+    found = [
         WrittenSecret(at, yaml_tree.locate_key(tree, at)[1], value)
         for at, value in secrets_in(tree)
         if value.strip() and "${" not in value and not _is_public(tree, at)
     ]
+    for number, line in enumerate(yaml_tree.decode(path, content).split("\n"), start=1):
+        if comment := _COMMENT.search(line):
+            found += [WrittenSecret((), number, value) for value in secrets_in_comment(comment[1])]
+    return found
 
 
 def secret_problems(config: ProjectConfig) -> list[Problem]:
@@ -51,7 +58,8 @@ def _written_out(config: ProjectConfig) -> Iterator[Problem]:
     cure = "deployed files hold none. Write ${NAME}, and set NAME in the environment or in .env."
     named = [(path, each) for path in config.files for each in written_secrets(path, config.contents[path])]
     for path, secret in named:
-        yield Problem(path, secret.line, f"{'.'.join(map(str, secret.at))} is a secret, and {cure}")
+        what = f"{'.'.join(map(str, secret.at))} is" if secret.at else "This comment holds"
+        yield Problem(path, secret.line, f"{what} a secret, and {cure}")
     for path in filter(is_python, config.contents):
         message = "This line holds a secret, and deployed files hold none. Pass it in `params` as ${NAME}."
         yield from (Problem(path, line, message) for line, _ in secrets_in_code(path, config.contents[path]))
