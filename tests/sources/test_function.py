@@ -183,3 +183,7 @@ def test_a_load_error_keeps_its_code_when_a_library_wraps_it(read):
         read("import goldseam\nraise RuntimeError from goldseam.LoadError(goldseam.Code.RAW_EMPTY, 'Not yet.')")
 
     assert raised.value.code is Code.RAW_EMPTY
+
+
+def test_rows_that_are_tuples_are_named_as_such(read):
+    assert "gave a tuple that holds a value of type int" in failure_of(read, "return [(1, 'a')]").message

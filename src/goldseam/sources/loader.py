@@ -129,7 +129,7 @@ class Loader:
                 Code.CFG_INVALID, f"{self._name} gave rows after its last Checkpoint. Yield one at the end."
             )
 
-    def _flattened(self, result: Any) -> Iterator[Any]:
+    def _flattened(self, result: Any, holder: Any = None) -> Iterator[Any]:
         if isinstance(result, Mapping | pa.RecordBatch | JsonRecords | SourceFile | Checkpoint | Doubt):
             yield result
         elif hasattr(result, "__arrow_c_stream__"):
@@ -139,11 +139,12 @@ class Loader:
             yield from reader
         elif isinstance(result, Iterable) and not isinstance(result, str | bytes):
             for item in result:
-                yield from (item,) if type(item) is dict else self._flattened(item)
+                yield from (item,) if type(item) is dict else self._flattened(item, result)
         elif result is not None:
+            around = f"a {type(holder).__name__} that holds " if isinstance(holder, tuple | list) else ""
             raise LoadError(
                 Code.CFG_INVALID,
-                f"{self._name} gave a value of type {type(result).__name__}. "
+                f"{self._name} gave {around}a value of type {type(result).__name__}. "
                 "It should yield or return dicts, lists of dicts, or Arrow batches or tables.",
             )
 
