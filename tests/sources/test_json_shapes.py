@@ -195,3 +195,41 @@ def test_the_lists_inside_a_samples_records_are_named(saved, tmp_path, content, 
         f"{start}.lines": ["ref"],
         f"{start}.lines.*.in.tax": ["sku"],
     }
+
+
+@pytest.mark.parametrize(
+    ("order", "path", "sign"),
+    [
+        ({"l": {"data": [{}], "has_more": True}}, "l.data", "l.has_more"),
+        ({"l": {"data": [{}], "total_count": "7"}}, "l.data", "l.total_count"),
+        (
+            {"l": {"edges": [{"node": {}}], "pageInfo": {"hasNextPage": True}}},
+            "l.edges.*.node",
+            "l.pageInfo.hasNextPage",
+        ),
+        ({"l": {"comments": [{}], "maxResults": "1", "total": "7"}}, "l.comments", "l.total"),
+        ({"l": [{}], "l@odata.nextLink": "/2"}, "l", "l@odata.nextLink"),
+        ({"l": {"data": [{}], "has_more": False, "next_cursor": "a"}}, "l.data", None),
+        ({"l": {"nodes": [{}], "totalCount": "1"}}, "l.nodes", None),
+        ({"cart": {"items": [{}], "total": "99", "total_count": "3"}}, "cart.items", None),
+        ({"data": [{}], "has_more": True}, "data", None),
+    ],
+)
+def test_an_inner_list_that_has_more_is_doubted_until_its_sign_is_a_column(order, path, sign):
+    def doubts(parent):
+        nesting = Nesting(f"*.{path}", parent)
+        assert len(list(nesting.records([order], None, "a"))) == 1
+        return [doubt.message for doubt in nesting.doubts("a")]
+
+    assert [f"'{sign}'" in message for message in doubts({})] == [True] * bool(sign)
+    assert doubts({"more": "../" * path.count("*") + str(sign)}) == []
+
+
+@pytest.mark.parametrize("gap", [None, "\n"])
+def test_a_file_whose_inner_list_has_more_is_doubted(saved, tmp_path, gap):
+    orders = [{"lines": {"data": [{"sku": "x"}], "has_more": more}} for more in (False, True)]
+    saved(lines_of(orders) if gap else orders)
+    file = InputFile(
+        "a", LocalFolder(tmp_path), "a.json", FormatOptions(records="*.lines.data"), LocalEngine(), tmp_path
+    )
+    assert "'lines.has_more'" in reader.read(file).notes[-1].message

@@ -343,3 +343,41 @@ def test_the_advice_for_missed_pages_takes_a_cursor_back(serve, lakehouse):
     lakehouse.load({"t": entity | {"paginate": {"type": "page", "start": 1}}}, connection=connection)
     lakehouse.project.reset_cursor("Sales_Shop.t")
     assert (lakehouse.run().status, lakehouse.rows("silver.t")) == ("OK", [(number,) for number in ALL])
+
+
+BLANK = Answer(b"")
+
+
+@pytest.mark.parametrize(
+    ("answers", "kind"),
+    [
+        ([{"data": TWO, "has_more": True}, BLANK], "page"),
+        ([{"data": TWO, "has_more": True, "next": "a"}, BLANK], "cursor"),
+        ([{"data": TWO}, Answer({"data": []}, 202)], "offset"),
+        ([{"data": TWO}, {"data": None, "errorCode": 504}], "offset"),
+    ],
+)
+def test_a_page_that_was_cut_off_or_is_not_ready_is_worth_another_attempt(serve, read, answers, kind):
+    assert failure_of(read, serve(*answers), paginate={"type": kind}).code is Code.RAW_UNREACHABLE
+
+
+@pytest.mark.parametrize(
+    ("answers", "kind", "is_suspect"),
+    [
+        ([{"data": TWO, "next_cursor": "a"}, BLANK], "cursor", True),
+        ([{"data": TWO}, BLANK], "offset", True),
+        ([{"data": TWO, "total": 2}, BLANK], "offset", False),
+        ([Answer({"data": TWO}, 202), Answer({"data": []}, 202)], "offset", False),
+        ([{"data": TWO, "errmsg": "fine"}, {"data": [], "errmsg": "fine"}], "offset", False),
+    ],
+)
+def test_an_end_that_may_be_an_error_is_suspect(serve, read, answers, kind, is_suspect):
+    ids, doubts = read(serve(*answers), paginate={"type": kind})
+    assert (ids, "no body" in doubts, bool(doubts)) == ([1, 2], is_suspect, is_suspect)
+
+
+@pytest.mark.parametrize(("again", "is_suspect"), [({"id": 1, "at": 9}, True), ({"id": 2}, False)])
+def test_a_record_that_comes_again_changed_is_suspect_with_no_total(serve, read, again, is_suspect):
+    contract = {"key": "id", "columns": {"id": "int"}}
+    doubts = read(serve(TWO, [again, ITEMS[3]], []), paginate={"type": "page", "start": 1}, contract=contract)[1]
+    assert ("1 came again" in doubts, bool(doubts)) == (is_suspect, is_suspect)

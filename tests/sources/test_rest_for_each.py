@@ -270,3 +270,60 @@ def test_jobs_yield_in_order_and_a_failure_ends_them_all(seed):
     expected = [(n, at) for n, size in enumerate(sizes[: failing + 1]) for at in range(size)]
     assert found == expected + ["failed"] * (failing < 30)
     assert not [each for each in threading.enumerate() if each.name.startswith("goldseam-for-each")]
+
+
+def odd_one_out(serve, odd, usual=None):
+    return serve(lambda call: odd if call.path == "/o/2" else usual or {"data": [{"n": 1}]})
+
+
+@pytest.mark.parametrize(
+    "odd", [{"data": None, "errorMessage": "backend timeout", "errorCode": 504}, Answer({"data": []}, 202)]
+)
+def test_a_reply_that_asks_for_another_attempt_is_no_empty_list(serve, ask, odd):
+    error = failure_of(ask, odd_one_out(serve, odd), ["1", "2"], records="data")
+    assert error.code == "RAW-UNREACHABLE" and "row 2" in error.message
+
+
+@pytest.mark.parametrize(
+    ("odd", "is_suspect"),
+    [
+        (Answer(b""), True),
+        ({"data": None, "errorMessage": "Kaputt"}, True),
+        ({"data": [], "message": "Too many requests"}, True),
+        (Answer(b"", 204), False),
+        ({"data": None, "errorMessage": None, "errorCode": 0}, False),
+        ({"data": [], "errmsg": "ok", "message": "This order has no lines"}, False),
+        ({"data": [], "errorMessage": "No records found."}, False),
+        ({"data": [], "code": "500", "description": "Failed payments"}, False),
+    ],
+)
+def test_an_empty_reply_that_may_be_an_error_is_doubted(serve, ask, odd, is_suspect):
+    rows, notes = ask(odd_one_out(serve, odd), ["1", "2"], records="data")
+    assert (rows, "first for row 2" in notes, bool(notes)) == ([("1", "1")], is_suspect, is_suspect)
+
+
+@pytest.mark.parametrize(
+    ("odd", "columns", "is_suspect"),
+    [
+        ({"message": "Too many requests"}, None, True),
+        ({"error": {"code": 7}}, None, True),
+        ({"message": "Zu viele Anfragen"}, {"status": "string"}, True),
+        ({"status": "failed", "message": "Card expired"}, {"status": "string", "message": "string"}, False),
+        ({"status": "paid", "message": "Thanks"}, None, False),
+    ],
+)
+def test_an_error_in_one_records_place_is_doubted(serve, ask, odd, columns, is_suspect):
+    keys = {"contract": {"columns": columns}} if columns else {}
+    notes = ask(odd_one_out(serve, odd, {"status": "paid"}), ["1", "2"], records="$", **keys)[1]
+    assert ("looks like an error" in notes, bool(notes)) == (is_suspect, is_suspect)
+
+
+def test_a_path_that_no_row_has_is_doubted_until_the_check_is_off(shop):
+    shop.add(1, 2)
+    shop.broken = {f"/orders/{order}/lines": Answer(status=404) for order in (1, 2)}
+    shop.load(INCREMENTAL, {"on_not_found": "skip"})
+    outcome = shop.run()
+    assert outcome.code == "RAW-SUSPECT" and "any of the 2 rows" in outcome.message
+    shop.load(INCREMENTAL, {"on_not_found": "skip", "paginate": {"type": "none", "check_end": False}})
+    shop.lakehouse.project.reset_cursor("Sales_Shop.lines")
+    assert (shop.run("lines").status, shop.asked) == ("OK", [1, 2])

@@ -136,3 +136,19 @@ def test_a_header_on_each_page_of_lists_is_no_record(serve, read):
 def test_a_reply_that_would_give_wrong_rows_is_refused(serve, read, monkeypatch, answers, keys, expected):
     monkeypatch.setattr(content, "MAX_ROWS_BYTES", 5000)
     assert expected in failure_of(read, serve(*answers), **keys).message
+
+
+def test_the_advice_for_a_header_on_the_first_page_alone_leads_to_its_rows(serve, read):
+    api = serve(lambda call: reply({"1": "ID,City\n1,Köln\n", "2": "2,Zürich\n"}.get(call.query["page"], "")))
+    keys = {"format": "csv", "paginate": {"type": "page", "start": 1}}
+    assert "`read: {header: false, names: [...]}`" in failure_of(read, api, **keys).message
+    advised = {"header": False, "names": ["id", "city"]}
+    taken = read(api, **keys, read=advised)
+    assert taken.rows == ROWS and "eclare" not in taken.notes
+    assert "lost other lines to `read.skip_rows`" in read(api, **keys, read=advised | {"skip_rows": 1}).notes
+
+
+def test_an_inner_list_that_has_more_is_doubted(serve, read):
+    api = serve({"data": [{"id": 9, "lines": {"data": RECORDS, "has_more": True}}], "has_more": False})
+    taken = read(api, records="data.*.lines.data")
+    assert taken.rows == ROWS and "'lines.has_more' says that its list has more" in taken.notes

@@ -189,3 +189,18 @@ def test_a_reply_that_could_be_one_row_or_many_is_suspect_until_declared(serve, 
 
 def test_a_list_of_errors_is_never_taken_for_the_records(serve, read):
     assert "reports an error" in failure_of(read, serve({"errors": [{"id": 1}]})).message
+
+
+@pytest.mark.parametrize(
+    ("skus", "start", "landed", "is_suspect"),
+    [("abcde", 0, "abccde", True), ("abcde", 1, "abcde", False), ("abbbc", 1, "abbbc", False)],
+)
+def test_records_with_no_id_that_overlap_at_a_seam_are_suspect(serve, read, skus, start, landed, is_suspect):
+    api = serve(lambda call: [{"sku": sku} for sku in skus[max(int(call.query["offset"]), 1) - 1 :][:3]])
+    taken = read(api, paginate={"type": "offset", "start": start})
+    assert (taken.rows, "1 record came twice" in taken.notes) == ([(sku,) for sku in landed], is_suspect)
+
+
+@pytest.mark.parametrize(("status", "is_advised"), [(400, True), (401, False)])
+def test_a_bad_request_is_told_from_bad_credentials(serve, read, status, is_advised):
+    assert ("refused the request itself" in failure_of(read, serve(Answer({}, status))).message) == is_advised

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from goldseam.codes import Code, LoadError, suggestion
+from goldseam.codes.doubts import Doubt
 from goldseam.config.names import normalize
 from goldseam.formats.base import unreadable
 from goldseam.formats.json.envelope import check_for_error
 from goldseam.formats.json.list_rows import HEADER_PATHS, ListRows
+from goldseam.formats.json.partial_lists import sign_of_more
 from goldseam.formats.json.paths import EVERY, MissingKey, RepeatedKey, Steps, follow, pruned, steps_of
 from goldseam.formats.json.records import Broken
 from goldseam.formats.json.stream import JsonStream
@@ -76,6 +78,7 @@ class Nesting:
             self._wanted[-1] += [(*self._holder, *steps) for steps in HEADER_PATHS]
         self._added = AddedColumns(parent)
         self._has_rows = False
+        self._sign_of_more: str | None = None
 
     def records(self, document: Any, rows: ListRows | None, name: str) -> Iterator[Any]:
         """Yields a document's records. It is a parsed value, or a stream whose next value is consumed."""
@@ -94,6 +97,15 @@ class Nesting:
             for column, lookup in columns.items():
                 if lookup.fault:
                     raise self._no_parent(name, column, lookup.fault, level)
+
+    def doubts(self, name: str) -> Iterator[Doubt]:
+        """Yields a doubt if a record so far has said that its list is not whole."""
+        if self._sign_of_more:
+            yield Doubt(
+                f"In {name}, a record's '{self._sign_of_more}' says that its list has more than was sent. Have the "
+                "lists sent whole, as by an API's own endpoint with `for_each`. If a part is all that is wanted, "
+                "take that field as a column with `parent`."
+            )
 
     def _place(self, column: str, written: str) -> tuple[int, Steps]:
         """Returns the level at which a `parent` path starts, and its steps from there."""
@@ -115,6 +127,8 @@ class Nesting:
             if rewind:
                 record = pruned(node, self._wanted[level])
                 rewind()
+            if level and not self._sign_of_more and not rewind and (steps := self._levels[level].steps):
+                self._sign_of_more = sign_of_more(record, steps, self._wanted[level]) or self._sign_of_more
             if self._columns[level]:
                 taken = taken | self._values(record, level, name)
             for found in self._found(node, record, level, taken, name):

@@ -124,6 +124,7 @@ def _document_records(file: TextFile, path: str | None) -> Iterator[tuple[Iterat
         stream = JsonStream(file.name, text, file.input.scratch)
         with closing(_all_records(stream, nesting, ListRows(options, file.name, file.notes), file.name)) as records:
             yield records, stream.line
+    file.notes += nesting.doubts(file.name)
 
 
 def _has_rows_as_lists(file: TextFile, path: str | None) -> bool:
@@ -174,6 +175,7 @@ def _line_records(file: TextFile, lines: "LineReader") -> Iterator[tuple[Iterato
     with file.opened() as text:
         values = lines.values(iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), ""))
         yield inside(values) if options.records else iter(rows.records(values)), lambda: lines.number
+    file.notes += nesting.doubts(file.name)
 
 
 class LineReader:

@@ -26,7 +26,7 @@ from goldseam.sources.rest.client import NotFound
 from goldseam.sources.rest.config import RestConnection
 from goldseam.sources.rest.paging import Pages, Reading, pages_of
 from goldseam.sources.rest.placeholders import Values, fits_a_path, row_fields
-from goldseam.sources.rest.replies import Rows
+from goldseam.sources.rest.replies import Rows, check_off
 from goldseam.sources.rest.request import first_request
 
 T = TypeVar("T")
@@ -65,13 +65,13 @@ class Children:
                     if isinstance(result, list):
                         yield result
                         continue
+                    self._learn(result, asked[done])
                     done, missing = done + 1, missing + (result is None)
-                    self._learn(result)
                     if done % 25 == 1:
                         self._report(f"asking for row {done:,} of {len(asked):,}")
             finally:
                 self._reading.client.is_stopping = True
-        self.notes = [*self._notes.values(), *self._gaps(unasked, missing)]
+        self.notes = [*self._notes.values(), *self._gaps(unasked, missing, len(asked))]
 
     def _can_ask(self, row: ParentRow, in_path: list[str]) -> bool:
         is_filled = all(row.values[name] not in (None, "") for name in self._values.row)
@@ -111,19 +111,29 @@ class Children:
             batch = batch.add_column(place, origin.field(column), texts)
         return batch
 
-    def _learn(self, pages: Pages | None) -> None:
+    def _learn(self, pages: Pages | None, row: ParentRow) -> None:
         """Keeps one note of each kind, since every row may draw the same."""
         for note in pages.notes if pages else ():
-            self._notes.setdefault(note.key if isinstance(note, Doubt) and note.key else note, note)
+            if isinstance(note, Doubt) and note.key:
+                self._notes.setdefault(note.key, replace(note, message=f"{note} That was first for {row.place}."))
+            else:
+                self._notes.setdefault(note, note)
         if pages and pages.guessed_path:
             self._paths.add(pages.guessed_path)
 
-    def _gaps(self, unasked: list[ParentRow], missing: int) -> Iterator[Note]:
+    def _gaps(self, unasked: list[ParentRow], missing: int, asked: int) -> Iterator[Note]:
         parent, name = self._entity.for_each, self._reading.name
         if len(self._paths) > 1:
             advice = "Declare `records`, or `records: $` if all are right."
             yield Doubt(f"The replies for {name} differ in shape, and were read in two ways. {advice}")
-        if missing:
+        paging = self._entity.paginate
+        if missing == asked > 1 and (not paging or paging.check_end):
+            off = check_off(are_pages=paging is not None and paging.type != "none")
+            message = f"{name} was not found for any of the {asked:,} rows of {parent}. Check `path`"
+            if self._reading.spec.mode == "incremental":
+                message += f", then run `goldseam reset-cursor {self._reading.spec.task}`"
+            yield Doubt(f"{message}. If that is to be expected, declare {off}.", "paginate.check_end", "false")
+        elif missing:
             yield f"{name} was not found for {plural(missing, 'row')} of {parent}."
         if unasked:
             fields = " or ".join(self._values.row)

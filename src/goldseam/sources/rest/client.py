@@ -25,10 +25,15 @@ MAX_WAITS = 5
 MAX_REDIRECTS = 10
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_BAD_REQUESTS = (400, 405, 406, 413, 414, 415, 422)
 
 
 class NotFound(LoadError):
     """The API has no such resource, or no longer."""
+
+
+def not_ready(what: str) -> LoadError:
+    return LoadError(Code.RAW_UNREACHABLE, f"Asked for {what}, the API answered 202 Accepted: it is not ready.")
 
 
 class Client:
@@ -126,21 +131,25 @@ class Client:
         left = self._task_timeout - timedelta(seconds=time.monotonic() - self._began)
         return delay if delay <= min(self._max_wait, left) else None
 
-    def _refusal(self, reply: Reply, who: str) -> LoadError:
+    def _refusal(self, reply: Reply, who: str, advice: str = "") -> LoadError:
         delay = asked_wait(reply.status, reply.headers)
         status = f"{reply.status} {httpx.codes.get_reason_phrase(reply.status)}".strip()
         wish = f", and asks for a pause of {format_duration(delay)}" if delay else ""
         code = Code.RAW_UNREACHABLE if is_busy(reply.status, reply.headers) else Code.RAW_DENIED
         kind = NotFound if reply.status in (404, 410) else LoadError
-        return kind(code, f"{who} answered {status}{wish}.", self._excerpt(reply))
+        return kind(code, f"{who} answered {status}{wish}.{advice}", self._excerpt(reply))
 
     def _page(self, request: Request, reply: Reply, what: str) -> Page:
         if reply.status >= 300:
             foreign = not may_sign(self._credentials.home, reply.url)
             aside = " (another origin than the connection's, so it got no credentials)" if foreign else ""
-            raise self._refusal(reply, f"Asked for {what}, {shown(reply.url)}{aside}")
+            advice = (
+                " It refused the request itself, so check `path`, `params`, `method` and `body`."
+                " `goldseam show` with `--events` has its reply."
+            ) * (reply.status in _BAD_REQUESTS)
+            raise self._refusal(reply, f"Asked for {what}, {shown(reply.url)}{aside}", advice)
         if reply.status == httpx.codes.ACCEPTED and not reply.body.strip():
-            raise LoadError(Code.RAW_UNREACHABLE, f"Asked for {what}, the API answered 202 Accepted: it is not ready.")
+            raise not_ready(what)
         return self._decoder.page(request, reply, what)
 
     def _excerpt(self, reply: Reply) -> str:

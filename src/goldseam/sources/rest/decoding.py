@@ -45,6 +45,11 @@ class Page:
     url: httpx.URL
     headers: httpx.Headers
     is_of_post: bool
+    status: int
+    is_blank: bool = False
+    """Whether it has no body, and no 204 to say that this is meant."""
+    may_be_blank: bool = False
+    """Whether its format is one in which no bytes are no rows, as in CSV."""
     document: Any = None
     text: str = ""
     are_lines: bool = False
@@ -53,6 +58,8 @@ class Page:
     """The rows of a reply that a format's reader has read."""
     outer_batches: list[pa.RecordBatch] | None = None
     """The records that those rows are inside of, if they are."""
+    skipped_line: bytes | None = None
+    """The last line that `read.skip_rows` took off a table with no header."""
     notes: tuple[Note, ...] = ()
 
 
@@ -66,11 +73,12 @@ class Decoder:
         self._first: dict[str, bool] = {}
 
     def page(self, request: Request, reply: Reply, what: str) -> Page:
-        page = Page(reply.url, reply.headers, request.method == "POST")
-        if not reply.body.strip():
-            return page
-        subject = f"The reply from {shown(reply.url)} for {what}"
         kind, is_packed = self._options.declared_format or _format_shown(reply), reply.body.startswith((_ZIP, _GZIP))
+        may_be_blank = kind not in (None, "json", "xml")
+        page = Page(reply.url, reply.headers, request.method == "POST", reply.status, may_be_blank=may_be_blank)
+        if not reply.body.strip():
+            return replace(page, is_blank=reply.status != httpx.codes.NO_CONTENT)
+        subject = f"The reply from {shown(reply.url)} for {what}"
         is_json = kind in (None, "json", "jsonl") and not is_packed
         if self._first.setdefault("is_json", is_json) != is_json:
             raise unreadable(subject, "is in another format than the first", self._excerpt(reply))
@@ -79,6 +87,9 @@ class Decoder:
         if kind != "xml" and (_WEB_PAGE.match(reply.body) or _JSON.match(reply.body)):
             fault = f"is HTML, XML or JSON, not {kind}; perhaps a sign-in page or an error"
             raise unreadable(subject, fault, self._excerpt(reply))
+        read = self._options.read
+        if read.header is False and read.skip_rows and not is_packed and (kind in ("csv", "tsv") or read.widths):
+            page = replace(page, skipped_line=reply.body.split(b"\n", read.skip_rows)[: read.skip_rows][-1].strip())
         return self._table(page, reply, kind or (None if reply.body.startswith(_ZIP) else "json"))
 
     def _json(self, page: Page, reply: Reply, subject: str, *, are_lines: bool) -> Page:

@@ -20,7 +20,7 @@ from goldseam.formats.values.json import json_text
 from goldseam.sources.rest.client import Client
 from goldseam.sources.rest.config import Paginate, RestEntity
 from goldseam.sources.rest.decoding import Page
-from goldseam.sources.rest.replies import Replies, Rows
+from goldseam.sources.rest.replies import Replies, Rows, check_off
 from goldseam.sources.rest.request import Request
 from goldseam.sources.rest.signs import Found, Signs, as_count, as_flag
 from goldseam.sources.rest.urls import followed
@@ -55,6 +55,7 @@ class Pages:
         self._client = reading.client
         self._name = reading.name
         self._spec = spec = reading.spec
+        self._is_child = reading.entity.for_each is not None
         self._report = report
         self._is_declared = reading.entity.paginate is not None
         self._paging = paging = reading.entity.paginate or Paginate.model_validate({"type": "none"})
@@ -72,6 +73,9 @@ class Pages:
         """What the latest page says."""
         self._total: Found | None = None
         self._page_count: Found | None = None
+        self._is_promised = False
+        """The latest page has said that another follows."""
+        self._may_be_blank = False
         self._has_shrunk = False
         """Records were deleted while the pages were read."""
 
@@ -90,7 +94,7 @@ class Pages:
     @property
     def _way_back(self) -> str:
         reset = f" The cursor may have passed the missed records: run `goldseam reset-cursor {self._spec.task}` first."
-        return reset if self._spec.entity.cursor else ""
+        return reset if self._spec.entity.cursor or (self._is_child and self._spec.mode == "incremental") else ""
 
     def _at(self, position: Any) -> Request:
         """Returns the request for a page number, an offset or a cursor."""
@@ -109,8 +113,8 @@ class Pages:
     def _take(self, page: Page) -> Rows:
         """Returns a page's rows, and learns what it says about the others."""
         records, rows = self._replies.read(page, self._what)
-        if not records and self._paging.check_end:
-            self._replies.check_status(page, self._what)
+        if self._paging.check_end and (fault := self._replies.fault(page, records, self._what) or self._blank(page)):
+            self._doubt(f"The reply for {self._what} {fault}.{self._way_back}")
         if records and self._paging.type != "none" and not _is_new(repr(records), self._received):
             raise self._repeats("records")
         self._overlap += _shared(self._latest, records)
@@ -118,12 +122,28 @@ class Pages:
         self._count += len(records)
         self._latest = records
         self._signs = self._replies.signs(page)
+        self._is_promised = bool(self._has_more(page))
+        self._may_be_blank = page.may_be_blank or page.are_lines
         if self._total and self._signs.total and records and self._signs.total.value < self._total.value:
             self._has_shrunk = self._total.counts_all
         if records or self._pages == 1:
             self._total = self._signs.total or self._total
             self._page_count = self._signs.page_count or self._page_count
         return rows
+
+    def _blank(self, page: Page) -> str | None:
+        """Describes a reply with no body that may have been cut off. Raises if the page before has promised it."""
+        if not page.is_blank:
+            return None
+        if self._is_promised:
+            message = f"The reply for {self._what} has no body, although the page before says that there is more."
+            raise LoadError(Code.RAW_UNREACHABLE, message)
+        is_whole = self._total and self._total.counts_all and self._count >= self._total.value
+        is_usual = (page.may_be_blank or self._may_be_blank) and not self._signs.pointers
+        # A lone first reply leaves the batch empty, and that has its own outcome.
+        if is_whole or is_usual or (self._pages == 1 and not self._is_child):
+            return None
+        return f"has the status {page.status} and no body, so it may have been cut off"
 
     def _has_more(self, page: Page) -> bool | None:
         declared = self._paging.has_more
@@ -169,13 +189,16 @@ class Pages:
         elif self._overlap and not (contract and contract.key):
             message = (
                 f"The pages of {self._name} overlap, so {plural(self._overlap, 'record')} came twice. "
-                "Check `paginate.start`, or give the contract a `key`."
+                "Check `paginate.start`, which is 1 if the API counts from 1, or give the contract a `key`."
             )
         else:
             return
         if self._paging.check_end:
-            message += " If the rows are right, declare `paginate.check_end: false`."
-            self.notes.append(Doubt(message, "paginate.check_end", "false"))
+            self._doubt(message)
+
+    def _doubt(self, message: str) -> None:
+        advice = f"If the rows are right, declare {check_off(are_pages=self._paging.type != 'none')}."
+        self.notes.append(Doubt(f"{message} {advice}", "paginate.check_end", "false"))
 
     def _repeats(self, what: str) -> LoadError:
         parameter = "" if self._paging.type == "next_link" else f" Does it take the parameter '{self._param}'?"
@@ -237,14 +260,17 @@ class _CountedPages(Pages):
         if self._paging.total and self._pages > 1:
             self._total = Found(self._paging.total, "total", self._declared_total or 0)
         advice = "Check `paginate`: its `param`, its `start`, and the paths that it names."
-        if self._ids.repeats > self._overlap and not pointing:
+        shortfall = None if self._skips_some else self._shortfall(pages_read)
+        if (moved := self._ids.repeats - self._overlap) > 0 and not pointing:
             advice = "A record may have moved while the pages were read. Run it again."
+            if not shortfall and not (self._total and self._total.counts_all):
+                shortfall = f"{moved:,} came again on a later page, so as many may have been skipped"
         if self._has_shrunk and not pointing:
             pointing, advice = (
                 "its total fell meanwhile, so a record may have slipped between two pages",
                 "Run it again.",
             )
-        self._check_end(pointing or (None if self._skips_some else self._shortfall(pages_read)), advice)
+        self._check_end(pointing or shortfall, advice)
 
     @property
     def _start(self) -> int | None:
@@ -426,6 +452,10 @@ def _identities(records: list[Any]) -> set[str]:
 
 
 def _shared(earlier: list[Any], later: list[Any]) -> int:
-    """Counts the records of a page that the page before it had too. Without an `id`, equal records may be distinct."""
-    by_id = {key: record for record in earlier if (key := _id_of(record))}
-    return sum(by_id.get(_id_of(record) or "", ABSENT) == record for record in later) if by_id else 0
+    """Counts the records of a page that the page before it had too."""
+    if by_id := {key: record for record in earlier if (key := _id_of(record))}:
+        return sum(by_id.get(_id_of(record) or "", ABSENT) == record for record in later)
+    # Without an `id`, equal records may be distinct. They count only at the seam of pages with no others alike.
+    seam = earlier[earlier.index(later[0]) :] if later and later[0] in earlier else []
+    is_repeated = seam and seam == later[: len(seam)]
+    return len(seam) if is_repeated and all(len(_identities(each)) == len(each) for each in (earlier, later)) else 0

@@ -4,10 +4,12 @@ from dataclasses import replace
 from io import StringIO
 from typing import Any
 
+import httpx
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
+from goldseam.config.names import normalize
 from goldseam.formats.base import FormatOptions, unreadable
 from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
 from goldseam.formats.json.list_rows import ListRows
@@ -16,14 +18,16 @@ from goldseam.formats.json.paths import ABSENT, value_at
 from goldseam.formats.json.stream import JsonStream
 from goldseam.formats.staging import split_malformed
 from goldseam.formats.values.text import exact_text
+from goldseam.sources.rest.client import not_ready
 from goldseam.sources.rest.decoding import Page
 from goldseam.sources.rest.signs import Signs, signs_of
+from goldseam.sources.rest.soft_errors import STATUS_KEYS, busy_field, is_only_a_message, trouble_field
 
 Rows = list[Any]
 """What lands of one page: JSON records, or Arrow batches."""
 
 _FLAG_KEYS = ("success", "ok", "Success", "isSuccess", "succeeded")
-_STATUS_KEYS = ("status", "Status", "stat", "result", "code", "errcode", "errorCode", "error_code", "statusCode")
+_HEADER_ONCE = "`read: {header: false, names: [...]}` with that header's own names, and no `skip_rows`"
 
 
 class Replies:
@@ -43,6 +47,8 @@ class Replies:
         self._header: set[str] | None = None
         self._envelope: dict[str, Any] | None = None
         """The first reply's fields. Only the plain ones keep their values."""
+        self._filled: Page | None = None
+        """The latest reply with records."""
 
     def read(self, page: Page, what: str) -> tuple[list[Any], Rows]:
         """Returns a page's records as the API counts them, and the rows that they give."""
@@ -50,7 +56,8 @@ class Replies:
         self._notes += [note for note in page.notes if note not in self._notes]
         if page.batches is not None:
             self._settle(page.document)
-            return self._table_records(page, subject), page.batches
+            page = self._without_header(page)
+            return self._table_records(page, subject), page.batches or []
         if page.are_lines and self._options.records:
             rows = [row for line in page.document for row in nesting.records(line, self._list_rows, subject)]
             return page.document, rows
@@ -74,6 +81,19 @@ class Replies:
         is_xml = page.batches is not None and page.document
         return signs_of(page, "records" if is_xml else None if page.are_lines else self.path)
 
+    def _without_header(self, page: Page) -> Page:
+        """Drops a first row that spells `read.names`. With `header: false`, one page may still have a header."""
+        read, batches = self._options.read, list(page.batches or [])
+        place = next((place for place, batch in enumerate(batches) if len(batch)), None)
+        if read.header is not False or not read.names or place is None:
+            return page
+        cells = (normalize(str(column[0].as_py())) for column in batches[place].columns)
+        if sum(cell == normalize(name) for cell, name in zip(cells, read.names, strict=False)) * 2 <= len(read.names):
+            return page
+        batches[place] = batches[place].slice(1)
+        self._notes.append(f"A first row of {self._options.table} spells `read.names`, and was dropped as a header.")
+        return replace(page, batches=batches)
+
     def _table_records(self, page: Page, subject: str) -> list[Any]:
         """Returns a table's rows as records, which tell the pages apart. Without pages, only their number matters."""
         batches = page.outer_batches or page.batches or []
@@ -81,7 +101,7 @@ class Replies:
             return [None] * sum(map(len, batches))
         names = {name for batch in batches for name in split_malformed(batch)[0].schema.names}
         if self._header and names and not self._options.records and len(names & self._header) * 2 <= len(names):
-            advice = "If only the first page has a header, declare `read: {header: false, names: [...]}`"
+            advice = f"If only the first page has a header, declare {_HEADER_ONCE}"
             raise unreadable(subject, f"has other columns than the first page. {advice}")
         self._header = self._header or names
         texts = (pa.record_batch([*map(exact_text, each.columns)], each.schema.names) for each in batches)
@@ -111,21 +131,42 @@ class Replies:
             return is_first or not (is_alike or not document)
         return True
 
-    def check_status(self, page: Page, what: str) -> None:
-        """Raises if a reply with no records says that it has failed, and doubts one whose status is not the first's."""
-        reply, first = page.document if isinstance(page.document, dict) else {}, self._envelope or {}
-        subject = f"The reply for {what}"
-        words = {key: value for key in _STATUS_KEYS if isinstance(value := reply.get(key), str) and key != self.path}
+    def fault(self, page: Page, records: list[Any], what: str) -> str | None:
+        """Describes why a reply may be an error, or may have lost rows. Raises if it says that it has failed."""
+        reply, earlier = page.document if isinstance(page.document, dict) else {}, self._filled
+        is_pending = page.status == httpx.codes.ACCEPTED and not (earlier and earlier.status == page.status)
+        self._filled = page if records else earlier
+        if earlier and page.skipped_line not in (None, earlier.skipped_line):
+            return (
+                "lost other lines to `read.skip_rows` than the page before, so they may be rows. "
+                f"If only the first page has a header, declare {_HEADER_ONCE}"
+            )
+        if not records:
+            if is_pending:
+                raise not_ready(what)
+            return self._fault_of_empty(reply, f"The reply for {what}", is_first=earlier is None)
+        if records[0] is not reply:
+            return None
+        if is_pending or is_only_a_message(reply, self._options.expected_fields):
+            return f"landed as a row, but {'its status is 202 Accepted' if is_pending else 'looks like an error'}"
+        return None
+
+    def _fault_of_empty(self, reply: dict[str, Any], subject: str, *, is_first: bool) -> str | None:
+        first = self._envelope or {}
+        words = {key: value for key in STATUS_KEYS if isinstance(value := reply.get(key), str) and key != self.path}
         failed = [key for key in _FLAG_KEYS if reply.get(key) is False]
         failed += [key for key, word in words.items() if word.lower().startswith(("err", "fail"))]
-        advice = "If the API means that it has no more, declare `paginate.check_end: false`."
-        if failed:
+        # A reply with an id is a record whose own list is empty. What stood beside records is no error either.
+        news = {} if "id" in reply else {key: each for key, each in reply.items() if is_first or each != first.get(key)}
+        if (busy := busy_field(news)) or failed:
             raise LoadError(
-                Code.RAW_UNREADABLE, f"{subject} has no records, and '{failed[0]}' reports a failure. {advice}"
+                Code.RAW_UNREACHABLE if busy else Code.RAW_UNREADABLE,
+                f"{subject} has no records, and '{busy or failed[0]}' reports a failure. "
+                f"If the API means that it has no more, declare {check_off(are_pages=self._are_pages)}.",
             )
         if changed := [key for key, word in words.items() if word != first.get(key)]:
-            message = f"{subject} has no records, and another '{changed[0]}' than the first, so it may be an error."
-            self._notes.append(Doubt(f"{message} {advice}", "paginate.check_end", "false"))
+            return f"has no records, and another '{changed[0]}' than the first, so it may be an error"
+        return (field := trouble_field(news)) and f"has no records, and '{field}' tells of an error"
 
     def _guessed_path(self, page: Page, subject: str) -> str | None:
         envelope = guess_envelope(JsonStream(subject, StringIO(page.text)), self._options)
@@ -137,3 +178,8 @@ class Replies:
             envelope = replace(envelope, path=None)
         self._notes += envelope.notes(subject)
         return envelope.path
+
+
+def check_off(*, are_pages: bool) -> str:
+    """Returns the YAML that turns off the checks of a resource's end."""
+    return "`paginate.check_end: false`" if are_pages else "`paginate: {type: none, check_end: false}`"

@@ -131,7 +131,7 @@ class Signs:
     def _add_pointer(self, found: Found) -> None:
         pointers = [found]
         if isinstance(found.value, dict):
-            inside = [Found(f"{found.path}.{key}", _plain(key), value) for key, value in found.value.items()]
+            inside = [Found(f"{found.path}.{key}", plain_name(key), value) for key, value in found.value.items()]
             pointers = [each for each in inside if _INSIDE_NEXT.fullmatch(each.name)] or pointers
         pointers = [each for each in pointers if each.value and each.value not in ("0", "-1", "null")]
         self.pointers += pointers
@@ -144,8 +144,8 @@ def signs_of(page: Page, records_path: str | None) -> Signs:
     steps = [step for step in re.split(r"[.\[\]]", records_path or "") if step not in ("", "$", "*")]
     signs.fields = [*_header_fields(page), *(_body_fields(page.document, steps) if steps else ())]
     for found in signs.fields:
-        signs.add(found, _plain(steps[-1]) if steps else "")
-    asked = [Found(name, _plain(name), as_count(value)) for name, value in page.url.params.items()]
+        signs.add(found, plain_name(steps[-1]) if steps else "")
+    asked = [Found(name, plain_name(name), as_count(value)) for name, value in page.url.params.items()]
     # A `count` that was asked for is the size of a page, and comes back as such.
     signs.totals = [
         each for each in signs.totals if ("count", each.value) not in (one[1:] for one in asked) or each.counts_all
@@ -185,7 +185,7 @@ def _fields(
     for key, value in node.items() if len(node) <= _MOST_KEYS else ():
         if isinstance(value, dict | list) and any(value is each for each in way):
             continue
-        found = Found(f"{path}.{key}" if path else key, _plain(key), value)
+        found = Found(f"{path}.{key}" if path else key, plain_name(key), value)
         is_everyday = not is_about_paging and _EVERYDAY.fullmatch(found.name)
         if isinstance(value, list):
             yield from _listed_links(found)
@@ -232,10 +232,10 @@ def _header_fields(page: Page) -> Iterator[Found]:
                 if isinstance(fields := parse_json(value), dict):
                     yield from _fields(fields, "X-Pagination", [], is_about_paging=True)
         else:
-            yield Found(header.title(), _plain(_HEADER_PREFIX.sub("", header)), value)
+            yield Found(header.title(), plain_name(_HEADER_PREFIX.sub("", header)), value)
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub("[^a-z0-9]", "", name.lower())
 
 

@@ -56,7 +56,7 @@ class RestSource(Source[RestConnection, RestEntity]):
                 for page in filter(None, rows):
                     yield page if isinstance(page[0], pa.RecordBatch) else JsonRecords(page)
         nesting.require_matches(self.name)
-        self.notes += dict.fromkeys(pages.notes)
+        self.notes += dict.fromkeys([*pages.notes, *nesting.doubts(self.name)])
 
     def _report(self, step: str) -> None:
         with _REPORTING:
