@@ -14,12 +14,12 @@ from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed, plural, run_hint
 from goldseam.config.names import normalize
 from goldseam.engines.duckdb.engine import embedded_engine
-from goldseam.onboarding.draft_contract import DraftContract, draft_contract
-from goldseam.onboarding.folders import as_glob, tables_in
-from goldseam.onboarding.outline import Outline, name_in
-from goldseam.onboarding.sampling import Sampler
-from goldseam.onboarding.tables import lists_in, settled, tables_of
-from goldseam.onboarding.trial import try_load
+from goldseam.onboarding.files.contract import DraftContract, draft_contract
+from goldseam.onboarding.files.folders import as_glob, tables_in
+from goldseam.onboarding.files.outline import Outline, name_in
+from goldseam.onboarding.files.sampling import Sampler
+from goldseam.onboarding.files.tables import lists_in, settled, tables_of
+from goldseam.onboarding.files.trial import try_load
 from goldseam.onboarding.yaml_text import comment, flow
 
 _MOST_NOTES = 5

@@ -10,7 +10,7 @@ from goldseam.codes.phrases import listed
 from goldseam.contracts import guesses, time_guesses
 from goldseam.contracts.guesses import Guess
 from goldseam.engines.types import type_name
-from goldseam.onboarding.sampling import Sample
+from goldseam.onboarding.files.sampling import Sample
 from goldseam.onboarding.yaml_text import flow
 
 __all__ = ["Guess", "guess_columns"]

@@ -14,10 +14,10 @@ from goldseam.formats.csv.headers import is_value
 from goldseam.formats.json.reader import nested_lists
 from goldseam.formats.parquet.ancient_dates import DateFixNeededError
 from goldseam.formats.registry import format_by_extension
-from goldseam.onboarding import exporters
-from goldseam.onboarding.folders import as_glob, grouped, may_be_data
-from goldseam.onboarding.outline import Outline, name_in
-from goldseam.onboarding.sampling import Sample, Sampler
+from goldseam.onboarding.files import exporters
+from goldseam.onboarding.files.folders import as_glob, grouped, may_be_data
+from goldseam.onboarding.files.outline import Outline, name_in
+from goldseam.onboarding.files.sampling import Sample, Sampler
 
 # A wrong guess of one of these shows in the drafted columns. A code page or a lost sheet stays a doubt.
 _DECLARED = ("read.header", "read.delimiter", "records")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from goldseam.formats.registry import format_by_extension, is_zip_name
-from goldseam.onboarding.outline import Outline, name_in
+from goldseam.onboarding.files.outline import Outline, name_in
 from goldseam.sources.files.listing import find, is_named
 from goldseam.storage.folder import LocalFolder
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from goldseam.config.contract import Contract
 from goldseam.config.names import column_names, normalize
-from goldseam.onboarding.columns import Guess, guess_columns
-from goldseam.onboarding.outline import Outline
-from goldseam.onboarding.sampling import Sample
+from goldseam.onboarding.files.columns import Guess, guess_columns
+from goldseam.onboarding.files.outline import Outline
+from goldseam.onboarding.files.sampling import Sample
 from goldseam.onboarding.yaml_text import comment, flow
 
 _QUESTION = re.compile(r"(?i)q\d+(?:[_.]\w+)?|.*\?")

@@ -12,7 +12,7 @@ from goldseam.formats.csv.records import Record
 from goldseam.formats.csv.text import Utf8File, plain_text
 from goldseam.formats.encodings import TextFile
 from goldseam.formats.registry import format_by_extension
-from goldseam.onboarding.outline import Outline
+from goldseam.onboarding.files.outline import Outline
 
 _LINES = 1_000
 _SIGNATURES = {

@@ -27,7 +27,7 @@ from goldseam.formats.csv.layout import find_layout
 from goldseam.formats.csv.text import plain_text
 from goldseam.formats.file_names import columns_named_in
 from goldseam.formats.registry import format_by_extension
-from goldseam.onboarding.outline import Outline
+from goldseam.onboarding.files.outline import Outline
 from goldseam.pipeline.bronze_rows import sent_file
 from goldseam.sources.base import Extract, SourceContext
 from goldseam.sources.files.listing import find

@@ -1,0 +1,1 @@
+"""Finds the tables in files, how each is read, and its contract."""
