@@ -60,7 +60,7 @@ class Sample:
     parts: int = 1
     """How many files or sheets it has."""
     lacked: frozenset[int] = frozenset()
-    """The places of the columns that some of them, or some records, lack."""
+    """The places of the columns that some of them, or some records, lack in whole or in part."""
     from_folders: frozenset[int] = frozenset()
 
     @cached_property
@@ -186,7 +186,7 @@ class Sampler:
         columns = "".join(f"c{place}, " for place in places.values())
         every = f"(SELECT {columns}_source_file, _row_number, {MALFORMED} FROM ({tables}) AS parts)"
         [(malformed,)] = self.engine.rows(f"SELECT count({MALFORMED}) FROM {every} AS parts")
-        whole = [{name for at, name in enumerate(part.header) if at not in part.sparse} for part in placed]
+        whole = [_fields_of(part) for part in placed]
         given = {normalize(each.name) for each in columns_named_in(PurePosixPath(parts[0].name).parent)}
         sample = Sample(
             self.engine,
@@ -197,7 +197,7 @@ class Sampler:
             _sent(placed),
             str(outline.keys.get("format", "")),
             parts=len(parts),
-            lacked=frozenset(at for at in places.values() if not all(f"c{at}" in each for each in whole)),
+            lacked=frozenset(at for at in places.values() if _is_lacked([each.get(f"c{at}") for each in whole])),
             from_folders=frozenset(place for name, place in places.items() if name in given),
         )
         return (
@@ -245,6 +245,17 @@ def _described(sample: Sample, file: InputFile) -> Sample:
         with open_workbook(file.name, file.local) as book:
             return replace(sample, is_1904=book.sheet(*book.named(None)).corrections.is_1904)
     return sample
+
+
+def _fields_of(part: Part) -> dict[str, str]:
+    """Returns the columns that all of a part's records have, each with its type if that is a struct."""
+    types = [] if isinstance(part.scan, CsvScan) else part.scan.schema.types
+    structs = {place: str(kind) for place, kind in enumerate(types) if pa.types.is_struct(kind)}
+    return {name: structs.get(place, "") for place, name in enumerate(part.header) if place not in part.sparse}
+
+
+def _is_lacked(sent: Sequence[str | None]) -> bool:
+    return None in sent or len(set(sent)) > 1
 
 
 def _sent(parts: Sequence[Part]) -> SentFile:
