@@ -9,9 +9,12 @@ from decimal import Decimal
 import pytest
 
 import goldseam
+from goldseam.catalog.column_history import ColumnHistory
 from goldseam.codes import Code
+from goldseam.config.contract import Contract
 from goldseam.config.reader import read_project
 from goldseam.config.variables import environment
+from goldseam.contracts.twins import twin_doubts
 from goldseam.onboarding.database.address import Address
 from goldseam.sources.database.connection import database_url
 from tests.support.postgres import PASSWORD, run_sql
@@ -101,7 +104,7 @@ def test_a_second_run_shows_the_changes_and_its_lines_bring_the_load_up_to_date(
     assert again == [] and file.read_text() == drafted
     *of_a, gone, column, table = again.notes[1:]
     assert [each.removeprefix("Shop_Db.a: the ").partition(". ")[0] for each in of_a] == [
-        "column n is long in the contract, and the source now gives string.",
+        "column n is long in the contract, and the source now gives string",
         "column n is required in the contract, and may be null at the source.",
         "column old is gone",
         "key is [id] in the contract, and [id, n] at the source.",
@@ -163,7 +166,7 @@ def test_twins_and_nameless_columns_land_as_text_and_padding_makes_no_orphans(la
     )
     assert "none is left out. It has no columns." in goldseam.init(lakehouse.root, postgres_url).notes
     drafted = specs(lakehouse)["t"]
-    assert (drafted.entity.cursor, drafted.contract.references) == ("updated_at", {"padded": "silver.t.column_2"})
+    assert (drafted.entity.cursor, drafted.contract.references) == (None, {"padded": "silver.t.column_2"})
     assert lakehouse.run().status == "OK"
     assert lakehouse.rows("silver.t")[0][:5] == ("", "a  ", date(2026, 1, 5), "infinity", "infinity")
 
@@ -230,3 +233,53 @@ def test_a_new_column_draws_a_note_and_one_run_names_all_that_bronze_cannot_hold
     shop("DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY, a REAL, b TEXT); INSERT INTO t VALUES (1, 1.5, 'x')")
     [task] = lakehouse.run().tasks
     assert task.code == Code.RAW_SCHEMA and "`as_text: [a, b]`" in task.message
+
+
+def test_names_with_symbols_are_followed_by_their_spelling(lakehouse, shop):
+    [file, *_] = shop("""
+        CREATE TABLE t (id INT PRIMARY KEY, note TEXT, "%" TEXT, "#" TEXT, "Margin %" TEXT, "P $" TEXT, "P €" TEXT);
+        INSERT INTO t VALUES (1, '', 'share', 'count', 'm', 'dollar', 'euro')
+    """)
+    file.write_text(file.read_text().replace("column_4: {", "column_4: {sensitive: true, "))
+    assert lakehouse.run().status == "OK"
+    notes = shop("""
+        ALTER TABLE t DROP note; ALTER TABLE t RENAME "Margin %" TO "Margin $";
+        ALTER TABLE t DROP "P $"; ALTER TABLE t ADD "P £" TEXT DEFAULT 'pound'
+    """).notes
+    assert [each.split()[3] for each in notes if "is gone" in each] == ["note", "margin", "p"]
+    [task] = lakehouse.run().tasks
+    assert task.code == Code.RAW_SCHEMA and "column_3" not in task.message
+    kept = [line for line in file.read_text().splitlines() if not line.strip().startswith(("note:", "margin:", "p:"))]
+    file.write_text("\n".join([*kept, *(each.splitlines()[1] for each in notes if "is new" in each)]))
+    assert lakehouse.project.rebuild("silver.t").status == lakehouse.run().status == "OK"
+    columns = ("column_3", "column_4", "margin_2", "p_2", "p_3")
+    assert lakehouse.rows("silver.t", *columns) == [("share", "count", "m", "euro", "pound")]
+    history = ColumnHistory.of(specs(lakehouse)["t"], "bronze", lambda _: None, None)
+    assert history.hidden("bronze", ["id", "column_2", "column_3"]) == {"column_2", "column_3"}
+    by_place = Contract.model_validate({"columns": {"column_2": "string"}}).resolved()
+    assert len([*twin_doubts(by_place, [("id", "#")], lambda: [("id", "%")])]) == 1
+
+
+def test_keys_and_references_are_drafted_only_where_silver_would_keep_them(lakehouse, shop):
+    shop("""
+        CREATE TABLE bytes (id BLOB PRIMARY KEY, n INT); INSERT INTO bytes VALUES (x'ff00', 1), (x'66663030', 2);
+        CREATE TABLE codes (a TEXT COLLATE NOCASE PRIMARY KEY, b TEXT UNIQUE);
+        CREATE TABLE uses (a TEXT REFERENCES codes, b TEXT REFERENCES codes (b));
+    """)
+    drafted = specs(lakehouse)
+    assert (drafted["bytes"].contract.key, drafted["uses"].contract.references) == ((), {"b": "silver.codes.b"})
+
+
+def test_mysqls_text_has_references_only_under_a_collation_that_ignores_nothing(lakehouse, mysql):
+    collations = {"a": "utf8mb4_general_ci", "b": "utf8mb4_bin", "c": "utf8mb4_nopad_bin"}
+    column = "{0} varchar(9) COLLATE {1} UNIQUE, to_{0} varchar(9) COLLATE {1} REFERENCES t ({0})"
+    mysql.run(f"CREATE TABLE t ({', '.join(column.format(*each) for each in collations.items())})")
+    goldseam.init(lakehouse.root, mysql.url())
+    assert specs(lakehouse)["t"].contract.references == {"to_c": "silver.t.c"}
+
+
+@pytest.mark.parametrize(("scheme", "advice"), [("https", "`rest`"), ("sftp", "`root`"), ("s3", "`root`")])
+def test_a_url_of_no_database_is_told_what_to_give_instead(tmp_path, scheme, advice):
+    with pytest.raises(goldseam.UsageError, match=f"file or folder on this machine.*{advice}") as raised:
+        goldseam.init(tmp_path, f"{scheme}://me:hidden@127.0.0.1:1/out")
+    assert "hidden" not in str(raised.value)

@@ -96,7 +96,8 @@ def holders_of(source: str) -> set[str]:
     """Returns every bronze column that a `from:` name could read. Any of its dots may be the header's own."""
     steps = source.split(".")
     names = {normalize(".".join(steps[:length])) for length in range(1, len(steps) + 1)}
-    return names | {name.removesuffix("_1") for name in names}
+    # A name with no letter or digit lands as `column_N`, which is found as a twin of `column` would be.
+    return names | {name.removesuffix("_1") for name in names} | ({"column"} if "" in names else set())
 
 
 class Spelling(Section):

@@ -16,6 +16,10 @@ from goldseam.config.names import column_names, normalize
 from goldseam.contracts.verdict import named_files
 from goldseam.engines.base import Engine, Relation
 
+SENT_ELSEWHERE = (
+    "which other batches or files have. If it was renamed, list both names in `from:`; if it may be missing, set "
+    "`may_be_absent`."
+)
 _FIRST_ROWS = 16
 _QUOTED = re.compile(r'"(.+?)"(?:\.(.+))?', re.S)
 
@@ -65,7 +69,7 @@ def lacks(lacking: Mapping[str, Sequence[str]], wording: Mapping[str, str]) -> L
         f"{named_files(files)} {'lacks' if len(files) == 1 else 'lack'} {', '.join(columns)}"
         for files, columns in by_files.items()
     ]
-    return LoadError(Code.RAW_SCHEMA, f"{'; '.join(faults[:5])}, which the source has sent otherwise.")
+    return LoadError(Code.RAW_SCHEMA, f"{'; '.join(faults[:5])}, {SENT_ELSEWHERE}")
 
 
 def _by_headers(files: Mapping[str, Headers]) -> dict[Headers, list[str]]:
@@ -80,6 +84,9 @@ def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> N
     # The first of two columns with one name is known by that name, and may be asked for as NAME_1.
     findable = known | {f"{name}_1": f"{name}_1" for name in known if f"{name}_2" in known}
     needed = {name: column for name, column in contract.columns.items() if not (column.sql or column.may_be_absent)}
+    # Bronze knows a name of symbols only by its place.
+    if any(re.fullmatch(r"column_\d+", name) for name in known):
+        needed = {name: column for name, column in needed.items() if all(map(normalize, column.sources))}
     if never := [name for name, column in needed.items() if not _find(name, _unquoted(column), findable)]:
         hint = suggestion(normalize(needed[never[0]].sources[0]), known)
         if known.keys() >= {"before", "after"} or known.keys() == {"schema", "payload"}:
@@ -110,7 +117,7 @@ def _find(name: str, column: Column, sent: dict[str, str]) -> Binding | None:
     for source in column.sources:
         if source == SOURCE_FILE and source not in sent.values():
             return Binding(SOURCE_FILE)
-        if (quoted := _QUOTED.fullmatch(source)) and normalize(quoted[1]):
+        if quoted := _QUOTED.fullmatch(source):
             spelled = {bronze: written for bronze, written in sent.items() if written in (quoted[1], source)}
             if len(spelled) == 1:
                 return Binding(next(iter(spelled)), tuple(quoted[2].split(".")) if quoted[2] else ())

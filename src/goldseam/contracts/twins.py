@@ -28,14 +28,16 @@ def twin_doubts(
 
 
 def _read_by_place(contract: Contract, headers: Iterable[Header]) -> dict[str, set[str]]:
-    """Returns the spellings of the twins that each contract column reads by their place."""
+    """Returns the spellings of the twins, and names of symbols only, that each contract column reads by their place."""
     found: dict[str, set[str]] = {}
     for header in set(headers):
         names = [*map(normalize, header)]
-        if len(set(names)) == len(names):
+        if all(names) and len(set(names)) == len(names):
             continue
         sent = zip(column_names(header), header, names, strict=True)
-        twins = {bronze: written for bronze, written, name in sent if name and names.count(name) > 1}
+        twins = {
+            bronze: written for bronze, written, name in sent if written.strip() and (not name or names.count(name) > 1)
+        }
         for name, column in contract.columns.items():
             # An earlier header may not fit today's contract.
             with suppress(LoadError):

@@ -13,6 +13,12 @@ from goldseam.config.reader import SETTINGS_FILES
 _SCHEMA_FILE = "goldseam.schema.json"
 _SQLITE_HEADER = b"SQLite format 3\0"
 _LIKE_URL = re.compile(r"\w\w:/|[:/].*@|^\$\{|(password|pwd)=", re.IGNORECASE)
+_NO_DATABASES = {
+    "https?": "Save a reply or download a sample, and draft from that. An API then takes a `rest` connection.",
+    "sftp|s3[an]?|abfss?|az|wasbs?": "Copy a sample here and draft from that, then set the connection's `root`.",
+    "file": "Give the path without file://.",
+    "ftps?|gs|gcs|hdfs|smb|ssh": "Copy the files here, and draft from those.",
+}
 
 _SETTINGS = """\
 template_version: "1.1"
@@ -93,6 +99,10 @@ def _as_database(sample: str | Path) -> str | Path | None:
                 return Path(sample) if stream.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER else None
         if Path(sample).exists():
             return None
+    for schemes, advice in _NO_DATABASES.items():
+        if re.match(rf"\s*({schemes}):/", str(sample), re.IGNORECASE):
+            takes = "--from takes a file or folder on this machine, or a database's URL."
+            raise UsageError(f"{takes} {advice}")
     return str(sample) if _LIKE_URL.search(str(sample)) else None
 
 

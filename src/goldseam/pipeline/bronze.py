@@ -67,6 +67,7 @@ def land(task: Task, source: Loader, planned: Delivery, extract: Extract, listin
         columns.note_new_columns(task, bronze, [part for part in parts if part.name not in strange])
     if parts:
         bronze = bronze_files.with_text_columns(task, bronze)
+        bronze = bronze_files.with_wider_numbers(task, bronze, parts)
         bronze, parts = structs.widened(task, bronze, parts)
         only_new = overlap_filter(task, bronze, extract, listing, found) if planned.batch_id.is_increment else None
         parts, layout, staged = bronze_files.stage(task, source, planned, bronze, parts, only_new)

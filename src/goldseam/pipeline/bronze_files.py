@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from goldseam.codes import Code, LoadError, suggestion
+from goldseam.codes.phrases import listed
 from goldseam.config.names import normalize
 from goldseam.contracts.inputs import chosen_by, text_as_sent
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError
@@ -102,6 +103,35 @@ def with_text_columns(task: Task, bronze: Table | None) -> Table | None:
     layout = Layout(schema, bronze.partition_by)
     staged = stage_files(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
     return task.tables.overwrite("bronze", layout, Change(staged))
+
+
+def with_wider_numbers(task: Task, bronze: Table | None, parts: Sequence[Part]) -> Table | None:
+    """Rewrites bronze once, when a database declares a wider integer or decimal than it holds a column in."""
+    if bronze is None or not task.entity.entity.is_table:
+        return bronze
+    sent = bronze_rows.bronze_schema(None, parts, ())
+    wider = {
+        f.name: kind
+        for f in bronze.schema
+        if f.name in sent.names and _is_wider(kind := sent.field(f.name).type, f.type)
+    }
+    if not wider:
+        return bronze
+    held = [each for each in deliveries.at_stage(task, *IN_BRONZE) if each.rows]
+    _record_types(task, [bronze.schema.field(name) for name in wider], held)
+    sql, schema = task.engine.dialect, pa.schema([(f.name, wider.get(f.name, f.type)) for f in bronze.schema])
+    selected = ", ".join(f"{sql.cast(sql.name(f.name), f.type)} AS {sql.name(f.name)}" for f in schema)
+    layout = Layout(schema, bronze.partition_by)
+    staged = stage_files(task.engine, f"SELECT {selected} FROM {bronze.relation(task.engine)} AS b", layout)
+    widened = listed(f"{name} to {type_name(kind)}" for name, kind in wider.items())
+    task.report.note(f"The source has widened {widened}, and bronze follows. Silver keeps the contract's type.")
+    return task.tables.overwrite("bronze", layout, Change(staged))
+
+
+def _is_wider(new: pa.DataType, old: pa.DataType) -> bool:
+    if pa.types.is_decimal(new) and pa.types.is_decimal(old):
+        return bool(new != old and new.scale >= old.scale and new.precision - new.scale >= old.precision - old.scale)
+    return bool(pa.types.is_integer(new) and pa.types.is_integer(old) and new.bit_width > old.bit_width)
 
 
 def _record_types(task: Task, fields: Sequence[pa.Field], held: Sequence[Delivery]) -> None:

@@ -90,7 +90,12 @@ def read_listing(task: Task, source: Loader, planned: Delivery) -> Listing:
     bound, has_cursor = bind(contract, [part.header]), cursor in column_names(part.header)
     if lacking := [name for name, found in bound.items() if not found] + [cursor] * (not has_cursor):
         code = Code.RAW_SCHEMA if task.tables.peek("keys") else Code.CFG_CONTRACT
-        raise LoadError(code, f"{part.name} lacks {', '.join(lacking)}, so its keys cannot be listed.")
+        advice = "Mend the contract's `key`" if has_cursor else f"Name another `cursor` than {cursor}"
+        raise LoadError(
+            code,
+            f"{part.name} lacks {', '.join(lacking)}, so its keys cannot be listed. {advice}, or give the entity "
+            "`mode: snapshot` to read it whole.",
+        )
     schema = _schema(part)
     staged = stage_files(engine, _as_text(task, part, bronze_rows.constants(planned, task.request.now)), Layout(schema))
     staged = without_erased_keys(task, planned, bronze_rows.sent_file(part), staged, schema)

@@ -88,9 +88,24 @@ def curate_waiting(task: Task, replayed: Delivery | None = None) -> list[Outcome
         if outcome.status is Status.FAILED:
             behind = len(waiting) - place
             lead = f"Batch {delivery.batch_id} holds back {plural(behind, 'later one')}. " if behind else ""
+            outcome = outcome.noting(_ways_out(task, delivery)) if _is_for_rows(task, outcome) else outcome
             return [*outcomes, replace(outcome, message=lead + outcome.message)]
         outcomes.append(outcome)
     return outcomes
+
+
+def _is_for_rows(task: Task, failed: Outcome) -> bool:
+    """Tells whether an increment failed for rows that no resend replaces, as it would a file's."""
+    return bool(task.entity.entity.cursor and failed.rejected_rows) and failed.code == Code.RAW_REJECTS
+
+
+def _ways_out(task: Task, held: Delivery) -> str:
+    batch = f"{task.entity.task} --batch {held.batch_id}"
+    return (
+        f"Later batches wait for it, even once the source is corrected. Mend the contract and run `goldseam replay "
+        f'{batch}`; or give it up with `goldseam dismiss {batch} --reason "..."`, and have its good rows read again '
+        f"with `goldseam reset-cursor {task.entity.task}`."
+    )
 
 
 def _load_snapshot(task: Task) -> Outcome:

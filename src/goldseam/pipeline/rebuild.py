@@ -269,4 +269,14 @@ def _summary(task: Task, passing: list[Recheck], failing: list[Outcome], rows: i
     if more := sum(each.more_rejects for each in passing):
         message += f" Quarantine has {plural(more, 'more row')}."
         rebuilt = replace(rebuilt, status=Status.WARN, code=Code.RAW_QUARANTINE, message=message)
-    return doubted(rebuilt, (doubt for each in passing for doubt in each.doubts))
+    return doubted(rebuilt, _unanswered(task, passing))
+
+
+def _unanswered(task: Task, passing: list[Recheck]) -> list[Doubt]:
+    """Returns the batches' doubts, but for those that asked for a read from the start which has since been made."""
+    doubts: list[Doubt] = []
+    for each in passing:
+        if task.entity.entity.cursor and each.delivery.plan.cursor is None:
+            doubts = [doubt for doubt in doubts if doubt.command != f"goldseam reset-cursor {task.entity.task}"]
+        doubts += each.doubts
+    return doubts

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
+from goldseam.contracts.binding import SENT_ELSEWHERE
 from goldseam.engines.base import ParquetScan
 from goldseam.formats.base import Part
 from goldseam.lake.table import Table
@@ -68,11 +69,7 @@ def _require_fields(task: Task, part: Part, name: str, sent: pa.DataType, wide: 
         paths = [steps[1:] for each in column.sources if normalize((steps := each.split("."))[0]) == name]
         is_lost = any(_has(wide, path) for path in paths) and not any(_has(sent, path) for path in paths)
         if is_lost and not column.may_be_absent:
-            raise LoadError(
-                Code.RAW_SCHEMA,
-                f"{part.name} lacks {column.sources[0]}, which the source has sent otherwise. "
-                "If it may be missing, set `may_be_absent`.",
-            )
+            raise LoadError(Code.RAW_SCHEMA, f"{part.name} lacks {column.sources[0]}, {SENT_ELSEWHERE}")
 
 
 def _has(kind: pa.DataType, steps: Sequence[str]) -> bool:

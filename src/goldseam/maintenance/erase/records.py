@@ -82,5 +82,7 @@ def _warnings(
         yield f"{name} keeps the names of {plural(len(named), 'file')} that have a value in them, and other rows too."
     if has_value(list({header for each in known for header in each.sent.headers})):
         yield f"{name} keeps a value as the name of a column, since a file's first row was taken for its header."
-    if has_value([state, *(each.reached.state for each in known if each.reached)]):
+    # A database's state holds its columns' types, and nothing of a row.
+    states = [] if task.entity.entity.is_table else [state, *(each.reached.state for each in known if each.reached)]
+    if states and has_value(states):
         yield f"{name} keeps a value in the checkpoints of its source."

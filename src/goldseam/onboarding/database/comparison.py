@@ -6,6 +6,7 @@ from datetime import date
 
 from goldseam.codes import LoadError
 from goldseam.config.contract import Contract
+from goldseam.config.names import normalize
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.contracts.binding import bind
@@ -62,21 +63,38 @@ def _of_contract(
             continue
         column = columns[bound[name]]
         if not _is_same_type(written.type, column.types):
-            yield f"the column {name} is {written.type} in the contract, and the source now gives {column.types[0]}."
+            change = f"is {written.type} in the contract, and the source now gives {column.types[0]}"
+            yield f"the column {name} {change}. {_steps(spec)}"
         if written.required and column.declared.nullable and name not in contract.key:
             yield f"the column {name} is required in the contract, and may be null at the source."
         if not written.references and (target := reference_of(table, column, targets)):
             yield f"the column {name} has a foreign key. Give it `references: {target}`."
+    if table.trial.may_hide_rows and not getattr(spec.entity, "allow_row_security", False):
+        yield "row-level security may hide rows from this account. If that is meant, add `allow_row_security: true`."
     for name in columns:
         if name not in bound.values():
             # Earlier batches lack it, and a rebuild reads them too.
-            line = column_line(name, table, targets, may_be_absent=True)
+            line = column_line(name, table, targets, contract.columns, may_be_absent=True)
             older = f"\nEarlier rows get it after: goldseam reset-cursor {spec.task}" if spec.entity.cursor else ""
             as_text = f"\nList it in `as_text` too, since it {columns[name].fault}." if columns[name].fault else ""
-            yield f"the column {name} is new. Add under its `columns:` in {spec.file}:\n{line}{as_text}{older}"
+            shown = (
+                name
+                if name == normalize(source := columns[name].source) and name not in contract.columns
+                else f"'{source}'"
+            )
+            yield f"the column {shown} is new. Add under its `columns:` in {spec.file}:\n{line}{as_text}{older}"
     if {bound.get(name) for name in contract.key} != set(table.trial.key):
         ours, theirs = (flow(list(key)) if key else "none" for key in (contract.key, table.trial.key))
         yield f"the key is {ours} in the contract, and {theirs} at the source."
+
+
+def _steps(spec: EntitySpec) -> str:
+    """Returns how to follow a change of type."""
+    again = f" If the values were converted, also `goldseam reset-cursor {spec.task}`." if spec.entity.cursor else ""
+    return (
+        f"To follow it, change its `type` and run `goldseam rebuild {spec.target}`. Unless it is only a wider integer "
+        f"or decimal, list it in `as_text` too.{again}"
+    )
 
 
 def _is_same_type(written: str, types: Sequence[str]) -> bool:

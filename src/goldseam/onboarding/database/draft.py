@@ -91,6 +91,8 @@ def _new_load(
         *_entities(database, tables, entities, prefix),
     ]
     notes = [f"Drafted {plural(len(tables), 'table')}. The comments in the file mark what was guessed.", *notes]
+    if filtered := [database.source_table(each) for each, table in tables.items() if table.trial.may_hide_rows]:
+        notes.append(f"Row-level security may hide rows of {listed(filtered, 10)}: see `allow_row_security` there.")
     notes += [f"{', '.join(secrets)} is in .env, which git ignores."] if secrets else []
     notes += [hint] if hint and not database.patterns else []
     return DatabaseDraft(notes, {f"loads/{name}.yml": "\n".join([*lines, ""])}, secrets)

@@ -1,9 +1,10 @@
 """Writes the entity of a table: its contract, its references, and a cursor where one is safe."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from typing import Any, TypeVar
 
 from goldseam.config.contract import NUMBERS
@@ -67,6 +68,8 @@ def entity_lines(
         yield _line(2, "description", table.declared.comment)
     if "allow_empty" not in defaults:
         yield _line(2, "allow_empty", True)
+    if trial.may_hide_rows and not defaults.get("allow_row_security"):
+        yield _line(2, "allow_row_security", False, "a policy may hide rows from this account; `true` if that is meant")
     if cursor or why or defaults.get("mode"):
         yield _line(2, "mode", "incremental" if cursor else "snapshot", None if cursor else why)
     if cursor:
@@ -88,17 +91,22 @@ def entity_lines(
     yield from (_line(4, column, None) for column in inherited.get("columns") or () if column not in trial.columns)
 
 
-def column_line(name: str, table: SourceTable, targets: Mapping[TableName, Target], **more: object) -> str:
-    column = table.trial.columns[name]
+def column_line(
+    name: str, table: SourceTable, targets: Mapping[TableName, Target], taken: Collection[str] = (), **more: object
+) -> str:
+    """Returns a column's YAML, under its name in bronze unless that is `taken`."""
+    column, stem = table.trial.columns[name], normalize(table.trial.columns[name].source) or name
+    others = (each for number in count(2) if (each := f"{stem}_{number}") not in table.trial.columns)
+    own = next(each for each in chain([name], others) if each not in taken)
     keys: dict[str, object] = {"type": column.types[0]}
-    if _is_twin(table, name):
+    if own != name or _is_indistinct(table, name) or (_has_symbols(column.source) and name not in table.trial.key):
         keys["from"] = f'"{column.source}"'
     if not column.declared.nullable and column.is_filled and name not in table.trial.key and not more:
         keys["required"] = True
     if target := reference_of(table, column, targets):
         keys["references"] = target
     keys |= more | ({"description": column.declared.comment} if column.declared.comment else {})
-    return _line(4, name, keys if len(keys) > 1 else keys["type"], _remark(column))
+    return _line(4, own, keys if len(keys) > 1 else keys["type"], _remark(column))
 
 
 def reference_of(table: SourceTable, column: TriedColumn, targets: Mapping[TableName, Target]) -> str | None:
@@ -106,12 +114,14 @@ def reference_of(table: SourceTable, column: TriedColumn, targets: Mapping[Table
         if list(link.columns) == [column.source] and len(link.targets) == 1:
             target = _in_any_case(targets, link.table)
             found = target and _in_any_case(target.columns, link.targets[0])
-            # The database passes over a CHAR's padding, and `references` does not.
-            padding = target and getattr(target.declared.get(link.targets[0]), "padded_to", None)
+            theirs = target and _in_any_case(target.declared, link.targets[0])
+            # The database passes over a CHAR's padding, and what a collation ignores. `references` does not.
             if (
                 target
                 and found
-                and (_family(found[1]), padding) == (_family(column.types[0]), column.declared.padded_to)
+                and theirs
+                and theirs.is_exact
+                and (_family(found[1]), theirs.padded_to) == (_family(column.types[0]), column.declared.padded_to)
             ):
                 return f"silver.{target.table}.{found[0]}"
     return None
@@ -136,7 +146,7 @@ def _cursor(table: SourceTable) -> tuple[str | None, str | None]:
     if name is None or not trial.key:
         return None, None
     column = trial.columns[name]
-    if any(_is_twin(table, each) for each in (*trial.key, name)):
+    if any(_is_indistinct(table, each) for each in (*trial.key, name)):
         return None, f"{name} is no cursor, since its name or the key's is not distinct"
     if not column.is_filled:
         return None, f"{name} is no cursor, since some rows have no value in it"
@@ -155,13 +165,20 @@ def _remark(column: TriedColumn) -> str | None:
     if column.is_binary:
         return "bytes: silver has them as UTF-8 text where they are that, and otherwise in hex"
     if column.types[0].startswith("decimal(38,") and "(38," not in column.declared.type:
-        return "guessed: a value with more digits or places goes to quarantine"
+        return "guessed: a value with more digits or places is rejected, and can fail its batch"
     return None
 
 
-def _is_twin(table: SourceTable, name: str) -> bool:
-    own = normalize(table.trial.columns[name].source)
-    return bool(own) and [normalize(each.source) for each in table.trial.columns.values()].count(own) > 1
+def _is_indistinct(table: SourceTable, name: str) -> bool:
+    """Tells whether a column's name in bronze depends on its place: it has a twin, or no letter or digit."""
+    source = table.trial.columns[name].source
+    names = [normalize(each.source) for each in table.trial.columns.values()]
+    return names.count(own) > 1 if (own := normalize(source)) else bool(source)
+
+
+def _has_symbols(name: str) -> bool:
+    """Tells whether a name has a part with a meaning that bronze's lacks, as `Margin %` and `Price $` do."""
+    return any(each in "%‰#" or unicodedata.category(each).startswith("S") for each in name)
 
 
 def _plain(name: str) -> str:

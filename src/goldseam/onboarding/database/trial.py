@@ -1,7 +1,7 @@
 """Reads a table's first rows as a load would, and finds for each column the first type that holds all its values."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -61,6 +61,8 @@ class Trial:
     """By their names in bronze."""
     key: Sequence[str]
     rows: int
+    may_hide_rows: bool
+    """Whether row-level security filters the table for this account."""
 
 
 def try_table(engine: Engine, url: URL, source_table: str, table: DeclaredTable) -> Trial:
@@ -70,7 +72,7 @@ def try_table(engine: Engine, url: URL, source_table: str, table: DeclaredTable)
         sample = None
         while sample is None:
             sample = _read(engine, url, source_table, table, faults, Path(scratch))
-        columns, read, part = sample
+        columns, read, part, may_hide_rows = sample
         # Under their bronze names, which the columns that were not read may have had a part in.
         part = replace(part, header=tuple(read))
         schema = bronze_schema(None, [part], ())
@@ -89,15 +91,17 @@ def try_table(engine: Engine, url: URL, source_table: str, table: DeclaredTable)
                 misfit=rivals[name][0] if kinds[0] != rivals[name][0] else None,
             )
         keys = (key for key in _declared_keys(table, columns) if all(columns[name].is_filled for name in key))
-        return Trial(columns, next((key for key in keys if _distinct(engine, rows, key) == total), ()), total)
+        key = next((key for key in keys if _distinct(engine, rows, map(schema.field, key)) == total), ())
+        return Trial(columns, key, total, may_hide_rows)
 
 
 def _read(
     engine: Engine, url: URL, source_table: str, table: DeclaredTable, faults: dict[str, str], scratch: Path
-) -> tuple[dict[str, TriedColumn], list[str], Part] | None:
-    """Returns all columns, those that were read, and their rows. None after adding to the `faults`, to read as text.
+) -> tuple[dict[str, TriedColumn], list[str], Part, bool] | None:
+    """Returns all columns, those that were read, their rows, and whether some may be hidden.
 
-    Plain text and bytes are not read: they may be large, and a string holds them whatever they are.
+    It is None after adding to the `faults`, to read as text. Plain text and bytes are not read: they may be large,
+    and a string holds them whatever they are.
     """
     # With a cursor, a reader describes the columns without asking for rows.
     entity = SqlEntity.model_validate({"source_table": source_table, "cursor": "any", "as_text": [*faults]})
@@ -115,10 +119,11 @@ def _read(
             textual |= {name} if is_plain and not _meaning(declared) else set()
         textual -= {name for key in _declared_keys(table, columns) for name in key}
         read = [name for name in columns if name not in textual] or [*columns][:1]
+        may_hide_rows = reader.may_hide_rows()
         reader.project(header, read)
         reader.limit(SAMPLE_ROWS)
         try:
-            return columns, read, stage_batches(engine, scratch, reader.name, reader.batches())
+            return columns, read, stage_batches(engine, scratch, reader.name, reader.batches()), may_hide_rows
         except LoadError:
             if reader.faults.keys() <= faults.keys():
                 raise
@@ -178,8 +183,9 @@ def _fitting(
     return {name: [kind for kind in kinds if (name, kind) not in lossy] for name, kinds in rivals.items()}
 
 
-def _distinct(engine: Engine, rows: Relation, key: Collection[str]) -> int:
-    [(count,)] = engine.rows(
-        f"SELECT count(*) FROM (SELECT DISTINCT {engine.dialect.names(key)} FROM {rows} AS r) AS d"
-    )
+def _distinct(engine: Engine, rows: Relation, key: Iterable[pa.Field]) -> int:
+    """Counts keys as silver would spell them: the bytes 0xff00 and the bytes of the text `ff00` are one there."""
+    sql = engine.dialect
+    texts = ", ".join(sql.as_text(sql.name(each.name), each.type) for each in key)
+    [(count,)] = engine.rows(f"SELECT count(*) FROM (SELECT DISTINCT {texts} FROM {rows} AS r) AS d")
     return int(count)

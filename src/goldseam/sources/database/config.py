@@ -6,12 +6,15 @@ from typing import Literal
 
 from pydantic import Field
 
+from goldseam.config.base import Faults
 from goldseam.config.entity import Entity
 from goldseam.config.source_kinds import Connection, SourceKind
 from goldseam.config.templates import fill_date
 from goldseam.config.yaml_tree import KeyPath
 
 _DOUBLED_BRACES = re.compile(r"\{(\{date(?::[^{}]+)?\})\}")
+_COMMENTS = re.compile(r"--[^\n]*|#[^\n]*|/\*.*?\*/", re.DOTALL)
+NO_CURSOR = "cannot hold {cursor}. Remove that condition: `cursor:` adds its own"
 
 
 class SqlConnection(Connection):
@@ -30,6 +33,15 @@ class SqlEntity(Entity):
 
     source_table: str | None = Field(None, description="The database table to read, as `table` or `schema.table`.")
     query: str | None = Field(None, description="The query to read; `{date}` is bound as a parameter.")
+    allow_row_security: bool = Field(
+        False, description="Whether it is meant that PostgreSQL's row-level security hides rows from the account."
+    )
+
+    def _faults(self) -> Faults:
+        yield from super()._faults()
+        # What is a comment depends on the database, so the reader looks again.
+        if "{cursor}" in _COMMENTS.sub("", self.query or ""):
+            yield ("query",), NO_CURSOR
 
     @property
     def templates(self) -> dict[KeyPath, str]:

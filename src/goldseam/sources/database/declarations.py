@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import CHAR, NCHAR, Connection, exc, inspect
+from sqlalchemy import CHAR, NCHAR, Connection, String, exc, inspect
 
 from goldseam.sources.database.statements import Bound, execute
 
@@ -19,6 +19,8 @@ _SYSTEM_SCHEMAS = {
     "db_datareader db_datawriter db_denydatareader db_denydatawriter",
     "oracle": "SYS SYSTEM",
 }
+_BYTEWISE = (None, "C", "POSIX")
+_MYSQL_BYTEWISE = ("binary", "nopad_bin", "0900_bin")
 _PARTITIONS = (
     "SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace WHERE relispartition AND nspname = "
 )
@@ -39,6 +41,8 @@ class DeclaredColumn:
     """Whether the server gives it a new value at each update."""
     padded_to: int | None = None
     """The length of a CHAR whose values are read with their padding."""
+    is_exact: bool = True
+    """Whether the database takes two of its values for equal only if they are spelled alike."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,9 @@ class Declarations:
             found.get("comment"),
             is_stamped=is_rowversion,
             padded_to=kind.length if isinstance(kind, CHAR | NCHAR) else None,
+            # SQL Server passes over trailing spaces under every collation.
+            is_exact=name != "citext"
+            and not (isinstance(kind, String) and (self._database == "mssql" or kind.collation not in _BYTEWISE)),
         )
 
     def _foreign_key(self, found: Mapping[str, Any]) -> ForeignKey:
@@ -154,7 +161,12 @@ class _SqliteDeclarations(Declarations):
                 theirs = tuple(name for (name,) in rows("name", "table_info", target, "WHERE pk ORDER BY pk"))
             links.append(ForeignKey(own, TableName(table.schema, target), theirs, *actions))
         types = dict(rows("name, lower(type)", "table_xinfo", table.name))
-        columns = {name: replace(column, type=types[name], padded_to=None) for name, column in found.columns.items()}
+        collated = "AS i, pragma_index_xinfo(i.name) AS c WHERE i.\"unique\" AND upper(c.coll) <> 'BINARY'"
+        loose = {name for (name,) in rows("c.name", "index_list", table.name, collated)}
+        columns = {
+            name: replace(column, type=types[name], padded_to=None, is_exact=name not in loose)
+            for name, column in found.columns.items()
+        }
         return replace(found, columns=columns, foreign_keys=links)
 
 
@@ -168,7 +180,7 @@ class _MysqlDeclarations(Declarations):
             where = (" WHERE table_schema = ", Bound(table.schema), " AND ", *name, f" {rest}")
             return execute(self._connection, (f"SELECT {columns} FROM information_schema.{view}", *where)).all()
 
-        columns = rows("column_name, column_type, is_nullable, column_comment, extra", "columns")
+        columns = rows("column_name, column_type, is_nullable, column_comment, extra, collation_name", "columns")
         remarks = rows("table_comment", "tables", "AND table_type <> 'VIEW'")
         indexed = rows("index_name, column_name", "statistics", "AND non_unique = 0 ORDER BY index_name, seq_in_index")
         unique = {name: [column for _, column in group] for name, group in groupby(indexed, lambda row: row[0])}
@@ -184,8 +196,14 @@ class _MysqlDeclarations(Declarations):
         actions = {each["name"]: [*map(each["options"].get, ("onupdate", "ondelete"))] for each in reflected}
         return DeclaredTable(
             {
-                name: DeclaredColumn(_text(kind), nullable == "YES", _text(remark), "on update" in extra.lower())
-                for name, kind, nullable, remark, extra in columns
+                name: DeclaredColumn(
+                    _text(kind),
+                    nullable == "YES",
+                    _text(remark),
+                    "on update" in extra.lower(),
+                    is_exact=(collation or "binary").endswith(_MYSQL_BYTEWISE),
+                )
+                for name, kind, nullable, remark, extra, collation in columns
             },
             unique.pop("PRIMARY", []),
             [each for each in unique.values() if None not in each],

@@ -39,9 +39,35 @@ _TYPES = {
 _TEXT_TYPES = ("text", "varchar", "bpchar")
 _TYPE_NAMES = "SELECT oid::int8, CASE typcategory WHEN 'A' THEN 'array' ELSE typname END FROM pg_type WHERE oid = ANY("
 _NO_SUCH_OPERATOR = "42883"
+_NO_PRIVILEGE = "42501"
+# Whether the policies let the account see every row of the tables that it has opened. A view has its owner's policies.
+_POLICIES_PASS_ALL = """
+SELECT bool_and(relkind <> 'v' AND (NOT row_security_active(c.oid) OR (
+    SELECT coalesce(bool_or(polpermissive AND passes) AND bool_and(polpermissive OR passes), false)
+    FROM pg_policy, coalesce(pg_get_expr(polqual, polrelid) = 'true', false) AS passes
+    WHERE polrelid = c.oid AND polcmd IN ('r', '*')
+        AND EXISTS (SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)
+)))
+FROM pg_locks JOIN pg_class AS c ON c.oid = relation
+WHERE pid = pg_backend_pid() AND relnamespace <> 'pg_catalog'::regnamespace
+"""
 
 
 class PostgresReader(Reader):
+    def may_hide_rows(self) -> bool:
+        """Asks as pg_dump does: with `row_security` off, the server refuses any query that a policy would filter."""
+        savepoint = self._connection.begin_nested()
+        try:
+            execute(self._connection, ("SET LOCAL row_security = off",))
+            self._description()
+            return False
+        except exc.DBAPIError as error:
+            if _NO_PRIVILEGE not in (getattr(error.orig, name, None) for name in ("sqlstate", "pgcode")):
+                raise
+        finally:
+            savepoint.rollback()
+        return not execute(self._connection, (_POLICIES_PASS_ALL,)).scalar()
+
     def _chunks(self) -> Chunks:
         native = self._native_batches()
         if native is None:

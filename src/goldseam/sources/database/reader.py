@@ -89,6 +89,10 @@ class Reader:
             self._columns[position] = ResultColumn(names[position], pa.string())
         return names
 
+    def may_hide_rows(self) -> bool:
+        """Tells whether the database says that it filters the rows for this account. Ask once it is open."""
+        return False
+
     def limit(self, rows: int) -> None:
         """Asks only for so many rows."""
         self._statement = statements.limited(self._statement, rows, self._connection.dialect)

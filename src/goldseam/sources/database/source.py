@@ -1,16 +1,21 @@
 """The `sql` source: a table or a query of a database."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from goldseam.sources.base import DatasetName, Plan, Source, SourceContext
+from goldseam.codes import LoadError
+from goldseam.codes.doubts import ANY, Doubt
+from goldseam.sources.base import Checkpoint, DatasetName, Plan, Source, SourceContext
 from goldseam.sources.cursor_values import cursor_value
 from goldseam.sources.cursors import cursor_position
 from goldseam.sources.database.config import SqlConnection, SqlEntity
 from goldseam.sources.database.connection import database_url, read_only_connection
+from goldseam.sources.database.drift import Shape
 from goldseam.sources.database.mysql import MysqlReader
 from goldseam.sources.database.oracle import OracleReader
 from goldseam.sources.database.postgres import PostgresReader
@@ -27,6 +32,12 @@ _READERS: dict[str, type[Reader]] = {
 _SCHEMES = {"postgresql": "postgres", "mariadb": "mysql"}
 _PORTS = {"postgres": 5432, "mysql": 3306, "mssql": 1433, "oracle": 1521}
 _DEFAULT_SCHEMAS = {"postgres": "public", "mssql": "dbo"}
+_ROW_SECURITY = Doubt(
+    "Row-level security may hide rows from this account. Give it BYPASSRLS or a policy of `USING (true)`, and "
+    "reset the cursor if there is one. If it is meant to see only some, declare `allow_row_security: true`.",
+    "allow_row_security",
+    ANY,
+)
 
 
 def reader_class(connection: Connection) -> type[Reader]:
@@ -44,17 +55,30 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
     def name(self) -> str:
         return self.entity.name_on(self.context.date)
 
-    def read(self, plan: Plan) -> Iterator[pa.RecordBatch]:
-        return self._read(lambda reader, header: self._narrow(reader, header, plan.cursor))
+    def read(self, plan: Plan) -> Iterator[pa.RecordBatch | Checkpoint]:
+        with self._reader() as reader:
+            header = reader.open()
+            if not self.entity.allow_row_security and reader.may_hide_rows():
+                self.notes.append(_ROW_SECURITY)
+            self._narrow(reader, header, plan.cursor)
+            yield from reader.batches()
+        if self.entity.cursor:
+            shape = Shape.of(self.entity, header, reader.types)
+            if plan.cursor is not None and (earlier := Shape.stored(plan.state)):
+                shape, notes = shape.after(earlier, self.context.spec)
+                self.notes += notes
+            yield Checkpoint(asdict(shape))
 
     def read_columns(self, names: Collection[str]) -> Iterator[pa.RecordBatch]:
-        return self._read(lambda reader, header: reader.project(header, names))
+        with self._reader() as reader:
+            reader.project(reader.open(), names)
+            yield from reader.batches()
 
-    def _read(self, prepare: Callable[[Reader, list[str]], None]) -> Iterator[pa.RecordBatch]:
+    @contextmanager
+    def _reader(self) -> Iterator[Reader]:
         with read_only_connection(self._url) as connection:
             reader = reader_class(connection)(connection, self.entity, self.context.date, self.context.landed_sample)
-            prepare(reader, reader.open())
-            yield from reader.batches()
+            yield reader
             self.notes += reader.notes
 
     @classmethod
@@ -74,6 +98,10 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
 
     def _narrow(self, reader: Reader, header: list[str], start: str | None) -> None:
         if self.entity.cursor:
-            position = cursor_position(self.name, self.entity.cursor, header)
+            try:
+                position = cursor_position(self.name, self.entity.cursor, header)
+            except LoadError as error:
+                advice = "A table with no cursor takes `mode: snapshot`."
+                raise LoadError(error.code, f"{error.message} {advice}") from None
             if least := cursor_value(start):
                 reader.narrow(position, least)

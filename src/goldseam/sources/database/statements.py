@@ -11,6 +11,7 @@ from sqlalchemy import Connection, CursorResult, Dialect, select, sql
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.templates import DATE, fill_date, has_date
+from goldseam.sources.database.config import NO_CURSOR
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,7 @@ def query_pieces(query: str, dialect: str, day: date, *, typed: bool) -> Iterato
         elif ended:
             raise LoadError(Code.CFG_INVALID, "`query` holds more than one statement. Give a single SELECT.")
         elif token["cursor"] or (token["string"] and "{cursor}" in text):
-            message = "`query` cannot hold {cursor}. Remove that condition: `cursor:` adds its own."
-            raise LoadError(Code.CFG_INVALID, message)
+            raise LoadError(Code.CFG_INVALID, f"`query` {NO_CURSOR}.")
         elif token["date"]:
             yield Bound(day if typed and text == "{date}" else fill_date(text, day))
         elif token["string"] and has_date(text):
