@@ -48,6 +48,8 @@ class Listing:
     is_changed: bool
     rereads: Sequence[str] = ()
     """The dismissed batches whose rows are among the unseen."""
+    is_retyped: bool = False
+    """Whether the key or the cursor has changed its type, so that the source is read from the start."""
 
     @property
     def record(self) -> KeyList:
@@ -67,6 +69,8 @@ class Listing:
         engine, sql, missed = self.task.engine, self.task.engine.dialect, self.unseen
         if missed is None or extract.is_from_start:
             return False, None
+        if self.is_retyped:
+            return True, None
         for part in extract.parts:
             if set(self.key) <= set(column_names(part.header)):
                 read = f"({_as_text(self.task, part, {})})"
@@ -131,7 +135,7 @@ def _compared(task: Task, bronze: Table, listing: Listing, columns: list[str]) -
     since, now = _since_last_whole(task), staged_relation(engine, listing.staged, listing.schema)
     if not all(_is_comparable(listing.sent, each, columns) for each in since[:1] + since[-1:]):
         # The contract may read other keys out of them, so that every row must land again.
-        return replace(listing, unseen=now)
+        return replace(listing, unseen=now, is_retyped=True)
     texts = ", ".join(
         f"{text} AS {sql.name(name)}" for name, text in _as_listed(task, listing.sent, bronze.schema, columns).items()
     )
