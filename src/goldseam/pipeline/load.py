@@ -12,6 +12,7 @@ from goldseam.pipeline.doubts.future_rows import overruled_by_future
 from goldseam.pipeline.overruling import doubts_of_order
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
+from goldseam.publish.registry import merges_repeats
 from goldseam.state.batches import Delivery, Stage
 
 
@@ -101,10 +102,12 @@ def _is_for_rows(task: Task, failed: Outcome) -> bool:
 
 def _ways_out(task: Task, held: Delivery) -> str:
     batch = f"{task.entity.task} --batch {held.batch_id}"
+    # Without a key, a read from the start takes the rows of a dismissed batch for repeats.
+    reset = f"have its good rows read again with `goldseam reset-cursor {task.entity.task}`"
+    then = reset if merges_repeats(task.entity.contract) else "lose its good rows too"
     return (
         f"Later batches wait for it, even once the source is corrected. Mend the contract and run `goldseam replay "
-        f'{batch}`; or give it up with `goldseam dismiss {batch} --reason "..."`, and have its good rows read again '
-        f"with `goldseam reset-cursor {task.entity.task}`."
+        f'{batch}`; or give it up with `goldseam dismiss {batch} --reason "..."`, and {then}.'
     )
 
 
