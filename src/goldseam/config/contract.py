@@ -15,6 +15,7 @@ from goldseam.config import locales
 from goldseam.config.base import ColumnName, Faults, Name, Scalar, Section, Texts, Zone
 from goldseam.config.names import normalize
 from goldseam.config.own_source import OwnUse, own_use
+from goldseam.config.time_formats import SERIALS
 
 TYPES = ("string", "boolean", "int", "long", "double", "decimal(p,s)", "date", "timestamp")
 WriteModeName = Literal["merge", "append", "replace", "history"]
@@ -373,7 +374,7 @@ class Contract(Spelling):
     @property
     def serial_formats(self) -> set[str]:
         """Those of `excel` and `excel_1904` that some column is read by."""
-        return {"excel", "excel_1904"} & {each for column in self.columns.values() for each in column.formats}
+        return SERIALS.keys() & {each for column in self.columns.values() for each in column.formats}
 
     @property
     def subjects(self) -> dict[str, str]:

@@ -6,8 +6,9 @@ from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from goldseam.config import locales
+from goldseam.config.time_formats import EPOCHS, SERIALS
 from goldseam.contracts.guesses import LONGEST, Guess
-from goldseam.contracts.parse.serials import DOTNET, EPOCHS, SERIALS
+from goldseam.contracts.parse.serials import DOTNET
 
 _LOCALES = "de de_AT fr es it nl pt sv da nb fi pl cs sk hr hu ro tr el ru uk id".split()  # noqa: SIM905
 # One for each set of abbreviations. Where two share a name, the likelier comes first.

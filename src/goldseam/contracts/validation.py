@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from goldseam.config.contract import Contract
+from goldseam.config.time_formats import NAMED_FORMATS
 from goldseam.config.yaml_tree import KeyPath
 from goldseam.contracts.changes import bind_condition
 from goldseam.contracts.expressions import is_random, reads_clock, row_expression
-from goldseam.contracts.parse.serials import NAMED_FORMATS
 from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import bind_expression, known_to, row_schema, with_zone
 from goldseam.engines.base import Engine, EngineError

@@ -7,7 +7,7 @@ from decimal import Decimal
 from goldseam.codes import Code, Status
 from goldseam.codes.phrases import listed, plural
 from goldseam.config.contract import TIMES, Contract
-from goldseam.contracts.parse.serials import EPOCHS
+from goldseam.config.time_formats import EPOCHS
 
 MALFORMED_ROW = "row.malformed"
 UNKNOWN_OPERATION = "change.operation"

@@ -6,14 +6,10 @@ from decimal import Decimal
 import pyarrow as pa
 
 from goldseam.config.contract import Column
+from goldseam.config.time_formats import EPOCHS, SERIALS
 from goldseam.contracts.parse.steps import AMBIGUOUS, Steps, first_of
 from goldseam.engines.dialect import Dialect
 
-EPOCHS = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
-"""Each format's counts in a second."""
-SERIALS = {"excel": date(1899, 12, 30), "excel_1904": date(1904, 1, 1)}
-"""Each format's day 0."""
-NAMED_FORMATS = (*EPOCHS, *SERIALS, "dotnet")
 DOTNET = r"\\?/Date\((-?\d{1,15})(?:([+-])([01]\d)([0-5]\d))?\)\\?/"
 
 Cases = list[tuple[str, str]]

@@ -18,7 +18,8 @@ import pyarrow as pa
 
 from goldseam.config import locales
 from goldseam.config.contract import Column
-from goldseam.contracts.parse.serials import EPOCHS, NAMED_FORMATS, SERIALS, counted_time
+from goldseam.config.time_formats import EPOCHS, NAMED_FORMATS, SERIALS
+from goldseam.contracts.parse.serials import counted_time
 from goldseam.contracts.parse.steps import AMBIGUOUS, Parsed, Steps, first_of
 from goldseam.engines.dialect import Dialect
 
