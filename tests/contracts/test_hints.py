@@ -5,10 +5,10 @@ import random
 import pytest
 
 from goldseam.config.contract import Column, Contract
+from goldseam.config.time_formats import NAMED_FORMATS
 from goldseam.contracts import guesses, time_guesses
 from goldseam.contracts.check import check
 from goldseam.contracts.hints import hints
-from goldseam.contracts.parse.serials import NAMED_FORMATS
 from goldseam.contracts.parse.times import Format
 from goldseam.contracts.rules import typed_rows
 from tests.support.checking import landed_as

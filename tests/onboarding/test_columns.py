@@ -61,7 +61,8 @@ def test_numbers_are_taken_for_times_only_with_evidence(engine, tmp_path):
         "due_date": (["45384.5"], [utc(2024, 4, 2, 12)]),
         "order_date": (["20260105"], [date(2026, 1, 5)]),
         "stamp": (["/Date(1767225600000)/"], [NEW_YEAR]),
-        **{name: (["1767225600"], [1767225600]) for name in ("x", "created_by", "time_id", "phone", "amount_due")},
+        **{name: (["1767225600"], [1767225600]) for name in ("x", "created_by", "time_id", "amount_due")},
+        "phone": (["1767225600"], TEXT),
         **{name: (["45384"], [45384]) for name in ("salary", "response_time", "candidate", "units_shipped")},
         "updated": (["17"], [17]),
     }

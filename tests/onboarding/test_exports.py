@@ -1,4 +1,4 @@
-"""Files as other tools export them reach silver with `init --from` and `run` alone."""
+"""What other tools export reaches silver: files and databases with `init --from` and `run` alone."""
 
 import json
 from collections import Counter
@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from goldseam.onboarding.scaffold import init
+from tests.support.api import Answer
 from tests.support.real_data import real_data
 
 EXPORTS = [
@@ -25,11 +26,8 @@ def like(found, expected):
     return parse(expected) if parse else Decimal(str(expected)) if is_number else expected
 
 
-@pytest.mark.parametrize("name", EXPORTS)
-def test_an_export_gives_its_expected_rows(lakehouse, name):
-    folder = real_data(f"exports/{name}")
+def require_expected(lakehouse, folder):
     expected = json.loads((folder / "expected.json").read_text())
-    init(lakehouse.root, folder / "landing")
     [task] = lakehouse.run().tasks
     assert task.status == "OK", task.message
     found = lakehouse.rows(f"silver.{task.task.partition('.')[2]}", *expected[0])
@@ -38,3 +36,37 @@ def test_an_export_gives_its_expected_rows(lakehouse, name):
         tuple(value and like(kind, value) for kind, value in zip(kinds, row.values(), strict=True)) for row in expected
     ]
     assert Counter(found) == Counter(wanted)
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_gives_its_expected_rows(lakehouse, name):
+    folder = real_data(f"exports/{name}")
+    init(lakehouse.root, folder / "landing")
+    require_expected(lakehouse, folder)
+
+
+@pytest.mark.parametrize("name", ["mysql-bit-time", "mysql-timestamp-zone", "mysql-zero-dates"])
+def test_a_mysql_table_gives_its_expected_rows(lakehouse, mysql, name):
+    folder = real_data(f"exports/{name}")
+    first, *later = sorted(folder.glob("before-run-*.sql"))
+    # Other tests share the server, whose own zone is not UTC either.
+    mysql.run("set sql_mode = '';" + first.read_text().replace("set global", "set session"))
+    init(lakehouse.root, mysql.url())
+    for statements in later:
+        assert lakehouse.run().status == "OK"
+        mysql.run(statements.read_text())
+    require_expected(lakehouse, folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [("csv-endpoint", {"id": "int"}), ("rows-as-lists", {"name": "string", "pop": "int", "state": "string"})],
+)
+def test_a_reply_gives_its_expected_rows(lakehouse, serve, name, columns):
+    folder = real_data(f"exports/{name}")
+    [reply] = json.loads((folder / "api-run-1.json").read_text())
+    body = reply["text"].encode() if "text" in reply else reply["body"]
+    api = serve(Answer(body, headers={"Content-Type": reply.get("type", "application/json")}))
+    entity = {"path": reply["path"], "contract": {"columns": columns}}
+    lakehouse.load({"t": entity}, connection={"type": "rest", "url": api.url})
+    require_expected(lakehouse, folder)

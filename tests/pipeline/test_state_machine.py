@@ -132,9 +132,9 @@ class Loads(RuleBasedStateMachine):
         """Where bronze cannot hold a column's new type, it does what the message says."""
         while advice := (result := self.lakehouse.run(date)).tasks[0].message.partition("`as_text: [")[2]:
             event("as_text")
-            column = advice.partition("]")[0]
-            assert column not in self.as_text
-            self.as_text.append(column)
+            columns = advice.partition("]")[0].split(", ")
+            assert set(columns).isdisjoint(self.as_text)
+            self.as_text += columns
             held = [*self.oracle.deliveries, *(self.backup.oracle.deliveries if self.backup else ())]
             self.before_as_text += [each.files for each in held]
             self.declare()

@@ -34,7 +34,7 @@ _ROW_COUNT = re.compile(
 )
 _TRAILER = re.compile(r"TRL|TRLR|TRAILER|FOOTER|EOF")
 # Where each record starts with its type.
-_OPENING_TYPES, _CLOSING_TYPES = ("H", "HDR", "HEADER", "00"), ("T", "Z", "9", "99", "END")
+_OPENING_TYPES, _CLOSING_TYPES = ("H", "HDR", "HEADER", "00"), ("T", "Z", "END")
 
 
 def below_header(

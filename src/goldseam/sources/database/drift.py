@@ -72,7 +72,8 @@ class Shape:
         if unread := [name for name in (*new, *retyped) if name not in read]:
             notes.append(" ".join([*facts(unread), way_out]))
         if read:
-            notes.append(Doubt(" ".join([*facts(read), way_out]), command=reset if merges else None))
+            advice = "Have them read again." if merges else way_out
+            notes.append(Doubt(" ".join([*facts(read), advice]), command=reset if merges else None))
         if self.query != earlier.query:
             message = "`query` has changed, and the rows below the watermark are still those of the earlier one."
             notes.append(Doubt(f"{message} If the new one gives others, have them read.", command=reset))

@@ -1,7 +1,7 @@
 """The `sql` source: a table or a query of a database."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from goldseam.codes import LoadError
 from goldseam.codes.doubts import ANY, Doubt
+from goldseam.config.names import column_names
 from goldseam.sources.base import Checkpoint, DatasetName, Plan, Source, SourceContext
 from goldseam.sources.cursor_values import cursor_value
 from goldseam.sources.cursors import cursor_position
@@ -19,7 +20,7 @@ from goldseam.sources.database.drift import Shape
 from goldseam.sources.database.mysql import MysqlReader
 from goldseam.sources.database.oracle import OracleReader
 from goldseam.sources.database.postgres import PostgresReader
-from goldseam.sources.database.reader import Reader
+from goldseam.sources.database.reader import Batches, Reader
 from goldseam.sources.database.sqlite import SqliteReader
 
 _READERS: dict[str, type[Reader]] = {
@@ -66,10 +67,12 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
             shape = Shape.of(self.entity, header, reader.types)
             if plan.cursor is not None and (earlier := Shape.stored(plan.state)):
                 shape, notes = shape.after(earlier, self.context.spec)
-                self.notes += notes
+                # A narrower query leaves rows in silver that the source no longer shows.
+                if notes and (shape.query != earlier.query or self._leaves_old_rows(header, plan.cursor)):
+                    self.notes += notes
             yield Checkpoint(asdict(shape))
 
-    def read_columns(self, names: Collection[str]) -> Iterator[pa.RecordBatch]:
+    def read_columns(self, names: Collection[str]) -> Batches:
         with self._reader() as reader:
             reader.project(reader.open(), names)
             yield from reader.batches()
@@ -95,6 +98,16 @@ class DatabaseSource(Source[SqlConnection, SqlEntity]):
             parts.insert(0, url.database)
         port = url.port or _PORTS.get(scheme)
         return DatasetName(f"{scheme}://{url.host or 'localhost'}{f':{port}' if port else ''}", ".".join(parts))
+
+    def _leaves_old_rows(self, header: list[str], start: str) -> bool:
+        """Tells whether silver keeps some row as it was read before. A merge takes anew those from `start` on."""
+        contract, least = self.context.spec.contract, cursor_value(start)
+        if not (least and contract and contract.write in ("merge", "history")):
+            return True
+        name = column_names(header)[cursor_position(self.name, self.entity.cursor or "", header)]
+        with closing(self.read_columns([name])) as batches:
+            values = (cursor_value(each) for batch in batches for each in batch.column(0).to_pylist())
+            return any(each and (each.kind is not least.kind or each.rank < least.rank) for each in values)
 
     def _narrow(self, reader: Reader, header: list[str], start: str | None) -> None:
         if self.entity.cursor:
