@@ -9,6 +9,7 @@ import goldseam
 from goldseam.codes import Code
 from tests.support.extracts import take
 from tests.support.postgres import run_sql
+from tests.support.spark import ON_EACH_ENGINE
 
 RESET = "goldseam reset-cursor Sales_Shop.t"
 
@@ -74,6 +75,8 @@ def test_a_new_column_or_query_is_doubted_once_it_bears_on_silver(lakehouse, cha
     assert lakehouse.rows("silver.t") == [(1, "gold"), (2, "gold"), (3, "gold")]
 
 
+@ON_EACH_ENGINE
+@pytest.mark.repeats_on_spark
 def test_bronze_follows_a_wider_number_and_only_a_conversion_is_doubted(lakehouse, postgres_url):
     run_sql(postgres_url, "CREATE TABLE t (id int, amount numeric(4,2)); INSERT INTO t VALUES (1, 1.5), (2, 2)")
     declare(lakehouse, postgres_url, {"amount": "double"})
