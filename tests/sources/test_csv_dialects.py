@@ -97,6 +97,7 @@ def test_a_sign_at_the_end_of_a_long_file_is_seen(landing, end, keys):
         "a,b / -,- / Bo,2",
         'a,b / "x /  / name,n / y,1",1',
         "a / x /  / y",
+        "a,b / Ann,12e3456789 / Bo,9e9999999 / Cy,1e5",
     ],
 )
 def test_plain_data_is_not_doubted(landing, content):
@@ -287,6 +288,8 @@ def test_serials_of_the_other_date_system_are_doubted(landing, declared, is_doub
     ("content", "keys", "said"),
     [
         ("a,b / Ann,1 / Bo,2 / Cy,1", {"skip_footer": 1}, "`read.skip_footer` dropped a row"),
+        ("a,b / 1,Ann / 2,Bo / 3,Cy", {"skip_footer": 1}, "`read.skip_footer` dropped a row"),
+        ("a,b / Ann,1 / Bo,2 / Cy,9", {"skip_footer": 1}, "`read.skip_footer` dropped a row"),
         ("Title / a,b / Ann,1 / Bo,2", {"skip_rows": 1}, "`read.skip_rows` dropped a row"),
         ("a,b / Ann,1 / Subtotal,1 / Bo,2", {}, "a subtotal"),
         ("b,a / 1,Ann", {"names": ["a", "b"]}, "at another place"),

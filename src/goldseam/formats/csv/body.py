@@ -27,7 +27,7 @@ def first_lines(lines: Iterator[str]) -> list[str]:
         length += len(line)
         quotes += line.count('"')
         filled += bool(line.strip(' \t\r\n,;|"'))
-        has_enough = filled >= _ROWS or (filled >= 30 and length > _HEAD)
+        has_enough = filled >= _ROWS or (filled >= margins.FEWEST_SAMPLED and length > _HEAD)
         if (has_enough and (quotes % 2 == 0 or length > 4 * _HEAD)) or (filled and length > MAX_RECORD_LENGTH):
             break
     return head

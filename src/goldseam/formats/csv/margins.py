@@ -5,7 +5,7 @@ Each sign is a `Doubt` that names the key which drops those rows. CSV files and 
 
 import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import plural
@@ -16,6 +16,8 @@ from goldseam.formats.csv.records import Record
 
 LAST_ROWS = 10
 """How many of a table's last rows are looked at for a footer."""
+FEWEST_SAMPLED = 30
+"""A sample with fewer rows is the whole table."""
 AFTER_A_GAP = 20
 """How many rows below a blank one are looked at for another table, and below how many blank ones."""
 
@@ -148,7 +150,7 @@ def miscounted(file: str, rows: int, counted: int | None) -> Iterator[Doubt]:
 
 def rows_counted(line: str) -> int | None:
     """Returns the number in a line such as `(3 rows affected)`."""
-    number = re.search(r"(\d+) row", line) if _ROW_COUNT.fullmatch(line.strip()) else None
+    number = re.search(r"(\d{1,18}) row", line) if _ROW_COUNT.fullmatch(line.strip()) else None
     return int(number[1]) if number else None
 
 
@@ -185,8 +187,10 @@ def _sums_or_ends(row: Record, rows: Sequence[Record]) -> bool:
     """Tells whether a row is a total or a trailer by any sign, since it was declared to be no data."""
     labels = [cell for cell in filled(row) if not is_value(cell)]
     is_named = any(_TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell) for cell in labels)
-    outweighs = len(rows) > 1 and (sums := _sums(row, rows)) and all(abs(own) >= abs(rest) for own, rest, _ in sums)
-    return bool(is_named or (labels and outweighs) or _sign_above(row, rows))
+    sums = _sums(row, rows) if len(rows) > 1 and not is_value(filled(row)[0]) else []
+    may_be_more = len(rows) >= FEWEST_SAMPLED
+    adds_up = sums and all(own == rest or (may_be_more and abs(own) > abs(rest)) for own, rest, _ in sums)
+    return bool(is_named or adds_up or _sign_above(row, rows))
 
 
 def _sign_below(header: Record, row: Record, rows: Sequence[Record], needs_proof: bool) -> str | None:
@@ -251,10 +255,9 @@ def _sums(row: Record, rows: Sequence[Record]) -> list[tuple[Decimal, Decimal, i
 
 
 def _number(cell: str | None) -> Decimal:
-    try:
-        return Decimal(re.sub(r"[,'$€£ ]", "", cell)) if cell and is_value(cell) else Decimal()
-    except InvalidOperation:
-        return Decimal()
+    """Returns 0 for all but a plain number. An id such as `12e3456789` would overflow a sum."""
+    digits = re.sub(r"[,'$€£ ]", "", cell) if cell and is_value(cell) else ""
+    return Decimal(digits if re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+", digits) else 0)
 
 
 def _holds_values(place: int, rows: Sequence[Record]) -> bool:
