@@ -1,7 +1,7 @@
 """Names: how a source's columns become a table's, and the parts of `SCHEMA.TABLE`, `LOAD.entity` and `gold.MODEL`."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count, groupby
 
@@ -18,6 +18,11 @@ def _is_word_character(character: str) -> bool:
     return category[0] in "LM" or category == "Nd"
 
 
+def numbered(stem: str) -> Iterator[str]:
+    """Yields `stem`, `stem_2`, `stem_3` and so on, to find a name that is free."""
+    return (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+
+
 def column_names(header: Sequence[str]) -> list[str]:
     """Returns distinct bronze names for a header. A made-up name never takes one that the source really uses."""
     wanted = [normalize(name) for name in header]
@@ -27,8 +32,7 @@ def column_names(header: Sequence[str]) -> list[str]:
     for position, name in enumerate(wanted, start=1):
         if not name or name in given:
             stem = name or f"column_{position}"
-            candidates = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-            name = next(candidate for candidate in candidates if candidate not in taken)
+            name = next(candidate for candidate in numbered(stem) if candidate not in taken)
             taken.add(name)
         given.add(name)
         names.append(name)

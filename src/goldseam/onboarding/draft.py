@@ -2,17 +2,16 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.codes.doubts import Doubt
 from goldseam.codes.phrases import listed, plural, run_hint
-from goldseam.config.names import normalize
+from goldseam.config.names import normalize, numbered
 from goldseam.engines.duckdb.engine import embedded_engine
 from goldseam.onboarding.files.contract import DraftContract, draft_contract
 from goldseam.onboarding.files.folders import as_glob, tables_in
@@ -109,7 +108,8 @@ def _drafted(sample: Path) -> Draft:
                 for table in tables_of(sampler, outline):
                     with _noting(draft.faults):
                         for contract in _contracts(sampler, table):
-                            draft.entities[_free(contract.outline.name, draft.entities)] = list(_entity(contract))
+                            name = next(each for each in numbered(contract.outline.name) if each not in draft.entities)
+                            draft.entities[name] = list(_entity(contract))
     return draft
 
 
@@ -134,10 +134,6 @@ def _contracts(sampler: Sampler, table: Outline) -> Iterator[DraftContract]:
         yield contract
     for child in children:
         yield draft_contract(*settled(sampler, child))
-
-
-def _free(name: str, taken: Collection[str]) -> str:
-    return next(each for number in count(1) if (each := name if number == 1 else f"{name}_{number}") not in taken)
 
 
 def _entity(contract: DraftContract) -> Iterator[str]:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
 from sqlalchemy import URL, make_url
 
 from goldseam.codes import UsageError
-from goldseam.config.names import normalize
+from goldseam.config.names import normalize, numbered
 from goldseam.config.secrets import Redactor, secrets_in
 from goldseam.config.variables import Substitution
 from goldseam.onboarding.yaml_text import literal
@@ -80,8 +79,7 @@ class Address:
         def reference(key: str, secret: str) -> str:
             stem = re.sub(r"[^A-Z0-9]+", "_", f"{name}_{key}".upper()).strip("_")
             stem, value = f"DB_{stem}" if stem[0].isdigit() or not name.isascii() else stem, quote(secret, safe="")
-            names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-            variable = next(each for each in names if {**variables, **needed}.get(each, value) == value)
+            variable = next(each for each in numbered(stem) if {**variables, **needed}.get(each, value) == value)
             needed[variable] = value
             return f"${{{variable}}}"
 

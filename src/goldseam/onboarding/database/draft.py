@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from goldseam.codes import LoadError, UsageError
 from goldseam.codes.phrases import listed, plural
+from goldseam.config.names import numbered
 from goldseam.config.problems import ConfigError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import read_project, settings_files
@@ -69,11 +69,11 @@ def _new_load(
     if not tables:
         which = f"that matches {', '.join(database.patterns)}" if database.patterns and not names else "to read"
         raise UsageError(" ".join([f"{database_name(address.url)} has no table {which}.", *notes[:3], hint]).strip())
-    name = next(each for each in _numbered(address.name) if _is_free(each, project, config))
+    name = next(each for each in numbered(address.name) if _is_free(each, project, config))
     url, secrets = address.written(project, name, variables)
     entities = entity_names(tables)
     taken = {spec.table for spec in config.entities.values()} if config else set()
-    prefixes = (f"{each}_" for each in _numbered(name))
+    prefixes = (f"{each}_" for each in numbered(name))
     prefix = ""
     while not taken.isdisjoint(prefix + entity for entity in entities.values()):
         prefix = next(prefixes)
@@ -105,10 +105,6 @@ def _entities(
     for name, table in tables.items():
         yield ""
         yield from entity_lines(names[name], database.source_table(name), table, targets, _DEFAULTS)
-
-
-def _numbered(name: str) -> Iterator[str]:
-    return (name if number == 1 else f"{name}_{number}" for number in count(1))
 
 
 def _domain(name: str) -> str:
