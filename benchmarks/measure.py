@@ -72,6 +72,8 @@ def in_turn(contenders: Mapping[str, Callable[[], Measurement]], repeat: int) ->
     runs: dict[str, list[Measurement]] = {name: [] for name in contenders}
     for _ in range(repeat):
         for name, run in contenders.items():
+            if hasattr(os, "sync"):
+                os.sync()  # Or one contender would pay for writing another's files.
             runs[name].append(run())
             print(f"  {name:12}{runs[name][-1].against(next(iter(runs.values()))[-1])}", flush=True)
     return {name: sorted(each, key=lambda run: run.seconds)[len(each) // 2] for name, each in runs.items()}

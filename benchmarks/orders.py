@@ -1,21 +1,17 @@
 """The orders through bronze, quarantine and silver: against DuckDB copying the files to Parquet, and against peers."""
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from benchmarks.floor import copy_to_parquet
 from benchmarks.measure import Measurement, goldseam, in_turn, judge, measure, require_counts
 from benchmarks.peers import Peer
 from benchmarks.workload import DAYS, expected_counts, forget_loads, found_counts, generated
 
-_FLOOR = "import duckdb, sys; duckdb.connect().read_csv(sys.argv[1]).write_parquet(sys.argv[2])"
-
 
 def floor(project: Path) -> Measurement:
-    copy = project / "floor.parquet"
-    first, second = (measure([sys.executable, "-c", _FLOOR, f"{project}/landing/{day}.csv", str(copy)]) for day in DAYS)
-    copy.unlink()
+    first, second = (copy_to_parquet(project / "landing" / f"{day}.csv") for day in DAYS)
     return first + second
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from shutil import rmtree
@@ -23,6 +24,8 @@ class Peer:
     has_bronze: bool = True
     to_beat_by: float = 1.5
     variables: dict[str, str] = field(default_factory=dict)
+    shapes: tuple[str, ...] = ()
+    """Those of `benchmarks.shapes` that it is timed on."""
 
     def installed(self) -> str:
         """The Python of its own environment, which is made anew whenever its requirements change."""
@@ -36,16 +39,21 @@ class Peer:
             done.write_text(requirements.read_text())
         return str(python)
 
-    def load(self, project: Path) -> Measurement:
-        """A process for each day, in an empty folder, where the job writes `<layer>/orders`."""
-        lake, job = project / self.name, [self.installed(), str(_JOBS / self.name / "job.py")]
+    def run(self, lake: Path, files: Sequence[Path], shape: str = "plain") -> Measurement:
+        """A process for each file, in an empty folder, where the job writes `<layer>/orders`."""
+        job = [self.installed(), str(_JOBS / self.name / "job.py")]
         rmtree(lake, ignore_errors=True)
         lake.mkdir()
-        first, second = (measure([*job, f"{project}/landing/{day}.csv"], lake, **self.variables) for day in DAYS)
+        first, *others = (measure([*job, str(file), shape], lake, **self.variables) for file in files)
+        return sum(others, first)
+
+    def load(self, project: Path) -> Measurement:
+        lake = project / self.name
+        both = self.run(lake, [project / "landing" / f"{day}.csv" for day in DAYS])
         expected = expected_counts(project, self.rejects)
         require_counts(self.name, found_counts(lake), expected if self.has_bronze else expected._replace(bronze=0))
         rmtree(lake)
-        return first + second
+        return both
 
 
 _ALL = (
@@ -61,6 +69,7 @@ _ALL = (
         rejects="false",
         has_bronze=False,
         variables={"RUNTIME__DLTHUB_TELEMETRY": "false"},
+        shapes=("plain", "gzip", "american", "short-row", "european", "parquet", "json-lines"),
     ),
     Peer(
         "lakelogic",
@@ -72,6 +81,7 @@ _ALL = (
         "has no bronze, and checks types, nulls and keys but not allowed values or ranges",
         rejects="amount = 'n/a'",
         has_bronze=False,
+        shapes=("plain", "gzip", "short-row", "parquet", "json-lines"),
     ),
 )
 PEERS = {peer.name: peer for peer in _ALL}

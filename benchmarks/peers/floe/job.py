@@ -1,9 +1,13 @@
-import shutil
 import sys
 from pathlib import Path
 
 import floe
 
+FILE, SHAPE = sys.argv[1:]
+CSV = 'csv, options: {header: true, separator: ","}'
+FORMATS = {"parquet": "parquet", "json-lines": "json, options: {json_mode: ndjson}"}
+
 # Floe reads paths relative to its config.
-config = shutil.copy(Path(__file__).with_name("orders.yml"), Path.cwd())
-floe.run(config, profile_vars={"file": sys.argv[1]})
+config = Path.cwd() / "orders.yml"
+config.write_text(Path(__file__).with_name("orders.yml").read_text().replace("FORMAT", FORMATS.get(SHAPE, CSV)))
+floe.run(str(config), profile_vars={"file": FILE})

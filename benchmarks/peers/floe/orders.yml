@@ -2,7 +2,7 @@ version: "0.3"
 report: {path: report}
 entities:
   - name: orders
-    source: {format: csv, path: "{{file}}", options: {header: true, separator: ","}}
+    source: {path: "{{file}}", format: FORMAT}
     sink:
       write_mode: merge_scd1
       accepted: {format: delta, path: silver/orders}
