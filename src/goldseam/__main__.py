@@ -1,3 +1,3 @@
-from goldseam.cli.app import main
+from goldseam.cli.start import main
 
 main()

@@ -10,7 +10,6 @@ from goldseam.cli.app import main
 from goldseam.codes.registry import Role
 from goldseam.opening import open_project
 from tests.support.lakehouse import KEYED
-from tests.support.terminal import no_early_worker
 
 GOOD, MORE = "id,v / 1,10 / 2,20", "id,v / 3,30 / 4,40"
 FROM_PYTHON = {"connection": {"type": "python"}, "retries": 0}
@@ -56,7 +55,7 @@ class Stage:
         assert program == "goldseam"
         self.before_each_command(command)
         opened = patch("goldseam.opening.open_project", self._open)
-        with opened, no_early_worker(), redirect_stdout(io.StringIO()) as printed:
+        with opened, redirect_stdout(io.StringIO()) as printed:
             try:
                 main(arguments)
             except SystemExit as ending:

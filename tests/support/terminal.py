@@ -18,18 +18,13 @@ class Typed:
     err: str
 
 
-def no_early_worker():
-    """A worker then starts only if a task needs one, and most projects of tests run theirs on threads."""
-    return patch("goldseam.runner.workers.pool.WorkerPool.warm_up")
-
-
 # Typer builds every command anew for each call.
 _built_once = cache(typer.main.get_command)
 
 
 def typed(*arguments):
     out, err = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(err), no_early_worker(), patch("typer.main.get_command", _built_once):
+    with redirect_stdout(out), redirect_stderr(err), patch("typer.main.get_command", _built_once):
         try:
             main([*map(str, arguments)])
         except SystemExit as ending:

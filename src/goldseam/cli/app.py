@@ -1,12 +1,10 @@
 """The `goldseam` command. Exit status: 0 for OK and WARN, 1 for FAILED or findings, 2 for a wrong call or config."""
 
-import atexit
-import gc
 import io
 import logging
 import os
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,10 +25,13 @@ from goldseam.cli import (
     status,
     tick,
 )
-from goldseam.cli.context import Commands
+from goldseam.cli.context import WORKERS, Commands
 from goldseam.cli.output import say, say_json
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.config.problems import ConfigError
+
+if TYPE_CHECKING:
+    from goldseam.runner.workers.pool import WorkerPool
 
 app = typer.Typer(
     name="goldseam",
@@ -66,28 +67,24 @@ def _options(
         bool, typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    context.obj = project
+    context.meta[WORKERS], context.obj = context.obj, project
     logs.choose(log_format)
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Runs one command line, and exits with its status."""
-    if arguments is None:
-        arguments = sys.argv[1:]
-        # Imports make objects that live to the end. Searching them for garbage takes a fifth of a short command.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+def main(arguments: list[str] | None = None, workers: "WorkerPool | None" = None) -> None:
+    """Runs one command line, and exits with its status. `workers` have been started for its tasks."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Piped output is UTF-8 everywhere, and a terminal that lacks a character shows its number.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     with logs.logging_to_stderr():
-        _run_command(arguments)
+        _run_command(arguments, workers)
 
 
-def _run_command(arguments: list[str]) -> None:
+def _run_command(arguments: list[str], workers: "WorkerPool | None") -> None:
     try:
-        app(arguments, prog_name="goldseam")
+        app(arguments, prog_name="goldseam", obj=workers)
     except ConfigError as error:
         _fail(2, error.code, str(error), arguments, problems=error.problems)
     except UsageError as error:

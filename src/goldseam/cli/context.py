@@ -15,6 +15,9 @@ RunId = Annotated[
 Deployed = Annotated[bool, typer.Option("--deployed", help="Use the deployed config, not the files here.")]
 Reason = Annotated[str, typer.Option("--reason", help="Why; it is kept on record.")]
 
+WORKERS = "goldseam.workers"
+"""In a context's `meta`: the workers that were started ahead of the command, if any."""
+
 _TAKE_DEPLOYED = ("run ", "repair ", "replay ", "dismiss ", "retract ", "rebuild ")
 
 

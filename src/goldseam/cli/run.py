@@ -10,7 +10,7 @@ import typer
 
 import goldseam
 from goldseam.cli import completion
-from goldseam.cli.context import Deployed, Json, Reason, RunId, command_line, project_of
+from goldseam.cli.context import WORKERS, Deployed, Json, Reason, RunId, command_line, project_of
 from goldseam.cli.output import ago, badge, console, printable, say, say_json, say_result, say_table
 from goldseam.codes import LoadError
 from goldseam.reports.wording import is_run
@@ -26,19 +26,13 @@ NoRetry = Annotated[bool, typer.Option("--no-retry", help="Show the first error 
 
 
 def _project_to_run(context: typer.Context, *, deployed: bool = False) -> "goldseam.Project":
-    """Opens the project while the first worker starts, since imports are most of a small run."""
+    """Opens the project, and gives it the workers that were started meanwhile."""
+    from goldseam.project import workspace_of
     from goldseam.runner.workers.pool import WorkerPool
 
-    workers = WorkerPool()
-    context.call_on_close(workers.close)
-    # A worker that cannot start is reported by the task that needs it.
-    with suppress(OSError):
-        workers.warm_up()
     project = project_of(context, deployed=deployed)
-    from goldseam.project import workspace_of
-
-    workspace = workspace_of(project)
-    if isinstance(workspace.executor, WorkerPool):
+    workspace, workers = workspace_of(project), context.meta[WORKERS]
+    if workers and isinstance(workspace.executor, WorkerPool):
         workspace.executor = workers
     return project
 

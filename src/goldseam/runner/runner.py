@@ -35,7 +35,7 @@ from goldseam.runner.plan import RunRequest, job_of, plan, requested_days
 from goldseam.runner.refusals import check_request
 from goldseam.runner.results import Interrupted, RunResult, summarize
 from goldseam.runner.workers.base import Command, Executor, FindCommit, Signal
-from goldseam.runner.workers.pool import workers_that_fit
+from goldseam.runner.workers.memory import workers_that_fit
 from goldseam.state import batches, events, locks, runs, task_runs
 from goldseam.state.runs import Run
 from goldseam.state.store import Store

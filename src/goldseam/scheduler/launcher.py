@@ -13,7 +13,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.runner.observers import Observer
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, TakenError
-from goldseam.runner.workers.pool import workers_that_fit
+from goldseam.runner.workers.memory import workers_that_fit
 from goldseam.scheduler.decisions import Decision, slot_after
 from goldseam.scheduler.repairs import BY_STOP
 from goldseam.state import events, runs, schedule

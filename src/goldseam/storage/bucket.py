@@ -11,16 +11,18 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
-import httpx
 from obstore import exceptions
 from obstore.store import AzureStore, S3Store
 
 from goldseam.config.durations import parse_duration
 from goldseam.storage.addresses import Address, Cloud
 from goldseam.storage.options import CLIENT, RETRY, renewed, settle, spelled_out
+
+if TYPE_CHECKING:
+    import httpx
 
 # The name is quoted as it is, and runs up to the request. No name holds `//`, so none can pass for the request.
 _FILE_NAME = re.compile(r"(?:at location|for path|for key|Path) .*?(?=Error performing [A-Z]+ https?://|\Z)", re.S)
@@ -121,6 +123,8 @@ def _can_delete_directly(settled: Mapping[str, str]) -> bool:
 
 
 def _delete_blob(blob: Address, settled: Mapping[str, str]) -> None:
+    import httpx
+
     domain = "fabric.microsoft.com" if settled.get("use_fabric_endpoint", "").lower() == "true" else "core.windows.net"
     endpoint = settled.get("endpoint", f"https://{settled['account_name']}.blob.{domain}").rstrip("/")
     url, headers = f"{endpoint}/{quote(blob.bucket)}/{quote(blob.key)}", {"x-ms-version": "2023-11-03"}
@@ -155,8 +159,10 @@ def _error_code(error: Exception) -> str:
 
 
 @cache
-def _transport() -> httpx.HTTPTransport:
+def _transport() -> "httpx.HTTPTransport":
     """Returns the shared HTTP transport. A client would log each URL with its signature."""
+    import httpx
+
     return httpx.HTTPTransport(retries=2)
 
 

@@ -57,6 +57,7 @@ def _import_the_loaders() -> None:
         import goldseam.pipeline.actions  # noqa: F401
     finally:
         gc.freeze()
+        gc.set_threshold(10_000)
         gc.enable()
 
 

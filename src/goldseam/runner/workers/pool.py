@@ -7,34 +7,12 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
-import psutil
-
-from goldseam.config.common import EngineConfig, size_in_bytes
 from goldseam.runner.workers.base import Send, Signal, Work
 from goldseam.runner.workers.commands import kill_group, kill_tree, tail
-
-# What a worker takes besides its engine's limit: Python, its libraries, and buffers that the limit does not count.
-_WORKER_BYTES = 400_000_000
-
-
-def workers_that_fit(engines: Iterable[EngineConfig]) -> int:
-    """Returns how many workers fit in the free memory, if each had the largest of these engines."""
-    limit = max((size_in_bytes(engine.memory_limit) for engine in engines), default=0)
-    return _free_memory() // (limit + _WORKER_BYTES)
-
-
-def _free_memory() -> int:
-    free: int = psutil.virtual_memory().available
-    # In a container, the machine's memory says nothing of what this process may use.
-    with suppress(OSError, ValueError):
-        return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free
-
 
 # The caller's import path, so that Goldseam is found wherever a notebook installed it. Its script is never imported.
 _START = "import sys; sys.path[:] = {path!r}; from goldseam.runner.workers.main import main; main()"
