@@ -447,6 +447,8 @@ class Contract(Spelling):
 
     def sensitive_sources(self) -> set[str]:
         """Returns the bronze and quarantine columns that hold, or feed, a sensitive column's values."""
+        if not any(column.sensitive for column in self.columns.values()):
+            return set()
         columns = self.resolved().columns
         exposed = {name for name, column in columns.items() if column.sensitive}
         for name in reversed(columns):

@@ -1,6 +1,7 @@
 """The embedded engine, and the in-memory databases that a worker's tasks reuse."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, count
@@ -132,8 +133,10 @@ class DuckDbEngine:
             self._connection.execute(statement)
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with engine_errors():
-            answer = self._connection.sql(query).to_arrow_table()
+        # `sql` would spare the copy that this warns of, but it tokenizes the query in Python and binds it twice.
+        with engine_errors(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+            answer = self._connection.execute(query).to_arrow_table()
         return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
 
     def stream(self, query: str, batch_rows: int = 65_536) -> pa.RecordBatchReader:

@@ -53,6 +53,8 @@ def main() -> None:
 def _import_the_loaders() -> None:
     """Imports the pipeline, and spares the garbage collector going through its modules, now and after each task."""
     gc.disable()
+    # PyArrow imports NumPy where that is installed, whose idle threads would each spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         import goldseam.pipeline.actions  # noqa: F401
     finally:
