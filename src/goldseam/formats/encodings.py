@@ -5,11 +5,13 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from io import TextIOWrapper
+from io import BufferedReader, TextIOWrapper
 from itertools import islice
 from typing import Any, TextIO
+
+import pyarrow as pa
 
 from goldseam.codes.doubts import Doubt, Note
 from goldseam.formats.base import InputFile, unreadable
@@ -73,6 +75,26 @@ class TextFile:
         with self._unpacked() as content:
             while block := content.read(BLOCK_BYTES):
                 yield block + content.readline(BLOCK_BYTES)
+
+    def utf8_blocks(self, size: int, longest_line: int) -> Iterator[bytes]:
+        """Yields whole lines as UTF-8 that is yet to be validated, with no byte order mark.
+
+        It names no fault: a longer line is a `ValueError`, and damage may be an `OSError`.
+        """
+        with ExitStack() as stack:
+            content: Any
+            if self.evident_encoding == "utf-8":
+                # Arrow unpacks without holding the interpreter's lock.
+                unpacked = pa.input_stream(self.input.local, "gzip" if self.is_gzipped else None)
+                content = stack.enter_context(BufferedReader(unpacked))
+                content.read(len(codecs.BOM_UTF8) if self.head.startswith(codecs.BOM_UTF8) else 0)
+            else:
+                content = stack.enter_context(self.opened())
+            while block := content.read(size):
+                if len(rest := content.readline(longest_line)) == longest_line:
+                    raise ValueError("a line is too long for a block")
+                lines: Any = block + rest
+                yield lines.encode() if isinstance(lines, str) else lines
 
     def _require_width(self, encoding: str) -> None:
         """Raises if the zero bytes, or their absence, show that the declared encoding would give only noise."""

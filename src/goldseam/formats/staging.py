@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from goldseam.codes import Code, LoadError
@@ -184,7 +183,7 @@ class StagingWriter:
         if not rows:
             return
         arrays = {_stored_name(position): array for position, array in columns.items()}
-        arrays[ROW_NUMBER] = pc.cumulative_sum(pa.repeat(1, rows), start=self._rows)
+        arrays[ROW_NUMBER] = pa.arange(self._rows + 1, self._rows + rows + 1)
         if malformed is not None:
             arrays[MALFORMED] = malformed
         if any(self._current.get(name) != array.type for name, array in arrays.items()):
@@ -249,8 +248,8 @@ class StagingWriter:
 
 
 def _open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    # The file is read once and whole, so dictionaries and statistics would only cost time.
-    return pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False)
+    # The file is read once and whole, so compression, dictionaries and statistics would only cost time.
+    return pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False)
 
 
 def _retype(path: Path, index: int, field: pa.Field) -> None:

@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from goldseam.engines.base import ROW_NUMBER, Cluster, ParquetFile, ParquetScan
 from goldseam.formats.base import MALFORMED, InputFile, Part, ReadResult
-from goldseam.formats.encodings import TextFile
-from goldseam.formats.json.reader import BLANK, Framing, LineReader, framing_of, is_whole, read_document, read_lines
+from goldseam.formats.json.reader import BLANK, Framing, LineReader, is_whole, read_as
 from goldseam.formats.json.records import TextTable
 from goldseam.formats.staging import check_width
 from goldseam.formats.values.decimal_hints import DecimalHints
@@ -23,11 +22,7 @@ _PARSED = pa.schema({"keys": pa.list_(_TEXT), "texts": pa.list_(_TEXT), "malform
 def read(file: InputFile) -> ReadResult:
     if part := file.on_executors(_read_on_executors):
         return ReadResult(part)
-    text = TextFile(file)
-    if framing_of(text) is not Framing.DOCUMENT:
-        return read_lines(text)
-    text.notes.append(f"{file.name} was read as a JSON document, not as lines.")
-    return read_document(text)
+    return read_as(Framing.LINES, file)
 
 
 def parse_lines(lines: list[bytes]) -> pa.RecordBatch:

@@ -30,9 +30,14 @@ class ListRows:
         """As it was sent, if it was."""
         self._names: list[str] = []
 
+    @property
+    def are_objects(self) -> bool:
+        """Tells whether the first row has settled that records pass as they are."""
+        return self._are_lists is False
+
     def records(self, items: Iterable[Any], record: Any = None, holder: Steps = ()) -> Iterable[Any]:
         """Returns the records of one list, which is held by the object at `holder` in the enclosing `record`."""
-        return items if self._are_lists is False else self._named(iter(items), record, holder)
+        return items if self.are_objects else self._named(iter(items), record, holder)
 
     def _named(self, items: Iterator[Any], record: Any, holder: Steps) -> Iterator[Any]:
         first = list(islice(items, 1))

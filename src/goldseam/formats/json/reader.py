@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from goldseam.codes import LoadError
 from goldseam.formats.base import InputFile, ReadResult, unreadable
 from goldseam.formats.encodings import TextFile
+from goldseam.formats.json.blocks import BLOCK_SIZE, RecordBlock, decoded_blocks
 from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
 from goldseam.formats.json.list_rows import ListRows
 from goldseam.formats.json.nesting import Nesting, lists_inside
 from goldseam.formats.json.paths import steps_of
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonStream, fault_on_line
+from goldseam.formats.json.tokens import Block
 from goldseam.formats.values.json import DECODER, PastLimit, parse_json
 
 # RFC 7464 starts each record with 0x1E, and DOS programs end a file with 0x1A.
@@ -24,6 +26,9 @@ BLANK = " \t\n\x1e\x1a\ufeff"
 _SAMPLE = 2**20
 _SAMPLE_RECORDS = 1000
 _GAP = re.compile(f"[{BLANK}\r,]*")
+
+_Records = tuple[Iterator[Any], Callable[[], int]]
+"""Records, and a function that says on which line the latest stands."""
 
 
 class Framing(Enum):
@@ -37,11 +42,29 @@ class Framing(Enum):
 
 def read(file: InputFile) -> ReadResult:
     """Reads a JSON document: a list of records, records under a path, one object, or several of those in a row."""
-    text = TextFile(file)
-    if framing_of(text) is not Framing.LINES:
-        return read_document(text)
-    text.notes.append(f"{file.name} was read as JSON Lines.")
-    return read_lines(text)
+    return read_as(Framing.DOCUMENT, file)
+
+
+def read_as(named: Framing, file: InputFile) -> ReadResult:
+    """Reads a file in the framing that its name gives, unless its start shows the other.
+
+    It is taken for UTF-8 unless known not to be, and read in blocks. After any fault it is read again, record by
+    record, which guesses an encoding and names the first fault with its line.
+    """
+    with suppress(LoadError, ValueError, RecursionError, OSError):
+        text = TextFile(file)
+        text.evident_encoding = text.evident_encoding or "utf-8"
+        return read_text(named, text, in_blocks=True)
+    return read_text(named, TextFile(file), in_blocks=False)
+
+
+def read_text(named: Framing, file: TextFile, *, in_blocks: bool) -> ReadResult:
+    shown = framing_of(file)
+    framing = named if shown is Framing.EITHER else shown
+    if framing is not named:
+        how = "JSON Lines" if framing is Framing.LINES else "a JSON document, not as lines"
+        file.notes.append(f"{file.name} was read as {how}.")
+    return _read_lines(file, in_blocks) if framing is Framing.LINES else _read_document(file, in_blocks)
 
 
 def framing_of(file: TextFile) -> Framing:
@@ -82,12 +105,12 @@ def _is_no_line(file: TextFile, lines: int) -> bool:
         return lines == 1 and stream.peek() == "{" and stream.line() == first_line
 
 
-def read_document(file: TextFile) -> ReadResult:
+def _read_document(file: TextFile, in_blocks: bool) -> ReadResult:
     with file.opened() as text:
         if not JsonStream(file.name, text).peek():
             return ReadResult(None)
     path = _records_path(file)
-    with _document_records(file, path) as (records, line):
+    with _document_records(file, path, in_blocks=in_blocks) as (records, line):
         part = stage_records(file.input.engine, file.input.scratch, file.name, records, line)
     if path and not part.header:
         check_for_error(_error_fields(file), file.name)
@@ -116,10 +139,10 @@ def _records_path(file: TextFile) -> str | None:
 
 
 @contextmanager
-def _document_records(file: TextFile, path: str | None) -> Iterator[tuple[Iterator[Any], Callable[[], int]]]:
-    """Gives the records, and a function that says on which line the latest stands."""
+def _document_records(file: TextFile, path: str | None, *, in_blocks: bool = False) -> Iterator[_Records]:
     options = file.input.options
-    nesting = Nesting(path, options.parent, reads_headers=bool(path) and _has_rows_as_lists(file, path))
+    reads_headers = bool(path) and _has_rows_as_lists(file, path)
+    nesting = Nesting(path, options.parent, reads_headers=reads_headers, in_blocks=in_blocks)
     with file.opened() as text:
         stream = JsonStream(file.name, text, file.input.scratch)
         with closing(_all_records(stream, nesting, ListRows(options, file.name, file.notes), file.name)) as records:
@@ -154,16 +177,16 @@ def _error_fields(file: TextFile) -> dict[str, Any]:
     return found
 
 
-def read_lines(file: TextFile) -> ReadResult:
+def _read_lines(file: TextFile, in_blocks: bool) -> ReadResult:
     lines = LineReader(file.name)
-    with _line_records(file, lines) as (records, line):
+    with _line_records(file, lines, in_blocks=in_blocks) as (records, line):
         part = stage_records(file.input.engine, file.input.scratch, file.name, records, line)
     lines.require_json()
     return ReadResult(part if lines.any_whole else None, notes=tuple(file.notes))
 
 
 @contextmanager
-def _line_records(file: TextFile, lines: "LineReader") -> Iterator[tuple[Iterator[Any], Callable[[], int]]]:
+def _line_records(file: TextFile, lines: "LineReader", *, in_blocks: bool = False) -> Iterator[_Records]:
     options = file.input.options
     nesting, rows = Nesting(options.records, options.parent), ListRows(options, file.name, file.notes)
 
@@ -174,7 +197,11 @@ def _line_records(file: TextFile, lines: "LineReader") -> Iterator[tuple[Iterato
 
     with file.opened() as text:
         values = lines.values(iter(lambda: text.readline(MAX_RECORD_CHARACTERS + 2), ""))
-        yield inside(values) if options.records else iter(rows.records(values)), lambda: lines.number
+        records = inside(values) if options.records else iter(rows.records(values))
+        if in_blocks and not options.records:
+            first = list(islice(records, 1))
+            records = lines.blocks(file) if rows.are_objects else chain(first, records)
+        yield records, lambda: lines.number
     file.notes += nesting.doubts(file.name)
 
 
@@ -183,6 +210,13 @@ class LineReader:
         self.number = 0
         self.any_whole = self.any_broken = False
         self._name = name
+
+    def blocks(self, file: TextFile) -> Iterator[RecordBlock]:
+        """Yields all of a file's lines in blocks. `number` is then no line's."""
+        blocks = map(Block.of_lines, file.utf8_blocks(BLOCK_SIZE, MAX_RECORD_CHARACTERS))
+        for block in decoded_blocks(blocks, lambda line: self.values([line])):
+            self.any_whole = self.any_whole or block.rows > 0
+            yield block
 
     def values(self, lines: Iterable[str]) -> Iterator[Any]:
         """Yields each line's list or objects, or else the line as `Broken`."""

@@ -10,7 +10,9 @@ from typing import Any, TextIO
 
 from goldseam.codes import LoadError
 from goldseam.formats.base import unreadable
+from goldseam.formats.json.blocks import BLOCK_SIZE, decoded_blocks
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
+from goldseam.formats.json.tokens import Block
 from goldseam.formats.values.json import DECODER, MAX_DEPTH, TOO_DEEP
 
 _CHUNK = 2**20
@@ -76,6 +78,15 @@ class JsonStream:
         """Steps through the list at the cursor."""
         return self._elements("]")
 
+    def blocks(self, steps: Iterator[object]) -> Iterator[Any]:
+        """Yields the remaining items of the list that `steps` goes through, most of them in `RecordBlock`s.
+
+        A fault inside a block is a `ValueError`, which names no line.
+        """
+        return decoded_blocks(
+            (self._cut_block() or self.value() for _ in steps), lambda text: DECODER.decode(f"[{text}]")
+        )
+
     def members(self) -> Iterator[str]:
         """Steps through the object at the cursor."""
         for _ in self._elements("}"):
@@ -106,6 +117,16 @@ class JsonStream:
             self._copy = copy
             yield rewind
             self._buffer += self._texts.pop().read()
+
+    def _cut_block(self) -> Block | None:
+        """Consumes as many items as a block holds whole, if the first is an object."""
+        if self.peek() != "{":
+            return None
+        while len(self._buffer) - self._at < BLOCK_SIZE and not self._ended:
+            self._read_more()
+        block, characters = Block.of_items(self._buffer[self._at : self._at + BLOCK_SIZE])
+        self._at += characters
+        return block if characters else None
 
     def _fault(self, cause: str) -> LoadError:
         return fault_on_line(self._name, self.line(), cause)

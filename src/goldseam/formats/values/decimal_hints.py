@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from goldseam.config.contract import LOOKALIKE
-
-_AS_TEXT = rf"[\s\pZ]*{LOOKALIKE}[\s\pZ]*"
+from goldseam.formats.values.buffers import string_array
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,13 @@ class DecimalHints:
     @classmethod
     def of(cls, values: pa.Array, numbers: Sequence[str]) -> Self:
         """Returns the hints of a column's texts. `numbers` are those that were sent as numbers and have a point."""
-        as_numbers = _count(pa.array(numbers, pa.string()), f"^{LOOKALIKE}$") if numbers else 0
-        return cls(bool(numbers), as_numbers > 0, _count(values, f"^{_AS_TEXT}$") > as_numbers)
+        as_numbers = cls.lookalikes(string_array(numbers)).true_count if numbers else 0
+        return cls(bool(numbers), as_numbers > 0, cls.lookalikes(values).true_count > as_numbers)
+
+    @staticmethod
+    def lookalikes(values: pa.Array) -> pa.Array:
+        """Tells for each text whether its dot could be either a decimal point or a separator of thousands."""
+        return pc.match_substring_regex(values, rf"^[\s\pZ]*{LOOKALIKE}[\s\pZ]*$")
 
     def __or__(self, other: "DecimalHints") -> "DecimalHints":
         return DecimalHints(*map(or_, vars(self).values(), vars(other).values()))
-
-
-def _count(values: pa.Array, pattern: str) -> int:
-    return int(pc.match_substring_regex(values, pattern).true_count)

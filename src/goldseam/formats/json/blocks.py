@@ -1,0 +1,289 @@
+"""Decodes a block of JSON records into text columns, by operations on whole arrays and on several threads.
+
+A record is taken only if each of its bytes is proved to be part of a key, a valid value or the punctuation between
+them. Any other is handed back as text, for the decoder that goes record by record and knows every odd case.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json as arrow_json
+
+from goldseam.formats.json.tokens import Block, Spans, Tokens, is_blank
+from goldseam.formats.values.buffers import Integers, Mask, mask_of, string_array, strings_at, taken
+from goldseam.formats.values.decimal_hints import DecimalHints
+from goldseam.formats.values.json import json_text, parse_json
+
+BLOCK_SIZE = 2**20
+
+_THREADS = 4
+_CELLS = 4_000_000
+_HEX = "[0-9a-fA-F]"
+# Half of a surrogate pair is left out, since UTF-8 cannot store it.
+_UNICODE = rf"u(?:[0-9a-cefA-CEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}}"
+_CHARACTERS = rf'(?:[^"\\\x00-\x1f]|\\(?:["\\/bfnrt]|{_UNICODE}))*'
+_BARE = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false|null|NaN|-?Infinity"
+_KEY = re.compile(_CHARACTERS)
+_ESCAPE = re.compile(rf"\\(?:{_UNICODE}|.)")
+# The pattern for nested values grows fourfold with each level, so the larger one is tried only where it is needed.
+_LEVELS = (2, 4)
+_LONGEST_LOOKALIKE = len("-123.456")
+
+
+class Column(NamedTuple):
+    texts: pa.Array
+    first_row: int
+    """The first that has the key."""
+    is_sparse: bool
+    hints: DecimalHints
+
+
+@dataclass(frozen=True)
+class RecordBlock:
+    """Consecutive records, of which `rows` are decoded into columns."""
+
+    rows: int
+    columns: dict[str, Column]
+    """By key, in the order of their appearance."""
+    others: Iterable[tuple[int, Any]]
+    """Each other record, after the number of rows that come before it."""
+
+
+def decoded_blocks(items: Iterable[Any], parse: Callable[[str], Iterable[Any]]) -> Iterator[Any]:
+    """Yields the items, with each `Block` decoded. `parse` gives the records of a text that is handed back."""
+    # Once it has freed this much at one go, glibc reuses a block's memory. Fresh pages cost a quarter of the time.
+    np.empty(24 * BLOCK_SIZE, np.uint8)
+    threads = min(pa.cpu_count(), _THREADS)
+    waiting: deque[Any] = deque()
+
+    def first() -> Any:
+        item = waiting.popleft()
+        return item.result() if isinstance(item, Future) else item
+
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(_decoded, item, parse) if isinstance(item, Block) else item)
+            if len(waiting) > threads:
+                yield first()
+        while waiting:
+            yield first()
+
+
+def _decoded(block: Block, parse: Callable[[str], Iterable[Any]]) -> RecordBlock:
+    tokens, records = block.scan()
+    columns, is_taken = _columns(tokens, records)
+    left = np.flatnonzero(~is_taken)
+    spans = zip((left - np.arange(len(left))).tolist(), *(each[left].tolist() for each in records), strict=True)
+    others = ((rows, record) for rows, start, end in spans for record in parse(tokens.data[start:end].decode()))
+    return RecordBlock(len(is_taken) - len(left), columns, others)
+
+
+def _columns(tokens: Tokens, records: Spans) -> tuple[dict[str, Column], Mask]:
+    """Returns the columns of the records that are proved valid, and which those are."""
+    count = len(records.starts)
+    members, none = _Members(tokens, records), np.zeros(count, bool)
+    if not len(members.record):
+        return {}, none
+    keys, key_of = _keys(tokens, members)
+    if len(keys) * count > _CELLS:
+        return {}, none
+    values = _Values(tokens, members)
+    numbers, cell_of = np.arange(len(key_of), dtype=np.int32), key_of * count + members.record
+    cells = np.full((len(keys), count), -1, np.int32)
+    cells.ravel()[cell_of] = numbers
+    is_valid = members.is_valid & values.is_valid & (cells.take(cell_of) == numbers)
+    is_taken = members.is_object & (records.ends - records.starts <= BLOCK_SIZE)
+    is_taken[members.record[~is_valid]] = False
+    if not is_taken.any():
+        return {}, none
+    if not is_taken.all():
+        cells = cells.compress(is_taken, axis=1)
+    has_key, rows = cells >= 0, cells.shape[1]
+    texts = taken(values.texts, np.append(values.places, -1).take(cells.ravel()))
+    hints = values.hints(key_of, len(keys), is_taken[members.record])
+    first_rows, counts = has_key.argmax(axis=1), np.count_nonzero(has_key, axis=1).tolist()
+    return {
+        keys[at]: Column(texts.slice(at * rows, rows), int(first_rows[at]), counts[at] < rows, hints[at])
+        for at in np.argsort(cells[np.arange(len(keys)), first_rows]).tolist()
+        if counts[at]
+    }, is_taken
+
+
+class _Members:
+    """The `"key": value` pairs of all records. A value is all between its colon and the next key's comma."""
+
+    def __init__(self, tokens: Tokens, records: Spans) -> None:
+        opens, closes = tokens.quotes[0::2], tokens.quotes[1::2]
+        colons, found = tokens.skip_blanks(closes + 1)
+        is_key = found == ord(":")
+        if (depths := tokens.depths(colons, records)) is not None:
+            is_key &= depths == 1
+        strings = np.flatnonzero(is_key)
+        opens = opens[strings]
+        self.keys = Spans(opens + 1, closes[strings])
+        firsts = np.searchsorted(opens, records.starts)
+        counts = np.diff(firsts, append=len(strings))
+        self.record = np.repeat(np.arange(len(counts)), counts)
+
+        left, left_found = tokens.skip_blanks(records.starts)
+        right, right_found = tokens.skip_blanks(records.ends - 1, -1)
+        has_keys = counts > 0
+        self.is_object = has_keys & (left_found == ord("{")) & (right_found == ord("}"))
+        firsts, lasts = firsts[has_keys], (firsts + counts - 1)[has_keys]
+        commas, found = tokens.skip_blanks(opens - 1, -1)
+        self.is_valid: Mask = found == ord(",")
+        self.is_valid[firsts] = commas[firsts] == left[has_keys]
+
+        stops = np.roll(commas, -1)
+        stops[lasts] = right[has_keys]
+        starts, self.first_bytes = tokens.skip_blanks(colons[strings] + 1)
+        ends, self.last_bytes = tokens.skip_blanks(stops - 1, -1)
+        self.is_valid &= starts <= ends
+        self.is_string: Mask = self.first_bytes == ord('"')
+        self.is_string &= closes.take(strings + 1, mode="clip") == ends
+        self.is_string &= self.is_valid
+        starts += self.is_string
+        self.values = Spans(starts, np.maximum(ends + ~self.is_string, starts))
+        """A string's is without its quotes."""
+
+
+def _keys(tokens: Tokens, members: _Members) -> tuple[list[str], Integers]:
+    """Returns the distinct keys, and the place of each member's. Marks the members whose key is not valid."""
+    coded = taken(tokens.texts(members.keys), np.arange(0, 2 * len(members.record), 2)).dictionary_encode()
+    written, keys = coded.dictionary.to_pylist(), dict[str, int]()
+    places = [keys.setdefault(_key(key), len(keys)) if _KEY.fullmatch(key) else -1 for key in written]
+    key_of = np.array(places).take(np.frombuffer(coded.indices.buffers()[1], np.int32, len(coded)))
+    members.is_valid &= key_of >= 0
+    return list(keys) or [""], np.maximum(key_of, 0)
+
+
+def _key(written: str) -> str:
+    return parse_json(f'"{written}"') if "\\" in written else written
+
+
+class _Values:
+    """The text that each member's value lands as, and whether it is valid."""
+
+    def __init__(self, tokens: Tokens, members: _Members) -> None:
+        self._tokens, self._members = tokens, members
+        self.texts = tokens.texts(members.values)
+        self.places = np.arange(0, 2 * len(members.record), 2, dtype=np.int32)
+        """Of each member's text among `texts`; negative for null."""
+        self.is_valid = members.is_string.copy()
+        self._has_escapes = np.zeros(len(self.places), bool)
+        holders = np.searchsorted(members.values.starts, tokens.escapes, "right") - 1
+        self._has_escapes[holders[holders >= 0]] = True
+        is_nested = (members.first_bytes | 0x20) == ord("{")
+        self._fractions = self._read_bare(np.flatnonzero(~(members.is_string | is_nested)))
+        self._read_escaped(np.flatnonzero(self._has_escapes & members.is_string))
+        self._read_nested(np.flatnonzero(is_nested))
+
+    def hints(self, key_of: Integers, keys: int, is_taken: Mask) -> list[DecimalHints]:
+        members, (starts, ends) = self._members, self._members.values
+        # Few values could pass for `1.234`, with or without blanks around it, and only those meet the patterns.
+        short = np.flatnonzero(ends - starts <= _LONGEST_LOOKALIKE)
+        may_be = self._has_escapes | _may_be_blank(self._tokens.bytes.take(starts))
+        may_be |= _may_be_blank(self._tokens.bytes.take(ends - 1))
+        may_be[short[self._tokens.bytes.take(ends[short] - len(".234")) == ord(".")]] = True
+        suspects = np.flatnonzero(may_be & is_taken & (self.places >= 0))
+        suspects = suspects[mask_of(DecimalHints.lookalikes(self._texts_of(suspects)))]
+        is_text = members.is_string[suspects]
+        found = np.zeros((3, keys), bool)
+        fractions = self._fractions[is_taken[self._fractions]]
+        for row, holders in zip(found, (fractions, suspects[~is_text], suspects[is_text]), strict=True):
+            row[key_of[holders]] = True
+        return [DecimalHints(*each) for each in found.T.tolist()]
+
+    def _read_bare(self, chosen: Integers) -> Integers:
+        """Checks numbers and words, which land as they were written. Returns those that have a decimal point."""
+        first_bytes, (starts, ends) = self._members.first_bytes[chosen], self._members.values
+        is_integer = mask_of(pc.ascii_is_decimal(self._texts_of(chosen)))
+        is_integer &= (first_bytes != ord("0")) | (ends[chosen] - starts[chosen] == 1)
+        self.is_valid[chosen] = is_integer
+        rest = chosen[~is_integer]
+        texts = self._texts_of(rest)
+        self.is_valid[rest] = _matches(texts, _BARE)
+        self.places[chosen[first_bytes == ord("n")]] = -1
+        return rest[mask_of(pc.match_substring(texts, "."))]
+
+    def _read_escaped(self, chosen: Integers) -> None:
+        if not len(chosen):
+            return
+        self.is_valid[chosen] = _matches(self._texts_of(chosen), _CHARACTERS)
+        if len(chosen := chosen[self.is_valid[chosen]]):
+            self._replace(chosen, _unescaped(self._texts_of(chosen)))
+
+    def _read_nested(self, chosen: Integers) -> None:
+        for levels in _LEVELS:
+            if len(unproved := chosen[~self.is_valid[chosen]]):
+                self.is_valid[unproved] = _matches(self._texts_of(unproved), _value_pattern(levels))
+        if len(chosen := chosen[self.is_valid[chosen]]):
+            self._replace(chosen, _compact(self._texts_of(chosen)))
+        if len(chosen := chosen[self._has_escapes[chosen]]):
+            chosen = chosen[mask_of(pc.match_substring_regex(self._texts_of(chosen), r"\\[u/]"))]
+            texts = self._texts_of(chosen).to_pylist()
+            self._replace(chosen, string_array([_ESCAPE.sub(lambda found: _usual(found[0]), each) for each in texts]))
+
+    def _texts_of(self, chosen: Integers) -> pa.Array:
+        return taken(self.texts, self.places[chosen])
+
+    def _replace(self, chosen: Integers, texts: pa.Array) -> None:
+        self.places[chosen] = np.arange(len(texts)) + len(self.texts)
+        self.texts = pa.concat_arrays([self.texts, texts])
+
+
+def _may_be_blank(found: Any) -> Mask:
+    blanks: Mask = (found <= ord(" ")) | (found >= 0x80)
+    return blanks
+
+
+def _matches(texts: pa.Array, pattern: str) -> Mask:
+    return mask_of(pc.match_substring_regex(texts.view(pa.binary()), f"^(?:{pattern})$"))
+
+
+@cache
+def _value_pattern(levels: int) -> str:
+    plain, blank = f'"{_CHARACTERS}"|{_BARE}', r"[ \t\n]*"
+    if not levels:
+        return plain
+    item = f"(?:{_value_pattern(levels - 1)}){blank}"
+    member = f'"{_CHARACTERS}"{blank}:{blank}{item}'
+    return rf"{plain}|\[{blank}(?:{item}(?:,{blank}{item})*)?\]|\{{{blank}(?:{member}(?:,{blank}{member})*)?\}}"
+
+
+def _unescaped(texts: pa.Array) -> pa.Array:
+    """Returns what the valid contents of JSON strings stand for."""
+    before, after, nothing = string_array(['{"text":"', '"}', ""])
+    objects = _content(pc.binary_join_element_wise(before, texts, after, nothing))[1]
+    reading = arrow_json.ReadOptions(use_threads=False, block_size=len(objects) + 1)
+    parsing = arrow_json.ParseOptions(pa.schema({"text": pa.string()}))
+    return arrow_json.read_json(pa.BufferReader(objects), reading, parsing).column(0).combine_chunks()
+
+
+def _compact(texts: pa.Array) -> pa.Array:
+    """Returns valid JSON values without the blanks between their tokens."""
+    offsets, data = _content(texts)
+    tokens = Tokens(data.to_pybytes())
+    blanks = np.flatnonzero(is_blank(tokens.bytes))
+    blanks = blanks[np.searchsorted(tokens.quotes, blanks) % 2 == 0]
+    return strings_at(np.delete(tokens.bytes, blanks), offsets - np.searchsorted(blanks, offsets))
+
+
+@lru_cache(maxsize=2**14)
+def _usual(escape: str) -> str:
+    """Returns an escape as `json_text` spells its character."""
+    return json_text(parse_json(f'"{escape}"'))[1:-1]
+
+
+def _content(texts: pa.Array) -> tuple[Integers, pa.Buffer]:
+    """Returns the offsets and the bytes of an array that is no slice of another."""
+    offsets = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
+    return offsets, texts.buffers()[2][: int(offsets[-1])]
