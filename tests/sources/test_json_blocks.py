@@ -12,7 +12,7 @@ import pytest
 from goldseam.codes.errors import LoadError
 from goldseam.formats.base import FormatOptions, InputFile
 from goldseam.formats.encodings import TextFile
-from goldseam.formats.json import nesting, reader, records, stream
+from goldseam.formats.json import reader, records, stream
 from goldseam.formats.json.reader import Framing
 from goldseam.storage.folder import LocalFolder
 from tests.support.formats import LocalEngine
@@ -107,7 +107,7 @@ def test_blocks_give_what_records_give(tmp_path, monkeypatch, framing, write, se
     size = rng.choice([300, 2000, 2**20])
     for module in (reader, stream):
         monkeypatch.setattr(module, "BLOCK_SIZE", size)
-    monkeypatch.setattr(nesting, "_LONG_LIST", 2)
+    monkeypatch.setattr(stream, "_LONG_LIST", 2)
     monkeypatch.setattr(records, "_BATCH_ROWS", rng.choice([2, 1000]))
     monkeypatch.setattr(records, "_BATCH_CELLS", rng.choice([200, 10**6]))
     monkeypatch.setattr(records, "MAX_COLUMNS", rng.choice([15, 100, 100, 100]))
@@ -149,7 +149,7 @@ def as_list(**style):
 )
 def test_only_the_odd_record_is_decoded_on_its_own(tmp_path, monkeypatch, framing, content, one_by_one):
     expected, added, add = outcome(tmp_path, content, plainly(framing)), [], records.TextTable.add
-    monkeypatch.setattr(nesting, "_LONG_LIST", 2)
+    monkeypatch.setattr(stream, "_LONG_LIST", 2)
     monkeypatch.setattr(records.TextTable, "add", lambda table, each: (added.append(each), add(table, each)))
     assert outcome(tmp_path, content, lambda file: reader.read_as(framing, file)) == expected
     assert (len(expected[-1]), len(added)) == (301, one_by_one)

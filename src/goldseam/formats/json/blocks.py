@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
-from goldseam.formats.json.tokens import Block, Spans, Tokens, is_blank
+from goldseam.formats.json.tokens import Block, Spans, Tokens, is_blank, is_opener
 from goldseam.formats.values.buffers import Integers, Mask, mask_of, string_array, strings_at, taken
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.values.json import json_text, parse_json
@@ -123,10 +123,11 @@ class _Members:
     def __init__(self, tokens: Tokens, records: Spans) -> None:
         opens, closes = tokens.quotes[0::2], tokens.quotes[1::2]
         colons, found = tokens.skip_blanks(closes + 1)
-        is_key = found == ord(":")
-        if (depths := tokens.depths(colons, records)) is not None:
-            is_key &= depths == 1
-        strings = np.flatnonzero(is_key)
+        strings = np.flatnonzero(found == ord(":"))
+        starts, self.first_bytes = tokens.skip_blanks(colons[strings] + 1)
+        if is_opener(self.first_bytes).any():
+            own = np.flatnonzero(tokens.depths(closes[strings], records) == 1)
+            strings, starts, self.first_bytes = strings[own], starts[own], self.first_bytes[own]
         opens = opens[strings]
         self.keys = Spans(opens + 1, closes[strings])
         firsts = np.searchsorted(opens, records.starts)
@@ -144,7 +145,6 @@ class _Members:
 
         stops = np.roll(commas, -1)
         stops[lasts] = right[has_keys]
-        starts, self.first_bytes = tokens.skip_blanks(colons[strings] + 1)
         ends, self.last_bytes = tokens.skip_blanks(stops - 1, -1)
         self.is_valid &= starts <= ends
         self.is_string: Mask = self.first_bytes == ord('"')
@@ -181,7 +181,7 @@ class _Values:
         self._has_escapes = np.zeros(len(self.places), bool)
         holders = np.searchsorted(members.values.starts, tokens.escapes, "right") - 1
         self._has_escapes[holders[holders >= 0]] = True
-        is_nested = (members.first_bytes | 0x20) == ord("{")
+        is_nested = is_opener(members.first_bytes)
         self._fractions = self._read_bare(np.flatnonzero(~(members.is_string | is_nested)))
         self._read_escaped(np.flatnonzero(self._has_escapes & members.is_string))
         self._read_nested(np.flatnonzero(is_nested))

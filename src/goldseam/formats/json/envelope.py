@@ -113,11 +113,12 @@ def _outline_object(stream: JsonStream, steps: tuple[str, ...], outline: _Outlin
 
 def _outline_list(stream: JsonStream, steps: tuple[str, ...], outline: _Outline) -> None:
     first_keys, first, is_empty = None, None, True
-    for _ in stream.items():
+    for _ in (items := stream.items()):
         item = stream.value()
         first, is_empty = item if is_empty else first, False
-        if first_keys is None and isinstance(item, dict):
+        if isinstance(item, dict):
             first_keys = frozenset(map(normalize, item))
+            stream.pass_items(items)
     is_named_for_rows = normalize(steps[-1]) in _ROW_LIST_NAMES
     if not is_empty:
         outline.list_paths.add(steps)

@@ -22,8 +22,6 @@ VALUE = "value"
 """The column of a nested list's items that are plain values."""
 
 _LEVELS_DRAFTED = 5
-# To cut a block costs as much as to decode this many records, however soon the list then ends.
-_LONG_LIST = 1000
 
 
 @dataclass
@@ -59,13 +57,7 @@ class Nesting:
     """
 
     def __init__(
-        self,
-        path: str | None,
-        parent: Mapping[str, str],
-        *,
-        reads_headers: bool = False,
-        skips_gaps: bool = False,
-        in_blocks: bool = False,
+        self, path: str | None, parent: Mapping[str, str], *, reads_headers: bool = False, skips_gaps: bool = False
     ) -> None:
         if parent and not path:
             raise LoadError(Code.CFG_INVALID, "`parent` needs `records`, the path to the list inside each record.")
@@ -74,7 +66,6 @@ class Nesting:
         self.outer = ".".join(self._levels[0].steps) or "$" if len(self._levels) > 1 else None
         """The path to the outermost records, if the wanted ones are inside them."""
         self.is_nested = len(self._levels) > 1 or bool(parent)
-        self._in_blocks = in_blocks and not self.is_nested
         # Otherwise each document is a page, and one that lacks its list may be an error message.
         self._skips_gaps = len(self._levels) == 1 and (bool(parent) or skips_gaps)
         self._columns: list[dict[str, _Lookup]] = [{} for _ in self._levels]
@@ -182,16 +173,10 @@ class Nesting:
     def _rows(self, found: Any, record: Any, taken: dict[str, Any], rows: ListRows | None, name: str) -> Iterable[Any]:
         items = self._items(found, name)
         if isinstance(found, JsonStream):
-            items = self._streamed(found, iter(items), rows)
+            items = found.values(items, lambda: rows is not None and rows.are_objects and not self.is_nested)
         if rows:
             items = rows.records(items, record, self._holder)
         return self._with_parent(items, taken, name) if self.is_nested else items
-
-    def _streamed(self, stream: JsonStream, steps: Iterator[Any], rows: ListRows | None) -> Iterator[Any]:
-        for count, _ in enumerate(steps, 1):
-            yield stream.value()
-            if self._in_blocks and count == _LONG_LIST and rows and rows.are_objects:
-                yield from stream.blocks(steps)
 
     def _with_parent(self, items: Iterable[Any], taken: dict[str, Any], name: str) -> Iterator[Any]:
         for item in items:

@@ -36,8 +36,6 @@ class Framing(Enum):
 
     DOCUMENT = auto()
     LINES = auto()
-    EITHER = auto()
-    """The start of the file does not tell, so its extension or `format` decides."""
 
 
 def read(file: InputFile) -> ReadResult:
@@ -48,7 +46,7 @@ def read(file: InputFile) -> ReadResult:
 def read_as(named: Framing, file: InputFile) -> ReadResult:
     """Reads a file in the framing that its name gives, unless its start shows the other.
 
-    It is taken for UTF-8 unless known not to be, and read in blocks. After any fault it is read again, record by
+    Unless its encoding is known, it is taken for UTF-8. It is read in blocks. After any fault it is read again, record by
     record, which guesses an encoding and names the first fault with its line.
     """
     with suppress(LoadError, ValueError, RecursionError, OSError):
@@ -59,28 +57,29 @@ def read_as(named: Framing, file: InputFile) -> ReadResult:
 
 
 def read_text(named: Framing, file: TextFile, *, in_blocks: bool) -> ReadResult:
-    shown = framing_of(file)
-    framing = named if shown is Framing.EITHER else shown
+    framing = framing_of(file, named)
     if framing is not named:
         how = "JSON Lines" if framing is Framing.LINES else "a JSON document, not as lines"
         file.notes.append(f"{file.name} was read as {how}.")
     return _read_lines(file, in_blocks) if framing is Framing.LINES else _read_document(file, in_blocks)
 
 
-def framing_of(file: TextFile) -> Framing:
+def framing_of(file: TextFile, named: Framing) -> Framing:
+    """Returns the framing that a file's start shows, or else the one that its extension or `format` has `named`."""
     with file.opened() as text:
         sample = text.read(_SAMPLE)
     lines = list(islice(filter(None, (line.strip(BLANK) for line in sample.split("\n"))), 2))
     if not lines:
-        return Framing.EITHER
+        return named
     if is_whole(lines[0]):
         if len(lines) > 1 and re.match(r"\[\s*[^\s\[\]{]", lines[0]) and lines[1].startswith("["):
             return Framing.LINES
         if lines[0].startswith("["):
-            return Framing.EITHER if len(lines) > 1 and lines[1].startswith("{") else Framing.DOCUMENT
-        return Framing.LINES if len(lines) > 1 else Framing.EITHER
-    is_document = lines[0] in ("[", "{") or lines[0].startswith("[{") or _is_no_line(file, len(lines))
-    return Framing.DOCUMENT if is_document else Framing.EITHER
+            return named if len(lines) > 1 and lines[1].startswith("{") else Framing.DOCUMENT
+        return Framing.LINES if len(lines) > 1 else named
+    if named is Framing.DOCUMENT or lines[0] in ("[", "{") or lines[0].startswith("[{"):
+        return Framing.DOCUMENT
+    return Framing.DOCUMENT if _is_no_line(file, len(lines)) else named
 
 
 def is_whole(line: str) -> bool:
@@ -109,7 +108,7 @@ def _read_document(file: TextFile, in_blocks: bool) -> ReadResult:
     with file.opened() as text:
         if not JsonStream(file.name, text).peek():
             return ReadResult(None)
-    path = _records_path(file)
+    path = _records_path(file, in_blocks=in_blocks)
     with _document_records(file, path, in_blocks=in_blocks) as (records, line):
         part = stage_records(file.input.engine, file.input.scratch, file.name, records, line)
     if path and not part.header:
@@ -123,17 +122,17 @@ def nested_lists(file: InputFile) -> dict[str, list[str]]:
     Returns each one's `records` path, such as `orders.*.lines`, with the plain fields of the record that encloses it.
     """
     text = TextFile(file)
-    is_lines = framing_of(text) is Framing.LINES
+    is_lines = framing_of(text, Framing.DOCUMENT) is Framing.LINES
     path = file.options.records if is_lines else _records_path(text)
     with _line_records(text, LineReader(file.name)) if is_lines else _document_records(text, path) as (records, _):
         return lists_inside(list(islice(records, _SAMPLE_RECORDS)), steps_of(path))
 
 
-def _records_path(file: TextFile) -> str | None:
+def _records_path(file: TextFile, *, in_blocks: bool = False) -> str | None:
     if (path := file.input.options.records) is not None or file.input.options.parent:
         return path
     with file.opened() as text:
-        envelope = guess_envelope(JsonStream(file.name, text), file.input.options)
+        envelope = guess_envelope(JsonStream(file.name, text, in_blocks=in_blocks), file.input.options)
     file.notes += envelope.notes(file.name)
     return envelope.path
 
@@ -141,10 +140,9 @@ def _records_path(file: TextFile) -> str | None:
 @contextmanager
 def _document_records(file: TextFile, path: str | None, *, in_blocks: bool = False) -> Iterator[_Records]:
     options = file.input.options
-    reads_headers = bool(path) and _has_rows_as_lists(file, path)
-    nesting = Nesting(path, options.parent, reads_headers=reads_headers, in_blocks=in_blocks)
+    nesting = Nesting(path, options.parent, reads_headers=bool(path) and _has_rows_as_lists(file, path))
     with file.opened() as text:
-        stream = JsonStream(file.name, text, file.input.scratch)
+        stream = JsonStream(file.name, text, file.input.scratch, in_blocks=in_blocks)
         with closing(_all_records(stream, nesting, ListRows(options, file.name, file.notes), file.name)) as records:
             yield records, stream.line
     file.notes += nesting.doubts(file.name)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -18,6 +18,8 @@ from goldseam.formats.values.json import DECODER, MAX_DEPTH, TOO_DEEP
 _CHUNK = 2**20
 # A number or an escape that the buffer's end has cut can look complete, or wrong, this far from that end.
 _MARGIN = 16
+# To cut a block costs about as much as to decode this many records, however soon the list then ends.
+_LONG_LIST = 1000
 _BLANKS = " \t\r\n\ufeff"
 _BLANK = re.compile(f"[{_BLANKS}]*")
 
@@ -29,8 +31,9 @@ def fault_on_line(name: str, line: int, fault: str) -> LoadError:
 class JsonStream:
     """A cursor in JSON text. After each step of `items` or `members`, the caller consumes one value."""
 
-    def __init__(self, name: str, text: TextIO, scratch: Path | None = None) -> None:
-        self._name = name
+    def __init__(self, name: str, text: TextIO, scratch: Path | None = None, *, in_blocks: bool = False) -> None:
+        """`in_blocks` makes long lists quick, but a fault in one may be a `ValueError`, which names no line."""
+        self._name, self._in_blocks = name, in_blocks
         self._texts = [text]
         """The last is read first."""
         self._copy: TextIO | None = None
@@ -78,14 +81,20 @@ class JsonStream:
         """Steps through the list at the cursor."""
         return self._elements("]")
 
-    def blocks(self, steps: Iterator[object]) -> Iterator[Any]:
-        """Yields the remaining items of the list that `steps` goes through, most of them in `RecordBlock`s.
+    def values(self, steps: Iterable[object], takes_blocks: Callable[[], bool]) -> Iterator[Any]:
+        """Yields the value at each step through a list. A long list may go on in `RecordBlock`s."""
+        steps = iter(steps)
+        for count, _ in enumerate(steps, 1):
+            yield self.value()
+            if count == _LONG_LIST and self._in_blocks and takes_blocks():
+                blocks = (self._cut_block() or self.value() for _ in steps)
+                yield from decoded_blocks(blocks, lambda items: DECODER.decode(f"[{items}]"))
 
-        A fault inside a block is a `ValueError`, which names no line.
-        """
-        return decoded_blocks(
-            (self._cut_block() or self.value() for _ in steps), lambda text: DECODER.decode(f"[{text}]")
-        )
+    def pass_items(self, steps: Iterable[object]) -> None:
+        """Passes the value at each step through a list. Those that a block holds are not checked."""
+        for count, _ in enumerate(steps):
+            if not (count >= _LONG_LIST and self._in_blocks and self._cut_block()):
+                self.value()
 
     def members(self) -> Iterator[str]:
         """Steps through the object at the cursor."""

@@ -68,12 +68,10 @@ class Tokens:
         curly = self.bytes | 0x20
         places = np.flatnonzero((curly == ord("{")) | (curly == ord("}")))
         places = places[np.searchsorted(self.quotes, places) % 2 == 0]
-        return places, np.cumsum(np.where(curly[places] == ord("{"), 1, -1))
+        return places, np.cumsum(np.where(is_opener(curly[places]), 1, -1))
 
-    def depths(self, places: Integers, spans: Spans) -> Integers | None:
-        """Returns how many brackets of its own span are open at each place. None if each span opens just one."""
-        if np.count_nonzero((self.bytes | 0x20) == ord("{")) == len(spans.starts):
-            return None
+    def depths(self, places: Integers, spans: Spans) -> Integers:
+        """Returns how many brackets of its own span are open at each place."""
         brackets, depths = self.brackets
         depths = np.append(0, depths)
         before = depths[np.searchsorted(brackets, spans.starts)]
@@ -126,6 +124,11 @@ class Block:
 def is_blank(found: Bytes) -> Mask:
     blanks: Mask = (found == ord(" ")) | (found == ord("\n")) | (found == ord("\t"))
     return blanks
+
+
+def is_opener(found: Bytes) -> Mask:
+    openers: Mask = (found | 0x20) == ord("{")
+    return openers
 
 
 def _escapes(text: Bytes) -> Integers:
