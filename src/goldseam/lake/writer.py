@@ -23,9 +23,10 @@ from goldseam.lake.staged_files import Layout, StagedFile, row_count
 from goldseam.lake.statistics import file_statistics
 from goldseam.lake.table import COMMENT, STAMP, DataFile, Table, delta_access, storage_errors
 
+_CHECKPOINT_EVERY = 20
 _DELTA_PROPERTIES = {
     # Opening a table replays the commits since its last checkpoint.
-    "delta.checkpointInterval": "20",
+    "delta.checkpointInterval": str(_CHECKPOINT_EVERY),
     # Our own columns come last, and batches are found by their statistics.
     "delta.dataSkippingNumIndexedCols": "-1",
 }
@@ -168,7 +169,9 @@ class Writer:
             max_commit_retries=0,
             app_transactions=[Transaction(f"{STAMP}/{key}", number) for key, number in (marks or {}).items()],
         )
-        hooks = PostCommitHookProperties(cleanup_expired_logs=may_clean_log(current.properties))
+        # Cleaning lists the whole log, and can drop only what lies before a checkpoint.
+        is_checkpoint = (current.version + 2) % _CHECKPOINT_EVERY == 0
+        hooks = PostCommitHookProperties(cleanup_expired_logs=is_checkpoint and may_clean_log(current.properties))
         how, delta = _How(commit_properties=properties, post_commithook_properties=hooks), current.delta
         following = files_only and current.next_version(row_count(files_only.add), files_only.remove)
         self.confirm()

@@ -113,10 +113,10 @@ def latest_arrivals(connection: Connection, feed: Feed, first: date, limit: int,
 
 
 def day_counts(connection: Connection, feed: Feed, first: date, last: date) -> list[DayCounts]:
-    found = _arrivals(feed, first, last).subquery()
-    rows = found.c.row_count
-    query = select(found.c.day, func.min(rows), func.max(rows), func.sum(rows)).where(rows.is_not(None))
-    counted = connection.execute(query.group_by(found.c.day).order_by(found.c.day))
+    found = _arrivals(feed, first, last)
+    date_of, *_, rows = found.selected_columns
+    query = found.with_only_columns(date_of, func.min(rows), func.max(rows), func.sum(rows)).where(rows.is_not(None))
+    counted = connection.execute(query.group_by(date_of).order_by(date_of))
     return [DayCounts(day, least, most, int(total)) for day, least, most, total in counted]
 
 

@@ -1,6 +1,6 @@
 """What the store's tables are declared with, and `Records`, which reads and writes a dataclass as a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, date, datetime
 from importlib import import_module
@@ -97,18 +97,20 @@ class Records(Generic[R]):
         self.c = self.table.c
         self._kind, self._serial, self._query = kind, serial, select_fields(kind, self.table)
         self._by_keyword = any(each.kw_only for each in own)
+        self._statements: dict[object, Any] = {}
 
     def where(self, *conditions: Any, **equal: Any) -> Query:
         """Returns a query for `read`."""
         return self._query.where(*conditions).filter_by(**equal)
 
-    def read(self, connection: Connection, query: Query) -> list[R]:
-        rows = connection.execute(query).all()
+    def read(self, connection: Connection, query: Query, parameters: Mapping[str, Any] | None = None) -> list[R]:
+        rows = connection.execute(query, parameters).all()
         return [self._kind(**row._asdict()) for row in rows] if self._by_keyword else [self._kind(*row) for row in rows]
 
     def find(self, connection: Connection, *conditions: Any, **equal: Any) -> list[R]:
         """Returns the matching records in the order of their key."""
-        return self.read(connection, self.where(*conditions, **equal).order_by(*self.table.primary_key))
+        query, parameters = self._matching(self._in_order, conditions, equal)
+        return self.read(connection, query, parameters)
 
     def get(self, connection: Connection, **key: Any) -> R | None:
         return next(iter(self.find(connection, **key)), None)
@@ -133,8 +135,9 @@ class Records(Generic[R]):
 
     def update(self, connection: Connection, record: R, **values: Any) -> bool:
         """Sets these columns of a record's row, or with none given, all of them. Returns whether it has a row."""
-        key = [column == getattr(record, column.name) for column in self.table.primary_key]
-        return bool(connection.execute(self.table.update().where(*key), values or self.values(record)).rowcount)
+        key = {column.name: getattr(record, column.name) for column in self.table.primary_key}
+        statement, parameters = self._matching(self.table.update, (), key)
+        return bool(connection.execute(statement, (values or self.values(record)) | parameters).rowcount)
 
     def save(self, connection: Connection, *records: R) -> None:
         """Updates each record's row, or inserts it."""
@@ -150,7 +153,22 @@ class Records(Generic[R]):
 
     def remove(self, connection: Connection, *conditions: Any, **equal: Any) -> int:
         """Deletes the matching rows, and returns their number."""
-        return connection.execute(self.table.delete().where(*conditions).filter_by(**equal)).rowcount
+        return int(connection.execute(*self._matching(self.table.delete, conditions, equal)).rowcount)
+
+    def _in_order(self) -> Query:
+        return self._query.order_by(*self.table.primary_key)
+
+    def _matching(
+        self, verb: Callable[[], Any], conditions: Sequence[Any], equal: Mapping[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Returns a statement on the matching rows, and its parameters. It is kept, since it is slow to build."""
+        # These stay in the text, where a partial index can match them.
+        literal = {name: value for name, value in equal.items() if value is None or isinstance(value, bool)}
+        if (statement := self._statements.get(shape := (verb, *equal, *literal.items()))) is None:
+            marks = {name: literal.get(name, sa.bindparam(f"wanted_{name}")) for name in equal}
+            statement = self._statements[shape] = verb().filter_by(**marks)
+        parameters = {f"wanted_{name}": value for name, value in equal.items() if name not in literal}
+        return statement.where(*conditions) if conditions else statement, parameters
 
 
 def _bare_type(annotation: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, Column, Connection, Integer, String, Table, Text, select
+from sqlalchemy import JSON, Column, Connection, Integer, String, Table, Text, bindparam, select
 
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.state.locks import Process, process_columns, process_of
@@ -79,10 +79,15 @@ def insert(connection: Connection, run: Run) -> None:
     connection.execute(runs.insert(), _values(run))
 
 
+_UPDATE_OWN = runs.update().where(
+    runs.c.run_id == bindparam("own_id"), runs.c.repairs == bindparam("own_pass"), runs.c.ended_at.is_(None)
+)
+
+
 def update(connection: Connection, run: Run, **values: Any) -> None:
     """Sets columns of an open run, or with none given, only checks it. Raises if another process has taken it over."""
-    mine = runs.update().where(runs.c.run_id == run.run_id, runs.c.repairs == run.repairs, runs.c.ended_at.is_(None))
-    if not connection.execute(mine.values(values or {"repairs": run.repairs})).rowcount:
+    which = {"own_id": run.run_id, "own_pass": run.repairs}
+    if not connection.execute(_UPDATE_OWN, (values or {"repairs": run.repairs}) | which).rowcount:
         raise LoadError(Code.OPS_BUSY, f"Another process has taken over the run {run.run_id}, so this one stopped.")
 
 

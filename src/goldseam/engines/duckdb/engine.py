@@ -81,6 +81,8 @@ class DuckDbEngine:
         # A connection's temporary tables and views end with it.
         self._connection = self._database.cursor()
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        # It warns that `rows` copies its answer, which is small.
+        warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
 
     def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
         return [str(path) for path in folder.fetch(paths, self._scratch / "copies")]
@@ -133,9 +135,8 @@ class DuckDbEngine:
             self._connection.execute(statement)
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        # `sql` would spare the copy that this warns of, but it tokenizes the query in Python and binds it twice.
-        with engine_errors(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+        # `sql` would tokenize the query in Python and bind it twice, which takes longer than most small queries.
+        with engine_errors():
             answer = self._connection.execute(query).to_arrow_table()
         return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
 
