@@ -1,4 +1,6 @@
+import json
 import shutil
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -8,6 +10,7 @@ from goldseam.codes.errors import LoadError
 from goldseam.lake.lake import Lake
 from goldseam.lake.staged_files import Layout, stage_files
 from goldseam.lake.writer import Change, Writer
+from goldseam.storage.folder import LocalFolder
 
 LAYOUT = Layout(pa.schema([("n", pa.int64())]))
 
@@ -81,6 +84,41 @@ def test_a_table_that_was_made_again_after_a_commit_is_not_read_in_its_place(wri
         old.relation(engine)
 
 
+@pytest.mark.parametrize(
+    ("name", "spelled"), [("a=~b c", "a=~b%20c"), ("a=~b c", "a%3D%7Eb%20c"), ("é+%", "%C3%A9+%25"), ("é", "é")]
+)
+def test_a_file_is_removed_however_its_writer_escaped_its_path(writer, engine, name, spelled):
+    table = writer.apply(writer.create("gold.t", LAYOUT, "", {}), one_row(engine))
+    root, [file] = Path(table.folder.location), table.files
+    (root / file.path).rename(root / name)
+    entry = root / f"_delta_log/{1:020}.json"
+    entry.write_bytes(entry.read_bytes().replace(file.path.encode(), spelled.encode()))
+    table = writer.lake.open("gold.t")
+    removed = writer.apply(table, Change(remove=table.files))
+    assert [each["path"] for each in removed.log_entry(2).of_kind("remove")] == [spelled]
+    assert DeltaTable(root).file_uris() == []
+
+
+def test_every_twentieth_commit_is_followed_by_a_checkpoint_with_its_files_and_marks(writer, engine):
+    table = writer.create("gold.t", LAYOUT, "", {})
+    for number in range(1, 21):
+        table = writer.apply(table, Change(one_row(engine).add, table.files[:1] * (number % 2), marks={"m": number}))
+    log = Path(table.folder.location, "_delta_log")
+    assert json.loads((log / "_last_checkpoint").read_text())["version"] == 19
+    for version in range(19):
+        (log / f"{version:020}.json").unlink()
+    reopened = writer.lake.open("gold.t")
+    assert (reopened.version, reopened.row_count, reopened.mark("m")) == (20, 11, 20)
+
+
+@pytest.mark.parametrize("value", ["\udc80", float("nan")], ids=["surrogate", "nan"])
+def test_a_stamp_that_readers_could_not_parse_is_never_committed(writer, value):
+    table = writer.create("gold.t", LAYOUT, "", {})
+    with pytest.raises(ValueError):
+        writer.apply(table, Change(note={"said": value}))
+    assert writer.lake.open("gold.t").version == 0
+
+
 def test_a_file_of_another_type_is_never_committed(writer, engine):
     table = writer.create("gold.t", LAYOUT, "", {})
     with pytest.raises(LoadError, match="does not fit its schema"):
@@ -88,14 +126,15 @@ def test_a_file_of_another_type_is_never_committed(writer, engine):
     assert data_files(writer) == []
 
 
-def test_a_commit_that_lands_and_then_raises_is_not_a_failure(lakehouse, monkeypatch):
-    commit = DeltaTable.create_write_transaction
+@pytest.mark.parametrize("committer", [(DeltaTable, "create_write_transaction"), (LocalFolder, "write_new")])
+def test_a_commit_that_lands_and_then_raises_is_not_a_failure(lakehouse, monkeypatch, committer):
+    commit = getattr(*committer)
 
     def lose_the_answer(*arguments, **options):
         commit(*arguments, **options)
         raise OSError("connection reset")
 
-    monkeypatch.setattr(DeltaTable, "create_write_transaction", lose_the_answer)
+    monkeypatch.setattr(*committer, lose_the_answer)
     lakehouse.entity()
     task = lakehouse.send(1, "id,v / 1,1")
     assert (task.status, task.attempts, lakehouse.rows("silver.t")) == ("OK", 1, [(1, 1)])

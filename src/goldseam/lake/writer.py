@@ -3,20 +3,21 @@
 import json
 import time
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, TypedDict
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable, Schema
-from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties, RemoveAction, Transaction
+from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties, Transaction
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import without_schema
 from goldseam.engines.types import plain_type
+from goldseam.lake.compaction import checkpoint
 from goldseam.lake.lake import Lake
 from goldseam.lake.retention import may_clean_log
 from goldseam.lake.staged_files import Layout, StagedFile, row_count
@@ -30,6 +31,8 @@ _DELTA_PROPERTIES = {
     # Our own columns come last, and batches are found by their statistics.
     "delta.dataSkippingNumIndexedCols": "-1",
 }
+
+_Action = Mapping[str, Any]
 
 
 class _How(TypedDict):
@@ -91,17 +94,19 @@ class Writer:
 
     def add_columns(self, table: Table, fields: Sequence[pa.Field]) -> Table:
         added = Schema.from_arrow(pa.schema(fields)).fields
-        return self._commit(table, lambda delta, how: delta.alter.add_columns(added, **how))
+        return self._commit(table, lambda current, how: current.delta.alter.add_columns(added, **how))
 
     def describe(self, table: Table, description: str) -> Table:
-        return self._commit(table, lambda delta, how: delta.alter.set_table_description(description, **how))
+        return self._commit(table, lambda current, how: current.delta.alter.set_table_description(description, **how))
 
     def describe_column(self, table: Table, name: str, description: str) -> Table:
         comment = {COMMENT: description}
-        return self._commit(table, lambda delta, how: delta.alter.set_column_metadata(name, comment, **how))
+        return self._commit(table, lambda current, how: current.delta.alter.set_column_metadata(name, comment, **how))
 
     def set_properties(self, table: Table, properties: Mapping[str, str]) -> Table:
-        return self._commit(table, lambda delta, how: delta.alter.set_table_properties(dict(properties), False, **how))
+        return self._commit(
+            table, lambda current, how: current.delta.alter.set_table_properties(dict(properties), False, **how)
+        )
 
     def apply(self, table: Table, change: Change) -> Table:
         self.lake.require_conditional_writes(table.name)
@@ -122,26 +127,25 @@ class Writer:
             )
             for path, file in zip(paths, change.add, strict=True)
         ]
-        removed = [
-            RemoveAction(file.path, change.changes_rows, now, file.size, _partition_values(file.partition))
-            for file in change.remove
-        ]
-        mode = "append" if change.new_schema is None else "overwrite"
-        attempted = False
+        removed, attempted = [*_removals(table, change, now)], False
 
-        def commit(delta: DeltaTable, how: _How) -> None:
+        def commit(current: Table, how: _How) -> None:
             nonlocal attempted
-            attempted = True
+            attempted, properties = True, how["commit_properties"]
             is_reordered = schema != table.schema and set(schema.names) == set(table.schema.names)
-            if layout.partition_by == table.partition_by and not is_reordered:
-                delta.create_write_transaction([*added, *removed], mode, schema, list(table.partition_by), **how)
+            if change.new_schema is None:
+                _write_entry(current, "Append", [*removed, *map(_add, added)], properties, now)
+                if _is_checkpoint(table.version + 1) and (written := self.lake.open(table.name, table.version + 1)):
+                    checkpoint(written)
+            elif layout.partition_by == table.partition_by and not is_reordered:
+                current.delta.create_write_transaction(added, "overwrite", schema, list(table.partition_by), **how)
             else:
-                _commit_new_layout(table, layout, added, how["commit_properties"], now)
+                _commit_new_layout(table, layout, added, properties, now)
 
         try:
             with storage_errors(table.name):
                 table.folder.move_in({file.location: path for path, file in zip(paths, change.add, strict=True)})
-            return self._commit(table, commit, change.marks, change.note, change if mode == "append" else None)
+            return self._commit(table, commit, change.marks, change.note, change if change.new_schema is None else None)
         except BaseException as error:
             # Files whose commit may yet turn out to have landed are left for `maintain` to judge.
             if not attempted or isinstance(error, NotCommittedError):
@@ -152,7 +156,7 @@ class Writer:
     def _commit(
         self,
         table: Table,
-        commit: Callable[[DeltaTable, _How], None],
+        commit: Callable[[Table, _How], None],
         marks: Mapping[str, int] | None = None,
         note: Mapping[str, Any] | None = None,
         files_only: Change | None = None,
@@ -170,14 +174,16 @@ class Writer:
             app_transactions=[Transaction(f"{STAMP}/{key}", number) for key, number in (marks or {}).items()],
         )
         # Cleaning lists the whole log, and can drop only what lies before a checkpoint.
-        is_checkpoint = (current.version + 2) % _CHECKPOINT_EVERY == 0
-        hooks = PostCommitHookProperties(cleanup_expired_logs=is_checkpoint and may_clean_log(current.properties))
-        how, delta = _How(commit_properties=properties, post_commithook_properties=hooks), current.delta
+        cleans = _is_checkpoint(table.version + 1) and may_clean_log(current.properties)
+        how = _How(
+            commit_properties=properties,
+            post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans),
+        )
         following = files_only and current.next_version(row_count(files_only.add), files_only.remove)
         self.confirm()
         try:
             with storage_errors(table.name):
-                commit(delta, how)
+                commit(current, how)
         except Exception as error:
             self._require_landed(table, commit_id, error)
         if following and (entry := table.log_entry(following.version)) and not entry.of_kind("metaData", "protocol"):
@@ -218,19 +224,40 @@ def _commit_new_layout(
         "createdTime": old.created_time,
         "configuration": table.properties,
     }
-    info = {"timestamp": now, "operation": "WRITE", "operationParameters": {"mode": "Overwrite"}}
-    actions: list[Mapping[str, Any]] = [
-        {"commitInfo": info | dict(properties.custom_metadata or {})},
-        {"metaData": metadata},
-    ]
-    actions += [{"txn": {"appId": mark.app_id, "version": mark.version}} for mark in properties.app_transactions or ()]
-    actions += [
+    removed = [
         {"remove": {"path": path, "deletionTimestamp": now, "dataChange": True}} for path in table.logged_paths()
     ]
-    for file in added:
-        place = {"path": quote(file.path, safe="/="), "partitionValues": file.partition_values, "size": file.size}
-        actions.append({"add": place | {"modificationTime": now, "dataChange": True, "stats": file.stats}})
-    table.folder.write_new(f"_delta_log/{table.version + 1:020}.json", "\n".join(map(json.dumps, actions)).encode())
+    _write_entry(table, "Overwrite", [{"metaData": metadata}, *removed, *map(_add, added)], properties, now)
+
+
+def _write_entry(table: Table, mode: str, actions: Sequence[_Action], properties: CommitProperties, now: int) -> None:
+    """Writes the log's next entry, unless it exists. For that, `deltalake` would list and replay the log again."""
+    info = {"timestamp": now, "operation": "WRITE", "operationParameters": {"mode": mode}, "engineInfo": "Goldseam"}
+    marks = [{"txn": {"appId": mark.app_id, "version": mark.version}} for mark in properties.app_transactions or ()]
+    entry = [{"commitInfo": info | dict(properties.custom_metadata or {})}, *actions, *marks]
+    # What no Delta reader could parse, such as half a surrogate pair, must raise here.
+    lines = (json.dumps(action, ensure_ascii=False, allow_nan=False, separators=(",", ":")) for action in entry)
+    table.folder.write_new(f"_delta_log/{table.version + 1:020}.json", "\n".join(lines).encode())
+
+
+def _add(file: AddAction) -> _Action:
+    place = {"path": quote(file.path, safe="/="), "partitionValues": file.partition_values, "size": file.size}
+    facts = {"modificationTime": file.modification_time, "dataChange": file.data_change, "stats": file.stats}
+    return {"add": place | facts}
+
+
+def _removals(table: Table, change: Change, now: int) -> Iterator[_Action]:
+    # Writers differ in what they escape, and some readers match a removal to its file by the text.
+    logged = {unquote(path): path for path in table.logged_paths()} if change.remove else {}
+    for file in change.remove:
+        place = {"path": logged[file.path], "partitionValues": _partition_values(file.partition), "size": file.size}
+        facts = {"deletionTimestamp": now, "dataChange": change.changes_rows, "extendedFileMetadata": True}
+        yield {"remove": place | facts}
+
+
+def _is_checkpoint(version: int) -> bool:
+    """Tells whether a checkpoint follows this version, by the rule of `deltalake`."""
+    return (version + 1) % _CHECKPOINT_EVERY == 0
 
 
 def require_plain(table: Table) -> Table:
