@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from goldseam.contracts import screening
-from goldseam.engines import csv_copy
-from goldseam.engines.csv_copy import write_parquet
+from goldseam.engines import arrow
+from goldseam.engines.arrow import write_parquet
 from goldseam.engines.duckdb import engine as duckdb_engine
 
 CONTRACT = {
@@ -189,7 +189,7 @@ def test_landing_holds_little_in_memory_at_once(lakehouse, shortcuts, monkeypatc
 @pytest.mark.parametrize("header", ["id,v", '"id",v'], ids=["unquoted", "quoted"])
 def test_a_ragged_row_deep_in_a_large_file_is_still_quarantined(lakehouse, shortcuts, monkeypatch, header):
     shortcuts()
-    monkeypatch.setattr(csv_copy, "_GROUP_BYTES", 1)
+    monkeypatch.setattr(arrow, "_GROUP_BYTES", 1)
     monkeypatch.setattr(duckdb_engine, "_FILE_BYTES", 1)
     lakehouse.entity()
     rows = [header, *(f"{number},{1:0250}" for number in range(10_000))]

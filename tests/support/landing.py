@@ -11,8 +11,8 @@ from goldseam.batch import Position
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
+from goldseam.engines.arrow import CsvCopy, copied_batches
 from goldseam.engines.base import Cause, CsvScan, EngineError
-from goldseam.engines.csv_copy import CsvCopy, copied_batches
 from goldseam.formats.base import MALFORMED
 from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.codes import Code, LoadError
+from goldseam.engines.arrow import CsvCopier, CsvCopy
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation, Scan
-from goldseam.engines.csv_copy import CsvCopier, CsvCopy
 from goldseam.lake.table import storage_errors
 from goldseam.storage.base import Entry, Folder, in_parallel
 

@@ -9,8 +9,8 @@ from goldseam.codes import Code, LoadError, suggestion
 from goldseam.codes.phrases import listed
 from goldseam.config.names import normalize
 from goldseam.contracts.inputs import chosen_by, text_as_sent
+from goldseam.engines.arrow import CsvCopier
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError
-from goldseam.engines.csv_copy import CsvCopier
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import type_name
 from goldseam.formats.base import Part

@@ -9,8 +9,8 @@ import pyarrow as pa
 from goldseam.batch import Sent, SentColumn, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
+from goldseam.engines.arrow import CsvCopy
 from goldseam.engines.base import CsvScan, Engine, Relation
-from goldseam.engines.csv_copy import CsvCopy
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, holds_map, type_family, type_name
 from goldseam.formats.base import MALFORMED, Part

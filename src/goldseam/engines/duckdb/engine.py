@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.config.common import EngineConfig, size_in_bytes
+from goldseam.engines.arrow import CsvCopy, copied_batches, write_parquet
 from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
-from goldseam.engines.csv_copy import CsvCopy, copied_batches, write_parquet
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.duckdb.errors import engine_errors
