@@ -65,7 +65,6 @@ def shortcuts(monkeypatch):
     def switch_on():
         monkeypatch.setattr(screening, "WORTH_ROWS", 0)
         monkeypatch.setattr(screening, "screen", watched)
-        monkeypatch.setattr(duckdb_engine, "_LARGE_CSV_BYTES", 0)
         return held
 
     return switch_on
@@ -173,6 +172,7 @@ def test_landing_holds_little_in_memory_at_once(lakehouse, shortcuts, monkeypatc
     lakehouse.entity(None)
     lakehouse.send(1, " / ".join([",".join(f"c{place}" for place in range(60)), ",".join("1" * 60)]))
     sizes = [0]
+    monkeypatch.setattr(arrow, "_GROUP_BYTES", 2_000_000)
 
     def measured(batches):
         before = pa.total_allocated_bytes()

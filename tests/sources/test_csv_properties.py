@@ -1,4 +1,4 @@
-"""`Landing.csv` reads each file on both paths, and fails if they differ."""
+"""`Landing.csv` has Arrow and Python each split a file, and fails if they differ."""
 
 import gzip
 import random
@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from goldseam.codes.errors import LoadError
+from goldseam.formats.csv import text
 
 CELLS = st.none() | st.text(alphabet="ab1 ,;|\t\"'\\\r\né€😀#", max_size=6)
 
@@ -40,8 +41,8 @@ def written(cell, quote_all):
 def test_a_table_in_any_dialect_is_read_back_equal(landing, table, delimiter, line_ends, encoding, flags):
     (header, rows), (quote_all, gzipped, final_line_end) = table, flags
     lines = [delimiter.join(written(cell, quote_all) for cell in row) for row in (header, *rows)]
-    text = "".join(line + line_ends[number % len(line_ends)] for number, line in enumerate(lines))
-    content = (text if final_line_end else text.rstrip("\r\n")).encode(encoding)
+    whole = "".join(line + line_ends[number % len(line_ends)] for number, line in enumerate(lines))
+    content = (whole if final_line_end else whole.rstrip("\r\n")).encode(encoding)
     read = landing.csv(gzip.compress(content) if gzipped else content)
     assert (read.header, read.rows, read.numbers) == (header, rows, list(range(1, len(rows) + 1)))
 
@@ -58,6 +59,38 @@ def test_both_paths_agree_on_any_text_beyond_the_sample(landing, quotes):
         with suppress(LoadError):
             fast += landing.csv(start + tail + rng.choice(["", end, end + "1," * (width - 1) + "2" + end])).fast
     assert fast > 30
+
+
+@pytest.mark.parametrize("read", [{}, {"escape": "\\"}], ids=["standard", "escaped"])
+@pytest.mark.parametrize("padding", ["", ","], ids=["bare", "trailing delimiters"])
+def test_arrow_and_python_agree_wherever_a_block_ends(landing, monkeypatch, read, padding):
+    rng = random.Random(2)
+    cells = ["1", "é", "", " ", '""', '"a,""b"""', '"x\ny"', '"\r\n\n"', '5" pipe', "\\N"] * 9 + [
+        ' "a"',
+        '"a" ',
+        '"a"b',
+    ]
+    fast = 0
+    for _ in range(25):
+        monkeypatch.setattr(text, "BLOCK_BYTES", rng.choice([4, 16, 64, 4096]))
+        end, width = rng.choice(["\n", "\r\n"]), rng.randint(1, 3)
+        rows = [rng.choices(cells, k=rng.choice([width] * 5 + [0, 1, 4])) for _ in range(30)]
+        rows = ["abc"[:width], *["123"[:width]] * 120, *rows]
+        with suppress(LoadError):
+            fast += landing.csv("".join(",".join(row) + padding + end for row in rows), delimiter=",", **read).fast
+    assert fast
+
+
+def test_rows_of_another_width_and_line_breaks_in_quotes_leave_the_others_to_arrow(landing, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 16)
+    read = landing.csv("a,b\n" + '1,"x\ny"\n' * 150 + '2\n \n3,5" pipe\n,\n4,4,4\n5,5\n')
+    assert (read.fast, read.rows[149:]) == (True, [("1", "x\ny"), "2", ("3", '5" pipe'), "4,4,4", ("5", "5")])
+
+
+def test_an_error_names_its_line_after_blocks_that_arrow_took(landing, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 16)
+    with pytest.raises(LoadError, match="opens on line 603 and is never closed"):
+        landing.csv("a,b\r\n" + '1,"x\ny"\r\n' * 150 + '1, "x"\r\n' + '1,"x\ny"\r\n' * 150 + '2,"open\r\n3,3\r\n')
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])

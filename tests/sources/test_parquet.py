@@ -20,10 +20,6 @@ def saved(tmp_path):
     return save
 
 
-def is_in_place(landed, path):
-    return landed.part.scan.files[0].path == str(path)
-
-
 def test_every_file_of_parquet_testing_lands_with_the_values_that_arrow_reads():
     paths = [path for path in real_data("parquet-testing").glob("*.parquet") if path.stem != "int96_from_spark"]
     assert len(paths) > 25
@@ -69,11 +65,11 @@ def test_nanoseconds_are_never_cut(saved, int96):
     assert land(path, as_text=["at"]).rows == [("1970-01-01 00:00:01.000000123+00",)]
 
 
-def test_an_ordinary_file_is_scanned_in_place(saved):
+def test_an_ordinary_file_is_not_staged(saved):
     row = (1, "é", Decimal("12345678901234567.89"), date(2026, 1, 1), datetime(2026, 1, 1, tzinfo=UTC))
     path = saved({**{f"Col {n}.'\"": [value] for n, value in enumerate(row)}, "none": pa.nulls(1, pa.int8())})
     landed = land(path)
-    assert is_in_place(landed, path)
+    assert isinstance(landed.part.scan, ArrowScan)
     assert (landed.rows, landed.columns[5].type) == ([(*row, None)], pa.int8())
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest import mock
 
 import pyarrow as pa
 
@@ -11,12 +12,14 @@ from goldseam.batch import Position
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
-from goldseam.engines.arrow import CsvCopy, copied_batches
-from goldseam.engines.base import Cause, CsvScan, EngineError
+from goldseam.engines.base import ArrowScan
 from goldseam.formats.base import MALFORMED
+from goldseam.formats.csv import blocks
 from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
+
+_RECORDS_FROM = blocks._Blocks.records_from
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Table:
     """A tuple of values for each row, or its text where it is malformed."""
     numbers: list
     fast: bool
+    """No block of it was split in Python."""
     notes: str = ""
 
 
@@ -61,19 +65,14 @@ class Landing:
         return source.read(source.plan(Position()))
 
     def table(self, path, **entity):
-        """One file's rows. Where the engine reads it, the careful path must agree."""
+        """One file's rows. Where Arrow splits them, the records that Python splits must agree."""
         extract = self.extract(path, **entity)
         (part,) = extract.parts
-        try:
-            table = self._scanned(part)
-        except EngineError as error:
-            assert error.cause is Cause.DATA
-            table = self._scanned(self.loader.reread(part))
-        if table.fast:
-            careful = self._scanned(self.loader.reread(part))
-            assert (table.rows, table.numbers) == (careful.rows, careful.numbers)
-        if isinstance(part.scan, CsvScan) and not part.scan.has_quotes:
-            self._require_same_copy(part.scan, table)
+        table = self._scanned(part)
+        with mock.patch.object(blocks._Parser, "_for_arrow", return_value=None) as asked:
+            careful = list(part.scan.batches()) if isinstance(part.scan, ArrowScan) else []
+        if asked.called:
+            assert table.rows == _rows(part, pa.Table.from_batches(careful, part.scan.schema).to_pylist())
         table.notes = "\n".join(map(str, extract.notes))
         return table
 
@@ -81,19 +80,12 @@ class Landing:
         self.put(name, content)
         return self.table(name, read=read, contract=contract)
 
-    def _require_same_copy(self, scan, table):
-        schema = pa.schema([*((name, pa.string()) for name in scan.columns), ("_row_number", pa.int64())])
-        try:
-            rows = pa.Table.from_batches(copied_batches(CsvCopy(scan, scan.columns, {}), schema), schema).to_pylist()
-        except EngineError as error:
-            assert error.cause is Cause.DATA
-            return
-        assert [tuple(row.values()) for row in rows] == [
-            (*row, n) for row, n in zip(table.rows, table.numbers, strict=True)
-        ]
-
     def _scanned(self, part):
-        query = f"SELECT * FROM {self.engine.scan(part.scan)} ORDER BY _row_number"
+        with mock.patch.object(blocks._Blocks, "records_from", autospec=True, side_effect=_RECORDS_FROM) as slow:
+            query = f"SELECT * FROM {self.engine.scan(part.scan)} ORDER BY _row_number"
         records = self.engine.stream(query).read_all().to_pylist()
-        rows = [record.get(MALFORMED) or tuple(record.values())[: len(part.header)] for record in records]
-        return Table(part.header, rows, [record["_row_number"] for record in records], isinstance(part.scan, CsvScan))
+        return Table(part.header, _rows(part, records), [record["_row_number"] for record in records], not slow.called)
+
+
+def _rows(part, records):
+    return [record.get(MALFORMED) or tuple(record.values())[: len(part.header)] for record in records]

@@ -1,6 +1,6 @@
 """The protocol of an engine, the scans that it reads, and its errors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
@@ -19,7 +19,7 @@ FILE = "_file"
 
 @dataclass(frozen=True)
 class CsvScan:
-    """A regular UTF-8 CSV file, read strictly: every column as text, and `_row_number` counted from 1.
+    """A regular UTF-8 CSV file, which only a `Cluster` reads: as text, with `_row_number` counted from 1.
 
     An unquoted empty field is null, and a quoted one is the empty string. Empty lines are passed over. Any other
     blank row, or a record of another width, is an `EngineError` with `Cause.DATA`.
@@ -30,17 +30,23 @@ class CsvScan:
     delimiter: str = ","
     skip_lines: int = 1
     """Lines before the first record, the header included."""
-    padding: int = 0
-    """Empty fields after the last column of every record."""
-    has_empty_strings: bool = True
-    """False promises that no field is `""`."""
-    has_quotes: bool = True
-    """False promises that there is no `"` at all."""
     max_record_bytes: int = 2_000_000
-    longest_sampled: int = 0
-    """Characters in the longest of the first records."""
     constants: tuple[str | None, ...] = ()
     """The values of the last of `columns`, which the file does not hold."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(name, pa.string()) for name in self.columns])
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowScan:
+    """Rows that a format decodes as they are asked for. The scan adds `_row_number`, counted from 1."""
+
+    schema: pa.Schema
+    """No column is nested."""
+    batches: Callable[[], Iterable[pa.RecordBatch]]
+    """Starts at the first row each time. It raises a `LoadError` where the file turns out to be unreadable."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class ParquetScan:
         return [*self.schema, *(pa.field(name, pa.int64()) for name in added)]
 
 
-Scan = CsvScan | ParquetScan
+Scan = ArrowScan | CsvScan | ParquetScan
 
 Relation = str
 """SQL that can follow FROM and take an alias: a name, or a query in brackets."""
@@ -148,20 +154,25 @@ class Engine(Protocol):
 
     def schema(self, query: str) -> pa.Schema: ...
 
-    def write(
-        self, query: str, split_by: str | None = None, scans: Sequence[Scan] = (), sort_by: Sequence[str] = ()
-    ) -> Folder:
+    def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         """Writes a query's rows as `*.parquet` files into a new scratch folder.
 
         With `split_by`, an integer column, each value's rows go to the subfolder `COLUMN=VALUE`, without that column.
         With `sort_by` instead, each file holds a narrow range of those columns, and is quick to write again.
-        `scans` are the source files that the query reads, from which the engine may choose how to write.
         """
 
     def interrupt(self) -> None:
         """Stops the query under way. Called from another thread, perhaps after `close`."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Embedded(Protocol):
+    """An engine on this machine, which can take rows with no SQL."""
+
+    def write_batches(self, batches: Iterable[pa.RecordBatch]) -> Folder:
+        """Writes batches of one schema as `Engine.write` would."""
 
 
 LineParser = Callable[[list[bytes]], pa.RecordBatch]

@@ -55,7 +55,7 @@ class ContentReader:
         self._engine.drop(rows)
 
     def _staged(self, part: Part, file: InputFile) -> tuple[Part, Relation]:
-        from goldseam.formats.csv.reader import read_row_by_row
+        from goldseam.formats.csv.reader import read_on_driver
 
         try:
             return part, self._engine.stage(f"SELECT * FROM {self._engine.scan(part.scan)} AS p")
@@ -64,7 +64,7 @@ class ContentReader:
                 raise
             if not isinstance(part.scan, CsvScan):
                 raise unreadable(part.name, "cannot be read; the event log has the cause", str(error)) from error
-        return self._staged(read_row_by_row(file), file)
+        return self._staged(read_on_driver(file), file)
 
 
 def _as_sent(part: Part, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -86,4 +86,4 @@ def _as_sent(part: Part, batch: pa.RecordBatch) -> pa.RecordBatch:
 def _origin(part: Part, place: int) -> Origin:
     if part.decimal_hints is not None:
         return Origin(hints=part.decimal_hints.get(place, DecimalHints()))
-    return Origin() if isinstance(part.scan, CsvScan) else Origin.of_field(part.scan.schema.field(place))
+    return Origin.of_field(part.scan.schema.field(place))

@@ -1,13 +1,15 @@
 """Adds the columns that a file's folder gives it: those of `key=value` names, or of the Delta table there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import pyarrow as pa
 
 from goldseam.config.names import normalize
-from goldseam.engines.base import CsvScan
+from goldseam.engines.arrow import repeated
+from goldseam.engines.base import ArrowScan, CsvScan
 from goldseam.formats.base import FolderColumn, Part
 
 
@@ -26,11 +28,21 @@ def with_folder_columns(part: Part, columns: Sequence[FolderColumn]) -> Part:
         values = {
             name: each.value.replace(tzinfo=UTC) if _is_zoneless(each) else each.value for name, each in added.items()
         }
-        files = tuple(replace(file, constants=values) for file in scan.files)
-        scan = replace(scan, files=files, schema=pa.schema(fields))
+        if isinstance(scan, ArrowScan):
+            scan = ArrowScan(pa.schema(fields), partial(_with_values, scan, pa.schema(fields), values))
+        else:
+            files = tuple(replace(file, constants=values) for file in scan.files)
+            scan = replace(scan, files=files, schema=pa.schema(fields))
     zoneless = {place for place, each in enumerate(added.values(), width) if _is_zoneless(each)}
     header = (*part.header, *(each.name for each in added.values()))
     return replace(part, header=header, scan=scan, zoneless=part.zoneless | zoneless)
+
+
+def _with_values(scan: ArrowScan, schema: pa.Schema, values: Mapping[str, object]) -> Iterator[pa.RecordBatch]:
+    for batch in scan.batches():
+        own = iter(batch.columns)
+        columns = [repeated(values[f.name], f.type, len(batch)) if f.name in values else next(own) for f in schema]
+        yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _is_zoneless(column: FolderColumn) -> bool:

@@ -62,7 +62,7 @@ def stage_batches(
                 if not pa.types.is_null(array.type):
                     declared[position] = pa.string() if position in textual else plain_type(array.type)
                 if array.null_count < len(array):
-                    columns[position] = _landed(name, header[position], array, as_text=position in textual)
+                    columns[position] = landed(name, header[position], array, as_text=position in textual)
                     if pa.types.is_timestamp(columns[position].type):
                         has_zone[position].add(array.type.tz is not None)
                     if columns[position].type == pa.string():
@@ -135,7 +135,7 @@ def _numbered(names: Iterable[str]) -> Iterator[tuple[str, int]]:
         yield name, seen[name]
 
 
-def _landed(name: str, title: str, array: pa.Array, *, as_text: bool) -> pa.Array:
+def landed(name: str, title: str, array: pa.Array, *, as_text: bool = False) -> pa.Array:
     check_values(name, title, array)
     try:
         return exact_text(array) if as_text else plain_values(array)

@@ -1,6 +1,6 @@
 """Data files that an engine has written for a table, and that no commit names yet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.codes import Code, LoadError
-from goldseam.engines.arrow import CsvCopier, CsvCopy
-from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import Embedded, Engine, ParquetFile, ParquetScan, Relation
 from goldseam.lake.table import storage_errors
 from goldseam.storage.base import Entry, Folder, in_parallel
 
@@ -51,13 +50,13 @@ def staged_relation(engine: Engine, staged: Sequence[StagedFile], schema: pa.Sch
 
 
 def stage_files(
-    engine: Engine, query: str, layout: Layout, constants: Mapping[str, Any] | None = None, scans: Sequence[Scan] = ()
+    engine: Engine, query: str, layout: Layout, constants: Mapping[str, Any] | None = None
 ) -> list[StagedFile]:
     """Writes a query's rows in the layout's types. `constants` are columns known to have one value throughout."""
     sql, constants = engine.dialect, constants or {}
     columns = ", ".join(f"{sql.cast('r.' + sql.name(f.name), f.type)} AS {sql.name(f.name)}" for f in layout.stored)
     if set(layout.partition_by) <= set(constants):
-        folder = engine.write(f"SELECT {columns} FROM ({query}) AS r", scans=scans, sort_by=layout.sort_by)
+        folder = engine.write(f"SELECT {columns} FROM ({query}) AS r", sort_by=layout.sort_by)
         return _files_in(folder, "", {name: constants[name] for name in layout.partition_by})
     # Folders are named by a number, since engines differ in how they spell values in paths.
     rows, names = engine.stage(query), sql.names(layout.partition_by)
@@ -85,10 +84,9 @@ def stage_apart(engine: Engine, rows: Relation, schema: pa.Schema, condition: st
     ]
 
 
-def stage_csv_copies(
-    engine: CsvCopier, copies: Sequence[CsvCopy], layout: Layout, partition: Mapping[str, Any]
-) -> list[StagedFile]:
-    return _files_in(engine.copy_csv(copies, layout.stored), "", partition)
+def stage_arrow(engine: Embedded, batches: Iterable[pa.RecordBatch], partition: Mapping[str, Any]) -> list[StagedFile]:
+    """Writes batches that have a layout's stored columns already."""
+    return _files_in(engine.write_batches(batches), "", partition)
 
 
 def require_usable_partitions(partitions: Sequence[Mapping[str, Any]]) -> None:

@@ -9,12 +9,11 @@ from goldseam.codes import Code, LoadError, suggestion
 from goldseam.codes.phrases import listed
 from goldseam.config.names import normalize
 from goldseam.contracts.inputs import chosen_by, text_as_sent
-from goldseam.engines.arrow import CsvCopier
-from goldseam.engines.base import Cause, CsvScan, Engine, EngineError
+from goldseam.engines.base import Cause, CsvScan, Embedded, Engine, EngineError
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import type_name
 from goldseam.formats.base import Part
-from goldseam.lake.staged_files import Layout, StagedFile, stage_csv_copies, stage_files
+from goldseam.lake.staged_files import Layout, StagedFile, stage_arrow, stage_files
 from goldseam.lake.table import Table
 from goldseam.lake.writer import Change
 from goldseam.pipeline import bronze_rows, deliveries
@@ -59,18 +58,16 @@ def stage(
 def _write_group(
     engine: Engine, parts: Sequence[Part], layout: Layout, fixed: dict[str, object], only_new: RowFilter | None
 ) -> list[StagedFile]:
-    if isinstance(engine, CsvCopier) and not only_new and set(layout.partition_by) <= set(fixed):
-        copies = [each for part in parts if (each := bronze_rows.csv_copy(part, layout.schema, fixed))]
-        if len(copies) == len(parts):
-            return stage_csv_copies(engine, copies, layout, {name: fixed[name] for name in layout.partition_by})
+    fit = all(bronze_rows.fits_as_it_is(part, layout.schema) for part in parts)
+    if fit and isinstance(engine, Embedded) and not only_new and set(layout.partition_by) <= set(fixed):
+        batches = (batch for part in parts for batch in bronze_rows.part_batches(part, layout.stored, fixed))
+        return stage_arrow(engine, batches, {name: fixed[name] for name in layout.partition_by})
     query = " UNION ALL ".join(bronze_rows.part_query(engine, part, layout.schema, fixed) for part in parts)
-    if only_new:
-        return stage_files(engine, only_new(query, layout.schema), layout, fixed)
-    return stage_files(engine, query, layout, fixed, [part.scan for part in parts])
+    return stage_files(engine, only_new(query, layout.schema) if only_new else query, layout, fixed)
 
 
 def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list[Part]:
-    """Returns the parts to read again the slow way. Raises if that cannot help."""
+    """Returns the parts that the executors could not read, for the driver to try. Raises if that cannot help."""
     if error.cause is not Cause.DATA:
         raise error
     if quick := [part for part in parts if isinstance(part.scan, CsvScan)]:

@@ -1,6 +1,6 @@
 """Turns a source's parts into rows of bronze, and records how each was sent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,8 +9,8 @@ import pyarrow as pa
 from goldseam.batch import Sent, SentColumn, SentFile
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import column_names, normalize
-from goldseam.engines.arrow import CsvCopy
-from goldseam.engines.base import CsvScan, Engine, Relation
+from goldseam.engines.arrow import numbered, repeated
+from goldseam.engines.base import ROW_NUMBER, ArrowScan, Engine, Relation
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.types import TIMESTAMP, holds_map, type_family, type_name
 from goldseam.formats.base import MALFORMED, Part
@@ -140,7 +140,7 @@ def sent_files(delivery: Delivery) -> dict[str, SentFile]:
 def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, object]) -> str:
     sql, rows, sent = engine.dialect, engine.scan(part.scan), _scanned(part)
     _require_fit(engine, part, sent, schema)
-    has_malformed = not isinstance(part.scan, CsvScan) and MALFORMED in part.scan.schema.names[len(part.header) :]
+    has_malformed = MALFORMED in part.scan.schema.names[len(part.header) :]
     values = {name: sql.literal(value) for name, value in {**fixed, "_source_file": part.name}.items()}
     values |= {"_row_number": "p._row_number"} | ({MALFORMED: f"p.{MALFORMED}"} if has_malformed else {})
     for name, column in sent.items():
@@ -154,13 +154,27 @@ def part_query(engine: Engine, part: Part, schema: pa.Schema, fixed: dict[str, o
     return f"SELECT {', '.join(selected)} FROM {rows} AS p"
 
 
-def csv_copy(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> CsvCopy | None:
-    """Describes a copy that gives `part_query`'s rows with no SQL. None if the part needs SQL."""
-    names = column_names(part.header)
-    if not isinstance(part.scan, CsvScan) or part.scan.has_quotes:
-        return None
-    is_text = all(schema.field(name).type == pa.string() for name in names)
-    return CsvCopy(part.scan, names, {**fixed, "_source_file": part.name}) if is_text else None
+def fits_as_it_is(part: Part, schema: pa.Schema) -> bool:
+    """Tells whether a part comes as Arrow batches in bronze's own types."""
+    named = zip(column_names(part.header), part.scan.schema, strict=False)
+    return isinstance(part.scan, ArrowScan) and all(schema.field(name).type == field.type for name, field in named)
+
+
+def part_batches(part: Part, schema: pa.Schema, fixed: dict[str, object]) -> Iterator[pa.RecordBatch]:
+    """Yields `part_query`'s rows with no SQL, for a part that fits as it is."""
+    assert isinstance(part.scan, ArrowScan)
+    names = [*column_names(part.header), *part.scan.schema.names[len(part.header) :], ROW_NUMBER]
+    constants, filled = {**fixed, "_source_file": part.name}, dict[str, pa.Array]()
+    sent, longest = set(names), 0
+    rest = [field for field in schema if field.name not in sent]
+    for batch in numbered(part.scan):
+        if (rows := len(batch)) > longest:
+            nulls = {kind: pa.nulls(rows, kind) for kind in {field.type for field in rest}}
+            filled = {f.name: nulls[f.type] for f in rest}
+            filled |= {f.name: repeated(constants[f.name], f.type, rows) for f in rest if f.name in constants}
+            longest = rows
+        given = dict(zip(names, batch.columns, strict=True)) | {name: each[:rows] for name, each in filled.items()}
+        yield pa.RecordBatch.from_arrays([given[name] for name in schema.names], schema=schema)
 
 
 def _is_convertible(kind: pa.DataType, target: pa.DataType) -> bool:
@@ -191,11 +205,9 @@ def _require_fit(engine: Engine, part: Part, sent: Mapping[str, _Scanned], schem
 
 
 def _scanned(part: Part) -> dict[str, _Scanned]:
-    scan = part.scan
-    fields = [pa.field(name, pa.string()) for name in scan.columns] if isinstance(scan, CsvScan) else list(scan.schema)
     return {
         name: _Scanned(
             field.name, field.type, position in part.untyped, position in part.zoneless, Origin.of_field(field)
         )
-        for position, (name, field) in enumerate(zip(column_names(part.header), fields, strict=False))
+        for position, (name, field) in enumerate(zip(column_names(part.header), part.scan.schema, strict=False))
     }

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +14,7 @@ import pyarrow as pa
 from goldseam.batch import Position
 from goldseam.codes import Code, LoadError
 from goldseam.codes.doubts import Doubt, Note
-from goldseam.engines.base import Engine
+from goldseam.engines.base import ArrowScan, Engine
 from goldseam.formats.base import InputFile, Part, ReadResult
 from goldseam.formats.content import ContentReader
 from goldseam.formats.json.records import stage_records
@@ -91,11 +91,11 @@ class Loader:
             self._source.acknowledge(position)
 
     def reread(self, part: Part) -> Part:
-        """Reads a part with a `CsvScan` again the slow way, once the engine has found that it is not regular."""
-        from goldseam.formats.csv.reader import read_row_by_row
+        """Reads a part with a `CsvScan` again, once the executors have found that it is not regular."""
+        from goldseam.formats.csv.reader import read_on_driver
 
         with storage_faults(part.name):
-            return read_row_by_row(replace(self._inputs[part.name], scratch=Path(mkdtemp(dir=self._scratch))))
+            return read_on_driver(replace(self._inputs[part.name], scratch=Path(mkdtemp(dir=self._scratch))))
 
     def confirm(self, extract: Extract) -> None:
         """Raises if a file that the engine scanned in place has changed since. Call it before committing the rows."""
@@ -164,12 +164,10 @@ class Loader:
 
     def _read_file(self, file: SourceFile) -> list[ReadResult]:
         self._files[file.name] = file
-        try:
-            with storage_faults(file.name):
-                return read_file(self._input(file))
-        finally:
-            # Also after a failure: a file that was still growing is worth another attempt, and is not unreadable.
-            require_unchanged(file)
+        with _reading(file):
+            results = read_file(self._input(file))
+        require_unchanged(file)
+        return [_guarded(file, result) for result in results]
 
     def _input(self, file: SourceFile) -> InputFile:
         scratch = Path(mkdtemp(dir=self._scratch))
@@ -186,6 +184,29 @@ class Loader:
                 return copy
         advice = "Use text, numbers, lists, and dicts whose keys are text."
         raise LoadError(Code.CFG_INVALID, f"{self._name} gave a position that is not JSON. {advice}")
+
+
+@contextmanager
+def _reading(file: SourceFile) -> Iterator[None]:
+    try:
+        with storage_faults(file.name):
+            yield
+    except Exception:
+        # A file that was still growing is worth another attempt, and is not unreadable.
+        require_unchanged(file)
+        raise
+
+
+def _guarded(file: SourceFile, result: ReadResult) -> ReadResult:
+    """Has the faults of a scan that reads its file later named as they would be now."""
+    if not (result.part and isinstance(scan := result.part.scan, ArrowScan)):
+        return result
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _reading(file):
+            yield from scan.batches()
+
+    return replace(result, part=replace(result.part, scan=replace(scan, batches=batches)))
 
 
 def _staging_kind(item: Any) -> type | None:

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.config.common import EngineConfig, size_in_bytes
-from goldseam.engines.arrow import CsvCopy, copied_batches, write_parquet
-from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.arrow import numbered, write_parquet
+from goldseam.engines.base import ArrowScan, Cause, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.duckdb.errors import engine_errors
-from goldseam.engines.duckdb.scans import csv_relation, parquet_relation
+from goldseam.engines.duckdb.scans import parquet_relation
 from goldseam.engines.types import plain_schema
 from goldseam.storage.base import Folder
 from goldseam.storage.folder import LocalFolder
@@ -61,10 +61,6 @@ def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
 _PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE_BYTES '32MB'"
 _FILE_BYTES = 64_000_000
 _SORTED_FILE_BYTES = 8_000_000
-# A smaller file is written before a second thread could help.
-_LARGE_CSV_BYTES = 8_000_000
-# A stream's batches are counted in rows and lie outside the memory limit, so long records are not streamed.
-_LONG_RECORD = 8_000
 
 
 class DuckDbEngine:
@@ -73,6 +69,7 @@ class DuckDbEngine:
         self._scratch = scratch
         self._numbers = count(1)
         self._interrupted = False
+        self._decoded: dict[ArrowScan, Relation] = {}
         self._is_reusable, self._is_closed = reusable, False
         self._memory, self._spill = size_in_bytes(config.memory_limit), scratch / "spill"
         self._database = (_take_idle(self._memory, self._spill) if reusable else None) or _open(
@@ -91,12 +88,20 @@ class DuckDbEngine:
         return str(local)
 
     def scan(self, scan: Scan) -> Relation:
-        return csv_relation(scan) if isinstance(scan, CsvScan) else parquet_relation(scan)
+        if isinstance(scan, ParquetScan):
+            return parquet_relation(scan)
+        assert isinstance(scan, ArrowScan)
+        if scan not in self._decoded:
+            self._decoded[scan] = self.stream_in(numbered(scan))
+        return self._decoded[scan]
 
     def stream_in(self, batches: pa.RecordBatchReader) -> Relation:
         path = self._new_folder() / "rows.parquet"
-        with pq.ParquetWriter(path, batches.schema) as writer:
-            for batch in batches:
+        # Few queries read the file, and whole, so to pack it would only cost time.
+        with pq.ParquetWriter(
+            path, batches.schema, compression="none", write_statistics=False, use_dictionary=False
+        ) as writer:
+            for batch in self._until_interrupted(batches):
                 writer.write_batch(batch)
         return parquet_relation(ParquetScan((ParquetFile(str(path)),), plain_schema(batches.schema)))
 
@@ -154,31 +159,20 @@ class DuckDbEngine:
         with engine_errors():
             return self._connection.sql(query).limit(0).to_arrow_table().schema
 
-    def write(
-        self, query: str, split_by: str | None = None, scans: Sequence[Scan] = (), sort_by: Sequence[str] = ()
-    ) -> Folder:
+    def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         folder = self._new_folder()
         if sort_by:
             ordered = f"SELECT * FROM ({query}) AS q ORDER BY {self.dialect.names(sort_by)}"
             options = f"{_PARQUET}, FILE_SIZE_BYTES {_SORTED_FILE_BYTES}"
             self.execute(f"COPY ({ordered}) TO {self.dialect.text(str(folder))} ({options})")
-        elif split_by is None and _is_quicker_streamed([scan for scan in scans if isinstance(scan, CsvScan)]):
-            # To number a CSV file's rows, DuckDB would do all of the reading and writing on one thread.
-            write_parquet(self.stream(query, 4_096), folder, _FILE_BYTES)
         else:
             layout = f"PARTITION_BY ({self.dialect.name(split_by)})" if split_by else f"FILE_SIZE_BYTES {_FILE_BYTES}"
             self.execute(f"COPY ({query}) TO {self.dialect.text(str(folder))} ({_PARQUET}, {layout})")
         return LocalFolder(folder)
 
-    def copy_csv(self, copies: Sequence[CsvCopy], schema: pa.Schema) -> Folder:
-        def batches() -> Iterator[pa.RecordBatch]:
-            for batch in chain.from_iterable(copied_batches(each, schema) for each in copies):
-                if self._interrupted:
-                    raise KeyboardInterrupt
-                yield batch
-
+    def write_batches(self, batches: Iterable[pa.RecordBatch]) -> Folder:
         folder = self._new_folder()
-        write_parquet(batches(), folder, _FILE_BYTES)
+        write_parquet(self._until_interrupted(batches), folder, _FILE_BYTES)
         return LocalFolder(folder)
 
     def interrupt(self) -> None:
@@ -198,16 +192,16 @@ class DuckDbEngine:
         else:
             self._database.close()
 
+    def _until_interrupted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            if self._interrupted:
+                raise KeyboardInterrupt
+            yield batch
+
     def _new_folder(self) -> Path:
         folder = self._scratch / f"out-{next(self._numbers)}"
         folder.mkdir(parents=True)
         return folder
-
-
-def _is_quicker_streamed(scans: Sequence[CsvScan]) -> bool:
-    with engine_errors():
-        is_large = any(Path(scan.path).stat().st_size >= _LARGE_CSV_BYTES for scan in scans)
-    return is_large and all(scan.longest_sampled <= _LONG_RECORD for scan in scans)
 
 
 @contextmanager

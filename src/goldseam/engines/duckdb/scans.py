@@ -1,47 +1,16 @@
-"""CSV and Parquet scans as calls of DuckDB's table functions."""
+"""Parquet scans as calls of DuckDB's table function."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from goldseam.engines.base import FILE, ROW_NUMBER, CsvScan, ParquetScan, Relation
+from goldseam.engines.base import FILE, ROW_NUMBER, ParquetScan, Relation
 from goldseam.engines.dialects.duckdb import DuckDbDialect
 
 sql = DuckDbDialect()
 
 _FEW_FILES = 8
-
-
-def csv_relation(scan: CsvScan) -> Relation:
-    width = len(scan.columns) - len(scan.constants)
-    fields = [f"c{index}" for index in range(width + scan.padding)]
-    columns = ", ".join(f"'{field}': 'VARCHAR'" for field in fields)
-    # DuckDB drops surplus fields if they are null. So, where it can be, an empty field is made null only afterwards.
-    null, value = ("", "{}") if scan.has_empty_strings else ("\n", "nullif({}, '')")
-    values = [
-        *map(value.format, fields[:width]),
-        *(sql.cast(sql.literal(each), pa.string()) for each in scan.constants),
-    ]
-    selected = ", ".join(f"{each} AS {sql.name(name)}" for each, name in zip(values, scan.columns, strict=True))
-    # No new_line option: given one, DuckDB returns no rows and no error for a file with other line ends.
-    options = (
-        f"columns = {{{columns}}}, auto_detect = false, header = false, skip = {scan.skip_lines}, "
-        f"delim = {sql.text(scan.delimiter)}, quote = '\"', escape = '\"', nullstr = {sql.text(null)}, "
-        f"strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false, "
-        f"max_line_size = {scan.max_record_bytes}, compression = 'none'"
-    )
-    source = f"read_csv({_path(scan.path)}, {options}) WITH ORDINALITY"
-    check = _regular_row(scan.path, fields[:width], fields[width:])
-    return f"(SELECT {selected}, ordinality AS {ROW_NUMBER} FROM {source} WHERE {check})"
-
-
-def _regular_row(path: str, values: list[str], padding: list[str]) -> str:
-    """Returns a condition that raises for a blank or overlong row. The first value nearly always settles it."""
-    refuse = f"error({sql.text(f'CSV Error in {path}: a row is blank, or has a value after its last column')})"
-    overflow = f"WHEN concat({', '.join(padding)}) <> '' THEN {refuse} " if padding else ""
-    is_filled = f"trim(concat({', '.join(values)}), ' \t') <> ''"
-    return f"CASE {overflow}WHEN {values[0]} >= '!' THEN true WHEN {is_filled} THEN true ELSE {refuse} END"
 
 
 def parquet_relation(scan: ParquetScan) -> Relation:

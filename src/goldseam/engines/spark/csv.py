@@ -68,7 +68,7 @@ def _joined_lines(
 def _fields(scan: CsvScan, records: Relation) -> Relation:
     """Splits records into fields. Quotes must follow RFC 4180, which also proves that lines were joined rightly."""
     stored = len(scan.columns) - len(scan.constants)
-    mark, width = rf"\x{{{ord(scan.delimiter):x}}}", stored + scan.padding
+    mark = rf"\x{{{ord(scan.delimiter):x}}}"
     field = rf'"(?:[^"]++|"")*+"|[^"\r\n{mark}]*+'
     bare = "CASE WHEN endswith(line, '\\r') THEN substr(line, 1, length(line) - 1) ELSE line END"
     is_regular = sql.finds("line", rf"\A(?:{field})(?:{mark}(?:{field}))*+\z")
@@ -79,8 +79,7 @@ def _fields(scan: CsvScan, records: Relation) -> Relation:
     )
     blanks = rf'(?:"[ \t]*+"|[ \t&&[^{mark}]]*+)'
     is_blank = sql.finds("line", rf"\A{blanks}(?:{mark}{blanks})*+\z")
-    padding = "".join(f" AND sent[{index}] = ''" for index in range(stored, width))
-    checked = f"CASE WHEN size(sent) = {width}{padding} AND NOT {is_blank} THEN sent ELSE {_refusal(scan)} END"
+    checked = f"CASE WHEN size(sent) = {stored} AND NOT {is_blank} THEN sent ELSE {_refusal(scan)} END"
     cells = [_unquoted(f"fields[{index}]") for index in range(stored)]
     cells += (f"CAST({sql.literal(each)} AS STRING)" for each in scan.constants)
     values = ", ".join(f"{cell} AS {sql.name(name)}" for cell, name in zip(cells, scan.columns, strict=True))

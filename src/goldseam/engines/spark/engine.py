@@ -17,7 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.codes import Code, GoldseamError, LoadError
-from goldseam.engines.base import CsvScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines import arrow
+from goldseam.engines.base import ArrowScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.csv import csv_relation
@@ -58,7 +59,7 @@ class SparkEngine:
         self._views: list[str] = []
         self._staged: dict[Relation, Folder] = {}
         self._copies: dict[str, str] = {}
-        self._csv_files: dict[CsvScan, Relation] = {}
+        self._decoded: dict[Scan, Relation] = {}
         self._interrupted, self._closed = threading.Event(), threading.Event()
         self._closing = ExitStack()
 
@@ -76,12 +77,16 @@ class SparkEngine:
         return str(local) if self._shares_this_disk() and not is_unreadable_name(local.name) else self._copied(local)
 
     def scan(self, scan: Scan) -> Relation:
+        if isinstance(scan, ArrowScan):
+            if scan not in self._decoded:
+                self._decoded[scan] = self.stream_in(arrow.numbered(scan))
+            return self._decoded[scan]
         with self._spark():
-            if not isinstance(scan, CsvScan):
+            if isinstance(scan, ParquetScan):
                 return parquet_relation(self._opener, scan, self._view)
-            if scan not in self._csv_files:
-                self._csv_files[scan] = csv_relation(self, scan, self._lines(scan.path, "\n"))
-            return self._csv_files[scan]
+            if scan not in self._decoded:
+                self._decoded[scan] = csv_relation(self, scan, self._lines(scan.path, "\n"))
+            return self._decoded[scan]
 
     def parse_lines(self, location: str, parse: LineParser, schema: pa.Schema) -> Relation:
         with self._spark() as session:
@@ -150,9 +155,7 @@ class SparkEngine:
         with self._spark() as session:
             return pa.schema(arrow_type(session.sql(query).schema))
 
-    def write(
-        self, query: str, split_by: str | None = None, scans: Sequence[Scan] = (), sort_by: Sequence[str] = ()
-    ) -> Folder:
+    def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         with self._spark() as session:
             if sort_by:
                 ordered = session.sql(f"SELECT * FROM ({query}) AS q ORDER BY {self.dialect.names(sort_by)}")

@@ -1,4 +1,4 @@
-"""Splits text into records. This defines a CSV file's rows, and the engine's reader is held to it.
+"""Splits text into records. This defines a CSV file's rows, and Arrow's and Spark's readers are held to it.
 
 Python's `csv` module cannot do it: it does not tell `""` from an empty field, and it drops stray quotes.
 """

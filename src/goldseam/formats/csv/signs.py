@@ -79,7 +79,7 @@ def of_wrappers(
         return
     mark = re.escape(delimiter.encode())
     anywhere = re.compile(rb'(?m)(?:^|%b)(?:="[^"\r\n]*"|"=""[^"\r\n]*""")(?:%b|\r?$)' % (mark, mark))
-    if wrapped or any(b'="' in block and anywhere.search(block) for block in blocks):
+    if wrapped or any(b"=" in block and b'="' in block and anywhere.search(block) for block in blocks):
         advice = "To read the text inside, set `read: {formulas: unwrap}`; to keep it, `read: {formulas: text}`."
         message = f'{file} has text wrapped as a formula, like ="007". {advice}'
         yield Doubt(message, "read.formulas", "text", likely={"formulas": "unwrap"}, is_evident=True)

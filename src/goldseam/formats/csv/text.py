@@ -32,9 +32,6 @@ class Utf8File:
     name: str
     path: Path
     has_quotes: bool
-    has_quote_pairs: bool
-    has_spaces_after_quotes: bool
-    has_spaces_after_returns: bool
     has_backslashes: bool
     notes: tuple[Note, ...] = ()
 
@@ -47,8 +44,9 @@ class Utf8File:
     def size(self) -> int:
         return self.path.stat().st_size
 
-    def blocks(self, start: int, end: int) -> Iterator[bytes]:
-        return _blocks(self.name, self.path, start, end)
+    def blocks(self, start: int, end: int, times: int = 1) -> Iterator[bytes]:
+        """Yields whole lines, in blocks of about `times` the usual size."""
+        return _blocks(self.name, self.path, start, end, times * BLOCK_BYTES)
 
     def lines(self, start: int | None = None, end: int | None = None) -> Iterator[str]:
         """Yields the lines with their ends, which may be any mix of LF, CRLF and CR."""
@@ -75,7 +73,6 @@ def plain_text(file: InputFile) -> Utf8File:
     what = "fixed-width text" if file.options.declared_format == "fixed" else "CSV"
     _refuse_other_formats(file.name, what, text.head, text.evident_encoding)
     if text.evident_encoding in (None, "utf-8"):
-        # DuckDB unpacks on one core, and does not verify the checksum.
         path = _copied(file, text.blocks()) if text.is_gzipped else file.local
         if plain := _scanned(file.name, path):
             return replace(plain, notes=tuple(text.notes))
@@ -110,22 +107,17 @@ def _copied(file: InputFile, blocks: Iterable[bytes]) -> Path:
 
 def _scanned(name: str, path: Path) -> Utf8File | None:
     """Checks a file's encoding and quotes at about the speed of the disk. Returns None if it is not UTF-8."""
-    quotes = pairs = spaces = returns = backslashes = False
-    for block in _blocks(name, path, 0, path.stat().st_size):
+    quotes = backslashes = False
+    for block in _blocks(name, path, 0, path.stat().st_size, BLOCK_BYTES):
         if not is_utf8(block):
             return None
-        if b'"' in block:
-            quotes = True
-            pairs = pairs or b'""' in block
-            spaces = spaces or b'" ' in block
-        returns = returns or (b"\r" in block and b"\r " in block)
-        backslashes = backslashes or b"\\" in block
-    return Utf8File(name, path, quotes, pairs, spaces, returns, backslashes)
+        quotes, backslashes = quotes or b'"' in block, backslashes or b"\\" in block
+    return Utf8File(name, path, quotes, backslashes)
 
 
-def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:
+def _blocks(name: str, path: Path, start: int, end: int, usual: int) -> Iterator[bytes]:
     """Yields a range of a file's bytes, in blocks of whole lines."""
-    size = BLOCK_BYTES
+    size = usual
     with path.open("rb", buffering=0) as content:
         while start < end:
             content.seek(start)
@@ -139,4 +131,4 @@ def _blocks(name: str, path: Path, start: int, end: int) -> Iterator[bytes]:
                 raise too_long(name)
             if is_last:
                 return
-            start, size = start + whole, BLOCK_BYTES if whole else min(size * 2, MAX_RECORD_LENGTH)
+            start, size = start + whole, usual if whole else min(size * 2, MAX_RECORD_LENGTH)

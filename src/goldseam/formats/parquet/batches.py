@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 
 from goldseam.engines.types import TIMESTAMP
 from goldseam.formats.base import unreadable
-from goldseam.formats.staging import check_values
 from goldseam.formats.values.arrow import Unfit, leaves, map_leaves
 from goldseam.formats.values.text import SECONDS_PER_DAY, civil_date, clock_text, date_text
 
@@ -109,12 +108,6 @@ class ParquetBatches:
                 self._joined(position, array, fine[position]) if position in fine else Column(array)
                 for position, array in zip(positions, arrays, strict=True)
             ]
-
-    def verify(self) -> None:
-        """Decodes every value, so that damage is named here and not met halfway through an engine's scan."""
-        for arrays in self._arrays(range(len(self.schema)), "ms"):
-            for title, array in zip(self.schema.names, arrays, strict=True):
-                check_values(self.name, title, array)
 
     def _joined(self, position: int, coarse: pa.Array, fine: pa.Array) -> Column:
         fine_leaves = iter(leaves(fine))

@@ -20,7 +20,7 @@ from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
 from goldseam.contracts.inputs import Landed, as_sent
 from goldseam.contracts.rules import typed_rows
-from goldseam.engines.base import Cause, CsvScan, Engine, EngineError, Relation
+from goldseam.engines.base import Engine, Relation
 from goldseam.formats import archives
 from goldseam.formats.base import MALFORMED, FormatOptions, InputFile, Part
 from goldseam.formats.csv.layout import find_layout
@@ -165,11 +165,11 @@ class Sampler:
         return replace(next(archives.unpacked(any_format), file), options=file.options)
 
     def headers(self, outline: Outline) -> dict[str, tuple[str, ...]]:
-        return {part.name: part.header for part in self._extract(outline)[1].parts}
+        return {part.name: part.header for part in self._extract(outline).parts}
 
     def read(self, outline: Outline) -> Sample:
         """Reads the files as one table, whose columns are matched by name."""
-        source, extract = self._extract(outline)
+        extract = self._extract(outline)
         parts = [part for part in extract.parts if part.header]
         if not parts:
             raise LoadError(Code.RAW_EMPTY, f"{outline.keys['path']} is empty, so there is nothing to draft from.")
@@ -180,9 +180,7 @@ class Sampler:
             }
         places = {name: place for place, name in enumerate(titles)}
         placed = [replace(part, header=tuple(f"c{places[n]}" for n in column_names(part.header))) for part in parts]
-        tables = " UNION ALL BY NAME ".join(
-            f"SELECT * FROM {self._staged(source, *each)}" for each in zip(parts, placed, strict=True)
-        )
+        tables = " UNION ALL BY NAME ".join(f"SELECT * FROM {_staged(self.engine, part)}" for part in placed)
         columns = "".join(f"c{place}, " for place in places.values())
         every = f"(SELECT {columns}_source_file, _row_number, {MALFORMED} FROM ({tables}) AS parts)"
         [(malformed,)] = self.engine.rows(f"SELECT count({MALFORMED}) FROM {every} AS parts")
@@ -206,7 +204,7 @@ class Sampler:
             else _described(sample, self.first_member(outline))
         )
 
-    def _extract(self, outline: Outline) -> tuple[Loader, Extract]:
+    def _extract(self, outline: Outline) -> Extract:
         """Reads at most `MOST_FILES` files, spread from the first to the last."""
         entity = {key: value for key, value in outline.entity.items() if key != "mode"}
         keys = {"domain": "sample", "source": "sample", "connection": {"type": "files"}}
@@ -222,15 +220,7 @@ class Sampler:
         plan = source.plan(Position())
         files = list(plan.files.items())
         spread = dict([*files[:: len(files) // self.MOST_FILES + 1], *files[-1:]])
-        return source, source.read(replace(plan, files=spread))
-
-    def _staged(self, source: Loader, part: Part, placed: Part) -> Relation:
-        try:
-            return _staged(self.engine, placed)
-        except EngineError as error:
-            if error.cause is not Cause.DATA or not isinstance(part.scan, CsvScan):
-                raise
-            return _staged(self.engine, replace(source.reread(part), header=placed.header))
+        return source.read(replace(plan, files=spread))
 
 
 def _described(sample: Sample, file: InputFile) -> Sample:
@@ -249,7 +239,7 @@ def _described(sample: Sample, file: InputFile) -> Sample:
 
 def _fields_of(part: Part) -> dict[str, str]:
     """Returns the columns that all of a part's records have, each with its type if that is a struct."""
-    types = [] if isinstance(part.scan, CsvScan) else part.scan.schema.types
+    types = part.scan.schema.types
     structs = {place: str(kind) for place, kind in enumerate(types) if pa.types.is_struct(kind)}
     return {name: structs.get(place, "") for place, name in enumerate(part.header) if place not in part.sparse}
 
