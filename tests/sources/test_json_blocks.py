@@ -5,15 +5,18 @@ import json
 import os
 import random
 import re
+from itertools import compress, product
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from goldseam.codes.errors import LoadError
 from goldseam.formats.base import FormatOptions, InputFile
 from goldseam.formats.encodings import TextFile
-from goldseam.formats.json import reader, records, stream
+from goldseam.formats.json import blocks, grammar, reader, records, stream
 from goldseam.formats.json.reader import Framing
+from goldseam.formats.values.json import parse_json
 from goldseam.storage.folder import LocalFolder
 from tests.support.formats import LocalEngine
 
@@ -26,7 +29,7 @@ TEXTS = [
     *("a, b", ":", "{", "]", "},{", '\\"', '\\":\\"', "\\\\", '\\\\\\"', "\\/", "\\n", "\\u00E9", "\\u0000", "\\u0022"),
     *("\\ud83d\\ude00", "\\\\u00e9", "\\u001F", "\\u005c", "\\u000a", "\x7f"),
 ]
-ODD_VALUES = ['"\\ud83d"', '"\\ude00"', '"a\tb"', '"\t\\n"', "[" * 6 + "]" * 6, '{"k":1,"k":2}', "-Infinity"]
+ODD_VALUES = ['"\\ud83d"', '"\\ude00"', '"a\tb"', '"\t\\n"', "[" * 9 + "]" * 9, '{"k":1,"k":2}', "-Infinity"]
 BROKEN_VALUES = ["01", "1.", "+1", "-", "nul", "nulll", "Inf", "1 2", '"\\x"', '"\\u12"', '"a""b"', "[1,]", "[1}", ""]
 ODD_RECORDS = ["{}", "null", "3", '"text"', '[{"a":1}]', "[]", '{"\\ud83d":1}', "{" + " " * 70 + '"a":1}']
 ODD_LINES = ["", " ", "oops", '{"a":1},', '{"a":1}{"late":2}', '\x1e{"a":1}', '\ufeff{"a":1}', '{"a":', "1}", '"', "\\"]
@@ -88,7 +91,7 @@ def outcome(folder, content, read):
     try:
         result = read(InputFile("file", LocalFolder(folder), "file", FormatOptions(), LocalEngine(), folder))
     except LoadError as error:
-        return error.code, error.message
+        return f"{error.code}: {error.message}"
     if (part := result.part) is None:
         return result.notes
     stored = [row for file in part.scan.files for row in pq.ParquetFile(file.path).read().to_pylist()]
@@ -96,8 +99,8 @@ def outcome(folder, content, read):
     return result.notes, part.header, part.sparse, dict(part.decimal_hints), part.scan.schema, rows
 
 
-def plainly(framing):
-    return lambda file: reader.read_text(framing, TextFile(file), in_blocks=False)
+def reading(framing, *, in_blocks):
+    return lambda file: reader.read_text(framing, TextFile(file), in_blocks=in_blocks)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -109,11 +112,15 @@ def test_blocks_give_what_records_give(tmp_path, monkeypatch, framing, write, se
         monkeypatch.setattr(module, "BLOCK_SIZE", size)
     monkeypatch.setattr(stream, "_LONG_LIST", 2)
     monkeypatch.setattr(records, "_BATCH_ROWS", rng.choice([2, 1000]))
+    monkeypatch.setattr(blocks, "_CELLS", rng.choice([200, 10**6]))
     monkeypatch.setattr(records, "_BATCH_CELLS", rng.choice([200, 10**6]))
     monkeypatch.setattr(records, "MAX_COLUMNS", rng.choice([15, 100, 100, 100]))
     content = saved(rng, write(rng))
-    expected = outcome(tmp_path, content, plainly(framing))
+    expected = outcome(tmp_path, content, reading(framing, in_blocks=False))
     assert outcome(tmp_path, content, lambda file: reader.read_as(framing, file)) == expected
+    if not isinstance(expected, str):
+        # Blocks alone got there, with no second reading.
+        assert outcome(tmp_path, content, reading(framing, in_blocks=True)) == expected
 
 
 ORDERS = [
@@ -148,8 +155,23 @@ def as_list(**style):
     ids=["spaced", "compact", "utf-16", "gzip", "cut line", "list", "indented list", "wrapped list"],
 )
 def test_only_the_odd_record_is_decoded_on_its_own(tmp_path, monkeypatch, framing, content, one_by_one):
-    expected, added, add = outcome(tmp_path, content, plainly(framing)), [], records.TextTable.add
+    expected, added, add = outcome(tmp_path, content, reading(framing, in_blocks=False)), [], records.TextTable.add
     monkeypatch.setattr(stream, "_LONG_LIST", 2)
     monkeypatch.setattr(records.TextTable, "add", lambda table, each: (added.append(each), add(table, each)))
     assert outcome(tmp_path, content, lambda file: reader.read_as(framing, file)) == expected
     assert (len(expected[-1]), len(added)) == (301, one_by_one)
+
+
+def test_a_nested_value_is_proved_valid_exactly_if_it_is():
+    def is_valid(text):
+        try:
+            return isinstance(parse_json(text), dict | list)
+        except ValueError:
+            return False
+
+    tokens = [*"[]{},:1", '"a"', '"a":']
+    texts = ["".join([first, *rest]) for first in "[{" for size in range(6) for rest in product(tokens, repeat=size)]
+    texts += [f'{{"a":[[[{text}],{{"b":[{text}]}}]]}}' for text in texts if len(text) < 6]
+    texts += [f"[{text}]" for text in [*BARE, *BROKEN_VALUES, *(f'"{each}"' for each in TEXTS)]]
+    proved = grammar.are_nested_values(pa.array(texts))
+    assert list(compress(texts, proved)) == list(filter(is_valid, texts))

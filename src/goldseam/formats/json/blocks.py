@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
+from goldseam.formats.json import grammar
 from goldseam.formats.json.tokens import Block, Spans, Tokens, is_blank, is_opener
 from goldseam.formats.values.buffers import Integers, Mask, mask_of, string_array, strings_at, taken
 from goldseam.formats.values.decimal_hints import DecimalHints
@@ -26,15 +27,8 @@ BLOCK_SIZE = 2**20
 
 _THREADS = 4
 _CELLS = 4_000_000
-_HEX = "[0-9a-fA-F]"
-# Half of a surrogate pair is left out, since UTF-8 cannot store it.
-_UNICODE = rf"u(?:[0-9a-cefA-CEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}}"
-_CHARACTERS = rf'(?:[^"\\\x00-\x1f]|\\(?:["\\/bfnrt]|{_UNICODE}))*'
-_BARE = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false|null|NaN|-?Infinity"
-_KEY = re.compile(_CHARACTERS)
-_ESCAPE = re.compile(rf"\\(?:{_UNICODE}|.)")
-# The pattern for nested values grows fourfold with each level, so the larger one is tried only where it is needed.
-_LEVELS = (2, 4)
+_KEY = re.compile(grammar.CHARACTERS)
+_ESCAPE = re.compile(rf"\\(?:{grammar.UNICODE}|.)")
 _LONGEST_LOOKALIKE = len("-123.456")
 
 
@@ -64,57 +58,64 @@ def decoded_blocks(items: Iterable[Any], parse: Callable[[str], Iterable[Any]]) 
     threads = min(pa.cpu_count(), _THREADS)
     waiting: deque[Any] = deque()
 
-    def first() -> Any:
+    def first() -> Iterable[Any]:
         item = waiting.popleft()
-        return item.result() if isinstance(item, Future) else item
+        return item.result() if isinstance(item, Future) else [item]
 
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             waiting.append(pool.submit(_decoded, item, parse) if isinstance(item, Block) else item)
             if len(waiting) > threads:
-                yield first()
+                yield from first()
         while waiting:
-            yield first()
+            yield from first()
 
 
-def _decoded(block: Block, parse: Callable[[str], Iterable[Any]]) -> RecordBlock:
+def _decoded(block: Block, parse: Callable[[str], Iterable[Any]]) -> Iterable[RecordBlock]:
     tokens, records = block.scan()
-    columns, is_taken = _columns(tokens, records)
-    left = np.flatnonzero(~is_taken)
-    spans = zip((left - np.arange(len(left))).tolist(), *(each[left].tolist() for each in records), strict=True)
-    others = ((rows, record) for rows, start, end in spans for record in parse(tokens.data[start:end].decode()))
-    return RecordBlock(len(is_taken) - len(left), columns, others)
-
-
-def _columns(tokens: Tokens, records: Spans) -> tuple[dict[str, Column], Mask]:
-    """Returns the columns of the records that are proved valid, and which those are."""
-    count = len(records.starts)
-    members, none = _Members(tokens, records), np.zeros(count, bool)
-    if not len(members.record):
-        return {}, none
+    members = _Members(tokens, records)
     keys, key_of = _keys(tokens, members)
-    if len(keys) * count > _CELLS:
-        return {}, none
     values = _Values(tokens, members)
-    numbers, cell_of = np.arange(len(key_of), dtype=np.int32), key_of * count + members.record
-    cells = np.full((len(keys), count), -1, np.int32)
-    cells.ravel()[cell_of] = numbers
-    is_valid = members.is_valid & values.is_valid & (cells.take(cell_of) == numbers)
     is_taken = members.is_object & (records.ends - records.starts <= BLOCK_SIZE)
-    is_taken[members.record[~is_valid]] = False
-    if not is_taken.any():
-        return {}, none
-    if not is_taken.all():
-        cells = cells.compress(is_taken, axis=1)
-    has_key, rows = cells >= 0, cells.shape[1]
-    texts = taken(values.texts, np.append(values.places, -1).take(cells.ravel()))
-    hints = values.hints(key_of, len(keys), is_taken[members.record])
-    first_rows, counts = has_key.argmax(axis=1), np.count_nonzero(has_key, axis=1).tolist()
-    return {
-        keys[at]: Column(texts.slice(at * rows, rows), int(first_rows[at]), counts[at] < rows, hints[at])
-        for at in np.argsort(cells[np.arange(len(keys)), first_rows]).tolist()
-        if counts[at]
-    }, is_taken
+    is_taken[members.record[~(members.is_valid & values.is_valid)]] = False
+
+    def piece(start: int, end: int) -> RecordBlock:
+        cells = _cells(members, key_of, len(keys), range(start, end), is_taken)
+        has_key, rows = cells >= 0, cells.shape[1]
+        columns = {}
+        if rows:
+            texts = taken(values.texts, np.append(values.places, -1).take(cells.ravel()))
+            is_here = is_taken[members.record] & (members.record >= start) & (members.record < end)
+            hints = values.hints(key_of, len(keys), is_here)
+            firsts, counts = has_key.argmax(axis=1), np.count_nonzero(has_key, axis=1).tolist()
+            columns = {
+                keys[at]: Column(texts.slice(at * rows, rows), int(firsts[at]), counts[at] < rows, hints[at])
+                for at in np.argsort(cells[np.arange(len(keys)), firsts]).tolist()
+                if counts[at]
+            }
+        left = np.flatnonzero(~is_taken[start:end])
+        before, spans = left - np.arange(len(left)), (each[left + start].tolist() for each in records)
+        others = zip(before.tolist(), map(slice, *spans), strict=True)
+        return RecordBlock(
+            rows, columns, ((at, each) for at, span in others for each in parse(tokens.data[span].decode()))
+        )
+
+    count, step = len(is_taken), max(_CELLS // len(keys), 1)
+    # Records that each have a few of many keys make far more cells than bytes, so those are made only when asked for.
+    pieces = (piece(start, min(start + step, count)) for start in range(0, count, step))
+    return pieces if count > step else list(pieces)
+
+
+def _cells(members: "_Members", key_of: Integers, keys: int, records: range, is_taken: Mask) -> Integers:
+    """Returns the member for each key and taken record, or -1. A record that repeats a key is no longer taken."""
+    first, last = np.searchsorted(members.record, [records.start, records.stop])
+    numbers, record_of = np.arange(first, last, dtype=np.int32), members.record[first:last]
+    cell_of = key_of[first:last] * len(records) + (record_of - records.start)
+    cells = np.full((keys, len(records)), -1, np.int32)
+    cells.ravel()[cell_of] = numbers
+    is_taken[record_of[cells.take(cell_of) != numbers]] = False
+    kept = is_taken[records.start : records.stop]
+    return cells if kept.all() else cells.compress(kept, axis=1)
 
 
 class _Members:
@@ -160,7 +161,7 @@ def _keys(tokens: Tokens, members: _Members) -> tuple[list[str], Integers]:
     coded = taken(tokens.texts(members.keys), np.arange(0, 2 * len(members.record), 2)).dictionary_encode()
     written, keys = coded.dictionary.to_pylist(), dict[str, int]()
     places = [keys.setdefault(_key(key), len(keys)) if _KEY.fullmatch(key) else -1 for key in written]
-    key_of = np.array(places).take(np.frombuffer(coded.indices.buffers()[1], np.int32, len(coded)))
+    key_of = np.array(places, int).take(np.frombuffer(coded.indices.buffers()[1], np.int32, len(coded)))
     members.is_valid &= key_of >= 0
     return list(keys) or [""], np.maximum(key_of, 0)
 
@@ -210,21 +211,21 @@ class _Values:
         self.is_valid[chosen] = is_integer
         rest = chosen[~is_integer]
         texts = self._texts_of(rest)
-        self.is_valid[rest] = _matches(texts, _BARE)
+        self.is_valid[rest] = grammar.matches(texts, grammar.BARE)
         self.places[chosen[first_bytes == ord("n")]] = -1
         return rest[mask_of(pc.match_substring(texts, "."))]
 
     def _read_escaped(self, chosen: Integers) -> None:
         if not len(chosen):
             return
-        self.is_valid[chosen] = _matches(self._texts_of(chosen), _CHARACTERS)
+        self.is_valid[chosen] = grammar.matches(self._texts_of(chosen), grammar.CHARACTERS)
         if len(chosen := chosen[self.is_valid[chosen]]):
             self._replace(chosen, _unescaped(self._texts_of(chosen)))
 
     def _read_nested(self, chosen: Integers) -> None:
-        for levels in _LEVELS:
-            if len(unproved := chosen[~self.is_valid[chosen]]):
-                self.is_valid[unproved] = _matches(self._texts_of(unproved), _value_pattern(levels))
+        if not len(chosen):
+            return
+        self.is_valid[chosen] = grammar.are_nested_values(self._texts_of(chosen))
         if len(chosen := chosen[self.is_valid[chosen]]):
             self._replace(chosen, _compact(self._texts_of(chosen)))
         if len(chosen := chosen[self._has_escapes[chosen]]):
@@ -243,20 +244,6 @@ class _Values:
 def _may_be_blank(found: Any) -> Mask:
     blanks: Mask = (found <= ord(" ")) | (found >= 0x80)
     return blanks
-
-
-def _matches(texts: pa.Array, pattern: str) -> Mask:
-    return mask_of(pc.match_substring_regex(texts.view(pa.binary()), f"^(?:{pattern})$"))
-
-
-@cache
-def _value_pattern(levels: int) -> str:
-    plain, blank = f'"{_CHARACTERS}"|{_BARE}', r"[ \t\n]*"
-    if not levels:
-        return plain
-    item = f"(?:{_value_pattern(levels - 1)}){blank}"
-    member = f'"{_CHARACTERS}"{blank}:{blank}{item}'
-    return rf"{plain}|\[{blank}(?:{item}(?:,{blank}{item})*)?\]|\{{{blank}(?:{member}(?:,{blank}{member})*)?\}}"
 
 
 def _unescaped(texts: pa.Array) -> pa.Array:

@@ -46,8 +46,8 @@ def read(file: InputFile) -> ReadResult:
 def read_as(named: Framing, file: InputFile) -> ReadResult:
     """Reads a file in the framing that its name gives, unless its start shows the other.
 
-    Unless its encoding is known, it is taken for UTF-8. It is read in blocks. After any fault it is read again, record by
-    record, which guesses an encoding and names the first fault with its line.
+    It is read in blocks, as UTF-8 unless its encoding is known. After any fault it is read again, record by record,
+    which guesses an encoding and names the first fault with its line.
     """
     with suppress(LoadError, ValueError, RecursionError, OSError):
         text = TextFile(file)

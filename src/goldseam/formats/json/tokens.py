@@ -90,8 +90,8 @@ class Tokens:
 
     def texts(self, spans: Spans) -> pa.Array:
         """Returns the text of span `n` at place `2n`, without copying it. The odd places have the gaps."""
-        offsets = np.empty(2 * len(spans.starts), np.int32)
-        offsets[0::2], offsets[1::2] = spans
+        offsets = np.full(2 * len(spans.starts) + 1, len(self.data), np.int32)
+        offsets[:-1:2], offsets[1::2] = spans
         return strings_at(self.data, offsets)
 
 

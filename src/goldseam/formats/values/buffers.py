@@ -12,27 +12,30 @@ Mask = NDArray[np.bool_]
 
 
 def string_array(texts: Sequence[str | None]) -> pa.Array:
-    encoded = [text.encode() if text else b"" for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)])
-    return strings_at(b"".join(encoded), offsets, np.array([text is not None for text in texts], bool))
+    filled = [text for text in texts if text is not None]
+    joined = "".join(filled)
+    sizes = np.fromiter(map(len, filled if joined.isascii() else map(str.encode, filled)), np.int32, len(filled))
+    array = strings_at(joined.encode(), np.cumulative_sum(sizes, include_initial=True))
+    if len(filled) == len(texts):
+        return array
+    is_valid = np.frombuffer(bytes([text is not None for text in texts]), bool)
+    return taken(array, np.where(is_valid, is_valid.cumsum() - 1, -1))
 
 
-def strings_at(data: Any, offsets: Integers, is_valid: Mask | None = None) -> pa.Array:
+def strings_at(data: Any, offsets: Integers) -> pa.Array:
     """Returns the UTF-8 bytes between each two offsets, without copying them."""
-    buffers = [_bitmap(is_valid), pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
 def taken(array: pa.Array, places: Integers) -> pa.Array:
     """Returns the values at these places, and null for a negative one."""
-    buffers = [_bitmap(places >= 0), pa.py_buffer(places)]
+    is_valid = places >= 0
+    bitmap = None if is_valid.all() else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+    buffers = [bitmap, pa.py_buffer(places)]
     return array.take(pa.Array.from_buffers(pa.from_numpy_dtype(places.dtype), len(places), buffers))
 
 
 def mask_of(booleans: pa.Array) -> Mask:
     """Returns booleans that hold no null."""
     return np.from_dlpack(booleans.cast(pa.uint8())).astype(bool)
-
-
-def _bitmap(mask: Mask | None) -> pa.Buffer | None:
-    return None if mask is None or mask.all() else pa.py_buffer(np.packbits(mask, bitorder="little"))
