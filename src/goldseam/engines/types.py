@@ -4,6 +4,8 @@ import pyarrow as pa
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 
+_KEPT = {pa.type_for_alias(name).id for name in ("string", "binary", "bool", "date32", "float", "double")}
+_KEPT |= {kind.id for kind in (pa.int8(), pa.int16(), pa.int32(), pa.int64())}
 _WIDER = {
     pa.null(): pa.string(),
     pa.uint8(): pa.int16(),
@@ -20,6 +22,8 @@ _WIDER = {
 def plain_type(arrow_type: pa.DataType) -> pa.DataType:
     """Returns the Delta type that holds an Arrow type: the same, a wider one, or text. Timestamps are UTC."""
     types = pa.types
+    if arrow_type.id in _KEPT:
+        return arrow_type
     if isinstance(arrow_type, pa.BaseExtensionType):
         return pa.string()
     if types.is_dictionary(arrow_type):
@@ -36,10 +40,7 @@ def plain_type(arrow_type: pa.DataType) -> pa.DataType:
         return pa.decimal128(arrow_type.precision, arrow_type.scale)
     if types.is_fixed_size_binary(arrow_type):
         return pa.binary()
-    if arrow_type in _WIDER:
-        return _WIDER[arrow_type]
-    kept = (types.is_boolean, types.is_signed_integer, types.is_floating, types.is_binary, types.is_date32)
-    return arrow_type if any(is_kept(arrow_type) for is_kept in kept) else pa.string()
+    return _WIDER.get(arrow_type, pa.string())
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:

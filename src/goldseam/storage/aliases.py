@@ -24,7 +24,7 @@ def on_disk(path: str) -> str:
 
 def needs_delta_alias(table: Path) -> bool:
     """Tells whether `deltalake` would look for a table elsewhere, as it takes `a%20b` for `a b`."""
-    return bool(_DECODED_TWICE.search(table.resolve().as_posix()))
+    return bool(_DECODED_TWICE.search(os.path.realpath(table).replace(os.sep, "/")))
 
 
 def delta_path(table: Path) -> Path:

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,6 +26,9 @@ from goldseam.storage.folder import LocalFolder
 
 # Each thread holds a read buffer and a row group that cannot spill.
 _BYTES_A_THREAD = 125_000_000
+# Smaller files are one row group, and handing that from thread to thread costs a tenth of a small task.
+_WORTH_THREADS_BYTES = 1_000_000
+_ONE_THREAD = "SET threads = 1; SET async_threads = 0"
 
 _idle: dict[int, duckdb.DuckDBPyConnection] = {}
 """The database that the last task left, by memory limit. Taking it is one `pop`, so no two tasks share it."""
@@ -43,7 +46,6 @@ def _take_idle(memory: int, spill: Path) -> duckdb.DuckDBPyConnection | None:
 def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
     settings: dict[str, Any] = {
         "memory_limit": f"{memory}B",
-        "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_A_THREAD)),
         "temp_directory": str(spill),
         "preserve_insertion_order": False,
         "autoinstall_known_extensions": False,
@@ -53,7 +55,7 @@ def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
         "disabled_optimizers": "in_clause",
     }
     database = duckdb.connect(config=settings)
-    database.execute("SET enable_external_file_cache = false")
+    database.execute(f"SET enable_external_file_cache = false; SET GLOBAL TimeZone = 'UTC'; {_ONE_THREAD}")
     return database
 
 
@@ -70,14 +72,14 @@ class DuckDbEngine:
         self._numbers = count(1)
         self._interrupted = False
         self._decoded: dict[ArrowScan, Relation] = {}
-        self._is_reusable, self._is_closed = reusable, False
+        self._is_reusable, self._is_closed, self._is_parallel = reusable, False, False
         self._memory, self._spill = size_in_bytes(config.memory_limit), scratch / "spill"
         self._database = (_take_idle(self._memory, self._spill) if reusable else None) or _open(
             self._memory, self._spill
         )
         # A connection's temporary tables and views end with it.
         self._connection = self._database.cursor()
-        self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._connection.execute("SET enable_progress_bar = false")
         # It warns that `rows` copies its answer, which is small.
         warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
 
@@ -89,6 +91,7 @@ class DuckDbEngine:
 
     def scan(self, scan: Scan) -> Relation:
         if isinstance(scan, ParquetScan):
+            self._use_threads_for(scan)
             return parquet_relation(scan)
         assert isinstance(scan, ArrowScan)
         if scan not in self._decoded:
@@ -103,7 +106,7 @@ class DuckDbEngine:
         ) as writer:
             for batch in self._until_interrupted(batches):
                 writer.write_batch(batch)
-        return parquet_relation(ParquetScan((ParquetFile(str(path)),), plain_schema(batches.schema)))
+        return self.scan(ParquetScan((ParquetFile(str(path)),), plain_schema(batches.schema)))
 
     def bind(self, select: str, written_in: str, tables: Mapping[str, Relation]) -> str:
         if written_in != self.dialect.sqlglot:
@@ -115,6 +118,8 @@ class DuckDbEngine:
             statements = self._connection.extract_statements(select)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise EngineError(Cause.SQL, "Only one statement that reads, such as a SELECT, can be run here.")
+        # A user's query can make much of few rows.
+        self._use_threads()
         for name, relation in tables.items():
             # These outlive the connection.
             self._is_reusable = False
@@ -187,10 +192,26 @@ class DuckDbEngine:
         self._connection.close()
         # A database that has spilled is tied to that folder.
         if self._is_reusable and not self._spill.exists():
+            if self._is_parallel:
+                with suppress(duckdb.Error):
+                    self._database.execute(_ONE_THREAD)
             _idle.clear()
             _idle[self._memory] = self._database
         else:
             self._database.close()
+
+    def _use_threads_for(self, scan: ParquetScan) -> None:
+        sizes = accumulate(os.path.getsize(file.path) for file in scan.files)
+        # A file that is missing is reported by the query.
+        with suppress(OSError):
+            if not self._is_parallel and any(size >= _WORTH_THREADS_BYTES for size in sizes):
+                self._use_threads()
+
+    def _use_threads(self) -> None:
+        """Lets queries use every core that the memory limit allows, until the engine is closed."""
+        self._is_parallel, threads = True, max(1, min(os.cpu_count() or 1, self._memory // _BYTES_A_THREAD))
+        with engine_errors():
+            self._database.execute(f"SET threads = {threads}; RESET async_threads")
 
     def _until_interrupted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
