@@ -8,7 +8,6 @@ import re
 from itertools import compress, product
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from goldseam.codes.errors import LoadError
@@ -18,7 +17,7 @@ from goldseam.formats.json import blocks, grammar, reader, records, stream
 from goldseam.formats.json.reader import Framing
 from goldseam.formats.values.json import parse_json
 from goldseam.storage.folder import LocalFolder
-from tests.support.formats import LocalEngine
+from tests.support.formats import LocalEngine, staged_rows
 
 SEEDS = int(os.environ.get("GOLDSEAM_JSON_FILES", "40"))
 
@@ -94,9 +93,7 @@ def outcome(folder, content, read):
         return f"{error.code}: {error.message}"
     if (part := result.part) is None:
         return result.notes
-    stored = [row for file in part.scan.files for row in pq.ParquetFile(file.path).read().to_pylist()]
-    rows = [[row.get(name) for name in part.scan.schema.names] for row in stored]
-    return result.notes, part.header, part.sparse, dict(part.decimal_hints), part.scan.schema, rows
+    return result.notes, part.header, part.sparse, dict(part.decimal_hints), staged_rows(part).to_pylist()
 
 
 def reading(framing, *, in_blocks):

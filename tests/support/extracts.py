@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pytest
 
 from goldseam.batch import Position
@@ -18,7 +17,7 @@ from goldseam.formats.base import MALFORMED
 from goldseam.sources.base import SourceContext
 from goldseam.sources.loader import Loader
 from goldseam.storage.folder import open_folder
-from tests.support.formats import LocalEngine
+from tests.support.formats import LocalEngine, staged_rows
 
 DAY = date(2026, 3, 4)
 
@@ -66,7 +65,7 @@ def take(root, connection, since=None, **entity):
     if not extract.parts:
         return Taken("", pa.table({}), frozenset(), [], extract.cursor, notes)
     (part,) = extract.parts
-    staged = ds.dataset([file.path for file in part.scan.files], part.scan.schema).to_table()
+    staged = staged_rows(part)
     assert staged["_row_number"].to_pylist() == list(range(1, staged.num_rows + 1))
     table = staged.select(range(len(part.header))).rename_columns(part.header)
     malformed = staged[MALFORMED].drop_null().to_pylist() if MALFORMED in staged.column_names else []

@@ -19,6 +19,8 @@ from goldseam.config.common import EngineConfig
 from goldseam.config.load import Load
 from goldseam.config.settings import Settings
 from goldseam.config.specs import entity_spec
+from goldseam.engines.arrow import numbered
+from goldseam.engines.base import ArrowScan
 from goldseam.engines.duckdb.engine import DuckDbEngine
 from goldseam.formats.base import Part
 from goldseam.sources.base import SourceContext
@@ -71,7 +73,7 @@ def context_for(root, scratch, **entity):
 
 
 def scanned(part, scratch):
-    engine = DuckDbEngine(EngineConfig(), scratch)
+    engine = DuckDbEngine(EngineConfig(), Path(tempfile.mkdtemp(dir=scratch)))
     try:
         return Landed(part, engine.stream(f"SELECT * FROM {engine.scan(part.scan)} ORDER BY _row_number").read_all())
     finally:
@@ -124,11 +126,18 @@ def extracted(path, **entity):
         yield loader.read(loader.plan(Position()))
 
 
+def staged_rows(part):
+    """A staged part's rows with their numbers, read without an engine."""
+    if isinstance(part.scan, ArrowScan):
+        return numbered(part.scan).read_all()
+    return pq.read_table([file.path for file in part.scan.files], schema=part.scan.schema)
+
+
 def read(path, **entity):
     with extracted(path, **entity) as extract:
         found = Staged([], [], list(doubts_among(extract.notes)))
         for part in extract.parts:
-            for row in (row for file in part.scan.files for row in pq.ParquetFile(file.path).read().to_pylist()):
+            for row in staged_rows(part).to_pylist():
                 found.records.append(dict(zip(part.header, map(row.get, part.scan.schema.names), strict=False)))
                 found.malformed += filter(None, [row.get("_malformed")])
         return found

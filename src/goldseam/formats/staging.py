@@ -1,9 +1,10 @@
-"""Streams rows that an engine cannot read where they are to Parquet in scratch space."""
+"""Streams rows that an engine cannot read where they are to scratch space."""
 
 import json
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -13,7 +14,8 @@ import pyarrow.parquet as pq
 
 from goldseam.codes import Code, LoadError
 from goldseam.config.names import normalize
-from goldseam.engines.base import ROW_NUMBER, Engine, ParquetFile, ParquetScan
+from goldseam.engines.arrow import numbered
+from goldseam.engines.base import ArrowScan, Engine, ParquetFile, ParquetScan
 from goldseam.engines.types import plain_type, type_name
 from goldseam.formats.base import MALFORMED, Part, unreadable
 from goldseam.formats.values.arrow import Unfit, plain_values
@@ -26,9 +28,9 @@ SPARSE = b"goldseam.sparse"
 MALFORMED_FIELD = pa.field(MALFORMED, pa.string(), metadata={"goldseam.malformed": ""})
 """As a batch's last field, the whole text of each record that could not be a row."""
 
-_ROW_GROUP_BYTES = 32 * 2**20
-_ROW_GROUP_ROWS = 250_000
-_ROW_GROUP_BATCHES = 1_000
+_BATCH_BYTES = 4 * 2**20
+_BATCHES_JOINED = 1_000
+_FEW_COLUMNS = 100
 
 
 def stage_batches(
@@ -156,7 +158,7 @@ def _stored_name(position: int) -> str:
 
 
 class StagingWriter:
-    """Writes columns by position. A new file starts whenever a column appears or changes its type."""
+    """Writes columns by position, in Arrow's own format. A new file starts when a column appears or changes type."""
 
     def __init__(self, engine: Engine, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -165,10 +167,11 @@ class StagingWriter:
         self._engine = engine
         self._folder = Path(tempfile.mkdtemp(prefix="staged-", dir=folder))
         self._files: list[Path] = []
-        self._writer: pq.ParquetWriter | None = None
-        self._current: dict[str, pa.DataType] = {ROW_NUMBER: pa.int64()}
+        self._writer: pa.ipc.RecordBatchStreamWriter | None = None
+        self._open = ExitStack()
+        self._current: dict[str, pa.DataType] = {}
         self._waiting: list[pa.RecordBatch] = []
-        self._waiting_rows = self._waiting_bytes = self._rows = 0
+        self._waiting_bytes = 0
 
     def __enter__(self) -> Self:
         return self
@@ -183,7 +186,6 @@ class StagingWriter:
         if not rows:
             return
         arrays = {_stored_name(position): array for position, array in columns.items()}
-        arrays[ROW_NUMBER] = pa.arange(self._rows + 1, self._rows + rows + 1)
         if malformed is not None:
             arrays[MALFORMED] = malformed
         if any(self._current.get(name) != array.type for name, array in arrays.items()):
@@ -192,75 +194,82 @@ class StagingWriter:
             for position, array in columns.items():
                 if array.type not in self.kinds.setdefault(position, []):
                     self.kinds[position].append(array.type)
-        filled = [arrays[name] if name in arrays else pa.nulls(rows, kind) for name, kind in self._current.items()]
-        self._hold(pa.RecordBatch.from_arrays(filled, schema=pa.schema(self._current.items())))
+        self._hold(_filled(arrays, rows, pa.schema(self._current.items())))
 
     def unify(self, position: int, kind: pa.DataType) -> None:
-        """Rewrites the files that hold a column in another type than `kind`."""
+        """Has a column read as `kind`. Raises if one of its values would change."""
         if self.kinds[position] == [kind]:
             return
         name = _stored_name(position)
         self._current[name] = kind
-        for path in self._files:
-            schema = pq.read_schema(path)
-            if name in schema.names and schema.field(name).type != kind:
-                _retype(path, schema.get_field_index(name), pa.field(name, kind))
+        for before in (batch[name] for batch in _read(self._files) if name in batch.schema.names):
+            after = before.cast(kind)
+            # Arrow's safe cast still rounds a decimal into a float.
+            if before.type != kind and not pa.types.is_floating(before.type) and after.cast(before.type) != before:
+                raise Unfit
 
-    def scan(self, width: int, declared: Mapping[int, pa.DataType] | None = None) -> ParquetScan:
+    def scan(
+        self, width: int, declared: Mapping[int, pa.DataType] | None = None, *, first: int = 0
+    ) -> ArrowScan | ParquetScan:
         """Returns a scan of the rows written. A column that never had a value has its declared type, or is text."""
         fields = [
             (_stored_name(position), self._current.get(_stored_name(position), (declared or {}).get(position)))
-            for position in range(width)
+            for position in range(first, width)
         ]
-        fields += [(name, self._current[name]) for name in (MALFORMED, ROW_NUMBER) if name in self._current]
+        fields += [(MALFORMED, pa.string())] if MALFORMED in self._current else []
         schema = pa.schema([(name, pa.string() if kind is None else kind) for name, kind in fields])
-        return ParquetScan(tuple(ParquetFile(self._engine.share(path)) for path in self._files), schema)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in _read(self._files):
+                yield _filled(dict(zip(batch.schema.names, batch.columns, strict=True)), len(batch), schema)
+
+        scan = ArrowScan(schema, batches)
+        return self._as_parquet(numbered(scan)) if any(map(pa.types.is_nested, schema.types)) else scan
+
+    def _as_parquet(self, rows: pa.RecordBatchReader) -> ParquetScan:
+        """Returns rows in the one kind of scan whose structs an engine can read with more fields."""
+        path = self._folder / "rows.parquet"
+        # The file is read once and whole, so dictionaries and statistics would only cost time.
+        with pq.ParquetWriter(path, rows.schema, use_dictionary=False, write_statistics=False) as writer:
+            for batch in rows:
+                writer.write_batch(batch)
+        return ParquetScan((ParquetFile(self._engine.share(path)),), rows.schema)
 
     def _hold(self, batch: pa.RecordBatch) -> None:
         self._waiting.append(batch)
-        self._rows += batch.num_rows
-        self._waiting_rows += batch.num_rows
         self._waiting_bytes += batch.get_total_buffer_size()
-        if (
-            self._waiting_bytes >= _ROW_GROUP_BYTES
-            or self._waiting_rows >= _ROW_GROUP_ROWS
-            or len(self._waiting) >= _ROW_GROUP_BATCHES
-        ):
+        if self._waiting_bytes >= _BATCH_BYTES or len(self._waiting) >= _BATCHES_JOINED:
             self._flush()
 
     def _flush(self) -> None:
         if not self._waiting:
             return
         if self._writer is None:
-            self._files.append(self._folder / f"{len(self._files)}.parquet")
-            self._writer = _open_writer(self._files[-1], self._waiting[0].schema)
-        self._writer.write_table(pa.Table.from_batches(self._waiting), row_group_size=_ROW_GROUP_ROWS)
+            self._files.append(self._folder / f"{len(self._files)}.arrow")
+            schema, file = self._waiting[0].schema, self._open.enter_context(pa.OSFile(str(self._files[-1]), "w"))
+            # Even a null takes four bytes, and records with many different keys are nearly all nulls.
+            options = pa.ipc.IpcWriteOptions(compression="lz4" if len(schema) > _FEW_COLUMNS else None)
+            self._writer = self._open.enter_context(pa.ipc.new_stream(file, schema, options=options))
+        self._writer.write_table(pa.Table.from_batches(self._waiting).combine_chunks())
         self._waiting.clear()
-        self._waiting_rows = self._waiting_bytes = 0
+        self._waiting_bytes = 0
 
     def _end_file(self) -> None:
-        try:
+        with self._open:
             self._flush()
-        finally:
-            if self._writer is not None:
-                self._writer.close()
-                self._writer = None
+            self._writer = None
 
 
-def _open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    # The file is read once and whole, so compression, dictionaries and statistics would only cost time.
-    return pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False)
+def _read(files: Iterable[Path]) -> Iterator[pa.RecordBatch]:
+    for path in files:
+        with pa.OSFile(str(path)) as file:
+            yield from pa.ipc.open_stream(file)
 
 
-def _retype(path: Path, index: int, field: pa.Field) -> None:
-    draft = path.with_suffix(".draft")
-    with pq.ParquetFile(path) as old, _open_writer(draft, old.schema_arrow.set(index, field)) as new:
-        for group in range(old.num_row_groups):
-            table = old.read_row_group(group)
-            before = table.column(index)
-            after = before.cast(field.type)
-            # Arrow's safe cast still rounds a decimal into a float.
-            if not pa.types.is_floating(before.type) and not after.cast(before.type).equals(before):
-                raise Unfit
-            new.write_table(table.set_column(index, field, after))
-    draft.replace(path)
+def _filled(arrays: Mapping[str, pa.Array], rows: int, schema: pa.Schema) -> pa.RecordBatch:
+    """Returns a batch in the schema's types, with nulls for the columns that are not given."""
+    if not schema:
+        return pa.record_batch({"": pa.nulls(rows)}).select([])
+    nulls = {kind: pa.nulls(rows, kind) for kind in {field.type for field in schema if field.name not in arrays}}
+    columns = [arrays[f.name].cast(f.type) if f.name in arrays else nulls[f.type] for f in schema]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)

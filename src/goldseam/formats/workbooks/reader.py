@@ -99,8 +99,7 @@ class _Table:
             )
             self.notes += self._doubts_of_serials()
             self.notes += self._margins(header, names, first, last, columns_read)
-        scan = stage.scan(columns_read.stop)
-        scan = replace(scan, schema=pa.schema(list(scan.schema)[columns_read.start :]))
+        scan = stage.scan(columns_read.stop, first=columns_read.start)
         by_position = {column - columns_read.start: found for column, found in hints.items()}
         return Part(self._file.name, names, scan, decimal_hints=by_position)
 
