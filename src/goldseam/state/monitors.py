@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any
+from functools import cache
 
-from sqlalchemy import Connection, Index, Select, String, cast, func, literal, select
+from sqlalchemy import Connection, Index, String, bindparam, cast, func, literal, select
 
 from goldseam.codes import Status
 from goldseam.config.feeds import Feed
 from goldseam.state.batches import Stage, batches
-from goldseam.state.records import Records
+from goldseam.state.records import Query, Records
 from goldseam.state.times import horizon
 
 LAST_24_HOURS = "last 24 hours"
@@ -107,36 +107,49 @@ def add_commits(connection: Connection, commits: Sequence[Commit], kept_days: in
 def latest_arrivals(connection: Connection, feed: Feed, first: date, limit: int, now: datetime) -> list[Arrival]:
     """Returns a table's latest arrivals from a date on, oldest first, without those that lie in the future."""
     at = batches.c.landed_at if feed.has_batches else table_commits.c.committed_at
-    query = _arrivals(feed, first, None).where(at <= horizon(now))
     key = batches.c.batch_id if feed.has_batches else table_commits.c.committed_at
-    return [Arrival(*row) for row in connection.execute(query.order_by(key.desc()).limit(limit))][::-1]
+    query = _arrivals(feed.has_batches, feed.accumulates).where(at <= horizon(now)).order_by(key.desc()).limit(limit)
+    return [Arrival(*row) for row in connection.execute(query, _span(feed, first, None))][::-1]
 
 
 def day_counts(connection: Connection, feed: Feed, first: date, last: date) -> list[DayCounts]:
-    found = _arrivals(feed, first, last)
-    date_of, *_, rows = found.selected_columns
-    query = found.with_only_columns(date_of, func.min(rows), func.max(rows), func.sum(rows)).where(rows.is_not(None))
-    counted = connection.execute(query.group_by(date_of).order_by(date_of))
+    counted = connection.execute(_by_day(feed.has_batches, feed.accumulates), _span(feed, first, last))
     return [DayCounts(day, least, most, int(total)) for day, least, most, total in counted]
 
 
-def _arrivals(feed: Feed, first: date, last: date | None) -> Select[Any, Any, Any, Any]:
-    """Returns a query for a table's batches, or else its commits. Of a resent batch, only the last delivery counts."""
-    if feed.has_batches:
-        column, end = batches.c, last + timedelta(days=1) if last else date.max
+@cache
+def _by_day(has_batches: bool, accumulates: bool) -> Query:
+    found = _arrivals(has_batches, accumulates)
+    day, *_, rows = found.selected_columns
+    query = found.with_only_columns(day, func.min(rows), func.max(rows), func.sum(rows)).where(rows.is_not(None))
+    return query.group_by(day).order_by(day)
+
+
+def _arrivals(has_batches: bool, accumulates: bool) -> Query:
+    """Returns a query for a `_span` of batches, or else of commits. Of a resent batch, the last delivery counts."""
+    name, first = bindparam("name"), bindparam("first")
+    if has_batches:
+        column = batches.c
         return select(
             column.snapshot_date.label("day"), column.batch_id, column.landed_at, column.total_rows.label("row_count")
         ).where(
-            column.table_name == feed.name,
+            column.table_name == name,
             # An id begins with its date, so this is a range of the primary key.
-            column.batch_id >= first.isoformat(),
-            column.batch_id < end.isoformat(),
+            column.batch_id >= first,
+            column.batch_id < bindparam("end"),
             column.stage.not_in(_GONE),
             column.status.in_((Status.OK, Status.WARN)),
             column.landed_at.is_not(None),
         )
     column = table_commits.c
-    batch_id = literal("version ") + cast(column.version, String) if feed.accumulates else cast(column.day, String)
+    batch_id = literal("version ") + cast(column.version, String) if accumulates else cast(column.day, String)
     return select(column.day, batch_id.label("batch_id"), column.committed_at, column.row_count).where(
-        column.table_name == feed.table, column.day.between(first, last or date.max)
+        column.table_name == name, column.day >= first, column.day <= bindparam("last")
     )
+
+
+def _span(feed: Feed, first: date, last: date | None) -> dict[str, object]:
+    if not feed.has_batches:
+        return {"name": feed.table, "first": first, "last": last or date.max}
+    end = last + timedelta(days=1) if last else date.max
+    return {"name": feed.name, "first": first.isoformat(), "end": end.isoformat()}
