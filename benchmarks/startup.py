@@ -8,17 +8,20 @@ import compileall
 import statistics
 import subprocess
 import sys
+from functools import partial
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import goldseam, judge, measure
+from benchmarks.measure import Measurement, goldseam, in_turn, judge, measure
+from benchmarks.workload import DAYS, forget_loads, generate
 from goldseam import __path__ as package_folders
 
 _OF_STATUS = (
     "import psutil, ruamel.yaml, sqlalchemy, sqlalchemy.dialects.sqlite, sqlite3, typer; "
     "from pydantic import BaseModel, Field, TypeAdapter"
 )
+_OF_A_TASK = "import deltalake, duckdb, psutil, pyarrow.compute, pyarrow.parquet, pydantic.main, sqlalchemy, sqlite3"
 _DATA_LIBRARIES = {"deltalake", "duckdb", "numpy", "obstore", "pandas", "psycopg", "pyarrow", "pyspark", "sqlglot"}
 _DATABASE_LIBRARIES = {"alembic", "sqlalchemy"}
 
@@ -51,6 +54,21 @@ def compare(project: Path, repeat: int) -> None:
     judge(f"data and database libraries that --help imports {heavy or ''}".strip(), len(heavy), at_most=0)
 
 
+def compare_runs(project: Path, repeat: int) -> None:
+    """Times the load of one tiny file, which is the fixed cost of every run."""
+    generate(project, 1_000)
+    load = partial(goldseam, project, "run", "--json", "--date")
+
+    def second_day() -> Measurement:
+        forget_loads(project)
+        measure(load(DAYS[0]))
+        return measure(load(DAYS[1]))
+
+    print("a run on one tiny file, against importing the libraries of a task")
+    medians = in_turn({"libraries": partial(measure, [sys.executable, "-c", _OF_A_TASK]), "run": second_day}, repeat)
+    print(f"  {'median':12}{medians['run'].against(medians['libraries'])}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.startup", description=__doc__.splitlines()[0])
     parser.add_argument("--project", type=Path, help="The project to ask for its status; a new demo by default.")
@@ -62,6 +80,7 @@ def main() -> None:
         if options.project is None:
             measure(goldseam(Path(temporary), "demo"))
         compare(options.project or Path(temporary), options.repeat)
+        compare_runs(Path(temporary) / "tiny", min(options.repeat, 5))
 
 
 if __name__ == "__main__":

@@ -138,7 +138,7 @@ class Writer:
                 if _is_checkpoint(table.version + 1) and (written := self.lake.open(table.name, table.version + 1)):
                     checkpoint(written)
             elif layout.partition_by == table.partition_by and not is_reordered:
-                current.delta.create_write_transaction(added, "overwrite", schema, list(table.partition_by), **how)
+                current.delta.create_write_transaction([*added], "overwrite", schema, list(table.partition_by), **how)
             else:
                 _commit_new_layout(table, layout, added, properties, now)
 

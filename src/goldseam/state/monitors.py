@@ -127,15 +127,14 @@ def _by_day(has_batches: bool, accumulates: bool) -> Query:
 
 def _arrivals(has_batches: bool, accumulates: bool) -> Query:
     """Returns a query for a `_span` of batches, or else of commits. Of a resent batch, the last delivery counts."""
-    name, first = bindparam("name"), bindparam("first")
     if has_batches:
         column = batches.c
         return select(
             column.snapshot_date.label("day"), column.batch_id, column.landed_at, column.total_rows.label("row_count")
         ).where(
-            column.table_name == name,
+            column.table_name == bindparam("name"),
             # An id begins with its date, so this is a range of the primary key.
-            column.batch_id >= first,
+            column.batch_id >= bindparam("first"),
             column.batch_id < bindparam("end"),
             column.stage.not_in(_GONE),
             column.status.in_((Status.OK, Status.WARN)),
@@ -144,7 +143,7 @@ def _arrivals(has_batches: bool, accumulates: bool) -> Query:
     column = table_commits.c
     batch_id = literal("version ") + cast(column.version, String) if accumulates else cast(column.day, String)
     return select(column.day, batch_id.label("batch_id"), column.committed_at, column.row_count).where(
-        column.table_name == name, column.day >= first, column.day <= bindparam("last")
+        column.table_name == bindparam("name"), column.day >= bindparam("first"), column.day <= bindparam("last")
     )
 
 

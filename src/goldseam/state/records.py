@@ -165,7 +165,7 @@ class Records(Generic[R]):
         # These stay in the text, where a partial index can match them.
         literal = {name: value for name, value in equal.items() if value is None or isinstance(value, bool)}
         if (statement := self._statements.get(shape := (verb, *equal, *literal.items()))) is None:
-            marks = {name: literal.get(name, sa.bindparam(f"wanted_{name}")) for name in equal}
+            marks: dict[str, Any] = {name: literal.get(name, sa.bindparam(f"wanted_{name}")) for name in equal}
             statement = self._statements[shape] = verb().filter_by(**marks)
         parameters = {f"wanted_{name}": value for name, value in equal.items() if name not in literal}
         return statement.where(*conditions) if conditions else statement, parameters

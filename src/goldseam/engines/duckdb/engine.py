@@ -147,7 +147,7 @@ class DuckDbEngine:
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         # `sql` would tokenize the query in Python and bind it twice, which takes longer than most small queries.
         with engine_errors():
-            answer = self._connection.execute(query).to_arrow_table()
+            answer: pa.Table = self._connection.execute(query).to_arrow_table()
         return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
 
     def stream(self, query: str, batch_rows: int = 65_536) -> pa.RecordBatchReader:
