@@ -174,7 +174,6 @@ def test_a_record_past_the_length_limit_is_refused(saved, monkeypatch, name):
     monkeypatch.setattr(stream, "_CHUNK", 100)
     for module in (stream, reader):
         monkeypatch.setattr(module, "MAX_RECORD_CHARACTERS", 1000)
-        monkeypatch.setattr(module, "BLOCK_SIZE", 100)
     record = json.dumps({"a": "x" * 2000})
     content = f"[{{}},\n{record}]" if name == "a.json" else f"{{}}\n{record}"
     assert "line 2: a record is longer than" in refusal(saved(name, content), "RAW-UNREADABLE")

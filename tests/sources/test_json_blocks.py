@@ -34,6 +34,12 @@ ODD_RECORDS = ["{}", "null", "3", '"text"', '[{"a":1}]', "[]", '{"\\ud83d":1}', 
 ODD_LINES = ["", " ", "oops", '{"a":1},', '{"a":1}{"late":2}', '\x1e{"a":1}', '\ufeff{"a":1}', '{"a":', "1}", '"', "\\"]
 
 
+@pytest.fixture(autouse=True)
+def small_files_in_blocks(monkeypatch):
+    monkeypatch.setattr(reader, "_SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(stream, "_LONG_LIST", 2)
+
+
 def value(rng, blank, levels):
     kind = rng.random()
     if kind < 0.01:
@@ -80,7 +86,7 @@ def document(rng):
 def saved(rng, text):
     content = text.encode(rng.choice(["utf-8"] * 6 + ["utf-8-sig", "utf-16", "cp1252"]), "replace")
     if rng.random() < 0.2:
-        return gzip.compress(content)[: rng.choice([None, None, None, -3])]
+        return gzip.compress(content[:99]) + gzip.compress(content[99:])
     return content
 
 
@@ -107,7 +113,6 @@ def test_blocks_give_what_records_give(tmp_path, monkeypatch, framing, write, se
     size = rng.choice([300, 2000, 2**20])
     for module in (reader, stream):
         monkeypatch.setattr(module, "BLOCK_SIZE", size)
-    monkeypatch.setattr(stream, "_LONG_LIST", 2)
     monkeypatch.setattr(records, "_BATCH_ROWS", rng.choice([2, 1000]))
     monkeypatch.setattr(blocks, "_CELLS", rng.choice([200, 10**6]))
     monkeypatch.setattr(records, "_BATCH_CELLS", rng.choice([200, 10**6]))
@@ -153,10 +158,39 @@ def as_list(**style):
 )
 def test_only_the_odd_record_is_decoded_on_its_own(tmp_path, monkeypatch, framing, content, one_by_one):
     expected, added, add = outcome(tmp_path, content, reading(framing, in_blocks=False)), [], records.TextTable.add
-    monkeypatch.setattr(stream, "_LONG_LIST", 2)
     monkeypatch.setattr(records.TextTable, "add", lambda table, each: (added.append(each), add(table, each)))
     assert outcome(tmp_path, content, lambda file: reader.read_as(framing, file)) == expected
     assert (len(expected[-1]), len(added)) == (301, one_by_one)
+
+
+LATE = '{"id": 1}\n' * 3000
+PACKED = gzip.compress(LATE.encode() * 40, mtime=0)
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        (PACKED[:-3], "is cut short"),
+        (PACKED + PACKED[:12], "is cut short"),
+        (PACKED[:-8] + bytes(4) + PACKED[-4:], "is a damaged gzip file"),
+        (PACKED + b"x", "is a damaged gzip file"),
+        (f"{LATE}{'[' * 200}{']' * 200}\n".encode(), "line 3,001: JSON is nested more than"),
+        (f'{LATE}{{"id": 1{" " * records.MAX_RECORD_CHARACTERS}}}'.encode(), "line 3,001: a record is longer than"),
+        (
+            f'{LATE}{{"id": "{"é" * 2**21}"}}\n'.encode() + b'{"id": "\xe9"}',
+            "has bytes on line 3,002 that are not utf-8",
+        ),
+    ],
+    ids=["cut", "cut member", "checksum", "trailing byte", "deep", "long", "mixed encodings"],
+)
+def test_a_fault_late_in_a_file_is_named(tmp_path, content, fault):
+    assert fault in outcome(tmp_path, content, lambda file: reader.read_as(Framing.LINES, file))
+
+
+def test_a_very_long_line_lands_in_its_place(tmp_path):
+    content = f'{LATE}{{"id": "{"x" * 4_000_000}"}}\n{LATE}'.encode()
+    rows = outcome(tmp_path, content, reading(Framing.LINES, in_blocks=True))[-1]
+    assert [len(row["column_0"]) for row in rows] == [*[1] * 3000, 4_000_000, *[1] * 3000]
 
 
 def test_a_nested_value_is_proved_valid_exactly_if_it_is():

@@ -18,18 +18,16 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from goldseam.formats.json import grammar
-from goldseam.formats.json.tokens import Block, Spans, Tokens, is_blank, is_opener
+from goldseam.formats.json.tokens import BLOCK_SIZE, Block, Spans, Tokens, is_blank, is_opener
 from goldseam.formats.values.buffers import Integers, Mask, mask_of, string_array, strings_at, taken
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.values.json import json_text, parse_json
 
-BLOCK_SIZE = 2**20
-
 _THREADS = 4
-_CELLS = 4_000_000
+_CELLS = 2_000_000
 _KEY = re.compile(grammar.CHARACTERS)
 _ESCAPE = re.compile(rf"\\(?:{grammar.UNICODE}|.)")
-_LONGEST_LOOKALIKE = len("-123.456")
+_FRACTION, _NUMBER_LOOKALIKE, _TEXT_LOOKALIKE = 1, 2, 4
 
 
 class Column(NamedTuple):
@@ -76,7 +74,7 @@ def _decoded(block: Block, parse: Callable[[str], Iterable[Any]]) -> Iterable[Re
     members = _Members(tokens, records)
     keys, key_of = _keys(tokens, members)
     values = _Values(tokens, members)
-    is_taken = members.is_object & (records.ends - records.starts <= BLOCK_SIZE)
+    is_taken = members.is_object
     is_taken[members.record[~(members.is_valid & values.is_valid)]] = False
 
     def piece(start: int, end: int) -> RecordBlock:
@@ -84,9 +82,8 @@ def _decoded(block: Block, parse: Callable[[str], Iterable[Any]]) -> Iterable[Re
         has_key, rows = cells >= 0, cells.shape[1]
         columns = {}
         if rows:
-            texts = taken(values.texts, np.append(values.places, -1).take(cells.ravel()))
-            is_here = is_taken[members.record] & (members.record >= start) & (members.record < end)
-            hints = values.hints(key_of, len(keys), is_here)
+            texts = taken(values.texts, values.places[cells.ravel()])
+            hints = values.hints(cells)
             firsts, counts = has_key.argmax(axis=1), np.count_nonzero(has_key, axis=1).tolist()
             columns = {
                 keys[at]: Column(texts.slice(at * rows, rows), int(firsts[at]), counts[at] < rows, hints[at])
@@ -109,9 +106,9 @@ def _decoded(block: Block, parse: Callable[[str], Iterable[Any]]) -> Iterable[Re
 def _cells(members: "_Members", key_of: Integers, keys: int, records: range, is_taken: Mask) -> Integers:
     """Returns the member for each key and taken record, or -1. A record that repeats a key is no longer taken."""
     first, last = np.searchsorted(members.record, [records.start, records.stop])
-    numbers, record_of = np.arange(first, last, dtype=np.int32), members.record[first:last]
+    numbers, record_of = np.arange(first, last), members.record[first:last]
     cell_of = key_of[first:last] * len(records) + (record_of - records.start)
-    cells = np.full((keys, len(records)), -1, np.int32)
+    cells = np.full((keys, len(records)), -1)
     cells.ravel()[cell_of] = numbers
     is_taken[record_of[cells.take(cell_of) != numbers]] = False
     kept = is_taken[records.start : records.stop]
@@ -176,35 +173,40 @@ class _Values:
     def __init__(self, tokens: Tokens, members: _Members) -> None:
         self._tokens, self._members = tokens, members
         self.texts = tokens.texts(members.values)
-        self.places = np.arange(0, 2 * len(members.record), 2, dtype=np.int32)
-        """Of each member's text among `texts`; negative for null."""
+        self.places = np.append(np.arange(0, 2 * len(members.record), 2), -1)
+        """Of each member's text among `texts`; negative for null. One more at the end serves the empty cell, -1."""
+        self._hints = np.zeros(len(self.places), np.uint8)
         self.is_valid = members.is_string.copy()
-        self._has_escapes = np.zeros(len(self.places), bool)
+        self._has_escapes = np.zeros(len(members.record), bool)
         holders = np.searchsorted(members.values.starts, tokens.escapes, "right") - 1
         self._has_escapes[holders[holders >= 0]] = True
         is_nested = is_opener(members.first_bytes)
-        self._fractions = self._read_bare(np.flatnonzero(~(members.is_string | is_nested)))
+        self._read_bare(np.flatnonzero(~(members.is_string | is_nested)))
         self._read_escaped(np.flatnonzero(self._has_escapes & members.is_string))
         self._read_nested(np.flatnonzero(is_nested))
+        self._note_lookalikes()
 
-    def hints(self, key_of: Integers, keys: int, is_taken: Mask) -> list[DecimalHints]:
-        members, (starts, ends) = self._members, self._members.values
-        # Few values could pass for `1.234`, with or without blanks around it, and only those meet the patterns.
-        short = np.flatnonzero(ends - starts <= _LONGEST_LOOKALIKE)
-        may_be = self._has_escapes | _may_be_blank(self._tokens.bytes.take(starts))
-        may_be |= _may_be_blank(self._tokens.bytes.take(ends - 1))
-        may_be[short[self._tokens.bytes.take(ends[short] - len(".234")) == ord(".")]] = True
-        suspects = np.flatnonzero(may_be & is_taken & (self.places >= 0))
-        suspects = suspects[mask_of(DecimalHints.lookalikes(self._texts_of(suspects)))]
-        is_text = members.is_string[suspects]
-        found = np.zeros((3, keys), bool)
-        fractions = self._fractions[is_taken[self._fractions]]
-        for row, holders in zip(found, (fractions, suspects[~is_text], suspects[is_text]), strict=True):
-            row[key_of[holders]] = True
-        return [DecimalHints(*each) for each in found.T.tolist()]
+    def hints(self, cells: Integers) -> list[DecimalHints]:
+        """Returns the hints of each key's row of cells."""
+        found = np.bitwise_or.reduce(self._hints[cells], axis=1).tolist()
+        return [
+            DecimalHints(*(bool(bits & bit) for bit in (_FRACTION, _NUMBER_LOOKALIKE, _TEXT_LOOKALIKE)))
+            for bits in found
+        ]
 
-    def _read_bare(self, chosen: Integers) -> Integers:
-        """Checks numbers and words, which land as they were written. Returns those that have a decimal point."""
+    def _note_lookalikes(self) -> None:
+        text, (starts, ends) = self._tokens.bytes, self._members.values
+        # Few values could pass for `1.234`, with or without blanks around it, and only those meet the pattern.
+        may_be = (text[ends - len(".234")] == ord(".")) & (ends - starts <= len("-123.456"))
+        may_be |= self._has_escapes | _may_be_blank(text[starts]) | _may_be_blank(text[ends - 1])
+        if len(suspects := np.flatnonzero(may_be & self.is_valid & (self.places[:-1] >= 0))):
+            found = suspects[mask_of(DecimalHints.lookalikes(self._texts_of(suspects)))]
+            self._hints[found] |= np.where(self._members.is_string[found], _TEXT_LOOKALIKE, _NUMBER_LOOKALIKE).astype(
+                np.uint8
+            )
+
+    def _read_bare(self, chosen: Integers) -> None:
+        """Checks numbers and words, which land as they were written."""
         first_bytes, (starts, ends) = self._members.first_bytes[chosen], self._members.values
         is_integer = mask_of(pc.ascii_is_decimal(self._texts_of(chosen)))
         is_integer &= (first_bytes != ord("0")) | (ends[chosen] - starts[chosen] == 1)
@@ -213,7 +215,7 @@ class _Values:
         texts = self._texts_of(rest)
         self.is_valid[rest] = grammar.matches(texts, grammar.BARE)
         self.places[chosen[first_bytes == ord("n")]] = -1
-        return rest[mask_of(pc.match_substring(texts, "."))]
+        self._hints[rest[mask_of(pc.match_substring(texts, "."))]] = _FRACTION
 
     def _read_escaped(self, chosen: Integers) -> None:
         if not len(chosen):

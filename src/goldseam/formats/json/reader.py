@@ -10,19 +10,21 @@ from typing import Any
 from goldseam.codes import LoadError
 from goldseam.formats.base import InputFile, ReadResult, unreadable
 from goldseam.formats.encodings import TextFile
-from goldseam.formats.json.blocks import BLOCK_SIZE, RecordBlock, decoded_blocks
+from goldseam.formats.json.blocks import RecordBlock, decoded_blocks
 from goldseam.formats.json.envelope import ERROR_KEYS, check_for_error, guess_envelope
 from goldseam.formats.json.list_rows import ListRows
 from goldseam.formats.json.nesting import Nesting, lists_inside
 from goldseam.formats.json.paths import steps_of
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG, Broken, stage_records
 from goldseam.formats.json.stream import JsonStream, fault_on_line
-from goldseam.formats.json.tokens import Block
+from goldseam.formats.json.tokens import BLOCK_SIZE, Block
 from goldseam.formats.values.json import DECODER, PastLimit, parse_json
 
 # RFC 7464 starts each record with 0x1E, and DOS programs end a file with 0x1A.
 BLANK = " \t\n\x1e\x1a\ufeff"
 
+# Less is decoded record by record before a block is set up.
+_SMALL_FILE_BYTES = 32_000
 _SAMPLE = 2**20
 _SAMPLE_RECORDS = 1000
 _GAP = re.compile(f"[{BLANK}\r,]*")
@@ -46,13 +48,14 @@ def read(file: InputFile) -> ReadResult:
 def read_as(named: Framing, file: InputFile) -> ReadResult:
     """Reads a file in the framing that its name gives, unless its start shows the other.
 
-    It is read in blocks, as UTF-8 unless its encoding is known. After any fault it is read again, record by record,
-    which guesses an encoding and names the first fault with its line.
+    A large file is read in blocks, as UTF-8 unless its encoding is known. After any fault it is read again, record by
+    record, which guesses an encoding and names the first fault with its line.
     """
-    with suppress(LoadError, ValueError, RecursionError, OSError):
-        text = TextFile(file)
-        text.evident_encoding = text.evident_encoding or "utf-8"
-        return read_text(named, text, in_blocks=True)
+    if file.local.stat().st_size >= _SMALL_FILE_BYTES:
+        with suppress(LoadError, ValueError, RecursionError, OSError):
+            text = TextFile(file)
+            text.evident_encoding = text.evident_encoding or "utf-8"
+            return read_text(named, text, in_blocks=True)
     return read_text(named, TextFile(file), in_blocks=False)
 
 

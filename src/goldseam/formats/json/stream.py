@@ -10,9 +10,9 @@ from typing import Any, TextIO
 
 from goldseam.codes import LoadError
 from goldseam.formats.base import unreadable
-from goldseam.formats.json.blocks import BLOCK_SIZE, decoded_blocks
+from goldseam.formats.json.blocks import decoded_blocks
 from goldseam.formats.json.records import MAX_RECORD_CHARACTERS, TOO_LONG
-from goldseam.formats.json.tokens import Block
+from goldseam.formats.json.tokens import BLOCK_SIZE, Block
 from goldseam.formats.values.json import DECODER, MAX_DEPTH, TOO_DEEP
 
 _CHUNK = 2**20

@@ -16,6 +16,8 @@ from goldseam.formats.values.buffers import Integers, Mask, strings_at
 
 Bytes = NDArray[np.uint8]
 
+BLOCK_SIZE = 2**20
+
 # A search for the next or last byte that is not blank ends here, at either end of the text.
 _PADDING = bytes(4)
 _LONGEST_BLANK = 64
@@ -79,13 +81,13 @@ class Tokens:
 
     def skip_blanks(self, places: Integers, step: int = 1) -> tuple[Integers, Bytes]:
         """Moves each place on, or back, to a byte that is not blank, if one is near. Returns those bytes too."""
-        found = self.bytes.take(places)
+        found = self.bytes[places]
         for _ in range(_LONGEST_BLANK):
             blanks = is_blank(found)
             if not blanks.any():
                 break
             places = places + blanks if step > 0 else places - blanks
-            found = self.bytes.take(places)
+            found = self.bytes[places]
         return places, found
 
     def texts(self, spans: Spans) -> pa.Array:
@@ -105,10 +107,15 @@ class Block:
     @classmethod
     def of_lines(cls, data: bytes) -> Self:
         def scan() -> tuple[Tokens, Spans]:
-            strings_at(data, np.array([0, len(data)])).validate(full=True)
+            if not data.isascii():
+                strings_at(data, np.array([0, len(data)])).validate(full=True)
             lines = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
             tokens = Tokens(lines if lines.endswith(b"\n") else lines + b"\n")
-            return tokens, tokens.lines()
+            spans = tokens.lines()
+            if len(data) > 3 * BLOCK_SIZE:
+                # With no strings, every line is handed back. A very long one would take many times its size here.
+                tokens.quotes = np.arange(0)
+            return tokens, spans
 
         return cls(scan)
 
