@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from goldseam.engines.base import ArrowScan
 from goldseam.engines.types import plain_type
 from tests.support.formats import land, refusal
 from tests.support.real_data import real_data

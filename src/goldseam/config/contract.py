@@ -189,6 +189,10 @@ class Column(Spelling):
         keeps_blank = self.kind == "string" and self.trim is False and self.null_values == ()
         return () if keeps_blank else ("", *(self.null_values or ()))
 
+    @property
+    def has_text_rules(self) -> bool:
+        return (self.pattern, self.min_length, self.max_length) != (None, None, None)
+
     def without_null_words(self) -> "Column":
         """Returns the column for values that the source did not spell."""
         return self.model_copy(update={"null_values": None}) if self.null_values else self

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -31,6 +31,8 @@ class Typed:
     """True for `1.234` where its file held that both as a number and as text."""
     is_utc: bool = False
     """It is a time that names no zone, but is known to be in UTC."""
+    clock: str = ""
+    """For the text of a time that was sent typed and with no zone: that time, as if in UTC."""
 
     def needs_no_parse(self, column: Column) -> bool:
         return self.type == named_type(column.type) != pa.string() and not column.null_values
@@ -81,7 +83,9 @@ def as_sent(sql: Dialect, field: pa.Field, sent: SentColumn, of: str = "") -> Ty
     else:
         # Landing has made sure that each value comes back from bronze's type unchanged.
         value = sql.try_cast(value, kind)
-    return _text_of(sql.wall_clock(value, "UTC"), kind) if sent.zoneless and kind == TIMESTAMP else Typed(value, kind)
+    if sent.zoneless and kind == TIMESTAMP:
+        return replace(_text_of(sql.wall_clock(value, "UTC"), kind), clock=value)
+    return Typed(value, kind)
 
 
 def _from_text(sql: Dialect, text: str, kind: pa.DataType | None, sent: SentColumn) -> Typed:
@@ -136,6 +140,8 @@ def _input(sql: Dialect, bound: Bound, files: Mapping[str, SentFile], schema: pa
         (_first_present(sql, [_bound_value(sql, binding, schema, sent) for binding, sent in columns]), names)
         for columns, names in alike.items()
     ]
+    if len({each for each, _ in found}) == 1:
+        return found[0][0]
     if len({each.type for each, _ in found}) > 1:
         found = [(each.as_text(sql), names) for each, names in found]
     by_file: dict[str, Any] = {

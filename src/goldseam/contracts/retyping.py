@@ -57,7 +57,7 @@ def retyped(engine: Engine, contract: Contract, rows: Relation, stored: pa.Schem
         if old := stored_name(contract, name, stored):
             values[name] = Typed(sql.name(old), stored.field(old).type)
     inputs = {name: each for name, each in values.items() if not contract.columns[name].sql}
-    reading = read_columns(engine, contract, Landed(rows, stored, inputs), written_in, Spelling((), {}, ()))
+    reading = read_columns(engine, contract, Landed(rows, stored, inputs), written_in, Spelling({}, {}, ()))
 
     carried = {name: name if name in stored.names else sql.cast("NULL", kind) for name, kind in _OF_CHANGES.items()}
     carried |= {"_batch_id": "_batch_id", "_snapshot_date": "_snapshot_date"}

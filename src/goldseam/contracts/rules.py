@@ -1,18 +1,21 @@
 """Builds the SQL that gives a delivery's rows the contract's types, and names each rule that a row breaks."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
 from goldseam.batch import UNAVAILABLE
 from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
+from goldseam.config.contract import Spelling as SpellingKeys
 from goldseam.contracts.inputs import Landed, Typed
 from goldseam.contracts.parse.booleans import parse_boolean
 from goldseam.contracts.parse.numbers import decimal_point, is_undeclared, parse_number, respelled
-from goldseam.contracts.parse.steps import Layers, Parsed, Steps, first_of
+from goldseam.contracts.parse.steps import CellSteps, ColumnSteps, Layers, Parsed, Steps, first_of
 from goldseam.contracts.parse.times import parse_time
-from goldseam.contracts.spelling import Spelling, detect_spelling, is_odd, plain_text, plain_value
+from goldseam.contracts.spelling import Spelling, detect_spelling
 from goldseam.contracts.verdict import MALFORMED_ROW
 from goldseam.engines.base import Cause, Engine, EngineError, ParquetScan
 from goldseam.engines.dialect import Dialect
@@ -20,6 +23,8 @@ from goldseam.engines.types import TIMESTAMP, named_type
 
 ROW = ("_source_file", "_row_number")
 """Together, these name a row within its delivery."""
+
+MANY_ALIKE = 4
 
 Rules = list[tuple[str, str]]
 """Each rule's name, and the condition that breaks it."""
@@ -72,15 +77,20 @@ def doubtful_rows(engine: Engine, contract: Contract, landed: Landed, written_in
 def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in: str, spelling: Spelling) -> Reading:
     sql, reading = engine.dialect, Reading(Layers(), [], [], [])
     rules: dict[str, Rules] = {}
+    alike = defaultdict[object, dict[str, Typed]](dict)
+    commas = {name: sql.is_in("_source_file", files) for name, files in spelling.commas.items()}
     for name, source in landed.inputs.items():
         column, steps = contract.columns[name], reading.layers.beside()
-        if name in spelling.plain:
-            text = steps.let(plain_text(sql, source, column))
-            reading.odd.append(is_odd(sql, text, source, column))
-            rules[name] = _add_parsed(sql, steps, name, column, text, Parsed(plain_value(sql, text, column)))
+        if plain := spelling.plain.get(name):
+            sent = steps.let(plain.sent)
+            reading.odd.extend([plain.is_odd(sent)] if plain.is_odd else [])
+            rules[name] = _add_parsed(sql, steps, name, column, sent, Parsed(plain.value(sent)))
+        elif column.kind in (*NUMBERS, *TIMES) and not source.needs_no_parse(column):
+            alike[_way_of_parsing(column, source), commas.get(name)][name] = source
         else:
-            commas = sql.is_in("_source_file", spelling.commas[name]) if name in spelling.commas else None
-            rules[name] = _add_column(sql, steps, name, column, source, commas)
+            rules[name] = _add_column(sql, steps, name, column, source)
+    for sources in alike.values():
+        rules |= _add_alike(sql, reading.layers, contract, sources, commas.get(next(iter(sources))))
     for name, column in contract.columns.items():
         if column.sql:
             derived = bind_expression(
@@ -160,13 +170,53 @@ def broken_rules(sql: Dialect, rules: Rules) -> str:
     return f"nullif(concat_ws(',', {names}), '')"
 
 
+def _way_of_parsing(column: Column, source: Typed) -> object:
+    """Returns all that decides how a column is parsed, apart from where its values are."""
+    keys = [getattr(column, key) for key in ("type", "formats", *SpellingKeys.model_fields)]
+    varying: dict[str, Any] = dict.fromkeys(_varying(source), "")
+    return (*keys, bool(column.min), bool(column.max), replace(source, clock="", **varying))
+
+
+def _varying(source: Typed) -> dict[str, Any]:
+    parts = {part: getattr(source, part) for part in ("value", "was_number", "was_time", "was_either")}
+    return {part: each for part, each in parts.items() if each not in ("TRUE", "FALSE")}
+
+
+def _add_alike(
+    sql: Dialect, layers: Layers, contract: Contract, sources: Mapping[str, Typed], decimal_commas: str | None
+) -> dict[str, Rules]:
+    """Adds columns that are parsed in the same way. Many share one parser, which is long to plan."""
+    if len(sources) < MANY_ALIKE:
+        return {
+            name: _add_column(sql, layers.beside(), name, contract.columns[name], source, decimal_commas)
+            for name, source in sources.items()
+        }
+    name, first = next(iter(sources.items()))
+    cells, steps, rules = CellSteps(sql, [*map(_varying, sources.values())]), layers.beside(), {}
+    fields: dict[str, Any] = {part: cells.field(part) for part in _varying(first)}
+    text, parsed = _parsed(sql, cells, contract.columns[name], replace(first, **fields), decimal_commas)
+    array = cells.into(steps, {"sent": text, "typed": parsed.value, "ambiguous": parsed.ambiguous})
+    for place, name in enumerate(sources):
+        cell = (own := steps.fork()).let(sql.item(array, place))
+        result = Parsed(f"{cell}.typed", f"{cell}.ambiguous")
+        rules[name] = _add_parsed(sql, own, name, contract.columns[name], f"{cell}.sent", result)
+    return rules
+
+
 def _add_column(
-    sql: Dialect, steps: Steps, name: str, column: Column, source: Typed, decimal_commas: str | None = None
+    sql: Dialect, steps: ColumnSteps, name: str, column: Column, source: Typed, decimal_commas: str | None = None
 ) -> Rules:
     """Adds the column's typed value, and returns its rules."""
     if source.needs_no_parse(column):
         value = steps.let(source.value, sql.name(name))
-        return list(_rules(sql, name, column, sql.as_text(value, source.type)))
+        return list(_rules(sql, name, column, sql.as_text(value, source.type) if column.has_text_rules else value))
+    return _add_parsed(sql, steps, name, column, *_parsed(sql, steps, column, source, decimal_commas))
+
+
+def _parsed(
+    sql: Dialect, steps: Steps, column: Column, source: Typed, decimal_commas: str | None
+) -> tuple[str, Parsed]:
+    """Returns a value's trimmed text, which is null where it stands for null, and what is read from that."""
     is_spelled = column.kind in NUMBERS and (is_undeclared(column) or decimal_point(column) == ",")
     # Only the first step can read the source.
     was_number, was_either = (
@@ -184,10 +234,10 @@ def _add_column(
         parsed = parsed.unless(was_either, Parsed("NULL", "TRUE"))
     if was_time not in ("TRUE", "FALSE"):
         parsed = parsed.unless(was_time, parse_time(sql, steps, text, spelled.model_copy(update={"formats": ()})))
-    return _add_parsed(sql, steps, name, column, text, parsed)
+    return text, parsed
 
 
-def _add_parsed(sql: Dialect, steps: Steps, name: str, column: Column, text: str, parsed: Parsed) -> Rules:
+def _add_parsed(sql: Dialect, steps: ColumnSteps, name: str, column: Column, text: str, parsed: Parsed) -> Rules:
     unread = f"{text} IS NOT NULL AND {steps.let(parsed.value, sql.name(name))} IS NULL"
     shown = column.sent_for or name
     misfits = [(f"{shown}.type", unread)] if column.kind != "string" else []

@@ -11,7 +11,7 @@ from goldseam.contracts.changes import typed_changes
 from goldseam.contracts.check import Checked, check, passed_columns
 from goldseam.contracts.inputs import Landed
 from goldseam.contracts.rules import ROW, doubtful_rows
-from goldseam.contracts.spelling import detect_spelling
+from goldseam.contracts.spelling import decimal_commas, detect_spelling
 from goldseam.engines.base import Cause, Engine, EngineError
 
 # Below this, the screening's own queries cost more than they save.
@@ -20,7 +20,7 @@ _SAMPLE_ROWS = 20_000
 _ODD_SHARE = 0.05
 
 
-def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) -> Checked | None:
+def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str, is_one_file: bool) -> Checked | None:
     """Checks a delivery by screening. None if its rows are not mostly plain, or the first were a bad guide."""
     if landed.envelope or not _is_repeatable(contract, written_in):
         return None
@@ -38,11 +38,14 @@ def screen(engine: Engine, contract: Contract, landed: Landed, written_in: str) 
             return None
         raise
     spelling = detect_spelling(engine, contract, replace(landed, rows=doubtful))
-    if spelling.commas:
+    if any(not guess.plain[name].has_decimal_commas for name in spelling.commas):
         engine.drop(doubtful)
         return None
+    # The plain rows may be the only ones that show how a doubtful row's dot is meant.
+    shown = decimal_commas(engine, contract, landed, [n for n, each in guess.plain.items() if each.has_decimal_commas])
+    spelling = spelling.with_commas(shown)
     # A row's number is never null, and engines join quicker by `=`.
-    same_row = " AND ".join(f"landed.{name} = d.{name}" for name in ROW)
+    same_row = " AND ".join(f"landed.{name} = d.{name}" for name in (("_row_number",) if is_one_file else ROW))
     others = replace(landed, rows=f"(SELECT * FROM {landed.rows} AS landed ANTI JOIN {doubtful} AS d ON {same_row})")
     columns = sql.names(passed_columns(contract))
     good = f"(SELECT {columns} FROM ({typed_changes(engine, contract, others, written_in, guess)}) AS typed)"

@@ -6,45 +6,62 @@ A column that is spelled plainly throughout needs only a cast, where the full pa
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from goldseam.config.contract import NUMBERS, TIMES, Column, Contract
-from goldseam.contracts.inputs import Landed, Typed
-from goldseam.contracts.parse.numbers import is_undeclared, plain_number, shows_decimal_comma, without_symbols
-from goldseam.contracts.parse.times import plain_time
+from goldseam.config.contract import NUMBERS, TIMES, Contract
+from goldseam.contracts.inputs import Landed
+from goldseam.contracts.parse.numbers import is_undeclared, shows_decimal_comma, without_symbols
+from goldseam.contracts.plain import Plain, plain_readings
 from goldseam.engines.base import Engine, Relation
-from goldseam.engines.dialect import WHITE_SPACE, Dialect
-from goldseam.engines.types import named_type
+
+_FEW = 0.05
+"""With no more odd values than this, a column is not tried in another plain reading."""
+
+_Trial = tuple[str, int]
+"""A column, and which of its plain readings."""
 
 
 @dataclass(frozen=True)
 class Spelling:
-    plain: Collection[str]
+    plain: Mapping[str, Plain]
     commas: Mapping[str, Sequence[str]]
     """Columns with a decimal comma that the contract does not declare, and the files that show it."""
     irregular: Collection[str]
     """Columns that need the full parser."""
 
+    def with_commas(self, shown: Mapping[str, Sequence[str]]) -> "Spelling":
+        """Returns the spelling once these decimal commas are known. They unsettle a reading that has none."""
+        unsettled = {name for name in shown if name in self.plain and not self.plain[name].has_decimal_commas}
+        plain = {name: each for name, each in self.plain.items() if name not in unsettled}
+        return Spelling(plain, {**self.commas, **shown}, {*self.irregular, *unsettled})
+
 
 def detect_spelling(engine: Engine, contract: Contract, landed: Landed, odd_share: float = 0) -> Spelling:
     """Finds the plain columns: those in which at most `odd_share` of the values need more than a cast."""
-    sql, inputs = engine.dialect, landed.inputs
-    parsed, odd, with_comma = set(), {}, {}
-    for name, source in inputs.items():
+    sql, readings, undeclared = engine.dialect, {}, []
+    for name, source in landed.inputs.items():
         column = contract.columns[name]
         if column.kind not in (*NUMBERS, *TIMES) or source.needs_no_parse(column):
             continue
-        parsed.add(name)
-        if _plain_pattern(source, column):
-            odd[name] = is_odd(sql, plain_text(sql, source, column), source, column)
+        readings[name] = plain_readings(sql, source, column)
         if column.kind in NUMBERS and is_undeclared(source.spelling_of(column)):
-            with_comma[name] = f"{source.value} LIKE '%,%' OR {source.value} LIKE '%.%.%'"
-    if not odd:
-        return Spelling((), {}, parsed)
-    rows, *counts = _count(engine, landed, ["TRUE", *odd.values(), *with_comma.values()])
-    plain = {name for name, count in zip(odd, counts, strict=False) if count <= odd_share * rows}
-    unsure = [name for name, count in zip(with_comma, counts[len(odd) :], strict=True) if count]
-    bare = {name: without_symbols(sql, inputs[name].value, contract.columns[name]) for name in unsure}
-    commas = files_showing(engine, landed.rows, {name: shows_decimal_comma(sql, text) for name, text in bare.items()})
-    return Spelling(plain - commas.keys(), commas, (parsed - plain) | commas.keys())
+            undeclared.append(name)
+    odd = _odd_shares(engine, landed, {(name, 0): each[0] for name, each in readings.items() if each})
+    others = {
+        (name, place): readings[name][place]
+        for (name, _), share in odd.items()
+        for place in range(1, len(readings[name]) if share > _FEW else 0)
+    }
+    odd |= _odd_shares(engine, landed, others)
+    plain = {name: readings[name][place] for (name, place), share in reversed(odd.items()) if share <= odd_share}
+    # The first reading has no comma, so a column that fits it throughout shows none.
+    commas = decimal_commas(engine, contract, landed, [name for name in undeclared if odd[name, 0]])
+    return Spelling(plain, {}, readings.keys() - plain.keys()).with_commas(commas)
+
+
+def decimal_commas(engine: Engine, contract: Contract, landed: Landed, names: Collection[str]) -> dict[str, list[str]]:
+    """Returns, for each of these columns that shows a decimal comma, the files in which it does."""
+    sql = engine.dialect
+    bare = {name: without_symbols(sql, landed.inputs[name].value, contract.columns[name]) for name in names}
+    return files_showing(engine, landed.rows, {name: shows_decimal_comma(sql, text) for name, text in bare.items()})
 
 
 def files_showing(engine: Engine, rows: Relation, conditions: Mapping[str, str]) -> dict[str, list[str]]:
@@ -57,33 +74,10 @@ def files_showing(engine: Engine, rows: Relation, conditions: Mapping[str, str])
     return {name: listed for name, listed in files.items() if listed}
 
 
-def _count(engine: Engine, landed: Landed, conditions: Sequence[str]) -> tuple[int, ...]:
-    counts = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in conditions)
-    return engine.rows(f"SELECT {counts} FROM {landed.rows} AS landed")[0]
-
-
-def plain_text(sql: Dialect, source: Typed, column: Column) -> str:
-    """Returns the value's text, untrimmed, or null where it stands for null."""
-    text = sql.as_text(source.value, source.type)
-    # Values are trimmed before they are compared with these, so one with spaces around it matches nothing.
-    # One with a comma stays odd, since it may show that the column has decimal commas.
-    nulls = [each for each in column.null_values or () if each == each.strip(WHITE_SPACE) and "," not in each]
-    return f"CASE WHEN {sql.is_in(text, ('', *nulls))} THEN NULL ELSE {text} END" if nulls else f"nullif({text}, '')"
-
-
-def is_odd(sql: Dialect, text: str, source: Typed, column: Column) -> str:
-    return f"NOT {sql.matches(text, _plain_pattern(source, column))}"
-
-
-def plain_value(sql: Dialect, text: str, column: Column) -> str:
-    return sql.instant(text, "UTC") if column.kind == "timestamp" else sql.try_cast(text, named_type(column.type))
-
-
-def _plain_pattern(source: Typed, column: Column) -> str:
-    """Returns the pattern of the values that a cast reads rightly. Empty if there are none."""
-    column = source.spelling_of(column)
-    if column.kind in NUMBERS:
-        return plain_number(column, decimal_commas=False)
-    if column.formats or (column.kind == "timestamp" and (column.timezone or "UTC") != "UTC"):
-        return ""
-    return plain_time(column) + (r"(?:Z|\+00(?::00)?)?" if column.kind == "timestamp" else "")
+def _odd_shares(engine: Engine, landed: Landed, readings: Mapping[_Trial, Plain]) -> dict[_Trial, float]:
+    shares = dict.fromkeys(readings, 0.0)
+    if odd := {key: each.is_odd(each.sent) for key, each in readings.items() if each.is_odd}:
+        counted = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in odd.values())
+        [(rows, *counts)] = engine.rows(f"SELECT count(*), {counted} FROM {landed.rows} AS landed")
+        shares |= {key: count / (rows or 1) for key, count in zip(odd, counts, strict=True)}
+    return shares

@@ -5,7 +5,7 @@ Names and values reach SQL only through `name` and `literal`. Patterns are in RE
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -20,6 +20,7 @@ class Dialect(ABC):
     """sqlglot's name for the dialect."""
     zoneless: str
     """What `typeof` calls a timestamp with no zone."""
+    has_strptime = False
 
     @abstractmethod
     def name(self, identifier: str) -> str: ...
@@ -63,12 +64,34 @@ class Dialect(ABC):
         """Parses an ISO date and time that ends in its offset from UTC. An invalid one gives null."""
 
     @abstractmethod
+    def is_near_clock_change(self, local_text: str, zone: str) -> str:
+        """Tests whether the clocks of `zone` were moved within an hour of a wall-clock time, or skipped it."""
+
+    def strptime(self, text: str, strftime: str) -> str:
+        """Parses a time leniently, or gives null. With no `%z` in the format, it stands for a `local_text`."""
+        raise NotImplementedError
+
+    @abstractmethod
     def from_epoch(self, microseconds: str) -> str:
         """Gives the instant that lies so long after the start of 1970 in UTC."""
 
     @abstractmethod
     def wall_clock(self, instant: str, zone: str) -> str:
         """Formats an instant as `YYYY-MM-DD HH:MM:SS[.ffffff]`, as a clock in `zone` showed it."""
+
+    @abstractmethod
+    def struct(self, fields: Mapping[str, str]) -> str: ...
+
+    @abstractmethod
+    def array(self, items: Sequence[str]) -> str: ...
+
+    @abstractmethod
+    def item(self, array: str, place: int) -> str:
+        """Takes an array's item, counted from 0."""
+
+    @abstractmethod
+    def transform(self, array: str, name: str, value: str) -> str:
+        """Works out `value` for each of an array's items, which it calls `name`."""
 
     @abstractmethod
     def last_not_null(self, value: str, window: str) -> str:

@@ -92,9 +92,9 @@ def check_delivery(
     if is_new:
         require_nested_keys(task, delivery, opened.lacking)
     with naming_faults_of_sql(task, delivery):
-        checked = _check(task, landed, delivery.rows, keys)
+        checked = _check(task, landed, delivery.rows, len(delivery.parts), keys)
         reduced = mode.reduce(engine, checked.passed, ROW)
-        former = opened.former_keys and mode.reduce(engine, _check(task, opened.former_keys, 0, None).passed, ROW)
+        former = opened.former_keys and mode.reduce(engine, _check(task, opened.former_keys, 0, 0, None).passed, ROW)
     total = checked.counts.total + opened.passed_over
     require_whole(delivery, total if keys is None else count_rows(engine, rows))
     sizes = {name: size + delivery.erased.get(name, 0) for name, size in delivery.parts.items()}
@@ -185,10 +185,10 @@ def _landed_headers(task: Task) -> list[Header]:
     return [header for each in landed for header in each.sent.headers]
 
 
-def _check(task: Task, landed: Landed, size: int, keys: Relation | None) -> Checked:
+def _check(task: Task, landed: Landed, size: int, files: int, keys: Relation | None) -> Checked:
     engine, contract, written_in = task.engine, contract_of(task), task.request.sql_dialect
     is_large = keys is None and size >= screening.WORTH_ROWS
-    if is_large and (screened := screening.screen(engine, contract, landed, written_in)):
+    if is_large and (screened := screening.screen(engine, contract, landed, written_in, files == 1)):
         return screened
     spelling = detect_spelling(engine, contract, landed)
     query = typed_changes(engine, contract, landed, written_in, spelling)

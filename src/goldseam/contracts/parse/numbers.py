@@ -16,11 +16,11 @@ from goldseam.engines.types import named_type
 
 _SIGN = "[+-]?"
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
-_LEAD = r"[1-9]\d{0,2}"
+LEAD = r"[1-9]\d{0,2}"
 _SPACES = "[ \xa0\u202f\u2009]"
 _OTHER_GROUPING = "[ \xa0\u202f\u2009'’]"
-_LONE_COMMA = rf"{_SIGN}{_LEAD},\d{{3}}"
-_LONE_DOT = rf"{_SIGN}{_LEAD}\.\d{{3}}"
+_LONE_COMMA = rf"{_SIGN}{LEAD},\d{{3}}"
+_LONE_DOT = rf"{_SIGN}{LEAD}\.\d{{3}}"
 _NOT_FINITE = rf"(?i:nan|{_SIGN}inf(?:inity)?)"
 # How a spreadsheet saves a long id once it has lost the last digits.
 _SHORTENED_ID = r"\d[.,]\d+E\+\d\d"
@@ -32,7 +32,7 @@ def _fraction(point: str) -> str:
 
 def _grouped(separator: str, point: str) -> str:
     # The second form is the Indian one, 12,34,567.
-    groups = rf"(?:{_LEAD}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}})"
+    groups = rf"(?:{LEAD}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}})"
     return rf"{groups}(?:{point}\d+)?"
 
 
@@ -40,7 +40,7 @@ def shows_decimal_comma(sql: Dialect, text: str) -> str:
     """Tests whether a value's comma can only be a decimal comma, or its dots can only group thousands."""
     comma = sql.matches(text, r"[^,]*,(?:\d{1,2}|\d{4,})\D*|(?:\D*0?|.*\d{4}|.*\d\D\d{3}),\d{3}\D*")
     grouped = sql.matches(text, r".*,.*[.,].*")
-    dots = sql.matches(text, rf"\D*{_LEAD}(?:\.\d{{3}}){{2,}}\D*")
+    dots = sql.matches(text, rf"\D*{LEAD}(?:\.\d{{3}}){{2,}}\D*")
     return f"CASE WHEN {text} LIKE '%,%' THEN {comma} AND NOT {grouped} ELSE {dots} END"
 
 
@@ -62,9 +62,9 @@ def doubtful_mark(column: Column) -> Mark | None:
     if column.kind == "decimal" and column.scale < 3:
         places = r"\d{3}" if column.round else rf"\d{{{column.scale}}}0{{{3 - column.scale}}}"
         point = r"[^.]*\.(?:\d{1,2}|\d{4,})\D*|(?:\D*0?|[^.]*\d{4}|[^.]*\d\D\d{3})\.\d{3}\D*"
-        return Mark(".", rf"[-+(−]?{_LEAD}\.{places}[-)]?", point)
+        return Mark(".", rf"[-+(−]?{LEAD}\.{places}[-)]?", point)
     if column.kind in ("int", "long") and column.round:
-        return Mark(",", rf"[-+(−]?{_LEAD},(?:[1-9]\d\d|0[1-9]\d|00[1-9])[-)]?", r".*\d,\d{3}[.,]\d.*")
+        return Mark(",", rf"[-+(−]?{LEAD},(?:[1-9]\d\d|0[1-9]\d|00[1-9])[-)]?", r".*\d,\d{3}[.,]\d.*")
     return None
 
 
@@ -88,8 +88,12 @@ def decimal_point(column: Column) -> str:
     return column.decimal_separator or ("," if column.thousands_separator == "." else ".")
 
 
+def plain_places(column: Column) -> int:
+    return {"double": 17, "decimal": column.scale}.get(column.kind, 0)
+
+
 def plain_number(column: Column, *, decimal_commas: bool) -> str:
-    places = {"double": 17, "decimal": column.scale}.get(column.kind, 0)
+    places = plain_places(column)
     if decimal_commas or decimal_point(column) != "." or not places:
         return r"-?\d{1,15}"
     return rf"-?\d{{1,15}}(?:\.\d{{1,{places}}})?"
@@ -130,7 +134,7 @@ def _declared(sql: Dialect, text: str, column: Column) -> list[tuple[str, str]]:
 def _any_spelling(sql: Dialect, text: str, column: Column, decimal_commas: str | None) -> list[tuple[str, str]]:
     is_whole = column.kind in ("int", "long")
     # As a whole number, 1,234 can only be 1234, but 1,000 can also be 1.
-    cases = [(sql.matches(text, rf"{_SIGN}{_LEAD},000|{_LONE_DOT}" if is_whole else _LONE_COMMA), AMBIGUOUS)]
+    cases = [(sql.matches(text, rf"{_SIGN}{LEAD},000|{_LONE_DOT}" if is_whole else _LONE_COMMA), AMBIGUOUS)]
     if decimal_commas:
         cases.append((f"{decimal_commas} AND {sql.matches(text, f'{_LONE_COMMA}|{_LONE_DOT}')}", AMBIGUOUS))
     cases += [(sql.matches(text, _SHORTENED_ID), "NULL")] if is_whole else []

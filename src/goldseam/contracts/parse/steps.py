@@ -1,8 +1,11 @@
 """A query built as layers of projections, so that each step of a parse is written and computed once."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from goldseam.engines.base import Relation
+from goldseam.engines.dialect import Dialect
 
 
 @dataclass
@@ -10,13 +13,13 @@ class Layers:
     _layers: list[list[str]] = field(default_factory=list)
     _named: int = 0
 
-    def beside(self) -> "Steps":
+    def beside(self) -> "ColumnSteps":
         """Starts steps that read the source."""
-        return Steps(self, 0)
+        return ColumnSteps(self, 0)
 
-    def after(self) -> "Steps":
+    def after(self) -> "ColumnSteps":
         """Starts steps that read everything defined so far."""
-        return Steps(self, len(self._layers))
+        return ColumnSteps(self, len(self._layers))
 
     def add(self, depth: int, expression: str, name: str | None) -> str:
         self._named += 1
@@ -33,9 +36,18 @@ class Layers:
         return source
 
 
+class Steps(Protocol):
+    """A value's way through a parse. Each step may use those before it."""
+
+    def let(self, expression: str) -> str: ...
+
+    def carry(self, condition: str) -> str:
+        """Keeps a condition on the source for the steps after the first."""
+
+
 @dataclass
-class Steps:
-    """One column's way through the layers. Each step may use those before it."""
+class ColumnSteps:
+    """One column's way through the layers."""
 
     _layers: Layers
     _depth: int
@@ -45,8 +57,44 @@ class Steps:
         return self._layers.add(self._depth - 1, expression, name)
 
     def carry(self, condition: str) -> str:
-        """Names a condition beside the next step, so that those after it can use it. A constant needs no name."""
         return condition if condition in ("TRUE", "FALSE") else self._layers.add(self._depth, condition, None)
+
+    def fork(self) -> "ColumnSteps":
+        """Starts steps that read those so far."""
+        return replace(self)
+
+
+class CellSteps:
+    """The way of many columns at once, as the structs of an array. An engine plans each step once for them all."""
+
+    def __init__(self, sql: Dialect, cells: Sequence[Mapping[str, str]]) -> None:
+        self._sql, self._cells = sql, cells
+        self._steps: dict[str, str] = {}
+
+    @staticmethod
+    def field(name: str) -> str:
+        return f"_cell.{name}"
+
+    def let(self, expression: str) -> str:
+        self._steps[name := f"_step{len(self._steps):03}"] = expression
+        return self.field(name)
+
+    def carry(self, condition: str) -> str:
+        return condition
+
+    def into(self, steps: Steps, result: dict[str, str]) -> str:
+        """Adds these steps to one column's, and returns the array of each cell's `result`."""
+        sql, structs, known = self._sql, [result], [*self._cells[0], *self._steps]
+        for name, expression in reversed(self._steps.items()):
+            # A step hands on only the fields that a later one reads.
+            later, known = " ".join(structs[0].values()), known[:-1]
+            structs.insert(
+                0, {each: self.field(each) for each in known if self.field(each) in later} | {name: expression}
+            )
+        array = steps.let(sql.array([*map(sql.struct, self._cells)]))
+        for fields in structs:
+            array = steps.let(sql.transform(array, "_cell", sql.struct(fields)))
+        return array
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def abbreviations(zone: str) -> dict[str, str]:
     return {name: offsets[name].pop() if len(offsets[name]) == 1 else "" for name in names}
 
 
-def _expanded(strftime: str) -> str:
+def expanded(strftime: str) -> str:
     return re.sub(r"%[-#]?(.)", lambda match: _ALIASES.get(f"%{match[1]}", f"%{match[1]}"), strftime)
 
 
@@ -78,7 +78,7 @@ def are_rivals(first: str, second: str) -> bool:
         return all(are_digits) and not pair <= EPOCHS.keys()
 
     def fits(written: str, read: str) -> bool:
-        sample = re.sub(r"%(.)", lambda match: _SAMPLES.get(match[1], "10"), _expanded(written))
+        sample = re.sub(r"%(.)", lambda match: _SAMPLES.get(match[1], "10"), expanded(written))
         return re.fullmatch(Format.of(read).pattern, sample) is not None
 
     return fits(first, second) or fits(second, first)
@@ -99,7 +99,7 @@ class Format:
 
     @classmethod
     def of(cls, strftime: str, zone: str = "UTC", locale: str | None = None) -> "Format":
-        tokens = re.findall(r"%.?|[^%]", _expanded(strftime), re.S)
+        tokens = re.findall(r"%.?|[^%]", expanded(strftime), re.S)
         pattern, fields = "", ""
         for index, token in enumerate(tokens):
             if token in ("%a", "%A"):

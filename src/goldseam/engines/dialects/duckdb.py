@@ -1,6 +1,6 @@
 """DuckDB's spelling of the SQL primitives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
@@ -25,6 +25,7 @@ _JSON_STRING_OR_NUMBER = r'"((?:[^"\\]|\\.)*)"|(-?\d[\d.eE+-]*)'
 class DuckDbDialect(Dialect):
     sqlglot = "duckdb"
     zoneless = "TIMESTAMP"
+    has_strptime = True
 
     def name(self, identifier: str) -> str:
         return '"' + identifier.replace('"', '""') + '"'
@@ -88,11 +89,35 @@ class DuckDbDialect(Dialect):
     def instant_with_offset(self, text: str) -> str:
         return f"TRY_CAST({text} AS TIMESTAMPTZ)"
 
+    def is_near_clock_change(self, local_text: str, zone: str) -> str:
+        local, moment = f"epoch_us(TRY_CAST({local_text} AS TIMESTAMP))", f"epoch_us({self.instant(local_text, zone)})"
+        # In whole numbers, since adding an interval goes through ICU. One expression has the moment worked out once.
+        moved = (
+            f"abs(epoch_us(timezone({self.text(zone)}, {self.from_epoch(f'{moment} {hour}')})) - ({local} {hour}))"
+            for hour in ("+ 3600000000", "- 3600000000")
+        )
+        return f"({' + '.join(moved)} > 0)"
+
+    def strptime(self, text: str, strftime: str) -> str:
+        return f"try_strptime({text}, {self.text(strftime)})"
+
     def from_epoch(self, microseconds: str) -> str:
         return f"make_timestamptz({microseconds})"
 
     def wall_clock(self, instant: str, zone: str) -> str:
         return f"CAST(timezone({self.text(zone)}, {instant}) AS VARCHAR)"
+
+    def struct(self, fields: Mapping[str, str]) -> str:
+        return f"struct_pack({', '.join(f'{name} := {value}' for name, value in fields.items())})"
+
+    def array(self, items: Sequence[str]) -> str:
+        return f"[{', '.join(items)}]"
+
+    def item(self, array: str, place: int) -> str:
+        return f"{array}[{place + 1}]"
+
+    def transform(self, array: str, name: str, value: str) -> str:
+        return f"list_transform({array}, lambda {name}: {value})"
 
     def last_not_null(self, value: str, window: str) -> str:
         return f"last_value({value} IGNORE NULLS) OVER {window}"

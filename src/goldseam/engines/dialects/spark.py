@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 import pyarrow as pa
@@ -164,11 +164,29 @@ class SparkDialect(Dialect):
     def instant_with_offset(self, text: str) -> str:
         return self.try_cast(text, TIMESTAMP)
 
+    def is_near_clock_change(self, local_text: str, zone: str) -> str:
+        local, moment = self.instant(local_text, "UTC"), self.instant(local_text, zone)
+        hours = ("+ INTERVAL 1 HOUR", "- INTERVAL 1 HOUR")
+        moved = (f"from_utc_timestamp({moment} {hour}, {self.text(zone)}) <> {local} {hour}" for hour in hours)
+        return f"({' OR '.join(moved)})"
+
     def from_epoch(self, microseconds: str) -> str:
         return f"timestamp_micros({microseconds})"
 
     def wall_clock(self, instant: str, zone: str) -> str:
         return self.cast(instant if zone == "UTC" else f"from_utc_timestamp({instant}, {self.text(zone)})", pa.string())
+
+    def struct(self, fields: Mapping[str, str]) -> str:
+        return f"struct({', '.join(f'{value} AS {name}' for name, value in fields.items())})"
+
+    def array(self, items: Sequence[str]) -> str:
+        return f"array({', '.join(items)})"
+
+    def item(self, array: str, place: int) -> str:
+        return f"{array}[{place}]"
+
+    def transform(self, array: str, name: str, value: str) -> str:
+        return f"transform({array}, {name} -> {value})"
 
     def last_not_null(self, value: str, window: str) -> str:
         return f"last_value({value}, TRUE) OVER {window}"

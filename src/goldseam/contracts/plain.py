@@ -1,0 +1,155 @@
+"""The spellings that have one reading under a column's keys, and so need only a check and a cast.
+
+Each gives the full parser's result for every value that it does not call odd.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from itertools import takewhile
+
+import pyarrow as pa
+
+from goldseam.config.contract import NUMBERS, Column
+from goldseam.config.time_formats import NAMED_FORMATS
+from goldseam.contracts.inputs import Typed
+from goldseam.contracts.parse.numbers import LEAD, decimal_point, is_undeclared, plain_number, plain_places
+from goldseam.contracts.parse.times import Format, expanded, plain_time
+from goldseam.engines.dialect import WHITE_SPACE, Dialect
+from goldseam.engines.types import named_type
+
+# Such as `n/a`. No reading makes an exact number of it, and no cast does.
+_WORD = r"[A-Za-z#?][A-Za-z#?/!]*|-"
+_OFFSET = r"(?:Z|[+-](?:0\d|1[0-4])(?::[0-5]\d)?)"
+_SIMPLE_FORMAT = r"(?:%[YymbdHIMSfpz]|[^%\d])+"
+
+Sql = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Plain:
+    sent: str
+    """The value as SQL over bronze: untrimmed, and null where it stands for null."""
+    value: Sql
+    is_odd: Sql | None
+    """None where no value can be."""
+    has_decimal_commas: bool = False
+    """Its values may show a decimal comma that the contract does not declare."""
+
+
+def plain_readings(sql: Dialect, source: Typed, column: Column) -> list[Plain]:
+    """Returns the readings that may suit a column of numbers or times. The likeliest comes first."""
+    if not (column.null_values or column.has_text_rules) and (typed := _of_typed(sql, source, column)):
+        return [typed]
+    spelled = source.spelling_of(column)
+    return list(_numbers(sql, source, spelled) if column.kind in NUMBERS else _times(sql, source, spelled))
+
+
+def _of_typed(sql: Dialect, source: Typed, column: Column) -> Plain | None:
+    kind, target = source.type, named_type(column.type)
+    is_exact = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale <= column.scale)
+    if is_exact and column.kind in ("int", "long", "decimal"):
+        return Plain(source.value, lambda number: sql.try_cast(number, target), None)
+    if source.clock and column.kind == "timestamp" and (column.timezone or "UTC") == "UTC":
+        return Plain(source.clock, str, lambda time: f"{time} > {sql.literal(datetime.max.replace(tzinfo=UTC))}")
+    return None
+
+
+def _text(sql: Dialect, source: Typed, nulls: tuple[str, ...]) -> str:
+    text = sql.as_text(source.value, source.type)
+    # Values are trimmed before they are compared with these, so one with spaces around it matches nothing.
+    nulls = tuple(each for each in nulls if each == each.strip(WHITE_SPACE))
+    return f"CASE WHEN {sql.is_in(text, ('', *nulls))} THEN NULL ELSE {text} END" if nulls else f"nullif({text}, '')"
+
+
+def _unless_matching(sql: Dialect, pattern: str) -> Sql:
+    return lambda text: f"NOT {sql.matches(text, pattern)}"
+
+
+def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
+    nulls, places = column.null_values or (), plain_places(column)
+    # A null with a comma stays odd, since it may show that the column has decimal commas.
+    shown = [each for each in nulls if "," in each and is_undeclared(column)]
+    sent = _text(sql, source, tuple(each for each in nulls if each not in shown))
+
+    def reading(pattern: str, group: str = "", point: str = ".", symbol: str = "") -> Plain:
+        def value(text: str) -> str:
+            for old, new in ((symbol, ""), (group, ""), (point.strip("."), ".")):
+                text = f"replace({text}, {sql.text(old)}, {sql.text(new)})" if old else text
+            return sql.try_cast(text, named_type(column.type))
+
+        if sign := re.escape(symbol):
+            pattern = f"{sign} ?(?:{pattern})|-(?:{sign})?(?:{pattern})|-?(?:{pattern})(?: ?{sign})?"
+        else:
+            pattern = f"-?(?:{pattern})"
+        is_odd = _unless_matching(sql, pattern if column.kind == "double" else f"{pattern}|{_WORD}")
+        return Plain(sent, value, is_odd, is_undeclared(column) and point == ",")
+
+    def fraction(point: str, most: int) -> str:
+        return rf"{re.escape(point)}\d{{1,{most}}}"
+
+    def grouped(group: str) -> str:
+        return rf"{LEAD}(?:{re.escape(group)}\d{{3}}){{1,4}}"
+
+    # Which of a file's values were numbers already decides how a comma or a dot among them is read.
+    is_text = (source.was_number, source.was_either) == ("FALSE", "FALSE") and source.type == pa.string()
+    symbol = column.symbols[0] if column.symbols and len(column.symbols) == 1 and is_text else ""
+    bare = plain_number(column, decimal_commas=False).removeprefix("-?")
+    point, group = decimal_point(column), column.thousands_separator or ""
+    if is_undeclared(column) or (point == "," and not is_text):
+        yield reading(bare)
+    else:
+        whole = rf"\d{{1,15}}|{grouped(group)}" if group else r"\d{1,15}"
+        yield reading(f"(?:{whole})(?:{fraction(point, places)})?" if places else whole, group, point, symbol)
+    if is_undeclared(column) and not shown:
+        # A lone comma or dot before three digits has two readings.
+        if places or symbol:
+            yield reading(f"{bare}|{grouped(',')}{fraction('.', places)}" if places else bare, ",", ".", symbol)
+        if places and is_text:
+            cents = fraction(",", min(places, 2))
+            yield reading(rf"\d{{1,15}}(?:{cents})?|{grouped('.')}{cents}", ".", ",", symbol)
+
+
+def _times(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
+    sent, zone = _text(sql, source, column.null_values or ()), column.timezone or "UTC"
+
+    def on_a_clock(local: Sql, is_odd: Sql) -> Plain:
+        if column.kind == "date":
+            return Plain(sent, lambda text: sql.try_cast(local(text), pa.date32()), is_odd)
+        if zone == "UTC":
+            return Plain(sent, lambda text: sql.instant(local(text), zone), is_odd)
+        return Plain(
+            sent,
+            lambda text: sql.instant(local(text), zone),
+            lambda text: f"({is_odd(text)} OR {sql.is_near_clock_change(local(text), zone)})",
+        )
+
+    if not column.formats:
+        iso, is_utc = plain_time(column), column.kind == "timestamp" and zone == "UTC"
+        yield on_a_clock(str, _unless_matching(sql, iso + r"(?:Z|\+00(?::00)?)?" * is_utc))
+        if column.kind == "timestamp":
+            yield Plain(sent, sql.instant_with_offset, _unless_matching(sql, iso + _OFFSET))
+    elif source.was_time == "FALSE":
+        for strftime, is_odd in _simple_formats(sql, column):
+            local = partial(sql.strptime, strftime=strftime)
+            yield Plain(sent, local, is_odd) if "%z" in strftime else on_a_clock(local, is_odd)
+
+
+def _simple_formats(sql: Dialect, column: Column) -> Iterator[tuple[str, Sql]]:
+    """Yields the formats that the engine's own parser is given. Being lenient, it sees only values that fit them."""
+    earlier: list[Format] = []
+
+    def is_odd(strftime: str, own: Format, others: list[Format], text: str) -> str:
+        unread = f"({text} IS NOT NULL AND {sql.strptime(text, strftime)} IS NULL)"
+        return (
+            f"({' OR '.join([f'NOT {own.matches(sql, text)}', unread, *(each.matches(sql, text) for each in others)])})"
+        )
+
+    for written in takewhile(lambda each: each not in NAMED_FORMATS, column.formats if sql.has_strptime else ()):
+        own, strftime = Format.declared(written, column.timezone or "UTC", column.locale), expanded(written)
+        is_whole = column.kind == "timestamp" or set(own.fields) <= set("Yymbd")
+        if is_whole and re.fullmatch(_SIMPLE_FORMAT, strftime) and not (column.locale and "b" in own.fields):
+            yield strftime, partial(is_odd, strftime, own, [*earlier])
+        earlier.append(own)
