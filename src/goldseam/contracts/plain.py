@@ -4,11 +4,12 @@ Each gives the full parser's result for every value that it does not call odd.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ from goldseam.config.contract import NUMBERS, Column
 from goldseam.config.time_formats import NAMED_FORMATS
 from goldseam.contracts.inputs import Typed
 from goldseam.contracts.parse.numbers import LEAD, decimal_point, is_undeclared, plain_number, plain_places
+from goldseam.contracts.parse.steps import Steps
 from goldseam.contracts.parse.times import Format, expanded, plain_time
 from goldseam.engines.dialect import WHITE_SPACE, Dialect
 from goldseam.engines.types import named_type
@@ -23,18 +25,18 @@ from goldseam.engines.types import named_type
 # Such as `n/a`. No reading makes an exact number of it, and no cast does.
 _WORD = r"[A-Za-z#?][A-Za-z#?/!]*|-"
 _OFFSET = r"(?:Z|[+-](?:0\d|1[0-4])(?::[0-5]\d)?)"
-_SIMPLE_FORMAT = r"(?:%[YymbdHIMSfpz]|[^%\d])+"
 
-Sql = Callable[[str], str]
+
+class Read(NamedTuple):
+    value: str
+    is_odd: str = "FALSE"
 
 
 @dataclass(frozen=True)
 class Plain:
     sent: str
     """The value as SQL over bronze: untrimmed, and null where it stands for null."""
-    value: Sql
-    is_odd: Sql | None
-    """None where no value can be."""
+    read: Callable[[Steps, str], Read]
     has_decimal_commas: bool = False
     """Its values may show a decimal comma that the contract does not declare."""
 
@@ -51,9 +53,10 @@ def _of_typed(sql: Dialect, source: Typed, column: Column) -> Plain | None:
     kind, target = source.type, named_type(column.type)
     is_exact = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale <= column.scale)
     if is_exact and column.kind in ("int", "long", "decimal"):
-        return Plain(source.value, lambda number: sql.try_cast(number, target), None)
+        return Plain(source.value, lambda _, number: Read(sql.try_cast(number, target)))
     if source.clock and column.kind == "timestamp" and (column.timezone or "UTC") == "UTC":
-        return Plain(source.clock, str, lambda time: f"{time} > {sql.literal(datetime.max.replace(tzinfo=UTC))}")
+        last = sql.literal(datetime.max.replace(tzinfo=UTC))
+        return Plain(source.clock, lambda _, time: Read(time, f"{time} > {last}"))
     return None
 
 
@@ -62,10 +65,6 @@ def _text(sql: Dialect, source: Typed, nulls: tuple[str, ...]) -> str:
     # Values are trimmed before they are compared with these, so one with spaces around it matches nothing.
     nulls = tuple(each for each in nulls if each == each.strip(WHITE_SPACE))
     return f"CASE WHEN {sql.is_in(text, ('', *nulls))} THEN NULL ELSE {text} END" if nulls else f"nullif({text}, '')"
-
-
-def _unless_matching(sql: Dialect, pattern: str) -> Sql:
-    return lambda text: f"NOT {sql.matches(text, pattern)}"
 
 
 def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
@@ -84,8 +83,9 @@ def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
             pattern = f"{sign} ?(?:{pattern})|-(?:{sign})?(?:{pattern})|-?(?:{pattern})(?: ?{sign})?"
         else:
             pattern = f"-?(?:{pattern})"
-        is_odd = _unless_matching(sql, pattern if column.kind == "double" else f"{pattern}|{_WORD}")
-        return Plain(sent, value, is_odd, is_undeclared(column) and point == ",")
+        pattern = pattern if column.kind == "double" else f"{pattern}|{_WORD}"
+        has_commas = is_undeclared(column) and point == ","
+        return Plain(sent, lambda _, text: Read(value(text), f"NOT {sql.matches(text, pattern)}"), has_commas)
 
     def fraction(point: str, most: int) -> str:
         return rf"{re.escape(point)}\d{{1,{most}}}"
@@ -115,41 +115,37 @@ def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
 def _times(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
     sent, zone = _text(sql, source, column.null_values or ()), column.timezone or "UTC"
 
-    def on_a_clock(local: Sql, is_odd: Sql) -> Plain:
+    def on_a_clock(steps: Steps, local: str, is_odd: str) -> Read:
         if column.kind == "date":
-            return Plain(sent, lambda text: sql.try_cast(local(text), pa.date32()), is_odd)
+            return Read(sql.try_cast(local, pa.date32()), is_odd)
         if zone == "UTC":
-            return Plain(sent, lambda text: sql.instant(local(text), zone), is_odd)
-        return Plain(
-            sent,
-            lambda text: sql.instant(local(text), zone),
-            lambda text: f"({is_odd(text)} OR {sql.is_near_clock_change(local(text), zone)})",
-        )
+            return Read(sql.instant(local, zone), is_odd)
+        moment = steps.let(sql.instant(local, zone))
+        return Read(moment, f"({is_odd} OR {sql.is_near_clock_change(local, moment, zone)})")
+
+    def iso(steps: Steps, text: str) -> Read:
+        in_utc = r"(?:Z|\+00(?::00)?)?" if column.kind == "timestamp" and zone == "UTC" else ""
+        return on_a_clock(steps, text, f"NOT {sql.matches(text, plain_time(column) + in_utc)}")
+
+    def with_offset(_: Steps, text: str) -> Read:
+        return Read(sql.instant_with_offset(text), f"NOT {sql.matches(text, plain_time(column) + _OFFSET)}")
+
+    def declared(written: str, earlier: Sequence[str], steps: Steps, text: str) -> Read:
+        # The engine's parser is lenient, so the format's own pattern says which values count.
+        fits, *others = (Format.declared(each, zone, column.locale).matches(sql, text) for each in (written, *earlier))
+        local = steps.let(sql.strptime(text, expanded(written)))
+        is_odd = f"({' OR '.join([f'NOT {fits}', f'({text} IS NOT NULL AND {local} IS NULL)', *others])})"
+        return Read(local, is_odd) if "%z" in expanded(written) else on_a_clock(steps, local, is_odd)
 
     if not column.formats:
-        iso, is_utc = plain_time(column), column.kind == "timestamp" and zone == "UTC"
-        yield on_a_clock(str, _unless_matching(sql, iso + r"(?:Z|\+00(?::00)?)?" * is_utc))
-        if column.kind == "timestamp":
-            yield Plain(sent, sql.instant_with_offset, _unless_matching(sql, iso + _OFFSET))
-    elif source.was_time == "FALSE":
-        for strftime, is_odd in _simple_formats(sql, column):
-            local = partial(sql.strptime, strftime=strftime)
-            yield Plain(sent, local, is_odd) if "%z" in strftime else on_a_clock(local, is_odd)
+        yield from (Plain(sent, read) for read in ([iso] if column.kind == "date" else [iso, with_offset]))
+    elif source.was_time == "FALSE" and sql.has_strptime:
+        formats = [*takewhile(lambda each: each not in NAMED_FORMATS, column.formats)]
+        simple = [place for place, each in enumerate(formats) if _is_simple(expanded(each), column)]
+        yield from (Plain(sent, partial(declared, formats[place], formats[:place])) for place in simple)
 
 
-def _simple_formats(sql: Dialect, column: Column) -> Iterator[tuple[str, Sql]]:
-    """Yields the formats that the engine's own parser is given. Being lenient, it sees only values that fit them."""
-    earlier: list[Format] = []
-
-    def is_odd(strftime: str, own: Format, others: list[Format], text: str) -> str:
-        unread = f"({text} IS NOT NULL AND {sql.strptime(text, strftime)} IS NULL)"
-        return (
-            f"({' OR '.join([f'NOT {own.matches(sql, text)}', unread, *(each.matches(sql, text) for each in others)])})"
-        )
-
-    for written in takewhile(lambda each: each not in NAMED_FORMATS, column.formats if sql.has_strptime else ()):
-        own, strftime = Format.declared(written, column.timezone or "UTC", column.locale), expanded(written)
-        is_whole = column.kind == "timestamp" or set(own.fields) <= set("Yymbd")
-        if is_whole and re.fullmatch(_SIMPLE_FORMAT, strftime) and not (column.locale and "b" in own.fields):
-            yield strftime, partial(is_odd, strftime, own, [*earlier])
-        earlier.append(own)
+def _is_simple(strftime: str, column: Column) -> bool:
+    """Tells whether the engine's own parser reads a format as ours does. Only ours knows a locale's months."""
+    letters = ("Yymd" if column.kind == "date" else "YymdHIMSfpz") + ("" if column.locale else "b")
+    return re.fullmatch(rf"(?:%[{letters}]|[^%\d])+", strftime) is not None

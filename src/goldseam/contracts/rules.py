@@ -83,8 +83,9 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
         column, steps = contract.columns[name], reading.layers.beside()
         if plain := spelling.plain.get(name):
             sent = steps.let(plain.sent)
-            reading.odd.extend([plain.is_odd(sent)] if plain.is_odd else [])
-            rules[name] = _add_parsed(sql, steps, name, column, sent, Parsed(plain.value(sent)))
+            value, is_odd = plain.read(steps, sent)
+            reading.odd.append(is_odd)
+            rules[name] = _add_parsed(sql, steps, name, column, sent, Parsed(value))
         elif column.kind in (*NUMBERS, *TIMES) and not source.needs_no_parse(column):
             alike[_way_of_parsing(column, source), commas.get(name)][name] = source
         else:

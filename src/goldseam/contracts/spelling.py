@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from goldseam.config.contract import NUMBERS, TIMES, Contract
 from goldseam.contracts.inputs import Landed
 from goldseam.contracts.parse.numbers import is_undeclared, shows_decimal_comma, without_symbols
+from goldseam.contracts.parse.steps import Layers
 from goldseam.contracts.plain import Plain, plain_readings
 from goldseam.engines.base import Engine, Relation
 
@@ -75,9 +76,10 @@ def files_showing(engine: Engine, rows: Relation, conditions: Mapping[str, str])
 
 
 def _odd_shares(engine: Engine, landed: Landed, readings: Mapping[_Trial, Plain]) -> dict[_Trial, float]:
-    shares = dict.fromkeys(readings, 0.0)
-    if odd := {key: each.is_odd(each.sent) for key, each in readings.items() if each.is_odd}:
+    shares, layers = dict.fromkeys(readings, 0.0), Layers()
+    read = {key: each.read(steps := layers.beside(), steps.let(each.sent)) for key, each in readings.items()}
+    if odd := {key: each.is_odd for key, each in read.items() if each.is_odd != "FALSE"}:
         counted = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in odd.values())
-        [(rows, *counts)] = engine.rows(f"SELECT count(*), {counted} FROM {landed.rows} AS landed")
+        [(rows, *counts)] = engine.rows(f"SELECT count(*), {counted} FROM {layers.over(landed.rows, '1 AS _one')} AS r")
         shares |= {key: count / (rows or 1) for key, count in zip(odd, counts, strict=True)}
     return shares

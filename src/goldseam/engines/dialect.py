@@ -64,8 +64,8 @@ class Dialect(ABC):
         """Parses an ISO date and time that ends in its offset from UTC. An invalid one gives null."""
 
     @abstractmethod
-    def is_near_clock_change(self, local_text: str, zone: str) -> str:
-        """Tests whether the clocks of `zone` were moved within an hour of a wall-clock time, or skipped it."""
+    def is_near_clock_change(self, local_text: str, instant: str, zone: str) -> str:
+        """Tests whether the clocks of `zone` skipped a wall-clock time, or were moved within an hour of its instant."""
 
     def strptime(self, text: str, strftime: str) -> str:
         """Parses a time leniently, or gives null. With no `%z` in the format, it stands for a `local_text`."""

@@ -89,9 +89,9 @@ class DuckDbDialect(Dialect):
     def instant_with_offset(self, text: str) -> str:
         return f"TRY_CAST({text} AS TIMESTAMPTZ)"
 
-    def is_near_clock_change(self, local_text: str, zone: str) -> str:
-        local, moment = f"epoch_us(TRY_CAST({local_text} AS TIMESTAMP))", f"epoch_us({self.instant(local_text, zone)})"
-        # In whole numbers, since adding an interval goes through ICU. One expression has the moment worked out once.
+    def is_near_clock_change(self, local_text: str, instant: str, zone: str) -> str:
+        local, moment = f"epoch_us(TRY_CAST({local_text} AS TIMESTAMP))", f"epoch_us({instant})"
+        # In whole numbers, since adding an interval goes through ICU.
         moved = (
             f"abs(epoch_us(timezone({self.text(zone)}, {self.from_epoch(f'{moment} {hour}')})) - ({local} {hour}))"
             for hour in ("+ 3600000000", "- 3600000000")

@@ -164,10 +164,9 @@ class SparkDialect(Dialect):
     def instant_with_offset(self, text: str) -> str:
         return self.try_cast(text, TIMESTAMP)
 
-    def is_near_clock_change(self, local_text: str, zone: str) -> str:
-        local, moment = self.instant(local_text, "UTC"), self.instant(local_text, zone)
-        hours = ("+ INTERVAL 1 HOUR", "- INTERVAL 1 HOUR")
-        moved = (f"from_utc_timestamp({moment} {hour}, {self.text(zone)}) <> {local} {hour}" for hour in hours)
+    def is_near_clock_change(self, local_text: str, instant: str, zone: str) -> str:
+        local, hours = self.instant(local_text, "UTC"), ("+ INTERVAL 1 HOUR", "- INTERVAL 1 HOUR")
+        moved = (f"from_utc_timestamp({instant} {hour}, {self.text(zone)}) <> {local} {hour}" for hour in hours)
         return f"({' OR '.join(moved)})"
 
     def from_epoch(self, microseconds: str) -> str:
