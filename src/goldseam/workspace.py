@@ -119,8 +119,6 @@ class Workspace:
         self.executor: Executor = executor or WorkerPool()
         self.last_config = source.read()
         """The config as it was last read, without a look for changes."""
-        self.control_fingerprints: dict[str, dict[str, int]] = {}
-        """The fingerprints of the `control.*` tables as they were last copied, by lake."""
         self._fingerprint = source.fingerprint(self.last_config)
         self._lock = threading.RLock()
         self._this_thread = threading.local()

@@ -8,6 +8,7 @@ import pyarrow as pa
 from goldseam.config.names import without_schema
 from goldseam.engines.types import TIMESTAMP
 from goldseam.state import control
+from goldseam.state.records import Query
 from goldseam.state.store import Store
 
 _TYPES = {
@@ -30,13 +31,13 @@ def control_schema(name: str) -> pa.Schema:
     return pa.schema([(column, _TYPES[kind]) for column, kind in types.items()])
 
 
-def control_rows(store: Store, name: str) -> pa.RecordBatchReader:
+def control_rows(store: Store, name: str, keys: Query | None = None) -> pa.RecordBatchReader:
     table, schema = without_schema(name), control_schema(name)
     types = control.column_types(table).values()
 
     def batches() -> Iterator[pa.RecordBatch]:
         with store.reading() as connection:
-            for rows in control.all_rows(connection, table):
+            for rows in control.all_rows(connection, table, keys):
                 columns = zip(types, zip(*rows, strict=True), strict=True)
                 values = [list(map(_legible, each) if kind == "json" else each) for kind, each in columns]
                 yield pa.record_batch(values, schema=schema)

@@ -93,7 +93,7 @@ def maintain_tables(
             report.scratch_folders = remove_leftover_scratch(workspace, config, dry_run=dry_run)
         with noting_failure(config, "control", report.refused):
             copy = ControlCopy(workspace.catalog(config).lake, workspace.store)
-            report.control_tables = [] if dry_run else copy.refresh({})
+            report.control_tables = [] if dry_run else copy.refresh()
     if not dry_run:
         done = f"{' '.join(targets) or 'everything'}, retaining {format_duration(retention)}"
         with workspace.store.writing() as connection:

@@ -5,10 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
-from sqlalchemy.types import NullType
 
+from goldseam.state import change_log
 from goldseam.state.erasures import hashes
-from goldseam.state.records import Instant
+from goldseam.state.records import Instant, Query
 from goldseam.state.schema import all_tables
 
 Chunks = Iterator[Sequence[Sequence[Any]]]
@@ -23,13 +23,11 @@ _TYPES = {
     sa.Float: "double",
     sa.JSON: "json",
 }
-# The largest tables. Their rows are never updated, so a change shows without reading them.
-_NEWEST_BY = {"events": "event_id", "load_runs": "check_id", "rule_results": "result_id", "task_attempts": "ended_at"}
 
 
 def table_names() -> list[str]:
-    """Returns the tables that may be read. The hashes of erased values are not for reports."""
-    return sorted(all_tables().tables.keys() - {hashes.table.name})
+    """Returns the tables that may be read. The hashes of erased values and the change log are not for reports."""
+    return sorted(all_tables().tables.keys() - {hashes.table.name, change_log.entries.name, change_log.copies.name})
 
 
 def column_types(table: str) -> dict[str, str]:
@@ -40,9 +38,12 @@ def column_types(table: str) -> dict[str, str]:
     }
 
 
-def all_rows(connection: Connection, table: str) -> Chunks:
-    """Yields a table's rows in chunks. JSON stays text, since parsing it would take most of the time."""
-    return _chunks(connection, _with_json_as_text(table))
+def all_rows(connection: Connection, table: str, keys: Query | None = None) -> Chunks:
+    """Yields a table's rows in chunks, or those with these logged keys. JSON stays text, since parsing it is slow."""
+    query = _with_json_as_text(table)
+    if keys is not None:
+        query = query.where(sa.tuple_(*change_log.key_columns(all_tables().tables[table])).in_(keys))
+    return connection.execute(query.execution_options(yield_per=10_000)).partitions()
 
 
 def matching_rows(connection: Connection, table: str, matches: Sequence[Match]) -> list[dict[str, Any]]:
@@ -52,20 +53,8 @@ def matching_rows(connection: Connection, table: str, matches: Sequence[Match]) 
     return [row._asdict() for row in connection.execute(_with_json_as_text(table).where(wanted))]
 
 
-def fingerprint_rows(connection: Connection, table: str) -> Chunks:
-    """Yields rows that differ whenever the table has changed."""
-    columns = all_tables().tables[table].c
-    if table in _NEWEST_BY:
-        return _chunks(connection, sa.select(sa.func.count(), sa.func.max(columns[_NEWEST_BY[table]])))
-    return _chunks(connection, sa.select(*(sa.type_coerce(each, NullType()) for each in columns)))
-
-
-def _with_json_as_text(table: str) -> sa.Select[*tuple[Any, ...]]:
+def _with_json_as_text(table: str) -> Query:
     columns = all_tables().tables[table].c
     return sa.select(
         *(sa.cast(each, sa.Text).label(each.name) if isinstance(each.type, sa.JSON) else each for each in columns)
     )
-
-
-def _chunks(connection: Connection, query: sa.Select[*tuple[Any, ...]]) -> Chunks:
-    return connection.execute(query.execution_options(yield_per=10_000)).partitions()

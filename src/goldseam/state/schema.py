@@ -15,7 +15,7 @@ from goldseam.state.records import metadata
 if TYPE_CHECKING:
     from alembic.config import Config
 
-REVISION = "0006"
+REVISION = "0007"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 identity = Table("store", metadata, Column("store_id", String, primary_key=True))
@@ -23,6 +23,7 @@ identity = Table("store", metadata, Column("store_id", String, primary_key=True)
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
+@cache
 def all_tables() -> MetaData:
     """Returns every table of the store. Each module of this package declares those that it queries."""
     for module in pkgutil.iter_modules([str(MIGRATIONS.parent)]):
