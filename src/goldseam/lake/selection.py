@@ -1,6 +1,7 @@
 """Selects a table's rows by their values, and finds the files that may hold them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from goldseam.lake.table import Bounds, DataFile, Table
 Match = Mapping[str, Collection[Any]]
 """Rows in which each of these columns has one of its listed values."""
 
+# DuckDB compares each row with each value of a list, where it looks a relation's values up.
+_MOST_LISTED = 100
 _KEYS_WITH_BOUNDS = (pa.int32(), pa.int64(), pa.string(), pa.date32())
 
 
@@ -25,40 +28,54 @@ class Selection:
     matches: Sequence[Match]
 
     def condition(self, sql: Dialect, of: str = "") -> str:
-        tests = (
-            " AND ".join(sql.is_in(sql.names([column], of), values) for column, values in match.items())
-            for match in self.matches
-        )
-        return f"coalesce({' OR '.join(f'({test})' for test in tests) or 'FALSE'}, FALSE)"
+        return self._any_match(lambda column, values: sql.is_in(sql.names([column], of), values))
 
     def files(self) -> tuple[list[DataFile], list[DataFile]]:
         """Returns the files whose statistics show only these rows, and those that may hold some."""
-        bounds = {column: self.table.bounds(column) for column in {name for match in self.matches for name in match}}
-        whole, mixed = [], []
-        for index, file in enumerate(self.table.files):
-            tests = [[(bounds[column][index], values) for column, values in match.items()] for match in self.matches]
-            if any(all(_is_only(*pair) for pair in test) for test in tests):
-                whole.append(file)
-            elif any(all(_may_hold(*pair) for pair in test) for test in tests):
-                mixed.append(file)
-        return whole, mixed
+        files, whole, holders = self.table.files, set[int](), set[int]()
+        for match in self.matches:
+            places, mixed = list(range(len(files))), set[int]()
+            for column, values in match.items():
+                ordered = sorted(values)
+                bounds = dict(zip(places, self.table.bounds(column, places), strict=True))
+                places = [at for at in places if ordered and _may_hold(bounds[at], ordered)]
+                mixed.update(at for at in places if not _has_one_value(bounds[at]))
+            holders.update(places)
+            whole.update(at for at in places if at not in mixed)
+        return [files[at] for at in sorted(whole)], [files[at] for at in sorted(holders - whole)]
 
     def relation(self, engine: Engine) -> Relation:
         whole, mixed = self.files()
         rows = self.table.relation(engine, whole + mixed)
-        return f"(SELECT * FROM {rows} AS t WHERE {self.condition(engine.dialect)})" if mixed else rows
+        return f"(SELECT * FROM {rows} AS t WHERE {self._filter(engine)})" if mixed else rows
 
     def removal(self, engine: Engine) -> tuple[list[DataFile], list[StagedFile]]:
         """Returns the files to remove, and the staged files that keep their other rows."""
         whole, mixed = self.files()
-        condition = self.condition(engine.dialect)
-        if mixed:
-            rows = self.table.relation(engine, mixed, with_file=True)
-            mixed = [mixed[at] for (at,) in engine.rows(f"SELECT DISTINCT _file FROM {rows} AS t WHERE {condition}")]
+        if not mixed:
+            return whole, []
+        rows, condition = self.table.relation(engine, mixed, with_file=True), self._filter(engine)
+        mixed = [mixed[at] for (at,) in engine.rows(f"SELECT DISTINCT _file FROM {rows} AS t WHERE {condition}")]
         if not mixed:
             return whole, []
         others = f"SELECT * FROM {self.table.relation(engine, mixed)} AS t WHERE NOT {condition}"
         return whole + mixed, stage_files(engine, others, Layout(self.table.schema, self.table.partition_by))
+
+    def _filter(self, engine: Engine) -> str:
+        """Returns `condition` for a WHERE clause, with long lists as subqueries."""
+        sql = engine.dialect
+
+        def is_in(column: str, values: Collection[Any]) -> str:
+            if len(values) <= _MOST_LISTED:
+                return sql.is_in(sql.name(column), values)
+            listed = engine.stream_in(pa.Table.from_pydict({"_listed": list(values)}).to_reader())
+            return f"{sql.name(column)} IN (SELECT _listed FROM {listed} AS l)"
+
+        return self._any_match(is_in)
+
+    def _any_match(self, is_in: Callable[[str, Collection[Any]], str]) -> str:
+        tests = (" AND ".join(is_in(*pair) for pair in match.items()) for match in self.matches)
+        return f"coalesce({' OR '.join(f'({test})' for test in tests) or 'FALSE'}, FALSE)"
 
 
 def files_with_keys(engine: Engine, table: Table, rows: Relation, columns: Sequence[str]) -> list[DataFile]:
@@ -87,12 +104,15 @@ def paths_between(table: Table, column: str, low: Any, high: Any) -> set[str]:
     }
 
 
-def _is_only(bounds: Bounds, values: Collection[Any]) -> bool:
-    return bounds.nulls == 0 and bounds.low is not None and bounds.low == bounds.high and bounds.low in values
+def _has_one_value(bounds: Bounds) -> bool:
+    return bounds.nulls == 0 and bounds.low is not None and bounds.low == bounds.high
 
 
-def _may_hold(bounds: Bounds, values: Collection[Any]) -> bool:
-    return any(overlaps(bounds, value, value) for value in values)
+def _may_hold(bounds: Bounds, ordered: Sequence[Any]) -> bool:
+    if bounds.low is None or bounds.high is None:
+        return True
+    first = bisect_left(ordered, bounds.low)
+    return first < len(ordered) and bool(ordered[first] <= bounds.high)
 
 
 def overlaps(bounds: Bounds, low: Any, high: Any) -> bool:

@@ -174,6 +174,13 @@ def _uncut(high: Any, file: DataFile) -> Any:
     return high
 
 
+def _statistic(actions: pa.Table, kind: str, column: str) -> list[Any]:
+    if not actions.num_rows or kind not in actions.column_names or column not in actions[kind].type.names:
+        return [None] * actions.num_rows
+    struct = actions[kind].combine_chunks()
+    return list(struct.flatten()[struct.type.get_field_index(column)].to_pylist())
+
+
 class Table:
     def __init__(self, name: str, folder: Folder, options: Mapping[str, str], delta: DeltaTable) -> None:
         self.name = name
@@ -181,6 +188,7 @@ class Table:
         self.options = options
         self._delta = delta
         self._marks: dict[str, int | None] = {}
+        self._bounds: dict[str, list[Bounds]] = {}
         with storage_errors(name):
             self._access: tuple[str, dict[str, str] | None] | None = delta_access(folder, options)
         metadata = delta.metadata()
@@ -208,7 +216,7 @@ class Table:
         following = copy.copy(self)
         for of_this_version in ("_actions", "files"):
             vars(following).pop(of_this_version, None)
-        following.version, following._access, following._marks = self.version + 1, None, {}
+        following.version, following._access, following._marks, following._bounds = self.version + 1, None, {}, {}
         following.row_count = _total([added_rows, *(file.rows for file in self.files if file.path not in gone)])
         return following
 
@@ -246,22 +254,22 @@ class Table:
         """Returns the paths of `files` as the log spells them."""
         return list(self._actions["path"].to_pylist()) if self.files else []
 
-    def bounds(self, column: str) -> list[Bounds]:
-        """Returns bounds that surely hold a column's values, for each of `files`, whoever wrote the statistics."""
+    def bounds(self, column: str, places: Sequence[int] | None = None) -> list[Bounds]:
+        """Returns bounds that surely hold a column's values, for each of `files` or for those at some places."""
+        if places is None or len(places) == len(self.files):
+            if column not in self._bounds:
+                self._bounds[column] = self._read_bounds(column, self._actions, self.files)
+            return self._bounds[column]
+        return self._read_bounds(column, self._actions.take(places), [self.files[at] for at in places]) if places else []
+
+    def _read_bounds(self, column: str, actions: pa.Table, files: Sequence[DataFile]) -> list[Bounds]:
         if column in self.partition_by:
-            values = (file.partition[column] for file in self.files)
+            values = (file.partition[column] for file in files)
             return [Bounds(value, value, None if value is None else 0) for value in values]
-        lows, highs, nulls = (self._statistic(kind, column) for kind in ("min", "max", "null_count"))
+        lows, highs, nulls = (_statistic(actions, kind, column) for kind in ("min", "max", "null_count"))
         if column not in self.schema.names or not has_safe_bounds(self.schema.field(column).type):
             return [Bounds(nulls=count) for count in nulls]
-        return [Bounds(*values) for values in zip(lows, map(_uncut, highs, self.files), nulls, strict=True)]
-
-    def _statistic(self, kind: str, column: str) -> list[Any]:
-        actions = self._actions
-        if not actions.num_rows or kind not in actions.column_names or column not in actions[kind].type.names:
-            return [None] * actions.num_rows
-        struct = actions[kind].combine_chunks()
-        return list(struct.flatten()[struct.type.get_field_index(column)].to_pylist())
+        return [Bounds(*values) for values in zip(lows, map(_uncut, highs, files), nulls, strict=True)]
 
     @cached_property
     def foreign_features(self) -> list[str]:
