@@ -32,17 +32,18 @@ class Selection:
 
     def files(self) -> tuple[list[DataFile], list[DataFile]]:
         """Returns the files whose statistics show only these rows, and those that may hold some."""
-        files, whole, holders = self.table.files, set[int](), set[int]()
+        whole, holders = set[str](), set[str]()
         for match in self.matches:
-            places, mixed = list(range(len(files))), set[int]()
+            files, mixed = self.table.files, set[str]()
             for column, values in match.items():
-                ordered = sorted(values)
-                bounds = dict(zip(places, self.table.bounds(column, places), strict=True))
-                places = [at for at in places if ordered and _may_hold(bounds[at], ordered)]
-                mixed.update(at for at in places if not _has_one_value(bounds[at]))
-            holders.update(places)
-            whole.update(at for at in places if at not in mixed)
-        return [files[at] for at in sorted(whole)], [files[at] for at in sorted(holders - whole)]
+                ordered, bounded = sorted(values), zip(files, self.table.bounds(column, files), strict=True)
+                found = [(file, bounds) for file, bounds in bounded if ordered and _may_hold(bounds, ordered)]
+                files = [file for file, _ in found]
+                mixed.update(file.path for file, bounds in found if not _has_one_value(bounds))
+            holders.update(file.path for file in files)
+            whole.update(file.path for file in files if file.path not in mixed)
+        files = [file for file in self.table.files if file.path in holders]
+        return [file for file in files if file.path in whole], [file for file in files if file.path not in whole]
 
     def relation(self, engine: Engine) -> Relation:
         whole, mixed = self.files()

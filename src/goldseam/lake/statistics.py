@@ -39,6 +39,13 @@ def file_statistics(footer: pq.FileMetaData, schema: pa.Schema, always: Collecti
     return json.dumps({"numRecords": footer.num_rows, "minValues": lows, "maxValues": highs, "nullCount": nulls})
 
 
+def from_log(value: Any, kind: pa.DataType) -> Any:
+    """Returns a statistic or a partition value that Goldseam wrote to the log, in its column's type."""
+    if value is None or pa.types.is_string(kind):
+        return value
+    return pa.scalar(str(value)).cast(kind).as_py()
+
+
 def has_safe_bounds(kind: pa.DataType) -> bool:
     """Returns whether the log can bound a type. Bounds of floating point do not show a NaN, which sorts above them."""
     if pa.types.is_decimal(kind):

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ from deltalake.exceptions import DeltaError, DeltaProtocolError
 from goldseam.codes import Code, LoadError
 from goldseam.engines.base import Engine, ParquetFile, ParquetScan, Relation
 from goldseam.engines.types import plain_schema
-from goldseam.lake.statistics import has_safe_bounds
+from goldseam.lake.statistics import from_log, has_safe_bounds
 from goldseam.storage.addresses import Address, parse
 from goldseam.storage.aliases import delta_path
 from goldseam.storage.base import Folder
@@ -41,16 +42,14 @@ _UNSUPPORTED = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class DataFile:
+class DataFile(NamedTuple):
     path: str
     size: int
     rows: int | None
     partition: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Bounds:
+class Bounds(NamedTuple):
     low: Any = None
     high: Any = None
     nulls: int | None = None
@@ -174,13 +173,6 @@ def _uncut(high: Any, file: DataFile) -> Any:
     return high
 
 
-def _statistic(actions: pa.Table, kind: str, column: str) -> list[Any]:
-    if not actions.num_rows or kind not in actions.column_names or column not in actions[kind].type.names:
-        return [None] * actions.num_rows
-    struct = actions[kind].combine_chunks()
-    return list(struct.flatten()[struct.type.get_field_index(column)].to_pylist())
-
-
 class Table:
     def __init__(self, name: str, folder: Folder, options: Mapping[str, str], delta: DeltaTable) -> None:
         self.name = name
@@ -188,7 +180,10 @@ class Table:
         self.options = options
         self._delta = delta
         self._marks: dict[str, int | None] = {}
-        self._bounds: dict[str, list[Bounds]] = {}
+        self._bounds: dict[str, dict[str, Bounds]] = {}
+        """By column and path. A file's statistics never change, so later versions share these."""
+        self._added: dict[str, Mapping[str, Any]] = {}
+        """The actions, with their statistics unpacked, by which our commits have added files since it was opened."""
         with storage_errors(name):
             self._access: tuple[str, dict[str, str] | None] | None = delta_access(folder, options)
         metadata = delta.metadata()
@@ -210,15 +205,23 @@ class Table:
                 self._delta, self._access = delta, access
         return self._delta
 
-    def next_version(self, added_rows: int, removed: Sequence[DataFile]) -> "Table":
-        """Returns the table after a commit that only added and removed files. Its log is read on demand."""
-        gone = {file.path for file in removed}
+    def next_version(self, entry: LogEntry) -> "Table":
+        """Returns the table after our own commit that only added and removed files. Its log is read on demand."""
+        added = {unquote(each["path"]): each | json.loads(each["stats"]) for each in entry.of_kind("add")}
+        gone = {unquote(each["path"]) for each in entry.of_kind("remove")}
+        files = [
+            DataFile(path, each["size"], each["numRecords"], self._typed(each["partitionValues"]))
+            for path, each in added.items()
+        ]
+        files += (file for file in self.files if file.path not in gone)
         following = copy.copy(self)
-        for of_this_version in ("_actions", "files"):
-            vars(following).pop(of_this_version, None)
-        following.version, following._access, following._marks, following._bounds = self.version + 1, None, {}, {}
-        following.row_count = _total([added_rows, *(file.rows for file in self.files if file.path not in gone)])
+        following.version, following.files, following._added = entry.version, files, self._added | added
+        following._access, following._marks = None, {}
+        following.row_count = _total([file.rows for file in files])
         return following
+
+    def _typed(self, partition: Mapping[str, str | None]) -> dict[str, Any]:
+        return {name: from_log(partition[name], self.schema.field(name).type) for name in self.partition_by}
 
     def with_columns(self, schema: pa.Schema) -> "Table":
         """Returns the table as it would be read once it had these columns too. Nothing is committed."""
@@ -228,9 +231,16 @@ class Table:
 
     @cached_property
     def _actions(self) -> pa.Table:
+        """The files of the version that was opened, with their statistics."""
         with storage_errors(self.name):
             # `pa.table` would import pandas wherever that is installed.
             return pa.RecordBatchReader.from_stream(self.delta.get_add_actions()).read_all()
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        """Each file's place in `_actions`, by its path."""
+        paths = self._actions["path"].to_pylist() if self._actions.num_rows else []
+        return {unquote(path): place for place, path in enumerate(paths)}
 
     @cached_property
     def files(self) -> list[DataFile]:
@@ -238,8 +248,8 @@ class Table:
         if not actions.num_rows:
             return []
         partitions = actions["partition"].to_pylist() if self.partition_by else [{}] * actions.num_rows
-        columns = (actions[name].to_pylist() for name in ("path", "size_bytes", "num_records"))
-        return [DataFile(unquote(path), *rest) for path, *rest in zip(*columns, partitions, strict=True)]
+        columns = (actions[name].to_pylist() for name in ("size_bytes", "num_records"))
+        return list(map(DataFile, map(unquote, actions["path"].to_pylist()), *columns, partitions))
 
     @cached_property
     def row_count(self) -> int | None:
@@ -252,24 +262,37 @@ class Table:
 
     def logged_paths(self) -> list[str]:
         """Returns the paths of `files` as the log spells them."""
-        return list(self._actions["path"].to_pylist()) if self.files else []
+        opened, added = self._actions["path"].to_pylist() if self._places else [], self._added
+        return [added[path]["path"] if path in added else opened[self._places[path]] for path, *_ in self.files]
 
-    def bounds(self, column: str, places: Sequence[int] | None = None) -> list[Bounds]:
-        """Returns bounds that surely hold a column's values, for each of `files` or for those at some places."""
-        if places is None or len(places) == len(self.files):
-            if column not in self._bounds:
-                self._bounds[column] = self._read_bounds(column, self._actions, self.files)
-            return self._bounds[column]
-        return self._read_bounds(column, self._actions.take(places), [self.files[at] for at in places]) if places else []
+    def bounds(self, column: str, files: Sequence[DataFile] | None = None) -> list[Bounds]:
+        """Returns bounds that surely hold a column's values, in each file or in these, whoever wrote the log."""
+        known, files = self._bounds.setdefault(column, {}), self.files if files is None else files
+        if unread := [file for file in files if file.path not in known]:
+            known.update(zip((file.path for file in unread), self._read_bounds(column, unread), strict=True))
+        return [known[file.path] for file in files]
 
-    def _read_bounds(self, column: str, actions: pa.Table, files: Sequence[DataFile]) -> list[Bounds]:
+    def _read_bounds(self, column: str, files: Sequence[DataFile]) -> list[Bounds]:
         if column in self.partition_by:
             values = (file.partition[column] for file in files)
             return [Bounds(value, value, None if value is None else 0) for value in values]
-        lows, highs, nulls = (_statistic(actions, kind, column) for kind in ("min", "max", "null_count"))
-        if column not in self.schema.names or not has_safe_bounds(self.schema.field(column).type):
+        nulls = self._statistic(column, files, "null_count", "nullCount", pa.int64())
+        if column not in self.schema.names or not has_safe_bounds(kind := self.schema.field(column).type):
             return [Bounds(nulls=count) for count in nulls]
-        return [Bounds(*values) for values in zip(lows, map(_uncut, highs, files), nulls, strict=True)]
+        lows, highs = (self._statistic(column, files, end, f"{end}Values", kind) for end in ("min", "max"))
+        return list(map(Bounds, lows, map(_uncut, highs, files), nulls))
+
+    def _statistic(self, column: str, files: Sequence[DataFile], name: str, key: str, kind: pa.DataType) -> list[Any]:
+        """Returns a statistic of each file. It has this `name` in `_actions`, and this `key` in the log."""
+        actions, added = self._actions, self._added
+        places = [self._places[file.path] for file in files if file.path not in added]
+        opened: Iterator[Any] = repeat(None)
+        if places and name in actions.column_names and column in actions[name].type.names:
+            struct = actions[name].combine_chunks()
+            opened = iter(struct.flatten()[struct.type.get_field_index(column)].take(places).to_pylist())
+        return [
+            from_log(added[file.path][key].get(column), kind) if file.path in added else next(opened) for file in files
+        ]
 
     @cached_property
     def foreign_features(self) -> list[str]:
@@ -310,7 +333,7 @@ class Table:
     @property
     def is_sum_of_its_files(self) -> bool:
         """Whether its rows are simply those of the Parquet files in its folder, so that any can be read alone."""
-        return self._delta.protocol().min_reader_version <= 1 and not any(":/" in file.path for file in self.files)
+        return self.delta.protocol().min_reader_version <= 1 and not any(":/" in file.path for file in self.files)
 
     @property
     def comments(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ from goldseam.engines.types import plain_type
 from goldseam.lake.compaction import checkpoint
 from goldseam.lake.lake import Lake
 from goldseam.lake.retention import may_clean_log
-from goldseam.lake.staged_files import Layout, StagedFile, row_count
+from goldseam.lake.staged_files import Layout, StagedFile
 from goldseam.lake.statistics import file_statistics
 from goldseam.lake.table import COMMENT, STAMP, DataFile, Table, delta_access, storage_errors
 
@@ -179,15 +179,14 @@ class Writer:
             commit_properties=properties,
             post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans),
         )
-        following = files_only and current.next_version(row_count(files_only.add), files_only.remove)
         self.confirm()
         try:
             with storage_errors(table.name):
                 commit(current, how)
         except Exception as error:
             self._require_landed(table, commit_id, error)
-        if following and (entry := table.log_entry(following.version)) and not entry.of_kind("metaData", "protocol"):
-            return following
+        if files_only and (entry := table.log_entry(table.version + 1)) and not entry.of_kind("metaData", "protocol"):
+            return current.next_version(entry)
         # Exactly our version: a later one would hide another writer's commit from the next check.
         committed = self.lake.open(table.name, table.version + 1)
         if committed is None:
