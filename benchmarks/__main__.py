@@ -5,11 +5,38 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import days, erasure, formats, gold, history, orders, scale, small_runs, small_tables
+from benchmarks import (
+    control_copy,
+    days,
+    erasure,
+    formats,
+    gold,
+    history,
+    many_files,
+    orders,
+    scale,
+    shapes,
+    small_runs,
+    small_tables,
+    wide,
+)
 from benchmarks.peers import PEERS
 from benchmarks.workload import expected_counts, generated
 
-_BENCHMARKS = ("orders", "history", "erasure", "gold", "days", "scale", "formats", "small-tables", "small-runs")
+_BENCHMARKS = (
+    *("orders", "shapes", "history", "erasure", "gold", "days", "scale", "formats"),
+    *("small-tables", "wide", "small-runs", "many-files", "control-copy"),
+)
+_LEAST = {
+    "rows": 10_000,
+    "shape-rows": 10_000,
+    "format-rows": 1,
+    "entities": 1,
+    "runs": 23,
+    "days": 500,
+    "files": 100,
+    "repeat": 1,
+}
 
 
 def _options() -> argparse.Namespace:
@@ -21,30 +48,29 @@ def _options() -> argparse.Namespace:
         default=5_000_000,
         help="The first day's orders; scale adds ten times that, and gold has four times.",
     )
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=[*PEERS], help="For orders; none if left empty.")
+    parser.add_argument(
+        "--peers", nargs="*", choices=PEERS, default=[*PEERS], help="For orders and shapes; none if left empty."
+    )
+    parser.add_argument("--shapes", nargs="+", choices=shapes.SHAPES, default=[*shapes.SHAPES], help="For shapes.")
+    parser.add_argument("--shape-rows", type=int, default=2_000_000, help="For shapes.")
     parser.add_argument("--against", type=Path, help="For history: another checkout, whose merge is timed too.")
     parser.add_argument("--days", type=int, default=1_000, help="For days: the longer past, against a tenth of it.")
     parser.add_argument("--format-rows", type=int, default=200_000, help="For formats: the usual size.")
     parser.add_argument("--entities", type=int, default=200, help="For small-tables.")
     parser.add_argument("--runs", type=int, default=300, help="For small-runs.")
+    parser.add_argument(
+        "--modes", nargs="+", choices=small_runs.MODES, default=small_runs.MODES, help="For small-runs."
+    )
+    parser.add_argument("--files", type=int, default=10_000, help="For many-files: the most, against a tenth of it.")
     parser.add_argument("--repeat", type=int, default=3, help="Rounds; the limits are held against the medians.")
     parser.add_argument("--folder", type=Path, help="Keep the generated files here, and use those that are there.")
     parser.add_argument("--prepare", action="store_true", help="Only install the peers and generate the files.")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in _BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(_BENCHMARKS)}")
-    if (
-        min(
-            options.rows // 10_000,
-            options.format_rows,
-            options.entities,
-            options.runs // 22,
-            options.days // 500,
-            options.repeat,
-        )
-        < 1
-    ):
-        parser.error("the least sizes are --rows 10000 --format-rows 1 --entities 1 --runs 22 --days 500 --repeat 1")
+    for name, least in _LEAST.items():
+        if getattr(options, name.replace("-", "_")) < least:
+            parser.error(f"--{name} must be at least {least}")
     if options.prepare and not options.folder:
         parser.error("--prepare needs a --folder to keep the files in")
     return options
@@ -53,16 +79,18 @@ def _options() -> argparse.Namespace:
 def main() -> None:
     options = _options()
     names, rows, repeat = options.names or _BENCHMARKS, options.rows, options.repeat
-    peers = [PEERS[name] for name in options.peers] if "orders" in names else []
+    peers = [PEERS[name] for name in options.peers] if {"orders", "shapes"} & {*names} else []
     with ExitStack() as stack:
         folder = Path(options.folder or stack.enter_context(TemporaryDirectory(prefix="goldseam-bench-"))).resolve()
         for peer in peers:
             peer.installed()
-            expected_counts(generated(folder, rows), peer.rejects)
+            if "orders" in names:
+                expected_counts(generated(folder, rows), peer.rejects)
         for times in (1, 10) if "scale" in names else (1,) if {"orders", "history", "erasure"} & {*names} else ():
             generated(folder, rows * times)
         benchmarks = {
             "orders": lambda: orders.compare(folder, rows, repeat, peers),
+            "shapes": lambda: shapes.compare(folder, options.shape_rows, repeat, peers, options.shapes),
             "history": lambda: history.compare(folder, rows, repeat, options.against),
             "erasure": lambda: erasure.compare(folder, rows),
             "gold": lambda: gold.compare(folder, rows * 4, repeat),
@@ -70,7 +98,10 @@ def main() -> None:
             "scale": lambda: scale.compare(folder, rows, repeat),
             "formats": lambda: formats.compare(folder, options.format_rows, repeat),
             "small-tables": lambda: small_tables.compare(folder, options.entities, repeat),
-            "small-runs": lambda: small_runs.compare(options.runs),
+            "wide": lambda: wide.compare(folder, repeat),
+            "small-runs": lambda: small_runs.compare(options.runs, repeat, options.modes),
+            "many-files": lambda: many_files.compare(options.files, repeat),
+            "control-copy": lambda: control_copy.compare(repeat),
         }
         for name in () if options.prepare else names:
             benchmarks[name]()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,6 +36,14 @@ def small_files(table: Table, removed: Sequence[DataFile]) -> list[DataFile]:
     paths = {file.path for file in removed}
     small = [file for file in table.files if file.size < SMALL_FILE_BYTES and file.path not in paths]
     return small if len(small) >= _SMALL_FILES else []
+
+
+def group_to_fold(table: Table) -> list[DataFile]:
+    """Returns small files of one partition, once there are enough of them to merge."""
+    counts = Counter(tuple(file.partition.values()) for file in table.files if file.size < SMALL_FILE_BYTES)
+    if max(counts.values(), default=0) < _SMALL_FILES:
+        return []
+    return max(small_file_groups(table, SMALL_FILE_BYTES), key=len)
 
 
 def small_file_groups(table: Table, below: int = COMPACTED_BELOW_BYTES) -> list[list[DataFile]]:
