@@ -59,6 +59,8 @@ class _TaskThread:
         except (_Stopped, KeyboardInterrupt):
             pass
         finally:
+            # The engine is freed first: a thread that frees DuckDB's connection while Python exits aborts the process.
+            self._interrupts.clear()
             self._answer(last_signal)
 
     def stop(self) -> None:
