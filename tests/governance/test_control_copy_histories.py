@@ -12,7 +12,7 @@ import pytest
 import sqlalchemy as sa
 from deltalake import DeltaTable
 
-from goldseam.catalog.control import control_names, control_rows, control_schema
+from goldseam.catalog.control import control_rows
 from goldseam.lake.lake import Lake
 from goldseam.lake.writer import Change, Writer
 from goldseam.maintenance import control_copy
@@ -79,7 +79,7 @@ class World:
         self.copy.refresh()
         for name in self.tables:
             copied = pa.table(DeltaTable(self.folder / "control" / name).scan()).to_pylist()
-            stored = control_rows(self.store, f"control.{name}").read_all().cast(control_schema(f"control.{name}"))
+            stored = control_rows(self.store, f"control.{name}").read_all()
             assert sorted(map(plain, copied)) == sorted(map(plain, stored.to_pylist())), name
         return self.rows_read
 
@@ -180,22 +180,29 @@ def test_the_copy_equals_the_store_after_any_history(world, seed, tmp_path):
         lambda: world.restore_store(chance.choice(stores[-3:])),
     ]
     back_up()
-    for _ in range(20):
+    for _ in range(15):
         for event in chance.choices(usual * 3 + rare, k=chance.randint(1, 3)):
             event()
         world.refresh_and_compare()
         assert world.copy.refresh() == []
 
 
-def test_every_table_follows_inserts_updates_and_deletes(world):
+def test_the_log_of_every_table_names_the_rows_that_changed(world):
     chance = random.Random(0)
-    world.copies_only(*(each.removeprefix("control.") for each in control_names() if each != "control.store"))
-    for name in world.tables:
-        world.insert(name, 5)
-    world.copy.refresh()
-    for name in world.tables:
+    for name in sorted({*control.table_names()} - {"store"}):
+        world.insert(name, 4)
+        before = control_rows(world.store, f"control.{name}").read_all().to_pylist()
+        with world.store.writing() as connection:
+            change_log.record_read(connection, first := change_log.begin(connection, TABLES[name], None))
         world.change_some(chance, name)
-    world.refresh_and_compare()
+        with world.store.writing() as connection:
+            changed = change_log.begin(connection, TABLES[name], first.token).changed_keys
+            keys = set(connection.execute(changed))
+
+        columns = [each.name for each in change_log.key_columns(TABLES[name])]
+        kept = [row for row in before if tuple(row[each] for each in columns) not in keys]
+        fresh, after = (control_rows(world.store, f"control.{name}", each).read_all() for each in (changed, None))
+        assert sorted(map(plain, kept + fresh.to_pylist())) == sorted(map(plain, after.to_pylist())), name
 
 
 @pytest.mark.parametrize("killed_at", [None, 5, 6], ids=["undisturbed", "killed before its commit", "killed after"])

@@ -103,7 +103,7 @@ class Maintenance:
     scratch_folders: int = 0
     pruned_events: int = 0
     control_tables: list[str] = field(default_factory=list)
-    """The Delta copies of `control.*` that were written anew."""
+    """The Delta copies of `control.*` that were brought up to date."""
     expired: list[Expired] = field(default_factory=list)
 
     @property

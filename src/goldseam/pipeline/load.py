@@ -9,6 +9,7 @@ from goldseam.codes.phrases import plural
 from goldseam.contracts.verdict import RowRange
 from goldseam.pipeline import bronze, check, deletes, deliveries, losses, planning, presence, quarantine, silver
 from goldseam.pipeline.doubts.future_rows import overruled_by_future
+from goldseam.pipeline.folding import fold_small_files
 from goldseam.pipeline.overruling import doubts_of_order
 from goldseam.pipeline.planning import NothingToLoad
 from goldseam.pipeline.task import Task, failure, housekeeping
@@ -21,6 +22,7 @@ def load(task: Task) -> list[Outcome]:
     bronze.writable(task)
     deliveries.tidy(task)
     *earlier, last = _load_increment(task) if task.entity.mode == "incremental" else [_load_snapshot(task)]
+    fold_small_files(task)
     return [*earlier, doubted(last, task.doubts)]
 
 

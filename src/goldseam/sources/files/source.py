@@ -3,13 +3,13 @@
 import hashlib
 import posixpath
 import re
+import shutil
 import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from goldseam.batch import FileVersion, Position
 from goldseam.codes import Code, LoadError
@@ -197,13 +197,17 @@ class FileSource(Source[FilesConnection, FilesEntity]):
         return version
 
     def _digest(self, name: str) -> str:
-        with TemporaryDirectory(dir=self.context.scratch) as scratch:
-            [local] = self._folder.fetch([name], Path(scratch))
+        # Only a copy makes this folder, so a file on a disk costs none.
+        scratch = self.context.scratch / "hashed"
+        try:
+            [local] = self._folder.fetch([name], scratch)
             # A second write within one tick of the file system's clock would leave the same stamp.
             if 0 <= (age := time.time() - local.stat().st_ctime) < _CLOCK_TICK:
                 time.sleep(_CLOCK_TICK - age)
             with local.open("rb") as content:
                 return hashlib.file_digest(content, "sha256").hexdigest()
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def dataset_at(location: str) -> DatasetName:
