@@ -7,7 +7,6 @@ import random
 import re
 from itertools import compress, product
 
-import pyarrow as pa
 import pytest
 
 from goldseam.codes.errors import LoadError
@@ -15,6 +14,7 @@ from goldseam.formats.base import FormatOptions, InputFile
 from goldseam.formats.encodings import TextFile
 from goldseam.formats.json import blocks, grammar, reader, records, stream
 from goldseam.formats.json.reader import Framing
+from goldseam.formats.values.buffers import string_array
 from goldseam.formats.values.json import parse_json
 from goldseam.storage.folder import LocalFolder
 from tests.support.formats import LocalEngine, staged_rows
@@ -170,21 +170,24 @@ PACKED = gzip.compress(LATE.encode() * 40, mtime=0)
 @pytest.mark.parametrize(
     ("content", "fault"),
     [
-        (PACKED[:-3], "is cut short"),
-        (PACKED + PACKED[:12], "is cut short"),
-        (PACKED[:-8] + bytes(4) + PACKED[-4:], "is a damaged gzip file"),
-        (PACKED + b"x", "is a damaged gzip file"),
-        (f"{LATE}{'[' * 200}{']' * 200}\n".encode(), "line 3,001: JSON is nested more than"),
-        (f'{LATE}{{"id": 1{" " * records.MAX_RECORD_CHARACTERS}}}'.encode(), "line 3,001: a record is longer than"),
+        (lambda: PACKED[:-3], "is cut short"),
+        (lambda: PACKED + PACKED[:12], "is cut short"),
+        (lambda: PACKED[:-8] + bytes(4) + PACKED[-4:], "is a damaged gzip file"),
+        (lambda: PACKED + b"x", "is a damaged gzip file"),
+        (lambda: f"{LATE}{'[' * 200}{']' * 200}\n".encode(), "line 3,001: JSON is nested more than"),
         (
-            f'{LATE}{{"id": "{"é" * 2**21}"}}\n'.encode() + b'{"id": "\xe9"}',
+            lambda: f'{LATE}{{"id": 1{" " * records.MAX_RECORD_CHARACTERS}}}'.encode(),
+            "line 3,001: a record is longer than",
+        ),
+        (
+            lambda: f'{LATE}{{"id": "{"é" * 2**21}"}}\n'.encode() + b'{"id": "\xe9"}',
             "has bytes on line 3,002 that are not utf-8",
         ),
     ],
     ids=["cut", "cut member", "checksum", "trailing byte", "deep", "long", "mixed encodings"],
 )
 def test_a_fault_late_in_a_file_is_named(tmp_path, content, fault):
-    assert fault in outcome(tmp_path, content, lambda file: reader.read_as(Framing.LINES, file))
+    assert fault in outcome(tmp_path, content(), lambda file: reader.read_as(Framing.LINES, file))
 
 
 def test_a_very_long_line_lands_in_its_place(tmp_path):
@@ -204,5 +207,5 @@ def test_a_nested_value_is_proved_valid_exactly_if_it_is():
     texts = ["".join([first, *rest]) for first in "[{" for size in range(6) for rest in product(tokens, repeat=size)]
     texts += [f'{{"a":[[[{text}],{{"b":[{text}]}}]]}}' for text in texts if len(text) < 6]
     texts += [f"[{text}]" for text in [*BARE, *BROKEN_VALUES, *(f'"{each}"' for each in TEXTS)]]
-    proved = grammar.are_nested_values(pa.array(texts))
+    proved = grammar.are_nested_values(string_array(texts))
     assert list(compress(texts, proved)) == list(filter(is_valid, texts))
