@@ -101,6 +101,39 @@ def test_screening_gives_the_same_rows_as_the_full_check(lakehouse, shortcuts, w
     assert lakehouse.rows("silver.screened") == lakehouse.rows("silver.full")
 
 
+@pytest.mark.parametrize("keys", [{}, {"thousands_separator": "."}], ids=["undeclared", "declared"])
+def test_a_european_delivery_of_several_files_is_screened_with_the_same_result(lakehouse, shortcuts, keys):
+    chance = random.Random(5)
+    at = {"type": "timestamp", "formats": ["%d.%m.%Y %H:%M"], "timezone": "Europe/Berlin"}
+    contract = {
+        "key": ["id"],
+        "max_reject_ratio": 1,
+        "columns": {"id": "int", "v": {"type": "decimal(9,3)", **keys}, "at": at},
+    }
+    amounts = ["1.234,50", "7,25", "12"] * 40 + ["1.234", "1,234", "2.5", "(3,5)", "n/a"]
+    times = ["29.03.2026 04:30", "1.2.2026 0:05"] * 60 + [
+        "29.03.2026 02:30",
+        "25.10.2026 02:30",
+        "25.10.2026 03:10",
+        "31.02.2026 00:00",
+    ]
+    # Only the first file shows a decimal comma, and only in rows that are plain.
+    files = {"a": [*amounts[:120], "1.234"], "b": ["12"] * 120 + ["1.234"], "c": amounts}
+    for place, (name, values) in enumerate(files.items()):
+        rows = (f'"{place * 1000 + n}";"{value}";"{chance.choice(times)}"\n' for n, value in enumerate(values))
+        lakehouse.write(f"landing/t/{name}.csv", "id;v;at\n" + "".join(rows))
+
+    def loaded(table):
+        lakehouse.load({table: {"path": "t/*.csv", "contract": contract}})
+        assert lakehouse.run().succeeded
+        rejects = lakehouse.rows(f"quarantine.{table}", "_source_file", "_row_number", "_reasons")
+        return lakehouse.rows(f"silver.{table}", "id", "v", "at"), rejects
+
+    expected, held = loaded("full"), shortcuts()
+    assert (loaded("screened"), held) == (expected, [True])
+    assert (("t/a.csv", 121, "v.ambiguous") in expected[1]) == (not keys)
+
+
 def test_one_decimal_comma_late_in_a_delivery_still_makes_its_dots_ambiguous(lakehouse, shortcuts, monkeypatch):
     held = shortcuts()
     monkeypatch.setattr(screening, "_SAMPLE_ROWS", 10)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import count, groupby
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def normalize(name: str) -> str:
     """Returns a name in NFC and lower case, with one `_` for each run of anything but letters, marks and digits."""
     text = unicodedata.normalize("NFC", unicodedata.normalize("NFC", name).lower())

@@ -38,9 +38,21 @@ Bound = Mapping[tuple[Binding, ...], Sequence[str]]
 """The files in which a column has these bindings. The first that holds a value in a row is read."""
 
 
+class _Names:
+    """One header's columns."""
+
+    def __init__(self, written: Mapping[str, str]) -> None:
+        self.written = written
+        """By each one's name in bronze, its spelling."""
+        self.twins = defaultdict[str, list[str]](list)
+        """By a spelling's normal form, the columns that have it."""
+        for bronze, spelling in written.items():
+            self.twins[normalize(spelling)].append(bronze)
+
+
 def bind(contract: Contract, headers: Headers) -> dict[str, list[Binding]]:
     """Finds each contract column in these headers: one binding for each way that they name it."""
-    named = [dict(zip(column_names(header), header, strict=True)) for header in headers]
+    named = [_Names(dict(zip(column_names(header), header, strict=True))) for header in headers]
     return {
         name: list(dict.fromkeys(filter(None, (_find(name, column, sent) for sent in named))))
         for name, column in contract.columns.items()
@@ -82,7 +94,7 @@ def _by_headers(files: Mapping[str, Headers]) -> dict[Headers, list[str]]:
 def require_known_columns(contract: Contract, ever_landed: Collection[str]) -> None:
     known = {name: name for name in ever_landed if not name.startswith("_")}
     # The first of two columns with one name is known by that name, and may be asked for as NAME_1.
-    findable = known | {f"{name}_1": f"{name}_1" for name in known if f"{name}_2" in known}
+    findable = _Names(known | {f"{name}_1": f"{name}_1" for name in known if f"{name}_2" in known})
     needed = {name: column for name, column in contract.columns.items() if not (column.sql or column.may_be_absent)}
     # Bronze knows a name of symbols only by its place.
     if any(re.fullmatch(r"column_\d+", name) for name in known):
@@ -113,14 +125,15 @@ def _listed(names: list[str]) -> str:
     return f"the column{'s' if len(names) > 1 else ''} {', '.join(names)}"
 
 
-def _find(name: str, column: Column, sent: dict[str, str]) -> Binding | None:
+def _find(name: str, column: Column, sent: _Names) -> Binding | None:
     for source in column.sources:
-        if source == SOURCE_FILE and source not in sent.values():
+        if source == SOURCE_FILE and source not in sent.written.values():
             return Binding(SOURCE_FILE)
         if quoted := _QUOTED.fullmatch(source):
-            spelled = {bronze: written for bronze, written in sent.items() if written in (quoted[1], source)}
+            alike = {bronze for each in (quoted[1], source) for bronze in sent.twins[normalize(each)]}
+            spelled = [bronze for bronze in alike if sent.written[bronze] in (quoted[1], source)]
             if len(spelled) == 1:
-                return Binding(next(iter(spelled)), tuple(quoted[2].split(".")) if quoted[2] else ())
+                return Binding(spelled[0], tuple(quoted[2].split(".")) if quoted[2] else ())
             if not spelled:
                 continue
         steps = source.split(".")
@@ -131,22 +144,23 @@ def _find(name: str, column: Column, sent: dict[str, str]) -> Binding | None:
     return None
 
 
-def _column(name: str, wanted: str, sent: dict[str, str]) -> str | None:
-    twins = [bronze for bronze, written in sent.items() if normalize(written) == wanted]
+def _column(name: str, wanted: str, sent: _Names) -> str | None:
+    twins = sent.twins[wanted]
     if len(twins) > 1:
         # A place is the last resort, since the source may move its columns.
-        choices = [exact_source(sent[twin]) for twin in twins]
+        choices = [exact_source(sent.written[twin]) for twin in twins]
         if len(set(choices)) < len(twins):
             choices = [f"from: {wanted}_1", f"from: {twins[1]}"]
+        spellings = ", ".join(repr(sent.written[twin]) for twin in twins)
         raise LoadError(
             Code.RAW_SCHEMA,
-            f"The column {name} matches {len(twins)} of the delivery's: {', '.join(repr(sent[t]) for t in twins)}. "
+            f"The column {name} matches {len(twins)} of the delivery's: {spellings}. "
             f"Choose with `{'` or `'.join(choices)}`.",
         )
-    if wanted in sent:
+    if wanted in sent.written:
         return wanted
     first = wanted.removesuffix("_1")
-    return first if [*map(normalize, sent.values())].count(first) > 1 else None
+    return first if len(sent.twins[first]) > 1 else None
 
 
 Path = tuple[str, ...]

@@ -54,27 +54,33 @@ class _Trial:
         rejected = (
             f"(SELECT b.* FROM {checked.suspects or self._landed.rows} AS b SEMI JOIN {rejects} AS r ON {same_row})"
         )
-        if not any(_candidates(column, texts := self._texts(rejected), ())):
+        counts = self._counted_texts(rejected)
+        if not any(_candidates(column, texts := sorted(filter(None, counts)), ())):
             return None
+        if not column.sql and texts == guesses.null_words(texts):
+            # Words for null read themselves and nothing else, which takes no trial.
+            share = sum(counts[text] for text in texts) / sum(counts.values())
+            return self._hint([*_candidates(column, texts, ())], share, unread)
         others = f"SELECT b.* FROM {self._landed.rows} AS b ANTI JOIN {rejects} AS r ON {same_row} LIMIT {_ROWS}"
         names = sql.names(self._landed.schema.names)
         rows = self._engine.stage(f"SELECT {names} FROM {rejected} AS r UNION ALL SELECT {names} FROM ({others}) AS o")
-        candidates = [
-            *{json.dumps(keys): keys for keys in _candidates(column, texts, self._texts(rows)) if keys}.values()
-        ]
+        sampled = sorted(filter(None, self._counted_texts(rows)))
+        candidates = [*{json.dumps(keys): keys for keys in _candidates(column, texts, sampled) if keys}.values()]
         best, share = self._best(rows, candidates) if candidates else ([], 0)
         self._engine.drop(rows)
-        if not best:
-            return None
+        return self._hint(best, share, unread) if best else None
+
+    def _hint(self, best: Sequence[Keys], share: float, unread: int) -> Hint:
         spelling = best[0].keys() - _NOT_SPELLING
-        is_undeclared = bool(spelling) and not any(getattr(column, key) for key in spelling)
+        is_undeclared = bool(spelling) and not any(getattr(self._column, key) for key in spelling)
         return Hint(self._shown, [*map(_as_yaml, best)], round(share * unread), share == 1, is_undeclared)
 
-    def _texts(self, rows: Relation) -> list[str]:
+    def _counted_texts(self, rows: Relation) -> dict[str, int]:
+        """Counts the rows with each text. One that is null, or too long to be a value, counts as empty."""
         kept = {key: getattr(self._column, key) for key in ("sql", "own_source", "null_values")}
         texts = self._read(rows, {"_text": Column(type="string").model_copy(update=kept)})
-        query = f"SELECT DISTINCT _text FROM {texts} AS t WHERE length(_text) <= {guesses.LONGEST}"
-        return sorted(text for (text,) in self._engine.rows(query))
+        text = f"CASE WHEN length(_text) <= {guesses.LONGEST} THEN _text ELSE '' END"
+        return dict(self._engine.rows(f"SELECT {text}, count(*) FROM {texts} AS t GROUP BY 1"))
 
     def _best(self, rows: Relation, candidates: Sequence[Keys]) -> tuple[list[Keys], float]:
         """Returns the first keys that read the most and change no other value, any rival of theirs, and their share."""

@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +13,8 @@ from goldseam.engines.base import ROW_NUMBER, ArrowScan, Cause, EngineError
 
 # Each row gets its file's name, which may be far longer than the row.
 _BATCH_ROWS = 65_536
+# Writing can take twice as long as reading.
+_WRITERS = 2
 _GROUP_BYTES = 16_000_000
 # A column with more values than fit is written plainly, which is quicker and no larger.
 _DICTIONARY_BYTES = 16_384
@@ -46,16 +48,19 @@ def numbered(scan: ArrowScan) -> pa.RecordBatchReader:
 
 
 def write_parquet(batches: Iterable[pa.RecordBatch], folder: Path, file_bytes: int) -> None:
-    """Writes Parquet files of about `file_bytes`. Each row group is written while the next one is read."""
+    """Writes Parquet files of about `file_bytes`. Row groups are written while the next one is read."""
     try:
-        with closing(_Files(folder, file_bytes)) as files, ThreadPoolExecutor(1) as writer:
-            writing: Future[None] | None = None
+        with ExitStack() as stack:
+            idle = [stack.enter_context(closing(_Files(folder, each, file_bytes))) for each in range(_WRITERS)]
+            threads, busy = stack.enter_context(ThreadPoolExecutor(_WRITERS)), dict[Future[None], _Files]()
             for group in _row_groups(batches):
-                if writing:
-                    writing.result()
-                writing = writer.submit(files.write, group)
-            if writing:
-                writing.result()
+                for done in wait(busy, 0 if idle else None, FIRST_COMPLETED).done:
+                    done.result()
+                    idle.append(busy.pop(done))
+                files = idle.pop()
+                busy[threads.submit(files.write, group)] = files
+            for each in busy:
+                each.result()
     except OSError as error:
         raise EngineError(Cause.STORAGE, str(error)) from error
 
@@ -73,14 +78,14 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 class _Files:
-    def __init__(self, folder: Path, file_bytes: int) -> None:
-        self._folder, self._file_bytes = folder, file_bytes
+    def __init__(self, folder: Path, number: int, file_bytes: int) -> None:
+        self._folder, self._number, self._file_bytes = folder, number, file_bytes
         self._paths: list[Path] = []
         self._open: pq.ParquetWriter | None = None
 
     def write(self, group: pa.Table) -> None:
         if self._open is None:
-            self._paths.append(self._folder / f"data_{len(self._paths)}.parquet")
+            self._paths.append(self._folder / f"data_{self._number}_{len(self._paths)}.parquet")
             self._open = pq.ParquetWriter(
                 self._paths[-1],
                 group.schema,

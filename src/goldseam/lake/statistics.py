@@ -11,6 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from goldseam.engines.arrow import text_scalar
+
 _INDEXED_COLUMNS = 32
 # Writers cut longer strings, and a cut maximum is too low.
 _LONGEST_STRING = 64
@@ -43,7 +45,7 @@ def from_log(value: Any, kind: pa.DataType) -> Any:
     """Returns a statistic or a partition value that Goldseam wrote to the log, in its column's type."""
     if value is None or pa.types.is_string(kind):
         return value
-    return pa.scalar(str(value)).cast(kind).as_py()
+    return text_scalar(str(value)).cast(kind).as_py()
 
 
 def has_safe_bounds(kind: pa.DataType) -> bool:

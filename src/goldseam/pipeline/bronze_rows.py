@@ -106,7 +106,8 @@ def bronze_schema(existing: pa.Schema | None, parts: Sequence[Part], as_text: Se
     types |= {name: pa.string() for name in map(normalize, as_text) if name in types}
     if existing is None:
         return pa.schema([*types.items(), *ADDED])
-    return pa.schema([*existing, *(pa.field(*item) for item in types.items() if item[0] not in existing.names)])
+    held = set(existing.names)
+    return pa.schema([*existing, *(pa.field(*item) for item in types.items() if item[0] not in held)])
 
 
 def sent_file(part: Part) -> SentFile:

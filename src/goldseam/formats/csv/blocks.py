@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -20,6 +21,7 @@ from goldseam.formats.csv.layout import CsvLayout
 from goldseam.formats.csv.records import Fields, Record, RecordSplitter
 from goldseam.formats.csv.signs import WRAPPED
 from goldseam.formats.csv.text import Utf8File
+from goldseam.formats.values.buffers import mask_of, string_array, taken
 
 _TIMES_A_BLOCK = 4
 _BATCH_CELLS = 200_000
@@ -175,12 +177,12 @@ class _Parser:
             for record in self._splitter.split(map(bytes.decode, text.encode().splitlines(keepends=True)))
             if not self._splitter.is_blank(record)
         }
-        own = pa.arange(0, len(batch) + len(others))
-        own = own.filter(pc.invert(pc.is_in(own, pa.array(others.keys(), pa.int64()))))
+        own = np.delete(np.arange(len(batch) + len(others)), [*others])
         if is_filled is not None:
-            batch, own = batch.filter(is_filled), own.filter(is_filled)
-        places = pa.concat_arrays([own, pa.array(records.keys(), pa.int64())])
-        return pa.concat_batches([batch, *self._by_python(records.values())]).take(pc.sort_indices(places))
+            batch, own = batch.filter(is_filled), own[mask_of(is_filled)]
+        order = np.argsort(np.concatenate([own, [*records]]), kind="stable")
+        both = pa.concat_batches([batch, *self._by_python(records.values())])
+        return pa.record_batch([taken(column, order) for column in both.columns], self._schema)
 
     def _by_python(self, records: Iterable[Record]) -> Iterator[pa.RecordBatch]:
         """Gathers many rows' cells in one flat list, which spares the garbage collector."""
@@ -203,7 +205,7 @@ class _Parser:
 
     def _batch(self, cells: Fields) -> pa.RecordBatch:
         step = self._width + 1
-        return pa.record_batch([pa.array(cells[place::step], pa.string()) for place in range(step)], self._schema)
+        return pa.record_batch([string_array(cells[place::step]) for place in range(step)], self._schema)
 
     def _unwrapped(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         *columns, malformed = batch.columns

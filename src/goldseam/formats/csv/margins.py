@@ -187,7 +187,7 @@ def _sums_or_ends(row: Record, rows: Sequence[Record]) -> bool:
     """Tells whether a row is a total or a trailer by any sign, since it was declared to be no data."""
     labels = [cell for cell in filled(row) if not is_value(cell)]
     is_named = any(_TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell) for cell in labels)
-    sums = _sums(row, rows) if len(rows) > 1 and not is_value(filled(row)[0]) else []
+    sums = [*_sums(row, rows)] if len(rows) > 1 and not is_value(filled(row)[0]) else []
     may_be_more = len(rows) >= FEWEST_SAMPLED
     adds_up = sums and all(own == rest or (may_be_more and abs(own) > abs(rest)) for own, rest, _ in sums)
     return bool(is_named or adds_up or _sign_above(row, rows))
@@ -234,24 +234,23 @@ def _is_total(row: Record, rows: Sequence[Record]) -> bool:
 
 def _sums_up(row: Record, rows: Sequence[Record]) -> bool:
     """Tells whether a row's numbers are the sums of the others'. With no label, one that is no less will do."""
-    if len(rows) < 2 or not (sums := _sums(row, rows)):
+    if len(rows) < 2:
         return False
     if not row.fields[0] and all(each.fields[0] for each in rows) and all(map(is_value, filled(row))):
-        return any(0 < abs(rest) <= abs(own) for own, rest, _ in sums)
+        return any(0 < abs(rest) <= abs(own) for own, rest, _ in _sums(row, rows))
     # Two small numbers add up to a third by chance.
-    return not is_value(filled(row)[0]) and all(own == rest and parts > 2 for own, rest, parts in sums)
+    are_sums = (own == rest and parts > 2 for own, rest, parts in _sums(row, rows))
+    return not is_value(filled(row)[0]) and next(are_sums, False) and all(are_sums)
 
 
-def _sums(row: Record, rows: Sequence[Record]) -> list[tuple[Decimal, Decimal, int]]:
-    """Returns each of a row's numbers, the sum of its column in the other rows, and how many of those are not 0."""
-    found = []
+def _sums(row: Record, rows: Sequence[Record]) -> Iterator[tuple[Decimal, Decimal, int]]:
+    """Yields each of a row's numbers, the sum of its column in the other rows, and how many of those are not 0."""
     for place, own in enumerate(map(_number, row.fields)):
         others = [
             number for each in rows if own and place < len(each.fields) and (number := _number(each.fields[place]))
         ]
         if others:
-            found.append((own, sum(others, Decimal()), len(others)))
-    return found
+            yield own, sum(others, Decimal()), len(others)
 
 
 def _number(cell: str | None) -> Decimal:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from goldseam.codes import Code, LoadError, suggestion
 from goldseam.config.names import column_names, normalize
 from goldseam.config.read_options import DateFix
+from goldseam.engines.arrow import text_scalar
 from goldseam.formats.base import AUDIT_SCHEMA
 from goldseam.formats.parquet.batches import Column, ParquetBatches, leaf_types
 from goldseam.formats.values.arrow import is_list, is_moment, map_leaves
@@ -240,7 +241,7 @@ def _is_plain_yaml(name: str) -> bool:
 
 
 def _moments(column: pa.Array, name: str, rows_before: int) -> Iterator[_Leaf]:
-    return _descend(_Leaf(name, column, pc.cumulative_sum(pa.repeat(1, len(column)), start=rows_before)))
+    return _descend(_Leaf(name, column, pa.arange(rows_before + 1, rows_before + len(column) + 1)))
 
 
 def _descend(at: _Leaf) -> Iterator[_Leaf]:
@@ -268,7 +269,8 @@ def _descend(at: _Leaf) -> Iterator[_Leaf]:
 def _before(moments: pa.Array, day: date) -> pa.Array:
     ticks = (day.toordinal() - EPOCH) * day_ticks(moments.type)
     # Nanosecond timestamps span only 1677 to 2262, so the day may lie beyond what they can hold.
-    return pc.less(ticks_of(moments), max(-(2**63), min(ticks, 2**63 - 1))).fill_null(False)
+    limit = text_scalar(str(max(-(2**63), min(ticks, 2**63 - 1)))).cast(pa.int64())
+    return pc.and_kleene(pc.less(ticks_of(moments), limit), moments.is_valid())
 
 
 def _nulled(leaf: pa.Array, cutoff: date) -> pa.Array:

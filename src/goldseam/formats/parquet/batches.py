@@ -132,7 +132,7 @@ class ParquetBatches:
             for number in range(self.metadata.num_row_groups):
                 group = self.metadata.row_group(number)
                 rows = min(_BATCH_ROWS, _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1)
-                for batch in file.reader.iter_batches(rows, [number], column_indices=indices):
+                for batch in file.reader.iter_batches(rows, [number], column_indices=indices, use_threads=False):
                     yield batch.columns
 
     @contextmanager
