@@ -289,7 +289,8 @@ class Table:
         opened: Iterator[Any] = repeat(None)
         if places and name in actions.column_names and column in actions[name].type.names:
             struct = actions[name].combine_chunks()
-            opened = iter(struct.flatten()[struct.type.get_field_index(column)].take(places).to_pylist())
+            values = struct.flatten()[struct.type.get_field_index(column)]
+            opened = (values[place].as_py() for place in places)
         return [
             from_log(added[file.path][key].get(column), kind) if file.path in added else next(opened) for file in files
         ]
