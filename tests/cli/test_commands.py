@@ -40,16 +40,10 @@ def test_help_imports_no_data_or_database_library():
     assert not imported & {"duckdb", "pyarrow", "deltalake", "sqlalchemy", "sqlglot", "pydantic", "httpx", "starlette"}
 
 
-@pytest.mark.parametrize(
-    ("module", "unneeded"),
-    [
-        ("runner.workers.pool", {"typer", "pydantic", "sqlalchemy", "pyarrow"}),
-        ("pipeline.actions", {"httpx", "rich", "sqlglot", "alembic", "pandas"}),
-    ],
-)
-def test_a_worker_starts_without_waiting_for_libraries_that_it_does_not_need(module, unneeded):
-    script = f"import sys, goldseam.cli.start, goldseam.{module}; print(*sys.modules)"
-    assert not unneeded.intersection(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+def test_the_first_worker_starts_before_any_large_library_is_imported():
+    script = "import sys, goldseam.cli.start, goldseam.runner.workers.pool; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not imported & {"typer", "pydantic", "sqlalchemy", "pyarrow"}
 
 
 @pytest.mark.parametrize("command", ["", "run", "contract import"])

@@ -63,6 +63,8 @@ def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
 _PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE_BYTES '32MB'"
 _FILE_BYTES = 64_000_000
 _SORTED_FILE_BYTES = 8_000_000
+# Other types go through Arrow, which is slower. DuckDB's own conversion would give `infinity` as a date in 9999.
+_FETCHED_EXACTLY = {"BIGINT", "INTEGER", "BOOLEAN", "VARCHAR"}
 
 
 class DuckDbEngine:
@@ -147,7 +149,10 @@ class DuckDbEngine:
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         # `sql` would tokenize the query in Python and bind it twice, which takes longer than most small queries.
         with engine_errors():
-            answer: pa.Table = self._connection.execute(query).to_arrow_table()
+            result = self._connection.execute(query)
+            if all(str(kind) in _FETCHED_EXACTLY for _, kind, *_ in result.description):
+                return result.fetchall()
+            answer: pa.Table = result.to_arrow_table()
         return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
 
     def stream(self, query: str, batch_rows: int = 65_536) -> pa.RecordBatchReader:
