@@ -125,7 +125,7 @@ def test_a_european_delivery_of_several_files_is_screened_with_the_same_result(l
 
     def loaded(table):
         lakehouse.load({table: {"path": "t/*.csv", "contract": contract}})
-        assert lakehouse.run().succeeded
+        lakehouse.run().raise_if_failed()
         rejects = lakehouse.rows(f"quarantine.{table}", "_source_file", "_row_number", "_reasons")
         return lakehouse.rows(f"silver.{table}", "id", "v", "at"), rejects
 
