@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from goldseam.engines.arrow import text_scalar
 from goldseam.engines.base import Engine, Relation
 from goldseam.engines.dialect import Dialect
 from goldseam.lake.staged_files import Layout, StagedFile, stage_files
@@ -69,7 +71,8 @@ class Selection:
         def is_in(column: str, values: Collection[Any]) -> str:
             if len(values) <= _MOST_LISTED:
                 return sql.is_in(sql.name(column), values)
-            listed = engine.stream_in(pa.Table.from_pydict({"_listed": list(values)}).to_reader())
+            array = _array(values, self.table.schema.field(column).type)
+            listed = engine.stream_in(pa.Table.from_arrays([array], ["_listed"]).to_reader())
             return f"{sql.name(column)} IN (SELECT _listed FROM {listed} AS l)"
 
         return self._any_match(is_in)
@@ -103,6 +106,12 @@ def paths_between(table: Table, column: str, low: Any, high: Any) -> set[str]:
         if bounds.nulls != 0
         or overlaps(bounds, bounds.low if low is None else low, bounds.high if high is None else high)
     }
+
+
+def _array(values: Collection[Any], kind: pa.DataType) -> pa.Array:
+    """Makes an array without `pa.array`, which would import pandas. No UTF-8 text holds the byte between the values."""
+    joined = text_scalar(b"\xff".join(str(value).encode() for value in values))
+    return pc.split_pattern(joined, b"\xff").values.cast(pa.string()).cast(kind)
 
 
 def _has_one_value(bounds: Bounds) -> bool:
