@@ -8,6 +8,7 @@ VALUES = ["9223372036854775807", "NULL::INT", "true", "'é' || chr(0) || '😀'"
 VALUES += ["'{}'::JSON", "[1]", "MAP {1: 2}", "DATE '0001-01-01'", "TIMESTAMPTZ '2026-01-01 00:00:00.000001+02'"]
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("value", VALUES)
 def test_rows_equal_those_of_a_stream(value):
     query = f"SELECT {value} AS a, range AS b FROM range(3000) ORDER BY b"

@@ -17,6 +17,14 @@ from tests.support.jobs import answer, endings, feed, is_gone, job, let_go, pid_
 
 SLEEPER = "import os, time; print(os.getpid(), file=open('child', 'w'), flush=True); time.sleep(600)"
 PARENT = f"import subprocess, sys; subprocess.run([sys.executable, '-S', '-c', {SLEEPER!r}])"
+LOAD_IN_PROCESS = """
+import sys
+from goldseam.project import Project, workspace_of
+from goldseam.runner.workers.threads import InProcess
+
+project = Project(sys.argv[1], executor=InProcess(lambda: workspace_of(project).store))
+print(project.run(date="2026-01-02").tasks[0].code, *sys.modules)
+"""
 DIE_AFTER_SILVER = """
 import psutil
 from goldseam.lake.writer import Writer
@@ -46,6 +54,16 @@ def run_until_it_times_out(configure, project, marker, *targets):
         if marker.exists() and marker.read_text():
             break
     until(lambda: is_gone(pid_in(marker)))
+
+
+def test_a_load_of_csv_imports_no_library_that_it_does_not_use(lakehouse):
+    """PyArrow imports pandas for any Python list or value that it is given, which takes longer than a small load."""
+    lakehouse.entity()
+    lakehouse.send(1, "id,v / 1,1 / 2,2 / 3,-1")
+    lakehouse.deliver(2, "id,v / 1,5 / 4,4 / 5,n/a")
+    ran = subprocess.run([sys.executable, "-c", LOAD_IN_PROCESS, lakehouse.root], capture_output=True, text=True)
+    code, *imported = ran.stdout.split()
+    assert (code, {"pandas", "httpx", "rich", "sqlglot", "alembic"} & {*imported}) == ("RAW-QUARANTINE", set())
 
 
 def test_a_timeout_stops_a_hung_source(lakehouse, project):

@@ -26,7 +26,8 @@ def quarantine_layout(task: Task) -> Layout:
         *(pa.field(name, pa.string()) for name in ("_run_id", "_reason", "_reasons")),
     ]
     known = list(existing.schema) if existing else []
-    return Layout(pa.schema([*known, *(field for field in fields if field.name not in {f.name for f in known})]))
+    names = {field.name for field in known}
+    return Layout(pa.schema([*known, *(field for field in fields if field.name not in names)]))
 
 
 def stage_rejects(task: Task, checked: CheckedBatch, layout: Layout) -> list[StagedFile]:

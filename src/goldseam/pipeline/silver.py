@@ -40,17 +40,17 @@ def writable(task: Task) -> Table | None:
             raise needs_rebuild(task.name("silver"), "lacks the rows of its expired batches")
         return None
     mode = mode_of(contract)
-    wanted = {field.name: field.type for field in mode.schema}
+    wanted, stored = {field.name: field.type for field in mode.schema}, set(silver.schema.names)
     changes = [
         f"{f.name} was {type_name(f.type)} and is {type_name(wanted[f.name]) if f.name in wanted else 'gone'}"
         for f in silver.schema
         if wanted.get(f.name) != f.type
     ]
-    changes += [f"{name} is new and required" for name in mode.not_null if name not in silver.schema.names]
+    changes += [f"{name} is new and required" for name in mode.not_null if name not in stored]
     if silver.mark(_FINGERPRINT) != mode.fingerprint:
         changes.append("its key or how that is read, its order_by, deletes, tracking or write mode has changed")
     if isinstance(mode, Versioned):
-        added = [name for name in mode.tracked if name not in silver.schema.names and _has_past(task, name)]
+        added = [name for name in mode.tracked if name not in stored and _has_past(task, name)]
         changes += [f"{name} is new, and its past would be taken for null" for name in added]
     if changes:
         raise LoadError(

@@ -165,7 +165,8 @@ class LockedTables:
         table = self.peek(schema)
         if table is None:
             table = self.writer.create(self._name(schema), layout, description, properties)
-        if added := [field for field in layout.schema if field.name not in table.schema.names]:
+        stored = set(table.schema.names)
+        if added := [field for field in layout.schema if field.name not in stored]:
             table = self.writer.add_columns(table, added)
         if any(table.properties.get(key) != value for key, value in properties.items()):
             table = self.writer.set_properties(table, properties)

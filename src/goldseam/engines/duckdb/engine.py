@@ -82,8 +82,6 @@ class DuckDbEngine:
         # A connection's temporary tables and views end with it.
         self._connection = self._database.cursor()
         self._connection.execute("SET enable_progress_bar = false")
-        # It warns that `rows` copies its answer, which is small.
-        warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
 
     def reach(self, folder: Folder, paths: Sequence[str]) -> list[str]:
         return [str(path) for path in folder.fetch(paths, self._scratch / "copies")]
@@ -152,6 +150,8 @@ class DuckDbEngine:
             result = self._connection.execute(query)
             if all(str(kind) in _FETCHED_EXACTLY for _, kind, *_ in result.description):
                 return result.fetchall()
+            # It warns of a copy, which costs little beside making Python values.
+            warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
             answer: pa.Table = result.to_arrow_table()
         return list(zip(*(column.to_pylist() for column in answer.columns), strict=True))
 
