@@ -15,7 +15,7 @@ def string_array(texts: Sequence[str | None]) -> pa.Array:
     filled = [text for text in texts if text is not None]
     joined = "".join(filled)
     sizes = np.fromiter(map(len, filled if joined.isascii() else map(str.encode, filled)), np.int32, len(filled))
-    array = strings_at(joined.encode(), np.cumulative_sum(sizes, include_initial=True))
+    array = strings_at(joined.encode(), np.append(0, sizes.cumsum()))
     if len(filled) == len(texts):
         return array
     is_valid = np.frombuffer(bytes([text is not None for text in texts]), bool)
@@ -38,4 +38,4 @@ def taken(array: pa.Array, places: Integers) -> pa.Array:
 
 def mask_of(booleans: pa.Array) -> Mask:
     """Returns booleans that hold no null."""
-    return np.from_dlpack(booleans.cast(pa.uint8())).astype(bool)
+    return np.frombuffer(booleans.cast(pa.uint8()).buffers()[1], bool, len(booleans)).copy()
