@@ -233,6 +233,17 @@ def test_a_ragged_row_deep_in_a_large_file_is_still_quarantined(lakehouse, short
     assert (task.total_rows, lakehouse.rows("quarantine.t", "_row_number")) == (10_001, [(10_001,)])
 
 
+@pytest.mark.parametrize("most", [1_000_000, 100_000], ids=["all hashes fit", "too many"])
+@pytest.mark.parametrize("last", ["7, NULL, -0.0::DOUBLE", "7, 'x', 0", None])
+def test_one_repeated_key_among_many_is_found(engine, monkeypatch, most, last):
+    monkeypatch.setattr(duckdb_engine, "_BYTES_A_HASH", engine._memory // most)
+    engine.bind("SELECT 1", "duckdb", {})
+    rows = "SELECT i AS a, NULL::STRING AS b, 0::DOUBLE AS c FROM range(200000) AS t(i)" + (
+        f" UNION ALL SELECT {last}" if last else ""
+    )
+    assert engine.may_repeat(f"({rows})", "abc") == (last is not None and "NULL" in last)
+
+
 def test_an_interrupt_in_mid_stream_is_not_taken_for_a_bad_file(engine):
     rows = engine.stream("SELECT md5(CAST(i AS VARCHAR)) FROM range(1000000000) AS t(i)")
     rows.read_next_batch()

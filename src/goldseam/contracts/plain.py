@@ -35,8 +35,9 @@ class Read(NamedTuple):
 @dataclass(frozen=True)
 class Plain:
     sent: str
-    """The value as SQL over bronze: untrimmed, and null where it stands for null."""
+    """The value as SQL over bronze: untrimmed, and null or empty where it stands for null."""
     read: Callable[[Steps, str], Read]
+    is_text: bool = True
     has_decimal_commas: bool = False
     """Its values may show a decimal comma that the contract does not declare."""
 
@@ -53,10 +54,10 @@ def _of_typed(sql: Dialect, source: Typed, column: Column) -> Plain | None:
     kind, target = source.type, named_type(column.type)
     is_exact = pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale <= column.scale)
     if is_exact and column.kind in ("int", "long", "decimal"):
-        return Plain(source.value, lambda _, number: Read(sql.try_cast(number, target)))
+        return Plain(source.value, lambda _, number: Read(sql.try_cast(number, target)), is_text=False)
     if source.clock and column.kind == "timestamp" and (column.timezone or "UTC") == "UTC":
         last = sql.literal(datetime.max.replace(tzinfo=UTC))
-        return Plain(source.clock, lambda _, time: Read(time, f"{time} > {last}"))
+        return Plain(source.clock, lambda _, time: Read(time, f"{time} > {last}"), is_text=False)
     return None
 
 
@@ -64,7 +65,12 @@ def _text(sql: Dialect, source: Typed, nulls: tuple[str, ...]) -> str:
     text = sql.as_text(source.value, source.type)
     # Values are trimmed before they are compared with these, so one with spaces around it matches nothing.
     nulls = tuple(each for each in nulls if each == each.strip(WHITE_SPACE))
-    return f"CASE WHEN {sql.is_in(text, ('', *nulls))} THEN NULL ELSE {text} END" if nulls else f"nullif({text}, '')"
+    # As it is stored, a column with few distinct values has each of them cast only once.
+    return f"CASE WHEN {sql.is_in(text, nulls)} THEN NULL ELSE {text} END" if nulls else text
+
+
+def _misfits(sql: Dialect, text: str, pattern: str) -> str:
+    return f"NOT {sql.matches(text, f'(?:{pattern})?')}"
 
 
 def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
@@ -84,8 +90,8 @@ def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
         else:
             pattern = f"-?(?:{pattern})"
         pattern = pattern if column.kind == "double" else f"{pattern}|{_WORD}"
-        has_commas = is_undeclared(column) and point == ","
-        return Plain(sent, lambda _, text: Read(value(text), f"NOT {sql.matches(text, pattern)}"), has_commas)
+        commas = is_undeclared(column) and point == ","
+        return Plain(sent, lambda _, text: Read(value(text), _misfits(sql, text, pattern)), has_decimal_commas=commas)
 
     def fraction(point: str, most: int) -> str:
         return rf"{re.escape(point)}\d{{1,{most}}}"
@@ -125,16 +131,16 @@ def _times(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
 
     def iso(steps: Steps, text: str) -> Read:
         in_utc = r"(?:Z|\+00(?::00)?)?" if column.kind == "timestamp" and zone == "UTC" else ""
-        return on_a_clock(steps, text, f"NOT {sql.matches(text, plain_time(column) + in_utc)}")
+        return on_a_clock(steps, text, _misfits(sql, text, plain_time(column) + in_utc))
 
     def with_offset(_: Steps, text: str) -> Read:
-        return Read(sql.instant_with_offset(text), f"NOT {sql.matches(text, plain_time(column) + _OFFSET)}")
+        return Read(sql.instant_with_offset(text), _misfits(sql, text, plain_time(column) + _OFFSET))
 
     def declared(written: str, earlier: Sequence[str], steps: Steps, text: str) -> Read:
         # The engine's parser is lenient, so the format's own pattern says which values count.
         fits, *others = (Format.declared(each, zone, column.locale).matches(sql, text) for each in (written, *earlier))
         local = steps.let(sql.strptime(text, expanded(written)))
-        is_odd = f"({' OR '.join([f'NOT {fits}', f'({text} IS NOT NULL AND {local} IS NULL)', *others])})"
+        is_odd = f"({text} <> '' AND ({' OR '.join([f'NOT {fits}', f'{local} IS NULL', *others])}))"
         return Read(local, is_odd) if "%z" in expanded(written) else on_a_clock(steps, local, is_odd)
 
     if not column.formats:

@@ -85,7 +85,8 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
             sent = steps.let(plain.sent)
             value, is_odd = plain.read(steps, sent)
             reading.odd.append(is_odd)
-            rules[name] = _add_parsed(sql, steps, name, column, sent, Parsed(value))
+            text = f"nullif({sent}, '')" if plain.is_text else sent
+            rules[name] = _add_parsed(sql, steps, name, column, text, Parsed(value))
         elif column.kind in (*NUMBERS, *TIMES) and not source.needs_no_parse(column):
             alike[_way_of_parsing(column, source), commas.get(name)][name] = source
         else:

@@ -154,6 +154,9 @@ class Engine(Protocol):
 
     def schema(self, query: str) -> pa.Schema: ...
 
+    def may_repeat(self, rows: Relation, columns: Sequence[str]) -> bool:
+        """Tells whether two rows agree on these columns. Very seldom, it says so of rows that do not."""
+
     def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         """Writes a query's rows as `*.parquet` files into a new scratch folder.
 
@@ -195,3 +198,8 @@ class Cluster(Engine, Protocol):
 
 def count_rows(engine: Engine, rows: Relation) -> int:
     return int(engine.rows(f"SELECT count(*) FROM {rows} AS r")[0][0])
+
+
+def has_repeats(engine: Engine, rows: Relation, columns: Sequence[str]) -> bool:
+    groups = f"SELECT 1 FROM {rows} AS r GROUP BY {engine.dialect.names(columns)} HAVING count(*) > 1"
+    return bool(engine.rows(f"{groups} LIMIT 1"))

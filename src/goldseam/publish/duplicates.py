@@ -33,7 +33,7 @@ def one_row_per_key(
     sql = engine.dialect
     selected = f"SELECT {sql.names(columns, 'v')} FROM {rows} AS v"
     repeated = f"({_repeated(sql, rows, key)})"
-    if not key or not engine.rows(f"SELECT 1 FROM {repeated} AS repeated LIMIT 1"):
+    if not key or not engine.may_repeat(rows, key):
         return Reduced(f"({selected})")
     # Only repeated keys are sorted, which is nearly always a small part of the batch.
     rivals = f"(SELECT v.* FROM {rows} AS v SEMI JOIN {repeated} AS r ON {sql.same(key, 'v', 'r')})"

@@ -10,12 +10,23 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from goldseam.config.common import EngineConfig, size_in_bytes
 from goldseam.engines.arrow import numbered, write_parquet
-from goldseam.engines.base import ArrowScan, Cause, Engine, EngineError, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import (
+    ArrowScan,
+    Cause,
+    Engine,
+    EngineError,
+    ParquetFile,
+    ParquetScan,
+    Relation,
+    Scan,
+    has_repeats,
+)
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.duckdb import DuckDbDialect
 from goldseam.engines.duckdb.errors import engine_errors
@@ -62,6 +73,7 @@ def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
 # Large dictionaries and Bloom filters cost a fifth of the writing time, and no Delta reader needs them.
 _PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE_BYTES '32MB'"
 _FILE_BYTES = 64_000_000
+_BYTES_A_HASH = 32
 _SORTED_FILE_BYTES = 8_000_000
 # Other types go through Arrow, which is slower. DuckDB's own conversion would give `infinity` as a date in 9999.
 _FETCHED_EXACTLY = {"BIGINT", "INTEGER", "BOOLEAN", "VARCHAR"}
@@ -168,6 +180,20 @@ class DuckDbEngine:
     def schema(self, query: str) -> pa.Schema:
         with engine_errors():
             return self._connection.sql(query).limit(0).to_arrow_table().schema
+
+    def may_repeat(self, rows: Relation, columns: Sequence[str]) -> bool:
+        if not self._is_parallel:
+            return has_repeats(self, rows, columns)
+        # NumPy sorts hashes in a sixth of the time that a GROUP BY takes. It cannot spill, so it gets only so many.
+        most = self._memory // _BYTES_A_HASH
+        hashes, size = np.empty(most, np.uint64), 0
+        for batch in self.stream(f"SELECT hash({self.dialect.names(columns)}) FROM {rows} AS r"):
+            if size + len(batch) > most:
+                del hashes
+                return has_repeats(self, rows, columns)
+            hashes[size : (size := size + len(batch))] = np.from_dlpack(batch.column(0))
+        (hashes := hashes[:size]).sort()
+        return bool((hashes[1:] == hashes[:-1]).any())
 
     def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         folder = self._new_folder()

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from goldseam.codes import Code, GoldseamError, LoadError
 from goldseam.engines import arrow
-from goldseam.engines.base import ArrowScan, LineParser, ParquetFile, ParquetScan, Relation, Scan
+from goldseam.engines.base import ArrowScan, LineParser, ParquetFile, ParquetScan, Relation, Scan, has_repeats
 from goldseam.engines.dialect import Dialect
 from goldseam.engines.dialects.spark import SparkDialect
 from goldseam.engines.spark.csv import csv_relation
@@ -154,6 +154,9 @@ class SparkEngine:
     def schema(self, query: str) -> pa.Schema:
         with self._spark() as session:
             return pa.schema(arrow_type(session.sql(query).schema))
+
+    def may_repeat(self, rows: Relation, columns: Sequence[str]) -> bool:
+        return has_repeats(self, rows, columns)
 
     def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         with self._spark() as session:
