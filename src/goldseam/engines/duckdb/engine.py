@@ -13,6 +13,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from goldseam.config.common import EngineConfig, size_in_bytes
 from goldseam.engines.arrow import numbered, write_parquet
@@ -74,6 +75,7 @@ def _open(memory: int, spill: Path) -> duckdb.DuckDBPyConnection:
 _PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false, ROW_GROUP_SIZE_BYTES '32MB'"
 _FILE_BYTES = 64_000_000
 _BYTES_A_HASH = 32
+_MOST_HASHES = 100_000_000
 _SORTED_FILE_BYTES = 8_000_000
 # Other types go through Arrow, which is slower. DuckDB's own conversion would give `infinity` as a date in 9999.
 _FETCHED_EXACTLY = {"BIGINT", "INTEGER", "BOOLEAN", "VARCHAR"}
@@ -182,18 +184,22 @@ class DuckDbEngine:
             return self._connection.sql(query).limit(0).to_arrow_table().schema
 
     def may_repeat(self, rows: Relation, columns: Sequence[str]) -> bool:
-        if not self._is_parallel:
+        # NumPy sorts many hashes in a sixth of the time that a GROUP BY takes.
+        if not self._is_parallel or (hashes := self._hashes(rows, columns)) is None:
             return has_repeats(self, rows, columns)
-        # NumPy sorts hashes in a sixth of the time that a GROUP BY takes. It cannot spill, so it gets only so many.
-        most = self._memory // _BYTES_A_HASH
-        hashes, size = np.empty(most, np.uint64), 0
-        for batch in self.stream(f"SELECT hash({self.dialect.names(columns)}) FROM {rows} AS r"):
-            if size + len(batch) > most:
-                del hashes
-                return has_repeats(self, rows, columns)
-            hashes[size : (size := size + len(batch))] = np.from_dlpack(batch.column(0))
-        (hashes := hashes[:size]).sort()
+        hashes.sort()
         return bool((hashes[1:] == hashes[:-1]).any())
+
+    def _hashes(self, rows: Relation, columns: Sequence[str]) -> NDArray[np.uint64] | None:
+        """Returns None if there are too many, since they cannot spill."""
+        hashes, size = np.empty(min(self._memory // _BYTES_A_HASH, _MOST_HASHES), np.uint64), 0
+        query = f"SELECT hash({self.dialect.names(columns)}) FROM {rows} AS r"
+        with engine_errors(), self._connection.sql(query).to_arrow_reader(65_536) as batches:
+            for batch in batches:
+                if (size := size + len(batch)) > len(hashes):
+                    return None
+                hashes[size - len(batch) : size] = np.from_dlpack(batch.column(0))
+        return hashes[:size]
 
     def write(self, query: str, split_by: str | None = None, sort_by: Sequence[str] = ()) -> Folder:
         folder = self._new_folder()
