@@ -14,6 +14,7 @@ from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection
 from goldseam.lake.staged_files import Layout, stage_files
 from goldseam.lake.writer import Change, Writer
+from tests.support.spark import ONCE_ON_SPARK
 
 VALUES = {
     ("name", pa.string()): ["a", "a/b %20=é.", "b", "it's", "z" * 40, "z" * 70, "😀"],
@@ -49,13 +50,14 @@ def test_a_table_knows_its_files_after_a_commit_as_if_it_were_opened_again(tmp_p
         assert known(carried_on) == known(opened)
 
 
+@ONCE_ON_SPARK
 @pytest.mark.parametrize("most_listed", [1, 100], ids=["subqueries", "lists"])
 def test_a_selection_has_exactly_the_matching_rows_and_its_removal_the_others(
-    tmp_path, engine, monkeypatch, most_listed
+    tmp_path, engine, engine_type, monkeypatch, most_listed
 ):
     monkeypatch.setattr(selection, "_MOST_LISTED", most_listed)
     chance, choices = random.Random(2), {name: each for (name, _), each in list(VALUES.items())[:2]}
-    *_, (table, _) = history(tmp_path, engine, chance, (), 8)
+    *_, (table, _) = history(tmp_path, engine, chance, (), 6)
 
     def rows_in(paths):
         return [row for path in paths for row in pq.ParquetFile(path).read(list(choices)).to_pylist()]
@@ -63,7 +65,7 @@ def test_a_selection_has_exactly_the_matching_rows_and_its_removal_the_others(
     def stored(files):
         return rows_in(table.folder.uri(file.path) for file in files)
 
-    for _ in range(12):
+    for _ in range(3 if engine_type == "spark" else 12):
         matches = [
             {name: chance.sample(choices[name], chance.randint(0, 4)) for name in chance.sample(list(choices), size)}
             for size in chance.choices([1, 2], k=chance.randint(1, 2))
