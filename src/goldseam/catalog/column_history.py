@@ -39,7 +39,8 @@ class ColumnHistory:
         tables = [table for each in shared if (table := open_table(each))]
         records = [json.loads(table.properties[HISTORY]) for table in tables if HISTORY in table.properties]
         columns = {normalize(name): column for name, column in spec.contract.columns.items()} if spec.contract else {}
-        found = [*(record["names"] for record in records), {name: _holders(each) for name, each in columns.items()}]
+        holders = {name: _holders(each) for name, each in columns.items()}
+        found = [*(record["names"] for record in records), holders]
         if columns and tables and not records and schema in _AS_SENT:
             found.append(_unrecorded_names(spec, columns, store))
         names = {
@@ -48,7 +49,7 @@ class ColumnHistory:
         }
         sources = spec.contract.sensitive_sources() if spec.contract else set()
         marked = {
-            name for name, each in columns.items() if each.sensitive or (each.sources and _holders(each) <= sources)
+            name for name, each in columns.items() if each.sensitive or (each.sources and holders[name] <= sources)
         }
         dropped = {name for record in records for name in record["sensitive"]} - set(columns)
         return cls(spec, {name: others for name, others in names.items() if others}, frozenset(marked | dropped))

@@ -59,6 +59,7 @@ def _import_the_loaders() -> None:
         import goldseam.pipeline.actions  # noqa: F401
     finally:
         gc.freeze()
+        # A task makes many short-lived objects, and few cycles.
         gc.set_threshold(10_000)
         gc.enable()
 
