@@ -81,7 +81,7 @@ _ALL = (
         "has no bronze, and checks types, nulls and keys but not allowed values or ranges",
         rejects="amount = 'n/a'",
         has_bronze=False,
-        shapes=("plain", "gzip", "short-row", "parquet", "json-lines"),
+        shapes=("plain", "short-row", "json-lines"),
     ),
 )
 PEERS = {peer.name: peer for peer in _ALL}

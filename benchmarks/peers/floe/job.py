@@ -5,9 +5,11 @@ import floe
 
 FILE, SHAPE = sys.argv[1:]
 CSV = 'csv, options: {header: true, separator: ","}'
-FORMATS = {"parquet": "parquet", "json-lines": "json, options: {json_mode: ndjson}"}
+JSON_LINES = "json, options: {json_mode: ndjson}"
 
 # Floe reads paths relative to its config.
 config = Path.cwd() / "orders.yml"
-config.write_text(Path(__file__).with_name("orders.yml").read_text().replace("FORMAT", FORMATS.get(SHAPE, CSV)))
+config.write_text(
+    Path(__file__).with_name("orders.yml").read_text().replace("FORMAT", JSON_LINES if SHAPE == "json-lines" else CSV)
+)
 floe.run(str(config), profile_vars={"file": FILE})
