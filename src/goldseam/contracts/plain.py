@@ -17,7 +17,7 @@ from goldseam.config.contract import NUMBERS, Column
 from goldseam.config.time_formats import NAMED_FORMATS
 from goldseam.contracts.inputs import Typed
 from goldseam.contracts.parse.numbers import LEAD, decimal_point, is_undeclared, plain_number, plain_places
-from goldseam.contracts.parse.steps import Steps
+from goldseam.contracts.parse.steps import Steps, first_of
 from goldseam.contracts.parse.times import Format, expanded, plain_time
 from goldseam.engines.dialect import WHITE_SPACE, Dialect
 from goldseam.engines.types import named_type
@@ -30,6 +30,12 @@ _OFFSET = r"(?:Z|[+-](?:0\d|1[0-4])(?::[0-5]\d)?)"
 class Read(NamedTuple):
     value: str
     is_odd: str = "FALSE"
+    is_as_printed: str = ""
+    """True where the value prints as its text, and so is right. That runs quicker than a pattern."""
+
+    @property
+    def is_doubtful(self) -> str:
+        return first_of([(self.is_as_printed, "FALSE")], self.is_odd) if self.is_as_printed else self.is_odd
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,10 @@ def _misfits(sql: Dialect, text: str, pattern: str) -> str:
     return f"NOT {sql.matches(text, f'(?:{pattern})?')}"
 
 
+def _prints_as(sql: Dialect, value: str, text: str) -> str:
+    return f"{sql.cast(value, pa.string())} = {text}"
+
+
 def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
     nulls, places = column.null_values or (), plain_places(column)
     # A null with a comma stays odd, since it may show that the column has decimal commas.
@@ -80,18 +90,20 @@ def _numbers(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
     sent = _text(sql, source, tuple(each for each in nulls if each not in shown))
 
     def reading(pattern: str, group: str = "", point: str = ".", symbol: str = "") -> Plain:
-        def value(text: str) -> str:
+        def read(steps: Steps, text: str) -> Read:
+            digits = text
             for old, new in ((symbol, ""), (group, ""), (point.strip("."), ".")):
-                text = f"replace({text}, {sql.text(old)}, {sql.text(new)})" if old else text
-            return sql.try_cast(text, named_type(column.type))
+                digits = f"replace({digits}, {sql.text(old)}, {sql.text(new)})" if old else digits
+            value = steps.let(sql.try_cast(digits, named_type(column.type)))
+            may_print = column.kind != "double" and not (symbol or (places and (group or point == ",")))
+            return Read(value, _misfits(sql, text, pattern), _prints_as(sql, value, text) if may_print else "")
 
         if sign := re.escape(symbol):
             pattern = f"{sign} ?(?:{pattern})|-(?:{sign})?(?:{pattern})|-?(?:{pattern})(?: ?{sign})?"
         else:
             pattern = f"-?(?:{pattern})"
         pattern = pattern if column.kind == "double" else f"{pattern}|{_WORD}"
-        commas = is_undeclared(column) and point == ","
-        return Plain(sent, lambda _, text: Read(value(text), _misfits(sql, text, pattern)), has_decimal_commas=commas)
+        return Plain(sent, read, has_decimal_commas=is_undeclared(column) and point == ",")
 
     def fraction(point: str, most: int) -> str:
         return rf"{re.escape(point)}\d{{1,{most}}}"
@@ -131,7 +143,11 @@ def _times(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
 
     def iso(steps: Steps, text: str) -> Read:
         in_utc = r"(?:Z|\+00(?::00)?)?" if column.kind == "timestamp" and zone == "UTC" else ""
-        return on_a_clock(steps, text, _misfits(sql, text, plain_time(column) + in_utc))
+        is_odd, is_date = _misfits(sql, text, plain_time(column) + in_utc), column.kind == "date"
+        local = steps.let(f"TRY_CAST({text} AS {'DATE' if is_date else 'TIMESTAMP'})")
+        # An engine also prints `infinity`, and years of five digits.
+        is_printed = f"length({text}) = {10 if is_date else 19} AND {_prints_as(sql, local, text)}"
+        return on_a_clock(steps, local, is_odd)._replace(is_as_printed=is_printed if is_date or in_utc else "")
 
     def with_offset(_: Steps, text: str) -> Read:
         return Read(sql.instant_with_offset(text), _misfits(sql, text, plain_time(column) + _OFFSET))

@@ -83,10 +83,10 @@ def read_columns(engine: Engine, contract: Contract, landed: Landed, written_in:
         column, steps = contract.columns[name], reading.layers.beside()
         if plain := spelling.plain.get(name):
             sent = steps.let(plain.sent)
-            value, is_odd = plain.read(steps, sent)
-            reading.odd.append(is_odd)
+            read = plain.read(steps, sent)
+            reading.odd.append(read.is_doubtful)
             text = f"nullif({sent}, '')" if plain.is_text else sent
-            rules[name] = _add_parsed(sql, steps, name, column, text, Parsed(value))
+            rules[name] = _add_parsed(sql, steps, name, column, text, Parsed(read.value))
         elif column.kind in (*NUMBERS, *TIMES) and not source.needs_no_parse(column):
             alike[_way_of_parsing(column, source), commas.get(name)][name] = source
         else:
