@@ -18,6 +18,7 @@ _WRITERS = 2
 _GROUP_BYTES = 16_000_000
 # A column with more values than fit is written plainly, which is quicker and no larger.
 _DICTIONARY_BYTES = 16_384
+_SAMPLE_BYTES = 32_768
 
 
 def text_scalar(value: str | bytes) -> pa.Scalar:
@@ -53,28 +54,39 @@ def write_parquet(batches: Iterable[pa.RecordBatch], folder: Path, file_bytes: i
         with ExitStack() as stack:
             idle = [stack.enter_context(closing(_Files(folder, each, file_bytes))) for each in range(_WRITERS)]
             threads, busy = stack.enter_context(ThreadPoolExecutor(_WRITERS)), dict[Future[None], _Files]()
-            for group in _row_groups(batches):
+            for group, is_last in _row_groups(batches):
                 for done in wait(busy, 0 if idle else None, FIRST_COMPLETED).done:
                     done.result()
                     idle.append(busy.pop(done))
                 files = idle.pop()
-                busy[threads.submit(files.write, group)] = files
+                if is_last:
+                    files.write(group)
+                else:
+                    busy[threads.submit(files.write, group)] = files
             for each in busy:
                 each.result()
     except OSError as error:
         raise EngineError(Cause.STORAGE, str(error)) from error
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.Table, bool]]:
+    """Yields each row group, and whether nothing is left to read meanwhile."""
     group, size = [], 0
     for batch in batches:
         group.append(batch)
         size += batch.get_total_buffer_size()
         if size >= _GROUP_BYTES:
-            yield pa.Table.from_batches(group)
+            yield pa.Table.from_batches(group), False
             group, size = [], 0
     if group:
-        yield pa.Table.from_batches(group)
+        yield pa.Table.from_batches(group), True
+
+
+def _codec(values: pa.Array) -> str:
+    """Leaves hashes and the like as they are. Snappy is slowest on text that it cannot shorten."""
+    if values.type != pa.string() or (text := values.buffers()[2]) is None or text.size < _SAMPLE_BYTES:
+        return "snappy"
+    return "snappy" if pa.compress(text[:_SAMPLE_BYTES], "snappy").size < 0.95 * _SAMPLE_BYTES else "none"
 
 
 class _Files:
@@ -89,6 +101,7 @@ class _Files:
             self._open = pq.ParquetWriter(
                 self._paths[-1],
                 group.schema,
+                compression={name: _codec(group.column(name).chunk(0)) for name in group.schema.names},
                 dictionary_pagesize_limit=_DICTIONARY_BYTES,
                 # The least and greatest of a source's raw text cost a fifth of the time, and help no reader.
                 write_statistics=[f.name for f in group.schema if f.name.startswith("_") or f.type != pa.string()],

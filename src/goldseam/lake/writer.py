@@ -24,10 +24,10 @@ from goldseam.lake.staged_files import Layout, StagedFile
 from goldseam.lake.statistics import file_statistics
 from goldseam.lake.table import COMMENT, STAMP, DataFile, Table, delta_access, storage_errors
 
-_CHECKPOINT_EVERY = 20
+_CHECKPOINT_INTERVAL, _CHECKPOINT_EVERY = "delta.checkpointInterval", 20
 _DELTA_PROPERTIES = {
     # Opening a table replays the commits since its last checkpoint.
-    "delta.checkpointInterval": str(_CHECKPOINT_EVERY),
+    _CHECKPOINT_INTERVAL: str(_CHECKPOINT_EVERY),
     # Our own columns come last, and batches are found by their statistics.
     "delta.dataSkippingNumIndexedCols": "-1",
 }
@@ -135,7 +135,7 @@ class Writer:
             is_reordered = schema != table.schema and set(schema.names) == set(table.schema.names)
             if change.new_schema is None:
                 _write_entry(current, "Append", [*removed, *map(_add, added)], properties, now)
-                if _is_checkpoint(table.version + 1) and (written := self.lake.open(table.name, table.version + 1)):
+                if _precedes_checkpoint(current) and (written := self.lake.open(table.name, table.version + 1)):
                     checkpoint(written)
             elif layout.partition_by == table.partition_by and not is_reordered:
                 current.delta.create_write_transaction([*added], "overwrite", schema, list(table.partition_by), **how)
@@ -174,7 +174,7 @@ class Writer:
             app_transactions=[Transaction(f"{STAMP}/{key}", number) for key, number in (marks or {}).items()],
         )
         # Cleaning lists the whole log, and can drop only what lies before a checkpoint.
-        cleans = _is_checkpoint(table.version + 1) and may_clean_log(current.properties)
+        cleans = _precedes_checkpoint(current) and may_clean_log(current.properties)
         how = _How(
             commit_properties=properties,
             post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=cleans),
@@ -254,9 +254,10 @@ def _removals(table: Table, change: Change, now: int) -> Iterator[_Action]:
         yield {"remove": place | facts}
 
 
-def _is_checkpoint(version: int) -> bool:
-    """Tells whether a checkpoint follows this version, by the rule of `deltalake`."""
-    return (version + 1) % _CHECKPOINT_EVERY == 0
+def _precedes_checkpoint(table: Table) -> bool:
+    """Tells whether a checkpoint follows the next commit, by the rule of `deltalake`."""
+    every = table.properties.get(_CHECKPOINT_INTERVAL, "")
+    return (table.version + 2) % (int(every) if every.isdecimal() and int(every) else _CHECKPOINT_EVERY) == 0
 
 
 def require_plain(table: Table) -> Table:

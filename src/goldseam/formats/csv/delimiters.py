@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from goldseam.codes import LoadError
 from goldseam.formats.csv import headers
-from goldseam.formats.csv.records import Dialect, Record, RecordSplitter
+from goldseam.formats.csv.records import Dialect, Record, RecordSplitter, is_blank
 
 _DELIMITERS = "\t;|,\x01\x1f^~"
 _LEFT_OVER = re.compile(r'[\t;|\x01\x1f]|,(?! )|^ ?"|"$')
@@ -44,7 +44,7 @@ class Sniffer:
     def under(self, delimiter: str) -> Split:
         splitter = RecordSplitter(self.name, replace(self.dialect, delimiter=delimiter))
         records, error = splitter.first_filled(self.lines, self.first_line, _RECORDS)
-        records = [record for record in records if headers.filled(record) or not self.may_have_titles]
+        records = [record for record in records if not is_blank(record.fields) or not self.may_have_titles]
         header = headers.find_header(records, self.expected) if records and self.may_have_titles else 0
         return Split(delimiter, records, header, error)
 

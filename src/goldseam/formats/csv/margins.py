@@ -12,7 +12,7 @@ from goldseam.codes.phrases import plural
 from goldseam.config.names import normalize
 from goldseam.config.read_options import ReadOptions
 from goldseam.formats.csv.headers import filled, find_header, is_names, is_rule, is_text, is_value, stands_over_values
-from goldseam.formats.csv.records import Record
+from goldseam.formats.csv.records import Record, is_blank
 
 LAST_ROWS = 10
 """How many of a table's last rows are looked at for a footer."""
@@ -43,7 +43,7 @@ def below_header(
     file: str, header: Record, rows: Sequence[Record], options: ReadOptions, *, is_checked: bool, unit: str
 ) -> Iterator[Doubt]:
     """Doubts first rows that are no data. `is_checked` says that a contract will reject text among numbers."""
-    rows = [row for row in rows if filled(row)]
+    rows = [*filter(_is_filled, rows)]
     if not rows or options.skip_rows is not None:
         return
     first = f"{file}: {unit} {rows[0].line}"
@@ -83,7 +83,7 @@ def below_header(
 def footer(file: str, first: Sequence[Record], last: Sequence[Record], unit: str | None = None) -> Iterator[Doubt]:
     """Doubts last rows that are no data. `first` are rows above them, and `unit` is set where their lines are known."""
     found: tuple[Record, str] | None = None
-    first = [row for row in first if filled(row)]
+    first = [*filter(_is_filled, first)]
     is_wide = any(len(filled(row)) > 1 for row in (*first, *last))
     for place in reversed(range(len(last))[-LAST_ROWS:]):
         row = last[place]
@@ -129,7 +129,7 @@ def cut_short(file: str, rows: Sequence[Record], following: Record | None) -> It
 
 def dropped_data(file: str, dropped: Sequence[Record], rows: Sequence[Record], key: str) -> Iterator[Doubt]:
     """Doubts `skip_rows` or `skip_footer` where a row that it drops is like the table's own."""
-    rows = [row for row in rows if filled(row)]
+    rows = [*filter(_is_filled, rows)]
     for row in dropped:
         cells = filled(row)
         # Only at the end are words alone no sign of a label.
@@ -156,6 +156,10 @@ def rows_counted(line: str) -> int | None:
 
 def skipped(file: str, count: int, what: str, key: str) -> str:
     return f"{file}: passed over {plural(count, what)}, as `read.{key}` says."
+
+
+def _is_filled(row: Record) -> bool:
+    return not is_blank(row.fields)
 
 
 def _goes_on(header: Record, rows: Sequence[Record]) -> bool:

@@ -43,7 +43,7 @@ class Record(NamedTuple):
 
 
 def is_blank(fields: Fields) -> bool:
-    return not any(field and field.strip(" \t") for field in fields)
+    return not "".join(filter(None, fields)).strip(" \t")
 
 
 @dataclass(frozen=True)

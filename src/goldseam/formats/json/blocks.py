@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
 from goldseam.formats.json import grammar
-from goldseam.formats.json.tokens import BLOCK_SIZE, Block, Spans, Tokens, is_blank, is_opener
+from goldseam.formats.json.tokens import Block, Spans, Tokens, is_blank, is_opener
 from goldseam.formats.values.buffers import Integers, Mask, mask_of, string_array, strings_at, taken
 from goldseam.formats.values.decimal_hints import DecimalHints
 from goldseam.formats.values.json import json_text, parse_json
@@ -52,8 +52,9 @@ class RecordBlock:
 def decoded_blocks(items: Iterable[Any], parse: Callable[[str], Iterable[Any]]) -> Iterator[Any]:
     """Yields the items, with each `Block` decoded. `parse` gives the records of a text that is handed back."""
     # Once it has freed this much at one go, glibc reuses a block's memory. Fresh pages cost a quarter of the time.
-    np.empty(24 * BLOCK_SIZE, np.uint8)
-    threads = min(pa.cpu_count(), _THREADS)
+    np.empty(24 * 2**20, np.uint8)
+    # One more than there are cores, since a thread often waits for the interpreter's lock.
+    threads = min(pa.cpu_count() + 1, _THREADS)
     waiting: deque[Any] = deque()
 
     def first() -> Iterable[Any]:

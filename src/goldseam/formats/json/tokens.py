@@ -16,7 +16,7 @@ from goldseam.formats.values.buffers import Integers, Mask, strings_at
 
 Bytes = NDArray[np.uint8]
 
-BLOCK_SIZE = 2**20
+BLOCK_SIZE = 2 * 2**20
 
 # A search for the next or last byte that is not blank ends here, at either end of the text.
 _PADDING = bytes(4)
