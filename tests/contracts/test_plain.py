@@ -1,8 +1,9 @@
 """A plain reading, and a parser that many columns share, give what one column's full parser gives."""
 
 import random
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
@@ -12,7 +13,7 @@ from goldseam.contracts import rules
 from goldseam.contracts.plain import plain_readings
 from goldseam.contracts.rules import doubtful_rows, typed_rows
 from goldseam.contracts.spelling import Spelling, detect_spelling
-from tests.support.checking import landed_as, typed
+from tests.support.checking import landed_as, readings, typed
 from tests.support.spark import ON_EACH_ENGINE, ONCE_ON_SPARK
 
 # Clocks go forward and back by an hour, by half of one, by two, and over a whole day.
@@ -49,7 +50,7 @@ def times(chance, column):
     texts = ["", None, "n/a", "epoch", "infinity", "today", "Jan 1, 1900"]
     for _ in range(400):
         near = chance.choice(CHANGES.get(column.get("timezone"), []) * 2 + ANY_TIME)
-        time = near + timedelta(minutes=15 * chance.randrange(-12, 13), microseconds=chance.choice([0, 500_000, 1]))
+        time = near + timedelta(minutes=15 * chance.randrange(-24, 25), microseconds=chance.choice([0, 500_000, 1]))
         offset = chance.choice(["Z", "+00", "-05", "+05:30", "-0930", "+14:00", "UTC"])
         text = time.strftime(chance.choice(column.get("formats", iso)).replace("%z", offset))
         texts.append(mutated(chance, chance.choice([text, text, text.replace("00000", ""), text.upper()])))
@@ -145,6 +146,17 @@ def test_a_typed_number_is_cast_where_no_digit_can_be_lost(engine, column, value
     assert plain_rows(engine, {"type": column, "required": True}, values) == [len(values)]
 
 
+@ONCE_ON_SPARK
+@pytest.mark.parametrize("zone", ["Australia/Lord_Howe", "Antarctica/Troll", "Europe/Berlin"])
+def test_a_time_that_comes_twice_is_ambiguous_however_far_the_clocks_go_back(engine, zone):
+    def expected(local):
+        first, second = (local.replace(tzinfo=ZoneInfo(zone), fold=fold).astimezone(UTC) for fold in (0, 1))
+        return first if first == second else "ambiguous" if first < second else "type"
+
+    clocks = [change + timedelta(minutes=15 * step) for change in CHANGES[zone][:2] for step in range(-24, 25)]
+    assert readings(engine, moment(timezone=zone), [*map(str, clocks)]) == [*map(expected, clocks)]
+
+
 def test_a_typed_time_with_no_zone_needs_no_text(engine):
     micros = [0, 1, -(10**16), 253_402_300_799_999_999, 253_402_300_800_000_000, None]
     assert plain_rows(engine, moment(), pa.array(micros, pa.timestamp("us", "UTC")), ["x"]) == [5]
@@ -156,7 +168,7 @@ def test_a_typed_time_with_no_zone_needs_no_text(engine):
         ({"type": "decimal(12,2)"}, ["1,234.50", "7.25", "n/a"]),
         ({"type": "decimal(12,2)"}, ["1.234,50", "7,25", "7"]),
         ({"type": "date", "formats": ["%m/%d/%Y"]}, ["12/31/2026", "1/2/2026"]),
-        (moment("%d.%m.%Y %H:%M", timezone="Europe/Berlin"), ["29.03.2026 04:30", "25.10.2026 00:15"]),
+        (moment("%d.%m.%Y %H:%M", timezone="Europe/Berlin"), ["29.03.2026 06:30", "24.10.2026 22:15"]),
         (moment(), ["2026-01-01T10:00:00+01:00", "2026-01-01T10:00:00Z"]),
     ],
 )

@@ -321,3 +321,11 @@ def test_a_summary_among_the_sheets_is_doubted_until_it_is_named(landing, sheet,
     workbook(landing, Jan=[["id", "n"], [1, 1]], Summary=[["id", "n"], [1, 1]])
     extract = landing.extract("t.xlsx", read={"sheet": sheet})
     assert (len(extract.parts), bool(doubts_among(extract.notes))) == (parts, is_doubted)
+
+
+@pytest.mark.parametrize("before", [2, 300])
+def test_a_row_that_is_shifted_into_a_trailing_delimiter_is_doubted(landing, before):
+    content = "id,name,city,\n" + "1,Ann,Bern,\n" * before + "3,Smith, John,Basel\n4,Eve,Zug,\n"
+    assert "may be shifted" in landing.csv(content).notes
+    settled = landing.csv(content, names=["id", "name", "city"], header=1)
+    assert (settled.rows[-2:], settled.notes) == (["3,Smith, John,Basel", ("4", "Eve", "Zug")], "")

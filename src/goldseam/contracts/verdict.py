@@ -181,4 +181,9 @@ def _hint(name: str, contract: Contract) -> str:
         )
     if column.formats:
         return f" Values of {name} fall in the hour that its `timezone` repeats: the source must send an offset."
+    if column.kind == "timestamp" and (column.timezone or "UTC") != "UTC":
+        return (
+            f" Values of {name} have two readings: declare its `formats`, or if they fall in the hour that its "
+            "`timezone` repeats, have the source send an offset."
+        )
     return f" Values of {name} have two readings: declare its `formats`."

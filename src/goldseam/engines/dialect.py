@@ -12,6 +12,8 @@ from decimal import Decimal
 import pyarrow as pa
 
 WHITE_SPACE = " \t\n\r\x0b\x0c\xa0\u2002\u2003\u2007\u2009\u202f\u3000"
+LONGEST_REPEAT_HOURS = 3
+"""Clocks that go back by more than this, as where a country crosses the date line, are not noticed."""
 _SORTED_DIGITS = 24
 
 
@@ -65,7 +67,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def is_near_clock_change(self, local_text: str, instant: str, zone: str) -> str:
-        """Tests whether the clocks of `zone` skipped a wall-clock time, or were moved within an hour of its instant."""
+        """Tests whether the clocks of `zone` skipped a wall-clock time, or were moved in the hours around it."""
 
     def strptime(self, text: str, strftime: str) -> str:
         """Parses a time leniently, or gives null. With no `%z` in the format, it stands for a `local_text`."""

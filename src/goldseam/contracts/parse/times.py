@@ -21,7 +21,7 @@ from goldseam.config.contract import Column
 from goldseam.config.time_formats import EPOCHS, NAMED_FORMATS, SERIALS
 from goldseam.contracts.parse.serials import counted_time
 from goldseam.contracts.parse.steps import AMBIGUOUS, Parsed, Steps, first_of
-from goldseam.engines.dialect import Dialect
+from goldseam.engines.dialect import LONGEST_REPEAT_HOURS, Dialect
 
 YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 OFFSET = r"Z|UTC|GMT|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?"
@@ -235,10 +235,16 @@ def parse_time(sql: Dialect, steps: Steps, text: str, column: Column) -> Parsed:
         return Parsed(value, ambiguous)
     # When clocks go forward an hour does not exist, and when they go back one comes twice.
     moment = steps.let(value)
-    shown = sql.wall_clock(moment, zone)
-    exists = f"{shown} = {sql.wall_clock(sql.instant(cut, 'UTC'), 'UTC')}"
-    neighbours = ", ".join(sql.wall_clock(f"({moment} {sign} INTERVAL 1 HOUR)", zone) for sign in "+-")
-    twice = steps.let(f"NOT {has_offset} AND {shown} IN ({neighbours})")
+    shown, local = sql.wall_clock(moment, zone), sql.instant(cut, "UTC")
+    exists = f"{shown} = {sql.wall_clock(local, 'UTC')}"
+
+    def rival(there: str, back: str) -> str:
+        """Tests whether an earlier or later offset gives the same time on the clock at another moment."""
+        hours = f"INTERVAL {LONGEST_REPEAT_HOURS} HOUR"
+        other = f"({sql.instant(sql.wall_clock(f'({local} {there} {hours})', 'UTC'), zone)} {back} {hours})"
+        return f"({other} <> {moment} AND {sql.wall_clock(other, zone)} = {shown})"
+
+    twice = steps.let(f"NOT {has_offset} AND coalesce({rival('-', '+')} OR {rival('+', '-')}, FALSE)")
     return Parsed(
         f"CASE WHEN {has_offset} OR ({exists} AND NOT {twice}) THEN {moment} END", f"({ambiguous} OR {twice})"
     )

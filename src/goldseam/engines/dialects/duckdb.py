@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from goldseam.engines.dialect import WHITE_SPACE, Dialect
+from goldseam.engines.dialect import LONGEST_REPEAT_HOURS, WHITE_SPACE, Dialect
 
 _TYPES = {
     pa.bool_(): "BOOLEAN",
@@ -94,7 +94,7 @@ class DuckDbDialect(Dialect):
         # In whole numbers, since adding an interval goes through ICU.
         moved = (
             f"abs(epoch_us(timezone({self.text(zone)}, {self.from_epoch(f'{moment} {hour}')})) - ({local} {hour}))"
-            for hour in ("+ 3600000000", "- 3600000000")
+            for hour in (f"{sign} {LONGEST_REPEAT_HOURS * 3_600_000_000}" for sign in "+-")
         )
         return f"({' + '.join(moved)} > 0)"
 

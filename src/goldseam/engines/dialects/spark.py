@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from goldseam.engines.dialect import WHITE_SPACE, Dialect
+from goldseam.engines.dialect import LONGEST_REPEAT_HOURS, WHITE_SPACE, Dialect
 from goldseam.engines.dialects.regex import java_template, to_java
 from goldseam.engines.types import TIMESTAMP
 
@@ -165,7 +165,10 @@ class SparkDialect(Dialect):
         return self.try_cast(text, TIMESTAMP)
 
     def is_near_clock_change(self, local_text: str, instant: str, zone: str) -> str:
-        local, hours = self.instant(local_text, "UTC"), ("+ INTERVAL 1 HOUR", "- INTERVAL 1 HOUR")
+        local, hours = (
+            self.instant(local_text, "UTC"),
+            [f"{sign} INTERVAL {LONGEST_REPEAT_HOURS} HOUR" for sign in "+-"],
+        )
         moved = (f"from_utc_timestamp({instant} {hour}, {self.text(zone)}) <> {local} {hour}" for hour in hours)
         return f"({' OR '.join(moved)})"
 

@@ -102,6 +102,7 @@ def find_layout(text: Utf8File, wanted: FormatOptions) -> CsvLayout | None:
         notes += margins.below_header(text.name, top, below, options, is_checked=bool(wanted.expected), unit="line")
         if options.skip_rows != 0:
             notes += signs.of_repeated_header(text.name, body.blocks(), top, wanted)
+        notes += () if options.names else signs.of_unnamed_end(text.name, header, rows)
         notes += headers.misplaced_names(text.name, top, options.names)
     # A missing trailer fails its totals.
     notes += body.doubts(header, options.model_copy(update={"check_skipped": False}) if wanted.totals else options)
@@ -181,7 +182,9 @@ def _sent_names(
     sent = len(header.fields)
     as_wide = [row for row in rows if len(row.fields) == sent]
     used = _used_width(header.fields)
-    used = max([used, *(_used_width(row.fields) for row in as_wide if used < sent)])
+    widths = [_used_width(row.fields) for row in as_wide if used < sent] or [0]
+    # Beside declared names, a few rows that go on past them are malformed.
+    used = max(used, median_high(widths) if options.names else max(widths))
     if options.names:
         if not used <= len(options.names) <= sent:
             raise LoadError(Code.RAW_SCHEMA, f"{name} has {used} columns, but `read.names` lists {len(options.names)}.")

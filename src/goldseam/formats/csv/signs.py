@@ -1,4 +1,4 @@
-"""Signs that a CSV file has a dialect which was not declared: backslash escapes, single quotes or `="007"`."""
+"""Signs that a CSV file has a dialect which was not declared: escapes, single quotes, `="007"`, and the like."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,6 +58,14 @@ def of_single_quotes(file: str, rows: Sequence[Record]) -> Iterator[Doubt]:
         yield Doubt(
             f"{file} seems to put its values in single quotes. {advice}", "read.quote", '"', likely={"quote": "'"}
         )
+
+
+def of_unnamed_end(file: str, header: Sequence[str], rows: Sequence[Record]) -> Iterator[Doubt]:
+    """Doubts a last column with no name and few values. Among trailing delimiters, a shifted row fills just that."""
+    ends = [row.fields[-1] for row in rows if len(row.fields) == len(header)]
+    if len(header) > 1 and header[-2] and not header[-1] and 2 * sum(map(bool, ends)) < len(ends):
+        advice = "List the columns in `read.names`: without that one, such rows are rejected; with it, it is data."
+        yield Doubt(f"{file} has rows that do not end in a delimiter as its header does, and may be shifted. {advice}")
 
 
 def of_wrappers(
