@@ -74,6 +74,7 @@ COLUMNS = {
     "times": [
         {"type": "date"},
         {"type": "date", "formats": ["%m/%d/%Y", "%d/%m/%Y"]},
+        {"type": "date", "formats": ["%d.%m.%y"]},
         {"type": "date", "formats": ["%Y%m%d", "%d.%m.%y", "%Y-%m"]},
         {"type": "date", "formats": ["%b %-d, %Y"], "null_values": ["Jan 1, 1900"]},
         moment(),

@@ -157,7 +157,12 @@ def _times(sql: Dialect, source: Typed, column: Column) -> Iterator[Plain]:
         fits, *others = (Format.declared(each, zone, column.locale).matches(sql, text) for each in (written, *earlier))
         local = steps.let(sql.strptime(text, expanded(written)))
         is_odd = f"({text} <> '' AND ({' OR '.join([f'NOT {fits}', f'{local} IS NULL', *others])}))"
-        return Read(local, is_odd) if "%z" in expanded(written) else on_a_clock(steps, local, is_odd)
+        read = Read(local, is_odd) if "%z" in expanded(written) else on_a_clock(steps, local, is_odd)
+        if column.kind == "date" and not earlier and re.fullmatch("(?:%[Yymd]|[-/.])+", written):
+            # Unlike a pattern, this runs once for each distinct day.
+            digits = re.sub("%.", "[0-9]" * 2, written.replace("%Y", "[1-9]" + "[0-9]" * 3))
+            return read._replace(is_as_printed=f"{local} IS NOT NULL AND {text} GLOB {sql.text(digits)}")
+        return read
 
     if not column.formats:
         yield from (Plain(sent, read) for read in ([iso] if column.kind == "date" else [iso, with_offset]))

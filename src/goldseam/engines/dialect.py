@@ -23,6 +23,7 @@ class Dialect(ABC):
     zoneless: str
     """What `typeof` calls a timestamp with no zone."""
     has_strptime = False
+    """Whether `strptime` and GLOB may be used."""
 
     @abstractmethod
     def name(self, identifier: str) -> str: ...

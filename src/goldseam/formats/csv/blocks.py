@@ -18,7 +18,7 @@ from goldseam.engines.arrow import text_scalar
 from goldseam.engines.base import ArrowScan
 from goldseam.formats.base import MALFORMED
 from goldseam.formats.csv.layout import CsvLayout
-from goldseam.formats.csv.records import Fields, Record, RecordSplitter
+from goldseam.formats.csv.records import Dialect, Fields, Record, RecordSplitter
 from goldseam.formats.csv.signs import WRAPPED
 from goldseam.formats.csv.text import Utf8File
 from goldseam.formats.values.buffers import mask_of, string_array, taken
@@ -154,7 +154,7 @@ class _Parser:
             return None
         if escapes and (escapes.may_hide_a_separator(block) or block.count(b"\r") != block.count(b"\r\n")):
             return None
-        if not dialect.quote or dialect.quote.encode() not in block:
+        if not dialect.quote or dialect.quote.encode() not in block or _has_strict_quotes(block, dialect):
             return block
         quote, edge = rf"\x{ord(dialect.quote):02x}", rf"\x{ord(dialect.delimiter):02x}\r\n"
         quoted, text = f"{quote}(?:[^{quote}]|{quote}{quote})*{quote}", text_scalar(block)
@@ -211,6 +211,15 @@ class _Parser:
         *columns, malformed = batch.columns
         columns = [pc.replace_substring_regex(column, WRAPPED, r"\1") for column in columns]
         return pa.record_batch([*columns, malformed], self._schema)
+
+
+def _has_strict_quotes(block: bytes, dialect: Dialect) -> bool:
+    """Tells whether every other quote opens a field and the next closes it, or the two are a doubled one."""
+    text, is_edge = np.frombuffer(block, np.uint8), np.zeros(256, bool)
+    is_edge[[*f"{dialect.delimiter}{dialect.quote}\r\n".encode()]] = True
+    quotes = np.flatnonzero(text == ord(dialect.quote))
+    beside = (text.take(places, mode="clip") for places in (quotes[0::2] - 1, quotes[1::2] + 1))
+    return len(quotes) % 2 == 0 and all(is_edge.take(each).all() for each in beside)
 
 
 def _are_filled(columns: list[pa.Array]) -> pa.Array | None:
