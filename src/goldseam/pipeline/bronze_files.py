@@ -77,8 +77,10 @@ def _suspects(engine: Engine, parts: Sequence[Part], error: EngineError) -> list
 
 
 def _can_scan(engine: Engine, part: Part) -> bool:
+    # To count rows alone, Spark would split none of them.
+    first = engine.dialect.name(part.scan.schema.names[0])
     try:
-        engine.rows(f"SELECT count(*) FROM {engine.scan(part.scan)} AS p")
+        engine.rows(f"SELECT count({first}) FROM {engine.scan(part.scan)} AS p")
     except EngineError:
         return False
     return True
