@@ -111,7 +111,7 @@ def test_a_european_delivery_of_several_files_is_screened_with_the_same_result(l
         "columns": {"id": "int", "v": {"type": "decimal(9,3)", **keys}, "at": at},
     }
     amounts = ["1.234,50", "7,25", "12"] * 40 + ["1.234", "1,234", "2.5", "(3,5)", "n/a"]
-    times = ["29.03.2026 06:30", "1.2.2026 0:05"] * 60 + [
+    times = ["29.03.2026 06:30", "1.2.2026 0:05"] * 100 + [
         "29.03.2026 02:30",
         "25.10.2026 02:30",
         "25.10.2026 03:10",
