@@ -132,6 +132,9 @@ def pytest_itemcollected(item):
     """Sets the markers that `make quick` chooses by."""
     for name in MARKER_OF_FIXTURE.keys() & item.fixturenames:
         item.add_marker(MARKER_OF_FIXTURE[name])
+    # One worker runs all the browser tests, so that one Chromium serves them.
+    if "browser" in item.fixturenames:
+        item.add_marker(pytest.mark.xdist_group("browser"))
     # A fixture with a parameter for each store asks for the server only once it runs.
     if hasattr(item, "callspec") and "postgresql" in item.callspec.id.split("-"):
         item.add_marker("server")

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.console import serving
+from tests.support.console import chromium, phone, serving
 
 CONTRACT = {
     "key": ["id"],
@@ -29,3 +29,15 @@ def shop(lakehouse):
 def client(shop):
     with serving(shop.project) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, client):
+    with phone(browser, client.base_url) as page:
+        yield page

@@ -1,36 +1,8 @@
 import sys
 
-import pytest
+from tests.support.console import fits
 
-from tests.support.console import chromium
-
-pytestmark = pytest.mark.xdist_group("browser")
-
-PHONE = {"width": 360, "height": 740}
 MARKUP = "<img src=x onerror=document.title='run'><b>bold</b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, client):
-    """On a phone. A script error or a breach of the content security policy fails the test."""
-    context = browser.new_context(base_url=str(client.base_url), viewport=PHONE)
-    context.set_default_timeout(90_000)
-    page, complaints = context.new_page(), []
-    page.on("pageerror", complaints.append)
-    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-    yield page
-    context.close()
-    assert complaints == []
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 def test_from_the_overview_to_the_cause_to_a_repair_that_resolves_it(shop, page):

@@ -10,6 +10,8 @@ import pytest
 
 from goldseam.console.server import Server
 
+PHONE = {"width": 390, "height": 844}
+
 _OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -53,3 +55,20 @@ def chromium():
         browser = driver.chromium.launch(executable_path=path, args=_OFFLINE)
         yield browser
         browser.close()
+
+
+@contextmanager
+def phone(browser, url, **options):
+    """A page on a touch phone. A script error or a breach of the content security policy fails the test."""
+    with browser.new_context(base_url=str(url), viewport=PHONE, has_touch=True, **options) as context:
+        context.set_default_timeout(90_000)
+        page, complaints = context.new_page(), []
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        yield page
+    assert complaints == []
+
+
+def fits(page):
+    """Whether the page can be read without scrolling sideways."""
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
