@@ -7,8 +7,9 @@ from goldseam.reports.wording import is_incident
 
 
 def run(request: ConsoleRequest) -> str:
-    target, day = request.required("target"), request.day("date")
-    return _follow(request, lambda shown: request.project.run(target, date=day, by=request.by, progress=shown))
+    target, day, through = request.required("target"), request.day("date"), request.day("through")
+    project, by = request.project, request.by
+    return _follow(request, lambda shown: project.run(target, date=day, through=through, by=by, progress=shown))
 
 
 def repair(request: ConsoleRequest) -> str:
@@ -19,6 +20,17 @@ def repair(request: ConsoleRequest) -> str:
 def replay(request: ConsoleRequest) -> str:
     task, batch = request.required("task"), request.required("batch")
     return _follow(request, lambda shown: request.project.replay(task, batch, by=request.by, progress=shown))
+
+
+def dismiss(request: ConsoleRequest) -> str:
+    task, batch, reason = request.required("task"), request.required("batch"), request.text("reason")
+    return _follow(request, lambda shown: request.project.dismiss(task, batch, reason, by=request.by, progress=shown))
+
+
+def retract(request: ConsoleRequest) -> str:
+    task, batch, reason = request.required("task"), request.required("batch"), request.text("reason")
+    project, purge, by = request.project, request.text("purge") == "yes", request.by
+    return _follow(request, lambda shown: project.retract(task, batch, reason, purge=purge, by=by, progress=shown))
 
 
 def cancel(request: ConsoleRequest) -> str:
@@ -52,4 +64,6 @@ def _follow(request: ConsoleRequest, start: StartRun) -> str:
     return address("runs", run_id) if run_id else "/runs"
 
 
-ACTIONS = {each.__name__: each for each in (run, repair, replay, cancel, ack, silence, unsilence, unlock)}
+ACTIONS = {
+    each.__name__: each for each in (run, repair, replay, dismiss, retract, cancel, ack, silence, unsilence, unlock)
+}
