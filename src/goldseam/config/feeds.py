@@ -1,12 +1,12 @@
 """Entities, models and watched tables as the one kind of thing that monitors look at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
+from goldseam.config.calendars import Calendar
 from goldseam.config.names import without_schema
-from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import ModelSpec, Spec
+from goldseam.config.specs import EntitySpec
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Feed:
     judges_volume: bool = True
     owner: str | None = None
     """The owner of a watched table. The others have roles."""
+    holidays: Calendar = field(default=Calendar())
+    date_offset: int = 0
 
     @property
     def has_batches(self) -> bool:
@@ -40,17 +42,8 @@ class Feed:
         return f"bronze.{self.name}" if self.has_batches else self.table
 
 
-def feeds_of(config: ProjectConfig) -> list[Feed]:
-    """Returns the project's feeds, without its parked tables."""
-    own = [feed_of(config, spec) for spec in config.specs.values() if spec.enabled]
-    watched = config.watched
-    return own + [Feed(name, name, "watch", name, each.freshness, owner=each.owner) for name, each in watched.items()]
-
-
-def feed_of(config: ProjectConfig, spec: Spec) -> Feed:
-    is_judged = spec.on_anomaly != "ignore"
-    if isinstance(spec, ModelSpec):
-        return Feed(spec.task, spec.target, "model", spec.task, spec.model.freshness, is_judged)
+def entity_feed(spec: EntitySpec, freshness: timedelta | None = None) -> Feed:
     has_own_owner = spec.entity.roles.platform or spec.entity.roles.admin
     subject = spec.task if has_own_owner else spec.lock
-    return Feed(spec.task, spec.target, spec.mode, subject, config.loads[spec.lock].freshness, is_judged)
+    is_judged = spec.on_anomaly != "ignore"
+    return Feed(spec.task, spec.target, spec.mode, subject, freshness, is_judged, None, spec.holidays, spec.date_offset)

@@ -10,6 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from goldseam.codes import UsageError
 from goldseam.config.base import Document, Duration, Fault, Faults, Name
+from goldseam.config.calendars import Holidays
 from goldseam.config.common import Attempts, EngineConfig
 from goldseam.config.entity import Batching, Entity
 from goldseam.config.source_kinds import BUILT_IN, Connection, source_kind
@@ -30,6 +31,7 @@ class Load(Document, Batching, Attempts):
     connection: Annotated[Connection, _BY_KIND] = Field(description="Where the data comes from.")
     table_prefix: str = Field("", pattern=r"^([^\W_][\w-]*)?$", description="Put in front of each table's name.")
     freshness: Duration | None = Field(None, description="The scheduler keeps the load at most this old.")
+    holidays: Holidays | None = Field(None, description="Replaces the project's holidays for this load; `[]` is none.")
     critical: bool = Field(False, description="Its failures pass through quiet hours.")
     engine: EngineConfig | None = Field(None, description="Replaces the project's engine for this load.")
     defaults: dict[str, Any] | None = Field(

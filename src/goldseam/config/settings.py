@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from goldseam.config.base import Document, Duration, Name, Retention, Scalar, Section, Texts, Zone
+from goldseam.config.calendars import Holidays
 from goldseam.config.common import EngineConfig, Roles
 from goldseam.config.owners import Channel, Owner
 
@@ -102,6 +103,9 @@ class Settings(Document):
         None, description="A secret without which nobody can try values against the hashes of erased ones. Keep it."
     )
     timezone: Zone = Field("UTC", description='The zone of "today", of schedules and of quiet hours.')
+    holidays: Holidays = Field(
+        (), description="A country such as `US`, a subdivision such as `DE-BY`, dates, or a list of these."
+    )
     engine: EngineConfig = Field(default_factory=EngineConfig, description="The default engine.")
     sql_dialect: Literal["duckdb", "spark"] = Field("duckdb", description="How the project's own SQL is written.")
     max_parallel: int | None = Field(

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
+from goldseam.config.calendars import Calendar
 from goldseam.config.common import Attempts, EngineConfig, Roles
 from goldseam.config.contract import Contract
 from goldseam.config.entity import Entity, Mode
@@ -85,6 +86,7 @@ class EntitySpec(TableSpec):
     """Masks the secrets of the load's file, in what a task itself writes to the lake and the state store."""
     for_each: "EntitySpec | None" = field(default=None, kw_only=True)
     """The entity for each of whose rows it is read."""
+    holidays: Calendar = field(default=Calendar(), kw_only=True)
 
     @property
     def days_ahead(self) -> int:
@@ -172,6 +174,7 @@ def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tup
         partition_by=("_snapshot_date",) if partition_by is None else partition_by,
         date_offset=_first_set("date_offset", entity, load) or 0,
         keep_bronze=None if keep_bronze == timedelta.max else keep_bronze,
+        holidays=Calendar.of(_first_set("holidays", load, settings)),
     )
 
 

@@ -10,9 +10,10 @@ from sqlalchemy import Connection
 from goldseam.alerts.dispatch import dispatch, keep_reported
 from goldseam.alerts.impact import left_out
 from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.catalog.feeds import feed_of, feeds_of
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes import Code
-from goldseam.config.feeds import Feed, feed_of, feeds_of
+from goldseam.config.feeds import Feed
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec

@@ -1,6 +1,6 @@
 """The freshness monitor: whether each table is later than promised or predicted, and whether the cause is known."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from enum import StrEnum
@@ -17,13 +17,12 @@ from goldseam.config.feeds import Feed
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
 from goldseam.monitors.volume import MOST_ARRIVALS
+from goldseam.pipeline.rest_days import RestDays
 from goldseam.state import task_runs
 from goldseam.state.monitors import ArrivalForecast, latest_arrivals
 from goldseam.state.tables import TableRecord
 from goldseam.state.times import is_ahead
 
-_LEAST_GRACE = timedelta(minutes=10)
-_MOST_GRACE = timedelta(hours=3)
 _SETTLED = timedelta(minutes=15)
 """No learned deadline is nearer than this, so a busy table's history is not read after every commit."""
 _BUSY_DAYS = timedelta(days=84)
@@ -61,7 +60,7 @@ def check(
     eager: bool,
 ) -> tuple[ArrivalForecast, FreshnessCheck]:
     """Returns a table's forecast, brought up to date, and whether the table is late. No time in the future counts."""
-    record = records.get(feed.landing_table)
+    record, rest = records.get(feed.landing_table), RestDays(connection, feed)
     has_undated_rows = record is not None and is_ahead(record.changed_at, now)
     if record and has_undated_rows:
         before = latest_arrivals(connection, feed, date.min, 1, now)
@@ -73,11 +72,11 @@ def check(
     if has_undated_rows and forecast.expected_by and forecast.arrived_at:
         # Those rows may be the ones that were expected next.
         expected = replace(forecast, expected_by=forecast.expected_by + (forecast.expected_by - forecast.arrived_at))
-    judged = _judge(feed, expected, succeeded_at, records, config.local_time, now)
+    judged = _judge(rest, expected, succeeded_at, records, config, now)
     if is_ahead(succeeded_at, now) or (succeeded_at and judged.state is FreshnessState.STALE):
         # The last success may carry the time of a clock that was ahead, or behind.
         succeeded_at = task_runs.last_success(connection, feed.task, now)
-        judged = _judge(feed, expected, succeeded_at, records, config.local_time, now)
+        judged = _judge(rest, expected, succeeded_at, records, config, now)
     return forecast, judged
 
 
@@ -104,19 +103,15 @@ def _learn(
     return replace(forecast, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)
 
 
-def _grace(freshness: timedelta) -> timedelta:
-    """Returns the time that a run gets on top of a freshness, since it only starts when that is used up."""
-    return min(max(freshness / 4, min(freshness, _LEAST_GRACE)), _MOST_GRACE)
-
-
 def _judge(
-    feed: Feed,
+    rest: RestDays,
     forecast: ArrivalForecast,
     succeeded_at: datetime | None,
     records: Mapping[str, TableRecord],
-    shown: Callable[[datetime], str],
+    config: ProjectConfig,
     now: datetime,
 ) -> FreshnessCheck:
+    feed, shown = rest.feed, config.local_time
     record = records.get(feed.landing_table)
     if feed.kind == "watch" and record is None:
         deadline = forecast.since + _FOR_A_FIRST_SIGHT
@@ -126,7 +121,7 @@ def _judge(
     last = changed_at if feed.kind == "watch" else succeeded_at or changed_at
     promised = None
     if feed.freshness:
-        promised = (last or forecast.since) + feed.freshness + _grace(feed.freshness)
+        promised = rest.late_after(last or forecast.since, feed.freshness, config.zone)
         if now > promised:
             age = f"It was last brought up to date at {shown(last)}" if last else "It has never been loaded"
             late = f"{age}, and its freshness is {format_duration(feed.freshness)}."
@@ -135,7 +130,7 @@ def _judge(
     predicted = forecast.expected_by if is_current and _may_go_quiet(feed, record, records) else None
     if predicted and forecast.arrived_at:
         if feed.freshness:
-            predicted = max(predicted, forecast.arrived_at + feed.freshness + _grace(feed.freshness))
+            predicted = max(predicted, rest.late_after(forecast.arrived_at, feed.freshness, config.zone))
         if now > predicted:
             late = f"No rows have come since {shown(forecast.arrived_at)}; more were expected by {shown(predicted)}."
             return FreshnessCheck(feed, FreshnessState.STALE, late, predicted)

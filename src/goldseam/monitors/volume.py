@@ -13,9 +13,10 @@ from sqlalchemy import Connection
 from goldseam.alerts.context import AlertContext
 from goldseam.alerts.incidents import lifecycle
 from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.catalog.feeds import feed_of
 from goldseam.codes import Code
 from goldseam.codes.phrases import plural
-from goldseam.config.feeds import Feed, feed_of
+from goldseam.config.feeds import Feed
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
 from goldseam.monitors.backtest import DayVolume

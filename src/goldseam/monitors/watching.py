@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from goldseam.alerts.dispatch import keep_reported
 from goldseam.alerts.incidents.lifecycle import Finding
+from goldseam.catalog.feeds import feeds_of
 from goldseam.codes import Code, LoadError
-from goldseam.config.feeds import feeds_of
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume

@@ -79,6 +79,18 @@ volume_anomalies = Records(
     indexed=["run_id"],
 )
 
+_BATCHES_IN_SPAN = (
+    batches.c.table_name == bindparam("name"),
+    # An id begins with its date, so this is a range of the primary key.
+    batches.c.batch_id >= bindparam("first"),
+    batches.c.batch_id < bindparam("end"),
+    batches.c.landed_at.is_not(None),
+)
+_COMMITS_IN_SPAN = (
+    table_commits.c.table_name == bindparam("name"),
+    table_commits.c.day.between(bindparam("first"), bindparam("last")),
+)
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -117,6 +129,19 @@ def day_counts(connection: Connection, feed: Feed, first: date, last: date) -> l
     return [DayCounts(day, least, most, int(total)) for day, least, most, total in counted]
 
 
+def days_with_rows(connection: Connection, feed: Feed, first: date, last: date) -> set[date]:
+    """Returns the dates for which rows came to a table, whatever became of them."""
+    return set(connection.scalars(_days_with_rows(feed.has_batches), _span(feed, first, last)))
+
+
+@cache
+def _days_with_rows(has_batches: bool) -> Query:
+    if has_batches:
+        return select(batches.c.snapshot_date).where(*_BATCHES_IN_SPAN, batches.c.total_rows > 0).distinct()
+    column = table_commits.c
+    return select(column.day).where(*_COMMITS_IN_SPAN, column.row_count.is_distinct_from(0)).distinct()
+
+
 @cache
 def _by_day(has_batches: bool, accumulates: bool) -> Query:
     found = _arrivals(has_batches, accumulates)
@@ -131,19 +156,11 @@ def _arrivals(has_batches: bool, accumulates: bool) -> Query:
         column = batches.c
         return select(
             column.snapshot_date.label("day"), column.batch_id, column.landed_at, column.total_rows.label("row_count")
-        ).where(
-            column.table_name == bindparam("name"),
-            # An id begins with its date, so this is a range of the primary key.
-            column.batch_id >= bindparam("first"),
-            column.batch_id < bindparam("end"),
-            column.stage.not_in(_GONE),
-            column.status.in_((Status.OK, Status.WARN)),
-            column.landed_at.is_not(None),
-        )
+        ).where(*_BATCHES_IN_SPAN, column.stage.not_in(_GONE), column.status.in_((Status.OK, Status.WARN)))
     column = table_commits.c
     batch_id = literal("version ") + cast(column.version, String) if accumulates else cast(column.day, String)
     return select(column.day, batch_id.label("batch_id"), column.committed_at, column.row_count).where(
-        column.table_name == bindparam("name"), column.day >= bindparam("first"), column.day <= bindparam("last")
+        *_COMMITS_IN_SPAN
     )
 
 
