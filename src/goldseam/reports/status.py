@@ -181,7 +181,10 @@ def overview(workspace: Workspace, *, owner: str, domain: str, condition: str, s
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
         health = _health(connection, config, workspace.clock())
-        open_incidents, last = OpenIncidents(health.incidents), task_runs.last_statuses(connection)
+        open_incidents, last = (
+            OpenIncidents(health.incidents),
+            {task: row.status for task, row in task_runs.standings(connection).items()},
+        )
         grouped: dict[Condition, list[Spec]] = {each: [] for each in Condition}
         for task, spec in specs.items():
             grouped[open_incidents.condition(spec, last.get(task))].append(spec)

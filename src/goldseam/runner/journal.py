@@ -4,11 +4,12 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection
 
+from goldseam.batch import BatchId
 from goldseam.codes import Code, Role, Status
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.config.common import Roles
@@ -111,7 +112,7 @@ class Journal:
             return task
         # Finding the lock taken says nothing about the table.
         if ended.code != Code.OPS_BUSY and ended.load_key:
-            task_runs.make_latest(connection, ended)
+            task_runs.make_latest(connection, ended, *self._dates_of(ended))
         return self._ended(connection, ended)
 
     def skipped(
@@ -171,6 +172,15 @@ class Journal:
             deleted_rows=outcome.deleted_rows,
             erased_rows=outcome.erased_rows,
         )
+
+    def _dates_of(self, task: TaskRun) -> tuple[date | None, date]:
+        """Returns the date that a task's outcome is about, if any, and the date that the present stands for."""
+        spec = self.config.entities.get(task.task)
+        present = self.config.day_at(self.clock(), spec.date_offset if spec else 0)
+        if spec is None or spec.mode == "snapshot":
+            return task.snapshot_date or (BatchId.parse(task.batch_id).day if task.batch_id else None), present
+        # Whatever date it is run for, an increment with no `{date}` takes all that is new.
+        return (task.snapshot_date and (task.snapshot_date if spec.entity.is_dated else present)), present
 
     def _ended(self, connection: Connection, task: TaskRun) -> TaskRun:
         task_runs.update(connection, task)

@@ -69,6 +69,15 @@ def is_current(connection: Connection, table: Table, token: str | None) -> bool:
     return _is_logged(connection, table) and connection.scalar(_number_of(table, token).where(~has_changed)) is not None
 
 
+def has_copy(connection: Connection, table: Table) -> bool:
+    return bool(connection.scalar(select(sa.exists().where(copies.c.table_name == table.name))))
+
+
+def has_changed(connection: Connection, table: Table) -> bool:
+    """Tells whether a table has changes that no finished copy holds."""
+    return bool(connection.scalar(select(sa.exists().where(entries.c.table_name == table.name))))
+
+
 def begin(connection: Connection, table: Table, base_token: str | None) -> Copy:
     """Records a copy whose rows are about to be read. The log starts with a table's first copy."""
     _take_turn(connection)

@@ -10,11 +10,13 @@ from goldseam.state import change_log
 from goldseam.state.erasures import hashes
 from goldseam.state.records import Instant, Query
 from goldseam.state.schema import all_tables
+from goldseam.state.validations import validations
 
 Chunks = Iterator[Sequence[Sequence[Any]]]
 Match = tuple[tuple[str, str], ...]
 """Columns, each with the text that it must equal."""
 
+_NOT_FOR_REPORTS = (hashes.table, change_log.entries, change_log.copies, validations.table)
 _TYPES = {
     Instant: "timestamp",
     sa.Date: "date",
@@ -26,8 +28,8 @@ _TYPES = {
 
 
 def table_names() -> list[str]:
-    """Returns the tables that may be read. The hashes of erased values and the change log are not for reports."""
-    return sorted(all_tables().tables.keys() - {hashes.table.name, change_log.entries.name, change_log.copies.name})
+    """Returns the tables that may be read."""
+    return sorted(all_tables().tables.keys() - {table.name for table in _NOT_FOR_REPORTS})
 
 
 def column_types(table: str) -> dict[str, str]:

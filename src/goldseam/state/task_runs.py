@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -80,7 +80,7 @@ class TaskRun:
 
 @dataclass(frozen=True)
 class Latest:
-    """A task's last outcome, whatever run that was in."""
+    """The outcome that stands for a task's table, whatever run that was in."""
 
     status: str | None
     code: str | None
@@ -120,11 +120,25 @@ AttemptRow = Row[Any]
 
 @dataclass(frozen=True)
 class _LatestOutcome:
+    """The outcome that stands for a table. It is a copy, since a repair clears its task's own."""
+
     task: str
     run_id: str
     position: int
-    succeeded_at: datetime | None
-    failing_since: datetime | None
+    succeeded_at: datetime | None = None
+    failing_since: datetime | None = None
+    action: str | None = None
+    status: str | None = None
+    code: str | None = None
+    message: str | None = None
+    owner: str | None = None
+    batch_id: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    tried_day: date | None = None
+    """The newest date whose load has had an outcome."""
+    loaded_day: date | None = None
+    """The newest date that readers have a batch of."""
 
 
 task_runs = Records(
@@ -147,7 +161,9 @@ task_attempts = Table(
     # It holds all that `periods.troubled_attempts` reads, whose rows lie scattered over the table.
     Index(None, "status", "ended_at", "task", "code"),
 )
-_latest = Records(_LatestOutcome, "latest_outcomes", key=["task"])
+_latest = Records(_LatestOutcome, "latest_outcomes", key=["task"], text=["message"])
+_COPIED = ("run_id", "position", "action", "status", "code", "message", "owner", "batch_id", "started_at", "ended_at")
+_LOAD_NO_BATCH = ("rebuild_bronze", "rebuild_silver", "retract")
 
 _SUCCEEDED = task_runs.c.status.in_((Status.OK, Status.WARN))
 _RECENT = (
@@ -213,8 +229,10 @@ def loads_until(connection: Connection, task: str, until: datetime, limit: int) 
 
 
 def last_success(connection: Connection, task: str, now: datetime) -> datetime | None:
-    """Returns when a task last ended OK or WARN, without the times that lie in the future."""
-    found = history(connection, task, 1, _SUCCEEDED, task_runs.c.ended_at <= horizon(now))
+    """Returns when a task last ended OK or WARN, without backfills and the times that lie in the future."""
+    wanted, day = [_SUCCEEDED, task_runs.c.ended_at <= horizon(now)], task_runs.c.snapshot_date
+    newest = select(_latest.c.loaded_day).where(_latest.c.task == task).scalar_subquery()
+    found = history(connection, task, 1, *wanted, day >= newest) or history(connection, task, 1, *wanted)
     return found[0].ended_at if found else None
 
 
@@ -274,19 +292,45 @@ def judged_attempts(connection: Connection, task: str, limit: int) -> Sequence[A
     return connection.execute(query.limit(limit)).all()[::-1]
 
 
-def make_latest(connection: Connection, task: TaskRun) -> None:
-    """Records a task's outcome as its latest, with when it last succeeded and since when it fails."""
-    before = _latest.get(connection, task=task.task)
-    succeeded_at = task.ended_at if task.succeeded else before.succeeded_at if before else None
-    since = (
-        before.failing_since if before and task.ended_at and not is_ahead(before.failing_since, task.ended_at) else None
-    )
-    failing_since = None if task.succeeded else since or task.ended_at
-    _latest.save(connection, _LatestOutcome(task.task, task.run_id, task.position, succeeded_at, failing_since))
+def make_latest(connection: Connection, task: TaskRun, day: date | None = None, present: date = date.max) -> None:
+    """Lets an outcome stand for its table, unless that would hide a newer date's. `day` is the date that it is about.
+
+    A date after the `present` was mistyped, or came from a wrong clock, so it counts as no newer.
+    """
+    stood = _latest.get(connection, task=task.task) or _LatestOutcome(task.task, task.run_id, task.position)
+    newest = stood.tried_day if stood.tried_day and stood.tried_day <= present else None
+    is_older = bool(day and newest and day < newest)
+    changes: dict[str, Any] = {}
+    if day and task.action == "load" and not is_older:
+        changes["tried_day"] = min(day, present)
+    if _replaces(task, stood, is_older=is_older):
+        is_known = task.ended_at and not is_ahead(stood.failing_since, task.ended_at)
+        since = (stood.failing_since if is_known else None) or task.ended_at
+        changes |= {name: getattr(task, name) for name in _COPIED} | {"failing_since": since if task.failed else None}
+    is_newest_data = not is_older or (day is not None and day > (stood.loaded_day or date.min))
+    if task.succeeded and is_newest_data and task.action not in _LOAD_NO_BATCH:
+        changes["succeeded_at"] = task.ended_at
+    _latest.save(connection, replace(stood, **changes))
+
+
+def _replaces(task: TaskRun, stood: _LatestOutcome, *, is_older: bool) -> bool:
+    has_failed_to_load = stood.status == Status.FAILED and stood.action == "load"
+    if has_failed_to_load and (is_older or (task.action in _LOAD_NO_BATCH and task.succeeded)):
+        return False
+    if not is_older:
+        return True
+    if task.failed:
+        # An older date that fails to load leaves a gap, and the newest data is as good as it was.
+        return task.action != "load"
+    return task.batch_id == stood.batch_id or (task.status == Status.WARN and stood.status == Status.OK)
+
+
+def record_loaded_day(connection: Connection, task: str, day: date | None) -> None:
+    _latest.update(connection, _LatestOutcome(task, "", 0), loaded_day=day)
 
 
 def latest(connection: Connection, tasks: Collection[str] | None = None) -> dict[str, Latest]:
-    columns = (*task_runs.c["status", "code", "started_at", "ended_at"], _latest.c.succeeded_at)
+    columns = _latest.c["status", "code", "started_at", "ended_at", "succeeded_at"]
     return {task: Latest(*values) for task, *values in _of_latest(connection, tasks, *columns)}
 
 
@@ -300,20 +344,38 @@ def latest_by(connection: Connection, tasks: Collection[str] | None, now: dateti
     }
 
 
-def last_statuses(connection: Connection) -> dict[str, str]:
-    return dict(_of_latest(connection, None, task_runs.c.status))
+def standings(connection: Connection) -> dict[str, Row[Any]]:
+    """Returns the little of each task's latest outcome that its table's condition depends on."""
+    columns = _latest.c["status", "succeeded_at", "tried_day"]
+    return {row[0]: row for row in _of_latest(connection, None, *columns)}
 
 
 def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict[str, dict[str, Any]]:
     """Returns what `status` shows of each task's latest outcome, by the name of its column."""
-    shown = task_runs.c["status", "code", "message", "owner", "batch_id", "run_id", "ended_at"]
-    columns = (*shown, _latest.c.succeeded_at, _latest.c.failing_since)
-    names = [each.name for each in columns]
-    return {task: dict(zip(names, values, strict=True)) for task, *values in _of_latest(connection, tasks, *columns)}
+    names = ("status", "code", "message", "owner", "batch_id", "run_id", "ended_at", "succeeded_at", "failing_since")
+    rows = _of_latest(connection, tasks, *_latest.c[names])
+    return {task: dict(zip(names, values, strict=True)) for task, *values in rows}
+
+
+def loaded_days(connection: Connection, tasks: Collection[str] | None) -> dict[str, date | None]:
+    return dict(_of_latest(connection, tasks, _latest.c.loaded_day))
+
+
+def table_of(connection: Connection, task: str) -> str | None:
+    """Returns the table that a task last wrote, without a schema."""
+    return next((each.table_name for each in history(connection, task, 1)), None)
+
+
+def days_without_rows(connection: Connection, task: str, since: date) -> set[date]:
+    """Returns the dates from `since` on for which a load succeeded with nothing to land."""
+    past = task_runs.c
+    # A date can be run a week ahead, and the time lets the index skip the older history.
+    is_recent = past.ended_at >= datetime.combine(since, time.min, UTC) - timedelta(days=8)
+    is_empty = (past.action == "load", _SUCCEEDED, past.total_rows == past.erased_rows)
+    return set(connection.scalars(select(past.snapshot_date).where(past.task == task, is_recent, *is_empty)))
 
 
 def _of_latest(connection: Connection, tasks: Collection[str] | None, *columns: Any) -> Sequence[Any]:
     """Returns the name of each of these tasks, or of all, with columns of its latest outcome."""
-    same = (task_runs.c.run_id == _latest.c.run_id) & (task_runs.c.position == _latest.c.position)
-    query = select(_latest.c.task, *columns).join_from(_latest.table, task_runs.table, same)
+    query = select(_latest.c.task, *columns)
     return connection.execute(query if tasks is None else query.where(_latest.c.task.in_(tasks))).all()

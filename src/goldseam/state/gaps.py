@@ -1,0 +1,42 @@
+"""The batches that tables lack, and those that a person has given up."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from sqlalchemy import Connection, Index
+
+from goldseam.batch import BatchId
+from goldseam.state.records import Records
+
+
+@dataclass(frozen=True)
+class Gap:
+    task: str
+    batch_id: str
+    """An increment that landed has its own id. One that did not has only its date."""
+    since: datetime
+    run_id: str | None = None
+    """The run whose repair would close it. None if no run has failed for it."""
+    code: str | None = None
+    has_landed: bool = False
+    """Bronze has it, so it can be replayed."""
+    is_resend: bool = False
+    """Readers have an earlier delivery of the batch."""
+    dismissed_at: datetime | None = None
+    dismissed_by: str | None = None
+    dismissed_reason: str | None = None
+
+    @property
+    def day(self) -> date:
+        return BatchId.parse(self.batch_id).day
+
+
+gaps = Records(Gap, "gaps", Index(None, "dismissed_at"), key=["task", "batch_id"], text=["dismissed_reason"])
+
+
+def undismissed(connection: Connection) -> dict[str, list[Gap]]:
+    """Returns the open gaps by task, oldest batch first."""
+    found: dict[str, list[Gap]] = {}
+    for gap in sorted(gaps.find(connection, dismissed_at=None), key=lambda gap: gap.batch_id):
+        found.setdefault(gap.task, []).append(gap)
+    return found
