@@ -8,7 +8,8 @@ from goldseam.codes import Code, LoadError, Status, UsageError
 from goldseam.runner import locking
 from goldseam.runner.locking import Holding
 from goldseam.runner.observers import Progress
-from goldseam.runner.plan import RunRequest
+from goldseam.runner.plan import RunRequest, plan, requested_days
+from goldseam.runner.refusals import check_request
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
 from goldseam.runner.targets import find_entity, find_specs
@@ -45,6 +46,14 @@ def run_request(
     listed = entities_filter.split(",") if isinstance(entities_filter, str) else entities_filter
     entities = None if listed is None else tuple(name.strip() for name in listed if name.strip())
     return RunRequest("run", names, entities, as_date(date), as_date(through), retry=retry, force=force)
+
+
+def check(workspace: Workspace, request: RunRequest) -> None:
+    """Raises what starting a request would be refused with, and starts nothing."""
+    config = workspace.config
+    today = config.day_at(workspace.clock())
+    with workspace.store.reading() as connection:
+        check_request(connection, request, plan(config, request, requested_days(request, today)), today)
 
 
 def start(workspace: Workspace, request: RunRequest, by: str | None, progress: OnProgress) -> RunResult:

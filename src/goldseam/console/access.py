@@ -60,17 +60,17 @@ class GuessLimit:
                 raise TooManyGuessesError(min(wrong.values()) + WINDOW - now)
             found = verify()
             if found is None:
-                _remember(self._wrong, place, {digest: now} | wrong)
+                remember(self._wrong, place, {digest: now} | wrong)
             elif is_session:
-                _remember(self._sessions, digest, None)
+                remember(self._sessions, digest, None)
             return found
 
 
-def _remember(kept: dict[T, V], key: T, value: V) -> None:
+def remember(kept: dict[T, V], key: T, value: V, most: int = _MOST_KEPT) -> None:
     """Stores a value in a bounded dict, from which the least recently used goes first."""
     kept.pop(key, None)
     kept[key] = value
-    if len(kept) > _MOST_KEPT:
+    if len(kept) > most:
         del kept[next(iter(kept))]
 
 

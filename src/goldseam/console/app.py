@@ -4,11 +4,11 @@ import json
 import logging
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -20,18 +20,22 @@ from goldseam.codes import GoldseamError, LoadError, UsageError
 from goldseam.config.problems import ConfigError
 from goldseam.console import metrics, sign_in
 from goldseam.console.access import SESSION_COOKIE, AccessControl, TooManyGuessesError, is_same
-from goldseam.console.actions import ACTIONS
+from goldseam.console.actions import ACTIONS, Action, UnconfirmedError, carry_out
 from goldseam.console.api import API
 from goldseam.console.background import Background
+from goldseam.console.forms import Refusal, own_path, with_query
+from goldseam.console.last_good import LastGoodConfig
 from goldseam.console.pages import PAGES
 from goldseam.console.rendering import ASSETS, asset, render
 from goldseam.console.request import BadFieldError, ConsoleRequest
 from goldseam.project import Project, workspace_of
+from goldseam.reports import stamps
 from goldseam.reports.json_form import jsonable
 
 View = Callable[[ConsoleRequest], Response]
 
 _LARGEST_FORM = 16_384
+_STAMPS = {"runs": stamps.run_stamp, "incidents": stamps.incident_stamp, "tables": stamps.table_stamp}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -55,6 +59,7 @@ class Console:
     def __init__(self, project: Project, host: str = "127.0.0.1") -> None:
         """Builds the application for the address that it will listen on. Anywhere but loopback needs tokens."""
         self._project, self._config = project, workspace_of(project).config
+        self._configs = LastGoodConfig(workspace_of(project))
         self.access = AccessControl(self._config, host)
         self.access.require_usable_token()
         self.background = Background(project)
@@ -63,7 +68,7 @@ class Console:
     def _routes(self) -> list[Route]:
         route = self._route
         return [
-            *(route(path, page, Needs.READ) for path, page in PAGES.items()),
+            *(route(path, partial(_page, page), Needs.READ) for path, page in PAGES.items()),
             *(route(f"/api/{path}", partial(_as_json, read), Needs.READ) for path, read in API.items()),
             *(route(f"/static/{name}", partial(_asset, name), Needs.NOTHING) for name in ASSETS),
             *(route(f"/actions/{name}", partial(_act, act), Needs.OPERATE, "POST") for name, act in ACTIONS.items()),
@@ -88,31 +93,27 @@ class Console:
         return Route(path, endpoint, methods=list(methods) or ["GET"])
 
     def _answer(self, http: Request, body: bytes, view: View, needs: Needs) -> Response:
-        with ExitStack() as stack:
-            unreadable = None
-            try:
-                config = stack.enter_context(workspace_of(self._project).steady_config())
-            except GoldseamError as error:
-                # The tokens last read stay in force, so that only their holders see what is wrong.
-                config, unreadable = self._config, error
+        served = self._configs.current()
+        with workspace_of(self._project).steady_config(served.config) as config:
             access = self.access if config is self._config else AccessControl(config, self.access.bound_to, self.access)
             self.access, self._config = access, config
             if not access.answers_to(http.headers.get("host", "")):
                 return PlainTextResponse("Unknown host name. Another one needs console_url and console_tokens.", 400)
             now = self._project.clock()
             fields = dict(parse_qsl(body.decode(errors="replace")) if http.method == "POST" else http.query_params)
-            request = ConsoleRequest(http, fields, self._project, config, access, self.background, now)
+            request = ConsoleRequest(
+                http, fields, self._project, config, access, self.background, now, config_faults=served.faults
+            )
             try:
                 credentials = http.headers.get("authorization"), http.cookies.get(SESSION_COOKIE)
                 request = replace(request, user=access.user(request.address, *credentials, now))
             except TooManyGuessesError as error:
                 if needs is not Needs.NOTHING:
                     return _too_many_guesses(request, error)
-            if refusal := _refusal(request, needs):
-                return refusal
-            if unreadable and needs is not Needs.NOTHING:
-                return _problem(request, 503, "The project cannot be read", str(unreadable))
-            return _call_view(view, request)
+            response = _refusal(request, needs) or _call_view(view, request)
+            if served.faults and request.user:
+                response.headers["Goldseam-Config"] = "last-good"
+            return response
 
 
 async def _small_body(http: Request) -> bytes | None:
@@ -131,13 +132,16 @@ def _refusal(request: ConsoleRequest, needs: Needs) -> Response | None:
             refusal = _problem(request, 401, "Not signed in", how)
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
-        wanted = f"{quote(http.scope['path'])}?{http.url.query}".rstrip("?") if http.method == "GET" else "/"
-        return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
+        why = "Your sign-in had ended. Send the form again."
+        to_form = _way_back(request, "Nothing was done", why) if needs is Needs.OPERATE else None
+        return RedirectResponse(with_query("/sign-in", next=to_form or request.here or "/"), 303)
     if http.method == "POST":
-        expected = user.form_token if user else request.access.anonymous_form_token
-        has_form_token = not expected or is_same(request.text("csrf"), expected)
-        if not (request.access.is_same_origin(http.headers) and has_form_token):
-            why = "The form came from another site, or is out of date. Go back, reload the page and try again."
+        # The sign-in form may have been drawn before another tab signed in.
+        expected = user.form_token if user and needs is not Needs.NOTHING else request.access.anonymous_form_token
+        if not request.access.is_same_origin(http.headers):
+            return _problem(request, 403, "Nothing was done", "The form came from another site.")
+        if expected and not is_same(request.text("csrf"), expected):
+            why = "The form was out of date, as it is after a restart or a new sign-in. Send it again."
             return _problem(request, 403, "Nothing was done", why)
     if user and needs is Needs.OPERATE and not user.may_operate:
         return _problem(request, 403, "Nothing was done", f"The token of {user.name} may only read.")
@@ -152,6 +156,10 @@ def _call_view(view: View, request: ConsoleRequest) -> Response:
         return view(request)
     except TooManyGuessesError as error:
         return _too_many_guesses(request, error)
+    except UnconfirmedError as error:
+        if address := _way_back(request, "Nothing was done yet", str(error), error.answer):
+            return RedirectResponse(address, 303)
+        return _problem(request, 400, "Nothing was done", f"{error} If so, send confirmed=yes.")
     except (UsageError, ConfigError) as error:
         if request.http.path_params and not isinstance(error, BadFieldError):
             return _problem(request, 404, "Not found", str(error))
@@ -168,7 +176,27 @@ def _problem(request: ConsoleRequest, status: int, title: str, message: str) -> 
     message = request.config.redact(message)
     if _wants_json(request):
         return JSONResponse({"error": title, "message": message}, status)
-    return render(request, "problem", status, title=title, message=message)
+    if address := _way_back(request, title, message):
+        return RedirectResponse(address, 303)
+    return render(request, "problem", status, title=title, message=message, came_from=_came_from(request), may_pass=status >= 429)
+
+
+def _way_back(request: ConsoleRequest, title: str, reason: str, confirmation: str = "") -> str | None:
+    """Keeps a refused form, and returns the address that shows it again. Another site cannot have one filled in."""
+    if not (request.back and request.access.is_same_origin(request.http.headers)):
+        return None
+    values = {name: value for name, value in request.fields.items() if name not in ("csrf", "token")}
+    key = request.background.refusals.keep(Refusal(title, reason, values, confirmation))
+    return with_query(f"{request.back.partition('#')[0]}#refusal", refused=key)
+
+
+def _came_from(request: ConsoleRequest) -> str:
+    """Returns the console's page that led to this request, if one did."""
+    with suppress(ValueError):
+        before = urlsplit(request.http.headers.get("referer", ""))
+        if request.access.is_same_origin({**request.http.headers, "origin": f"{before.scheme}://{before.netloc}"}):
+            return own_path(f"{before.path}?{before.query}".rstrip("?"))
+    return ""
 
 
 def _too_many_guesses(request: ConsoleRequest, error: TooManyGuessesError) -> Response:
@@ -185,8 +213,28 @@ def _not_found(request: ConsoleRequest) -> Response:
     return _problem(request, 404, "Not found", "There is no such page.")
 
 
-def _act(action: Callable[[ConsoleRequest], str], request: ConsoleRequest) -> Response:
-    return RedirectResponse(action(request), 303)
+def _page(view: View, request: ConsoleRequest) -> Response:
+    """Draws a page, unless the request polls with a stamp that still stands."""
+    stamp = ""
+    # The page itself says what is wrong, if it needs what the stamp could not read.
+    with suppress(GoldseamError):
+        stamp = _stamp(request)
+    if stamp and request.http.headers.get("if-none-match") == f'"{stamp}"':
+        return Response(status_code=304)
+    return view(replace(request, stamp=stamp))
+
+
+def _stamp(request: ConsoleRequest) -> str:
+    section = request.http.scope["path"].split("/")[1]
+    if section == "runbooks":
+        return stamps.config_stamp(request.workspace)
+    if request.http.path_params and section in _STAMPS:
+        return _STAMPS[section](request.workspace, request.named)
+    return stamps.project_stamp(request.workspace)
+
+
+def _act(action: Action, request: ConsoleRequest) -> Response:
+    return RedirectResponse(carry_out(action, request), 303)
 
 
 def _as_json(read: Callable[[ConsoleRequest], object], request: ConsoleRequest) -> Response:
@@ -208,4 +256,5 @@ def _health(request: ConsoleRequest) -> Response:
     except GoldseamError:
         return JSONResponse({"status": "unavailable"}, 503)
     ticks = "stopped" if health.has_stopped else "ticking" if health.last_tick_at else "never ticked"
-    return JSONResponse({"status": "ok", "scheduler": ticks})
+    # Not 503: a supervisor would restart a console that is still of use, and that could not start again.
+    return JSONResponse({"status": "degraded" if request.config_faults else "ok", "scheduler": ticks})

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 from goldseam.codes import GoldseamError, UsageError
 from goldseam.config.project import ProjectConfig
+from goldseam.console.forms import Refusals, Submissions
 from goldseam.project import Project, workspace_of
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
@@ -25,11 +26,14 @@ _PATIENCE_SECONDS = 1.0
 
 
 class Background:
-    """The console's threads: one for each run that a user starts, and one for each report being renewed."""
+    """What outlasts a request: the runs that users start, the cached reports, and the forms that were just sent."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self._running: dict[threading.Thread, Future[str]] = {}
+        self.starting = threading.Lock()
+        """Held from the look at what is running until a new run is on record."""
+        self.submissions, self.refusals = Submissions(lambda: project.clock()), Refusals()
         self.schedule = Cache(project, lambda: _soonest_first(project.schedule()), good_for=timedelta(seconds=15))
         self.drift = Cache(project, project.audit, good_for=timedelta(minutes=1))
 

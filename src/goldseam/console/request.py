@@ -1,19 +1,28 @@
 """A request to the console, with its fields, its user and the project that it is about."""
 
-from collections.abc import Mapping
+import secrets
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
 
 from goldseam.codes import UsageError
+from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.console.access import AccessControl, User
 from goldseam.console.background import Background
+from goldseam.console.forms import Refusal, form_id, own_path
+from goldseam.console.notices import Notice
 from goldseam.operations import as_date
-from goldseam.project import Project
+from goldseam.project import Project, workspace_of
+from goldseam.reports.silences import coverage
+from goldseam.workspace import Workspace
+
+_SAID_ONCE = ("notice", "refused")
+"""The parts of a query string that tell of the last action, and that links from the page leave behind."""
 
 
 class BadFieldError(UsageError):
@@ -31,6 +40,19 @@ class ConsoleRequest:
     background: Background
     now: datetime
     user: User | None = None
+    config_faults: Sequence[Problem] = ()
+    """Why `config` is only the last good one."""
+    stamp: str = ""
+    """Stands for what a page shows, and was taken before that was read. The page polls with it."""
+
+    @property
+    def workspace(self) -> Workspace:
+        return workspace_of(self.project)
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it carries a bearer token and comes from no page. A proxy may add the token for a person."""
+        return self.user is not None and self.user.form_token is None and not self.back
 
     @property
     def by(self) -> str:
@@ -73,5 +95,41 @@ class ConsoleRequest:
 
     def link_with(self, **changes: object) -> str:
         """Returns this page's address with other values in its query string."""
-        kept = {name: value for name, value in {**self.http.query_params, **changes}.items() if value}
-        return f"?{urlencode(kept)}"
+        values = {**self.http.query_params, **changes}
+        return f"?{urlencode({name: value for name, value in values.items() if value and name not in _SAID_ONCE})}"
+
+    # Forms
+
+    @property
+    def back(self) -> str:
+        """The page that a form was sent from, if it says so."""
+        return own_path(self.text("back")) if self.http.method == "POST" else ""
+
+    @cached_property
+    def here(self) -> str:
+        """The page that the user is on."""
+        is_page = self.http.method != "POST"
+        return own_path(f"{quote(self.http.scope['path'])}{self.link_with()}".rstrip("?")) if is_page else self.back
+
+    @cached_property
+    def once(self) -> str:
+        """A value that the forms of this drawing of the page share with no other."""
+        return secrets.token_hex(8)
+
+    @cached_property
+    def refusal(self) -> Refusal | None:
+        """The refused form that led back to this page."""
+        return self.background.refusals.get(self.http.query_params.get("refused", ""))
+
+    @property
+    def notice(self) -> str:
+        found = Notice.__members__.get(self.text("notice").upper())
+        return found.value if found else ""
+
+    form_id = staticmethod(form_id)
+
+    def was_refused(self, form: str) -> bool:
+        return self.refusal is not None and self.refusal.values.get("form") == form
+
+    def coverage(self, target: str) -> str:
+        return coverage(self.config, target)

@@ -1,10 +1,9 @@
 """The sign-in page, which turns a token into a session cookie, since a phone's browser cannot send a header."""
 
-import re
-
 from starlette.responses import RedirectResponse, Response
 
 from goldseam.console.access import SESSION_COOKIE, SESSION_LIFE
+from goldseam.console.forms import own_path
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
 
@@ -34,6 +33,4 @@ def sign_out(request: ConsoleRequest) -> Response:
 
 
 def _next(request: ConsoleRequest) -> str:
-    """Returns the path to go to next, if it is this console's. Browsers read `//name` and `/\\name` as a host."""
-    path = request.text("next")
-    return path if re.fullmatch(r"/(?!/)[\w\-./%?=&+~]*", path) else "/"
+    return own_path(request.text("next")) or "/"

@@ -28,6 +28,7 @@ Found = TypeVar("Found")
 _ROLE = re.compile(f"`({'|'.join(Role)})`")
 _PAGES_DIALECT = "duckdb"
 """The SQL dialect of the built-in pages. A project's own are in its `sql_dialect`."""
+_RELEASED = "The lock has been released since, and its holder can commit nothing more."
 
 
 class Diagnoser:
@@ -56,6 +57,7 @@ class Diagnoser:
             held = locks.held(connection)
         reasons = gathered("The quarantine table", lambda: self._reasons(first)) or []
         sources = [name for each in symptoms if (name := each.task or each.name)]
+        advice = _RELEASED if _is_released(first, held) else runbook.advice
         return Failure(
             status=str(first.status),
             code=str(first.code),
@@ -67,7 +69,7 @@ class Diagnoser:
             role=str(first.role),
             owner=first.owner,
             checks=[self._checks.answer(check, first, dialect) for check in runbook.checks],
-            escalation=self._with_owners(fill_text(runbook.advice, first.values), first),
+            escalation=self._with_owners(fill_text(advice, first.values), first),
             recovery=[] if first.status == RESOLVED else recovery_of(runbook, symptoms, held),
             notes=fill_text(runbook.notes.strip(), first.values),
             others=[Member(each.task or each.name or "", each.batch_id, each.message) for each in symptoms[1:]],
@@ -114,6 +116,11 @@ class Diagnoser:
 
         reasons = Quarantine(self._engine, self._catalog, spec, symptom.batch_id).summary().reasons
         return [replace(reason, samples=[*map(masked, reason.samples)]) for reason in reasons]
+
+
+def _is_released(symptom: Symptom, held: Sequence[locks.Lock]) -> bool:
+    holder = symptom.lock_holder
+    return symptom.code == Code.OPS_LOCK and holder is not None and all(lock.holder != holder for lock in held)
 
 
 def _blocked_by(symptoms: Sequence[Symptom], tasks: Sequence[TaskRun]) -> list[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from goldseam.state.records import Records
 
@@ -34,6 +34,10 @@ def of_run(connection: Connection, run_id: str, skip: int | None = None, limit: 
 
 def count_events(connection: Connection, run_id: str) -> int:
     return events.count(connection, events.c.run_id == run_id)
+
+
+def last_number(connection: Connection) -> int | None:
+    return connection.scalar(select(func.max(events.c.event_id)))
 
 
 def pass_starts(connection: Connection, run_id: str) -> list[datetime]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Index, String, bindparam, select, text, true
+from sqlalchemy import Column, ColumnElement, Connection, Index, String, bindparam, func, select, text, true
 
 from goldseam.codes import UsageError
 from goldseam.state.records import Records
@@ -130,6 +130,11 @@ def get(connection: Connection, incident_id: int | str) -> Incident:
 def open_incidents(connection: Connection, **equal: Any) -> list[Incident]:
     """Returns the open incidents, oldest first."""
     return incidents.find(connection, resolved_at=None, **equal)
+
+
+def tally(connection: Connection) -> tuple[object, ...]:
+    """Returns how many incidents are open, and the newest one's id."""
+    return tuple(connection.execute(select(func.count(), func.max(incidents.c.incident_id)).where(~_IS_RESOLVED)).one())
 
 
 def newest_incidents(connection: Connection, *, resolved: bool, owner: str | None, limit: int | None) -> list[Incident]:

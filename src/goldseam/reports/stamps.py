@@ -1,0 +1,79 @@
+"""Stamps: short values that change when what a page shows does. They read a few rows of the store, and never the lake."""
+
+import hashlib
+
+from sqlalchemy import Connection
+
+from goldseam.catalog.lineage import Lineage
+from goldseam.config.project import ProjectConfig
+from goldseam.reports.incidents import incident_report
+from goldseam.reports.silences import silences_of_table
+from goldseam.runner import locking
+from goldseam.runner.targets import find_spec
+from goldseam.state import events, incidents, runs, silences, tables, task_runs
+from goldseam.workspace import Workspace
+
+
+def config_stamp(workspace: Workspace) -> str:
+    return workspace.config.derived(_config_digest)
+
+
+def project_stamp(workspace: Workspace) -> str:
+    """Changes with any run, incident, silence or lock."""
+    with workspace.store.reading() as connection:
+        going = [(run.holder, locking.is_alive(run.process, run.holder)) for run in runs.unfinished(connection)]
+        state = (
+            events.last_number(connection),
+            incidents.tally(connection),
+            silences.active(connection, workspace.clock()),
+            locking.holdings(connection),
+        )
+    return _digest(config_stamp(workspace), going, state)
+
+
+def run_stamp(workspace: Workspace, run_id: str) -> str:
+    with workspace.store.reading() as connection:
+        run = runs.get(connection, run_id)
+        met = [(each.incident_id, each.resolved_at) for each in incidents.incidents_of_run(connection, run.run_id, 10)]
+        state = (run, events.count_events(connection, run.run_id), met, _abandoned(workspace, connection))
+    return _digest(config_stamp(workspace), state)
+
+
+def incident_stamp(workspace: Workspace, incident_id: str) -> str:
+    report = incident_report(workspace, incident_id)
+    with workspace.store.reading() as connection:
+        state = (task_runs.latest(connection, report.incident.tasks), _abandoned(workspace, connection))
+    return _digest(config_stamp(workspace), report.incident, report.notifications, report.silences, report.run, state)
+
+
+def table_stamp(workspace: Workspace, table: str) -> str:
+    """Changes with the outcomes, rows and incidents of a table and of those that it is made from."""
+    config = workspace.config
+    spec = find_spec(config, table)
+    tasks = {spec.task, *Lineage.of(config).upstream(spec.task)}
+    with workspace.store.reading() as connection:
+        own = [
+            each
+            for each in incidents.open_incidents(connection)
+            if tasks.intersection(each.tasks) or spec.target in (*each.tables, *each.impact)
+        ]
+        state = (
+            sorted(task_runs.latest(connection, tasks).items()),
+            sorted(tables.with_inputs(connection, [spec.target]).items()),
+            silences_of_table(silences.active(connection, workspace.clock()), spec.task, own),
+            locking.holdings(connection, spec.lock),
+        )
+    return _digest(config_stamp(workspace), own, state)
+
+
+def _abandoned(workspace: Workspace, connection: Connection) -> list[locking.Holding]:
+    rules, now = workspace.config.settings.locks, workspace.clock()
+    return [each for each in locking.holdings(connection) if each.is_abandoned(rules, now)]
+
+
+def _config_digest(config: ProjectConfig) -> str:
+    return _digest(config.content_hash, config.errors)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
