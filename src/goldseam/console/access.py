@@ -14,11 +14,13 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from goldseam.codes import UsageError
+from goldseam.codes import LoadError, UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.config.settings import ConsoleToken
 from goldseam.http import is_loopback
-from goldseam.workspace import current_user
+from goldseam.state import sessions
+from goldseam.state.sessions import Session
+from goldseam.workspace import Workspace, current_user
 
 T = TypeVar("T")
 V = TypeVar("V")
@@ -42,28 +44,61 @@ class GuessLimit:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._wrong: dict[str, dict[bytes, datetime]] = {}
-        self._sessions: dict[bytes, None] = {}
+        self._wrong: dict[str, dict[str, datetime]] = {}
 
-    def check(
-        self, address: str, offered: str, now: datetime, verify: Callable[[], T | None], *, is_session: bool = False
-    ) -> T | None:
-        """Returns what `verify` finds, and raises `TooManyGuessesError` instead of asking it once past the limit.
-
-        A session is signed with its token, so forging one is a guess too. One that has been let in before goes on
-        working: a stranger behind the same proxy must not be able to sign anybody out.
-        """
-        place, digest = _network_of(address), hashlib.sha256(_bytes(offered)).digest()
+    def check(self, address: str, offered: str, now: datetime, verify: Callable[[], T | None]) -> T | None:
+        """Returns what `verify` finds, and raises `TooManyGuessesError` instead of asking it once past the limit."""
+        place = _network_of(address)
         with self._lock:
             wrong = {each: at for each, at in self._wrong.get(place, {}).items() if abs(now - at) < WINDOW}
-            if len(wrong) >= MOST_GUESSES and not (is_session and digest in self._sessions):
+            if len(wrong) >= MOST_GUESSES:
                 raise TooManyGuessesError(min(wrong.values()) + WINDOW - now)
             found = verify()
             if found is None:
-                remember(self._wrong, place, {digest: now} | wrong)
-            elif is_session:
-                remember(self._sessions, digest, None)
+                remember(self._wrong, place, {_digest(offered): now} | wrong)
             return found
+
+
+class Sessions:
+    """The sign-ins in force. They are in the state store, so that signing out holds for every console and for good.
+
+    While the store is out of reach, this process goes by what it has seen: its runbook is needed then.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._lock = workspace, threading.Lock()
+        self._seen: dict[str, None] = {}
+        self._unrecorded: dict[str, None] = {}
+
+    def begin(self, cookie: str, now: datetime) -> None:
+        digest = _digest(cookie)
+        try:
+            with self._workspace.store.writing() as connection:
+                sessions.begin(connection, Session(digest, now + SESSION_LIFE), now)
+        except LoadError:
+            with self._lock:
+                remember(self._unrecorded, digest, None)
+
+    def __contains__(self, cookie: str) -> bool:
+        if (digest := _digest(cookie)) in self._unrecorded:
+            return True
+        with suppress(LoadError), self._workspace.store.reading() as connection:
+            is_stored = sessions.exists(connection, digest)
+            with self._lock:
+                self._seen.pop(digest, None)
+                if is_stored:
+                    remember(self._seen, digest, None)
+        with self._lock:
+            return digest in self._seen
+
+    def end(self, cookie: str) -> None:
+        """Ends a sign-in. Raises if the store cannot take that, since the cookie would go on working."""
+        if (digest := _digest(cookie)) not in self._unrecorded:
+            with self._workspace.store.writing() as connection:
+                sessions.end(connection, digest)
+        with self._lock:
+            self._seen.pop(digest, None)
+            self._unrecorded.pop(digest, None)
 
 
 def remember(kept: dict[T, V], key: T, value: V, most: int = _MOST_KEPT) -> None:
@@ -95,9 +130,9 @@ class User:
 class AccessControl:
     """The rules for who may use the console. Without tokens it is open, on loopback only; with them, all need one."""
 
-    def __init__(self, config: ProjectConfig, bound_to: str, before: "AccessControl | None" = None) -> None:
+    def __init__(self, config: ProjectConfig, bound_to: str, signed_in: Sessions, before: "AccessControl | None" = None) -> None:
         declared = config.settings.console_tokens
-        self.bound_to = bound_to
+        self.bound_to, self.sessions = bound_to, signed_in
         self._secret: bytes = before._secret if before else secrets.token_bytes(32)
         self._guesses: GuessLimit = before._guesses if before else GuessLimit()
         self._public = urlsplit(config.settings.console_url or "")
@@ -148,10 +183,10 @@ class AccessControl:
         if scheme.lower() == "bearer":
             name = self.holder_of(address, offered, now)
             return None if name is None else User(name, self._may_operate(name), None)
-        if not session:
+        # A cookie that no console gave out is never compared with a token, so it is no guess and needs no limit.
+        if not session or session not in self.sessions:
             return None
-        holders = (name for name in self.tokens if self._is_session_of(name, session, now))
-        name = self._guesses.check(address, session, now, lambda: next(holders, None), is_session=True)
+        name = next((name for name in self.tokens if self._is_session_of(name, session, now)), None)
         if name is None:
             return None
         return User(name, self._may_operate(name), self._signed(name, f"form {session}"), signed_in=True)
@@ -161,9 +196,10 @@ class AccessControl:
         return self._guesses.check(address, offered, now, lambda: next(holders, None))
 
     def new_session(self, name: str, now: datetime) -> str:
-        """Returns a session signed with the token, so that it outlives a restart and ends when the token changes."""
+        """Records a sign-in and returns its cookie, which is signed with the token so that it ends when that changes."""
         claim = f"{int((now + SESSION_LIFE).timestamp())}.{secrets.token_hex(16)}"
-        return f"{claim}.{self._signed(name, f'session {claim}')}"
+        self.sessions.begin(cookie := f"{claim}.{self._signed(name, f'session {claim}')}", now)
+        return cookie
 
     @property
     def anonymous_form_token(self) -> str:
@@ -183,7 +219,7 @@ class AccessControl:
 
 def is_same(offered: str, secret: str) -> bool:
     """Compares by digests, so that the time taken tells neither the secret's content nor its length."""
-    return hmac.compare_digest(hashlib.sha256(_bytes(offered)).digest(), hashlib.sha256(_bytes(secret)).digest())
+    return hmac.compare_digest(_digest(offered), _digest(secret))
 
 
 def _is_ip_address(host: str) -> bool:
@@ -198,6 +234,10 @@ def _host_name(header: str) -> str:
     except ValueError:
         return ""
     return (parts.hostname or "") if parts.netloc == header and "@" not in header else ""
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(_bytes(text)).hexdigest()
 
 
 def _bytes(text: str) -> bytes:

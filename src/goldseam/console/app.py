@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,8 +19,9 @@ from starlette.routing import Route
 
 from goldseam.codes import GoldseamError, LoadError, UsageError
 from goldseam.config.problems import ConfigError
+from goldseam.config.project import ProjectConfig
 from goldseam.console import metrics, sign_in
-from goldseam.console.access import SESSION_COOKIE, AccessControl, TooManyGuessesError, is_same
+from goldseam.console.access import SESSION_COOKIE, AccessControl, Sessions, TooManyGuessesError, is_same
 from goldseam.console.actions import ACTIONS, Action, UnconfirmedError, carry_out
 from goldseam.console.api import API
 from goldseam.console.background import Background
@@ -59,8 +61,8 @@ class Console:
     def __init__(self, project: Project, host: str = "127.0.0.1") -> None:
         """Builds the application for the address that it will listen on. Anywhere but loopback needs tokens."""
         self._project, self._config = project, workspace_of(project).config
-        self._configs = LastGoodConfig(workspace_of(project))
-        self.access = AccessControl(self._config, host)
+        self._configs, self._lock = LastGoodConfig(workspace_of(project)), threading.Lock()
+        self.access = AccessControl(self._config, host, Sessions(workspace_of(project)))
         self.access.require_usable_token()
         self.background = Background(project)
         self.app = Starlette(routes=self._routes())
@@ -92,11 +94,17 @@ class Console:
 
         return Route(path, endpoint, methods=list(methods) or ["GET"])
 
+    def _access_under(self, config: ProjectConfig) -> AccessControl:
+        with self._lock:
+            if config is not self._config:
+                before = self.access
+                self.access, self._config = AccessControl(config, before.bound_to, before.sessions, before), config
+            return self.access
+
     def _answer(self, http: Request, body: bytes, view: View, needs: Needs) -> Response:
         served = self._configs.current()
         with workspace_of(self._project).steady_config(served.config) as config:
-            access = self.access if config is self._config else AccessControl(config, self.access.bound_to, self.access)
-            self.access, self._config = access, config
+            access = self._access_under(config)
             if not access.answers_to(http.headers.get("host", "")):
                 return PlainTextResponse("Unknown host name. Another one needs console_url and console_tokens.", 400)
             now = self._project.clock()
@@ -105,7 +113,9 @@ class Console:
                 http, fields, self._project, config, access, self.background, now, config_faults=served.faults
             )
             try:
-                credentials = http.headers.get("authorization"), http.cookies.get(SESSION_COOKIE)
+                # A stylesheet must not wait for the state store.
+                is_asset = http.scope["path"].startswith("/static/") and needs is Needs.NOTHING
+                credentials = http.headers.get("authorization"), None if is_asset else http.cookies.get(SESSION_COOKIE)
                 request = replace(request, user=access.user(request.address, *credentials, now))
             except TooManyGuessesError as error:
                 if needs is not Needs.NOTHING:
@@ -219,9 +229,15 @@ def _page(view: View, request: ConsoleRequest) -> Response:
     # The page itself says what is wrong, if it needs what the stamp could not read.
     with suppress(GoldseamError):
         stamp = _stamp(request)
-    if stamp and request.http.headers.get("if-none-match") == f'"{stamp}"':
+    tag = f'W/"{stamp}"'
+    if stamp and request.http.headers.get("if-none-match") == tag:
         return Response(status_code=304)
-    return view(replace(request, stamp=stamp))
+    # A page in use asks only whether it is out of date.
+    is_poll = stamp and request.http.method == "HEAD" and "if-none-match" in request.http.headers
+    response = Response() if is_poll else view(replace(request, stamp=stamp))
+    if stamp:
+        response.headers["ETag"] = tag
+    return response
 
 
 def _stamp(request: ConsoleRequest) -> str:

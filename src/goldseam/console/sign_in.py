@@ -19,6 +19,11 @@ def sign_in(request: ConsoleRequest) -> Response:
     if name is None:
         return form(request, "That is not one of this project's tokens.", 401)
     response = RedirectResponse(_next(request), 303)
+    if request.user and request.user.signed_in:
+        # Another tab has signed in. Its forms stay valid, and no sign-in is left that signing out would miss.
+        if request.user.name == name:
+            return response
+        request.access.sessions.end(request.http.cookies[SESSION_COOKIE])
     is_https = request.http.url.scheme == "https" or request.access.is_https(request.http.headers["host"])
     session, seconds = request.access.new_session(name, request.now), int(SESSION_LIFE.total_seconds())
     # Lax, so that the link in an alert opens its page.
@@ -27,6 +32,8 @@ def sign_in(request: ConsoleRequest) -> Response:
 
 
 def sign_out(request: ConsoleRequest) -> Response:
+    if cookie := request.http.cookies.get(SESSION_COOKIE):
+        request.access.sessions.end(cookie)
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(SESSION_COOKIE)
     return response

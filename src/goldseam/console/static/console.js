@@ -9,6 +9,7 @@ const CONTROLS = "input:not([type=hidden]), select, textarea";
 let timer;
 let isPolling = false;
 let isBehind = false;
+let wouldLoseInput = false;
 let drawnAt = Date.now();
 let sentAt = 0;
 
@@ -29,8 +30,10 @@ const foldsOf = (main) =>
   byName(main.querySelectorAll("details"), (each) => each.id || formOf(each) + each.firstElementChild.textContent);
 
 function isChanged(control) {
-  if (!control.options) return control.checked !== control.defaultChecked || control.value !== (control.defaultValue || (control.matches("[type=checkbox], [type=radio]") ? "on" : ""));
-  return control.selectedIndex !== Math.max([...control.options].findIndex((each) => each.defaultSelected), 0) && control.length > 0;
+  if (control.matches("[type=checkbox], [type=radio]")) return control.checked !== control.defaultChecked;
+  if (!control.options) return control.value !== control.defaultValue;
+  const drawn = [...control.options].find((each) => each.defaultSelected) ?? control.options[0];
+  return drawn !== control.selectedOptions[0];
 }
 
 function isInUse(main) {
@@ -69,25 +72,25 @@ function sayOutOfDate(why) {
 // Asks with the page's stamp, which the server answers cheaply while it stands.
 async function poll(main) {
   const { stamp, refresh, costly } = main.dataset;
-  const mayUpdate = () => costly === undefined && !isInUse(main);
+  const tag = `W/"${stamp}"`;
+  const mayUpdate = () => costly === undefined && !wouldLoseInput && !isInUse(main);
   if (isBehind && !mayUpdate()) return;
   const isDue = mayUpdate() && Date.now() - drawnAt >= (refresh || RENEW_SECONDS) * 1000;
-  const headers = { Accept: "text/html", ...(stamp && !isDue && { "If-None-Match": `"${stamp}"` }) };
+  const headers = { Accept: "text/html", ...(stamp && !isDue && { "If-None-Match": tag }) };
   const reply = await fetch(location.href, { headers, method: mayUpdate() ? "GET" : "HEAD", redirect: "manual" });
   if (reply.status === 304) return sayOutOfDate("");
   if (reply.type === "opaqueredirect") return sayOutOfDate("Your sign-in has ended.");
   if (!reply.ok) return sayOutOfDate("The console cannot show it now.");
   const text = await reply.text();
   if (Date.now() - sentAt < 20_000) return;
-  const mayReplace = text && mayUpdate();
-  if (mayReplace && replace(main, new DOMParser().parseFromString(text, "text/html"))) {
-    [isBehind, drawnAt] = [false, Date.now()];
-    return sayOutOfDate("");
+  if (text && mayUpdate()) {
+    wouldLoseInput = !replace(main, new DOMParser().parseFromString(text, "text/html"));
+    [isBehind, drawnAt] = [wouldLoseInput, Date.now()];
+  } else {
+    isBehind = !stamp || reply.headers.get("ETag") !== tag;
   }
-  if (mayReplace) main.dataset.costly = "";
-  if (isDue && text.includes(`data-stamp="${stamp}"`)) return delete main.dataset.costly;
-  isBehind = true;
-  sayOutOfDate("costly" in main.dataset ? "Something has changed." : "It updates once you have finished here.");
+  const why = costly === undefined && !wouldLoseInput ? "It updates once you have finished here." : "Something has changed.";
+  sayOutOfDate(isBehind ? why : "");
 }
 
 async function keepCurrent() {
@@ -115,6 +118,7 @@ document.addEventListener("visibilitychange", () => {
 });
 // A form must stay as it is while its reply is awaited, so that a second tap is known for a repeat.
 document.addEventListener("submit", (event) => event.target.matches("[method=post]") && (sentAt = Date.now()));
+document.addEventListener("input", () => (wouldLoseInput = false));
 document.addEventListener("change", (event) => {
   if (event.target.matches("form.filters select") && !event.target.dataset.byKeyboard) event.target.form.submit();
 });
