@@ -110,12 +110,13 @@ def test_ten_wrong_tokens_stop_an_address_for_ten_minutes_but_sign_nobody_out(sh
     guarded.cookies.clear()
     assert {status(Authorization="Bearer an-old-one") for _ in range(12)} == {401}
     assert [sign_in(guarded, f"guess {number}").status_code for number in range(8)] == [401] * 8
-    assert (status(**bearer("wall")), status(Cookie="goldseam_session=1.2.forged")) == (200, 401)
+    assert {status(Cookie=f"goldseam_session=1.{number}.unknown") for number in range(3)} == {401}
+    assert (status(**bearer("wall")), status(Authorization="Bearer the-tenth")) == (200, 401)
 
     shop.now += timedelta(minutes=4)
     refusal = sign_in(guarded, TOKENS["ana"]["token"])
     assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "360") and "next 6m" in refusal.text
-    assert (status(**bearer("wall")), status(Cookie="goldseam_session=1.2.other")) == (429, 429)
+    assert (status(**bearer("wall")), status(Cookie="goldseam_session=1.2.other")) == (429, 401)
     assert status(Cookie=session) == status(**bearer("wall"), **{"X-Forwarded-For": "192.0.2.1"}) == 200
     assert guarded.get("/healthz", headers=bearer("wall")).status_code == 200
     shop.now += timedelta(minutes=6)
@@ -126,8 +127,8 @@ def test_a_broken_settings_file_opens_nothing(shop, guarded):
     assert guarded.get("/api/status", headers=bearer("wall")).status_code == 200
     shop.write("goldseam.yml", "no_such_key: 1")
     assert guarded.get("/api/status").status_code == 401
-    assert "no_such_key" in guarded.get("/api/status", headers=bearer("wall")).json()["message"]
-    assert guarded.get("/healthz").status_code == 503
+    assert "no_such_key" not in guarded.get("/sign-in").text + guarded.get("/healthz").text
+    assert "no_such_key" in guarded.get("/api/status", headers=bearer("wall")).json()["config_errors"][0]
 
 
 def test_an_action_needs_a_form_of_this_console(shop, client):

@@ -130,7 +130,9 @@ class User:
 class AccessControl:
     """The rules for who may use the console. Without tokens it is open, on loopback only; with them, all need one."""
 
-    def __init__(self, config: ProjectConfig, bound_to: str, signed_in: Sessions, before: "AccessControl | None" = None) -> None:
+    def __init__(
+        self, config: ProjectConfig, bound_to: str, signed_in: Sessions, before: "AccessControl | None" = None
+    ) -> None:
         declared = config.settings.console_tokens
         self.bound_to, self.sessions = bound_to, signed_in
         self._secret: bytes = before._secret if before else secrets.token_bytes(32)

@@ -188,7 +188,9 @@ def _problem(request: ConsoleRequest, status: int, title: str, message: str) -> 
         return JSONResponse({"error": title, "message": message}, status)
     if address := _way_back(request, title, message):
         return RedirectResponse(address, 303)
-    return render(request, "problem", status, title=title, message=message, came_from=_came_from(request), may_pass=status >= 429)
+    return render(
+        request, "problem", status, title=title, message=message, came_from=_came_from(request), may_pass=status >= 429
+    )
 
 
 def _way_back(request: ConsoleRequest, title: str, reason: str, confirmation: str = "") -> str | None:

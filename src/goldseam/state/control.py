@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from goldseam.state import change_log
 from goldseam.state.erasures import hashes
 from goldseam.state.records import Instant, Query
+from goldseam.state.sessions import sessions
 from goldseam.state.schema import all_tables
 from goldseam.state.validations import validations
 
@@ -16,7 +17,7 @@ Chunks = Iterator[Sequence[Sequence[Any]]]
 Match = tuple[tuple[str, str], ...]
 """Columns, each with the text that it must equal."""
 
-_NOT_FOR_REPORTS = (hashes.table, change_log.entries, change_log.copies, validations.table)
+_NOT_FOR_REPORTS = (sessions.table, hashes.table, change_log.entries, change_log.copies, validations.table)
 _TYPES = {
     Instant: "timestamp",
     sa.Date: "date",
