@@ -198,7 +198,7 @@ class AccessControl:
         return self._guesses.check(address, offered, now, lambda: next(holders, None))
 
     def new_session(self, name: str, now: datetime) -> str:
-        """Records a sign-in and returns its cookie, which is signed with the token so that it ends when that changes."""
+        """Records a sign-in and returns its cookie, signed with the token so that it ends when that changes."""
         claim = f"{int((now + SESSION_LIFE).timestamp())}.{secrets.token_hex(16)}"
         self.sessions.begin(cookie := f"{claim}.{self._signed(name, f'session {claim}')}", now)
         return cookie

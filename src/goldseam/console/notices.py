@@ -1,4 +1,4 @@
-"""The notices with which an action leads to its result. An address names one, so that no link can bring its own text."""
+"""The notices with which an action leads to its result. An address names one, so no link can bring its own text."""
 
 from enum import Enum
 

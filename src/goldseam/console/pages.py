@@ -13,7 +13,9 @@ from goldseam.console import api, charts, graph
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
 from goldseam.reports.paging import PAGE_SIZE, page_of
+from goldseam.reports.silences import silences_of_table
 from goldseam.reports.status import Condition
+from goldseam.reports.under_way import abandoned_locks
 
 
 def overview(request: ConsoleRequest) -> Response:
@@ -31,6 +33,7 @@ def run(request: ConsoleRequest) -> Response:
         request,
         "run",
         report=report,
+        locks=abandoned_locks(request.workspace, report.run.run_id),
         graph=graph.draw(report.tasks),
         timeline=charts.timeline(report.attempts, report.passes, request.now),
         failures=request.project.diagnose(report.run.run_id).failures if needs_diagnosis else [],
@@ -53,6 +56,7 @@ def table(request: ConsoleRequest) -> Response:
         request,
         "table",
         report=report,
+        silences=silences_of_table(project.silences(), task, report.incidents),
         volume=charts.volume_chart(project.volume_series(task)),
         ratios=charts.reject_chart(report.batches, float(contract.max_reject_ratio)) if contract else None,
         with_rejects=with_rejects,
@@ -82,7 +86,7 @@ def incidents(request: ConsoleRequest) -> Response:
 
 def incident(request: ConsoleRequest) -> Response:
     report = request.project.incident_report(request.named)
-    held = [each for each in request.project.locks() if each.lock.target == report.incident.subject and not each.alive]
+    held = abandoned_locks(request.workspace, report.incident.run_id, report.incident.subject)
     failure = request.project.diagnose_incident(report.incident)
     return render(request, "incident", report=report, failure=failure, held=held)
 

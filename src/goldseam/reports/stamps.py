@@ -1,4 +1,4 @@
-"""Stamps: short values that change when what a page shows does. They read a few rows of the store, and never the lake."""
+"""Stamps: short values that change when what a page shows does. They read the state store, and never the lake."""
 
 import hashlib
 

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from goldseam.state import change_log
 from goldseam.state.erasures import hashes
 from goldseam.state.records import Instant, Query
-from goldseam.state.sessions import sessions
 from goldseam.state.schema import all_tables
+from goldseam.state.sessions import sessions
 from goldseam.state.validations import validations
 
 Chunks = Iterator[Sequence[Sequence[Any]]]

@@ -37,7 +37,8 @@ def count_events(connection: Connection, run_id: str) -> int:
 
 
 def last_number(connection: Connection) -> int | None:
-    return connection.scalar(select(func.max(events.c.event_id)))
+    number: int | None = connection.scalar(select(func.max(events.c.event_id)))
+    return number
 
 
 def pass_starts(connection: Connection, run_id: str) -> list[datetime]:
