@@ -1,10 +1,11 @@
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
 from goldseam.codes.errors import UsageError
 from goldseam.console.app import Console
-from tests.support.console import act, form_token
+from tests.support.console import act, fits, form_token, serving
 
 TOKENS = {"ana": {"token": "operate-3f9a1c7e55d0", "access": "operate"}, "wall": {"token": "read-77b2e0c4a91d"}}
 SILENCE = {"target": "Sales_Shop", "for": "1h", "reason": "maintenance"}
@@ -150,3 +151,66 @@ def test_every_reply_forbids_inline_code_and_framing(client):
     for path in ("/", "/nowhere", "/api/status"):
         policy = client.get(path).headers["content-security-policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+
+
+def test_signing_out_ends_the_sign_in_on_every_console_and_no_other_sign_in(shop, guarded):
+    def statuses(client):
+        return [client.get("/", headers={"Cookie": cookie}).status_code for cookie in (kept, ended)]
+
+    def new_cookie():
+        guarded.cookies.clear()
+        return f"goldseam_session={sign_in(guarded, TOKENS['ana']['token']).cookies['goldseam_session']}"
+
+    kept, ended = new_cookie(), new_cookie()
+    form = SILENCE | {"csrf": form_token(guarded)}
+    with closing(shop.with_workers()) as second, serving(second) as other:
+        assert statuses(other) == [200, 200]
+        assert [guarded.post("/sign-out", data=form).status_code for _ in range(2)] == [303, 303]
+        assert statuses(guarded) == statuses(other) == [200, 303]
+        assert other.post("/actions/silence", data=form, headers={"Cookie": ended, "Accept": "*/*"}).status_code == 401
+    with closing(shop.with_workers()) as again, serving(again) as restarted:
+        assert [sign_in(restarted, f"guess {number}").status_code for number in range(11)] == [401] * 10 + [429]
+        assert statuses(restarted) == [200, 303]
+    with pytest.raises(UsageError, match="console_sessions"):
+        shop.sql("select * from control.console_sessions")
+
+
+def test_while_the_store_is_down_its_runbook_can_be_read_and_nobody_is_let_back_in(shop, guarded):
+    ended = f"goldseam_session={sign_in(guarded, TOKENS['ana']['token']).cookies['goldseam_session']}"
+    guarded.post("/sign-out", data={"csrf": form_token(guarded)})
+    sign_in(guarded, TOKENS["ana"]["token"])
+    form = {"csrf": form_token(guarded)}
+    shop.settings(console_tokens=TOKENS, state=str(shop.write("not-a-database", "x" * 200)))
+    assert guarded.get("/runbooks/OPS-STORAGE-01").status_code == 200
+    assert guarded.get("/runbooks", headers={"Cookie": ended}).status_code == 303
+    assert guarded.post("/sign-out", data=form).status_code == 503
+    guarded.cookies.clear()
+    sign_in(guarded, TOKENS["wall"]["token"])
+    assert guarded.get("/runbooks").status_code == 200
+
+
+def test_two_tabs_sign_in_and_a_form_outlives_its_sign_in(shop, guarded, page):
+    def enter(tab):
+        tab.get_by_label("Token").fill(TOKENS["ana"]["token"])
+        tab.get_by_role("button", name="Sign in").tap()
+        tab.get_by_role("button", name="Sign out").wait_for()
+
+    second = page.context.new_page()
+    page.goto("/tables/silver.t")
+    second.goto("/locks")
+    enter(page)
+    [cookie] = page.context.cookies()
+    enter(second)
+    assert second.url.endswith("/locks") and page.context.cookies() == [cookie]
+
+    page.get_by_text("Silence…").tap()
+    form = page.locator("details.action[open]")
+    form.get_by_label("Reason").fill("typed before")
+    second.get_by_role("button", name="Sign out").tap()
+    second.get_by_label("Token").wait_for()
+    assert guarded.get("/", headers={"Cookie": f"goldseam_session={cookie['value']}"}).status_code == 303
+    form.get_by_role("button").tap()
+    enter(page)
+    assert "Your sign-in had ended" in form.inner_text() and shop.project.silences() == [] and fits(page)
+    form.get_by_role("button").tap()
+    page.get_by_text("by ana: typed before").wait_for()

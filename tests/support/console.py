@@ -11,6 +11,7 @@ import pytest
 from goldseam.console.server import Server
 
 PHONE = {"width": 390, "height": 844}
+PUBLIC_NAME = "lake.test"
 
 _OFFLINE = [
     "--disable-gpu",
@@ -19,7 +20,7 @@ _OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--host-resolver-rules=MAP {PUBLIC_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 

@@ -28,7 +28,8 @@ Found = TypeVar("Found")
 _ROLE = re.compile(f"`({'|'.join(Role)})`")
 _PAGES_DIALECT = "duckdb"
 """The SQL dialect of the built-in pages. A project's own are in its `sql_dialect`."""
-_RELEASED = "The lock has been released since, and its holder can commit nothing more."
+_RELEASED = "The lock was held by a run that had died or could not be seen. It has been released since."
+_AFTER_RELEASE = "The lock is no longer in the way, and its holder can commit nothing more."
 
 
 class Diagnoser:
@@ -57,7 +58,7 @@ class Diagnoser:
             held = locks.held(connection)
         reasons = gathered("The quarantine table", lambda: self._reasons(first)) or []
         sources = [name for each in symptoms if (name := each.task or each.name)]
-        advice = _RELEASED if _is_released(first, held) else runbook.advice
+        meaning, advice = (_RELEASED, _AFTER_RELEASE) if _is_released(first, held) else (runbook.meaning, runbook.advice)
         return Failure(
             status=str(first.status),
             code=str(first.code),
@@ -65,7 +66,7 @@ class Diagnoser:
             task=first.task,
             batch_id=first.batch_id,
             message=first.message,
-            meaning=runbook.meaning,
+            meaning=meaning,
             role=str(first.role),
             owner=first.owner,
             checks=[self._checks.answer(check, first, dialect) for check in runbook.checks],
