@@ -13,7 +13,7 @@ from goldseam.runner.refusals import check_request
 from goldseam.runner.results import RunResult
 from goldseam.runner.runner import Runner, new_run_id
 from goldseam.runner.targets import find_entity, find_specs
-from goldseam.state import batches, cursors, events, incidents, runs
+from goldseam.state import advice, batches, cursors, events, runs
 from goldseam.state.batches import Stage
 from goldseam.state.events import Event
 from goldseam.state.runs import run_id_of
@@ -106,7 +106,7 @@ def unlock(workspace: Workspace, target: str, run_id: str, reason: str, *, force
     with workspace.store.writing() as connection:
         holding = locking.unlock(connection, target, run_id, reason, by, now, force=force)
         events.log(connection, Event(now, run_id_of(run_id), target, "unlocked", f"By {by}: {reason}"))
-        incidents.advise_repair(connection, instead_of=holding.unlock_command)
+        advice.withdraw_unlock(connection, holding.unlock_command, run_id_of(run_id))
     return holding
 
 

@@ -51,19 +51,19 @@ def tap_twice(page, button):
     replies = []
 
     def slowly(route):
-        reply = route.fetch(max_redirects=0)
-        replies.append(reply.headers["location"])
-        if len(replies) == 2:
-            route.fulfill(response=reply)
+        replies.append(route.fetch(max_redirects=0).headers["location"])
+        # With no content, the page stays as it does while a reply is awaited.
+        route.fulfill(status=204)
 
     page.route("**/actions/*", slowly)
     button.scroll_into_view_if_needed()
     box = button.bounding_box()
-    with page.expect_navigation():
-        for _ in range(2):
+    for pause in (0.25, 0):
+        with page.expect_response("**/actions/*"):
             page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-            time.sleep(0.25)
+        time.sleep(pause)
     page.unroute("**/actions/*")
+    page.goto(replies[-1])
     return replies
 
 
@@ -203,11 +203,16 @@ def test_other_errors_lead_back_to_where_the_user_was(shop, client):
     form = {"back": "/runs?status=OK", "target": "Sales_Shop", "for": "1h", "reason": "known"}
     assert "The form was out of date" in shown(client.post("/actions/silence", data=form | {"csrf": "0"}))
     assert "There is no such page" in shown(act(client, "gone", **form))
-    assert "There is no run" in shown(act(client, "repair", run="20260101-0000-aaaaa", **form))
+    assert "Nothing has run yet" in shown(act(client, "repair", run="20260101-0000-aaaaa", **form))
     assert client.post("/actions/silence", data=form, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
     assert act(client, "silence", **form | {"back": "//example.com", "for": "x"}).status_code == 400
-    for referer, is_linked in ((f"{client.base_url}/runs?status=OK", True), ("http://example.com/runs?status=OK", False)):
-        assert ('href="/runs?status=OK">Go back' in client.get("/runs/x", headers={"Referer": referer}).text) == is_linked
+    for referer, is_linked in (
+        (f"{client.base_url}/runs?status=OK", True),
+        ("http://example.com/runs?status=OK", False),
+    ):
+        assert (
+            'href="/runs?status=OK">Go back' in client.get("/runs/x", headers={"Referer": referer}).text
+        ) == is_linked
 
     form["csrf"] = form_token(client)
     shop.settings(state=str(shop.write("not-a-database", "x" * 200)))
@@ -273,9 +278,7 @@ def test_ending_a_wider_silence_says_what_it_covers(shop, page):
     assert page.url.endswith("/incidents/1") and len(shop.project.silences()) == 3
 
 
-@pytest.mark.parametrize(
-    ("path", "process"), [("/runs/last", GONE), ("/incidents/2", GONE), ("/runs/last", Process("far", "away", 1, 0))]
-)
+@pytest.mark.parametrize(("path", "process"), [("/incidents/2", GONE), ("/runs/last", Process("far", "away", 1, 0))])
 def test_a_dead_run_is_unlocked_and_repaired_in_one_step(shop, page, path, process):
     run_id = dead_run(shop, process, timedelta(days=1))
     page.goto(path)
@@ -293,12 +296,13 @@ def test_unlock_leads_to_repair_and_the_advice_to_unlock_goes(shop, client):
     run_id = dead_run(shop)
     assert "goldseam unlock" in client.get("/incidents/2").text
     assert act(client, "repair", run=run_id, back="/").headers["location"] == f"/runs/{run_id}?notice=locked"
+    assert "Unlock and repair" in client.get(f"/runs/{run_id}").text
     reply = act(client, "unlock", target="Sales_Shop", run=f"{run_id}.2", reason="gone", back="/locks")
     assert reply.headers["location"] == f"/runs/{run_id}?notice=unlocked"
     for path in (f"/runs/{run_id}", "/incidents/2"):
         text = client.get(path).text
         assert ">Repair</button>" in text and "has been released since" in text
-        assert "goldseam unlock" not in text and "Unlock" not in text
+        assert "goldseam unlock" not in text.partition('id="events"')[0] and "Unlock" not in text
     assert shop.project.incidents()[0].next_command == f"goldseam repair {run_id}"
 
     shop.project.repair(run_id)

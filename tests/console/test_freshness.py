@@ -1,5 +1,6 @@
 """Pages that are out of date, and pages of a config that is."""
 
+import time
 from datetime import timedelta
 
 from goldseam.console import pages
@@ -13,7 +14,8 @@ def until(page, locator, state="visible"):
     """Jumps the page's clock from poll to poll, for less time than an update without a change would take."""
     for _ in range(5):
         page.clock.run_for(5_000)
-        page.wait_for_function("!isPolling")
+        while page.evaluate("isPolling"):
+            time.sleep(0.01)
         if locator.is_visible() == (state == "visible"):
             return
     raise AssertionError(f"{locator} is not {state}")
@@ -81,7 +83,7 @@ def test_a_poll_draws_nothing_until_what_the_page_is_about_changes(shop, client,
     shop.run(5, "Sales_Depot")
     assert changed() == ["/"]
     shop.project.ack(1)
-    assert changed() == [*paths[:3], "/"]
+    assert changed() == [*paths[:4], "/"]
     shop.project.silence("Sales_Shop", "1h", "known")
     assert {*paths[:2], "/"} <= {*changed()}
     shop.now += timedelta(hours=2)

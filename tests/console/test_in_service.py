@@ -34,8 +34,8 @@ def test_from_an_alerts_link_to_signing_out_through_nginx(lakehouse, on_call, br
             assert page.url == link and fits(page)
             assert (cookie["secure"], cookie["httpOnly"], cookie["domain"]) == (True, True, PUBLIC_NAME)
 
-            page.goto("/runs/")
-            assert page.get_by_role("heading", name="Runs").is_visible()
+            page.get_by_role("button", name="Repair").first.tap()
+            page.wait_for_url(f"{public}/runs/*")
             page.get_by_role("button", name="Sign out").tap()
             page.get_by_label("Token").wait_for()
             assert page.context.cookies() == []

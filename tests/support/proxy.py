@@ -4,6 +4,7 @@ import re
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,15 +31,17 @@ def tls_proxy(folder, name, upstream):
     self_signed(folder, f"DNS:{name}")
     location = re.search(r"```nginx\n(.*?)```", _MANUAL.read_text(), re.S)[1].replace("http://127.0.0.1:8750", upstream)
     folders = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    # nginx takes over a socket that listens already, so there is no port to race for and no start to wait for.
-    with socket.create_server((HOST, 0)) as listening:
-        port, number = listening.getsockname()[1], listening.fileno()
-        listening.setblocking(False)
+    with socket.socket() as held:
+        # Bound and not listening, the port is kept from others and still open to nginx.
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind((HOST, 0))
+        port = held.getsockname()[1]
         (folder / "nginx.conf").write_text(_CONFIG.format(folders=folders, host=HOST, port=port, location=location))
-        command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-        nginx = subprocess.Popen(command, pass_fds=[number], env={"NGINX": f"{number};"})
-    try:
-        yield f"https://{name}:{port}"
-    finally:
-        nginx.terminate()
-        nginx.wait()
+        with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+            try:
+                while not (folder / "nginx.pid").exists():
+                    assert nginx.poll() is None, "nginx did not start"
+                    time.sleep(0.01)
+                yield f"https://{name}:{port}"
+            finally:
+                nginx.terminate()

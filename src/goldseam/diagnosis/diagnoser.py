@@ -28,7 +28,7 @@ Found = TypeVar("Found")
 _ROLE = re.compile(f"`({'|'.join(Role)})`")
 _PAGES_DIALECT = "duckdb"
 """The SQL dialect of the built-in pages. A project's own are in its `sql_dialect`."""
-_RELEASED = "The lock was held by a run that had died or could not be seen. It has been released since."
+_RELEASED = "The lock was held by a run that had died or could not be seen, and is free again."
 _AFTER_RELEASE = "The lock is no longer in the way, and its holder can commit nothing more."
 
 
@@ -58,7 +58,9 @@ class Diagnoser:
             held = locks.held(connection)
         reasons = gathered("The quarantine table", lambda: self._reasons(first)) or []
         sources = [name for each in symptoms if (name := each.task or each.name)]
-        meaning, advice = (_RELEASED, _AFTER_RELEASE) if _is_released(first, held) else (runbook.meaning, runbook.advice)
+        meaning, advice = (
+            (_RELEASED, _AFTER_RELEASE) if _is_released(first, held) else (runbook.meaning, runbook.advice)
+        )
         return Failure(
             status=str(first.status),
             code=str(first.code),

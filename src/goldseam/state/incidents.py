@@ -118,13 +118,6 @@ def update(connection: Connection, incident_id: int, **values: Any) -> Incident:
     return get(connection, incident_id)
 
 
-def advise_repair(connection: Connection, instead_of: str) -> None:
-    """Makes repairing its run the next step of each open incident whose next command has now been carried out."""
-    for records, ended_at in ((incidents, incidents.c.resolved_at), (causes, causes.c.cleared_at)):
-        repair = {"next_command": "goldseam repair " + records.c.run_id}
-        records.change(connection, repair, ended_at.is_(None), records.c.run_id.is_not(None), next_command=instead_of)
-
-
 def get(connection: Connection, incident_id: int | str) -> Incident:
     """Returns an incident by its id, which may be written `#7`. Raises if there is none."""
     number = str(incident_id).removeprefix("#")
