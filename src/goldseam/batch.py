@@ -51,6 +51,10 @@ class BatchId:
     def is_increment(self) -> bool:
         return self.sequence > 0
 
+    def is_among(self, first: str, through: date | None) -> bool:
+        """Tells whether this is the batch `first`, or with `through`, any from that one to the end of that date."""
+        return str(self) == first if through is None else first <= str(self) and self.day <= through
+
     def next_increment(self, day: date) -> "BatchId":
         """Returns the id of the increment that follows this batch. It sorts after, even if `day` is in the past."""
         return BatchId(day, 1) if day > self.day else BatchId(self.day, self.sequence + 1)

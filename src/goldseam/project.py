@@ -34,7 +34,7 @@ from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
 from goldseam.reports.incidents import IncidentReport
 from goldseam.reports.on_call import OnCallReport
-from goldseam.reports.ownership import Ownership, ownership_of
+from goldseam.reports.ownership import Ownership, ownership
 from goldseam.reports.paging import Page
 from goldseam.reports.runs import RunReport
 from goldseam.reports.status import Overview, ProjectStatus
@@ -206,10 +206,20 @@ class Project:
         return operations.start(self._workspace, request, by, progress)
 
     def dismiss(
-        self, task: str, batch: Day, reason: str, *, by: str | None = None, progress: OnProgress = None
+        self,
+        task: str,
+        batch: Day,
+        reason: str,
+        *,
+        through: Day | None = None,
+        by: str | None = None,
+        progress: OnProgress = None,
     ) -> RunResult:
-        """Gives up a batch that failed, and takes those that waited behind it."""
-        request = RunRequest("dismiss", (task,), batch_id=str(batch), reason=reason)
+        """Gives up a batch that failed or never came, and takes those that waited behind it.
+
+        With `through`, it gives up every missing batch from that one to this date.
+        """
+        request = RunRequest("dismiss", (task,), last=as_date(through), batch_id=str(batch), reason=reason)
         return operations.start(self._workspace, request, by, progress)
 
     def retract(
@@ -524,7 +534,7 @@ class Project:
 
     def ownership(self) -> Ownership:
         """Returns who answers for each table, and which alerts reach nobody."""
-        return self._workspace.config.derived(ownership_of)
+        return ownership(self._workspace)
 
     def on_call_report(self, first_day: Day | None = None, last_day: Day | None = None) -> OnCallReport:
         """Returns what a period cost the people on call; by default, the four weeks up to today.

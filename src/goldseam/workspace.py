@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 from goldseam.codes import UsageError
 from goldseam.config.common import EngineConfig
 from goldseam.config.git import head_commit
+from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.config.reader import FOLDERS, read_project
 from goldseam.config.specs import Spec
@@ -107,6 +108,7 @@ class Hooks:
     observers: Callable[["Workspace", ProjectConfig], list[Observer]]
     volume_limits: Callable[["Workspace", Spec, date], RowRange | None]
     after_dead_runs: Callable[["Workspace", ProjectConfig], None]
+    validate: Callable[[ProjectConfig, Callable[[EngineConfig], str]], list[Problem]]
 
 
 class Workspace:

@@ -43,6 +43,15 @@ PUBLIC_TABLES = {
         "thing that happened; `detail` holds tracebacks, and can quote values from rows",
         "event_id logged_at run_id task event message detail",
     ),
+    "table_status": PublicTable(
+        "table, with its [condition](status.md); `changed_at` is when the row last changed",
+        "table_name task domain owner condition summary data_up_to missing_batches behind row_count succeeded_at "
+        "late_after endorsement endorsement_lapsed changed_at",
+    ),
+    "gaps": PublicTable(
+        "batch that an entity [lacks](status.md#gaps), or that was dismissed",
+        "task batch_id since run_id code dismissed_at dismissed_by dismissed_reason",
+    ),
     "batches": PublicTable(
         "delivery of a batch; `stage` is planned, landed, accepted, dismissed, retracted, expired or replaced, "
         "`headers` lists the headers that its files had, and `parts` has a key for each file",

@@ -119,11 +119,17 @@ def replay(
 
 @commands.command(rich_help_panel="Recover")
 def dismiss(
-    context: typer.Context, task: Task, batch: Batch, reason: Reason, deployed: Deployed = False, as_json: Json = False
+    context: typer.Context,
+    task: Task,
+    batch: Batch,
+    reason: Reason,
+    through: Annotated[str | None, typer.Option(help="Every missing batch up to this date.")] = None,
+    deployed: Deployed = False,
+    as_json: Json = False,
 ) -> None:
-    """Give up a failed batch, and take those that waited behind it."""
+    """Give up a batch that failed or never came, and take those that waited behind it."""
     project = _project_to_run(context, deployed=deployed)
-    _follow(context, as_json, lambda progress: project.dismiss(task, batch, reason, progress=progress))
+    _follow(context, as_json, lambda progress: project.dismiss(task, batch, reason, through=through, progress=progress))
 
 
 @commands.command(rich_help_panel="Recover")

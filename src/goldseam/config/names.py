@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count, groupby
+from pathlib import PurePosixPath
 
 
 @lru_cache(maxsize=16_384)
@@ -68,3 +69,8 @@ def load_of(task: str) -> str:
 def model_task(written: str) -> str:
     """Returns the task of a model, as a job's step may spell it."""
     return f"gold.{written.removeprefix('gold.').lower().replace('-', '_')}"
+
+
+def model_name(file: str) -> str:
+    """Returns the name of the model that a file defines."""
+    return PurePosixPath(file).stem.lower().replace("-", "_")

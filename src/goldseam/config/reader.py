@@ -15,6 +15,7 @@ from goldseam.config.files import ConfigFile
 from goldseam.config.job import Job
 from goldseam.config.load import Load
 from goldseam.config.model import Model
+from goldseam.config.names import model_name
 from goldseam.config.owners import FileChannel
 from goldseam.config.problems import ConfigError, Level, Problem
 from goldseam.config.project import ProjectConfig
@@ -156,7 +157,7 @@ class _Reader:
 
     def _add_model(self, file: ConfigFile, model: Model) -> None:
         config = self._config
-        name = PurePosixPath(file.path).stem.lower().replace("-", "_")
+        name = model_name(file.path)
         if not re.fullmatch(r"[^\W_]\w*", name) or f"gold.{name}" in config.models:
             message = f"The file's name gives the table gold.{name}, which is taken or not a plain name. Rename it."
             config.problems.append(file.problem((), message))

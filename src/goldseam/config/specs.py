@@ -143,6 +143,12 @@ class ModelSpec(TableSpec):
 Spec = EntitySpec | ModelSpec
 
 
+def owners_of(spec: Spec) -> dict[str, str | None]:
+    """Returns the owner of each role that a table's codes can have."""
+    roles = ("platform", "gold") if isinstance(spec, ModelSpec) else ("source", "platform", "silver")
+    return {role: owner_of(spec.roles, role) for role in roles}
+
+
 def entity_spec(settings: Settings, load: Load, name: str, file: str, unset: tuple[str, ...]) -> EntitySpec:
     entity = load.entities[name]
     mode = entity.mode or load.mode or "snapshot"

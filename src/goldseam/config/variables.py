@@ -71,3 +71,8 @@ class Substitution:
             return match[0]
         self.filled.append(Filled(path, name, value, match.string[: match.start()]))
         return value
+
+
+def names_in(content: bytes) -> list[str]:
+    """Returns the variables that a file refers to. Dropping NULs finds them in UTF-16 too."""
+    return [name for name, _ in _REFERENCE.findall(content.replace(b"\0", b"").decode(errors="replace")) if name]

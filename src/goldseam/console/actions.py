@@ -58,8 +58,11 @@ def replay(request: ConsoleRequest) -> str:
 
 def dismiss(request: ConsoleRequest) -> str:
     task, batch, reason = request.required("task"), request.required("batch"), request.text("reason")
-    wanted, project, by = RunRequest("dismiss", (task,), batch_id=batch), request.project, request.by
-    return _start(request, wanted, lambda shown: project.dismiss(task, batch, reason, by=by, progress=shown))
+    project, through, by = request.project, request.day("through"), request.by
+    wanted = RunRequest("dismiss", (task,), last=through, batch_id=batch)
+    return _start(
+        request, wanted, lambda shown: project.dismiss(task, batch, reason, through=through, by=by, progress=shown)
+    )
 
 
 def retract(request: ConsoleRequest) -> str:

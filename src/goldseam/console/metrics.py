@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from goldseam.conditions.conditions import Condition
 from goldseam.reports.status import ProjectStatus
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
@@ -24,9 +25,16 @@ def _gauges(status: ProjectStatus) -> Iterator[Iterator[str]]:
 
     tables = [({"table": each.table, "domain": each.domain}, each) for each in status.tables if each.enabled]
     failed = [(labels, int(table.status == "FAILED")) for labels, table in tables]
-    yield _gauge("table_failed", "1 if the table's last task FAILED.", failed)
-    stale = [(labels, int(table.condition == "stale")) for labels, table in tables]
+    yield _gauge("table_failed", "1 if the table has failed, until it is mended.", failed)
+    stale = [(labels, int(table.is_stale)) for labels, table in tables]
     yield _gauge("table_stale", "1 if the table is later than promised or predicted.", stale)
+    conditions = [({**labels, "condition": table.condition}, 1) for labels, table in tables]
+    yield _gauge("table_condition", "1, with the table's condition as a label.", conditions)
+    for condition in (Condition.OK, Condition.INCOMPLETE, Condition.BEHIND, Condition.BROKEN):
+        samples = [(labels, int(table.condition is condition)) for labels, table in tables]
+        yield _gauge(f"table_{condition}", f"1 if the table's condition is {condition}.", samples)
+    missing = [(labels, len(table.missing_batches)) for labels, table in tables]
+    yield _gauge("table_missing_batches", "Batches that the table or its inputs lack.", missing)
     rows = [(labels, table.rows) for labels, table in tables if table.rows is not None]
     yield _gauge("table_rows", "Rows in the table.", rows)
     successes = [(labels, table.succeeded_at.timestamp()) for labels, table in tables if table.succeeded_at]

@@ -9,12 +9,12 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from goldseam.codes import GoldseamError
+from goldseam.conditions.conditions import Condition
 from goldseam.console import api, charts, graph
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
 from goldseam.reports.paging import PAGE_SIZE, page_of
 from goldseam.reports.silences import silences_of_table
-from goldseam.reports.status import Condition
 from goldseam.reports.under_way import abandoned_locks
 
 

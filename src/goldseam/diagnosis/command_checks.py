@@ -47,8 +47,11 @@ def answer_command(
             found = latest_runs(workspace)
             return Evidence(("run", "status", "code"), [(run.run_id, run.status, run.code) for run in found])
         case ["status"]:
-            broken = [(each.task, each.code, each.owner) for each in project_status(workspace).broken]
-            return _listing(("task", "code", "owner"), broken, "Nothing is broken.")
+            troubled = (
+                each for each in project_status(workspace).tables if each.enabled and not each.condition.is_sound
+            )
+            broken = [(each.task, each.code, each.owner, each.condition) for each in troubled]
+            return _listing(("task", "code", "owner", "condition"), broken, "Nothing is broken.")
         case ["validate"] | ["validate", "--strict"]:
             return _problems(workspace, symptom, is_strict="--strict" in arguments)
         case ["quarantine", table] | ["quarantine", table, "--batch", _]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from goldseam.alerts.routing import routes
 from goldseam.codes import Code, LoadError, UsageError
 from goldseam.codes.phrases import listed, run_hint
+from goldseam.conditions.conditions import reading_conditions
 from goldseam.config.durations import format_duration
 from goldseam.config.git import Checkout
 from goldseam.config.problems import ConfigError, Problem
@@ -88,10 +89,16 @@ def _deployment_drift(workspace: Workspace, config: ProjectConfig) -> Iterator[A
 def _lapsed_endorsements(workspace: Workspace, config: ProjectConfig) -> Iterator[AuditFinding]:
     with workspace.store.reading() as connection:
         certified = [each for each in endorsements.in_force(connection).values() if each.level != Level.PROMOTED]
-        all_routes, writers = (routes(config), config.writers()) if certified else ([], {})
+    if not certified:
+        return
+    with reading_conditions(workspace, config) as conditions:
+        all_routes, writers = routes(config), {each.table: each for each in conditions.tables.values()}
         for each in certified:
-            spec, now = writers.get(each.table), workspace.clock()
-            gaps = Candidate(config, spec).gaps(connection, all_routes, now) if spec else ["Nothing writes it."]
+            table = writers.get(each.table)
+            if table and table.spec:
+                gaps = Candidate(config, table.spec).gaps(conditions, all_routes)
+            else:
+                gaps = [*map(str, conditions.errors(table.task))] if table else ["Nothing writes it."]
             if gaps:
                 message = f"{each.table} is marked {each.level}, but no longer qualifies. {' '.join(gaps)}"
                 yield AuditFinding(AuditKind.ENDORSEMENT_LAPSED, each.table, message)

@@ -12,10 +12,12 @@ from goldseam.alerts.routing import Route, channels_of
 from goldseam.catalog.lineage import Lineage
 from goldseam.codes import Code, Role
 from goldseam.codes.phrases import listed
+from goldseam.conditions.conditions import Conditions
+from goldseam.conditions.table_status import table_statuses
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec, owner_of
-from goldseam.state import incidents, task_runs
+from goldseam.state import task_runs
 
 # A lapsed endorsement is itself reported as CFG-SYNC-01, which must not keep it lapsed.
 _HARMLESS = (Code.CFG_SYNC, Code.RAW_QUARANTINE)
@@ -77,7 +79,9 @@ class Candidate:
         allowed = list(dict.fromkeys(filter(None, (owner_of(self.spec.roles, self.role), *self.reviewers))))
         return [] if by in allowed else [f"Only its owner or a reviewer may withdraw it: {', '.join(allowed)}."]
 
-    def gaps(self, connection: Connection, routes: Sequence[Route], now: datetime) -> list[str]:
+    def gaps(self, conditions: Conditions, routes: Sequence[Route]) -> list[str]:
+        """Returns all that the table lacks to be certified."""
+        connection, now = conditions.connection, conditions.now
         own = [route for route in routes if self._concerns(route)]
         return [
             *([] if getattr(self.spec.roles, self.role) else [self._no_owner()]),
@@ -85,8 +89,14 @@ class Candidate:
             *self._runbook_gaps(own),
             *(sentence for _, sentence in unreachable_owners(self.config, own)),
             *self._history_gaps(connection, now),
-            *self._open_incidents(connection),
+            *(self._open_incidents(conditions) or self._unfit(conditions)),
         ]
+
+    def _unfit(self, conditions: Conditions) -> list[str]:
+        if conditions.of(self.spec.task).is_sound or not all(spec.enabled for spec in self.specs):
+            return []
+        [status] = table_statuses(conditions, [self.spec.task])
+        return [" ".join([f"It is {status.condition}. {status.summary}", *status.config_errors])]
 
     def _no_owner(self) -> str:
         return f"It has no named owner. Set `roles: {{{self.role}: …}}` in {self.spec.file} or goldseam.yml."
@@ -109,9 +119,10 @@ class Candidate:
             has = format_duration(now - first) if first else "no successful run"
             yield f"It needs {format_duration(needed)} of run history (`stable_for`), and has {has}."
 
-    def _open_incidents(self, connection: Connection) -> Iterator[str]:
-        tables = {table for spec in self.specs for table in spec.tables}
-        for incident in incidents.open_incidents(connection):
-            touched = {incident.subject, *incident.tasks, *incident.tables}
-            if incident.code not in _HARMLESS and not touched.isdisjoint({*self.tasks, *tables}):
-                yield f"Incident {incident.incident_id} is open: {incident.code} on {incident.subject}."
+    def _open_incidents(self, conditions: Conditions) -> list[str]:
+        names = {*self.tasks, *(table for spec in self.specs for table in spec.tables)}
+        return [
+            f"Incident {each.incident_id} is open: {each.code} on {each.subject}."
+            for each in conditions.incidents
+            if each.code not in _HARMLESS and not names.isdisjoint({each.subject, *each.tasks, *each.tables})
+        ]

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from goldseam.alerts.routing import routes
 from goldseam.codes import GoldseamError, UsageError, unknown
+from goldseam.conditions.conditions import Condition, reading_conditions
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.governance.certification import Candidate
+from goldseam.maintenance.status_copy import publish_statuses
 from goldseam.runner.targets import find_spec
 from goldseam.state import endorsements
 from goldseam.state.endorsements import Endorsement, Level
@@ -47,15 +49,17 @@ def endorse(workspace: Workspace, table: str, level: str, by: str) -> Endorsemen
     missing = candidate.right_to_promote(by) if level == Level.PROMOTED else candidate.right_to_certify(by)
     if workspace.catalog(config).table(spec.target) is None:
         missing.append("The lake does not have it yet.")
-    if level != Level.PROMOTED:
-        workspace.close_dead_runs(config)
-        with workspace.store.reading() as connection:
-            missing += candidate.gaps(connection, routes(config), now)
+    with reading_conditions(workspace, config) as conditions:
+        if level != Level.PROMOTED:
+            missing += candidate.gaps(conditions, routes(config))
+            if conditions.of(spec.task) is Condition.BEHIND:
+                missing.append("It is behind its inputs, so build it first.")
     if missing:
         raise EndorsementRefusedError(spec.target, missing)
     endorsement = Endorsement(spec.target, Level(level), by, now)
     with _locked_tables(workspace, config, spec) as locked:
         badges.grant(locked, endorsement)
+    publish_statuses(workspace, config)
     return endorsement
 
 
@@ -79,6 +83,7 @@ def withdraw_endorsement(workspace: Workspace, table: str, *, by: str, reason: s
         raise EndorsementRefusedError(spec.target, missing)
     with _locked_tables(workspace, config, spec) as locked:
         badges.withdraw(locked, spec.target, by, workspace.clock(), reason)
+    publish_statuses(workspace, config)
     return standing[spec.target]
 
 

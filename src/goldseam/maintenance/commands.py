@@ -7,12 +7,13 @@ from itertools import groupby
 from goldseam.catalog.lineage import Lineage
 from goldseam.catalog.sensitivity import Sensitivity
 from goldseam.codes import Code, UsageError
+from goldseam.conditions.gaps import find_gaps_again
 from goldseam.config.durations import as_duration, format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.maintenance.adopt import adopt
 from goldseam.maintenance.badges import restore_endorsement
-from goldseam.maintenance.control_copy import ControlCopy
+from goldseam.maintenance.control_copy import ControlCopy, copy_control
 from goldseam.maintenance.erase.command import erase_again_after_restore
 from goldseam.maintenance.expire import expire, past_retention
 from goldseam.maintenance.maintain import Maintainer
@@ -37,6 +38,9 @@ def adopt_tables(workspace: Workspace, targets: Sequence[str], *, by: str | None
         adopted = adopt(locked, workspace.clock())
         restore_endorsement(locked)
         report.tasks.append(adopted)
+        if isinstance(locked.spec, EntitySpec):
+            with locked.recording() as connection:
+                find_gaps_again(connection, config, locked.spec, workspace.clock())
         if adopted.result != "unchanged":
             message = f"By {by or current_user()}: {adopted.message}"
             with locked.recording() as connection:
@@ -92,8 +96,7 @@ def maintain_tables(
         with noting_failure(config, "scratch", report.refused):
             report.scratch_folders = remove_leftover_scratch(workspace, config, dry_run=dry_run)
         with noting_failure(config, "control", report.refused):
-            copy = ControlCopy(workspace.catalog(config).lake, workspace.store)
-            report.control_tables = [] if dry_run else copy.refresh()
+            report.control_tables = [] if dry_run else copy_control(workspace)
     if not dry_run:
         done = f"{' '.join(targets) or 'everything'}, retaining {format_duration(retention)}"
         with workspace.store.writing() as connection:

@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 
 from goldseam.catalog.control import control_names, control_rows, control_schema
 from goldseam.codes import Code, LoadError
+from goldseam.conditions.recording import record_statuses
 from goldseam.config.names import without_schema
 from goldseam.lake import compaction
 from goldseam.lake.lake import Lake
@@ -49,7 +50,9 @@ _PROPERTIES = {
 
 def copy_control(workspace: Workspace) -> list[str]:
     """Brings the Delta copies of `control.*` up to date, and returns those that had changed."""
-    return ControlCopy(workspace.catalog(workspace.config).lake, workspace.store).refresh()
+    config = workspace.config
+    record_statuses(workspace, config)
+    return ControlCopy(workspace.catalog(config).lake, workspace.store).refresh()
 
 
 class ControlCopy:
@@ -58,9 +61,9 @@ class ControlCopy:
         self._store = store
         self._writer = Writer(lake, {"store_id": store.id}, confirm=lambda: None)
 
-    def refresh(self) -> list[str]:
-        """Returns the tables that were written."""
-        return [name for name in control_names() if self._refresh(self._open(name))]
+    def refresh(self, *names: str) -> list[str]:
+        """Copies these tables, or all, and returns those that were written."""
+        return [name for name in names or control_names() if self._refresh(self._open(name))]
 
     def claim(self) -> None:
         """Lets this store write the copies that another one made."""

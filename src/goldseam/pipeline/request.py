@@ -51,6 +51,8 @@ class TaskRequest:
     now: datetime
     today: date
     """The snapshot date that the present stands for: today in the project's zone, plus `date_offset`."""
+    through: date | None = field(default=None, kw_only=True)
+    """The last date to dismiss, if several are."""
     date: date
     sql_dialect: str = "duckdb"
     resumed: bool = False

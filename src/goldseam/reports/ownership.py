@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from goldseam.alerts.routing import routes
+from goldseam.conditions.tables import list_tables
 from goldseam.config.owners import Owner
 from goldseam.config.project import ProjectConfig
-from goldseam.config.specs import ModelSpec, Spec, owner_of
+from goldseam.config.specs import owners_of
+from goldseam.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class TableOwners:
     task: str
     table: str
     roles: Mapping[str, str | None]
+    config_errors: Sequence[str] = ()
+    """Why its roles are not known, while its file cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,20 @@ class Ownership:
     """Each reason why alerts reach nobody, and the number of routes that it cuts."""
 
 
-def owners_of(spec: Spec) -> dict[str, str | None]:
-    """Returns the owner of each role that a table's codes can have."""
-    roles = ("platform", "gold") if isinstance(spec, ModelSpec) else ("source", "platform", "silver")
-    return {role: owner_of(spec.roles, role) for role in roles}
+def ownership(workspace: Workspace) -> Ownership:
+    config = workspace.config
+    found = config.derived(_declared)
+    if not config.errors:
+        return found
+    with workspace.store.reading() as connection:
+        unread = [each for each in list_tables(connection, config).values() if each.spec is None]
+    errors = {each.file: [str(problem) for problem in config.errors if problem.file == each.file] for each in unread}
+    return replace(
+        found, tables=[*(TableOwners(it.task, it.table, {}, errors[it.file]) for it in unread), *found.tables]
+    )
 
 
-def ownership_of(config: ProjectConfig) -> Ownership:
+def _declared(config: ProjectConfig) -> Ownership:
     tables = [TableOwners(spec.task, spec.target, owners_of(spec)) for spec in config.specs.values()]
     dead_ends = Counter(route.problem for route in config.derived(routes) if route.problem)
     return Ownership(config.settings.owners, tables, dict(dead_ends.most_common()))

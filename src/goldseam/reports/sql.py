@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from goldseam.codes import Code, LoadError, UsageError
+from goldseam.conditions.recording import record_statuses
 from goldseam.runner.targets import find_entity
+from goldseam.state.table_status import status_rows
 from goldseam.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 @contextmanager
 def sql_batches(workspace: Workspace, query: str) -> Iterator["pa.RecordBatchReader"]:
     config = workspace.config
+    if status_rows.table.name in query.lower():
+        workspace.close_dead_runs(config)
+        record_statuses(workspace, config)
     with query_engine(workspace) as engine:
         yield workspace.catalog(config).answer(engine, query, config.settings.sql_dialect)
 

@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from goldseam.catalog.lineage import Lineage
 from goldseam.codes import LoadError
+from goldseam.conditions.conditions import Conditions, reading_conditions
+from goldseam.conditions.table_status import TableStatus, table_statuses
+from goldseam.conditions.tables import Listed
 from goldseam.config.contract import Contract
 from goldseam.config.model import ModelColumn
 from goldseam.config.names import find_column
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
-from goldseam.config.specs import ModelSpec
-from goldseam.reports.ownership import owners_of
+from goldseam.config.specs import ModelSpec, owners_of
 from goldseam.reports.paging import Page, page_of
 from goldseam.reports.sql import query_engine
-from goldseam.reports.status import OpenIncidents, TableStatus, table_statuses
 from goldseam.runner.targets import find_entity, find_spec
-from goldseam.state import incidents, load_logs, task_runs
+from goldseam.state import load_logs, task_runs
 from goldseam.state.incidents import Incident
 from goldseam.state.load_logs import BatchCheck
 from goldseam.state.task_runs import TaskRun
@@ -61,32 +61,34 @@ class TableReport:
     """A model's, as are `incremental_by` and `partition_by`."""
     incremental_by: Sequence[str] = ()
     partition_by: Sequence[str] = ()
+    is_readable: bool = True
+    """False while an error keeps its file from being read. Only its status, lineage and history are then known."""
 
 
 def table_report(workspace: Workspace, table: str) -> TableReport:
-    config, now = workspace.config, workspace.clock()
-    spec, lineage, specs = find_spec(config, table), Lineage.of(config), config.specs
-    workspace.close_dead_runs(config)
-    with workspace.store.reading() as connection:
-        open_now = incidents.open_incidents(connection)
-        [status] = table_statuses(connection, config, [spec], OpenIncidents(open_now), now)
-        batches = load_logs.checked_batches(connection, spec.task, _BATCHES)
-        runs = task_runs.recent(connection, spec.task, _RUNS, now)
+    config = workspace.config
+    with reading_conditions(workspace, config) as conditions:
+        listed = _find(conditions, table)
+        [status] = table_statuses(conditions, [listed.task])
+        batches = load_logs.checked_batches(conditions.connection, listed.task, _BATCHES)
+        runs = task_runs.recent(conditions.connection, listed.task, _RUNS, conditions.now)
+    spec, lineage, known = listed.spec, conditions.lineage, conditions.tables
     model, entity = (spec, None) if isinstance(spec, ModelSpec) else (None, spec)
     contract = entity.contract if entity else None
-    inputs = [specs[name].target if name in specs else name for name in lineage.upstream(spec.task)]
+    inputs = [known[name].table if name in known else name for name in lineage.upstream(listed.task)]
     report = TableReport(
         status=status,
-        description=spec.description,
-        file=spec.file,
-        owners=owners_of(spec),
+        description=spec.description if spec else None,
+        file=listed.file,
+        owners=owners_of(spec) if spec else {},
+        is_readable=spec is not None,
         contract=contract,
         sql=config.redact(model.sql) if model else None,
         expectations=model.model.expectations if model else contract.expectations if contract else {},
         fixes_dates=bool(entity and entity.entity.parquet_date_fix),
-        upstream=[f"bronze.{spec.table}"] if contract else inputs,
-        downstream=lineage.downstream([spec.task]),
-        incidents=[incident for incident in open_now if incident.incident_id in status.incidents],
+        upstream=[f"bronze.{entity.table}"] if entity and contract else inputs,
+        downstream=lineage.downstream([listed.task]),
+        incidents=[incident for incident in conditions.incidents if incident.incident_id in status.incidents],
         batches=batches,
         runs=runs,
     )
@@ -101,6 +103,12 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
         incremental_by=keys.incremental_by,
         partition_by=keys.partition_by,
     )
+
+
+def _find(conditions: Conditions, name: str) -> Listed:
+    unread = (each for each in conditions.tables.values() if each.spec is None)
+    found = next((each for each in unread if name.lower() in (each.task.lower(), each.table)), None)
+    return found or conditions.tables[find_spec(conditions.config, name).task]
 
 
 def _columns(workspace: Workspace, config: ProjectConfig, spec: ModelSpec) -> list[ModelColumnReport]:

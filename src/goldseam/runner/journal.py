@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from goldseam.batch import BatchId
 from goldseam.codes import Code, Role, Status
 from goldseam.codes.outcome import Outcome, combined
 from goldseam.config.common import Roles
@@ -17,6 +16,7 @@ from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import owner_of
 from goldseam.runner.observers import Observer
+from goldseam.runner.plan import last_day_named
 from goldseam.runner.results import RunResult, summarize
 from goldseam.state import events, load_logs, locks, runs, task_runs
 from goldseam.state.events import Event
@@ -178,7 +178,7 @@ class Journal:
         spec = self.config.entities.get(task.task)
         present = self.config.day_at(self.clock(), spec.date_offset if spec else 0)
         if spec is None or spec.mode == "snapshot":
-            return task.snapshot_date or (BatchId.parse(task.batch_id).day if task.batch_id else None), present
+            return task.snapshot_date or last_day_named(self.run, task), present
         # Whatever date it is run for, an increment with no `{date}` takes all that is new.
         return (task.snapshot_date and (task.snapshot_date if spec.entity.is_dated else present)), present
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
 from typing import Any, Literal
 
+from goldseam.batch import BatchId
 from goldseam.catalog.lineage import Lineage, referred_tasks
 from goldseam.codes import UsageError, unknown
 from goldseam.config.job import Job, JobTask
@@ -15,6 +16,8 @@ from goldseam.config.specs import EntitySpec, ModelSpec, Spec, inherit_attempts,
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Key, Node, cycle_in
 from goldseam.runner.targets import chosen_entities, enabled_specs, find_entity, find_spec
+from goldseam.state.runs import Run
+from goldseam.state.task_runs import TaskRun
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,13 @@ class RunRequest:
         dates = {name: stored[name] and date.fromisoformat(stored[name]) for name in ("first", "last")}
         entities = None if stored["entities"] is None else tuple(stored["entities"])
         return cls(**{**stored, **dates, "targets": tuple(stored["targets"]), "entities": entities})
+
+
+def last_day_named(run: Run, task: TaskRun) -> date | None:
+    """Returns the date of the batch that a task replays, dismisses or retracts; of several, the last."""
+    if task.action == Action.DISMISS and (last := run.request.get("last")):
+        return date.fromisoformat(last)
+    return BatchId.parse(task.batch_id).day if task.batch_id else None
 
 
 MAX_DAYS = 3660

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 from sqlalchemy import Connection
 
+from goldseam.batch import BatchId
 from goldseam.codes import UsageError
 from goldseam.config.specs import MOST_DAYS_AHEAD, EntitySpec
 from goldseam.pipeline.request import Action
@@ -12,6 +13,7 @@ from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest
 from goldseam.state import batches, cursors
 from goldseam.state.batches import Stage
+from goldseam.state.gaps import gaps
 
 _FIRST_YEAR = 1900
 _UNDONE = {
@@ -27,6 +29,9 @@ def check_request(connection: Connection, request: RunRequest, nodes: Sequence[N
     for node in nodes:
         if not isinstance(node.spec, EntitySpec):
             continue
+        if node.action is Action.DISMISS and _names_a_gap(connection, request, node.spec, today):
+            _require_reason(request)
+            continue
         _require_unexpired(connection, request, node, node.spec)
         if node.action is Action.LOAD and node.day and not request.force:
             _require_plausible(node.spec, node.day, today)
@@ -35,6 +40,30 @@ def check_request(connection: Connection, request: RunRequest, nodes: Sequence[N
             _require_retractable(connection, request, node.spec)
         elif node.action in (Action.REPLAY, Action.DISMISS):
             _require_batch(connection, request, node.spec)
+
+
+def _names_a_gap(connection: Connection, request: RunRequest, spec: EntitySpec, today: date) -> bool:
+    """Tells whether a dismissal is of batches that the table lacks, or lacked. Raises for a range that has none."""
+    try:
+        first = BatchId.parse(request.batch_id or "")
+    except ValueError:
+        return False
+    if request.last and request.last < first.day:
+        raise UsageError(f"--through {request.last} must be on or after {first.day}.")
+    known = [
+        gap for gap in gaps.find(connection, task=spec.task) if gap.dismissed_at or not gap.has_landed or request.last
+    ]
+    if any(BatchId.parse(gap.batch_id).is_among(str(request.batch_id), request.last) for gap in known):
+        return True
+    if request.last:
+        raise UsageError(
+            f"{spec.target} lacks no batch from {first} to {request.last}. `goldseam status` lists its gaps."
+        )
+    # A date that is not missed yet, such as today's on a holiday.
+    is_date = spec.mode == "snapshot" and spec.entity.is_dated and str(first.day) == request.batch_id
+    is_due = first.day <= today + timedelta(days=spec.date_offset)
+    before = batches.newest_up_to(connection, spec.table, first.day) if is_date and is_due else None
+    return before is not None and before.batch_id < first
 
 
 def _require_unexpired(connection: Connection, request: RunRequest, node: Node, spec: EntitySpec) -> None:

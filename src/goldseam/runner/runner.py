@@ -259,6 +259,7 @@ class Runner:
             sql_dialect=self.config.settings.sql_dialect,
             resumed=task.attempts > 1 or run.repairs > 0,
             batch_id=request.batch_id,
+            through=request.last,
             reason=request.reason,
             force=request.force,
             purge=request.purge,

@@ -11,6 +11,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.pipeline.request import Action
 from goldseam.runner.observers import Observer
+from goldseam.runner.plan import last_day_named
 from goldseam.scheduler.decisions import subject_of
 from goldseam.scheduler.repairs import BY_STOP, wants_repair
 from goldseam.scheduler.timetable import days_between, digest_of_file, is_dated
@@ -32,8 +33,9 @@ class Bookkeeper(Observer):
         if task.action == Action.LOAD and task.snapshot_date and task.ended_at:
             self._loaded(connection, run, task, spec, task.snapshot_date, task.ended_at)
         elif task.action in (Action.REPLAY, Action.DISMISS) and task.succeeded:
-            day = {"day": BatchId.parse(run.request["batch_id"]).day} if is_dated(spec) else {}
-            schedule.owed_days.remove(connection, task=task.task, **day)
+            first = BatchId.parse(run.request["batch_id"]).day
+            days = [schedule.owed_days.c.day.between(first, last_day_named(run, task))] if is_dated(spec) else []
+            schedule.owed_days.remove(connection, *days, task=task.task)
 
     def run_ended(self, connection: Connection, run: Run, tasks: list[TaskRun]) -> None:
         if run.slot is None or run.ended_at is None:

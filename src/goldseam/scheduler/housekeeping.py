@@ -18,6 +18,7 @@ from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.governance.deployed_config import config_store
 from goldseam.governance.findings import AuditKind
+from goldseam.maintenance.status_copy import publish_statuses
 from goldseam.monitors.monitor import check_tables
 from goldseam.monitors.watching import follow_watched
 from goldseam.runner import locking
@@ -75,6 +76,8 @@ class Housekeeping:
             report.findings += check_tables(workspace, config, thorough=False, due=due).findings
         with self._step("Sending alerts"):
             dispatch(workspace, config)
+        with self._step("Copying control.table_status to the lake"):
+            publish_statuses(workspace, config)
 
     def hourly(self, decisions: Sequence[Decision]) -> None:
         """Audits, and copies `control.*`. Both read everything, so they come last and schedulers take turns."""

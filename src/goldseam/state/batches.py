@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Column, Connection, Index, String, Table, bindparam, select
@@ -157,11 +157,27 @@ class Delivery:
         return sum(self.erased.values()) - sum(self.erased.get(name, 0) for name in set(self.superseded_parts))
 
 
+class DeliveryState(NamedTuple):
+    """How far a delivery has got. It is much quicker to read than the whole record."""
+
+    batch_id: str
+    delivery: int
+    stage: str
+    status: str | None
+    code: str | None
+    landed_at: datetime | None
+
+
 # Built once: every task runs these several times, and building a statement costs more than running it.
 _UPDATE = batches.update().where(*(column == bindparam(f"its_{column.name}") for column in batches.primary_key))
 _OF_TABLE = select(batches).where(batches.c.table_name == bindparam("table"))
 _OF_BATCH = _OF_TABLE.where(batches.c.batch_id == bindparam("batch_id"))
 _UNSETTLED = _OF_TABLE.where(batches.c.unsettled)
+_STATES = _OF_TABLE.with_only_columns(*batches.c[DeliveryState._fields])
+_LIVE_STATES = _STATES.where(batches.c.stage != Stage.RETIRING, batches.c.stage != Stage.REPLACED)
+_NEWEST_STATES = _LIVE_STATES.order_by(batches.c.batch_id.desc(), batches.c.delivery.desc()).limit(bindparam("newest"))
+_NAMED_STATES = _LIVE_STATES.where(batches.c.batch_id.in_(bindparam("named", expanding=True)))
+_WAITING_STATES = _STATES.where(batches.c.stage == Stage.LANDED)
 
 
 def save(connection: Connection, *deliveries: Delivery) -> None:
@@ -199,6 +215,18 @@ def of_batch(connection: Connection, table: str, batch_id: BatchId | str) -> lis
 
 def at_stage(connection: Connection, table: str, *stages: Stage, newest: int | None = None) -> list[Delivery]:
     return find(connection, table, batches.c.stage.in_(stages), newest=newest)
+
+
+def states(
+    connection: Connection, table: str, newest: int, named: Collection[str], *, waiting: bool
+) -> list[DeliveryState]:
+    """Returns a table's `newest` deliveries and those of the `named` batches, oldest first, without replaced ones.
+
+    With `waiting`, it also returns all that have landed and got no further.
+    """
+    given = {"table": table, "newest": newest, "named": list(named)}
+    queries = (_NEWEST_STATES, _NAMED_STATES, *[_WAITING_STATES] * waiting)
+    return sorted({DeliveryState(*row) for query in queries for row in connection.execute(query, given)})
 
 
 def accepted_ids(connection: Connection, table: str) -> list[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from goldseam.state.records import Records
 
@@ -28,11 +28,27 @@ class TableRecord:
 
     def behind(self, records: Mapping[str, "TableRecord"]) -> list[str]:
         """Returns the inputs whose rows have changed since this table was built."""
-        return [
-            name
-            for name, read in self.inputs.items()
-            if (now := records.get(name)) and (now.table_id != read["id"] or now.data_version > read["version"])
-        ]
+        return changed_inputs(self.inputs, records)
+
+
+class Build(NamedTuple):
+    """What a model was built from."""
+
+    inputs: Mapping[str, Mapping[str, Any]]
+    definition: Mapping[str, str] | None
+
+
+class Version(NamedTuple):
+    table_id: str
+    data_version: int
+
+
+def changed_inputs(inputs: Mapping[str, Mapping[str, Any]], now: Mapping[str, TableRecord | Version]) -> list[str]:
+    return [
+        name
+        for name, read in inputs.items()
+        if (table := now.get(name)) and (table.table_id != read["id"] or table.data_version > read["version"])
+    ]
 
 
 _BIG = ("version", "data_version", "row_count")
@@ -51,6 +67,20 @@ def with_inputs(connection: Connection, names: Collection[str]) -> dict[str, Tab
     found = records(connection, names)
     inputs = {name for record in found.values() for name in record.inputs} - found.keys()
     return found | records(connection, inputs) if inputs else found
+
+
+def builds(connection: Connection) -> dict[str, Build]:
+    query = select(*tables.c["name", "inputs", "definition"]).where(tables.c.name.startswith("gold."))
+    return {name: Build(*built) for name, *built in connection.execute(query)}
+
+
+def versions(connection: Connection, names: Collection[str]) -> dict[str, Version]:
+    """Returns where these tables stand, watched ones too."""
+    found: dict[str, Version] = {}
+    for records, wanted in ((tables, names), (watched_tables, [name for name in names if name.startswith("watch.")])):
+        query = select(*records.c["name", "table_id", "data_version"]).where(records.c.name.in_(wanted))
+        found |= {name: Version(*version) for name, *version in (connection.execute(query) if wanted else ())}
+    return found
 
 
 def save(connection: Connection, record: TableRecord) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Column, Connection, Index, Integer, Row, String, Table, bindparam, func, select
 
@@ -91,6 +91,14 @@ class Latest:
     @property
     def succeeded(self) -> bool:
         return self.status in (Status.OK, Status.WARN)
+
+
+class Standing(NamedTuple):
+    """The little of a task's latest outcome that its table's condition depends on."""
+
+    status: str | None = None
+    succeeded_at: datetime | None = None
+    tried_day: date | None = None
 
 
 @dataclass(frozen=True)
@@ -344,10 +352,9 @@ def latest_by(connection: Connection, tasks: Collection[str] | None, now: dateti
     }
 
 
-def standings(connection: Connection) -> dict[str, Row[Any]]:
-    """Returns the little of each task's latest outcome that its table's condition depends on."""
-    columns = _latest.c["status", "succeeded_at", "tried_day"]
-    return {row[0]: row for row in _of_latest(connection, None, *columns)}
+def standings(connection: Connection) -> dict[str, Standing]:
+    rows = _of_latest(connection, None, *_latest.c[Standing._fields])
+    return {task: Standing(status, succeeded_at, tried_day) for task, status, succeeded_at, tried_day in rows}
 
 
 def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict[str, dict[str, Any]]:

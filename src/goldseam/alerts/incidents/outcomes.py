@@ -16,6 +16,7 @@ from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import inherit_roles, owner_of
+from goldseam.runner.plan import RunRequest
 from goldseam.state import incidents, task_runs
 from goldseam.state.incidents import Cause
 from goldseam.state.outbox import DigestItem, digest_items
@@ -91,6 +92,10 @@ def _recover(context: AlertContext, run: Run, task: TaskRun, causes: list[Cause]
         for cause in causes
         if _is_ended_by(cause, task.action, day)
     ]
+    if task.action == "dismiss":
+        first, through = run.request["batch_id"], RunRequest.from_json(run.request).last
+        dates = {cause.cause_id: cause.snapshot_date for cause in causes if not _is_ended_by(cause, task.action, day)}
+        ended += [it for it in causes if (at := dates.get(it.cause_id)) and BatchId(at).is_among(first, through)]
     if task.action == "load":
         # A clock that was ahead asked for a date that no load reaches for a long time.
         ahead = (cause for cause in causes if is_ahead(cause.seen_at, context.now))

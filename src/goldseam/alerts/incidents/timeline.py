@@ -1,10 +1,11 @@
 """Queues what has become due by now: announcements, escalations, recoveries and digests. It sends nothing."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from goldseam.alerts import wording
 from goldseam.alerts.context import AlertContext
+from goldseam.alerts.digests import queue_digests
 from goldseam.alerts.incidents import lifecycle
 from goldseam.alerts.routing import channels_for, channels_of, is_pager
 from goldseam.alerts.silences import is_quiet, is_silenced
@@ -22,7 +23,7 @@ def advance(context: AlertContext) -> None:
         announce(context, incident)
         _escalate(context, incident)
     _queue_recoveries(context)
-    _queue_digests(context)
+    queue_digests(context)
 
 
 def announce(context: AlertContext, incident: Incident) -> None:
@@ -104,20 +105,6 @@ def _queue_recoveries(context: AlertContext) -> None:
         context.queue(message, [name] if channel else [])
         for row in rows:
             notifications.update(connection, row, open_problem=None)
-
-
-def _queue_digests(context: AlertContext) -> None:
-    by_owner = defaultdict[str, list[DigestItem]](list)
-    for item in digest_items.find(context.connection, ready=True):
-        by_owner[item.owner].append(item)
-    for name, items in by_owner.items():
-        owner = context.config.settings.owners.get(name)
-        gathers_for = (owner.digest_every if owner else None) or timedelta()
-        is_gathering = bool(gathers_for) and abs(context.now - items[0].noted_at) < gathers_for
-        if not is_gathering and not is_quiet(context.config, name, context.now):
-            context.queue(wording.digest(context.config, name, items), channels_of(context.config, name, urgent=False))
-            for item in items:
-                digest_items.remove(context.connection, item_id=item.item_id)
 
 
 def _clear_retired_causes(context: AlertContext) -> None:

@@ -1,0 +1,217 @@
+"""The one place where a table's condition is decided. It reads only the state store, so it is quick."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, time, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from goldseam.catalog.feeds import feed_of
+from goldseam.codes import Code
+from goldseam.conditions.gaps import is_harmless
+from goldseam.conditions.tables import Listed, lineage_of, list_tables, unread_files
+from goldseam.conditions.validity import Validity, validity_of
+from goldseam.config.definitions import definition_of
+from goldseam.config.names import schema_of
+from goldseam.config.problems import Problem
+from goldseam.config.project import ProjectConfig
+from goldseam.pipeline.rest_days import RestDays
+from goldseam.state import gaps, incidents, tables, task_runs
+from goldseam.state.gaps import Gap
+from goldseam.state.incidents import Incident
+from goldseam.state.times import is_ahead
+from goldseam.workspace import Workspace
+
+
+class Condition(StrEnum):
+    """The one word that sums up a table. The worst comes first."""
+
+    BROKEN = "broken"
+    """Its file, or an input's, fails `validate`."""
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    """A table that it is built from has failed, or is parked."""
+    INCOMPLETE = "incomplete"
+    """It lacks a batch, or a table that it is built from does."""
+    STALE = "stale"
+    BEHIND = "behind"
+    """A model whose inputs or SQL have changed since it was built."""
+    WARN = "warn"
+    OK = "ok"
+    NEW = "new"
+    PARKED = "parked"
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether nobody needs to act. A model is behind for a while after every load."""
+        return self in (Condition.BEHIND, Condition.WARN, Condition.OK, Condition.NEW)
+
+
+_OF_STATUS = {"FAILED": Condition.FAILED, "WARN": Condition.WARN, "OK": Condition.OK, None: Condition.NEW}
+_NEVER_RAN = task_runs.Standing()
+_RANK = {each: rank for rank, each in enumerate(Condition)}
+_PASSED_ON = {
+    **{each: each for each in (Condition.BROKEN, Condition.INCOMPLETE, Condition.STALE, Condition.BEHIND)},
+    **dict.fromkeys((Condition.FAILED, Condition.BLOCKED, Condition.PARKED), Condition.BLOCKED),
+}
+"""What an input's condition makes of a model."""
+
+
+class Conditions:
+    """Every table's condition at one time, and the facts behind it."""
+
+    def __init__(self, connection: Connection, config: ProjectConfig, validity: Validity, now: datetime) -> None:
+        self.connection, self.config, self.validity, self.now = connection, config, validity, now
+        self.tables = list_tables(connection, config)
+        self.lineage = lineage_of(connection, self.tables, config, validity)
+        self.incidents = incidents.open_incidents(connection)
+        self._standings = task_runs.standings(connection)
+        self._of_incidents = _conditions_of(self.incidents)
+        self._decided: dict[str, Condition] = {}
+        self._ends: dict[tuple[date, int], datetime] = {}
+        """When each date stopped being the present, for each `date_offset`."""
+
+    def of(self, task: str) -> Condition:
+        if task not in self._decided:
+            # Models that read each other are broken, and must not be followed round.
+            self._decided[task] = Condition.BROKEN
+            self._decided[task] = self._decide(self.tables[task])
+        return self._decided[task]
+
+    def _decide(self, table: Listed) -> Condition:
+        if not table.enabled:
+            return Condition.PARKED
+        if table.file in self.validity.by_file or (table.is_model and self._errors_of_unknown_inputs(table.task)):
+            return Condition.BROKEN
+        applying = [_OF_STATUS[self._standings.get(table.task, _NEVER_RAN).status]]
+        if table.task in self.gaps:
+            applying.append(Condition.INCOMPLETE)
+        if table.table in self._of_incidents:
+            applying.append(self._of_incidents[table.table])
+        if self._is_overdue(table):
+            applying.append(Condition.STALE)
+        if table.is_model:
+            applying += filter(None, (_PASSED_ON.get(self.of(each)) for each in self.inputs(table.task)))
+            if self.behind(table.task) or self.has_other_sql(table.task):
+                applying.append(Condition.BEHIND)
+        return min(applying, key=_RANK.__getitem__) if applying[1:] else applying[0]
+
+    # Inputs and config
+
+    def inputs(self, task: str) -> list[str]:
+        return [each for each in self.lineage.inputs(task) if each in self.tables]
+
+    def sources(self, task: str) -> list[Listed]:
+        """Returns a table, and then all that it is built from."""
+        return [
+            self.tables[each] for each in dict.fromkeys((task, *self.lineage.upstream(task))) if each in self.tables
+        ]
+
+    def errors(self, task: str) -> list[Problem]:
+        """Returns the errors in a table's file, and in those of the tables that it is built from."""
+        if not self.validity.errors:
+            return []
+        own = (self.validity.by_file.get(each.file, ()) for each in self.sources(task))
+        unknown = (self._errors_of_unknown_inputs(each.task) for each in self.sources(task))
+        return list(dict.fromkeys(problem for problems in (*own, *unknown) for problem in problems))
+
+    def _errors_of_unknown_inputs(self, task: str) -> Sequence[Problem]:
+        """Returns the errors of unreadable loads, if a model reads a table that only one of those can define."""
+        names = self.lineage.reads.get(task, ()) if self._errors_of_unread_loads else ()
+        is_unknown = (name not in self.lineage.writer and schema_of(name) not in ("watch", "control") for name in names)
+        return self._errors_of_unread_loads if any(is_unknown) else ()
+
+    @cached_property
+    def _errors_of_unread_loads(self) -> list[Problem]:
+        return [each for file in unread_files(self.config, "loads") for each in self.validity.by_file.get(file, ())]
+
+    def behind(self, task: str) -> list[str]:
+        """Returns the inputs whose rows have changed since a model was built."""
+        build = self._builds.get(task)
+        return tables.changed_inputs(build.inputs, self._versions) if build else []
+
+    def has_other_sql(self, task: str) -> bool:
+        built = self._builds[task].definition if task in self._builds else None
+        return built is not None and built["sql"] != self.config.derived(_sql_digests).get(task, built["sql"])
+
+    @cached_property
+    def _builds(self) -> Mapping[str, tables.Build]:
+        return tables.builds(self.connection)
+
+    @cached_property
+    def _versions(self) -> Mapping[str, tables.Version]:
+        return tables.versions(self.connection, {name for each in self._builds.values() for name in each.inputs})
+
+    # Batches
+
+    @cached_property
+    def gaps(self) -> Mapping[str, Sequence[Gap]]:
+        """The gaps that count, by entity."""
+        found = {task: own for task, own in gaps.undismissed(self.connection).items() if task in self.tables}
+        loaded, counted = task_runs.loaded_days(self.connection, found) if found else {}, {}
+        for task, own in found.items():
+            spec = self.config.entities.get(task)
+            if left := [gap for gap in own if not (spec and is_harmless(spec, gap, loaded.get(task)))]:
+                counted[task] = left
+        return counted
+
+    # Freshness
+
+    def is_stale(self, task: str) -> bool:
+        """Tells whether a table is later than promised or predicted, whatever else is wrong with it."""
+        table = self.tables[task]
+        is_late = self._of_incidents.get(table.table) is Condition.STALE or self._is_overdue(table)
+        return is_late or self.of(task) is Condition.STALE
+
+    def _is_overdue(self, table: Listed) -> bool:
+        if table.freshness is None or (last := self._fresh_at(table)) is None or self.now - last <= table.freshness:
+            return False
+        return self.now > (self.late_after(table) or self.now)
+
+    def late_after(self, table: Listed) -> datetime | None:
+        """Returns when a table's `freshness` is broken, unless it loads again."""
+        if not (table.freshness and table.spec and (last := self._fresh_at(table))):
+            return None
+        rest_days = RestDays(self.connection, feed_of(self.config, table.spec))
+        return rest_days.late_after(last, table.freshness, self.config.zone)
+
+    def _fresh_at(self, table: Listed) -> datetime | None:
+        """Returns the time of a table's newest data. A date that is loaded late is no fresher than that date."""
+        _, last, day = self._standings.get(table.task, _NEVER_RAN)
+        if last and last > self.now and is_ahead(last, self.now):
+            last = task_runs.last_success(self.connection, table.task, self.now)
+        if last is None or day is None or table.date_offset is None:
+            return last
+        if (day, table.date_offset) not in self._ends:
+            present = day - timedelta(days=table.date_offset)
+            self._ends[day, table.date_offset] = datetime.combine(present, time.max, self.config.zone).astimezone(UTC)
+        return min(last, self._ends[day, table.date_offset])
+
+
+@contextmanager
+def reading_conditions(workspace: Workspace, config: ProjectConfig | None = None) -> Iterator[Conditions]:
+    """Gives the conditions as they are now, while a reading transaction is open."""
+    config = config or workspace.config
+    workspace.close_dead_runs(config)
+    validity = validity_of(workspace, config)
+    with workspace.store.reading() as connection:
+        yield Conditions(connection, config, validity, workspace.clock())
+
+
+def _conditions_of(open_incidents: Sequence[Incident]) -> dict[str, Condition]:
+    """Returns what open incidents say of tables: a monitor has found them late, or a failure holds them up."""
+    found: dict[str, Condition] = {}
+    for incident in open_incidents:
+        if incident.code == Code.OPS_STALE:
+            found |= dict.fromkeys(incident.tables, Condition.STALE)
+        elif incident.run_id and incident.urgent and incident.code != Code.OPS_SLOW:
+            # A model takes after its inputs, whose failure may be about an older date only.
+            held_up = (name for name in incident.impact if not (incident.tables and schema_of(name) == "gold"))
+            found = dict.fromkeys(held_up, Condition.BLOCKED) | found
+    return found
+
+
+def _sql_digests(config: ProjectConfig) -> dict[str, str]:
+    return {task: definition_of(spec, config.settings.sql_dialect)["sql"] for task, spec in config.models.items()}

@@ -1,0 +1,129 @@
+"""The one plain sentence on what a table's readers see now."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from goldseam.batch import BatchId
+from goldseam.codes import Code, Status
+from goldseam.codes.phrases import listed
+from goldseam.conditions.conditions import Condition, Conditions
+from goldseam.conditions.missing import Missing
+from goldseam.conditions.tables import Listed
+
+_OF_DAMAGE = (Code.OPS_IDEMPOTENCY, Code.CFG_STATE, Code.CFG_TABLE, Code.OPS_ERASURE)
+"""The failures that are about what the table holds, and not about what was to be added."""
+_HARMLESS_WARNINGS = (Code.RAW_QUARANTINE, Code.OPS_SLOW)
+
+
+@dataclass(frozen=True)
+class Facts:
+    conditions: Conditions
+    sources: Sequence[Listed]
+    """The table, and then all that it is built from."""
+    outcomes: Mapping[str, Mapping[str, Any]]
+    loaded_days: Mapping[str, date | None]
+    missing: Sequence[Missing]
+    has_rows: bool
+
+    @property
+    def table(self) -> Listed:
+        return self.sources[0]
+
+    def outcome(self, table: Listed, name: str) -> Any:
+        return self.outcomes.get(table.task, {}).get(name)
+
+    @cached_property
+    def outdated(self) -> list[Listed]:
+        """The models among the sources that were built before an input or their SQL changed."""
+        found, models = self.conditions, (each for each in self.sources if each.is_model)
+        return [each for each in models if found.behind(each.task) or found.has_other_sql(each.task)]
+
+    @cached_property
+    def data_up_to(self) -> date | None:
+        """The newest date loaded. For a model it is that of its inputs, held back by any that is in trouble."""
+        if self.outdated or not (self.has_rows or self.outcome(self.table, "succeeded_at")):
+            return None
+        days = {each.task: day for each in self.sources if (day := self.loaded_days.get(each.task))}
+        held_back = [
+            day for task, day in days.items() if self.conditions.of(task) not in (Condition.OK, Condition.WARN)
+        ]
+        return min(held_back) if held_back else max(days.values(), default=None)
+
+
+def summary(facts: Facts) -> str:
+    """Returns, for example, "Readers see correct data up to 24 Dec; 25 Dec is missing."."""
+    up_to, doubts = facts.data_up_to, list(_doubts(facts))
+    is_holed = any(up_to and each.first_day <= up_to for each in facts.missing)
+    built_at = facts.outcome(facts.table, "succeeded_at")
+    if up_to:
+        seen = f"{'data' if doubts or is_holed else 'correct data'} up to {_day(facts, up_to)}"
+    elif built_at and facts.table.is_model:
+        local = built_at.astimezone(facts.conditions.config.zone)
+        seen = f"the data as built on {_day(facts, local.date())} at {local:%H:%M}"
+    else:
+        seen = "data of no known date" if facts.has_rows else "no data yet"
+    remarks = [*_missing(facts), *doubts, *_hindrances(facts)]
+    return f"Readers see {'; '.join([seen, *remarks[:3]])}."
+
+
+def _missing(facts: Facts) -> Iterator[str]:
+    for source in facts.sources:
+        of = "" if source is facts.table else f" of {source.table}"
+        own = [each for each in facts.missing if each.task == source.task]
+        absent = [BatchId.parse(batch) for each in own if not each.is_resend for batch in each.batches]
+        loaded = facts.loaded_days.get(source.task)
+        is_partial = any(each.day == loaded or (each.is_increment and loaded and each.day < loaded) for each in absent)
+        if days := sorted({each.day for each in absent}):
+            verb = "is" if is_partial or len(days) == 1 else "are"
+            yield f"{'part of ' * is_partial}{_days(facts, days)}{of} {verb} missing"
+        if days := sorted({BatchId.parse(batch).day for each in own if each.is_resend for batch in each.batches}):
+            yield f"a later delivery of {_days(facts, days)}{of} has not loaded"
+
+
+def _doubts(facts: Facts) -> Iterator[str]:
+    for source in facts.sources:
+        status, code = facts.outcome(source, "status"), facts.outcome(source, "code")
+        name = "it" if source is facts.table else source.table
+        if code in _OF_DAMAGE or (status == Status.WARN and code not in _HARMLESS_WARNINGS):
+            yield f"{name} may be wrong ({code})"
+        elif code == Code.RAW_QUARANTINE:
+            yield f"some rows{'' if source is facts.table else f' of {source.table}'} are in quarantine"
+
+
+def _hindrances(facts: Facts) -> Iterator[str]:
+    """Yields why nothing newer has come, or is coming."""
+    found, table = facts.conditions, facts.table
+    if files := list(dict.fromkeys(problem.file for problem in found.errors(table.task))):
+        yield f"{listed(files, 2)} {'has an error' if len(files) == 1 else 'have errors'}"
+    for source in facts.sources:
+        name, its = ("it", "its") if source is table else (source.table, f"{source.table}'s")
+        is_explained = any(each.task == source.task for each in facts.missing)
+        if not source.enabled:
+            yield f"{name} is parked"
+        elif facts.outcome(source, "status") == Status.FAILED and not is_explained:
+            yield f"{its} last {'build' if source.is_model else 'run'} failed"
+    for model in facts.outdated[:1]:
+        changed = found.behind(model.task) or ["its SQL" if model is table else f"the SQL of {model.table}"]
+        since = "since" if model is table else f"since {model.table} was built"
+        yield f"{listed(changed, 2)} {'has' if len(changed) == 1 else 'have'} changed {since}"
+    if not facts.missing and found.is_stale(table.task):
+        yield "newer data is late"
+
+
+def _days(facts: Facts, days: Sequence[date]) -> str:
+    """Words dates as stretches, such as "3 Dec and 20 Dec to 23 Dec"."""
+    stretches: list[tuple[date, date]] = []
+    for day in days:
+        goes_on = stretches and (day - stretches[-1][1]).days == 1
+        stretches.append((stretches.pop()[0] if goes_on else day, day))
+    words = [" to ".join(_day(facts, day) for day in dict.fromkeys(ends)) for ends in stretches]
+    if len(words) > 3:
+        return f"{len(days):,} dates from {_day(facts, days[0])} to {_day(facts, days[-1])}"
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def _day(facts: Facts, day: date) -> str:
+    return f"{day.day} {day:%b}" + ("" if day.year == facts.conditions.now.year else f" {day.year}")
