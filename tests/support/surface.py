@@ -19,7 +19,7 @@ METHODS = {
     "deploy": "(*, smoke=(), date=None, allow_dirty=False, by=None, progress=None)",
     "diagnose": "(run_id='last', *, task=None)",
     "diagnose_incident": "(incident)",
-    "dismiss": "(task, batch, reason, *, by=None, progress=None)",
+    "dismiss": "(task, batch, reason, *, through=None, by=None, progress=None)",
     "erase": "(subject, *values, reason, file=None, again=False, dry_run=False, by=None, announce=None)",
     "retract": "(task, batch, reason, *, purge=False, by=None, progress=None)",
     "dispatch": "(config=None)",
@@ -113,6 +113,7 @@ OTHER_NAMES = [
 
 # With their attributes.
 RESULT_TYPES = {
+    "Missing": "task table batches through since run_id code is_resend remedy next_command dismiss_command",
     "Adopted": "task result message deliveries",
     "Adoption": "tasks refused erased failed",
     "ErasureReport": "subject value_count dry_run erasure_id rows_by_table not_found rebuilt purged notes "
@@ -196,7 +197,8 @@ RESULT_TYPES = {
     "TableReport": "status description file owners contract sql expectations fixes_dates upstream downstream "
     "incidents batches runs columns checks key incremental_by partition_by",
     "TableStatus": "task table domain enabled condition table_owner freshness endorsement incidents rows "
-    "behind status code message owner batch_id run_id ended_at succeeded_at failing_since",
+    "behind status code message owner batch_id run_id ended_at succeeded_at failing_since summary "
+    "data_up_to missing_batches gaps config_errors is_stale late_after endorsement_lapsed",
     "TaskRun": "run_id position task action load_key table_name job_step snapshot_date depends_on "
     "template_version state status code message role owner batch_id attempts total_rows "
     "loaded_rows rejected_rows duplicate_rows withheld_rows deleted_rows erased_rows started_at ended_at failed "
@@ -210,7 +212,7 @@ RESULT_TYPES = {
 ENUMS = {
     "AuditKind": "not_deployed not_committed bad_deployment invalid_config never_ran no_table no_config "
     "not_in_silver unused_date_fix no_route endorsement_lapsed not_checked",
-    "Condition": "failed stale blocked warn ok new parked",
+    "Condition": "broken failed stale blocked incomplete behind warn ok new parked",
     "FreshnessState": "fresh learning stale explained",
     "Status": "OK WARN FAILED",
     "Why": "due catch_up retry inputs_changed repair still_fresh not_yet unchanged waiting backing_off "
@@ -269,6 +271,9 @@ CONTROL_TABLES = {
 
 # Those that the manual promises.
 PUBLIC_CONTROL_TABLES = {
+    "gaps": "task batch_id since run_id code dismissed_at dismissed_by dismissed_reason",
+    "table_status": "table_name task domain owner condition summary data_up_to missing_batches behind row_count "
+    "succeeded_at late_after endorsement endorsement_lapsed changed_at",
     "runs": "run_number run_id action targets job started_by started_at ended_at status code message repairs "
     "canceled_by config_hash git_commit template_version host",
     "task_runs": "run_id position task state status code message batch_id started_at ended_at action load_key "

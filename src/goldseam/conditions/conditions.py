@@ -18,6 +18,7 @@ from goldseam.config.names import schema_of
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.pipeline.rest_days import RestDays
+from goldseam.runner.targets import find_spec
 from goldseam.state import gaps, incidents, tables, task_runs
 from goldseam.state.gaps import Gap
 from goldseam.state.incidents import Incident
@@ -72,6 +73,12 @@ class Conditions:
         self._decided: dict[str, Condition] = {}
         self._ends: dict[tuple[date, int], datetime] = {}
         """When each date stopped being the present, for each `date_offset`."""
+
+    def find(self, name: str) -> Listed:
+        """Returns a table by its own name or its task's. Raises if there is none."""
+        unread = (each for each in self.tables.values() if each.spec is None)
+        found = next((each for each in unread if name.lower() in (each.task.lower(), each.table)), None)
+        return found or self.tables[find_spec(self.config, name).task]
 
     def of(self, task: str) -> Condition:
         if task not in self._decided:
@@ -201,11 +208,13 @@ def reading_conditions(workspace: Workspace, config: ProjectConfig | None = None
 
 
 def _conditions_of(open_incidents: Sequence[Incident]) -> dict[str, Condition]:
-    """Returns what open incidents say of tables: a monitor has found them late, or a failure holds them up."""
+    """Returns what open incidents say of tables: a monitor has found them late or odd, or a failure holds them up."""
     found: dict[str, Condition] = {}
     for incident in open_incidents:
         if incident.code == Code.OPS_STALE:
             found |= dict.fromkeys(incident.tables, Condition.STALE)
+        elif incident.code == Code.RAW_VOLUME and not incident.urgent:
+            found = dict.fromkeys(incident.tables, Condition.WARN) | found
         elif incident.run_id and incident.urgent and incident.code != Code.OPS_SLOW:
             # A model takes after its inputs, whose failure may be about an older date only.
             held_up = (name for name in incident.impact if not (incident.tables and schema_of(name) == "gold"))

@@ -84,11 +84,15 @@ def _missing(facts: Facts) -> Iterator[str]:
 
 
 def _doubts(facts: Facts) -> Iterator[str]:
+    findings = (each for each in facts.conditions.incidents if each.code == Code.RAW_VOLUME and not each.urgent)
+    odd = {table for each in findings for table in each.tables}
     for source in facts.sources:
         status, code = facts.outcome(source, "status"), facts.outcome(source, "code")
         name = "it" if source is facts.table else source.table
         if code in _OF_DAMAGE or (status == Status.WARN and code not in _HARMLESS_WARNINGS):
             yield f"{name} may be wrong ({code})"
+        elif source.table in odd:
+            yield f"{name} has had an unusual number of rows ({Code.RAW_VOLUME})"
         elif code == Code.RAW_QUARANTINE:
             yield f"some rows{'' if source is facts.table else f' of {source.table}'} are in quarantine"
 

@@ -49,9 +49,13 @@ def lineage_of(connection: Connection, listed: Mapping[str, Listed], config: Pro
 
 
 def unread_files(config: ProjectConfig, folder: str) -> list[str]:
-    """Returns the files of loads or of models that have given no table, because of an error."""
+    """Returns the files of loads, models or jobs that have defined nothing, because of an error."""
     files = dict.fromkeys(each.file for each in config.errors if PurePosixPath(each.file).is_relative_to(folder))
-    read = {spec.file for spec in config.specs.values()} if files else set()
+    read = (
+        {*(spec.file for spec in config.specs.values()), *(job.path for job in config.job_files.values())}
+        if files
+        else ()
+    )
     return [file for file in files if file in config.files and file not in read]
 
 

@@ -75,4 +75,6 @@ def _digest(config: ProjectConfig) -> str:
     variables = environment(config.root)
     names = sorted({name for content in config.contents.values() for name in names_in(content)})
     values = [(name, config.redact(variables[name])) for name in names if name in variables]
-    return hashlib.sha256(repr((goldseam.__version__, config.content_hash, values)).encode()).hexdigest()[:16]
+    return hashlib.sha256(
+        repr((goldseam.__version__, config.content_hash, config.errors, values)).encode()
+    ).hexdigest()[:16]

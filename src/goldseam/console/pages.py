@@ -42,6 +42,8 @@ def run(request: ConsoleRequest) -> Response:
 
 def table(request: ConsoleRequest) -> Response:
     project, report = request.project, request.project.table_report(request.named)
+    if not report.is_readable:
+        return render(request, "unread_table", report=report)
     task, contract = report.status.task, report.contract
     with_rejects = [each.batch_id for each in reversed(report.batches) if each.rejected_rows]
     batch = request.text("batch") or next(iter(with_rejects), None)

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 from starlette.requests import Request
 
 from goldseam.codes import UsageError
+from goldseam.conditions.tables import list_tables
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.console.access import AccessControl, User
@@ -91,7 +92,8 @@ class ConsoleRequest:
 
     @cached_property
     def _targets(self) -> set[str]:
-        return {spec.target for spec in self.config.entities.values()}
+        with self.workspace.store.reading() as connection:
+            return {name for each in list_tables(connection, self.config).values() for name in (each.task, each.table)}
 
     def link_with(self, **changes: object) -> str:
         """Returns this page's address with other values in its query string."""

@@ -9,6 +9,7 @@ from goldseam.state.task_runs import AttemptRecord, RecentRun, TaskRun, TaskStat
 SEVERITY = ("excluded", "ok", "waiting", "warn", "canceled", "running", "blocked", "failed")
 """The display states, mildest first."""
 
+_TONES = {"broken": "failed", "incomplete": "warn", "stale": "warn", "behind": "warn"}
 _LABELS = {"ok": "OK", "warn": "WARN", "failed": "FAILED", "new": "Never run"}
 
 
@@ -27,7 +28,7 @@ def label(word: str) -> str:
 
 def tone(word: str) -> str:
     """Returns the stylesheet's class for a state."""
-    return "warn" if word == "stale" else word.lower()
+    return _TONES.get(word, word.lower())
 
 
 def count(number: float | None) -> str:

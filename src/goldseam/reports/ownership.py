@@ -27,6 +27,8 @@ class Ownership:
     tables: Sequence[TableOwners]
     dead_ends: Mapping[str, int]
     """Each reason why alerts reach nobody, and the number of routes that it cuts."""
+    config_errors: Sequence[str] = ()
+    """The errors that keep files from being read, whose tables and routes may be left out."""
 
 
 def ownership(workspace: Workspace) -> Ownership:
@@ -37,9 +39,8 @@ def ownership(workspace: Workspace) -> Ownership:
     with workspace.store.reading() as connection:
         unread = [each for each in list_tables(connection, config).values() if each.spec is None]
     errors = {each.file: [str(problem) for problem in config.errors if problem.file == each.file] for each in unread}
-    return replace(
-        found, tables=[*(TableOwners(it.task, it.table, {}, errors[it.file]) for it in unread), *found.tables]
-    )
+    unknown = [TableOwners(each.task, each.table, {}, errors[each.file]) for each in unread]
+    return replace(found, tables=[*unknown, *found.tables], config_errors=[*map(str, config.errors)])
 
 
 def _declared(config: ProjectConfig) -> Ownership:

@@ -4,13 +4,13 @@ import hashlib
 
 from sqlalchemy import Connection
 
-from goldseam.catalog.lineage import Lineage
+from goldseam.conditions.conditions import reading_conditions
+from goldseam.conditions.table_status import table_statuses
 from goldseam.config.project import ProjectConfig
 from goldseam.reports.incidents import incident_report
 from goldseam.reports.silences import silences_of_table
 from goldseam.runner import locking
-from goldseam.runner.targets import find_spec
-from goldseam.state import events, incidents, runs, silences, tables, task_runs
+from goldseam.state import events, incidents, runs, silences, task_runs
 from goldseam.workspace import Workspace
 
 
@@ -43,27 +43,29 @@ def incident_stamp(workspace: Workspace, incident_id: str) -> str:
     report = incident_report(workspace, incident_id)
     with workspace.store.reading() as connection:
         state = (task_runs.latest(connection, report.incident.tasks), _abandoned(workspace, connection))
-    return _digest(config_stamp(workspace), report.incident, report.notifications, report.silences, report.run, state)
+    return _digest(
+        config_stamp(workspace),
+        report.incident,
+        report.notifications,
+        report.silences,
+        report.run,
+        report.tables,
+        state,
+    )
 
 
 def table_stamp(workspace: Workspace, table: str) -> str:
-    """Changes with the outcomes, rows and incidents of a table and of those that it is made from."""
-    config = workspace.config
-    spec = find_spec(config, table)
-    tasks = {spec.task, *Lineage.of(config).upstream(spec.task)}
-    with workspace.store.reading() as connection:
-        own = [
-            each
-            for each in incidents.open_incidents(connection)
-            if tasks.intersection(each.tasks) or spec.target in (*each.tables, *each.impact)
-        ]
+    """Changes with a table's status, its incidents, its silences and its lock."""
+    with reading_conditions(workspace) as conditions:
+        connection, listed = conditions.connection, conditions.find(table)
+        [status] = table_statuses(conditions, [listed.task])
+        own = [each for each in conditions.incidents if each.incident_id in status.incidents]
         state = (
-            sorted(task_runs.latest(connection, tasks).items()),
-            sorted(tables.with_inputs(connection, [spec.target]).items()),
-            silences_of_table(silences.active(connection, workspace.clock()), spec.task, own),
-            locking.holdings(connection, spec.lock),
+            [(each.run_id, each.ended_at) for each in task_runs.history(connection, listed.task, 1)],
+            silences_of_table(silences.active(connection, conditions.now), listed.task, own),
+            listed.spec and locking.holdings(connection, listed.spec.lock),
         )
-    return _digest(config_stamp(workspace), own, state)
+    return _digest(config_stamp(workspace), status, own, state)
 
 
 def _abandoned(workspace: Workspace, connection: Connection) -> list[locking.Holding]:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from goldseam.codes import LoadError
-from goldseam.conditions.conditions import Conditions, reading_conditions
+from goldseam.conditions.conditions import reading_conditions
 from goldseam.conditions.table_status import TableStatus, table_statuses
-from goldseam.conditions.tables import Listed
 from goldseam.config.contract import Contract
 from goldseam.config.model import ModelColumn
 from goldseam.config.names import find_column
@@ -17,7 +16,7 @@ from goldseam.config.secrets import MASK
 from goldseam.config.specs import ModelSpec, owners_of
 from goldseam.reports.paging import Page, page_of
 from goldseam.reports.sql import query_engine
-from goldseam.runner.targets import find_entity, find_spec
+from goldseam.runner.targets import find_entity
 from goldseam.state import load_logs, task_runs
 from goldseam.state.incidents import Incident
 from goldseam.state.load_logs import BatchCheck
@@ -68,7 +67,7 @@ class TableReport:
 def table_report(workspace: Workspace, table: str) -> TableReport:
     config = workspace.config
     with reading_conditions(workspace, config) as conditions:
-        listed = _find(conditions, table)
+        listed = conditions.find(table)
         [status] = table_statuses(conditions, [listed.task])
         batches = load_logs.checked_batches(conditions.connection, listed.task, _BATCHES)
         runs = task_runs.recent(conditions.connection, listed.task, _RUNS, conditions.now)
@@ -103,12 +102,6 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
         incremental_by=keys.incremental_by,
         partition_by=keys.partition_by,
     )
-
-
-def _find(conditions: Conditions, name: str) -> Listed:
-    unread = (each for each in conditions.tables.values() if each.spec is None)
-    found = next((each for each in unread if name.lower() in (each.task.lower(), each.table)), None)
-    return found or conditions.tables[find_spec(conditions.config, name).task]
 
 
 def _columns(workspace: Workspace, config: ProjectConfig, spec: ModelSpec) -> list[ModelColumnReport]:

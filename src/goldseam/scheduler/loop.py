@@ -13,9 +13,12 @@ from goldseam.alerts.incidents import outcomes
 from goldseam.alerts.incidents.lifecycle import BLIP
 from goldseam.alerts.store_down import watching_the_store
 from goldseam.codes import GoldseamError, UsageError
+from goldseam.conditions.conditions import Conditions
+from goldseam.conditions.validity import validity_of
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.monitors.watching import read_watched
 from goldseam.runner.plan import RunRequest
+from goldseam.scheduler.broken import with_config_errors
 from goldseam.scheduler.context import SchedulerState, TickContext, read_state
 from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.housekeeping import Housekeeping, noting_trouble
@@ -71,7 +74,11 @@ class Scheduler:
         seen, trouble = read_watched(self._workspace, self._timetable.config)
         state = read_state(self._workspace, self._timetable, now)
         state = replace(state, tables={**state.tables, **{each.record.name: each.record for each in seen}})
-        return TickReport(now, dry_run=True, decisions=decide(self._timetable, state, now), trouble=trouble)
+        config, decisions = self._timetable.config, decide(self._timetable, state, now)
+        if (validity := validity_of(self._workspace, config)).errors:
+            with self._workspace.store.reading() as connection:
+                decisions = with_config_errors(Conditions(connection, config, validity, now), decisions)
+        return TickReport(now, dry_run=True, decisions=decisions, trouble=trouble)
 
     def tick(self) -> TickReport:
         """Runs what is due, and waits. It decides as of its start, so it ends however short a `freshness` is."""
