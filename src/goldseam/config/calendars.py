@@ -15,6 +15,7 @@ from goldseam.config.base import Fault, Texts
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
+_ESTIMATED = re.compile(r" \(estimated\)|, estimated")
 _FORMS = "write a country such as US, a subdivision such as DE-BY, or a date such as 2026-12-24"
 
 
@@ -52,7 +53,8 @@ class Calendar:
 def _of_year(holidays: Calendar, year: int) -> Mapping[date, str]:
     names = {day: f"{day.day} {calendar.month_name[day.month]}" for day in holidays.dates if day.year == year}
     for region in sorted(holidays.regions, reverse=True):
-        names |= _public_holidays(region, year)
+        # Until a lunar holiday's date is announced, its name says so.
+        names |= {day: _ESTIMATED.sub("", name) for day, name in _public_holidays(region, year).items()}
     return dict(sorted(names.items()))
 
 

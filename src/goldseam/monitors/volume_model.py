@@ -7,7 +7,7 @@ import calendar
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 from itertools import pairwise
@@ -24,7 +24,7 @@ _LEVEL_COUNTS = 7
 _NOISE_COUNTS = 56
 _PATTERN_WEEKS = 8
 _DEVIATIONS = 3.0
-_TOLERANCE = 0.2
+TOLERANCE = 0.2
 """A day this close to its prediction is ordinary, however steady the series."""
 _FEW_ROWS = 5
 """Added before the logarithm, so that 2 rows instead of 4 is no halving."""
@@ -42,6 +42,16 @@ class VolumeRange:
     high: int
 
 
+@dataclass(frozen=True)
+class Forecast:
+    """A day's range, and the parts of the model that a holiday's range is made from."""
+
+    bounds: VolumeRange
+    margin: float = 0
+    """How far noise alone may take the day from what is expected, as a logarithm."""
+    weekday_effect: float = 0
+
+
 _Point = tuple[int, float]
 """A date's ordinal, whose remainder by 7 tells the weekday, and a logarithm."""
 
@@ -51,6 +61,11 @@ def predict(history: Sequence[tuple[date, int]], day: date) -> VolumeRange | Non
 
     A day that is not in `history` is unknown, not zero. Counts of the same date are added up.
     """
+    found = forecast(history, day)
+    return found.bounds if found else None
+
+
+def forecast(history: Sequence[tuple[date, int]], day: date) -> Forecast | None:
     today = day.toordinal()
     counts = _window(history, today)
     if _is_learning(counts, today):
@@ -58,19 +73,29 @@ def predict(history: Sequence[tuple[date, int]], day: date) -> VolumeRange | Non
     idle = _idle_weekdays(counts)
     working = {when: rows for when, rows in counts.items() if when % 7 not in idle}
     if not any(working.values()) or _is_seldom_filled(counts):
-        return _mostly_empty(list(counts.values()))
+        return Forecast(_mostly_empty(list(counts.values())))
     if today % 7 in idle:
-        return _mostly_empty([rows for when, rows in counts.items() if when % 7 == today % 7])
+        return Forecast(_mostly_empty([rows for when, rows in counts.items() if when % 7 == today % 7]))
 
     # Among large counts a zero is a missed delivery, which says nothing about the size of the next.
     small = median(rows for rows in working.values() if rows) <= _FEW_ROWS
-    points = [(when, math.log(rows + _FEW_ROWS)) for when, rows in working.items() if rows or small]
-    low, expected, high = (math.exp(min(size, _LARGEST_SIZE)) - _FEW_ROWS for size in _forecast(points, today))
+    points = [(when, size_of(rows)) for when, rows in working.items() if rows or small]
+    sizes, margin, weekday_effect = _sizes(points, today)
+    bounds = range_of(*sizes)
+    return Forecast(replace(bounds, low=0) if _is_often_empty(list(working.values())) else bounds, margin, weekday_effect)
+
+
+def size_of(rows: float) -> float:
+    """Returns a count on the model's logarithmic scale."""
+    return math.log(rows + _FEW_ROWS)
+
+
+def range_of(*sizes: float) -> VolumeRange:
+    """Returns the counts of a low, an expected and a high size, widened to what is always tolerated."""
+    low, expected, high = (math.exp(min(size, _LARGEST_SIZE)) - _FEW_ROWS for size in sizes)
     expected = max(expected, 0)
-    low = min(low, expected * (1 - _TOLERANCE))
-    high = max(high, expected * (1 + _TOLERANCE), expected + _SPARE_ROWS)
-    if _is_often_empty(list(working.values())):
-        return VolumeRange(0, round(expected), round(high))
+    low = min(low, expected * (1 - TOLERANCE))
+    high = max(high, expected * (1 + TOLERANCE), expected + _SPARE_ROWS)
     return VolumeRange(max(round(low), 1 if expected >= _FEW_ROWS else 0), round(expected), round(high))
 
 
@@ -89,7 +114,7 @@ def _is_learning(counts: dict[int, int], today: int) -> bool:
     if last - first < 2 * len(counts) and all(when % 7 != today % 7 for when in counts):
         return True  # A daily feed that has never come on this weekday.
     # Only a second week tells a weekly pattern from noise, but a flat week has neither.
-    flat = 0 < max(counts.values()) <= min(counts.values()) * (1 + _TOLERANCE)
+    flat = 0 < max(counts.values()) <= min(counts.values()) * (1 + TOLERANCE)
     return today - first < _LEARNING_DAYS and not flat
 
 
@@ -114,7 +139,7 @@ def _is_seldom_filled(counts: dict[int, int]) -> bool:
 def _mostly_empty(counts: list[int]) -> VolumeRange:
     """Returns the range of a day on which nothing is expected. A size that has come twice may come again."""
     second_largest = max(sorted(counts)[:-1], default=0)
-    return VolumeRange(0, 0, math.ceil(second_largest * (1 + _TOLERANCE)) + _SPARE_ROWS)
+    return VolumeRange(0, 0, math.ceil(second_largest * (1 + TOLERANCE)) + _SPARE_ROWS)
 
 
 def _is_often_empty(counts: list[int]) -> bool:
@@ -123,8 +148,8 @@ def _is_often_empty(counts: list[int]) -> bool:
     return spells >= max(3, len(counts) / 10)
 
 
-def _forecast(points: list[_Point], today: int) -> tuple[float, float, float]:
-    """Returns the low, expected and high size, as logarithms."""
+def _sizes(points: list[_Point], today: int) -> tuple[tuple[float, float, float], float, float]:
+    """Returns the low, expected and high size, the margin and the weekday's effect, all as logarithms."""
     slope = _slope(points)
     points = [(when, size - slope * when) for when, size in points]
     effects = _weekday_effects(points)
@@ -139,10 +164,11 @@ def _forecast(points: list[_Point], today: int) -> tuple[float, float, float]:
     horizon = min(today, 2 * latest[-1] - latest[0])
     expected = median(levels[-_LEVEL_COUNTS:]) + effects.get(today % 7, 0) + slope * horizon
     margin = _DEVIATIONS * _noise(errors, today, len(effects))
-    monthly = _monthly_effect(errors, today, max(margin, _TOLERANCE))
+    monthly = _monthly_effect(errors, today, max(margin, TOLERANCE))
     if monthly:
-        margin = max(margin, _TOLERANCE)
-    return expected + min(monthly, 0) - margin, expected + monthly, expected + max(monthly, 0) + margin
+        margin = max(margin, TOLERANCE)
+    sizes = expected + min(monthly, 0) - margin, expected + monthly, expected + max(monthly, 0) + margin
+    return sizes, margin, effects.get(today % 7, 0)
 
 
 def _slope(points: list[_Point]) -> float:
