@@ -4,6 +4,7 @@ from datetime import date, timedelta
 import pytest
 
 from goldseam.codes.errors import UsageError
+from goldseam.config.calendars import Calendar
 from goldseam.monitors.backtest import backtest, read_counts
 from goldseam.monitors.volume_model import predict
 from tests.support.real_data import real_data
@@ -69,9 +70,11 @@ def test_a_backtest_says_what_the_monitor_would_have_said():
         assert (day.low, day.high) == ((bounds.low, bounds.high) if bounds else (None, None))
 
 
-def test_fifteen_years_of_births_rarely_alert_but_short_days_would():
+@pytest.mark.parametrize(("holidays", "most_low"), [([], 0.025), (["US"], 0.005)])
+def test_fifteen_years_of_births_rarely_alert_but_short_days_would(holidays, most_low):
     with (real_data("daily-counts") / "US_births_2000-2014_SSA.csv").open(newline="") as file:
         rows = [[int(cell) for cell in row] for row in list(csv.reader(file))[1:]]
-    days = backtest([(date(*row[:3]), row[4]) for row in rows])
-    assert sum(day.is_low for day in days) <= 0.025 * len(days)
+    days = backtest([(date(*row[:3]), row[4]) for row in rows], Calendar.of(holidays))
+    assert sum(day.is_low for day in days) <= most_low * len(days)
+    assert sum(day.is_high for day in days) <= 0.005 * len(days)
     assert sum(day.rows * 0.7 < (day.low or 0) for day in days) >= 0.95 * len(days)

@@ -148,3 +148,18 @@ def test_any_history_gives_a_deadline_after_its_last_commit_or_none():
         commits = [at("2026-03-26") + chance.random() * span for _ in range(chance.randrange(30))]
         deadline = expected_by(commits, BERLIN)
         assert deadline is None or deadline > max(commits)
+
+
+@pytest.mark.parametrize(
+    ("runs", "last", "deadline"),
+    [
+        (daily, "2026-03-05 06:00", "2026-03-07 09:00"),
+        (weekdays, "2026-03-05 06:00", "2026-03-10 09:00"),
+        (office_hours, "2026-03-05 17:00", "2026-03-10 09:30"),
+        (office_hours, "2026-03-05 12:00", "2026-03-05 13:30"),
+        (lambda time: True, "2026-03-05 23:00", "2026-03-07 00:30"),
+    ],
+)
+def test_a_deadline_passes_over_idle_days_to_the_next_that_has_commits(runs, last, deadline):
+    friday_and_monday = {at(f"2026-03-0{day} 12:00").date() for day in (6, 9)}
+    assert expected_by(feed(runs, last), BERLIN, friday_and_monday.__contains__) == at(deadline)

@@ -93,7 +93,7 @@ ATTRIBUTES_WHEN_DEPLOYED = ["release"]
 FUNCTIONS = {
     "Project": "(folder, root=None, *, clock='...', executor=None)",
     "open": "(location='.', *, deployed=False, storage_options=None, spark=None, token_provider=None)",
-    "backtest": "(file)",
+    "backtest": "(file, *, holidays=None)",
     "demo": "(folder='goldseam-demo')",
     "init": "(folder='.', sample=None, tables=())",
     "schema": "(kind=None)",

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import or_
 
 from goldseam.catalog.lineage import Lineage
-from goldseam.config.calendars import Calendar
+from goldseam.config.calendars import NO_HOLIDAYS, Calendar
 from goldseam.config.feeds import Feed, entity_feed
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
@@ -12,32 +12,31 @@ from goldseam.config.specs import ModelSpec, Spec
 
 def feeds_of(config: ProjectConfig) -> list[Feed]:
     """Returns the project's feeds, without its parked tables."""
-    own = [feed_of(config, spec) for spec in config.specs.values() if spec.enabled]
-    holidays = Calendar.of(config.settings.holidays)
-    return own + [
-        Feed(name, name, "watch", name, each.freshness, owner=each.owner, holidays=holidays)
-        for name, each in config.watched.items()
-    ]
+    return [*(feed_of(config, spec) for spec in config.specs.values() if spec.enabled), *_watched(config)]
 
 
 def feed_of(config: ProjectConfig, spec: Spec) -> Feed:
     if not isinstance(spec, ModelSpec):
         return entity_feed(spec, config.loads[spec.lock].freshness)
-    holidays = config.derived(_holidays_of_models).get(spec.task, Calendar())
-    is_judged = spec.on_anomaly != "ignore"
-    return Feed(spec.task, spec.target, "model", spec.task, spec.model.freshness, is_judged, holidays=holidays)
+    inputs = config.derived(_inputs_with_holidays).get(spec.task, ())
+    holidays = reduce(or_, (each.holidays for each in inputs), NO_HOLIDAYS) or Calendar.of(config.settings.holidays)
+    freshness, is_judged = spec.model.freshness, spec.on_anomaly != "ignore"
+    return Feed(
+        spec.task, spec.target, "model", spec.task, freshness, is_judged, holidays=holidays, inputs_with_holidays=inputs
+    )
 
 
-def _holidays_of_models(config: ProjectConfig) -> dict[str, Calendar]:
-    """Returns for each model the holidays of all that it is built from, or else the project's."""
-    of_project = Calendar.of(config.settings.holidays)
-    of_input = {task: spec.holidays for task, spec in config.entities.items() if spec.holidays}
-    if not (of_project or of_input):
+def _watched(config: ProjectConfig) -> list[Feed]:
+    holidays = Calendar.of(config.settings.holidays)
+    return [
+        Feed(name, name, "watch", name, each.freshness, owner=each.owner, holidays=holidays)
+        for name, each in config.watched.items()
+    ]
+
+
+def _inputs_with_holidays(config: ProjectConfig) -> dict[str, tuple[Feed, ...]]:
+    sources = (*(entity_feed(spec) for spec in config.entities.values() if spec.enabled), *_watched(config))
+    if not (feeds := {each.task: each for each in sources if each.holidays}):
         return {}
-    of_input |= dict.fromkeys(config.watched, of_project)
     lineage = Lineage.of(config)
-    return {
-        task: reduce(or_, (of_input[name] for name in lineage.upstream(task) if name in of_input), Calendar())
-        or of_project
-        for task in config.models
-    }
+    return {task: tuple(feeds[name] for name in lineage.upstream(task) if name in feeds) for task in config.models}

@@ -67,10 +67,15 @@ def monitor(context: typer.Context, at: At = None, deployed: Deployed = False, a
 
 @commands.command(rich_help_panel="Operate")
 def backtest(
-    file: Annotated[Path, typer.Argument(help="A CSV file with the columns date and rows.")], as_json: Json = False
+    file: Annotated[Path, typer.Argument(help="A CSV file with the columns date and rows.")],
+    holidays: Annotated[
+        list[str] | None,
+        typer.Option(help="A country such as US, a subdivision such as DE-BY, or a date. Repeat it, or use commas."),
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Show which days of a series the volume monitor would have flagged, each judged from earlier days only."""
-    days = goldseam.backtest(file)
+    days = goldseam.backtest(file, holidays=holidays)
     if as_json:
         say_json(days)
         return

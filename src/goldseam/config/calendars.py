@@ -49,6 +49,9 @@ class Calendar:
         return {day: name for year in years for day, name in _of_year(self, year).items() if first <= day <= last}
 
 
+NO_HOLIDAYS = Calendar()
+
+
 @lru_cache(maxsize=1024)
 def _of_year(holidays: Calendar, year: int) -> Mapping[date, str]:
     names = {day: f"{day.day} {calendar.month_name[day.month]}" for day in holidays.dates if day.year == year}

@@ -1,10 +1,10 @@
 """Entities, models and watched tables as the one kind of thing that monitors look at."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from goldseam.config.calendars import Calendar
+from goldseam.config.calendars import NO_HOLIDAYS, Calendar
 from goldseam.config.names import without_schema
 from goldseam.config.specs import EntitySpec
 
@@ -21,8 +21,10 @@ class Feed:
     judges_volume: bool = True
     owner: str | None = None
     """The owner of a watched table. The others have roles."""
-    holidays: Calendar = field(default=Calendar())
+    holidays: Calendar = NO_HOLIDAYS
     date_offset: int = 0
+    inputs_with_holidays: "tuple[Feed, ...]" = ()
+    """For a model, the entities and watched tables with a calendar that it is built from, directly or not."""
 
     @property
     def has_batches(self) -> bool:

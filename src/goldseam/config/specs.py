@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from goldseam.config.calendars import Calendar
+from goldseam.config.calendars import NO_HOLIDAYS, Calendar
 from goldseam.config.common import Attempts, EngineConfig, Roles
 from goldseam.config.contract import Contract
 from goldseam.config.entity import Entity, Mode
@@ -86,7 +86,7 @@ class EntitySpec(TableSpec):
     """Masks the secrets of the load's file, in what a task itself writes to the lake and the state store."""
     for_each: "EntitySpec | None" = field(default=None, kw_only=True)
     """The entity for each of whose rows it is read."""
-    holidays: Calendar = field(default=Calendar(), kw_only=True)
+    holidays: Calendar = field(default=NO_HOLIDAYS, kw_only=True)
 
     @property
     def days_ahead(self) -> int:

@@ -4,13 +4,14 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from goldseam.codes import UsageError
-from goldseam.monitors.volume_model import WINDOW_COUNTS, predict
+from goldseam.config.calendars import NO_HOLIDAYS, Calendar
+from goldseam.monitors.holiday_model import HolidayModel
 
 _COLUMNS = ("date", "rows")
 _DELIMITERS = ",;\t|"
@@ -37,17 +38,25 @@ class DayVolume:
         return self.high is not None and self.rows > self.high
 
 
-def backtest_file(file: str | Path) -> list[DayVolume]:
-    """Judges each day of a CSV file with the columns `date` and `rows`, as the volume monitor would have."""
-    return backtest(read_counts(file))
+def backtest_file(file: str | Path, *, holidays: str | Iterable[str | date] | None = None) -> list[DayVolume]:
+    """Judges each day of a CSV file with the columns `date` and `rows`, as the volume monitor would have.
+
+    `holidays` takes what the key of that name does, as a list or separated by commas.
+    """
+    entries = [holidays] if isinstance(holidays, str) else holidays or ()
+    try:
+        calendar = Calendar.of(part.strip() for each in entries for part in str(each).split(","))
+    except ValueError as error:
+        raise UsageError(f"holidays: {error}.") from None
+    return backtest(read_counts(file), calendar)
 
 
-def backtest(counts: Sequence[tuple[date, int]]) -> list[DayVolume]:
+def backtest(counts: Sequence[tuple[date, int]], holidays: Calendar = NO_HOLIDAYS) -> list[DayVolume]:
     """Judges each day in turn. `counts` has each date once, in any order."""
     ordered = sorted(counts)
-    days = []
-    for index, (day, rows) in enumerate(ordered):
-        bounds = predict(ordered[max(index - WINDOW_COUNTS, 0) : index], day)
+    model, days = HolidayModel(ordered, holidays), []
+    for day, rows in ordered:
+        bounds = model.predict(day)
         days.append(DayVolume(day, rows, bounds.low, bounds.high) if bounds else DayVolume(day, rows, None, None))
     return days
 

@@ -6,11 +6,13 @@ Nights, weekends and uneven timetables then need no rules of their own.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import pairwise
 from statistics import median_high, median_low
 from zoneinfo import ZoneInfo
+
+from goldseam.pipeline.rest_days import skipping
 
 WINDOW_DAYS = 400
 """Commits that are this much older than the last are never read. It is this long for the sake of monthly feeds."""
@@ -27,8 +29,13 @@ _LEAST_GRACE = timedelta(minutes=15)
 _DAILY_GRACE = timedelta(hours=3)
 
 
-def expected_by(commits: Sequence[datetime], zone: ZoneInfo) -> datetime | None:
-    """Returns the time, in UTC, after which a table with these commits is late; None while learning."""
+def expected_by(
+    commits: Sequence[datetime], zone: ZoneInfo, is_idle: Callable[[date], bool] = lambda day: False
+) -> datetime | None:
+    """Returns the time, in UTC, after which a table with these commits is late; None while learning.
+
+    No commit is due on a day for which `is_idle` holds.
+    """
     if any(commit.tzinfo is None for commit in commits):
         raise ValueError("Commit times need a time zone.")
     moments = _recent(sorted({commit.astimezone(UTC) for commit in commits}))
@@ -41,9 +48,13 @@ def expected_by(commits: Sequence[datetime], zone: ZoneInfo) -> datetime | None:
     unevenness = _typical((moment, abs(gap - period)) for moment, gap in gaps)
     if period > _WEEK + _DAY:
         longest_usual = max(gap for _, gap in gaps if gap <= period * 1.25)
-        return last + longest_usual + max(period / 10, 3 * unevenness)
+        return skipping(is_idle, last + longest_usual, max(period / 10, 3 * unevenness), zone)
+
+    def is_off(moment: datetime) -> bool:
+        return is_idle(moment.astimezone(zone).date())
+
     # The feed's timetable may follow the local clock or UTC; they part when the clocks change.
-    return max(_by_timetable(arrivals, last, period, unevenness, clock) for clock in (zone, UTC))
+    return max(_by_timetable(arrivals, last, period, unevenness, clock, is_off) for clock in (zone, UTC))
 
 
 def _recent(moments: list[datetime]) -> list[datetime]:
@@ -81,7 +92,12 @@ def _typical(spans: Iterable[tuple[datetime, timedelta]]) -> timedelta:
 
 
 def _by_timetable(
-    arrivals: list[datetime], last: datetime, period: timedelta, unevenness: timedelta, clock: tzinfo
+    arrivals: list[datetime],
+    last: datetime,
+    period: timedelta,
+    unevenness: timedelta,
+    clock: tzinfo,
+    is_off: Callable[[datetime], bool],
 ) -> datetime:
     times = sorted(_on_clock(arrival, clock) for arrival in arrivals)
     now = _on_clock(last, clock)
@@ -90,12 +106,12 @@ def _by_timetable(
     jitter = min(drift, unevenness)
     grace = max(_LEAST_GRACE, min(period / 2, _DAILY_GRACE), period / 8, 5 * jitter)
     # Commits this soon after the last are the same delivery, come at another time. Random arrivals need more room.
-    after = now + (3 * grace if jitter > period / 4 else grace)
-    due = _next_in_earlier_cycles(times, after, cycle) or now + period
+    room = 3 * grace if jitter > period / 4 else grace
+    due = _next_in_earlier_cycles(times, now + room, cycle) or now + period
     if drift > 3 * unevenness + period / 20:
         due = max(due, now + period)  # A steady interval that does not divide a week, such as three days.
-    if cycle == _DAY:
-        due = _past_unseen_weekend(due, times)
+    while is_off((due := _past_unseen_weekend(due, times) if cycle == _DAY else due).replace(tzinfo=clock)):
+        due = _next_in_earlier_cycles(times, due + room, cycle) or due + max(period, _LEAST_GRACE)
     readings = (due.replace(tzinfo=clock, fold=fold).astimezone(UTC) for fold in (0, 1))
     return max(last, *readings) + grace
 

@@ -6,7 +6,7 @@ Such a day's effect is how far it lay from the forecast that ordinary days gave 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from datetime import date
 from functools import lru_cache
 from statistics import median
@@ -39,14 +39,21 @@ class Occasion(NamedTuple):
 @lru_cache(maxsize=8192)
 def occasion_of(holidays: Calendar, day: date) -> Occasion | None:
     """Returns a day's occasion, or None if no holiday is within reach."""
-    today = day.toordinal()
-    first, last = max(today - _REACH, 1), min(today + _REACH, date.max.toordinal())
-    near = holidays.between(date.fromordinal(first), date.fromordinal(last))
-    if not near:
+    if not (near := _near(holidays, day, day)):
         return None
     nearest = min(near, key=lambda each: abs(each - day))
     is_adjacent = any(abs((each - day).days) <= 1 or _is_weekend_between(*sorted((each, day))) for each in near)
     return Occasion(near[nearest], (day - nearest).days, is_adjacent)
+
+
+def days_needed(holidays: Calendar, first: date, last: date) -> int:
+    """Returns how many days of history the holidays near these days are learned from; 0 if there are none."""
+    return HISTORY_DAYS if _near(holidays, first, last) else 0
+
+
+def _near(holidays: Calendar, first: date, last: date) -> dict[date, str]:
+    start, end = max(first.toordinal() - _REACH, 1), min(last.toordinal() + _REACH, date.max.toordinal())
+    return holidays.between(date.fromordinal(start), date.fromordinal(end))
 
 
 def is_ordinary(holidays: Calendar, day: date) -> bool:
@@ -85,7 +92,7 @@ class HolidayModel:
 
     def predict(self, day: date) -> VolumeRange | None:
         """Returns a day's range; None while the series, or its holidays, are being learned."""
-        usual, occasion = self.ordinary(day), occasion_of(self._holidays, day)
+        usual, occasion = self._ordinary(day), occasion_of(self._holidays, day)
         if usual is None or occasion is None:
             return usual.bounds if usual else None
         earlier = self._earlier(day, occasion.days_after)
@@ -98,7 +105,19 @@ class HolidayModel:
             return _of_neighbour(day, usual, self._seen(own), self._seen(same_weekday[-_OTHERS_COMPARED:]))
         return _of_holiday(usual, self._seen(own), lambda: self._seen([each for _, each in earlier]))
 
-    def ordinary(self, day: date) -> Forecast | None:
+    def factors(self, day: date) -> tuple[float, float, float] | None:
+        """Returns by what a holiday multiplies a day's low, expected and high count; None while that is not known."""
+        if occasion_of(self._holidays, day) is None:
+            return 1, 1, 1
+        usual, bounds = self._ordinary(day), self.predict(day)
+        if usual is None or bounds is None:
+            return None
+        low, expected, high = (
+            own / other if other else 1 for own, other in zip(astuple(bounds), astuple(usual.bounds), strict=True)
+        )
+        return low, expected, high
+
+    def _ordinary(self, day: date) -> Forecast | None:
         """Returns the forecast of a day as if no holiday were near, from the days that no holiday has touched."""
         if day not in self._forecasts:
             end = bisect_left(self._days, day.toordinal())
@@ -114,7 +133,7 @@ class HolidayModel:
 
     def _seen(self, counts: Sequence[tuple[date, int]]) -> list[_Seen]:
         """Compares days with their forecasts. One that would have been empty anyway, as a Sunday, shows nothing."""
-        found = ((day, rows, self.ordinary(day)) for day, rows in counts)
+        found = ((day, rows, self._ordinary(day)) for day, rows in counts)
         return [_Seen(day, rows, usual) for day, rows, usual in found if usual and usual.bounds.expected]
 
 

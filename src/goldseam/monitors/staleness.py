@@ -68,7 +68,7 @@ def check(
         records = {**records, feed.landing_table: record}
     if is_ahead(forecast.since, now):
         forecast = replace(forecast, since=now)
-    forecast = expected = _learn(connection, feed, forecast, record, config.zone, now, eager=eager)
+    forecast = expected = _learn(rest, forecast, record, config.zone, now, eager=eager)
     if has_undated_rows and forecast.expected_by and forecast.arrived_at:
         # Those rows may be the ones that were expected next.
         expected = replace(forecast, expected_by=forecast.expected_by + (forecast.expected_by - forecast.arrived_at))
@@ -81,8 +81,7 @@ def check(
 
 
 def _learn(
-    connection: Connection,
-    feed: Feed,
+    rest: RestDays,
     forecast: ArrivalForecast,
     record: TableRecord | None,
     zone: ZoneInfo,
@@ -91,15 +90,18 @@ def _learn(
     eager: bool,
 ) -> ArrivalForecast:
     """Returns a table's forecast, worked out again from its arrivals if the table has changed since."""
-    changed_at = record.changed_at if record else None
-    if changed_at is None or changed_at == forecast.learned_from or (now - changed_at < _SETTLED and not eager):
+    connection, feed, changed_at = rest.connection, rest.feed, record.changed_at if record else None
+    missed = forecast.expected_by if forecast.expected_by and forecast.expected_by < now else None
+    # The holiday may have been declared since the forecast was made.
+    is_current = changed_at == forecast.learned_from and not (missed and rest.is_idle(missed.astimezone(zone).date()))
+    if changed_at is None or is_current or (now - changed_at < _SETTLED and not eager):
         return forecast
     found = latest_arrivals(connection, feed, (changed_at - _BUSY_DAYS).date(), MOST_ARRIVALS, now)
     if len(found) < _BUSY_DAYS.days / 2:
         first = (changed_at - timedelta(days=cadence.WINDOW_DAYS)).date()
         found = latest_arrivals(connection, feed, first, MOST_ARRIVALS, now)
     times = [each.at for each in found]
-    expected_by = cadence.expected_by(times, zone)
+    expected_by = cadence.expected_by(times, zone, rest.is_idle)
     return replace(forecast, learned_from=changed_at, arrived_at=max(times, default=None), expected_by=expected_by)
 
 

@@ -1,8 +1,9 @@
 """The volume monitor, which judges a feed's row counts: each batch, and its last 24 hours."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from datetime import date, datetime, time, timedelta
 from itertools import accumulate, pairwise
 from statistics import median
 from typing import Any
@@ -20,8 +21,10 @@ from goldseam.config.feeds import Feed
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
 from goldseam.monitors.backtest import DayVolume
+from goldseam.monitors.holiday_model import HISTORY_DAYS, HolidayModel, days_needed, is_ordinary
 from goldseam.monitors.volume_model import WINDOW_COUNTS, WINDOW_DAYS, VolumeRange, predict
 from goldseam.pipeline.request import Action
+from goldseam.pipeline.rest_days import Habit, RestDays
 from goldseam.runner.observers import Observer
 from goldseam.state import batches, incidents, monitors, tables
 from goldseam.state.monitors import LAST_24_HOURS, Anomaly, Commit, DayCounts, latest_arrivals, volume_anomalies
@@ -73,11 +76,11 @@ class VolumeCheck:
 
 def batch_range(connection: Connection, feed: Feed, day: date) -> VolumeRange | None:
     """Returns the normal row counts of a day's batch: with several a day, from the usual least to the usual most."""
-    counts = _counts(connection, feed, day - _DAY, WINDOW_COUNTS)
-    least = predict([(each.day, each.least) for each in counts], day)
+    counts = _counts(connection, feed, day - _DAY, WINDOW_COUNTS, days_needed(feed.holidays, day, day))
+    least = HolidayModel([(each.day, each.least) for each in counts], feed.holidays).predict(day)
     if all(each.least == each.most for each in counts):
         return least
-    most = predict([(each.day, each.most) for each in counts], day)
+    most = HolidayModel([(each.day, each.most) for each in counts], feed.holidays).predict(day)
     if least is None or most is None:
         return None
     return VolumeRange(min(least.low, most.low), (least.expected + most.expected) // 2, max(least.high, most.high))
@@ -112,13 +115,43 @@ def judge_last_day(connection: Connection, feed: Feed, now: datetime, zone: Zone
     def rows_in(span: timedelta, end: datetime) -> int:
         return sums[bisect_right(times, end)] - sums[bisect_right(times, end - span)]
 
-    ends = (now - back * _DAY for back in range(1, _DAYS_OF_WINDOWS))
-    bounds = predict([(end.date(), rows_in(_DAY, end)) for end in ends if end - _DAY >= times[0]], now.date())
+    offset = feed.date_offset * _DAY
+    ends = [now - back * _DAY for back in range(1, _DAYS_OF_WINDOWS)]
+    ends = [end for end in ends if end - _DAY >= times[0] and is_ordinary(feed.holidays, end.date() + offset)]
+    bounds = predict([(end.date(), rows_in(_DAY, end)) for end in ends], now.date())
+    today = now.date() + offset
+    if bounds and days_needed(feed.holidays, today - _DAY, today):
+        alike = [end for end in ends if end.weekday() == now.weekday()] or ends
+        since_midnight = now - datetime.combine(now.date(), time(), zone)
+        share = median(rows_in(since_midnight, end) / max(rows_in(_DAY, end), 1) for end in alike)
+        bounds = _with_holidays(connection, feed, bounds, {today: share, today - _DAY: 1 - share})
     rows, slack = rows_in(_DAY, now), min(gap / 2, _MOST_SLACK)
     # A batch that came a little early or late must not tip the count.
     if bounds and rows_in(_DAY + slack, now) >= bounds.low and rows_in(_DAY - slack, now) <= bounds.high:
         bounds = VolumeRange(min(bounds.low, rows), bounds.expected, max(bounds.high, rows))
     return VolumeCheck(feed, now.date(), LAST_24_HOURS, rows, bounds)
+
+
+def _with_holidays(
+    connection: Connection, feed: Feed, usual: VolumeRange, shares: Mapping[date, float]
+) -> VolumeRange | None:
+    """Returns the range of 24 hours near a holiday, given the share of their rows that each date usually has.
+
+    The holiday's effect comes from daily totals, which cost far less to read over years than every arrival.
+    """
+    rest = RestDays(connection, feed)
+    counts = _counts(connection, feed, max(shares) - _DAY, WINDOW_COUNTS, HISTORY_DAYS)
+    model = HolidayModel([(each.day, each.total) for each in counts], feed.holidays)
+    scaled = [0.0, 0.0, 0.0]
+    for day, share in shares.items():
+        factors = model.factors(day)
+        # A holiday without any batch has no count for the model to learn from.
+        if factors is None or rest.habit(day) is not Habit.DELIVERS:
+            return None
+        scaled = [
+            total + share * factor * bound for total, factor, bound in zip(scaled, factors, astuple(usual), strict=True)
+        ]
+    return VolumeRange(*map(round, scaled))
 
 
 def record(connection: Connection, judged: VolumeCheck, now: datetime, run_id: str | None = None) -> None:
@@ -134,24 +167,34 @@ def record(connection: Connection, judged: VolumeCheck, now: datetime, run_id: s
 
 def series(connection: Connection, feed: Feed, today: date, days: int) -> list[DayVolume]:
     """Returns the last days that have a count, each with the range that the days before it gave."""
-    found = _counts(connection, feed, today, days + WINDOW_COUNTS)
+    found = _counts(connection, feed, today, days + WINDOW_COUNTS, days + HISTORY_DAYS if feed.holidays else 0)
     counts = [(each.day, each.total if feed.accumulates else each.most) for each in found]
-    plotted = []
+    model, plotted = HolidayModel(counts, feed.holidays), []
     for day, rows in counts[-days:]:
         # A day that is not over cannot be held against whole ones.
-        bounds = None if feed.accumulates and day == today else predict(counts, day)
+        bounds = None if feed.accumulates and day == today else model.predict(day)
         plotted.append(DayVolume(day, rows, bounds.low if bounds else None, bounds.high if bounds else None))
     return plotted
 
 
-def _counts(connection: Connection, feed: Feed, last: date, wanted: int) -> list[DayCounts]:
-    """Returns at least `wanted` days' counts, if there are. It looks far back only for a feed that is not daily."""
+def _counts(connection: Connection, feed: Feed, last: date, wanted: int, for_holidays: int) -> list[DayCounts]:
+    """Returns at least `wanted` days' counts, if there are, and those of the last `for_holidays` days.
+
+    Otherwise it looks far back only for a feed that is not daily.
+    """
 
     def back_to(days: int) -> list[DayCounts]:
         return monitors.day_counts(connection, feed, date.fromordinal(max(last.toordinal() - days, 1)), last)
 
+    if for_holidays:
+        return back_to(for_holidays)
     recent = back_to(wanted + 7)
     return recent if len(recent) >= wanted else back_to(wanted + WINDOW_DAYS)
+
+
+def kept_days(feed: Feed) -> int:
+    """Returns for how long the commits of a model or a watched table are remembered."""
+    return HISTORY_DAYS if feed.holidays else cadence.WINDOW_DAYS
 
 
 def volume_subject(feed: Feed, batch_id: str | None = None) -> str:
@@ -184,7 +227,7 @@ class VolumeObserver(Observer):
             counts = [(day, day.isoformat(), task.total_rows)]
             if task.succeeded and (table := tables.records(connection, [feed.table]).get(feed.table)):
                 commit = Commit(feed.table, task.ended_at, table.version, day, task.total_rows)
-                monitors.add_commits(connection, [commit], cadence.WINDOW_DAYS)
+                monitors.add_commits(connection, [commit], kept_days(feed))
         if counts and feed.judges_volume:
             record(connection, judge_batch(connection, feed, *counts[-1]), task.ended_at, run.run_id)
 

@@ -82,7 +82,9 @@ def forecast(history: Sequence[tuple[date, int]], day: date) -> Forecast | None:
     points = [(when, size_of(rows)) for when, rows in working.items() if rows or small]
     sizes, margin, weekday_effect = _sizes(points, today)
     bounds = range_of(*sizes)
-    return Forecast(replace(bounds, low=0) if _is_often_empty(list(working.values())) else bounds, margin, weekday_effect)
+    return Forecast(
+        replace(bounds, low=0) if _is_often_empty(list(working.values())) else bounds, margin, weekday_effect
+    )
 
 
 def size_of(rows: float) -> float:

@@ -14,7 +14,6 @@ from goldseam.codes import Code, LoadError
 from goldseam.config.names import schema_of
 from goldseam.config.project import ProjectConfig
 from goldseam.monitors import volume
-from goldseam.monitors.cadence import WINDOW_DAYS
 from goldseam.monitors.volume import volume_finding
 from goldseam.state import incidents
 from goldseam.state.monitors import Commit, add_commits
@@ -113,7 +112,7 @@ def record_watched(workspace: Workspace, config: ProjectConfig) -> Watched:
         with workspace.store.writing() as connection:
             is_new = watched_tables.get(connection, name=feed.table) is None
             watched_tables.save(connection, changes.record)
-            add_commits(connection, changes.commits, WINDOW_DAYS)
+            add_commits(connection, changes.commits, volume.kept_days(feed))
             judged = [
                 volume.judge_batch(connection, feed, commit.day, f"version {commit.version}", commit.row_count)
                 for commit in changes.commits[-1 if is_new else -_COMMITS_JUDGED :]

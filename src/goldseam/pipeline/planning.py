@@ -9,6 +9,7 @@ from goldseam.batch import BatchId, Position
 from goldseam.codes import Code, LoadError, is_transient
 from goldseam.codes.doubts import Doubt, doubted
 from goldseam.codes.outcome import Outcome
+from goldseam.config.feeds import entity_feed
 from goldseam.contracts.verdict import kept_out
 from goldseam.pipeline import deliveries, expired
 from goldseam.pipeline.columns import landed_sample
@@ -16,6 +17,7 @@ from goldseam.pipeline.doubts import dates, repeats, rereads
 from goldseam.pipeline.erasures.keeping_out import is_erased
 from goldseam.pipeline.listing import Listing, read_listing
 from goldseam.pipeline.parent_rows import read_for_each
+from goldseam.pipeline.rest_days import Habit, RestDays
 from goldseam.pipeline.task import Task, housekeeping
 from goldseam.pipeline.watermarks import reached, with_watermark
 from goldseam.sources.base import Extract, Plan, SourceContext
@@ -29,9 +31,11 @@ _GIVEN_UP = (Stage.RETRACTED, Stage.DISMISSED, Stage.REPLACED)
 class NothingToLoad(Exception):
     """The source has no rows for this task."""
 
-    def __init__(self, why: str = "Nothing is new.", doubts: Sequence[Doubt] = (), erased: int = 0) -> None:
+    def __init__(
+        self, why: str = "Nothing is new.", doubts: Sequence[Doubt] = (), erased: int = 0, *, is_waiting: bool = False
+    ) -> None:
         super().__init__(why)
-        self.doubts, self.erased = doubts, erased
+        self.doubts, self.erased, self.is_waiting = doubts, erased, is_waiting
 
     @classmethod
     def no_rows(cls, planned: Delivery) -> "NothingToLoad":
@@ -45,10 +49,29 @@ class NothingToLoad(Exception):
         return cls(doubts=doubts) if planned.batch_id.is_increment else cls("The source returned no rows.", doubts)
 
     def outcome(self, task: Task, batch_id: str | None = None) -> Outcome:
-        """Returns OK where the entity has `allow_empty`, and otherwise raises."""
+        """Returns OK where the entity has `allow_empty` or rests on this holiday, and otherwise raises."""
+        outcome = replace(Outcome.ok(str(self), batch_id, self.erased), erased_rows=self.erased)
         if not (task.entity.allow_empty or self.erased):
-            raise LoadError(Code.RAW_EMPTY, " ".join(map(str, (self, *self.doubts[:1])))) from None
-        return doubted(replace(Outcome.ok(str(self), batch_id, self.erased), erased_rows=self.erased), self.doubts)
+            outcome = self._on_a_day_of_rest(task, outcome)
+        return doubted(outcome, self.doubts)
+
+    def _on_a_day_of_rest(self, task: Task, outcome: Outcome) -> Outcome:
+        """Returns the outcome with the holiday's name. Raises on a day when rows are due."""
+        day, habit, said = task.request.date, Habit.DELIVERS, [self, *self.doubts[:1]]
+        if (name := task.entity.holidays.name(day)) and not self.is_waiting:
+            with task.store.reading() as connection:
+                habit = RestDays(connection, entity_feed(task.entity)).habit(day)
+            said.append(f"{day} is a holiday ({name}), but this feed has delivered on holidays.")
+        if habit is Habit.DELIVERS:
+            raise LoadError(Code.RAW_EMPTY, " ".join(map(str, said))) from None
+        if habit is Habit.RESTS:
+            return outcome.noting(f"{day} is a holiday ({name}), on which this feed rests.")
+        doubt = (
+            f"{day} is a holiday ({name}), and earlier ones do not show whether this feed rests on it. "
+            "If it does, nothing needs doing. If it delivers on holidays, ask for the rows; "
+            "`holidays: []` on the load makes such a day fail."
+        )
+        return doubted(outcome, [Doubt(doubt)])
 
 
 def open_source(task: Task) -> Loader:
@@ -87,7 +110,7 @@ def plan_deliveries(task: Task, source: Loader) -> Iterator[tuple[Plan, Delivery
     position = _acknowledged_position(task, source) if is_incremental else Position()
     plan = repeats.without_respelled(task, source.plan(position), position)
     if plan.nothing:
-        raise NothingToLoad(plan.nothing)
+        raise NothingToLoad(plan.nothing, is_waiting=plan.is_waiting)
     for share in rereads.shares(task, plan) if is_incremental else [rereads.Share(plan)]:
         if share.resends:
             batch_id, number = share.resends.batch_id, share.resends.number + 1

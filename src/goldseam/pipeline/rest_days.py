@@ -12,6 +12,7 @@ from goldseam.config.calendars import Calendar
 from goldseam.config.feeds import Feed, entity_feed
 from goldseam.config.specs import EntitySpec
 from goldseam.state.monitors import days_with_rows
+from goldseam.state.task_runs import TaskRun
 
 _DAY = timedelta(days=1)
 _REMEMBERED = timedelta(days=400)
@@ -84,8 +85,13 @@ class RestDays:
         return self._habits[day]
 
     def is_idle(self, today: date) -> bool:
-        """Tells whether no rows are due during a day, on which the batch of `date_offset` days later is loaded."""
-        return self.habit(today + self.feed.date_offset * _DAY) is not Habit.DELIVERS
+        """Tells whether no rows are due during a day, on which the batch of `date_offset` days later is loaded.
+
+        A model is idle with any of its inputs, since it may then have nothing new to be built from.
+        """
+        if inputs := self.feed.inputs_with_holidays:
+            return any(RestDays(self.connection, each).is_idle(today) for each in inputs)
+        return bool(self.feed.holidays) and self.habit(today + self.feed.date_offset * _DAY) is not Habit.DELIVERS
 
     def late_after(self, last: datetime, freshness: timedelta, zone: ZoneInfo) -> datetime:
         """Returns when a freshness and its grace are used up. Days of rest use up none of it."""
@@ -113,6 +119,13 @@ def skipping(is_idle: Callable[[date], bool], start: datetime, span: timedelta, 
 def rests_on(connection: Connection, spec: EntitySpec, day: date) -> bool:
     """Tells whether no batch is expected for a date: it is a holiday, on which the entity is not known to deliver."""
     return bool(spec.holidays) and RestDays(connection, entity_feed(spec)).habit(day) is not Habit.DELIVERS
+
+
+def has_rested(spec: EntitySpec, task: TaskRun) -> bool:
+    """Tells whether a snapshot's load succeeded only because its date is a holiday."""
+    is_snapshot = task.action == "load" and spec.mode == "snapshot"
+    is_empty = task.succeeded and not (task.total_rows or spec.allow_empty)
+    return bool(is_snapshot and is_empty and task.snapshot_date and spec.holidays.name(task.snapshot_date))
 
 
 def late_after(

@@ -10,6 +10,7 @@ from goldseam.codes import Code, Status
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import EntitySpec
 from goldseam.pipeline.request import Action
+from goldseam.pipeline.rest_days import has_rested
 from goldseam.runner.observers import Observer
 from goldseam.runner.plan import last_day_named
 from goldseam.scheduler.decisions import subject_of
@@ -74,13 +75,14 @@ class Bookkeeper(Observer):
             if is_same or each.day < oldest:
                 schedule.owed_days.remove(connection, task=task.task, day=each.day)
             before = each if is_same else before
-        if not task.succeeded and (freshness or (is_dated(spec) and (run.slot or before.tried_at))):
-            code = Code.OPS_CANCELED if task.state == TaskState.CANCELED else task.code
+        rested = has_rested(spec, task)
+        if (rested or not task.succeeded) and (freshness or (is_dated(spec) and (run.slot or before.tried_at))):
+            code = Code.RAW_EMPTY if rested else Code.OPS_CANCELED if task.state == TaskState.CANCELED else task.code
             late = before.late_failures + (day < bookmark.newest_day and not run.repairs)
             definition = digest_of_file(self.config, spec)
             # With nothing delivered, whatever is there later is new.
             files = before.files or ("" if code == Code.RAW_EMPTY else None)
-            owed = OwedDay(task.task, day, before.failures + 1, late, code, now, definition, files)
+            owed = OwedDay(task.task, day, 0 if rested else before.failures + 1, late, code, now, definition, files)
             schedule.owed_days.save(connection, owed)
 
     def _round_at(self, run: Run, task: TaskRun, spec: EntitySpec, bookmark: LoadBookmark) -> datetime | None:

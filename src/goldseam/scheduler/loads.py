@@ -134,6 +134,8 @@ def _retry(
 ) -> tuple[datetime, Why, str] | None:
     if owed.tried_at is None:
         return tick.now, Why.CATCH_UP, "Dates were missed while the scheduler was not running."
+    if owed.is_day_of_rest:
+        return _after_rest(tick, spec, owed)
     state = tick.state
     failure = f"{spec.name} failed for {owed.day}" + (f" with {owed.code}" if owed.code else "")
     is_about_the_delivery = owed.code in ABOUT_THE_DELIVERY
@@ -154,6 +156,18 @@ def _retry(
     has_tries = owed.late_failures < (1 if is_about_the_delivery else 2)
     if has_tries and latest and latest.succeeded and latest.succeeded_at and latest.succeeded_at > owed.tried_at:
         return tick.now, Why.CATCH_UP, f"{failure}, and the source works again."
+    return None
+
+
+def _after_rest(tick: TickContext, spec: EntitySpec, owed: OwedDay) -> tuple[datetime, Why, str] | None:
+    """Asks again for a holiday that had no rows: when files come, or else once, after a later date has loaded."""
+    empty = f"{spec.name} had nothing for the holiday {owed.day}"
+    if (files := tick.state.files.get((spec.task, owed.day))) is not None:
+        return (tick.now, Why.CATCH_UP, f"{empty}, and files have come.") if files and files != owed.files else None
+    bookmark, latest = tick.state.load_bookmarks.get(spec.task), tick.state.latest.get(spec.task)
+    is_past = is_dated(spec) and bookmark and bookmark.newest_day > owed.day
+    if is_past and not owed.late_failures and latest and latest.succeeded:
+        return tick.now, Why.CATCH_UP, f"{empty}, and its rows may have come late."
     return None
 
 

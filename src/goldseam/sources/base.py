@@ -76,6 +76,8 @@ class Plan:
     """Whether `reset-cursor` set the cursor, which the pipeline fills in."""
     parent_rows: Sequence[ParentRow] = ()
     """For an entity with `for_each`, the rows to ask for, which the pipeline fills in."""
+    is_waiting: bool = False
+    """With `nothing`: files have come, and are not ready yet."""
 
 
 @dataclass(frozen=True)

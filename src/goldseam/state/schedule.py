@@ -41,7 +41,7 @@ class LoadBookmark:
 
 @dataclass(frozen=True)
 class OwedDay:
-    """A snapshot date that was missed or that failed."""
+    """A snapshot date that was missed, that failed, or that was a holiday whose rows may still come."""
 
     task: str
     day: date
@@ -54,6 +54,11 @@ class OwedDay:
     """A hash of the load's file at that time."""
     files: str | None = None
     """A hash of the names, sizes and times of the files that it failed on."""
+
+    @property
+    def is_day_of_rest(self) -> bool:
+        """Tells whether it was tried and did not fail."""
+        return self.tried_at is not None and not self.failures
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from goldseam.config.common import Roles
 from goldseam.config.durations import format_duration
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import inherit_roles, owner_of
+from goldseam.pipeline.rest_days import has_rested
 from goldseam.runner.plan import RunRequest
 from goldseam.state import incidents, task_runs
 from goldseam.state.incidents import Cause
@@ -87,6 +88,9 @@ def is_reported(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
 
 def _recover(context: AlertContext, run: Run, task: TaskRun, causes: list[Cause]) -> None:
     day = _snapshot_date(context.config, task)
+    if causes and (spec := context.config.entities.get(task.task)) and has_rested(spec, task):
+        # A holiday without rows does not show that another date's trouble is over.
+        causes = [cause for cause in causes if cause.snapshot_date == day]
     ended = [
         replace(cause, passed_over=bool(day and cause.snapshot_date and cause.snapshot_date != day))
         for cause in causes

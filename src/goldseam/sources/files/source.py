@@ -49,12 +49,12 @@ class FileSource(Source[FilesConnection, FilesEntity]):
                 return Plan(nothing=f"No file matches {self._folder.uri(self._pattern)}.")
             if not self._is_incremental:
                 versions = {entry.path: version_of(self._folder, entry) for entry in ready}
-                return Plan(nothing=waiting) if waiting else Plan(versions)
+                return Plan(nothing=waiting, is_waiting=True) if waiting else Plan(versions)
             news = {entry.path: new for entry in ready if (new := self._if_new(entry, position.files.get(entry.path)))}
             self._require_no_repeats(position, news)
             self._doubts = list(self._doubts_of_restart(position, news))
             loaded = f"Every file that matches {self._folder.uri(self._pattern)} has been loaded."
-            return Plan(news) if news else Plan(nothing=waiting or loaded)
+            return Plan(news) if news else Plan(nothing=waiting or loaded, is_waiting=bool(waiting))
 
     def read(self, plan: Plan) -> Iterable[object]:
         with storage_faults(self._pattern):
