@@ -34,7 +34,8 @@ def test_after_a_year_few_days_alert_and_short_ones_would(feed, region):
     on_holidays = [day for day in days if holidays.name(day.date)]
     assert share(on_holidays, lambda day: day.is_low or day.is_high) <= 0.05
     if feed is office:
-        assert share(on_holidays, lambda day: day.high < 50) >= 0.9
+        seen = {holidays.name(day) for day, _ in counts[30:400] if day.weekday() < 5}
+        assert max(day.high for day in on_holidays if holidays.name(day.date) in seen) < 50
     else:
         assert share([day for day in on_holidays if day.rows], is_caught_if_short) >= 0.75
 
