@@ -180,3 +180,14 @@ def test_a_source_without_files_is_asked_once_more_for_a_holiday(real_house):
     assert [day for (day,) in house.state("select batch_id from task_runs order by ended_at, batch_id")] == [
         f"2026-01-0{day}" for day in (5, 6, 6, 7, 8)
     ]
+
+
+@pytest.mark.parametrize(("rested", "missing"), [(True, []), (False, [str(TUESDAY)])])
+def test_a_holiday_that_no_run_asked_for_is_a_gap_only_for_a_feed_that_delivers(house, rested, missing):
+    house.feed("t", freshness="1d", holidays=HOLIDAYS)
+    december(house, rested=rested)
+    for day in (5, 7):
+        house.now = START.replace(day=day)
+        house.send(day, "1")
+    [table] = house.project.status().tables
+    assert (table.condition, list(table.missing_batches)) == ("incomplete" if missing else "ok", missing)
