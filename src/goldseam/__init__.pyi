@@ -17,7 +17,7 @@ from goldseam.console.server import serve
 from goldseam.diagnosis.report import Answer, Changes, Diagnosis, Episode, Failure, Member, Precedent
 from goldseam.governance.deploy import DeployResult
 from goldseam.governance.endorse import EndorsementRefusedError
-from goldseam.governance.findings import AuditFinding, AuditKind
+from goldseam.governance.findings import AuditFinding, AuditKind, DriftReport
 from goldseam.integrations.odcs.importing import ContractImport
 from goldseam.maintenance.results import Adopted, Adoption, ErasureReport, Expired, Maintained, Maintenance, Refusal
 from goldseam.monitors.backtest import DayVolume
@@ -31,11 +31,12 @@ from goldseam.onboarding.scaffold import Written, init
 from goldseam.opening import open_project as open
 from goldseam.previews.results import ChangedVerdict, Difference, ModelTestResult, Plan, PlannedTable, Verification
 from goldseam.project import Project
-from goldseam.reports.incidents import IncidentReport
+from goldseam.reports.incidents import IncidentFilter, IncidentReport
 from goldseam.reports.on_call import AlertCounts, OnCallReport, OwnerWorkload
 from goldseam.reports.ownership import Ownership, TableOwners
 from goldseam.reports.paging import Page
-from goldseam.reports.runs import RunReport
+from goldseam.reports.passes import Pass
+from goldseam.reports.runs import RunReport, RunSummary
 from goldseam.reports.status import Overview, ProjectStatus
 from goldseam.reports.table import ModelColumnReport, TableReport
 from goldseam.runner.locking import Holding
@@ -57,98 +58,17 @@ from goldseam.state.task_runs import AttemptRecord, RecentRun, TaskRun
 __version__: str
 # fmt: off
 __all__ = [
-    "Adopted",
-    "Adoption",
-    "AlertCounts",
-    "Answer",
-    "AttemptRecord",
-    "AuditFinding",
-    "AuditKind",
-    "BatchCheck",
-    "ChangedVerdict",
-    "Changes",
-    "Code",
-    "Condition",
-    "ConfigError",
-    "ContractImport",
-    "DayVolume",
-    "Decision",
-    "DemoRun",
-    "DeployResult",
-    "Deployment",
-    "Diagnosis",
-    "Difference",
-    "DrillReport",
-    "Endorsement",
-    "EndorsementRefusedError",
-    "Episode",
-    "ErasureReport",
-    "Event",
-    "Expired",
-    "Failure",
-    "Feed",
-    "Finding",
-    "FreshnessCheck",
-    "FreshnessState",
-    "GoldseamError",
-    "Holding",
-    "Incident",
-    "IncidentReport",
-    "LoadError",
-    "Lock",
-    "LockRelease",
-    "Maintained",
-    "Maintenance",
-    "Member",
-    "Missing",
-    "ModelColumnReport",
-    "ModelTestResult",
-    "MonitorReport",
-    "Notification",
-    "OnCallReport",
-    "Overview",
-    "OwnerWorkload",
-    "Ownership",
-    "Page",
-    "Plan",
-    "PlannedTable",
-    "Precedent",
-    "Probe",
-    "Problem",
-    "Process",
-    "Progress",
-    "Project",
-    "ProjectStatus",
-    "RecentRun",
-    "Refusal",
-    "RejectReason",
-    "RejectedRow",
-    "Rejects",
-    "Route",
-    "Run",
-    "RunFailedError",
-    "RunReport",
-    "RunResult",
-    "Runbook",
-    "SchedulerHealth",
-    "Silence",
-    "Status",
-    "TableOwners",
-    "TableReport",
-    "TableStatus",
-    "TaskRun",
-    "TickReport",
-    "UsageError",
-    "Verification",
-    "VolumeCheck",
-    "VolumeRange",
-    "Why",
-    "Written",
-    "backtest",
-    "demo",
-    "init",
-    "open",
-    "schema",
-    "serve",
+    "Adopted", "Adoption", "AlertCounts", "Answer", "AttemptRecord", "AuditFinding", "AuditKind", "BatchCheck",
+    "ChangedVerdict", "Changes", "Code", "Condition", "ConfigError", "ContractImport", "DayVolume", "Decision",
+    "DemoRun", "DeployResult", "Deployment", "Diagnosis", "Difference", "DriftReport", "DrillReport", "Endorsement",
+    "EndorsementRefusedError", "Episode", "ErasureReport", "Event", "Expired", "Failure", "Feed", "Finding",
+    "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding", "Incident", "IncidentFilter", "IncidentReport",
+    "LoadError", "Lock", "LockRelease", "Maintained", "Maintenance", "Member", "Missing", "ModelColumnReport",
+    "ModelTestResult", "MonitorReport", "Notification", "OnCallReport", "Overview", "OwnerWorkload", "Ownership",
+    "Page", "Pass", "Plan", "PlannedTable", "Precedent", "Probe", "Problem", "Process", "Progress", "Project",
+    "ProjectStatus", "RecentRun", "Refusal", "RejectReason", "RejectedRow", "Rejects", "Route", "Run", "RunFailedError",
+    "RunReport", "RunResult", "RunSummary", "Runbook", "SchedulerHealth", "Silence", "Status", "TableOwners",
+    "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError", "Verification", "VolumeCheck", "VolumeRange",
+    "Why", "Written", "backtest", "demo", "init", "open", "schema", "serve",
 ]
 # fmt: on

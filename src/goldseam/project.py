@@ -22,7 +22,7 @@ from goldseam.diagnosis.diagnose import diagnose, diagnose_incident
 from goldseam.diagnosis.report import Diagnosis, Failure
 from goldseam.governance import deploy, endorse
 from goldseam.governance.deploy import DeployResult
-from goldseam.governance.findings import AuditFinding
+from goldseam.governance.findings import AuditFinding, DriftReport
 from goldseam.maintenance.results import EVENTS_KEPT, SAFE_RETENTION, Adoption, ErasureReport, Maintenance
 from goldseam.monitors import monitor
 from goldseam.monitors.backtest import DayVolume
@@ -32,11 +32,11 @@ from goldseam.operations import Day, OnProgress, as_date
 from goldseam.previews.results import RECENT_BATCHES, ModelTestResult, Plan, Verification
 from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
-from goldseam.reports.incidents import IncidentReport
+from goldseam.reports.incidents import IncidentFilter, IncidentReport
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.ownership import Ownership, ownership
 from goldseam.reports.paging import Page
-from goldseam.reports.runs import RunReport
+from goldseam.reports.runs import RunReport, RunSummary
 from goldseam.reports.status import Overview, ProjectStatus
 from goldseam.reports.table import TableReport
 from goldseam.runner.journal import Clock
@@ -52,7 +52,6 @@ from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.locks import LockRelease
 from goldseam.state.outbox import Notification
-from goldseam.state.runs import Run
 from goldseam.state.silences import Silence
 from goldseam.storage.tokens import TokenProvider
 from goldseam.workspace import WorkingFiles, Workspace, as_folder, current_user, utc_now
@@ -266,9 +265,12 @@ class Project:
         """Returns what is broken, since when and whose it is, and where every table stands."""
         return status.project_status(self._workspace)
 
-    def runs(self, limit: int = 20, *, failed: bool = False) -> list[Run]:
-        """Returns the latest runs, newest first."""
-        return runs.latest_runs(self._workspace, limit, status="FAILED" if failed else "")
+    def runs(self, limit: int = 20, *, failed: bool = False, canceled: bool = False) -> list[RunSummary]:
+        """Returns the latest runs, newest first.
+
+        `failed` keeps those in which a task failed, repaired ones too, and `canceled` those that only a cancel ended.
+        """
+        return runs.latest_runs(self._workspace, limit, status=runs.status_filter(failed=failed, canceled=canceled))
 
     def show(self, run_id: str = "last") -> RunResult:
         """Returns a run's result, with each of its tasks."""
@@ -298,10 +300,18 @@ class Project:
     # Incidents and alerts
 
     def incidents(
-        self, *, resolved: bool = False, owner: str | None = None, limit: int | None = None
+        self,
+        *,
+        resolved: bool = False,
+        owner: str | None = None,
+        where: IncidentFilter | None = None,
+        limit: int | None = None,
     ) -> list[Incident]:
-        """Returns the open incidents, newest first; with `resolved`, the others too."""
-        return incidents.list_incidents(self._workspace, resolved=resolved, owner=owner, limit=limit)
+        """Returns the open incidents, newest first; with `resolved`, the others too.
+
+        `owner` keeps that owner's, and those about a table for which they hold any role.
+        """
+        return incidents.list_incidents(self._workspace, resolved=resolved, owner=owner, where=where, limit=limit)
 
     def notifications(self, incident_id: int | str) -> list[Notification]:
         """Returns who was told of an incident and when, and who is still to be."""
@@ -479,6 +489,12 @@ class Project:
 
         return audit(self._workspace)
 
+    def drift(self) -> DriftReport:
+        """Returns the findings of `audit`, with the deployment that the files were compared with, or why none was."""
+        from goldseam.governance.audit import drift_report
+
+        return drift_report(self._workspace, self.audit())
+
     def endorse(self, table: str, level: str, by: str) -> Endorsement:
         """Marks a table as promoted, certified or master data.
 
@@ -512,17 +528,22 @@ class Project:
         """Returns the values that `parquet_date_fix` nulled, newest batch first. Sensitive ones are masked."""
         return tables.date_fixes(self._workspace, table, page)
 
-    def run_history(self, *, status: str = "", before: str = "") -> list[Run]:
-        """Returns a page of runs, newest first, from the one before the run `before`."""
-        return runs.latest_runs(self._workspace, status=status, before=before)
+    def run_history(self, *, status: str = "", job: str = "", before: str = "") -> list[RunSummary]:
+        """Returns a page of runs, newest first, from the one before the run `before`.
 
-    def run_report(self, run_id: str = "last", *, page: int = 1, event_page: int = 1) -> RunReport:
-        """Returns one run in full: a page of its tasks with their attempts, a page of events, and its incidents."""
-        return runs.run_report(self._workspace, run_id, page=page, event_page=event_page)
+        `status` is OK or WARN; or FAILED or CANCELED, which choose as the flags of `runs` do.
+        """
+        return runs.latest_runs(self._workspace, status=status, job=job, before=before)
 
-    def incident_history(self, *, owner: str = "", page: int = 1) -> Page[Incident]:
-        """Returns a page of the resolved incidents, newest first."""
-        return incidents.incident_history(self._workspace, owner=owner, page=page)
+    def run_report(self, run_id: str = "last", *, page: int = 1, event_page: int = 1, pass_page: int = 1) -> RunReport:
+        """Returns one run in full: its tasks and attempts, what earlier passes left undone, events and incidents."""
+        return runs.run_report(self._workspace, run_id, page=page, event_page=event_page, pass_page=pass_page)
+
+    def incident_history(
+        self, *, owner: str = "", where: IncidentFilter | None = None, page: int = 1
+    ) -> Page[Incident]:
+        """Returns a page of the resolved incidents, newest first. `owner` and `where` are as for `incidents`."""
+        return incidents.incident_history(self._workspace, owner=owner, where=where, page=page)
 
     def incident_report(self, incident_id: int | str) -> IncidentReport:
         """Returns one incident with its notifications, the silences that cover it, and the last run that met it."""

@@ -57,11 +57,11 @@ def test_a_slow_audit_leaves_the_last_one_shown_with_its_age(shop, audits, get):
     shop.now += timedelta(minutes=2)
     shop.write("models/broken.yml", {"no_such_key": 1})
     for page in (get("/drift", hurried=True).text, get("/drift", hurried=True).text):
-        assert "2m ago</time>, before the config changed. Checking again" in page
+        assert "02:00:00</time>, before the config changed. Checking again" in page
         assert 'data-refresh="2"' in page and "broken.yml" not in page
     audits.may_end.set()
     page = get("/drift").text
-    assert "broken.yml" in page and "just now" in page and "data-refresh" not in page
+    assert "broken.yml" in page and "02:02:00</time>." in page and "data-refresh" not in page
     assert audits.count == 2
 
 

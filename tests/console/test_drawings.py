@@ -60,6 +60,6 @@ def test_a_repair_hours_later_gets_a_scale_of_its_own():
         AttemptRecord(0, 1, "t", "done", "FAILED", "X", at(5), at(10)),
         AttemptRecord(0, 2, "t", "running", None, None, at(9000), None),
     ]
-    passes = timeline(attempts, [at(0), at(9000)], at(9004))
+    passes = timeline(attempts, [at(0), at(9000)], at(9004), {})
     spans = [(each.length.seconds, span.x, span.width, span.tone) for each in passes for span in each.lanes[0][1]]
     assert spans == [(10, 50, 50, "failed"), (4, 0, 100, "running")]

@@ -23,6 +23,7 @@ METHODS = {
     "erase": "(subject, *values, reason, file=None, again=False, dry_run=False, by=None, announce=None)",
     "retract": "(task, batch, reason, *, purge=False, by=None, progress=None)",
     "dispatch": "(config=None)",
+    "drift": "()",
     "drill": "(code=None, dry_run=False, *, by=None)",
     "endorse": "(table, level, by)",
     "endorsements": "()",
@@ -114,6 +115,10 @@ OTHER_NAMES = [
 # With their attributes.
 RESULT_TYPES = {
     "Missing": "task table batches through since run_id code is_resend remedy next_command dismiss_command",
+    "DriftReport": "findings deployment not_compared",
+    "IncidentFilter": "assigned_to unassigned task code first_day last_day",
+    "Pass": "started_at ended_at status code message failed was_canceled",
+    "RunSummary": "passes took first_failure repair_note dates",
     "Adopted": "task result message deliveries",
     "Adoption": "tasks refused erased failed",
     "ErasureReport": "subject value_count dry_run erasure_id rows_by_table not_found rebuilt purged notes "

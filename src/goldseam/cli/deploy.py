@@ -80,14 +80,18 @@ def _say_published(published: "goldseam.DeployResult") -> None:
 @commands.command(rich_help_panel="Govern")
 def audit(context: typer.Context, deployed: Deployed = False, as_json: Json = False) -> None:
     """List where Git, the deployed config, the runs, the tables and the alert routes disagree."""
-    findings = project_of(context, deployed=deployed).audit()
+    report = project_of(context, deployed=deployed).drift()
+    findings = report.findings
     if as_json:
-        say_json({"findings": findings})
+        say_json(report)
     else:
         for finding in findings:
             say((finding.kind, "yellow"), "  ", (finding.subject, "bold"), f"\n  {finding.message}")
             say_diff(finding.diff or "")
-        say(f"{Code.CFG_SYNC}: {len(findings):,} to look at." if findings else ("Nothing has drifted.", "green"))
+        if report.not_compared:
+            say(report.not_compared)
+        calm = "The other checks find nothing." if report.not_compared else "Nothing has drifted."
+        say(f"{Code.CFG_SYNC}: {len(findings):,} to look at." if findings else (calm, "green"))
     raise typer.Exit(int(bool(findings)))
 
 

@@ -27,7 +27,13 @@ _HISTORY = 50
 def incidents(
     context: typer.Context,
     resolved: Annotated[bool, typer.Option("--all", help=f"The last {_HISTORY}, resolved ones too.")] = False,
-    owner: Annotated[str | None, typer.Option(help="Only this owner's.", autocompletion=completion.owners)] = None,
+    owner: Annotated[
+        str | None,
+        typer.Option(
+            help="Only this owner's, and those of tables for which they hold any role.",
+            autocompletion=completion.owners,
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the open incidents: what is broken, since when, and whose it is."""

@@ -37,22 +37,24 @@ class Format(StrEnum):
 def runs(
     context: typer.Context,
     limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
-    failed: Annotated[bool, typer.Option("--failed", help="Only FAILED runs.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Only runs that failed, repaired ones too.")] = False,
+    canceled: Annotated[bool, typer.Option("--canceled", help="Only runs that were canceled with no failure.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the latest runs."""
-    found = project_of(context).runs(limit, failed=failed)
+    found = project_of(context).runs(limit, failed=failed, canceled=canceled)
     if as_json:
-        say_json([{name: getattr(run, name) for name in (*_RUN_FIELDS, "config_hash", "git_commit")} for run in found])
+        fields = (*_RUN_FIELDS, "config_hash", "git_commit", "repairs", "took", "passes")
+        say_json([{name: getattr(run, name) for name in fields} for run in found])
         return
     header = ("run", "status", "code", "started (UTC)", "took", "what")
     say_table(header, map(_run_row, found), if_empty="There is no such run yet.")
 
 
-def _run_row(run: "goldseam.Run") -> tuple[object, ...]:
+def _run_row(run: "goldseam.RunSummary") -> tuple[object, ...]:
     code = "" if run.code == Code.NONE else run.code
-    took = run.ended_at and format_duration(run.ended_at - run.started_at)
-    what = f"{run.action} {run.targets}" + (", repaired" if run.repairs else "")
+    took = None if run.took is None else format_duration(run.took)
+    what = ", ".join(filter(None, (f"{run.action} {run.targets}", run.dates, run.repair_note)))
     return run.run_id, run.status or "running", code, f"{run.started_at:%Y-%m-%d %H:%M}", took, what
 
 

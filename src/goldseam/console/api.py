@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
 from goldseam.console.request import ConsoleRequest
+from goldseam.reports.incidents import IncidentFilter
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.paging import Page
-from goldseam.reports.runs import RunReport
+from goldseam.reports.runs import RunReport, RunSummary
 from goldseam.reports.status import Overview
 from goldseam.state.incidents import Incident
-from goldseam.state.runs import Run
 
 
 def overview(request: ConsoleRequest) -> Overview:
@@ -17,20 +17,34 @@ def overview(request: ConsoleRequest) -> Overview:
     return request.project.overview(condition=request.text("status").lower(), page=request.page(), **filters)
 
 
-def runs(request: ConsoleRequest) -> list[Run]:
-    return request.project.run_history(status=request.text("status").upper(), before=request.text("before"))
+def runs(request: ConsoleRequest) -> list[RunSummary]:
+    filters = {"status": request.text("status").upper(), "job": request.text("job")}
+    return request.project.run_history(before=request.text("before"), **filters)
 
 
 def run(request: ConsoleRequest) -> RunReport:
-    return request.project.run_report(request.named, page=request.page(), event_page=request.page("events"))
+    pages = {"page": request.page(), "event_page": request.page("events"), "pass_page": request.page("pass_page")}
+    return request.project.run_report(request.named, **pages)
 
 
 def open_incidents(request: ConsoleRequest) -> list[Incident]:
-    return request.project.incidents(owner=request.text("owner") or None)
+    return request.project.incidents(owner=request.text("owner") or None, where=_incident_filter(request))
 
 
 def resolved(request: ConsoleRequest) -> Page[Incident]:
-    return request.project.incident_history(owner=request.text("owner"), page=request.page())
+    owner, where = request.text("owner"), _incident_filter(request)
+    return request.project.incident_history(owner=owner, where=where, page=request.page())
+
+
+def _incident_filter(request: ConsoleRequest) -> IncidentFilter:
+    return IncidentFilter(
+        assigned_to=request.text("assigned_to"),
+        unassigned=bool(request.text("unassigned")),
+        task=request.text("task"),
+        code=request.text("code"),
+        first_day=request.day("from"),
+        last_day=request.day("to"),
+    )
 
 
 def runbooks(request: ConsoleRequest) -> list[Runbook]:
@@ -66,6 +80,6 @@ API: dict[str, Callable[[ConsoleRequest], object]] = {
     "owners": lambda request: request.project.ownership(),
     "locks": lambda request: request.project.locks(),
     "schedule": lambda request: request.project.schedule(),
-    "drift": lambda request: {"findings": request.project.audit()},
+    "drift": lambda request: request.project.drift(),
     "on-call": on_call,
 }

@@ -7,11 +7,13 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Generic, TypeVar
 
 from goldseam.codes import GoldseamError, UsageError
 from goldseam.config.project import ProjectConfig
 from goldseam.console.forms import Refusals, Submissions
+from goldseam.governance.deployed_config import count_deployments
 from goldseam.project import Project, workspace_of
 from goldseam.runner.observers import Progress
 from goldseam.runner.results import RunResult
@@ -35,7 +37,7 @@ class Background:
         """Held from the look at what is running until a new run is on record."""
         self.submissions, self.refusals = Submissions(lambda: project.clock()), Refusals()
         self.schedule = Cache(project, lambda: _soonest_first(project.schedule()), good_for=timedelta(seconds=15))
-        self.drift = Cache(project, project.audit, good_for=timedelta(minutes=1))
+        self.drift = Cache(project, project.drift, good_for=timedelta(minutes=1))
 
     def start(self, start: StartRun) -> str | None:
         """Starts a run and returns its id, or None if it is slow to get one. A refusal is raised here."""
@@ -83,7 +85,12 @@ class CachedValue(Generic[Found]):
     at: datetime
     """When the work began: nothing in it is older."""
     config: ProjectConfig
+    deployments: int
+    """How many there had been when the work began."""
+    requests: int
+    """How often somebody had asked for a new check by then."""
     is_being_renewed: bool = False
+    is_from_before_deploy: bool = False
 
 
 class Cache(Generic[Found]):
@@ -94,31 +101,48 @@ class Cache(Generic[Found]):
         self._lock = threading.Lock()
         self._last: CachedValue[Found] | None = None
         self._renewal: Future[CachedValue[Found]] | None = None
+        self._requests = 0
+
+    def outdate(self) -> None:
+        """Has the next look renew the result, however young it is."""
+        with self._lock:
+            self._requests += 1
 
     def latest(self, config: ProjectConfig, now: datetime) -> CachedValue[Found]:
         """Returns the result, renewed if outdated. If renewing is slow and there is an old one, that is returned."""
+        deployments, requests = count_deployments(workspace_of(self._project)), self._requests
+
+        def is_current(kept: CachedValue[Found]) -> bool:
+            return kept.config is config and kept.deployments == deployments and kept.requests >= requests
+
+        def marked_old(kept: CachedValue[Found]) -> CachedValue[Found]:
+            return replace(kept, is_being_renewed=True, is_from_before_deploy=kept.deployments < deployments)
+
         with self._lock:
             last = self._last
-            if last and last.config is config and abs(now - last.at) < self._good_for:
+            if last and is_current(last) and abs(now - last.at) < self._good_for:
                 return last
             if self._renewal is None:
                 self._renewal = Future()
-                threading.Thread(target=self._renew, args=(self._renewal, config, now), daemon=True).start()
+                stamped = partial(CachedValue, at=now, config=config, deployments=deployments, requests=requests)
+                threading.Thread(target=self._renew, args=(self._renewal, config, stamped), daemon=True).start()
             renewal = self._renewal
         if last and not wait([renewal], _PATIENCE_SECONDS).done:
-            return replace(last, is_being_renewed=True)
+            return marked_old(last)
         result = renewal.result()
-        # It may have begun before the files changed.
-        return result if result.config is config else replace(result, is_being_renewed=True)
+        # It may have begun before the change that outdated the last.
+        return result if is_current(result) else marked_old(result)
 
     def finish(self) -> None:
         if renewal := self._renewal:
             wait([renewal], _LONGEST_WAIT_SECONDS)
 
-    def _renew(self, renewal: Future[CachedValue[Found]], config: ProjectConfig, now: datetime) -> None:
+    def _renew(
+        self, renewal: Future[CachedValue[Found]], config: ProjectConfig, stamped: Callable[[Found], CachedValue[Found]]
+    ) -> None:
         try:
             with workspace_of(self._project).steady_config(config):
-                result = CachedValue(self._work(), now, config)
+                result = stamped(self._work())
         except BaseException as error:
             # Without the old result the next user waits, and so sees the fault.
             self._keep(None)

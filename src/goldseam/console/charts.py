@@ -1,14 +1,16 @@
 """The console's charts. Positions are percentages, so a chart fits any width and its text keeps its size."""
 
 import math
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import groupby
 
+from goldseam.codes import Status
+from goldseam.codes.phrases import plural
 from goldseam.console.wording import display_state, duration, label, percent, short_count
 from goldseam.monitors.backtest import DayVolume
+from goldseam.reports.passes import pass_at
 from goldseam.state.load_logs import BatchCheck
 from goldseam.state.task_runs import AttemptRecord
 
@@ -18,7 +20,10 @@ class Measurement:
     label: str
     value: float
     tone: str
-    title: str
+    reading: str
+    """Its value in words."""
+    remark: str = ""
+    """What its tone stands for, where that needs a look."""
     low: float | None = None
     high: float | None = None
 
@@ -77,17 +82,26 @@ def _coordinates(points: Sequence[tuple[float, float]]) -> str:
     return " ".join(f"{x:.2f},{y:.2f}" for x, y in points)
 
 
+_BAR_HEIGHTS = {"ok": 6, "warn": 11}
+_LANE_HEIGHT = 16
+
+
 @dataclass(frozen=True)
 class Span:
     x: float
     width: float
     tone: str
-    title: str
+    reading: str
+
+    @property
+    def height(self) -> int:
+        """A worse outcome is a taller bar, so that colour is not the only sign of it."""
+        return _BAR_HEIGHTS.get(self.tone, _LANE_HEIGHT)
 
 
 @dataclass(frozen=True)
-class Pass:
-    """A run, or one repair of it. Hours may lie between two, so each has its own scale."""
+class Timeline:
+    """The attempts of one pass. Hours may lie between two passes, so each has its own scale."""
 
     number: int
     began: datetime
@@ -98,37 +112,47 @@ class Pass:
 def volume_chart(days: Sequence[DayVolume]) -> Chart:
     measurements = []
     for day in days:
-        predicted = "" if day.low is None else f", predicted {day.low:,} to {day.high:,}"
-        title, tone = f"{day.date}: {day.rows:,} rows{predicted}", "failed" if day.is_low or day.is_high else "running"
-        measurements.append(Measurement(str(day.date), day.rows, tone, title, day.low, day.high))
+        reading = plural(day.rows, "row") + ("" if day.low is None else f", predicted {day.low:,} to {day.high:,}")
+        remark = "Low" if day.is_low else "High" if day.is_high else ""
+        tone = "failed" if remark else "running"
+        measurements.append(Measurement(str(day.date), day.rows, tone, reading, remark, day.low, day.high))
     return chart(measurements, short_count)
 
 
 def reject_chart(batches: Sequence[BatchCheck], limit: float) -> Chart:
     measurements = []
     for batch in batches:
-        title = f"{batch.batch_id}: {batch.rejected_rows:,} of {batch.total_rows:,} ({percent(batch.reject_ratio)})"
-        measurements.append(Measurement(batch.batch_id, batch.reject_ratio, batch.status.lower(), title))
+        reading = f"{batch.rejected_rows:,} of {batch.total_rows:,} ({percent(batch.reject_ratio)})"
+        remark = "" if batch.status == Status.OK else batch.status
+        measurements.append(Measurement(batch.batch_id, batch.reject_ratio, batch.status.lower(), reading, remark))
     return chart(measurements, percent, limit)
 
 
-def timeline(attempts: Sequence[AttemptRecord], starts: Sequence[datetime], now: datetime) -> list[Pass]:
-    """Lays out a run's attempts in time, each in the pass that it ended in. `starts` says when each pass began."""
+def timeline(
+    attempts: Sequence[AttemptRecord], starts: Sequence[datetime], now: datetime, dates: Mapping[int, str]
+) -> list[Timeline]:
+    """Lays out a run's attempts in time, each in the pass that it ended in.
+
+    `starts` says when each pass began, and `dates` which date to name beside a task, by its position.
+    """
     by_pass: dict[int, list[AttemptRecord]] = {}
     for attempt in attempts:
-        by_pass.setdefault(max(bisect_right(starts, attempt.ended_at or now) - 1, 0), []).append(attempt)
-    return [_pass(number, starts[number], by_pass[number], now) for number in sorted(by_pass)]
+        by_pass.setdefault(pass_at(starts, attempt.ended_at or now), []).append(attempt)
+    return [_of_pass(number, starts[number], by_pass[number], now, dates) for number in sorted(by_pass)]
 
 
-def _pass(number: int, began: datetime, attempts: Sequence[AttemptRecord], now: datetime) -> Pass:
+def _of_pass(
+    number: int, began: datetime, attempts: Sequence[AttemptRecord], now: datetime, dates: Mapping[int, str]
+) -> Timeline:
     length = max(*((each.ended_at or now) - began for each in attempts), timedelta(milliseconds=1))
     lanes: dict[int, tuple[str, list[Span]]] = {}
     for attempt in attempts:
         end, state = attempt.ended_at or now, display_state(attempt)
         begin = max(min(attempt.started_at or end, end), began)
         code = "" if attempt.code in (None, "NONE") else f" {attempt.code}"
-        title = f"Attempt {attempt.attempt}: {label(state)}{code}, {duration(end - begin)}"
+        reading = f"Attempt {attempt.attempt}: {label(state)}{code}, {duration(end - begin)}"
         x, width = 100 * ((begin - began) / length), max(100 * ((end - begin) / length), 0.4)
-        _, spans = lanes.setdefault(attempt.position, (attempt.task, []))
-        spans.append(Span(round(x, 2), round(width, 2), state, title))
-    return Pass(number, began, length, list(lanes.values()))
+        name = f"{attempt.task} for {dates[attempt.position]}" if attempt.position in dates else attempt.task
+        _, spans = lanes.setdefault(attempt.position, (name, []))
+        spans.append(Span(round(x, 2), round(width, 2), state, reading))
+    return Timeline(number, began, length, list(lanes.values()))

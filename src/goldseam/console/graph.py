@@ -1,18 +1,17 @@
 """A run's tasks laid out from left to right, each after those that it waits for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from statistics import fmean
 
 from goldseam.codes.phrases import plural
-from goldseam.console.wording import SEVERITY, display_state, label
+from goldseam.console.wording import SEVERITY, display_state, label, task_dates
 from goldseam.state.task_runs import TaskRun
 
 MOST_BOXES = 24
-_HEIGHT, _ACROSS, _DOWN, _MARGIN, _PADDING = 50, 48, 12, 2, 12
-_LONGEST_LABEL = 40
+_HEIGHT, _LINE, _ACROSS, _DOWN, _MARGIN, _PADDING = 50, 17, 48, 12, 2, 12
 _LETTER = 7.8
 """About as wide as a letter of the widest system font."""
 
@@ -21,15 +20,13 @@ _LETTER = 7.8
 class Box:
     name: str
     note: str
+    dates: str
+    """In a run of several dates, the one or the range that it stands for."""
     state: str
     x: int
     y: int
     width: int
-    height: int = _HEIGHT
-
-    @property
-    def label(self) -> str:
-        return self.name if len(self.name) <= _LONGEST_LABEL else f"{self.name[:14]}…{self.name[-25:]}"
+    height: int
 
 
 @dataclass(frozen=True)
@@ -53,17 +50,22 @@ def draw(tasks: Sequence[TaskRun]) -> Graph:
         for key, members in groups.items()
     }
     notes = {key: _note(members) for key, members in groups.items()}
-    letters = max((max(min(len(key[0]), _LONGEST_LABEL), len(note)) for key, note in notes.items()), default=0)
-    wide = round(letters * _LETTER) + 2 * _PADDING
-    places = _places(_without_cycles(inputs), wide)
-    boxes = {key: Box(key[0], notes[key], _worst(members), *places[key], wide) for key, members in groups.items()}
+    dated = task_dates(tasks)
+    dates = {key: _dates(members, dated) for key, members in groups.items()}
+    letters = max((len(line) for key in groups for line in (key[0], notes[key], dates[key])), default=0)
+    wide, high = round(letters * _LETTER) + 2 * _PADDING, _HEIGHT + _LINE * bool(dated)
+    places = _places(_without_cycles(inputs), wide, high)
+    boxes = {
+        key: Box(key[0], notes[key], dates[key], _worst(members), *places[key], wide, high)
+        for key, members in groups.items()
+    }
     edges = [
         (_curve(boxes[source], box), box.state == "blocked" and boxes[source].state in ("failed", "blocked"))
         for key, box in boxes.items()
         for source in sorted(inputs[key])
     ]
     width = max((box.x for box in boxes.values()), default=0) + wide + _MARGIN
-    height = max((box.y for box in boxes.values()), default=0) + _HEIGHT + _MARGIN
+    height = max((box.y for box in boxes.values()), default=0) + high + _MARGIN
     return Graph(list(boxes.values()), edges, width, height, len(tasks) - len(group_of))
 
 
@@ -97,6 +99,11 @@ def _note(members: Sequence[TaskRun]) -> str:
     return f"OK · {plural(task.loaded_rows, 'row')}" if task.status and task.load_key else label(display_state(task))
 
 
+def _dates(members: Sequence[TaskRun], dated: Mapping[int, str]) -> str:
+    days = sorted({dated[task.position] for task in members if task.position in dated})
+    return f"{days[0]} to {days[-1]}" if days[1:] else "".join(days)
+
+
 def _without_cycles(inputs: dict[_Key, set[_Key]]) -> dict[_Key, set[_Key]]:
     """Drops the edges that close a cycle. Tasks never wait in a circle, but two groups of them can."""
     kept: dict[_Key, set[_Key]] = {key: set() for key in inputs}
@@ -113,7 +120,7 @@ def _without_cycles(inputs: dict[_Key, set[_Key]]) -> dict[_Key, set[_Key]]:
     return kept
 
 
-def _places(inputs: dict[_Key, set[_Key]], width: int) -> dict[_Key, tuple[int, int]]:
+def _places(inputs: dict[_Key, set[_Key]], width: int, height: int) -> dict[_Key, tuple[int, int]]:
     column: dict[_Key, int] = {}
     for key in TopologicalSorter(inputs).static_order():
         column[key] = max((column[source] + 1 for source in inputs[key]), default=0)
@@ -125,12 +132,11 @@ def _places(inputs: dict[_Key, set[_Key]], width: int) -> dict[_Key, tuple[int, 
             row[key] = max(wanted[key], free)
             free = row[key] + 1
     return {
-        key: (_MARGIN + column[key] * (width + _ACROSS), _MARGIN + round(row[key] * (_HEIGHT + _DOWN)))
-        for key in inputs
+        key: (_MARGIN + column[key] * (width + _ACROSS), _MARGIN + round(row[key] * (height + _DOWN))) for key in inputs
     }
 
 
 def _curve(source: Box, target: Box) -> str:
-    start, end = source.y + _HEIGHT // 2, target.y + _HEIGHT // 2
+    start, end = source.y + source.height // 2, target.y + target.height // 2
     left, bend = source.x + source.width, _ACROSS // 2
     return f"M{left},{start} C{left + bend},{start} {target.x - bend},{end} {target.x},{end}"

@@ -4,16 +4,21 @@ from datetime import timedelta
 from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
+from typing import Any
 
 from starlette.background import BackgroundTask
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response
 
 from goldseam.codes import GoldseamError
 from goldseam.conditions.conditions import Condition
 from goldseam.console import api, charts, graph
+from goldseam.console.background import Cache
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
+from goldseam.console.wording import INCIDENT_FILTERS, task_dates
+from goldseam.reports.incidents import owner_names
 from goldseam.reports.paging import PAGE_SIZE, page_of
+from goldseam.reports.runs import RUN_FILTERS
 from goldseam.reports.silences import silences_of_table
 from goldseam.reports.under_way import abandoned_locks
 
@@ -23,11 +28,12 @@ def overview(request: ConsoleRequest) -> Response:
 
 
 def runs(request: ConsoleRequest) -> Response:
-    return render(request, "runs", runs=api.runs(request), page_size=PAGE_SIZE)
+    return render(request, "runs", runs=api.runs(request), statuses=RUN_FILTERS, page_size=PAGE_SIZE)
 
 
 def run(request: ConsoleRequest) -> Response:
     report = api.run(request)
+    dates = task_dates(report.tasks)
     needs_diagnosis = report.run.status in ("WARN", "FAILED")
     return render(
         request,
@@ -35,7 +41,8 @@ def run(request: ConsoleRequest) -> Response:
         report=report,
         locks=abandoned_locks(request.workspace, report.run.run_id),
         graph=graph.draw(report.tasks),
-        timeline=charts.timeline(report.attempts, report.passes, request.now),
+        dates=dates,
+        timeline=charts.timeline(report.attempts, report.passes, request.now, dates),
         failures=request.project.diagnose(report.run.run_id).failures if needs_diagnosis else [],
     )
 
@@ -81,9 +88,15 @@ def rejects_file(request: ConsoleRequest) -> Response:
 
 
 def incidents(request: ConsoleRequest) -> Response:
-    open_now = page_of(api.open_incidents(request), request.page("open_page"))
-    silences = request.project.silences()
-    return render(request, "incidents", open=open_now, resolved=api.resolved(request), silences=silences)
+    return render(
+        request,
+        "incidents",
+        open=page_of(api.open_incidents(request), request.page("open_page")),
+        resolved=None if request.text("state") == "open" else api.resolved(request),
+        silences=request.project.silences(),
+        owners=owner_names(request.config),
+        narrowed={name: words for name, words in INCIDENT_FILTERS.items() if request.text(name)},
+    )
 
 
 def incident(request: ConsoleRequest) -> Response:
@@ -112,13 +125,23 @@ def locks(request: ConsoleRequest) -> Response:
 
 
 def schedule(request: ConsoleRequest) -> Response:
+    if request.text("again"):
+        return _check_again(request.background.schedule, "/schedule")
     cached, health = request.background.schedule.latest(request.config, request.now), request.project.scheduler_health()
     return render(request, "schedule", cached=cached, decisions=page_of(cached.found, request.page()), health=health)
 
 
 def drift(request: ConsoleRequest) -> Response:
+    if request.text("again"):
+        return _check_again(request.background.drift, "/drift")
     cached = request.background.drift.latest(request.config, request.now)
-    return render(request, "drift", cached=cached, findings=page_of(cached.found, request.page()))
+    return render(request, "drift", cached=cached, findings=page_of(cached.found.findings, request.page()))
+
+
+def _check_again(cache: Cache[Any], path: str) -> Response:
+    """Outdates a kept result and leads back to its page, so that a reload does not ask once more."""
+    cache.outdate()
+    return RedirectResponse(path, 303)
 
 
 def on_call(request: ConsoleRequest) -> Response:

@@ -1,9 +1,9 @@
 """The console's templates and their filters. All that is printed is escaped, unless it is built here as markup."""
 
 import hashlib
-import html
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -55,23 +55,36 @@ def _templates() -> Environment:
     templates.filters |= {each.__name__: each for each in (*words, wording.duration, silence_subject)}
     templates.filters |= {"markdown": _markdown, "inline_markdown": _inline_markdown}
     templates.filters |= {"ago": _ago, "when": _when, "cell": _cell, "recent_runs": _recent_runs, "pill": _pill}
-    templates.filters["with_commands"] = _with_commands
+    templates.filters |= {"with_commands": _with_commands, "pass_state": wording.pass_state}
+    templates.filters |= {"from_now": _from_now, "to_the_second": _to_the_second}
     templates.tests["numeric"] = lambda value: isinstance(value, int | float | Decimal) and not isinstance(value, bool)
     templates.tests["run_id"] = is_run
     templates.globals |= {"asset": _asset_address, "address": wording.address}
     return templates
 
 
-def _time(moment: datetime, request: ConsoleRequest, text: str) -> Markup:
+def _time(moment: datetime, text: str) -> Markup:
+    return Markup(f'<time datetime="{moment.isoformat(timespec="seconds")}">{escape(text)}</time>')
+
+
+def _relative(context: Context, moment: datetime | None, say: Callable[[datetime, datetime], str]) -> str:
+    """Returns how far a time is from now, and after it the time itself."""
+    if moment is None:
+        return ""
+    request = context["request"]
     local = moment.astimezone(request.config.zone)
-    exact = f"{local.isoformat(' ', 'seconds')[:19]} {local.tzname()}"
-    return Markup(f'<time datetime="{local.isoformat(timespec="seconds")}" title="{exact}">{escape(text)}</time>')
+    exact = escape(wording.day_and_time(local, request.now.year))
+    return Markup(f'{_time(local, say(moment, request.now))} <span class="exact">({exact})</span>')
 
 
 @pass_context
 def _ago(context: Context, moment: datetime | None) -> str:
-    request = context["request"]
-    return _time(moment, request, wording.age(moment, request.now)) if moment else ""
+    return _relative(context, moment, wording.age)
+
+
+@pass_context
+def _from_now(context: Context, moment: datetime | None) -> str:
+    return _relative(context, moment, wording.wait)
 
 
 @pass_context
@@ -80,14 +93,20 @@ def _when(context: Context, moment: datetime | None, form: str = "") -> str:
         return ""
     request = context["request"]
     local = moment.astimezone(request.config.zone)
-    year = "" if local.year == request.now.year else f" {local.year}"
-    return _time(moment, request, f"{local:{form}}" if form else f"{local.day} {local:%b}{year}, {local:%H:%M}")
+    return _time(local, f"{local:{form}}" if form else wording.day_and_time(local, request.now.year))
+
+
+@pass_context
+def _to_the_second(context: Context, moment: datetime) -> str:
+    request = context["request"]
+    local = moment.astimezone(request.config.zone)
+    return _time(local, wording.day_and_time(local, request.now.year, "%H:%M:%S"))
 
 
 @pass_context
 def _cell(context: Context, value: object) -> str:
     if isinstance(value, datetime) and value.tzinfo and 1970 < value.year < 9999:
-        return _when(context, value)
+        return _to_the_second(context, value)
     return "" if value is None else str(value)
 
 
@@ -103,20 +122,15 @@ def _pill(word: str) -> Markup:
     return Markup(f'<span class="pill {escape(wording.tone(word))}">{escape(wording.label(word))}</span>')
 
 
-@pass_context
-def _recent_runs(context: Context, runs: Sequence[RecentRun]) -> Markup:
-    """Draws a table's recent runs as bars: here, for speed. Its own page lists the same runs for the keyboard."""
-    zone, bars, words = context["request"].config.zone, [], list(map(wording.display_state, runs))
-    for each, word in zip(runs, words, strict=True):
-        said = each.code if word in ("warn", "failed") else wording.label(word)
-        title = f"{each.ended_at.astimezone(zone).isoformat(' ', 'minutes')[:16]} {html.escape(said or '')}"
-        bars.append(
-            f'<a class="{word}" href="{wording.address("runs", each.run_id)}" title="{title}" tabindex="-1"></a>'
-        )
-    tally = ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words))
-    return Markup(
-        f'<span class="strip" role="img" aria-label="Recent runs: {tally}">{"".join(bars)}</span>' if bars else ""
-    )
+def _recent_runs(runs: Sequence[RecentRun], table: str) -> Markup:
+    """Draws a table's recent runs as bars: here, for speed. Together they link to its page, which lists them."""
+    if not runs:
+        return Markup()
+    words = list(map(wording.display_state, runs))
+    bars = "".join(f'<i class="{word}"></i>' for word in words)
+    tally = ", ".join(f"{times} {word}" for word, times in Counter(words).items())
+    said, address = escape(f"Recent runs of {table}: {tally}"), wording.address("tables", table)
+    return Markup(f'<a class="strip" href="{address}#runs" aria-label="{said}">{bars}</a>')
 
 
 class _SafeMarkdown(MarkdownIt):

@@ -8,19 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from goldseam.alerts.routing import routes
-from goldseam.codes import Code, LoadError, UsageError
+from goldseam.codes import Code, GoldseamError, LoadError, UsageError
 from goldseam.codes.phrases import listed, run_hint
 from goldseam.conditions.conditions import reading_conditions
 from goldseam.config.durations import format_duration
 from goldseam.config.git import Checkout
 from goldseam.config.problems import ConfigError, Problem
 from goldseam.config.project import ProjectConfig
+from goldseam.config.reader import settings_files
 from goldseam.config.secrets import Redactor
 from goldseam.config.specs import EntitySpec
 from goldseam.governance.certification import Candidate, unreachable_owners
 from goldseam.governance.config_store import plain_line_ends
 from goldseam.governance.deployed_config import config_store, working_config
-from goldseam.governance.findings import AuditFinding, AuditKind
+from goldseam.governance.findings import AuditFinding, AuditKind, DriftReport
 from goldseam.governance.python_code import is_python, published_files, secrets_in_code
 from goldseam.governance.secret_checks import is_yaml, text_of, written_secrets
 from goldseam.lake.lake import Lake
@@ -65,6 +66,20 @@ def audit(workspace: Workspace) -> list[AuditFinding]:
         except UsageError as error:
             findings.append(AuditFinding(AuditKind.NOT_CHECKED, subject, config.redact(str(error))))
     return findings
+
+
+def drift_report(workspace: Workspace, findings: Sequence[AuditFinding]) -> DriftReport:
+    """Adds to an audit's findings what the files were compared with, since no finding says that there was nothing."""
+    try:
+        releases = config_store(workspace, workspace.config).releases()
+    except GoldseamError:
+        return DriftReport(findings, None, "The deployed config cannot be read, so no file was compared with it.")
+    if not releases:
+        never = "Nothing has been deployed, so there is nothing to compare the files with."
+        return DriftReport(findings, None, f"{never} `goldseam deploy` publishes them.")
+    is_alone = workspace.source.deployment and not settings_files(workspace.source.root)
+    elsewhere = "The project's files are not on this machine, so there is nothing to compare the deployed config with."
+    return DriftReport(findings, releases[0].deployment, elsewhere if is_alone else None)
 
 
 def _invalid(problems: Iterable[Problem]) -> list[AuditFinding]:

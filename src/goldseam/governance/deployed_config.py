@@ -14,7 +14,7 @@ from goldseam.config.reader import read_project, settings_files
 from goldseam.governance.config_store import ConfigStore
 from goldseam.governance.python_code import is_python
 from goldseam.sources.python.config import PythonEntity
-from goldseam.state.deployments import Deployment
+from goldseam.state.deployments import Deployment, deployments
 from goldseam.storage.addresses import is_url
 from goldseam.storage.options import StorageOptions
 from goldseam.storage.tokens import Tokens
@@ -74,6 +74,12 @@ def config_store(workspace: Workspace, config: ProjectConfig) -> ConfigStore:
     if unset := config.unset_under("config_store"):
         raise ConfigError([config.settings_file.unset_problem(("config_store",), unset[0], Level.ERROR)])
     return ConfigStore(config.locate(config.settings.config_store), workspace.places(config).storage_options)
+
+
+def count_deployments(workspace: Workspace) -> int:
+    """Counts the deployments and rollbacks on record. That shows a new one without a read of the config store."""
+    with workspace.store.reading() as connection:
+        return deployments.count(connection)
 
 
 def working_config(workspace: Workspace, config: ProjectConfig) -> ProjectConfig | None:

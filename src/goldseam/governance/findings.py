@@ -1,7 +1,10 @@
 """The findings that `audit` reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+
+from goldseam.state.deployments import Deployment
 
 
 class AuditKind(StrEnum):
@@ -31,3 +34,12 @@ class AuditFinding:
     """The diff from the deployed file to the one in Git, with secrets masked."""
     next_command: str | None = None
     """The command that `message` ends in, if any."""
+
+
+@dataclass(frozen=True)
+class DriftReport:
+    findings: Sequence[AuditFinding]
+    deployment: Deployment | None
+    """The current deployment, which the project's files were compared with."""
+    not_compared: str | None
+    """Why the files could not be compared with a deployment, if they could not."""

@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from sqlalchemy import Connection
 
 from goldseam.alerts.silences import is_silenced
 from goldseam.codes import UsageError, unknown
 from goldseam.conditions.conditions import Conditions, reading_conditions
 from goldseam.conditions.table_status import TableStatus, table_statuses
+from goldseam.config.project import ProjectConfig
+from goldseam.config.specs import owners_of
+from goldseam.reports.on_call import period_of
 from goldseam.reports.paging import Page, page_of
-from goldseam.state import incidents, runs, silences
+from goldseam.state import incident_filters, incidents, runs, silences
 from goldseam.state.incidents import Incident
 from goldseam.state.outbox import Notification, notifications
 from goldseam.state.runs import Run
@@ -32,18 +39,47 @@ class IncidentReport:
     """The errors that those tables have now."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class IncidentFilter:
+    """Narrows a list of incidents in the ways that the on-call report counts them."""
+
+    assigned_to: str = ""
+    """The incident's own `owner`, whoever else holds a role for its tables."""
+    unassigned: bool = False
+    task: str = ""
+    """One of its `tasks`, or its `subject` if it has none."""
+    code: str = ""
+    first_day: date | None = None
+    """With `last_day`, the period in which it was opened, in the project's time zone."""
+    last_day: date | None = None
+
+
 def list_incidents(
-    workspace: Workspace, *, resolved: bool = False, owner: str | None = None, limit: int | None = None
+    workspace: Workspace,
+    *,
+    resolved: bool = False,
+    owner: str | None = None,
+    where: IncidentFilter | None = None,
+    limit: int | None = None,
 ) -> list[Incident]:
-    """Returns the open incidents, newest first; with `resolved`, the others too."""
+    """Returns the open incidents, newest first; with `resolved`, the others too.
+
+    `owner` keeps those that are the owner's, and those about a table for which the owner holds any role.
+    """
     config = workspace.config
     workspace.close_dead_runs(config)
     with workspace.store.reading() as connection:
-        found = incidents.newest_incidents(connection, resolved=resolved, owner=owner, limit=limit)
-    # A misspelt name must not read as "nothing is broken".
-    if owner and not found and owner not in config.settings.owners:
-        raise UsageError(unknown("owner", owner, config.settings.owners))
+        wanted = _conditions(connection, config, owner, where)
+        found = incidents.newest_incidents(connection, *wanted, resolved=resolved, limit=limit)
+        # A misspelt name must not read as "nothing is broken".
+        if owner and not found and owner not in (known := owner_names(config)):
+            raise UsageError(unknown("owner", owner, known))
     return found
+
+
+def owner_names(config: ProjectConfig) -> list[str]:
+    """Returns everybody who is declared as an owner, or holds a role for a table."""
+    return sorted({*config.settings.owners, *config.derived(_names_by_owner)})
 
 
 def notifications_of(workspace: Workspace, incident_id: int | str) -> list[Notification]:
@@ -56,10 +92,13 @@ def active_silences(workspace: Workspace) -> list[Silence]:
         return silences.active(connection, workspace.clock())
 
 
-def incident_history(workspace: Workspace, *, owner: str, page: int) -> Page[Incident]:
+def incident_history(
+    workspace: Workspace, *, owner: str, page: int, where: IncidentFilter | None = None
+) -> Page[Incident]:
     with workspace.store.reading() as connection:
-        shown = page_of(range(incidents.count_resolved(connection, owner)), page)
-        return shown.holding(incidents.some_resolved(connection, owner, shown.skipped, shown.size))
+        wanted = _conditions(connection, workspace.config, owner, where)
+        shown = page_of(range(incidents.count_resolved(connection, *wanted)), page)
+        return shown.holding(incidents.some_resolved(connection, *wanted, skip=shown.skipped, limit=shown.size))
 
 
 def incident_report(workspace: Workspace, incident_id: int | str) -> IncidentReport:
@@ -81,3 +120,29 @@ def _tasks_behind(conditions: Conditions, incident: Incident) -> list[str]:
     own = [each.task for each in listed if each.table in incident.tables or each.file == incident.subject]
     watchers = [task for task, reads in conditions.lineage.reads.items() if not {*reads}.isdisjoint(incident.tables)]
     return own or [each.task for each in listed if each.table in incident.impact] or watchers
+
+
+def _conditions(
+    connection: Connection, config: ProjectConfig, owner: str | None, where: IncidentFilter | None
+) -> list[Any]:
+    where, wanted = where or IncidentFilter(), []
+    if owner:
+        wanted.append(incident_filters.concerning(connection, owner, config.derived(_names_by_owner).get(owner, ())))
+    if where.assigned_to or where.unassigned:
+        wanted.append(incident_filters.assigned_to(where.assigned_to or None))
+    if where.task:
+        wanted.append(incident_filters.of_task(connection, where.task))
+    if where.code:
+        wanted.append(incident_filters.of_code(where.code))
+    if where.first_day or where.last_day:
+        wanted.append(incident_filters.opened_in(period_of(config.zone, where.first_day, where.last_day)))
+    return wanted
+
+
+def _names_by_owner(config: ProjectConfig) -> dict[str, set[str]]:
+    """Returns, for each holder of a role, the tables that they hold one for, with those tables' tasks and loads."""
+    names: dict[str, set[str]] = {}
+    for spec in config.specs.values():
+        for owner in filter(None, owners_of(spec).values()):
+            names.setdefault(owner, set()).update((spec.target, spec.task, spec.lock))
+    return names

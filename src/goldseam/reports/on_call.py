@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from statistics import median
 
 from goldseam.codes import UsageError
@@ -13,6 +13,7 @@ from goldseam.workspace import Workspace
 
 NIGHT_BEGINS, NIGHT_ENDS = time(22), time(7)
 _NOISIEST = 8
+_EARLIEST, _LATEST = date(1970, 1, 1), date(9998, 12, 31)
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,8 @@ class OnCallReport:
 def on_call_report(workspace: Workspace, first_day: date | None, last_day: date | None) -> OnCallReport:
     zone = workspace.config.zone
     last_day = last_day or workspace.clock().astimezone(zone).date()
-    if not all(1970 <= day.year < 9999 for day in (first_day or last_day, last_day)):
-        raise UsageError("The period must lie between the years 1970 and 9998.")
-    first_day = first_day or last_day - timedelta(days=27)
-    if first_day > last_day:
-        raise UsageError(f"The period ends on {last_day}, before it begins on {first_day}.")
-    period = Period(datetime.combine(first_day, time.min, zone), datetime.combine(last_day, time.max, zone))
+    first_day = first_day or max(last_day, _EARLIEST) - timedelta(days=27)
+    period = period_of(zone, first_day, last_day)
     with workspace.store.reading() as connection:
         opened = periods.opened(connection, period)
         sent = periods.pages(connection, period)
@@ -88,6 +85,16 @@ def on_call_report(workspace: Workspace, first_day: date | None, last_day: date 
         noisiest_tables=_noisiest(tasks, [(task, status, count) for task, _, status, count in attempts]),
         noisiest_codes=_noisiest((incident.code for incident in opened), [each[1:] for each in attempts]),
     )
+
+
+def period_of(zone: tzinfo, first_day: date | None, last_day: date | None) -> Period:
+    """Returns the time from the start of one local day to the end of another. An end that is not given is open."""
+    first_day, last_day = first_day or _EARLIEST, last_day or _LATEST
+    if not all(_EARLIEST <= day <= _LATEST for day in (first_day, last_day)):
+        raise UsageError(f"The period must lie between the years {_EARLIEST.year} and {_LATEST.year}.")
+    if first_day > last_day:
+        raise UsageError(f"The period ends on {last_day}, before it begins on {first_day}.")
+    return Period(datetime.combine(first_day, time.min, zone), datetime.combine(last_day, time.max, zone))
 
 
 def _workloads(

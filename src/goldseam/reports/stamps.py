@@ -11,6 +11,7 @@ from goldseam.reports.incidents import incident_report
 from goldseam.reports.silences import silences_of_table
 from goldseam.runner import locking
 from goldseam.state import events, incidents, runs, silences, task_runs
+from goldseam.state.deployments import deployments
 from goldseam.workspace import Workspace
 
 
@@ -19,12 +20,13 @@ def config_stamp(workspace: Workspace) -> str:
 
 
 def project_stamp(workspace: Workspace) -> str:
-    """Changes with any run, incident, silence or lock."""
+    """Changes with any run, incident, deployment, silence or lock."""
     with workspace.store.reading() as connection:
         going = [(run.holder, locking.is_alive(run.process, run.holder)) for run in runs.unfinished(connection)]
         state = (
             events.last_number(connection),
             incidents.tally(connection),
+            deployments.count(connection),
             silences.active(connection, workspace.clock()),
             locking.holdings(connection),
         )

@@ -23,7 +23,7 @@ from goldseam.state.load_logs import BatchCheck
 from goldseam.state.task_runs import TaskRun
 from goldseam.workspace import Workspace
 
-_BATCHES, _RUNS = 60, 10
+_BATCHES, _RUNS = 60, 14
 
 
 @dataclass(frozen=True)

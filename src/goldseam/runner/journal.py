@@ -30,6 +30,12 @@ Clock = Callable[[], datetime]
 _LONGEST_DETAIL = 50_000
 
 
+def _said(outcome: Outcome) -> str:
+    """Returns an outcome as an event's message. `reports.passes` reads a failure's code back from it."""
+    code = "" if outcome.code == Code.NONE else f" {outcome.code}"
+    return f"{outcome.status}{code}: {outcome.message}"
+
+
 @dataclass
 class Journal:
     config: ProjectConfig
@@ -104,9 +110,7 @@ class Journal:
         task_runs.add_attempt(connection, ended, started_at)
         load_logs.log_attempt(connection, ended, outcomes)
         for each in outcomes:
-            self.log(
-                task.task, "attempt_ended", f"{each.status} {each.code}: {each.message}", each.detail, task.position
-            )
+            self.log(task.task, "attempt_ended", _said(each), each.detail, task.position)
         if not is_final:
             self._notify(connection, lambda observer: observer.attempt_failed(connection, self.run, ended))
             return task
@@ -140,7 +144,7 @@ class Journal:
             runs.update(connection, self.run, ended_at=now, canceled_by=canceled_by, **ending)
             load_logs.log_loads(connection, self.run.run_id, tasks)
             self.run = replace(self.run, ended_at=now, canceled_by=canceled_by, **ending)
-            self.log(None, "run_ended", f"{outcome.status} {outcome.code}: {outcome.message}")
+            self.log(None, "run_ended", _said(outcome))
             self._notify(connection, lambda observer: observer.run_ended(connection, self.run, tasks))
         return RunResult.of(self.run, tasks)
 

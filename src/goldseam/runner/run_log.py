@@ -45,7 +45,8 @@ class RunLog(AfterCommitObserver[tuple[int, dict[str, Any]]]):
 
     def report(self, run: Run, news: list[tuple[int, dict[str, Any]]]) -> None:
         for level, fields in news:
-            subject = " ".join(fields[key] for key in ("run_id", "event", "task", "status", "code") if fields.get(key))
+            named = (fields.get(key) for key in ("run_id", "event", "task", "status", "code"))
+            subject = " ".join(each for each in named if each and each != Code.NONE)
             _logger.log(level, "%s: %s", subject, fields["message"], extra={"fields": fields})
 
     def _log(self, connection: Connection, run: Run, level: int, event: str, facts: dict[str, Any]) -> None:

@@ -41,12 +41,6 @@ def last_number(connection: Connection) -> int | None:
     return number
 
 
-def pass_starts(connection: Connection, run_id: str) -> list[datetime]:
-    """Returns when a run began, and when each repair of it did."""
-    starts = events.find(connection, events.c.event.in_(("run_started", "repair_started")), run_id=run_id)
-    return [each.logged_at for each in starts]
-
-
 def prune(connection: Connection, before: datetime, *, dry_run: bool) -> int:
     """Deletes the events logged before a time, and returns their number. A dry run only counts."""
     is_old = events.c.logged_at < before

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Index, String, bindparam, func, select, text, true
+from sqlalchemy import Column, Connection, Index, String, bindparam, func, select, text, true
 
 from goldseam.codes import UsageError
 from goldseam.state.records import Records
@@ -137,9 +137,9 @@ def tally(connection: Connection) -> tuple[object, ...]:
     return tuple(connection.execute(select(func.count(), func.max(incidents.c.incident_id)).where(~_IS_RESOLVED)).one())
 
 
-def newest_incidents(connection: Connection, *, resolved: bool, owner: str | None, limit: int | None) -> list[Incident]:
-    """Returns the open incidents, newest first; with `resolved`, the others too."""
-    return _newest(connection, true() if resolved else ~_IS_RESOLVED, _owned_by(owner), limit=limit)
+def newest_incidents(connection: Connection, *conditions: Any, resolved: bool, limit: int | None) -> list[Incident]:
+    """Returns the matching open incidents, newest first; with `resolved`, the others too."""
+    return _newest(connection, true() if resolved else ~_IS_RESOLVED, *conditions, limit=limit)
 
 
 def incidents_of_run(connection: Connection, run_id: str, limit: int) -> list[Incident]:
@@ -148,13 +148,13 @@ def incidents_of_run(connection: Connection, run_id: str, limit: int) -> list[In
     return _newest(connection, incidents.c.incident_id.in_(ids), limit=limit)
 
 
-def count_resolved(connection: Connection, owner: str) -> int:
-    return incidents.count(connection, _IS_RESOLVED, _owned_by(owner))
+def count_resolved(connection: Connection, *conditions: Any) -> int:
+    return incidents.count(connection, _IS_RESOLVED, *conditions)
 
 
-def some_resolved(connection: Connection, owner: str, skip: int, limit: int) -> list[Incident]:
-    """Returns one page of the resolved incidents, newest first."""
-    ids = select(incidents.c.incident_id).where(_IS_RESOLVED, _owned_by(owner))
+def some_resolved(connection: Connection, *conditions: Any, skip: int, limit: int) -> list[Incident]:
+    """Returns one page of the matching resolved incidents, newest first."""
+    ids = select(incidents.c.incident_id).where(_IS_RESOLVED, *conditions)
     page = ids.order_by(incidents.c.incident_id.desc()).offset(skip).limit(limit).correlate(None)
     return _newest(connection, incidents.c.incident_id.in_(page))
 
@@ -168,10 +168,6 @@ def resolved_before(connection: Connection, incident: Incident) -> list[Incident
 def _newest(connection: Connection, *conditions: Any, limit: int | None = None) -> list[Incident]:
     query = incidents.where(*conditions).order_by(incidents.c.incident_id.desc())
     return incidents.read(connection, query.limit(limit))
-
-
-def _owned_by(owner: str | None) -> ColumnElement[bool]:
-    return incidents.c.owner == owner if owner else true()
 
 
 def causes_of(connection: Connection, incident_id: int) -> list[Cause]:

@@ -7,9 +7,12 @@ from typing import Any
 
 from sqlalchemy import JSON, Column, Connection, Integer, String, Table, Text, bindparam, select
 
-from goldseam.codes import Code, LoadError, UsageError
+from goldseam.codes import Code, LoadError, Status, UsageError
 from goldseam.state.locks import Process, process_columns, process_of
 from goldseam.state.records import Instant, Serial, metadata
+
+CANCELED = "CANCELED"
+"""What a list of runs is filtered by to find the canceled ones, whose status is FAILED."""
 
 runs = Table(
     "runs",
@@ -127,9 +130,19 @@ def is_slot_taken(connection: Connection, slot: str) -> bool:
     return bool(find(connection, runs.c.slot == slot))
 
 
-def newest(connection: Connection, limit: int, *, status: str = "", before: str = "") -> list[Run]:
-    """Returns the latest runs, newest first: with a `status` only those, and with `before` only older ones than it."""
-    wanted = [runs.c.status == status] if status else []
+def newest(connection: Connection, limit: int, *, status: str = "", job: str = "", before: str = "") -> list[Run]:
+    """Returns the latest runs, newest first: of a `status` or a `job` only those, and only older ones than `before`.
+
+    FAILED gives every run that may have failed in some pass: so each that was repaired, and no other that was canceled.
+    """
+    is_canceled = runs.c.code == Code.OPS_CANCELED
+    special = {
+        Status.FAILED: ((runs.c.status == Status.FAILED) & ~is_canceled) | (runs.c.repairs > 0),
+        CANCELED: is_canceled,
+    }
+    wanted = [special.get(status, runs.c.status == status)] if status else []
+    if job:
+        wanted.append(runs.c.job == job)
     if before:
         other = runs.alias()
         number = select(other.c.run_number).where(other.c.run_id == get(connection, before).run_id)
