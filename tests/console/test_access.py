@@ -153,7 +153,11 @@ def test_every_reply_forbids_inline_code_and_framing(client):
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
 
 
-def test_signing_out_ends_the_sign_in_on_every_console_and_no_other_sign_in(shop, guarded):
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_signing_out_ends_the_sign_in_on_every_console_and_no_other_sign_in(shop, guarded, store, request):
+    if store == "postgresql":
+        shop.settings(console_tokens=TOKENS, state=request.getfixturevalue("postgres_url"))
+
     def statuses(client):
         return [client.get("/", headers={"Cookie": cookie}).status_code for cookie in (kept, ended)]
 

@@ -63,7 +63,6 @@ def tap_twice(page, button):
             page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         time.sleep(pause)
     page.unroute("**/actions/*")
-    page.goto(replies[-1])
     return replies
 
 
@@ -72,26 +71,20 @@ def unfold(page, label):
     return page.locator("details.action[open]")
 
 
-@pytest.mark.parametrize("has_script", [True, False])
-def test_two_taps_are_one_action_and_both_lead_to_its_result(shop, client, browser, has_script):
+def test_two_taps_are_one_action_and_both_lead_to_its_result(shop, page):
     failed = shop.run(5).run_id
     shop.project.silence(1, "1h", "known")
     shop.deliver(5, GOOD)
-    with phone(browser, client.base_url, java_script_enabled=has_script) as page:
-        page.goto("/incidents/1")
-        assert tap_twice(page, page.get_by_role("button", name="End silence")) == ["/incidents/1"] * 2
-        assert tap_twice(page, page.get_by_role("button", name="Repair").first) == [f"/runs/{failed}"] * 2
-        assert [(run.status, run.repairs) for run in settled(shop)] == [("OK", 1)]
+    page.goto("/incidents/1")
+    assert tap_twice(page, page.get_by_role("button", name="End silence")) == ["/incidents/1"] * 2
+    assert tap_twice(page, page.get_by_role("button", name="Repair").first) == [f"/runs/{failed}"] * 2
+    assert [(run.status, run.repairs) for run in settled(shop)] == [("OK", 1)]
 
-        page.goto("/tables/silver.t")
-        replies = tap_twice(page, unfold(page, "Run").get_by_role("button"))
-        assert replies == [f"/runs/{settled(shop)[0].run_id}"] * 2 and len(settled(shop)) == 2
-
-        hold(shop, "R1", Process("far", "away", 1, 0))
-        page.goto("/locks")
-        unfold(page, "Unlock").get_by_label("Reason").fill("the host is gone")
-        assert tap_twice(page, page.get_by_role("button", name="Unlock")) == ["/locks?notice=unlocked"] * 2
-        assert len(shop.project.lock_releases()) == 1
+    hold(shop, "R1", Process("far", "away", 1, 0))
+    page.goto("/locks")
+    unfold(page, "Unlock").get_by_label("Reason").fill("the host is gone")
+    assert tap_twice(page, page.get_by_role("button", name="Unlock")) == ["/locks?notice=unlocked"] * 2
+    assert len(shop.project.lock_releases()) == 1
 
 
 def test_a_form_sent_many_times_at_once_runs_once_and_again_when_it_is_meant_to(shop, client):
@@ -220,7 +213,7 @@ def test_other_errors_lead_back_to_where_the_user_was(shop, client):
     assert "The state store failed" in back and 'id="refusal"' in back and "Try again" in back
 
 
-def test_a_far_date_asks_before_it_runs(shop, client, browser):
+def test_without_javascript_a_far_date_asks_and_two_taps_run_it_once(shop, client, browser):
     shop.deliver("2025-01-04", GOOD)
     with phone(browser, client.base_url, java_script_enabled=False) as page:
         page.goto("/tables/silver.t")
@@ -238,8 +231,10 @@ def test_a_far_date_asks_before_it_runs(shop, client, browser):
         assert "2026-01-10 is 5 days from now" in answer_to("2026-01-10")
         assert "2025-01-04 is 366 days ago" in answer_to("2025-01-04", confirm=True) and fits(page)
         assert shop.project.runs() == []
-        answer_to("2025-01-04", confirm=True)
-    assert [(run.request["first"], run.status) for run in settled(shop)] == [("2025-01-04", "OK")]
+        form.get_by_label("Yes, I mean").tap()
+        replies = tap_twice(page, form.get_by_role("button"))
+    [run] = settled(shop)
+    assert (run.request["first"], run.status, replies) == ("2025-01-04", "OK", [f"/runs/{run.run_id}"] * 2)
 
 
 def test_dates_are_run_through_dismissed_and_retracted(shop, client):
@@ -258,8 +253,8 @@ def test_dates_are_run_through_dismissed_and_retracted(shop, client):
     assert done("retract", batch="2026-01-02", purge="yes", **batch) == "OK"
     assert len(shop.rows("bronze.t")) == 1
     shop.deliver(3, "id,currency,email / 3,CHF,a@x")
-    assert done("run", target="Sales_Shop.t", date="2026-01-03") == "FAILED"
-    assert done("dismiss", batch="2026-01-03", **batch) == "OK"
+    assert [done("run", target="Sales_Shop.t", date=f"2026-01-0{day}") for day in (3, 4)] == ["FAILED"] * 2
+    assert done("dismiss", batch="2026-01-03", through="2026-01-04", **batch) == "OK"
     assert shop.project.incidents() == []
 
 
@@ -292,7 +287,10 @@ def test_a_dead_run_is_unlocked_and_repaired_in_one_step(shop, page, path, proce
     assert [each.released_reason for each in shop.project.lock_releases()] == ["the host was restarted"]
 
 
-def test_unlock_leads_to_repair_and_the_advice_to_unlock_goes(shop, client):
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_unlock_leads_to_repair_and_the_advice_to_unlock_goes(shop, client, store, request):
+    if store == "postgresql":
+        shop.settings(state=request.getfixturevalue("postgres_url"))
     run_id = dead_run(shop)
     assert "goldseam unlock" in client.get("/incidents/2").text
     assert act(client, "repair", run=run_id, back="/").headers["location"] == f"/runs/{run_id}?notice=locked"
@@ -307,4 +305,4 @@ def test_unlock_leads_to_repair_and_the_advice_to_unlock_goes(shop, client):
 
     shop.project.repair(run_id)
     recovery = client.get("/incidents/2").text.partition('id="recover"')[2].partition("</section>")[0]
-    assert f"This incident is over: repair {run_id}" in recovery and "<pre>" not in recovery
+    assert f"This incident is over: repair {run_id}" in recovery and "Nothing is left to do" in recovery

@@ -45,7 +45,8 @@ def carry_out(action: Action, request: ConsoleRequest) -> str:
 
 def run(request: ConsoleRequest) -> str:
     target, day, through = request.required("target"), request.day("date"), request.day("through")
-    wanted, project, by = RunRequest("run", (target,), first=day, last=through), request.project, request.by
+    wanted = operations.run_request([target], day, through, None, retry=True, force=False)
+    project, by = request.project, request.by
     _confirm_far_dates(request, wanted)
     return _start(request, wanted, lambda shown: project.run(target, date=day, through=through, by=by, progress=shown))
 
