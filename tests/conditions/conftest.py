@@ -14,7 +14,9 @@ class Nights:
         lakehouse.write("models/total.yml", {"sql": "select count(*) as n from silver.t"})
 
     def declare(self, contract=None, entity=None, **load):
-        self.lakehouse.load({"t": {"path": "t/{date}.csv", "contract": KEYED | (contract or {}), **(entity or {})}}, **load)
+        self.lakehouse.load(
+            {"t": {"path": "t/{date}.csv", "contract": KEYED | (contract or {}), **(entity or {})}}, **load
+        )
 
     def at(self, day, hour=2):
         self.lakehouse.now = datetime(2026, 1, day, hour, tzinfo=UTC)

@@ -25,7 +25,12 @@ def test_work_on_older_dates_leaves_a_failed_table_failed_and_no_fresher(lakehou
         "retract": lambda: project.retract(TASK, "2026-01-04", "wrong"),
     }[action]()
     status = nights.status()
-    assert (done.status, status.condition, status.code, status.succeeded_at) == ("OK", "failed", "RAW-REJECTS", loaded_at)
+    assert (done.status, status.condition, status.code, status.succeeded_at) == (
+        "OK",
+        "failed",
+        "RAW-REJECTS",
+        loaded_at,
+    )
 
 
 def test_a_table_is_failed_while_its_repair_goes_on_and_after_that_is_canceled(lakehouse, nights):
@@ -87,7 +92,9 @@ def test_a_backfill_does_not_end_the_monitors_finding(lakehouse, nights):
         ("models/total.yml", '"sqll"', '"sql"', ["ok", "broken"]),
     ],
 )
-def test_a_mistake_breaks_its_tables_and_those_after_it_and_loses_none(lakehouse, nights, file, wrong, right, conditions):
+def test_a_mistake_breaks_its_tables_and_those_after_it_and_loses_none(
+    lakehouse, nights, file, wrong, right, conditions
+):
     nights.declare({"expectations": {"small": {"sql": "v > -5"}}})
     nights.good(5)
     text = (lakehouse.root / file).read_text()
@@ -112,7 +119,9 @@ def test_a_mistake_breaks_its_tables_and_those_after_it_and_loses_none(lakehouse
 def test_a_misspelt_load_in_a_job_is_the_reason_that_the_schedule_gives(lakehouse, nights):
     lakehouse.write("jobs/nightly.yml", {"trigger": {"cron": "0 2 * * *"}, "tasks": {"a": {"load": "Sales_Shpo"}}})
     reasons = {each.target: each.reason for each in lakehouse.project.schedule()}
-    assert all("jobs/nightly.yml:" in reasons[name] and "Sales_Shpo" in reasons[name] for name in ("nightly", "Sales_Shop"))
+    assert all(
+        "jobs/nightly.yml:" in reasons[name] and "Sales_Shpo" in reasons[name] for name in ("nightly", "Sales_Shop")
+    )
     assert not lakehouse.project.status().is_ok
 
 
@@ -140,7 +149,9 @@ def test_a_certification_lapses_with_its_inputs_condition(lakehouse, nights, tro
     if trouble == "incomplete":
         nights.bad(7), nights.good(8)
     else:
-        nights.declare(enabled=False) if trouble == "parked" else nights.declare({"expectations": {"a": {"sql": "amont > 0"}}})
+        nights.declare(enabled=False) if trouble == "parked" else nights.declare(
+            {"expectations": {"a": {"sql": "amont > 0"}}}
+        )
 
     status = nights.status("gold.total")
     assert (status.condition, status.endorsement_lapsed) == (trouble.replace("parked", "blocked"), True)
@@ -197,3 +208,17 @@ def test_a_model_reads_the_conditions_as_they_are_when_it_is_built(lakehouse, ni
     lakehouse.write("models/health.yml", {"sql": "select condition from control.table_status where domain = 'Sales'"})
     lakehouse.run(None, "gold.health")
     assert lakehouse.rows("gold.health") == [("failed",)]
+
+
+def test_a_doubt_is_passed_on_to_models_and_rejects_are_only_mentioned(lakehouse, nights):
+    lakehouse.deliver(5, "id,v / 1,1 / 2,-1")
+    nights.run(5)
+    assert nights.conditions == ["warn", "ok"]
+    assert (
+        nights.status("gold.total").summary == "Readers see data up to 5 Jan; some rows of silver.t are in quarantine."
+    )
+    nights.declare(entity={"path": "t/2026-01-05.csv"})
+    nights.at(9)
+    lakehouse.write("landing/t/2026-01-05.csv", "id,v\n1,1\n")
+    assert (lakehouse.run(7).code, nights.conditions) == ("RAW-SUSPECT", ["warn", "warn"])
+    assert nights.status("gold.total").summary == "Readers see data up to 7 Jan; silver.t may be wrong (RAW-SUSPECT)."

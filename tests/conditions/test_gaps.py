@@ -136,7 +136,10 @@ def test_batches_that_a_restored_lake_has_lost_are_gaps_after_adopt(lakehouse, n
     nights.good(6, 7)
     lakehouse.restore("monday", "lake")
     lakehouse.project.adopt()
-    assert (nights.status().missing_batches, nights.status().data_up_to) == (["2026-01-06", "2026-01-07"], date(2026, 1, 5))
+    assert (nights.status().missing_batches, nights.status().data_up_to) == (
+        ["2026-01-06", "2026-01-07"],
+        date(2026, 1, 5),
+    )
 
 
 def test_a_failed_batch_is_still_a_gap_after_the_state_store_was_lost(lakehouse, nights):

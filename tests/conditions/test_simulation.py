@@ -24,7 +24,7 @@ KINDS = {
     "replace": ({"write": "replace"}, {}),
     "deletes": ({"deletes": "missing"}, {}),
     "history": ({"deletes": "missing", "write": "history"}, {}),
-    "increments": ({}, {"mode": "incremental", "path": "t/*.csv"}),
+    "increments": ({"order_by": ["v"]}, {"mode": "incremental", "path": "t/*.csv"}),
     "dated increments": ({}, {"mode": "incremental", "allow_empty": False}),
 }
 MISTAKES = {

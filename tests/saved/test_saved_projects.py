@@ -58,6 +58,23 @@ def test_it_shows_its_history_and_what_is_broken(shop):
     assert project.rollback().deployment.config_hash != workspace_of(project).config.content_hash
 
 
+def test_its_failed_day_is_a_gap_once_the_next_has_loaded(shop):
+    def orders():
+        return shop.project.table_report("silver.orders").status
+
+    failed = shop.project.runs(failed=True)[0].run_id
+    assert (orders().condition, orders().summary) == (
+        "failed",
+        "Readers see correct data up to 2 Jan; 3 Jan is missing.",
+    )
+    deliver(shop.root, 4, {7: "70"})
+    shop.run(4, "Sales_Shop.orders")
+    assert (orders().condition, [gap.next_command for gap in orders().gaps]) == (
+        "incomplete",
+        [f"goldseam repair {failed}"],
+    )
+
+
 def test_it_is_repaired_and_goes_on_from_its_deployed_config(shop):
     assert orders(shop) == {1: "10.00", 2: "25.50", 3: "30.00"}
     deliver(shop.root, 3, {5: "50", 6: "60"})

@@ -103,6 +103,8 @@ class Conditions:
             applying += filter(None, (_PASSED_ON.get(self.of(each)) for each in self.inputs(table.task)))
             if self.behind(table.task) or self.has_other_sql(table.task):
                 applying.append(Condition.BEHIND)
+            if self._is_in_doubt(table.task):
+                applying.append(Condition.WARN)
         return min(applying, key=_RANK.__getitem__) if applying[1:] else applying[0]
 
     # Inputs and config
@@ -115,6 +117,14 @@ class Conditions:
         return [
             self.tables[each] for each in dict.fromkeys((task, *self.lineage.upstream(task))) if each in self.tables
         ]
+
+    def _is_in_doubt(self, task: str) -> bool:
+        """Tells whether a table, or one that it is built from, may have lost, doubled or misread rows."""
+        return bool(self._suspects) and any(each.task in self._suspects for each in self.sources(task))
+
+    @cached_property
+    def _suspects(self) -> set[str]:
+        return {task for task, standing in self._standings.items() if standing.code == Code.RAW_SUSPECT}
 
     def errors(self, task: str) -> list[Problem]:
         """Returns the errors in a table's file, and in those of the tables that it is built from."""
@@ -186,7 +196,7 @@ class Conditions:
 
     def _fresh_at(self, table: Listed) -> datetime | None:
         """Returns the time of a table's newest data. A date that is loaded late is no fresher than that date."""
-        _, last, day = self._standings.get(table.task, _NEVER_RAN)
+        _, _, last, day = self._standings.get(table.task, _NEVER_RAN)
         if last and last > self.now and is_ahead(last, self.now):
             last = task_runs.last_success(self.connection, table.task, self.now)
         if last is None or day is None or table.date_offset is None:

@@ -13,9 +13,8 @@ from goldseam.conditions.conditions import Condition, Conditions
 from goldseam.conditions.missing import Missing
 from goldseam.conditions.tables import Listed
 
-_OF_DAMAGE = (Code.OPS_IDEMPOTENCY, Code.CFG_STATE, Code.CFG_TABLE, Code.OPS_ERASURE)
-"""The failures that are about what the table holds, and not about what was to be added."""
-_HARMLESS_WARNINGS = (Code.RAW_QUARANTINE, Code.OPS_SLOW)
+_OF_DAMAGE = (Code.OPS_IDEMPOTENCY, Code.CFG_STATE, Code.CFG_TABLE, Code.OPS_ERASURE, Code.RAW_SUSPECT)
+"""The codes that are about what the table holds, and not about what was to be added."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def summary(facts: Facts) -> str:
 
 def _missing(facts: Facts) -> Iterator[str]:
     for source in facts.sources:
-        of = "" if source is facts.table else f" of {source.table}"
+        of = _of(facts, source)
         own = [each for each in facts.missing if each.task == source.task]
         absent = [BatchId.parse(batch) for each in own if not each.is_resend for batch in each.batches]
         loaded = facts.loaded_days.get(source.task)
@@ -89,12 +88,23 @@ def _doubts(facts: Facts) -> Iterator[str]:
     for source in facts.sources:
         status, code = facts.outcome(source, "status"), facts.outcome(source, "code")
         name = "it" if source is facts.table else source.table
-        if code in _OF_DAMAGE or (status == Status.WARN and code not in _HARMLESS_WARNINGS):
+        if code == Code.RAW_SUSPECT and (day := _empty_day(facts, source)):
+            yield f"no rows came for {_day(facts, day)}{_of(facts, source)}"
+        elif code in _OF_DAMAGE:
             yield f"{name} may be wrong ({code})"
+        elif status == Status.WARN and code != Code.RAW_QUARANTINE:
+            yield f"{name} has a warning ({code})"
         elif source.table in odd:
             yield f"{name} has had an unusual number of rows ({Code.RAW_VOLUME})"
         elif code == Code.RAW_QUARANTINE:
-            yield f"some rows{'' if source is facts.table else f' of {source.table}'} are in quarantine"
+            yield f"some rows{_of(facts, source)} are in quarantine"
+
+
+def _empty_day(facts: Facts, source: Listed) -> date | None:
+    """Returns the date of a table's last load, if that has come and brought no batch, as on a holiday."""
+    batch, today = facts.outcome(source, "batch_id"), facts.conditions.config.day_at(facts.conditions.now)
+    day = BatchId.parse(batch).day if batch else None
+    return day if day and (facts.loaded_days.get(source.task) or date.min) < day <= today else None
 
 
 def _hindrances(facts: Facts) -> Iterator[str]:
@@ -115,6 +125,10 @@ def _hindrances(facts: Facts) -> Iterator[str]:
         yield f"{listed(changed, 2)} {'has' if len(changed) == 1 else 'have'} changed {since}"
     if not facts.missing and found.is_stale(table.task):
         yield "newer data is late"
+
+
+def _of(facts: Facts, source: Listed) -> str:
+    return "" if source is facts.table else f" of {source.table}"
 
 
 def _days(facts: Facts, days: Sequence[date]) -> str:

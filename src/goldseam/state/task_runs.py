@@ -97,6 +97,7 @@ class Standing(NamedTuple):
     """The little of a task's latest outcome that its table's condition depends on."""
 
     status: str | None = None
+    code: str | None = None
     succeeded_at: datetime | None = None
     tried_day: date | None = None
 
@@ -354,7 +355,7 @@ def latest_by(connection: Connection, tasks: Collection[str] | None, now: dateti
 
 def standings(connection: Connection) -> dict[str, Standing]:
     rows = _of_latest(connection, None, *_latest.c[Standing._fields])
-    return {task: Standing(status, succeeded_at, tried_day) for task, status, succeeded_at, tried_day in rows}
+    return {row[0]: Standing._make(row[1:]) for row in rows}
 
 
 def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict[str, dict[str, Any]]:

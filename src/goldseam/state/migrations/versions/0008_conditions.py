@@ -91,7 +91,7 @@ def _find_gaps() -> None:
     columns = "gaps (task, batch_id, since, run_id, code, has_landed, is_resend)"
     op.execute(f"""
         INSERT INTO {columns}
-        SELECT source_name, batch_id, max(landed_at), NULL, max(code), true, EXISTS (
+        SELECT source_name, batch_id, max(landed_at), max(checked_by), max(code), true, EXISTS (
             SELECT 1 FROM batches AS held
             WHERE held.table_name = b.table_name AND held.batch_id = b.batch_id AND held.stage = 'accepted'
         )
