@@ -29,8 +29,19 @@ from goldseam.monitors.volume_model import VolumeRange
 from goldseam.onboarding.demo import DemoRun, demo
 from goldseam.onboarding.scaffold import Written, init
 from goldseam.opening import open_project as open
-from goldseam.previews.results import ChangedVerdict, Difference, ModelTestResult, Plan, PlannedTable, Verification
+from goldseam.previews.results import (
+    ChangedVerdict,
+    Difference,
+    ModelTestResult,
+    Plan,
+    PlannedTable,
+    RetractionPreview,
+    Verification,
+)
 from goldseam.project import Project
+from goldseam.reports.batches import BatchReport, DeletesReport
+from goldseam.reports.builds import BuildInput, BuildReport
+from goldseam.reports.checks import CheckResult
 from goldseam.reports.incidents import IncidentFilter, IncidentReport
 from goldseam.reports.on_call import AlertCounts, OnCallReport, OwnerWorkload
 from goldseam.reports.ownership import Ownership, TableOwners
@@ -46,6 +57,7 @@ from goldseam.scheduler.decisions import Decision, TickReport, Why
 from goldseam.scheduler.health import SchedulerHealth
 from goldseam.state.deployments import Deployment
 from goldseam.state.endorsements import Endorsement
+from goldseam.state.erasures import Erasure
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.load_logs import BatchCheck
@@ -59,16 +71,17 @@ __version__: str
 # fmt: off
 __all__ = [
     "Adopted", "Adoption", "AlertCounts", "Answer", "AttemptRecord", "AuditFinding", "AuditKind", "BatchCheck",
-    "ChangedVerdict", "Changes", "Code", "Condition", "ConfigError", "ContractImport", "DayVolume", "Decision",
-    "DemoRun", "DeployResult", "Deployment", "Diagnosis", "Difference", "DriftReport", "DrillReport", "Endorsement",
-    "EndorsementRefusedError", "Episode", "ErasureReport", "Event", "Expired", "Failure", "Feed", "Finding",
-    "FreshnessCheck", "FreshnessState", "GoldseamError", "Holding", "Incident", "IncidentFilter", "IncidentReport",
-    "LoadError", "Lock", "LockRelease", "Maintained", "Maintenance", "Member", "Missing", "ModelColumnReport",
-    "ModelTestResult", "MonitorReport", "Notification", "OnCallReport", "Overview", "OwnerWorkload", "Ownership",
-    "Page", "Pass", "Plan", "PlannedTable", "Precedent", "Probe", "Problem", "Process", "Progress", "Project",
-    "ProjectStatus", "RecentRun", "Refusal", "RejectReason", "RejectedRow", "Rejects", "Route", "Run", "RunFailedError",
-    "RunReport", "RunResult", "RunSummary", "Runbook", "SchedulerHealth", "Silence", "Status", "TableOwners",
-    "TableReport", "TableStatus", "TaskRun", "TickReport", "UsageError", "Verification", "VolumeCheck", "VolumeRange",
-    "Why", "Written", "backtest", "demo", "init", "open", "schema", "serve",
+    "BatchReport", "BuildInput", "BuildReport", "ChangedVerdict", "Changes", "CheckResult", "Code", "Condition",
+    "ConfigError", "ContractImport", "DayVolume", "Decision", "DeletesReport", "DemoRun", "DeployResult", "Deployment",
+    "Diagnosis", "Difference", "DriftReport", "DrillReport", "Endorsement", "EndorsementRefusedError", "Episode",
+    "Erasure", "ErasureReport", "Event", "Expired", "Failure", "Feed", "Finding", "FreshnessCheck", "FreshnessState",
+    "GoldseamError", "Holding", "Incident", "IncidentFilter", "IncidentReport", "LoadError", "Lock", "LockRelease",
+    "Maintained", "Maintenance", "Member", "Missing", "ModelColumnReport", "ModelTestResult", "MonitorReport",
+    "Notification", "OnCallReport", "Overview", "OwnerWorkload", "Ownership", "Page", "Pass", "Plan", "PlannedTable",
+    "Precedent", "Probe", "Problem", "Process", "Progress", "Project", "ProjectStatus", "RecentRun", "Refusal",
+    "RejectReason", "RejectedRow", "Rejects", "RetractionPreview", "Route", "Run", "RunFailedError", "RunReport",
+    "RunResult", "RunSummary", "Runbook", "SchedulerHealth", "Silence", "Status", "TableOwners", "TableReport",
+    "TableStatus", "TaskRun", "TickReport", "UsageError", "Verification", "VolumeCheck", "VolumeRange", "Why",
+    "Written", "backtest", "demo", "init", "open", "schema", "serve",
 ]
 # fmt: on

@@ -29,9 +29,11 @@ from goldseam.monitors.backtest import DayVolume
 from goldseam.monitors.monitor import MonitorReport
 from goldseam.observers import HOOKS
 from goldseam.operations import Day, OnProgress, as_date
-from goldseam.previews.results import RECENT_BATCHES, ModelTestResult, Plan, Verification
+from goldseam.previews.results import RECENT_BATCHES, ModelTestResult, Plan, RetractionPreview, Verification
 from goldseam.reports import incidents, on_call, runs, sql, status
 from goldseam.reports import table as tables
+from goldseam.reports.batches import BatchReport, batch_history
+from goldseam.reports.erasures import erasure_history
 from goldseam.reports.incidents import IncidentFilter, IncidentReport
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.ownership import Ownership, ownership
@@ -48,6 +50,7 @@ from goldseam.scheduler.decisions import Decision, TickReport
 from goldseam.scheduler.health import SchedulerHealth, scheduler_health
 from goldseam.scheduler.loop import Scheduler
 from goldseam.state.endorsements import Endorsement
+from goldseam.state.erasures import Erasure
 from goldseam.state.events import Event
 from goldseam.state.incidents import Incident
 from goldseam.state.locks import LockRelease
@@ -237,6 +240,15 @@ class Project:
         """
         request = RunRequest("retract", (task,), batch_id=str(batch), reason=reason, purge=purge)
         return operations.start(self._workspace, request, by, progress)
+
+    def preview_retraction(self, task: str, batch: Day, *, purge: bool = False) -> RetractionPreview:
+        """Says what `retract` would do: the rows that go, come back or change, and the models that follow.
+
+        It takes no lock and changes nothing. A retraction that would be refused is a FAILED result.
+        """
+        from goldseam.previews.retraction import preview_retraction
+
+        return preview_retraction(self._workspace, task, str(batch), purge=purge)
 
     def rebuild(
         self, table: str, *, force: bool = False, by: str | None = None, progress: OnProgress = None
@@ -523,6 +535,14 @@ class Project:
     def table_report(self, table: str) -> TableReport:
         """Returns one table in full: what it promises, what it is made from, and how its batches went."""
         return tables.table_report(self._workspace, table)
+
+    def batch_history(self, table: str, *, batch: Day = "", stage: str = "", page: int = 1) -> Page[BatchReport]:
+        """Returns a page of an entity's batches, newest first. `batch` is an id or its start, such as a month."""
+        return batch_history(self._workspace, table, batch=str(batch), stage=stage, page=page)
+
+    def erasure_history(self, *, table: str = "", page: int = 1) -> Page[Erasure]:
+        """Returns a page of the erasures, newest first: all, or those that reached a table or a model's inputs."""
+        return erasure_history(self._workspace, table=table, page=page)
 
     def date_fixes(self, table: str, page: int = 1) -> Page[dict[str, Any]]:
         """Returns the values that `parquet_date_fix` nulled, newest batch first. Sensitive ones are masked."""

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -12,7 +12,7 @@ import goldseam
 from goldseam.cli import completion
 from goldseam.cli.context import WORKERS, Deployed, Json, Reason, RunId, command_line, project_of
 from goldseam.cli.output import ago, badge, console, printable, say, say_json, say_result, say_table
-from goldseam.codes import LoadError
+from goldseam.codes import Code, LoadError
 from goldseam.reports.wording import is_run
 
 commands = typer.Typer()
@@ -137,14 +137,28 @@ def retract(
     context: typer.Context,
     task: Task,
     batch: Annotated[str, typer.Option("--batch", help="The batch's id, or a date for all of that day's increments.")],
-    reason: Reason,
+    reason: Annotated[str, typer.Option(help="Why; it is kept on record. Only a dry run needs none.")] = "",
     purge: Annotated[bool, typer.Option("--purge", help="Also delete its rows from bronze, for good.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the rows that would change.")] = False,
     deployed: Deployed = False,
     as_json: Json = False,
 ) -> None:
     """Withdraw an accepted batch from silver; models follow."""
+    if dry_run:
+        _say_preview(project_of(context, deployed=deployed).preview_retraction(task, batch, purge=purge), as_json)
     project = _project_to_run(context, deployed=deployed)
     _follow(context, as_json, lambda progress: project.retract(task, batch, reason, purge=purge, progress=progress))
+
+
+def _say_preview(preview: "goldseam.RetractionPreview", as_json: bool) -> NoReturn:
+    if as_json:
+        say_json(preview)
+    else:
+        say(badge(preview.status, 7), f" {preview.task}{'' if preview.code == Code.NONE else f'  {preview.code}'}")
+        for sentence in (preview.message, *preview.details):
+            say(f"  {sentence}")
+        say("This was a dry run; nothing has changed.")
+    raise typer.Exit(int(preview.failed))
 
 
 @commands.command(rich_help_panel="Recover")

@@ -36,6 +36,8 @@ class Outcome:
     """The rows among `total_rows` that are of erased subjects, and so are in no table."""
     lacks_spelling: bool = False
     """Most rejects are for a spelling that the contract has yet to declare, so its owner is the one to tell."""
+    deletes_wait: bool = False
+    """The batch may not name every key that the source has, so it deletes none."""
 
     @classmethod
     def ok(cls, message: str, batch_id: str | None = None, rows: int = 0) -> "Outcome":

@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 from goldseam.codes.runbooks import Runbook
 from goldseam.console.request import ConsoleRequest
+from goldseam.previews.results import RetractionPreview
+from goldseam.reports.batches import BatchReport
 from goldseam.reports.incidents import IncidentFilter
 from goldseam.reports.on_call import OnCallReport
 from goldseam.reports.paging import Page
 from goldseam.reports.runs import RunReport, RunSummary
 from goldseam.reports.status import Overview
+from goldseam.state.erasures import Erasure
 from goldseam.state.incidents import Incident
 
 
@@ -25,6 +28,20 @@ def runs(request: ConsoleRequest) -> list[RunSummary]:
 def run(request: ConsoleRequest) -> RunReport:
     pages = {"page": request.page(), "event_page": request.page("events"), "pass_page": request.page("pass_page")}
     return request.project.run_report(request.named, **pages)
+
+
+def batches(request: ConsoleRequest) -> Page[BatchReport]:
+    batch, stage = request.text("batch"), request.text("stage").lower()
+    return request.project.batch_history(request.named, batch=batch, stage=stage, page=request.page())
+
+
+def retraction(request: ConsoleRequest, *, purge: bool = False) -> RetractionPreview:
+    purge = purge or request.text("purge") == "yes"
+    return request.project.preview_retraction(request.named, request.text("batch"), purge=purge)
+
+
+def erasures(request: ConsoleRequest) -> Page[Erasure]:
+    return request.project.erasure_history(table=request.text("table"), page=request.page())
 
 
 def open_incidents(request: ConsoleRequest) -> list[Incident]:
@@ -70,6 +87,9 @@ API: dict[str, Callable[[ConsoleRequest], object]] = {
     "tables/{name}/volume": lambda request: request.project.volume_series(request.named),
     "tables/{name}/rejects": lambda request: request.project.quarantine(request.named, request.text("batch") or None),
     "tables/{name}/date-fixes": lambda request: request.project.date_fixes(request.named, request.page()),
+    "tables/{name}/batches": batches,
+    "tables/{name}/retraction": retraction,
+    "erasures": erasures,
     "incidents": open_incidents,
     "incidents/resolved": resolved,
     "incidents/{name}": lambda request: request.project.incident_report(request.named),

@@ -16,11 +16,13 @@ from goldseam.console.background import Cache
 from goldseam.console.rendering import render
 from goldseam.console.request import ConsoleRequest
 from goldseam.console.wording import INCIDENT_FILTERS, task_dates
+from goldseam.reports.batches import STAGES
 from goldseam.reports.incidents import owner_names
 from goldseam.reports.paging import PAGE_SIZE, page_of
 from goldseam.reports.runs import RUN_FILTERS
 from goldseam.reports.silences import silences_of_table
 from goldseam.reports.under_way import abandoned_locks
+from goldseam.runner.targets import find_entity
 
 
 def overview(request: ConsoleRequest) -> Response:
@@ -73,6 +75,28 @@ def table(request: ConsoleRequest) -> Response:
         fixes=fixes,
         lake_trouble=lake_trouble,
     )
+
+
+def batches(request: ConsoleRequest) -> Response:
+    """Lists an entity's batches, or shows the one that `batch` names."""
+    spec, found, wanted = find_entity(request.config, request.named), api.batches(request), request.text("batch")
+    if request.text("stage") or not (deliveries := [each for each in found.items if each.batch_id == wanted]):
+        return render(request, "batches", spec=spec, batches=found, stages=STAGES)
+    rejects = lake_trouble = None
+    try:
+        rejects = request.project.quarantine(spec.task, wanted) if spec.contract else None
+    except GoldseamError as error:
+        lake_trouble = str(error)
+    return render(request, "batch", spec=spec, deliveries=deliveries, rejects=rejects, lake_trouble=lake_trouble)
+
+
+def retract(request: ConsoleRequest) -> Response:
+    needs_purge = find_entity(request.config, request.named).contract is None
+    return render(request, "retract", preview=api.retraction(request, purge=needs_purge))
+
+
+def erasures(request: ConsoleRequest) -> Response:
+    return render(request, "erasures", found=api.erasures(request))
 
 
 def rejects_file(request: ConsoleRequest) -> Response:
@@ -156,6 +180,9 @@ PAGES = {
     "/runs/{name}": run,
     "/tables/{name}": table,
     "/tables/{name}/rejects.csv": rejects_file,
+    "/tables/{name}/batches": batches,
+    "/tables/{name}/retract": retract,
+    "/erasures": erasures,
     "/incidents": incidents,
     "/incidents/{name}": incident,
     "/runbooks": runbooks,

@@ -1,7 +1,8 @@
 """Takes columns' statistics out of a table's log, wherever it holds them.
 
 Delta has no commit for that, short of dropping the table's history. Statistics are optional in every action, so the
-files that hold them are written again without: each version keeps its number, its files, its marks and its stamp.
+files that hold them are written again without: each version keeps its number, its files, its marks and its stamp,
+less those columns' `VALUES`.
 """
 
 import json
@@ -13,11 +14,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from goldseam.lake.table import Table, storage_errors
+from goldseam.lake.table import STAMP, VALUES, Table, storage_errors
 from goldseam.storage.base import Entry
 
 _ACTIONS = ("add", "remove")
 _BY_COLUMN = ("minValues", "maxValues", "nullCount")
+_HOLDERS = (b'"stats"', f'"{VALUES}"'.encode())
 
 
 def keep_only(table: Table, columns: Collection[str], *, dry_run: bool) -> int:
@@ -52,7 +54,7 @@ def _cleaned(table: Table, path: str, columns: Collection[str]) -> bytes | None:
     """Returns a file of the log without the other columns' statistics. None if it has none."""
     if path.endswith(".json"):
         lines = table.folder.read(path).splitlines()
-        cleaned = [_cleaned_line(line, columns) if b'"stats"' in line else line for line in lines]
+        cleaned = [_cleaned_line(line, columns) if any(key in line for key in _HOLDERS) else line for line in lines]
         return None if cleaned == lines else b"\n".join(cleaned)
     if not path.endswith(".parquet"):
         return None
@@ -69,10 +71,12 @@ def _cleaned(table: Table, path: str, columns: Collection[str]) -> bytes | None:
 def _cleaned_line(line: bytes, columns: Collection[str]) -> bytes:
     actions = json.loads(line)
     for file in filter(None, map(actions.get, _ACTIONS)):
-        if (stats := _cleaned_stats(file.get("stats"), columns)) != file.get("stats"):
+        if stats := _cleaned_stats(file.get("stats"), columns):
             file["stats"] = stats
-            return json.dumps(actions, separators=(",", ":")).encode()
-    return line
+    info = actions.get("commitInfo")
+    if isinstance(info, dict) and isinstance(stamp := info.get(STAMP), dict) and VALUES in stamp:
+        stamp[VALUES] = {name: values for name, values in stamp[VALUES].items() if name in columns}
+    return line if actions == json.loads(line) else json.dumps(actions, separators=(",", ":")).encode()
 
 
 def _cleaned_actions(actions: pa.StructArray, columns: Collection[str]) -> pa.StructArray:

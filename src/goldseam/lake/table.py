@@ -29,6 +29,9 @@ from goldseam.storage.options import delta_options
 STAMP = "goldseam"
 """The key of what we add to each commit's information."""
 
+VALUES = "values"
+"""In a stamp: by column, values of the rows that the commit is about. They leave the log with its statistics."""
+
 COMMENT = "comment"
 """The key of a column's description in its metadata."""
 

@@ -175,6 +175,7 @@ def _outcome(task: Task, batch: CheckedBatch, counts: RowCounts, volume: RowRang
         rules=dict(counts.broken),
         erased_rows=counts.erased,
         lacks_spelling=counts.lacks_spelling,
+        deletes_wait=bool(counts.unreadable_keys or batch.waiting),
     )
     outcome = doubted(outcome, [*stored.standing(task.entity.entity, batch.delivery), *batch.doubts])
     return outcome.withholding() if outcome.status is Status.FAILED else outcome

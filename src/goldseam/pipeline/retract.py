@@ -17,6 +17,20 @@ from goldseam.state.batches import Delivery, Stage
 
 
 def retract(task: Task) -> list[Outcome]:
+    named = named_deliveries(task)
+    outcome = _outcome(task, named)
+    for delivery in named:
+        if delivery.stage != Stage.RETRACTED:
+            deliveries.record_set_aside(task, delivery, Stage.RETRACTED)
+    outcome = finish_retractions(task, outcome) or outcome
+    if task.request.purge:
+        deliveries.record_purged(task, named)
+    deliveries.tidy(task)
+    return [outcome]
+
+
+def named_deliveries(task: Task) -> list[Delivery]:
+    """Returns the deliveries that the request names. Raises if there are none, or the tables cannot be written."""
     request, has_contract = task.request, task.entity.contract is not None
     task.tables.intact("bronze")
     with task.store.reading() as connection:
@@ -25,15 +39,7 @@ def retract(task: Task) -> list[Outcome]:
         raise LoadError(Code.RAW_EMPTY, f"{task.entity.target} does not hold batch {request.batch_id}.")
     if has_contract:
         silver.writable(task)
-    outcome = _outcome(task, named)
-    for delivery in named:
-        if delivery.stage != Stage.RETRACTED:
-            deliveries.record_set_aside(task, delivery, Stage.RETRACTED)
-    outcome = finish_retractions(task, outcome) or outcome
-    if request.purge:
-        deliveries.record_purged(task, named)
-    deliveries.tidy(task)
-    return [outcome]
+    return named
 
 
 def finish_retractions(task: Task, outcome: Outcome | None = None) -> Outcome | None:
@@ -52,10 +58,10 @@ def _outcome(task: Task, named: list[Delivery]) -> Outcome:
     rows = plural(sum(each.rows for each in named), "row")
     fate = f"Bronze no longer has the {rows}." if task.request.purge else f"Bronze keeps the {rows}."
     outcome = Outcome.ok(f"{subject} retracted from {task.entity.target}. {fate}", ids[-1])
-    return doubted(outcome, _doubts(task, named))
+    return doubted(outcome, doubts_of(task, named))
 
 
-def _doubts(task: Task, named: list[Delivery]) -> Iterator[Doubt]:
+def doubts_of(task: Task, named: list[Delivery]) -> Iterator[Doubt]:
     if replaced := _files_replaced(task, named):
         lost = f"It had replaced the earlier rows of {listed(replaced)}, which bronze no longer has."
         yield Doubt(f"{lost} To get them back, have those files sent again.")

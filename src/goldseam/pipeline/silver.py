@@ -91,7 +91,7 @@ def publish(task: Task, checked: Sequence[CheckedBatch], update: Update, outcome
     deliveries.announce(task, delivery)
     is_first = writable(task) is None
     rewrite = _first_rows(task, mode, update) if is_first else _rewrite(task, mode, update)
-    outcome = doubted(outcome, _doubts(task, update, rewrite))
+    outcome = doubted(outcome, doubts_of(task, update, rewrite))
     outcome = dates.with_overruled(task, outcome, rewrite.overruled, is_usual=mode.keeps_the_past)
     # The outcome travels with the commit, so that it is never on record without having happened.
     note = {"batch_id": str(delivery.batch_id), "outcome": outcome.to_json(), "is_last": is_last}
@@ -114,13 +114,18 @@ def withdraw(task: Task, retracted: Sequence[Delivery], outcome: Outcome | None)
     task.report.step("writing silver")
     if writable(task) is None:
         return outcome
-    mode, update = mode_of(contract_of(task)), _update(task, {}, retracted)
-    rewrite = _rewrite(task, mode, update)
-    outcome = outcome and doubted(outcome, _doubts(task, update, rewrite))
+    update, rewrite = withdrawal(task, retracted)
+    outcome = outcome and doubted(outcome, doubts_of(task, update, rewrite))
     note = {"outcome": outcome.to_json(), "is_last": True} if outcome else {}
     change = Change(marks=dict.fromkeys(update.removed, 0), note=note)
-    _commit(task, mode, update, rewrite, change, is_last=outcome is not None)
+    _commit(task, mode_of(contract_of(task)), update, rewrite, change, is_last=outcome is not None)
     return outcome
+
+
+def withdrawal(task: Task, retracted: Sequence[Delivery]) -> tuple[Update, Rewrite]:
+    """Works out what taking these deliveries out does to silver's rows."""
+    update = _update(task, {}, retracted)
+    return update, _rewrite(task, mode_of(contract_of(task)), update)
 
 
 def provide(task: Task) -> None:
@@ -158,7 +163,7 @@ def _update(task: Task, added: Mapping[str, Relation], removed: Sequence[Deliver
     return replace(update, revision=mode.revise(task.engine, versions.writable(task, mode, is_first=is_first), update))
 
 
-def _doubts(task: Task, update: Update, rewrite: Rewrite) -> list[Doubt]:
+def doubts_of(task: Task, update: Update, rewrite: Rewrite) -> list[Doubt]:
     return [*update.others.doubts, *rewrite.doubts, *deletes.doubts_of_following(task, update)]
 
 

@@ -9,6 +9,8 @@ from goldseam.engines.base import Engine, Relation, count_rows
 from goldseam.engines.types import type_family, type_name
 from goldseam.lake.changes import SURPLUS, differing_rows
 from goldseam.previews.results import Difference
+from goldseam.publish.base import BATCH_COLUMNS, WriteMode
+from goldseam.publish.history import BOUNDS
 
 TOLERANCE = {pa.float64(): 1e-9, pa.float32(): 1e-5}
 """Of the larger value, or of 1. A sum of floating-point numbers depends on the order in which they are added."""
@@ -23,8 +25,16 @@ class Comparison:
 
 
 def compare(
-    engine: Engine, before: Relation, old: pa.Schema, after: Relation, new: pa.Schema, key: Sequence[str] = ()
+    engine: Engine,
+    before: Relation,
+    old: pa.Schema,
+    after: Relation,
+    new: pa.Schema,
+    key: Sequence[str] = (),
+    *,
+    is_exact: bool = False,
 ) -> Comparison:
+    """Counts the rows that differ. Unless it `is_exact`, floating-point numbers may differ by `TOLERANCE`."""
     sql, shared = engine.dialect, [name for name in new.names if name in old.names]
     retyped = [name for name in shared if old.field(name).type != new.field(name).type]
     schema = pa.schema([pa.field(name, _common_type(old.field(name).type, new.field(name).type)) for name in shared])
@@ -42,7 +52,7 @@ def compare(
         return f"(SELECT {selected or '1 AS _row'} FROM {rows} AS r)"
 
     rows = engine.stage(differing_rows(sql, schema, comparable(before, old), comparable(after, new)))
-    rows = _beyond_rounding(engine, rows, schema)
+    rows = rows if is_exact else _beyond_rounding(engine, rows, schema)
     sums = ", ".join(f"CAST(coalesce(sum(greatest({sign}{SURPLUS}, 0)), 0) AS BIGINT)" for sign in ("", "-"))
     [(added, removed)] = engine.rows(f"SELECT {sums} FROM {rows} AS d")
     difference = Difference(
@@ -55,8 +65,17 @@ def compare(
         columns_retyped={name: (type_name(old.field(name).type), type_name(new.field(name).type)) for name in retyped},
     )
     if added and removed and key and set(key) < set(shared):
-        difference = _by_key(engine, rows, schema, key, difference)
+        difference = _by_key(engine, rows, schema, key, difference, is_exact=is_exact)
     return Comparison(difference, rows, schema)
+
+
+def silver_difference(
+    engine: Engine, mode: WriteMode, before: Relation, schema: pa.Schema, after: Relation, *, is_exact: bool = False
+) -> Difference:
+    """Compares rows of silver, in its stored `schema`, with their successors. A row's batch does not count."""
+    old, new = (pa.schema([f for f in each if f.name not in BATCH_COLUMNS.names]) for each in (schema, mode.schema))
+    key = (*mode.key, BOUNDS[0]) if mode.keeps_the_past else mode.key
+    return compare(engine, before, old, after, new, key, is_exact=is_exact).difference
 
 
 def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
@@ -70,9 +89,9 @@ def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
     return pa.decimal128(38, max(getattr(each, "scale", 0) for each in (old, new)))
 
 
-def _differs(engine: Engine, field: pa.Field) -> str:
+def _differs(engine: Engine, field: pa.Field, *, is_exact: bool = False) -> str:
     a, b = (f"{side}.{engine.dialect.name(field.name)}" for side in "ab")
-    if field.type not in TOLERANCE:
+    if is_exact or field.type not in TOLERANCE:
         return f"({a} IS DISTINCT FROM {b})"
     # An infinite or undefined gap is under no limit.
     is_near = f"abs({a} - {b}) < {TOLERANCE[field.type]} * greatest(abs({a}), abs({b}), 1)"
@@ -93,14 +112,16 @@ def _beyond_rounding(engine: Engine, rows: Relation, schema: pa.Schema) -> Relat
     return engine.stage(f"SELECT a.* FROM {ranked} AS a ANTI JOIN {ranked} AS b ON {' AND '.join(tests)}")
 
 
-def _by_key(engine: Engine, rows: Relation, schema: pa.Schema, key: Sequence[str], found: Difference) -> Difference:
+def _by_key(
+    engine: Engine, rows: Relation, schema: pa.Schema, key: Sequence[str], found: Difference, *, is_exact: bool
+) -> Difference:
     """Counts a row that went and one that came with the same key as one that changed."""
     sql, others = engine.dialect, [field for field in schema if field.name not in key]
     twins = f"count(*) OVER (PARTITION BY {sql.names(key)}, {SURPLUS} > 0) AS _twins"
     went, came = (
         f"(SELECT * FROM (SELECT *, {twins} FROM {rows}) AS d WHERE {SURPLUS} = {n} AND _twins = 1)" for n in (-1, 1)
     )
-    counts = ", ".join(f"count(CASE WHEN {_differs(engine, field)} THEN 1 END)" for field in others)
+    counts = ", ".join(f"count(CASE WHEN {_differs(engine, field, is_exact=is_exact)} THEN 1 END)" for field in others)
     [(pairs, *by_column)] = engine.rows(
         f"SELECT count(*), {counts} FROM {went} AS a JOIN {came} AS b ON {sql.same(key, 'a', 'b')}"
     )

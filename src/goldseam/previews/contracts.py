@@ -3,12 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
 from goldseam.codes import Code, LoadError, Status
 from goldseam.codes.outcome import Outcome
 from goldseam.codes.phrases import listed, run_hint
-from goldseam.engines.base import Relation
 from goldseam.lake.staged_files import StagedFile, staged_relation
 from goldseam.lake.table import Table
 from goldseam.pipeline import baseline, deliveries, rebuild, silver, versions
@@ -19,11 +16,10 @@ from goldseam.pipeline.rebuild import Recheck
 from goldseam.pipeline.references import check_references
 from goldseam.pipeline.runners_up import OtherDeliveries
 from goldseam.pipeline.task import Task
-from goldseam.previews.compare import compare
+from goldseam.previews.compare import silver_difference
 from goldseam.previews.results import ChangedVerdict, Difference, PlannedTable
 from goldseam.previews.scratch import Preview
-from goldseam.publish.base import BATCH_COLUMNS, Update, WriteMode
-from goldseam.publish.history import BOUNDS
+from goldseam.publish.base import Update, WriteMode
 from goldseam.publish.registry import mode_of
 from goldseam.publish.versioned import Versioned
 from goldseam.state.batches import Delivery, Stage
@@ -139,11 +135,11 @@ def _replayed(task: Task, mode: WriteMode, table: Table, passing: Sequence[Reche
         update = replace(update, revision=mode.revise(engine, stored.with_columns(mode.batch_schema), update))
     rewrite = mode.apply(engine, wider, update)
     new = staged_relation(engine, silver.write_rows(task, mode, rewrite.add), mode.schema)
-    part = _difference(task, mode, table.relation(engine, rewrite.remove), table.schema, new)
-    total, gone = table.row_count or 0, {file.path for file in rewrite.remove}
+    part = silver_difference(engine, mode, table.relation(engine, rewrite.remove), table.schema, new)
+    gone = {file.path for file in rewrite.remove}
     others = [file for file in table.files if file.path not in gone]
     return _Silver(
-        replace(part, rows_before=total, rows_after=total - part.rows_before + part.rows_after),
+        part.within(table.row_count or 0),
         lambda: silver.write_rows(task, mode, [wider.relation(engine, others), new]),
     )
 
@@ -154,10 +150,6 @@ def _rebuilt(task: Task, mode: WriteMode, passing: list[Recheck]) -> _Silver:
     before = (
         (table.relation(engine), table.schema) if table else (staged_relation(engine, [], mode.schema), mode.schema)
     )
-    return _Silver(_difference(task, mode, *before, staged_relation(engine, staged, mode.schema)), lambda: staged)
-
-
-def _difference(task: Task, mode: WriteMode, before: Relation, schema: pa.Schema, after: Relation) -> Difference:
-    old, new = (pa.schema([f for f in each if f.name not in BATCH_COLUMNS.names]) for each in (schema, mode.schema))
-    key = (*mode.key, BOUNDS[0]) if mode.keeps_the_past else mode.key
-    return compare(task.engine, before, old, after, new, key).difference
+    return _Silver(
+        silver_difference(engine, mode, *before, staged_relation(engine, staged, mode.schema)), lambda: staged
+    )

@@ -1,8 +1,8 @@
-"""The results of `test`, `verify` and `plan`. It imports nothing heavy."""
+"""The results of `test`, `verify`, `plan` and `retract --dry-run`. It imports nothing heavy."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from goldseam.codes import Code, Status
@@ -41,6 +41,10 @@ class Difference:
     columns_added: Sequence[str] = ()
     columns_removed: Sequence[str] = ()
     columns_retyped: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    def within(self, rows: int) -> "Difference":
+        """Returns the same change to a table of so many rows, of which the others stay as they are."""
+        return replace(self, rows_before=rows, rows_after=rows - self.rows_before + self.rows_after)
 
     @property
     def is_empty(self) -> bool:
@@ -85,6 +89,43 @@ class Verification:
     @property
     def failed(self) -> bool:
         return self.status == Status.FAILED
+
+
+@dataclass(frozen=True)
+class RetractionPreview:
+    """What `retract` would do."""
+
+    task: str
+    table: str
+    purge: bool
+    needs_purge: bool
+    """The entity has no contract, so its rows can only be deleted from bronze."""
+    status: str = Status.OK
+    """FAILED if the retraction would be refused or fail, and WARN if it would leave a doubt."""
+    code: str = Code.NONE
+    message: str = ""
+    next_command: str | None = None
+    batches: Sequence[str] = ()
+    """Those that it would withdraw. A date names all of that day's increments."""
+    bronze_rows: int = 0
+    """Their rows in bronze, which a purge deletes."""
+    difference: Difference | None = None
+    """The rows that would go from the table, come back or change. None if it would be refused."""
+    current: Difference | None = None
+    """The same for the current rows alone, if the table is a history."""
+    models: Sequence[str] = ()
+    """Those that would be built again."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status == Status.FAILED
+
+    @property
+    def details(self) -> list[str]:
+        """The effect, as sentences."""
+        rows = (("Versions" if self.current else "Rows", self.difference), ("Current rows", self.current))
+        found = [f"{name}: {difference.of_rows}." for name, difference in rows if difference]
+        return found + [f"Models that follow: {listed(self.models, 20)}."] * bool(found and self.models)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,23 @@ from goldseam.codes.phrases import as_sample
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.engines.base import Cause, Engine, EngineError, Relation
-from goldseam.lake.staged_files import StagedFile, staged_relation
+from goldseam.lake.staged_files import Layout, StagedFile, staged_relation
+from goldseam.lake.table import Table
 from goldseam.maintenance.tasks import request_outside_run
+from goldseam.pipeline.tables import LockedTables
 from goldseam.pipeline.task import Task, failure, open_task
 from goldseam.runner.workers.base import Signals
 from goldseam.storage.scratch import clear_scratch, new_preview_holder
 from goldseam.workspace import Workspace
+
+
+class TablesAside(LockedTables):
+    """Tables that are only read as they would be once prepared, so that the steps before a commit need no lock."""
+
+    def prepare(self, schema: str, layout: Layout) -> Table:
+        table = self.peek(schema)
+        assert table is not None
+        return table.with_columns(layout.schema)
 
 
 @contextmanager
@@ -30,7 +41,9 @@ def reading_tasks(workspace: Workspace, config: ProjectConfig) -> Iterator[Calla
 
         def task_for(spec: Spec) -> Task:
             request, silent = request_outside_run(workspace, config, spec, holder), Signals(lambda signal: None)
-            return opened.enter_context(open_task(request, workspace.store, silent, workspace.engine_for))
+            task = opened.enter_context(open_task(request, workspace.store, silent, workspace.engine_for))
+            task.tables = TablesAside(spec, task.lake, task.store, holder)
+            return task
 
         yield task_for
 

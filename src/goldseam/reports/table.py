@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from goldseam.codes import LoadError
+from goldseam.codes import GoldseamError, LoadError
 from goldseam.conditions.conditions import reading_conditions
 from goldseam.conditions.table_status import TableStatus, table_statuses
 from goldseam.config.contract import Contract
@@ -13,17 +13,25 @@ from goldseam.config.model import ModelColumn
 from goldseam.config.names import find_column
 from goldseam.config.project import ProjectConfig
 from goldseam.config.secrets import MASK
-from goldseam.config.specs import ModelSpec, owners_of
+from goldseam.config.specs import EntitySpec, ModelSpec, owners_of
+from goldseam.reports.batches import BatchReport, DeletesReport, deletes_report, latest_batches
+from goldseam.reports.builds import BuildReport, build_report
+from goldseam.reports.checks import CheckResult, last_results
+from goldseam.reports.erasures import erasures_of
 from goldseam.reports.paging import Page, page_of
 from goldseam.reports.sql import query_engine
 from goldseam.runner.targets import find_entity
 from goldseam.state import load_logs, task_runs
+from goldseam.state.erasures import Erasure
 from goldseam.state.incidents import Incident
 from goldseam.state.load_logs import BatchCheck
 from goldseam.state.task_runs import TaskRun
 from goldseam.workspace import Workspace
 
-_BATCHES, _RUNS = 60, 14
+if TYPE_CHECKING:
+    from goldseam.lake.table import Table
+
+_BATCHES, _RUNS, _ERASURES = 60, 14, 3
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,17 @@ class TableReport:
     partition_by: Sequence[str] = ()
     is_readable: bool = True
     """False while an error keeps its file from being read. Only its status, lineage and history are then known."""
+    latest_batches: Sequence[BatchReport] = ()
+    """Newest first, whatever became of them."""
+    deletes: DeletesReport | None = None
+    """Where the contract follows deletes."""
+    current_rows: int | None = None
+    """Of a history, whose other rows are past versions. None while the lake is out of reach."""
+    check_results: Sequence[CheckResult] = ()
+    build: BuildReport | None = None
+    """A model's last."""
+    erasures: Sequence[Erasure] = ()
+    """The latest that took rows from it, or from the tables that it is made from."""
 
 
 def table_report(workspace: Workspace, table: str) -> TableReport:
@@ -91,12 +110,49 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
         batches=batches,
         runs=runs,
     )
-    if model is None:
+    if spec is None:
         return report
-    keys = model.model
+    with workspace.store.reading() as connection:
+        erasures = erasures_of(connection, config, spec, _ERASURES)
+        report = replace(report, check_results=last_results(connection, config, spec), erasures=erasures)
+    if isinstance(spec, ModelSpec):
+        return _with_model(workspace, config, spec, report)
+    return _with_entity(workspace, config, spec, report)
+
+
+def _with_entity(workspace: Workspace, config: ProjectConfig, spec: EntitySpec, report: TableReport) -> TableReport:
+    with workspace.store.reading() as connection:
+        latest = latest_batches(connection, config, spec)
+        report = replace(report, latest_batches=latest, deletes=deletes_report(connection, config, spec, latest))
+    if spec.contract and spec.contract.write == "history":
+        # The rest of the report is needed most when the lake is out of reach.
+        with suppress(GoldseamError):
+            return replace(report, current_rows=_current_rows(workspace, config, spec))
+    return report
+
+
+def _current_rows(workspace: Workspace, config: ProjectConfig, spec: EntitySpec) -> int | None:
+    from goldseam.publish.history import BOUNDS
+
+    table, end = workspace.catalog(config).table(spec.target), BOUNDS[1]
+    if table is None or end not in table.schema.names:
+        return None
+    counts = [each.nulls for each in table.bounds(end)]
+    rows = sum(filter(None, counts))
+    if uncounted := [file for file, count in zip(table.files, counts, strict=True) if count is None]:
+        with query_engine(workspace) as engine:
+            rows += engine.rows(f"SELECT count(*) - count({end}) FROM {table.relation(engine, uncounted)} AS s")[0][0]
+    return rows
+
+
+def _with_model(workspace: Workspace, config: ProjectConfig, spec: ModelSpec, report: TableReport) -> TableReport:
+    keys, table = spec.model, None
+    with suppress(LoadError):
+        table = workspace.catalog(config).table(spec.task)
     return replace(
         report,
-        columns=_columns(workspace, config, model),
+        columns=_columns(spec, table),
+        build=build_report(workspace, config, spec, table),
         checks={name: each.model_copy(update={"sql": config.redact(each.sql)}) for name, each in keys.checks.items()},
         key=keys.key,
         incremental_by=keys.incremental_by,
@@ -104,14 +160,10 @@ def table_report(workspace: Workspace, table: str) -> TableReport:
     )
 
 
-def _columns(workspace: Workspace, config: ProjectConfig, spec: ModelSpec) -> list[ModelColumnReport]:
+def _columns(spec: ModelSpec, table: "Table | None") -> list[ModelColumnReport]:
     from goldseam.engines.types import type_name
 
-    types: dict[str, str] = {}
-    # The rest of the report is needed most when the lake is out of reach.
-    with suppress(LoadError):
-        table = workspace.catalog(config).table(spec.task)
-        types = {each.name: type_name(each.type) for each in table.schema} if table else {}
+    types = {each.name: type_name(each.type) for each in table.schema} if table else {}
     declared = {find_column(name, [*types]) or name: column for name, column in spec.model.columns.items()}
     about = dict.fromkeys(types, ModelColumn()) | declared
     return [ModelColumnReport(name, types.get(name), each.description, each.references) for name, each in about.items()]

@@ -16,6 +16,7 @@ from goldseam.runner.workers.base import Command, FindCommit, Signal
 
 FINDING_A_COMMIT = timedelta(minutes=5)
 """How long the search for a stopped attempt's commit may take."""
+REFERENCES_UNCHECKED = "Its references were not checked."
 
 
 def places_of(config: ProjectConfig) -> Places:
@@ -85,7 +86,7 @@ def with_references(loaded: Outcome, checked: Outcome) -> Outcome:
         return loaded
     is_unchecked = checked.status is Status.FAILED
     return replace(
-        loaded.noting(f"Its references were not checked. {checked.message}" if is_unchecked else checked.message),
+        loaded.noting(f"{REFERENCES_UNCHECKED} {checked.message}" if is_unchecked else checked.message),
         status=Status.WARN,
         code=loaded.code if loaded.code == Code.RAW_SUSPECT else Code.RAW_SUSPECT if is_unchecked else checked.code,
         rules={**loaded.rules, **checked.rules},

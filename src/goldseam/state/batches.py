@@ -178,6 +178,16 @@ _LIVE_STATES = _STATES.where(batches.c.stage != Stage.RETIRING, batches.c.stage 
 _NEWEST_STATES = _LIVE_STATES.order_by(batches.c.batch_id.desc(), batches.c.delivery.desc()).limit(bindparam("newest"))
 _NAMED_STATES = _LIVE_STATES.where(batches.c.batch_id.in_(bindparam("named", expanding=True)))
 _WAITING_STATES = _STATES.where(batches.c.stage == Stage.LANDED)
+_OTHER = batches.alias("other")
+_HAS_SUCCESSOR = sa.exists().where(
+    _OTHER.c.table_name == batches.c.table_name,
+    _OTHER.c.batch_id == batches.c.batch_id,
+    _OTHER.c.stage.in_((*IN_BRONZE, Stage.EXPIRED)),
+)
+# A resend takes the place of its batch's earlier delivery. An increment whose files all came again has none.
+_STANDS = batches.c.stage.in_((*IN_BRONZE, Stage.EXPIRED)) | (
+    batches.c.stage.in_((Stage.RETIRING, Stage.REPLACED)) & ~_HAS_SUCCESSOR
+)
 
 
 def save(connection: Connection, *deliveries: Delivery) -> None:
@@ -293,6 +303,17 @@ def retractable(connection: Connection, table: str, batch: str, *, has_contract:
     seen = (Stage.ACCEPTED,) if has_contract else (Stage.ACCEPTED, Stage.LANDED, Stage.DISMISSED)
     counted = {each.batch_id: each for each in named if each.stage == Stage.RETRACTED}
     return list((counted | {each.batch_id: each for each in named if each.stage in seen}).values())
+
+
+def listing(connection: Connection, table: str, *conditions: Any, limit: int, skip: int = 0) -> list[Delivery]:
+    """Returns a stretch of the deliveries that stand for a table's batches, newest first."""
+    query = _OF_TABLE.where(_STANDS, *conditions).order_by(batches.c.batch_id.desc(), batches.c.delivery.desc())
+    return _deliveries(connection, query.limit(limit).offset(skip), table=table)[::-1]
+
+
+def count_listed(connection: Connection, table: str, *conditions: Any) -> int:
+    query = select(sa.func.count()).where(batches.c.table_name == table, _STANDS, *conditions)
+    return connection.execute(query).scalar_one()
 
 
 def landed_since(connection: Connection, table: str, since: datetime) -> list[Delivery]:

@@ -1,5 +1,6 @@
 """The steps of a model's build: open the inputs, stage the result, judge it, and commit."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,12 +12,16 @@ from goldseam.codes.phrases import without_samples
 from goldseam.config.definitions import definition_of
 from goldseam.lake.changes import digest_of_files
 from goldseam.lake.staged_files import Layout
+from goldseam.lake.table import VALUES
 from goldseam.lake.writer import Change
 from goldseam.pipeline.gold.checks import Judge, Violation, verdict
 from goldseam.pipeline.gold.inputs import Inputs
 from goldseam.pipeline.gold.result import descriptions, named_columns, naming_faults_of_sql
 from goldseam.pipeline.gold.staging import Staged, stage_next
+from goldseam.pipeline.samples import first_rows
 from goldseam.pipeline.task import Task
+
+_SLICES_NAMED = 12
 
 
 def build_model(task: Task) -> list[Outcome]:
@@ -46,6 +51,15 @@ def violations_of(task: Task, inputs: Inputs, staged: Staged) -> list[Violation]
     return judge.violations(staged.rows, staged.key_rows)
 
 
+def _first_slices(task: Task, staged: Staged, hidden: Collection[str]) -> dict[str, list[str]]:
+    """Returns, by column, the values of the first slices that were built again. A sensitive column is left out."""
+    fields = [staged.layout.schema.field(name) for name in staged.layout.sort_by if name not in hidden]
+    if staged.rebuilt_slices is None or not fields:
+        return {}
+    rows = first_rows(task.engine, staged.rebuilt_slices, fields, (), _SLICES_NAMED)
+    return {field.name: [row[at] for row in rows] for at, field in enumerate(fields)}
+
+
 def _commit(task: Task, inputs: Inputs, staged: Staged, outcome: Outcome) -> None:
     spec, tables, layout = task.model, task.tables, staged.layout
     build = {
@@ -61,6 +75,7 @@ def _commit(task: Task, inputs: Inputs, staged: Staged, outcome: Outcome) -> Non
         "definition": definition_of(spec, task.request.sql_dialect),
         "sensitive": sorted(hidden),
         "build": build,
+        VALUES: _first_slices(task, staged, hidden),
         "outcome": replace(outcome, message=without_samples(outcome.message)).to_json(),
         "is_last": True,
     }

@@ -50,6 +50,8 @@ class Staged:
     """The slices that were built again."""
     key_rows: Relation | None = None
     """The new rows, and the others that share a key with one."""
+    rebuilt_slices: Relation | None = None
+    """A row for each slice that was built again, or emptied."""
 
     def relation(self, task: Task) -> Relation:
         """Returns the whole table as it would be."""
@@ -129,8 +131,19 @@ def _stage_slices(task: Task, inputs: Inputs) -> Staged:
     share = f"{rebuilt:,} of {plural(max(slices, total), 'slice')}"
     summary = f"{plural(rows, 'row')}; {share} built again, with {plural(row_count(fresh), 'row')}."
     key_rows = _with_same_keys(task, table, new, dirty)
+    sql = engine.dialect
+    old_and_new = union(sql, dirty.by, [dirty.rows_among(sql, table.relation(engine, holders)), new])
     return Staged(
-        layout, [*kept, *fresh], rows, summary, slices, base=table, remove=remove, rebuilt=rebuilt, key_rows=key_rows
+        layout,
+        [*kept, *fresh],
+        rows,
+        summary,
+        slices,
+        base=table,
+        remove=remove,
+        rebuilt=rebuilt,
+        key_rows=key_rows,
+        rebuilt_slices=f"(SELECT DISTINCT * FROM {old_and_new} AS s)",
     )
 
 
