@@ -65,7 +65,10 @@ def write_config(folder: Path) -> list[tuple[str, str, str, int]]:
 
 
 def write_history(folder: Path, tasks: list[tuple[str, str, str, int]]) -> int:
-    """Copies the demo's own rows under other names and dates. One task run in 200 failed, and one in 50 warned."""
+    """Copies the demo's own rows under other names and dates. One task run in 200 failed, and one in 50 warned.
+
+    The dates that failed in the last week are still missing.
+    """
     with closing(sqlite3.connect(folder / ".goldseam" / "state.db")) as store, store:
         store.execute("CREATE TEMP TABLE added (task, load_key, table_name, position)")
         store.executemany("INSERT INTO added VALUES (?, ?, ?, ?)", tasks)
@@ -99,9 +102,23 @@ def write_history(folder: Path, tasks: list[tuple[str, str, str, int]]) -> int:
         copy("batches", is_entity, **common)
         copy("events", **common, event_id="NULL")
         copy("lock_history", first, **common, holding_id="NULL", released_by="m.run_id", released_at="m.at")
-        copy("latest_outcomes", "m.ago = 1", **common, succeeded_at="m.at", failing_since="NULL")
+        days = dict.fromkeys(("tried_day", "loaded_day"), f"CASE WHEN {is_entity} THEN m.day END")
+        copy("latest_outcomes", "m.ago = 1", **common, succeeded_at="m.at", failing_since="NULL", **days)
+        store.execute(f"""
+            INSERT INTO gaps (task, batch_id, since, run_id, code, has_landed, is_resend)
+            SELECT task, day, at, run_id, 'RAW-EMPTY', 0, 0 FROM made AS m
+            WHERE {failed} AND {is_entity} AND ago < 8""")
         name = f"CASE WHEN {is_entity} THEN 'silver.' || m.table_name ELSE m.task END"
-        copy("tables", "m.ago = 1", name=name, changed_at="m.at")
+        read = f"'silver.t' || (substr(m.table_name, 2) % {LOADS}) || '_0'"
+        inputs = f"json_object({read}, json_object('id', one.table_id, 'version', one.version))"
+        copy(
+            "tables",
+            "m.ago = 1",
+            name=name,
+            changed_at="m.at",
+            definition="NULL",
+            inputs=f"CASE WHEN {is_entity} THEN '{{}}' ELSE {inputs} END",
+        )
         copy("tables", f"m.ago = 1 AND {is_entity}", name="'bronze.' || m.table_name", changed_at="m.at")
         store.execute(f"INSERT INTO load_marks SELECT task, day, at FROM made AS m WHERE ago = 1 AND {is_entity}")
         incident = common | {"incident_id": "1000 + m.rowid", "subject": "m.load_key", "tasks": "json_array(m.task)"}

@@ -176,3 +176,28 @@ WEEKDAYS = [day for day in range(5, 31) if january(day)[0].weekday() < 5]
 def test_the_dates_that_a_promise_or_a_habit_calls_for(known, began, freshness, skipped):
     found = skipped_dates(january(*known), *january(began), freshness and timedelta(freshness))
     assert found == january(*skipped)
+
+
+def test_a_gap_that_fails_again_pages_nobody_a_second_time(lakehouse, nights):
+    with HttpReceiver() as receiver:
+        on_call = OnCall(lakehouse, receiver)
+        nights.good(5)
+        failed = nights.bad(6)
+        nights.good(7)
+        assert on_call.heard() == [("shop", "opened", "RAW-REJECTS"), ("shop", "resolved", "RAW-REJECTS")]
+        nights.at(8)
+        assert lakehouse.project.repair(failed.run_id).status == "FAILED"
+        assert (on_call.heard(), nights.conditions) == ([("shop-digest", "digest", "RAW-REJECTS")], ["incomplete"] * 2)
+
+        lakehouse.send(6, "id,v / 6,1")
+        nights.at(9)
+        assert on_call.send(6, "id,v / 6,-1") == [("shop", "opened", "RAW-REJECTS")]
+
+
+def test_increments_that_wait_are_one_gap_with_the_failed_one(lakehouse, nights):
+    nights.declare(entity={"mode": "incremental", "path": "t/*.csv"})
+    nights.good(5), nights.bad(6), nights.good(7, 8)
+    [gap] = nights.status().gaps
+    assert (gap.batches, gap.through) == ([f"2026-01-0{day}.000001" for day in (6, 7, 8)], None)
+    lakehouse.project.dismiss(TASK, gap.batches[0], "sent by mistake")
+    assert (nights.conditions, lakehouse.rows("gold.total")) == (["ok", "ok"], [(3,)])

@@ -123,6 +123,9 @@ class _Ledger:
             self._lacks(batch_id, None)
         elif newest is None or newest.stage != Stage.LANDED:
             self._gaps.pop(batch_id, None)
+        elif known := self._gaps.get(batch_id):
+            # The source had nothing to replace the failed delivery, so another repair would do nothing.
+            self._gaps[batch_id] = replace(known, run_id=None)
 
     def _increment_ended(self, load: TaskRun, *, has_read: bool, began: datetime) -> None:
         """Records a load that did not get to land, or closes the gaps of those that its source has now made up for."""

@@ -22,7 +22,7 @@ class Missing:
     table: str
     batches: Sequence[str]
     through: date | None
-    """The last date, if there are several batches."""
+    """The last date, if the batches are those of several dates that each need a run."""
     since: datetime
     run_id: str | None
     """The run that failed for them, or was cut short."""
@@ -50,15 +50,15 @@ def missing_from(conditions: Conditions, table: Listed) -> list[Missing]:
 
 
 def _goes_on(table: Listed, before: Gap, gap: Gap) -> bool:
-    # A run of an incremental entity takes one date.
+    # Increments that only wait go with the failed one that holds them back.
     if isinstance(table.spec, EntitySpec) and table.spec.mode != "snapshot":
-        return False
+        return before.has_landed and gap.has_landed and gap.code is None
     is_alike = (before.run_id, before.is_resend) == (gap.run_id, gap.is_resend)
     return is_alike and not (before.has_landed or gap.has_landed) and gap.day - before.day == timedelta(days=1)
 
 
 def _missing(table: Listed, stretch: Sequence[Gap], remedy: Remedy | None) -> Missing:
-    first, last = stretch[0], stretch[-1].day if stretch[1:] else None
+    first, last = stretch[0], stretch[-1].day if stretch[1:] and not stretch[0].has_landed else None
     through = f" --through {last}" if last else ""
     dismissal = f'goldseam dismiss {table.task} --batch {first.batch_id}{through} --reason "..."'
     commands = {

@@ -19,6 +19,7 @@ from goldseam.config.specs import inherit_roles, owner_of
 from goldseam.pipeline.rest_days import has_rested
 from goldseam.runner.plan import RunRequest
 from goldseam.state import incidents, task_runs
+from goldseam.state.gaps import gaps
 from goldseam.state.incidents import Cause
 from goldseam.state.outbox import DigestItem, digest_items
 from goldseam.state.runs import Run
@@ -47,7 +48,7 @@ def task_ended(context: AlertContext, run: Run, task: TaskRun) -> None:
     lifecycle.clear(context, slow, f"{task.task} ended {task.status or task.state} in run {run.run_id}")
     if task.succeeded:
         _recover(context, run, task, failures)
-    if task.status == Status.WARN:
+    if task.status == Status.WARN or (task.failed and _is_known_gap(context, task)):
         _warn(context, run, task)
     elif task.failed and is_reported(context.config, run, task):
         for cause in failures:
@@ -84,6 +85,18 @@ def stop_grouping(context: AlertContext, run: Run, task: TaskRun | None = None) 
 def is_reported(config: ProjectConfig, run: Run, task: TaskRun) -> bool:
     code = task.code or Code.UNEXPECTED
     return config.runbooks.spec(code).urgency is not Urgency.SILENT and not awaits_repair(run, code)
+
+
+def _is_known_gap(context: AlertContext, task: TaskRun) -> bool:
+    """Tells whether a date has failed again as it did before a later one loaded. Its owner was paged for that."""
+    day = _snapshot_date(context.config, task)
+    same = {"task": task.task, "snapshot_date": day, "code": task.code, "passed_over": True}
+    gap = gaps.get(context.connection, task=task.task, batch_id=str(day)) if day else None
+    # A date that has loaded since, and then failed anew, is a new gap.
+    return gap is not None and any(
+        cause.cleared_at and cause.cleared_at >= gap.since
+        for cause in incidents.causes.find(context.connection, **same)
+    )
 
 
 def _recover(context: AlertContext, run: Run, task: TaskRun, causes: list[Cause]) -> None:

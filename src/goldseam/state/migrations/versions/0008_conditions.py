@@ -91,11 +91,12 @@ def _find_gaps() -> None:
     columns = "gaps (task, batch_id, since, run_id, code, has_landed, is_resend)"
     op.execute(f"""
         INSERT INTO {columns}
-        SELECT source_name, batch_id, max(landed_at), max(checked_by), max(code), true, EXISTS (
+        SELECT source_name, batch_id, max(landed_at), max(runs.run_id), max(b.code), true, EXISTS (
             SELECT 1 FROM batches AS held
             WHERE held.table_name = b.table_name AND held.batch_id = b.batch_id AND held.stage = 'accepted'
         )
-        FROM batches AS b WHERE stage = 'landed' AND status = 'FAILED' AND landed_at IS NOT NULL
+        FROM batches AS b LEFT JOIN runs ON runs.run_id = b.checked_by AND runs.status = 'FAILED'
+        WHERE stage = 'landed' AND b.status = 'FAILED' AND landed_at IS NOT NULL
         GROUP BY table_name, source_name, batch_id
         ON CONFLICT DO NOTHING""")
     op.execute(f"""
