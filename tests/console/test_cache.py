@@ -65,6 +65,13 @@ def test_a_slow_audit_leaves_the_last_one_shown_with_its_age(shop, audits, get):
     assert audits.count == 2
 
 
+def test_a_result_from_before_a_deploy_says_so_while_the_next_is_slow(shop, audits, get):
+    get("/drift")
+    audits.may_end.clear()
+    shop.project.deploy()
+    assert ", before the last deploy. Checking again" in get("/drift", hurried=True).text
+
+
 def test_an_audit_that_fails_is_not_hidden_behind_the_last_good_one(shop, audits, get):
     get("/drift")
     shop.now += timedelta(minutes=2)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import combinations
 
@@ -34,6 +35,12 @@ def test_a_large_run_is_drawn_by_load_and_keeps_its_failure():
     graph = draw([task(n, f"L{n // 10}.e{n}", [], "FAILED" if n == 987 else "OK", f"L{n // 10}") for n in range(1000)])
     assert (len(graph.boxes), graph.left_out) == (MOST_BOXES, 1000 - 10 * MOST_BOXES)
     assert [(box.name, box.note) for box in graph.boxes if box.state == "failed"] == [("L98", "1 failed, 9 ok")]
+
+
+def test_a_box_for_many_dates_names_their_range_and_no_name_is_cut():
+    name, first = "Load." + "long_" * 12, date(2026, 1, 1)
+    [box] = draw([replace(task(n, name), snapshot_date=first + timedelta(days=n)) for n in range(30)]).boxes
+    assert (box.name, box.dates, box.note) == (name, "2026-01-01 to 2026-01-30", "30 ok")
 
 
 def test_loads_whose_tasks_wait_for_each_other_are_still_drawn():

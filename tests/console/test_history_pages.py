@@ -3,14 +3,17 @@
 import re
 from datetime import UTC, datetime, timedelta
 from html import unescape
+from pathlib import Path
 
 import pytest
 
+import goldseam
 from tests.console.conftest import CONTRACT
 from tests.support.console import fits, phone, serving
 from tests.support.lakehouse import Lakehouse
 from tests.support.passes import canceled_run
 
+CONSOLE = Path(goldseam.__file__).with_name("console")
 GOOD = "id,currency,email / 1,EUR,a@x / 2,EUR,b@x"
 ONE_BAD = f"{GOOD} / 3,EUR,c@x / 4,CHF,d@x"
 BAD = "id,currency,email / 1,CHF,a@x"
@@ -126,11 +129,17 @@ def test_the_overviews_strip_leads_to_the_runs_that_it_draws(page):
     assert page.locator("#runs tbody tr").count() == bars > 1
 
 
-def test_no_page_keeps_a_fact_in_a_tooltip(house, page):
-    lists = ("", "runs", "incidents", "schedule", "locks", "drift", "owners", "on-call")
-    for path in (*lists, f"runs/{house.repaired}", "runs/last", "tables/silver.t", "tables/gold.total", "incidents/1"):
-        page.goto(f"/{path}")
-        assert (page.locator("[title], svg title").count(), fits(page)) == (0, True), path
+def test_no_page_keeps_a_fact_in_a_tooltip():
+    sources = [*CONSOLE.glob("templates/*.html"), *CONSOLE.glob("*.py")]
+    tooltip = re.compile(r"""<\w[^<>]*\stitle=|<title>(?!{% block)""")
+    assert sources and [each.name for each in sources if tooltip.search(each.read_text(encoding="utf-8"))] == []
+
+
+def test_a_silenced_incident_is_marked_in_the_list(house, console):
+    house.project.silence("3", "1h", "known")
+    cards = console.get("/incidents").text.split("<article")[1:]
+    house.project.unsilence("3")
+    assert ["<span>silenced</span>" in card for card in cards] == [True, False]
 
 
 def test_a_count_of_incidents_on_call_leads_to_those_incidents(page):

@@ -12,7 +12,7 @@ from goldseam.state.task_runs import TaskRun
 
 MOST_BOXES = 24
 _HEIGHT, _LINE, _ACROSS, _DOWN, _MARGIN, _PADDING = 50, 17, 48, 12, 2, 12
-_LETTER = 7.8
+_LETTER = 8.3
 """About as wide as a letter of the widest system font."""
 
 

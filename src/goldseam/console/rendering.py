@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
+from goldseam.alerts.silences import is_silenced
 from goldseam.codes.phrases import plural
 from goldseam.console import wording
 from goldseam.console.request import ConsoleRequest
@@ -59,6 +60,7 @@ def _templates() -> Environment:
     templates.filters |= {"from_now": _from_now, "to_the_second": _to_the_second}
     templates.tests["numeric"] = lambda value: isinstance(value, int | float | Decimal) and not isinstance(value, bool)
     templates.tests["run_id"] = is_run
+    templates.tests["silenced_by"] = lambda incident, silences: is_silenced({s.target for s in silences}, incident)
     templates.globals |= {"asset": _asset_address, "address": wording.address}
     return templates
 
