@@ -78,6 +78,7 @@ batches = Table(
     Column("erased", sa.JSON(none_as_null=True)),
     Index(None, "table_name", "stage"),
     Index(None, "table_name", "unsettled"),
+    Index(None, "snapshot_date"),
 )
 
 
@@ -279,7 +280,8 @@ def accepted_after(connection: Connection, day: date) -> list[tuple[str, date]]:
     query = select(column.table_name, column.snapshot_date).where(
         column.stage == Stage.ACCEPTED, column.snapshot_date > day
     )
-    return [(table, later) for table, later in connection.execute(query.distinct())]
+    # With DISTINCT, SQLite would read the whole table in the order of its key.
+    return list(dict.fromkeys((table, later) for table, later in connection.execute(query)))
 
 
 def newest_up_to(connection: Connection, table: str, day: date) -> Delivery | None:
