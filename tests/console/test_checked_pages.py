@@ -38,7 +38,8 @@ def test_the_schedule_runs_a_load_for_a_date_and_offers_no_run_of_what_is_broken
     shop.write("models/odd.yml", {"no_such_key": 1})
     shop.deliver(4, "id,currency,email / 1,EUR,a@x")
     page.goto("/schedule")
-    assert page.get_by_role("row").filter(has_text="Broken").get_by_role("button").count() == 0
+    broken = page.get_by_role("row").filter(has_text="Broken")
+    assert (broken.count(), broken.get_by_role("button").count()) == (1, 0)
     load = page.get_by_role("row", name="Sales_Shop")
     load.locator("summary").tap()
     load.get_by_label("Date").first.fill("2026-01-04")

@@ -80,6 +80,11 @@ def test_it_is_repaired_and_goes_on_from_its_deployed_config(shop):
     deliver(shop.root, 3, {5: "50", 6: "60"})
     assert shop.project.repair(shop.project.runs(failed=True)[0].run_id).status == "OK"
     assert shop.project.incidents() == []
+    [repaired] = shop.project.runs(failed=True)
+    [first_pass] = shop.project.run_report(repaired.run_id).unfinished
+    assert (repaired.repair_note, repaired.took.total_seconds()) == ("repaired after RAW-REJECTS", 0)
+    assert [task.code or task.state for task in first_pass.items] == ["RAW-REJECTS", "upstream_failed"]
+    assert not any("NONE" in event.message for event in shop.project.events(repaired.run_id))
 
     deliver(shop.root, 4, {6: "66", 7: "70"})
     deliver_increments(shop.root, 4)
