@@ -216,8 +216,8 @@ def test_other_errors_lead_back_to_where_the_user_was(shop, client):
 def test_without_javascript_a_far_date_asks_and_two_taps_run_it_once(shop, client, browser):
     shop.deliver("2025-01-04", GOOD)
     with phone(browser, client.base_url, java_script_enabled=False) as page:
-        page.goto("/tables/silver.t")
-        form = unfold(page, "Run")
+        page.goto("/schedule")
+        form = unfold(page, "Run a date")
 
         def answer_to(day, confirm=False):
             form.get_by_label("Date").first.fill(day)

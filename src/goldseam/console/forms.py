@@ -31,9 +31,10 @@ def with_query(address: str, **added: str) -> str:
     return parts._replace(query="&".join(filter(None, (parts.query, urlencode(added))))).geturl()
 
 
-def form_id(verb: str, fields: Mapping[str, object]) -> str:
+def form_id(verb: str, label: str, fields: Mapping[str, object]) -> str:
     """Returns a name for a form that is the same each time that its page is drawn."""
-    return f"{verb}-{hashlib.sha256(urlencode(sorted(fields.items())).encode()).hexdigest()[:10]}"
+    named = f"{label} {urlencode(sorted(fields.items()))}"
+    return f"{verb}-{hashlib.sha256(named.encode()).hexdigest()[:10]}"
 
 
 @dataclass
