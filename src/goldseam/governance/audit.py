@@ -233,7 +233,7 @@ class _TableDrift:
     def future_batches(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
             ahead = batches.accepted_after(connection, self.config.day_at(self.now, 1))
-        for spec in self._entities():
+        for spec in self._entities() if ahead else ():
             latest = self.config.day_at(self.now, spec.days_ahead)
             if days := sorted(day for table, day in ahead if table == spec.table and day > latest):
                 command = f'goldseam retract {spec.task} --batch {days[0]} --reason "wrong date"'
