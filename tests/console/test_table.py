@@ -73,6 +73,7 @@ def test_a_history_shows_its_current_rows_and_the_deletes_that_have_not_reached_
     said = text_of(story.client.get("/tables/silver.t"))
     assert "Current rows 19 Versions 21" in said
     assert "Batch 2026-01-06 was stopped by RAW-DELETES" in said and "Deletes wait. Batch 2026-01-05" in said
+    assert said.count("Dismiss…") == 1
     deletes = story.client.get("/api/tables/silver.t").json()["deletes"]
     assert (deletes["stopped"][0]["batch_id"], deletes["waiting"]["batch_id"]) == ("2026-01-06", "2026-01-05")
 
@@ -143,6 +144,15 @@ def test_a_batch_older_than_the_last_sixty_shows_its_rejects_and_is_replayed(lak
         page.get_by_role("button", name="Replay").tap()
         page.locator("header .pill.ok").wait_for()
     assert lakehouse.rows("silver.t") == [(1, 1), (2, -2)]
+
+
+def test_the_picker_has_the_batches_that_a_rebuild_has_left_with_rejects(lakehouse):
+    lakehouse.entity()
+    lakehouse.send(1, "id,v / 1,1 / 2,-2")
+    lakehouse.send(2, "id,v / 3,1 / 4,9")
+    lakehouse.entity(KEYED | {"columns": {"id": "long", "v": {"type": "int", "max": 5}}})
+    lakehouse.project.rebuild("silver.t")
+    assert lakehouse.project.table_report("t").with_rejects == ["2026-01-02"]
 
 
 def test_stopped_deletes_are_accepted_and_then_retracted_as_the_confirmation_says(lakehouse, browser):

@@ -112,6 +112,8 @@ def test_it_is_refused_for_the_retraction_s_own_reasons(lakehouse):
         assert codes() == ("OPS-BUSY-01",) * 2
     lakehouse.entity(CITIES | {"write": "replace"})
     assert codes() == ("CFG-CONTRACT-01",) * 2
+    lakehouse.entity(CITIES, path="${GOLDSEAM_TEST_UNSET}/{date}.csv")
+    assert codes() == ("CFG-INVALID-01",) * 2
 
 
 def test_a_retraction_that_was_cut_short_counts_too_and_a_finished_one_changes_nothing(lakehouse):

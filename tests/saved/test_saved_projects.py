@@ -55,6 +55,9 @@ def test_it_shows_its_history_and_what_is_broken(shop):
     assert "amount.type" in typed("-p", shop.root, "diagnose", incident.incident_id).out
     assert shop.sql("select order_id from quarantine.orders order by 1") == [("4",), ("5",), ("6",)]
     assert shop.sql("select column_name from audit.parcels") == [("shipped_on",)]
+    assert [each.stage for each in project.batch_history("orders").items] == ["failed", "accepted", "accepted"]
+    assert project.table_report("gold.revenue").build.in_full
+    assert project.preview_retraction("orders", "2026-01-01").difference.rows_removed == 1
     assert project.rollback().deployment.config_hash != workspace_of(project).config.content_hash
 
 

@@ -54,7 +54,7 @@ def table(request: ConsoleRequest) -> Response:
     if not report.is_readable:
         return render(request, "unread_table", report=report)
     task, contract = report.status.task, report.contract
-    with_rejects = [each.batch_id for each in reversed(report.batches) if each.rejected_rows]
+    with_rejects = report.with_rejects
     batch = request.text("batch") or next(iter(with_rejects), None)
     rejects = fixes = lake_trouble = None
     try:

@@ -43,6 +43,8 @@ def preview_retraction(workspace: Workspace, name: str, batch: str, *, purge: bo
     try:
         with workspace.store.reading() as connection:
             check_request(connection, request, nodes, today)
+        if unset := nodes[0].unset:
+            raise LoadError(Code.CFG_INVALID, " ".join(unset))
         _require_free_lock(workspace, config, spec)
         with reading_tasks(workspace, config) as task_for:
             task = task_for(spec)

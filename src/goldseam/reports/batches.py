@@ -65,7 +65,9 @@ class DeletesReport:
 def batch_history(workspace: Workspace, table: str, *, batch: str, stage: str, page: int) -> Page[BatchReport]:
     config = workspace.config
     spec = find_entity(config, table)
-    wanted = [batches.batches.c.batch_id.startswith(batch, autoescape=True)] if batch else []
+    its_id = batches.batches.c.batch_id
+    # Only the range can use the index.
+    wanted = [its_id.between(batch, f"{batch}z"), its_id.startswith(batch, autoescape=True)] if batch else []
     wanted += [_is_at(spec, stage)] if stage else []
     with workspace.store.reading() as connection:
         shown = page_of(range(batches.count_listed(connection, spec.table, *wanted)), page)

@@ -82,6 +82,14 @@ class TableReport:
     erasures: Sequence[Erasure] = ()
     """The latest that took rows from it, or from the tables that it is made from."""
 
+    @property
+    def with_rejects(self) -> list[str]:
+        """The latest batches that have rejects, newest first. A rebuild checks them again under no batch's id."""
+        logged = {each.batch_id for each in self.batches if each.batch_id and each.rejected_rows}
+        older = logged - {each.batch_id for each in self.latest_batches}
+        held = {each.batch_id for each in self.latest_batches if each.rejected_rows and each.is_in_bronze}
+        return sorted(held | older, reverse=True)
+
 
 def table_report(workspace: Workspace, table: str) -> TableReport:
     config = workspace.config
