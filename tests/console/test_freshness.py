@@ -100,7 +100,8 @@ def test_with_broken_settings_every_page_is_served_under_a_banner_and_no_run_sta
     for path in ("/", "/schedule", "/drift", "/owners", "/on-call", *(f"/{a}/{b}" for a, b in names.items())):
         reply = client.get(path)
         assert (reply.status_code, "<code>goldseam.yml:2</code>" in reply.text) == (200, True), path
-    assert client.get("/healthz").json()["status"] == "degraded"
+    health = client.get("/healthz")
+    assert (health.status_code, health.json()["status"]) == (503, "degraded")
     assert client.get("/api/locks").headers["goldseam-config"] == "last-good"
     assert "goldseam_config_errors 1" in client.get("/metrics").text
     assert act(client, "run", target="Sales_Shop").status_code == 400

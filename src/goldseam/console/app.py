@@ -274,5 +274,5 @@ def _health(request: ConsoleRequest) -> Response:
     except GoldseamError:
         return JSONResponse({"status": "unavailable"}, 503)
     ticks = "stopped" if health.has_stopped else "ticking" if health.last_tick_at else "never ticked"
-    # Not 503: a supervisor would restart a console that is still of use, and that could not start again.
-    return JSONResponse({"status": "degraded" if request.config_faults else "ok", "scheduler": ticks})
+    status, code = ("degraded", 503) if request.config_faults else ("ok", 200)
+    return JSONResponse({"status": status, "scheduler": ticks}, code)
