@@ -86,6 +86,13 @@ def test_a_run_that_was_only_canceled_is_no_failure_even_once_repaired(shop):
         shop.project.runs(failed=True, canceled=True)
 
 
+def test_the_diagnosis_of_several_dates_names_each_that_failed(shop, client):
+    shop.deliver(2, GOOD)
+    shop.run(1, through="2026-01-04")
+    page = client.get("/runs/last").text
+    assert "Besides 2026-01-01: 2026-01-03, 2026-01-04" in page
+
+
 def test_a_success_that_was_logged_with_its_code_reads_without_it(shop):
     run_id = shop.run(5, "Sales_Shop").run_id
     with workspace_of(shop.project).store.writing() as connection:

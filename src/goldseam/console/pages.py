@@ -116,7 +116,7 @@ def incidents(request: ConsoleRequest) -> Response:
         request,
         "incidents",
         open=page_of(api.open_incidents(request), request.page("open_page")),
-        resolved=None if request.text("state") == "open" else api.resolved(request),
+        resolved=None if request.text("still_open") else api.resolved(request),
         silences=request.project.silences(),
         owners=owner_names(request.config),
         narrowed={name: words for name, words in INCIDENT_FILTERS.items() if request.text(name)},

@@ -14,7 +14,7 @@ SEVERITY = ("excluded", "ok", "waiting", "warn", "canceled", "running", "blocked
 """The display states, mildest first."""
 
 INCIDENT_FILTERS = {
-    "state": "still {}",
+    "still_open": "still open",
     "assigned_to": "owned by {}",
     "unassigned": "owned by nobody",
     "task": "of {}",

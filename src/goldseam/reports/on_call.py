@@ -58,7 +58,7 @@ class OnCallReport:
 def on_call_report(workspace: Workspace, first_day: date | None, last_day: date | None) -> OnCallReport:
     zone = workspace.config.zone
     last_day = last_day or workspace.clock().astimezone(zone).date()
-    first_day = first_day or max(last_day, _EARLIEST) - timedelta(days=27)
+    first_day = first_day or last_day - min(timedelta(days=27), max(last_day - _EARLIEST, timedelta()))
     period = period_of(zone, first_day, last_day)
     with workspace.store.reading() as connection:
         opened = periods.opened(connection, period)
