@@ -50,7 +50,9 @@ class GapKeeper(Observer):
         ledger = _Ledger(connection, self.config, spec, task.ended_at)
         if task.action == Action.DISMISS and task.succeeded:
             ledger.dismiss(run, RunRequest.from_json(run.request))
-        if skipped := ledger.update([task] if task.action == Action.LOAD else [], run.started_at):
+        skipped = ledger.update([task] if task.action == Action.LOAD else [], run.started_at)
+        # The scheduler skips dates only while it is down. Its heartbeat tells of that, and it catches most of them up.
+        if skipped and run.slot is None:
             self.on_skipped(connection, task, skipped)
 
 

@@ -33,7 +33,7 @@ class Validity:
         return found
 
 
-def validity_of(workspace: Workspace, config: ProjectConfig) -> Validity:
+def validity_of(workspace: Workspace, config: ProjectConfig, *, keep: bool = True) -> Validity:
     """Returns a config's errors, and validates it if no command has yet. Call it outside any transaction."""
     with workspace.store.reading() as connection:
         if known := _recalled(connection, config):
@@ -41,9 +41,10 @@ def validity_of(workspace: Workspace, config: ProjectConfig) -> Validity:
     errors = [each for each in workspace.hooks.validate(config, workspace.engine_type) if each.level is Level.ERROR]
     stored = [(each.file, each.line, config.redact(each.message)) for each in errors]
     validation = Validation(config.derived(_digest), workspace.clock(), stored, Lineage.of(config).reads)
-    # A store that may only be read still gets its answer.
-    with suppress(LoadError), workspace.store.writing() as connection:
-        validations.keep(connection, validation)
+    if keep:
+        # A store that may only be read still gets its answer.
+        with suppress(LoadError), workspace.store.writing() as connection:
+            validations.keep(connection, validation)
     return _remembered(config, validation)
 
 

@@ -75,7 +75,7 @@ class Scheduler:
         state = read_state(self._workspace, self._timetable, now)
         state = replace(state, tables={**state.tables, **{each.record.name: each.record for each in seen}})
         config, decisions = self._timetable.config, decide(self._timetable, state, now)
-        if (validity := validity_of(self._workspace, config)).errors:
+        if (validity := validity_of(self._workspace, config, keep=False)).errors:
             with self._workspace.store.reading() as connection:
                 decisions = with_config_errors(Conditions(connection, config, validity, now), decisions)
         return TickReport(now, dry_run=True, decisions=decisions, trouble=trouble)

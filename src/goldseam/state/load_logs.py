@@ -136,8 +136,8 @@ class BatchCheck:
 def checked_batches(connection: Connection, task: str, limit: int) -> list[BatchCheck]:
     """Returns the last check of each batch that had rows, in the order of the batches."""
     of = load_runs.c
-    latest = select(of.check_id).where(of.source_name == task, of.total_rows > 0)
+    latest = select(of.check_id).where(of.source_name == task, of.total_rows > 0, of.batch_id.is_not(None))
     latest = latest.order_by(of.checked_at.desc(), of.check_id.desc()).limit(limit).correlate(None)
     rows = connection.execute(select_fields(BatchCheck, load_runs).where(of.check_id.in_(latest)).order_by(of.check_id))
-    last = {row.batch_id or "": BatchCheck(*row) for row in rows}
+    last = {row.batch_id: BatchCheck(*row) for row in rows}
     return [last[batch] for batch in sorted(last)]
