@@ -12,7 +12,7 @@ from goldseam.batch import BatchId, FileVersion, Position, Sent, SentAs, SentCol
 from goldseam.catalog.control import control_rows
 from goldseam.codes.errors import LoadError
 from goldseam.codes.outcome import Outcome
-from goldseam.state import batches, cursors, events, locks, runs, task_runs
+from goldseam.state import batches, cursors, events, latest_outcomes, locks, runs, task_runs
 from goldseam.state.store import Store, savepoint
 
 NOW = datetime(2026, 1, 1, 6, 0, 0, 123456, timezone(timedelta(hours=2)))
@@ -96,10 +96,12 @@ def test_a_task_remembers_since_when_it_fails(connection):
     ]
     task_runs.insert(connection, tasks)
     for each in tasks:
-        task_runs.make_latest(connection, each)
+        latest_outcomes.make_latest(connection, each)
     last = tasks[2]
-    assert task_runs.latest(connection) == {"L.t": task_runs.Latest(last.status, last.code, None, last.ended_at, NOW)}
-    assert task_runs.last_outcomes(connection, None)["L.t"]["failing_since"] == tasks[1].ended_at
+    assert latest_outcomes.latest(connection) == {
+        "L.t": latest_outcomes.Latest(last.status, last.code, None, last.ended_at, NOW)
+    }
+    assert latest_outcomes.last_outcomes(connection, None)["L.t"]["failing_since"] == tasks[1].ended_at
 
 
 def test_deliveries_come_back_whole_and_in_order(connection):

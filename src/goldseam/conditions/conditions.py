@@ -19,7 +19,7 @@ from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.pipeline.rest_days import RestDays
 from goldseam.runner.targets import find_spec
-from goldseam.state import gaps, incidents, tables, task_runs
+from goldseam.state import gaps, incidents, latest_outcomes, tables
 from goldseam.state.gaps import Gap
 from goldseam.state.incidents import Incident
 from goldseam.state.times import is_ahead
@@ -51,7 +51,7 @@ class Condition(StrEnum):
 
 
 _OF_STATUS = {"FAILED": Condition.FAILED, "WARN": Condition.WARN, "OK": Condition.OK, None: Condition.NEW}
-_NEVER_RAN = task_runs.Standing()
+_NEVER_RAN = latest_outcomes.Standing()
 _RANK = {each: rank for rank, each in enumerate(Condition)}
 _PASSED_ON = {
     **{each: each for each in (Condition.BROKEN, Condition.INCOMPLETE, Condition.STALE, Condition.BEHIND)},
@@ -68,7 +68,7 @@ class Conditions:
         self.tables = list_tables(connection, config)
         self.lineage = lineage_of(connection, self.tables, config, validity)
         self.incidents = incidents.open_incidents(connection)
-        self._standings = task_runs.standings(connection)
+        self._standings = latest_outcomes.standings(connection)
         self._of_incidents = _conditions_of(self.incidents)
         self._decided: dict[str, Condition] = {}
         self._ends: dict[tuple[date, int], datetime] = {}
@@ -167,7 +167,7 @@ class Conditions:
     def gaps(self) -> Mapping[str, Sequence[Gap]]:
         """The gaps that count, by entity."""
         found = {task: own for task, own in gaps.undismissed(self.connection).items() if task in self.tables}
-        loaded, counted = task_runs.loaded_days(self.connection, found) if found else {}, {}
+        loaded, counted = latest_outcomes.loaded_days(self.connection, found) if found else {}, {}
         for task, own in found.items():
             spec = self.config.entities.get(task)
             if left := [gap for gap in own if not (spec and is_harmless(spec, gap, loaded.get(task)))]:
@@ -198,7 +198,7 @@ class Conditions:
         """Returns the time of a table's newest data. A date that is loaded late is no fresher than that date."""
         _, _, last, day = self._standings.get(table.task, _NEVER_RAN)
         if last and last > self.now and is_ahead(last, self.now):
-            last = task_runs.last_success(self.connection, table.task, self.now)
+            last = latest_outcomes.last_success(self.connection, table.task, self.now)
         if last is None or day is None or table.date_offset is None:
             return last
         if (day, table.date_offset) not in self._ends:

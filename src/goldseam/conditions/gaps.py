@@ -16,7 +16,7 @@ from goldseam.pipeline.request import Action
 from goldseam.pipeline.rest_days import rests_on
 from goldseam.runner.observers import Observer
 from goldseam.runner.plan import RunRequest
-from goldseam.state import batches, task_runs
+from goldseam.state import batches, latest_outcomes, task_runs
 from goldseam.state.batches import DeliveryState, Stage
 from goldseam.state.gaps import Gap, gaps
 from goldseam.state.runs import Run
@@ -204,4 +204,4 @@ class _Ledger:
         for batch_id in self._stored.keys() - self._gaps.keys():
             gaps.remove(self._connection, task=self._spec.task, batch_id=batch_id)
         gaps.save(self._connection, *(gap for each, gap in self._gaps.items() if gap != self._stored.get(each)))
-        task_runs.record_loaded_day(self._connection, self._spec.task, loaded_day)
+        latest_outcomes.record_loaded_day(self._connection, self._spec.task, loaded_day)

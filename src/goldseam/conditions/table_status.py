@@ -9,7 +9,7 @@ from goldseam.conditions.missing import Missing, missing_from
 from goldseam.conditions.summary import Facts, summary
 from goldseam.conditions.tables import Listed
 from goldseam.config.specs import owner_of
-from goldseam.state import endorsements, tables, task_runs
+from goldseam.state import endorsements, latest_outcomes, tables
 from goldseam.state.endorsements import Level
 from goldseam.state.times import is_ahead
 
@@ -68,14 +68,14 @@ def table_statuses(conditions: Conditions, tasks: Collection[str]) -> list[Table
     sources = {task: conditions.sources(task) for task in tasks}
     involved = {each.task for found in sources.values() for each in found}
     few = involved if len(involved) <= _FEW else None
-    outcomes, loaded = task_runs.last_outcomes(connection, few), task_runs.loaded_days(connection, few)
+    outcomes, loaded = latest_outcomes.last_outcomes(connection, few), latest_outcomes.loaded_days(connection, few)
     records = tables.records(connection, few and [conditions.tables[task].table for task in tasks])
     badges, incidents = endorsements.in_force(connection), _incidents_by_table(conditions)
     found = []
     for task in tasks:
         table, outcome, condition = conditions.tables[task], outcomes.get(task, {}), conditions.of(task)
         if is_ahead(outcome.get("succeeded_at"), now):
-            outcome["succeeded_at"] = task_runs.last_success(connection, task, now)
+            outcome["succeeded_at"] = latest_outcomes.last_success(connection, task, now)
         record, badge = records.get(table.table), badges.get(table.table)
         missing = [each for source in sources[task] for each in missing_from(conditions, source)]
         facts = Facts(conditions, sources[task], outcomes, loaded, missing, has_rows=bool(record and record.row_count))

@@ -12,7 +12,7 @@ from goldseam.conditions.validity import Validity
 from goldseam.config.names import load_of, model_name
 from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import ModelSpec, Spec
-from goldseam.state import tables, task_runs
+from goldseam.state import latest_outcomes, tables, task_runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ def _unread(connection: Connection, config: ProjectConfig) -> Iterator[Listed]:
         if (task := f"gold.{model_name(file)}") not in config.models:
             yield Listed(task, task, file, is_model=True)
     texts = {file: config.contents[file].replace(b"\0", b"") for file in unread_files(config, "loads")}
-    for task in task_runs.latest(connection) if texts else ():
+    for task in latest_outcomes.latest(connection) if texts else ():
         load, name = load_of(task), task.partition(".")[2]
         words = [word.encode() for word in (name, *load.split("_"))]
         # The mistake may be in the load's own name, so the file that has most of its words is taken.

@@ -13,7 +13,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.config.specs import Spec
 from goldseam.diagnosis.report import Changes, Episode, Precedent
 from goldseam.diagnosis.symptom import Symptom
-from goldseam.state import batches, incidents, locks, runs, tables, task_runs
+from goldseam.state import batches, incidents, latest_outcomes, locks, runs, tables, task_runs
 from goldseam.state.batches import Delivery
 from goldseam.state.incidents import Cause, Incident
 from goldseam.state.monitors import volume_anomalies
@@ -81,7 +81,8 @@ def precedent_of(connection: Connection, symptom: Symptom) -> Precedent:
     this = symptom.task_run
     if this is None or this.code != symptom.code:
         return Precedent()
-    attempts = task_runs.judged_attempts(connection, this.task, _ATTEMPTS_BACK)
+    last = latest_outcomes.latest(connection, [this.task]).get(this.task)
+    attempts = task_runs.judged_attempts(connection, this.task, _ATTEMPTS_BACK, last.ended_at if last else None)
     own = {at for at, each in enumerate(attempts) if (each.run_id, each.position) == (this.run_id, this.position)}
     stretches = _stretches(attempts, symptom.code)
     place = max((number for number, each in enumerate(stretches) if own.intersection(each.attempts)), default=None)

@@ -28,7 +28,7 @@ from goldseam.lake.lake import Lake
 from goldseam.lake.selection import Selection
 from goldseam.lake.table import storage_errors
 from goldseam.pipeline.erased_values import erase_again
-from goldseam.state import batches, deployments, endorsements, locks, task_runs
+from goldseam.state import batches, deployments, endorsements, latest_outcomes, locks
 from goldseam.state.batches import Delivery, Stage
 from goldseam.state.endorsements import Level
 from goldseam.state.erasures import erasures
@@ -192,7 +192,7 @@ class _TableDrift:
 
     def idle_entities(self) -> Iterator[AuditFinding]:
         with self.store.reading() as connection:
-            latest = task_runs.latest(connection)
+            latest = latest_outcomes.latest(connection)
         for spec in self._entities():
             last = latest[spec.task].ended_at if spec.task in latest else None
             if last is None or self.now - last > self._window(spec):

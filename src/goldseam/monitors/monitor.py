@@ -24,7 +24,7 @@ from goldseam.monitors.staleness import FreshnessCheck, FreshnessState, stale_fi
 from goldseam.monitors.volume import VolumeCheck, volume_finding, volume_subject
 from goldseam.monitors.watching import record_watched
 from goldseam.runner.targets import find_spec
-from goldseam.state import incidents, runs, schedule, tables, task_runs
+from goldseam.state import incidents, latest_outcomes, runs, schedule, tables, task_runs
 from goldseam.state.monitors import LAST_24_HOURS, ArrivalForecast, forecasts
 from goldseam.state.tables import watched_tables
 from goldseam.state.task_runs import TaskState
@@ -67,7 +67,7 @@ def _check_all(
     """
     zone, feeds, lineage = config.zone, feeds_of(config), Lineage.of(config)
     known = _known_causes(connection, now) | dict.fromkeys(due, "is about to be run")
-    latest = task_runs.latest(connection)
+    latest = latest_outcomes.latest(connection)
     records = tables.records(connection) | {each.name: each for each in watched_tables.find(connection)}
     stored = {each.table_name: each for each in forecasts.find(connection)}
     current, judged = dict[str, ArrivalForecast](), []

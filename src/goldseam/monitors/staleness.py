@@ -18,7 +18,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.monitors import cadence
 from goldseam.monitors.volume import MOST_ARRIVALS
 from goldseam.pipeline.rest_days import RestDays
-from goldseam.state import task_runs
+from goldseam.state import latest_outcomes
 from goldseam.state.monitors import ArrivalForecast, latest_arrivals
 from goldseam.state.tables import TableRecord
 from goldseam.state.times import is_ahead
@@ -75,7 +75,7 @@ def check(
     judged = _judge(rest, expected, succeeded_at, records, config, now)
     if is_ahead(succeeded_at, now) or (succeeded_at and judged.state is FreshnessState.STALE):
         # The last success may carry the time of a clock that was ahead, or behind.
-        succeeded_at = task_runs.last_success(connection, feed.task, now)
+        succeeded_at = latest_outcomes.last_success(connection, feed.task, now)
         judged = _judge(rest, expected, succeeded_at, records, config, now)
     return forecast, judged
 

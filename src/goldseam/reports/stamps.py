@@ -10,7 +10,7 @@ from goldseam.config.project import ProjectConfig
 from goldseam.reports.incidents import incident_report
 from goldseam.reports.silences import silences_of_table
 from goldseam.runner import locking
-from goldseam.state import events, incidents, runs, silences, task_runs
+from goldseam.state import events, incidents, latest_outcomes, runs, silences, task_runs
 from goldseam.state.deployments import deployments
 from goldseam.workspace import Workspace
 
@@ -44,7 +44,7 @@ def run_stamp(workspace: Workspace, run_id: str) -> str:
 def incident_stamp(workspace: Workspace, incident_id: str) -> str:
     report = incident_report(workspace, incident_id)
     with workspace.store.reading() as connection:
-        state = (task_runs.latest(connection, report.incident.tasks), _abandoned(workspace, connection))
+        state = (latest_outcomes.latest(connection, report.incident.tasks), _abandoned(workspace, connection))
     return _digest(
         config_stamp(workspace),
         report.incident,

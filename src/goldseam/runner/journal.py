@@ -18,7 +18,7 @@ from goldseam.config.specs import owner_of
 from goldseam.runner.observers import Observer
 from goldseam.runner.plan import last_day_named
 from goldseam.runner.results import RunResult, summarize
-from goldseam.state import events, load_logs, locks, runs, task_runs
+from goldseam.state import events, latest_outcomes, load_logs, locks, runs, task_runs
 from goldseam.state.events import Event
 from goldseam.state.records import storable
 from goldseam.state.runs import Run
@@ -116,7 +116,7 @@ class Journal:
             return task
         # Finding the lock taken says nothing about the table.
         if ended.code != Code.OPS_BUSY and ended.load_key:
-            task_runs.make_latest(connection, ended, *self._dates_of(ended))
+            latest_outcomes.make_latest(connection, ended, *self._dates_of(ended))
         return self._ended(connection, ended)
 
     def skipped(

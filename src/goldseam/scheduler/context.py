@@ -16,11 +16,12 @@ from goldseam.runner.locking import Holding, is_alive
 from goldseam.scheduler.decisions import Decision, Why
 from goldseam.scheduler.timetable import Timetable, is_dated
 from goldseam.scheduler.wrong_clock import is_future_day, trusted_bookmark, trusted_load_bookmark
-from goldseam.state import incidents, runs, schedule, tables, task_runs
+from goldseam.state import incidents, latest_outcomes, runs, schedule, tables, task_runs
+from goldseam.state.latest_outcomes import Latest
 from goldseam.state.runs import Run
 from goldseam.state.schedule import Bookmark, LoadBookmark, OwedDay
 from goldseam.state.tables import TableRecord, watched_tables
-from goldseam.state.task_runs import Latest, TaskRun
+from goldseam.state.task_runs import TaskRun
 from goldseam.state.times import is_ahead
 from goldseam.storage.source_folders import SourceFolders
 from goldseam.workspace import Workspace
@@ -104,7 +105,7 @@ def _stored_state(connection: Connection, timetable: Timetable, now: datetime) -
         failed_runs=failed_runs,
         load_bookmarks={bookmark.task: bookmark for bookmark in loads if bookmark},
         owed=owed,
-        latest=task_runs.latest_by(connection, timetable.followed_tasks | troubled, now),
+        latest=latest_outcomes.latest_by(connection, timetable.followed_tasks | troubled, now),
         tables=tables.with_inputs(connection, timetable.followed_tables)
         | {each.name: each for each in watched_tables.find(connection)},
         alerted={(cause.task, cause.code) for cause in incidents.open_causes(connection) if cause.task},

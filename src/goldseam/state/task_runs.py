@@ -1,10 +1,10 @@
-"""The tasks of each run, every attempt at them, and each task's latest outcome."""
+"""The tasks of each run, and every attempt at them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Column, Connection, Index, Integer, Row, String, Table, bindparam, func, select
 
@@ -79,30 +79,6 @@ class TaskRun:
 
 
 @dataclass(frozen=True)
-class Latest:
-    """The outcome that stands for a task's table, whatever run that was in."""
-
-    status: str | None
-    code: str | None
-    started_at: datetime | None
-    ended_at: datetime | None
-    succeeded_at: datetime | None
-
-    @property
-    def succeeded(self) -> bool:
-        return self.status in (Status.OK, Status.WARN)
-
-
-class Standing(NamedTuple):
-    """The little of a task's latest outcome that its table's condition depends on."""
-
-    status: str | None = None
-    code: str | None = None
-    succeeded_at: datetime | None = None
-    tried_day: date | None = None
-
-
-@dataclass(frozen=True)
 class RecentRun:
     run_id: str
     state: str
@@ -127,29 +103,6 @@ AttemptRow = Row[Any]
 """A row of `task_attempts`, with its run's `action`, `started_by`, `repairs` and `config_hash`."""
 
 
-@dataclass(frozen=True)
-class _LatestOutcome:
-    """The outcome that stands for a table. It is a copy, since a repair clears its task's own."""
-
-    task: str
-    run_id: str
-    position: int
-    succeeded_at: datetime | None = None
-    failing_since: datetime | None = None
-    action: str | None = None
-    status: str | None = None
-    code: str | None = None
-    message: str | None = None
-    owner: str | None = None
-    batch_id: str | None = None
-    started_at: datetime | None = None
-    ended_at: datetime | None = None
-    tried_day: date | None = None
-    """The newest date whose load has had an outcome."""
-    loaded_day: date | None = None
-    """The newest date that readers have a batch of."""
-
-
 task_runs = Records(
     TaskRun,
     "task_runs",
@@ -170,11 +123,8 @@ task_attempts = Table(
     # It holds all that `periods.troubled_attempts` reads, whose rows lie scattered over the table.
     Index(None, "status", "ended_at", "task", "code"),
 )
-_latest = Records(_LatestOutcome, "latest_outcomes", key=["task"], text=["message"])
-_COPIED = ("run_id", "position", "action", "status", "code", "message", "owner", "batch_id", "started_at", "ended_at")
-_LOAD_NO_BATCH = ("rebuild_bronze", "rebuild_silver", "retract")
 
-_SUCCEEDED = task_runs.c.status.in_((Status.OK, Status.WARN))
+SUCCEEDED = task_runs.c.status.in_((Status.OK, Status.WARN))
 _RECENT = (
     select_fields(RecentRun, task_runs.table)
     .where(task_runs.c.task == bindparam("task"), task_runs.c.ended_at.is_not(None))
@@ -237,17 +187,9 @@ def loads_until(connection: Connection, task: str, until: datetime, limit: int) 
     return history(connection, task, limit, past.action == "load", past.code != Code.OPS_BUSY, past.ended_at <= until)
 
 
-def last_success(connection: Connection, task: str, now: datetime) -> datetime | None:
-    """Returns when a task last ended OK or WARN, without backfills and the times that lie in the future."""
-    wanted, day = [_SUCCEEDED, task_runs.c.ended_at <= horizon(now)], task_runs.c.snapshot_date
-    newest = select(_latest.c.loaded_day).where(_latest.c.task == task).scalar_subquery()
-    found = history(connection, task, 1, *wanted, day >= newest) or history(connection, task, 1, *wanted)
-    return found[0].ended_at if found else None
-
-
 def first_success(connection: Connection, task: str) -> datetime | None:
     """Returns when a task first ended OK or WARN."""
-    query = select(func.min(task_runs.c.ended_at)).where(task_runs.c.task == task, _SUCCEEDED)
+    query = select(func.min(task_runs.c.ended_at)).where(task_runs.c.task == task, SUCCEEDED)
     first: datetime | None = connection.scalar(query)
     return first
 
@@ -259,7 +201,7 @@ def last_good(connection: Connection, this: TaskRun) -> TaskRun | None:
     earlier = [past.ended_at <= this.ended_at] if this.ended_at else []
     # Giving up a batch or rewriting bronze succeeds without showing that the task can load.
     loads = past.action.not_in(("dismiss", "retract", "rebuild_bronze"))
-    return next(iter(history(connection, this.task, 1, _SUCCEEDED, is_another, loads, *earlier)), None)
+    return next(iter(history(connection, this.task, 1, SUCCEEDED, is_another, loads, *earlier)), None)
 
 
 def add_attempt(connection: Connection, task: TaskRun, started_at: datetime | None) -> None:
@@ -278,14 +220,15 @@ def attempts(connection: Connection, run_id: str, positions: Collection[int]) ->
     return [AttemptRecord(*row) for row in connection.execute(query)]
 
 
-def judged_attempts(connection: Connection, task: str, limit: int) -> Sequence[AttemptRow]:
+def judged_attempts(
+    connection: Connection, task: str, limit: int, last_ended_at: datetime | None
+) -> Sequence[AttemptRow]:
     """Returns the task's latest attempts with an outcome, oldest first, without those of a clock that was ahead."""
     attempt, run = task_attempts.c, runs.c
     newest_run = connection.execute(
         select(run.started_at, run.ended_at).order_by(run.run_number.desc()).limit(1)
     ).first()
-    last_endings = [each.ended_at for each in latest(connection, [task]).values()]
-    until = max(filter(None, (*(newest_run or ()), *last_endings)), default=None)
+    until = max(filter(None, (*(newest_run or ()), last_ended_at)), default=None)
     same_task = (attempt.run_id == task_runs.c.run_id) & (attempt.position == task_runs.c.position)
     query = (
         select(task_attempts, run.action, run.started_by, run.repairs, run.config_hash)
@@ -301,74 +244,6 @@ def judged_attempts(connection: Connection, task: str, limit: int) -> Sequence[A
     return connection.execute(query.limit(limit)).all()[::-1]
 
 
-def make_latest(connection: Connection, task: TaskRun, day: date | None = None, present: date = date.max) -> None:
-    """Lets an outcome stand for its table, unless that would hide a newer date's. `day` is the date that it is about.
-
-    A date after the `present` was mistyped, or came from a wrong clock, so it counts as no newer.
-    """
-    stood = _latest.get(connection, task=task.task) or _LatestOutcome(task.task, task.run_id, task.position)
-    newest = stood.tried_day if stood.tried_day and stood.tried_day <= present else None
-    is_older = bool(day and newest and day < newest)
-    changes: dict[str, Any] = {}
-    if day and task.action == "load" and not is_older:
-        changes["tried_day"] = min(day, present)
-    if _replaces(task, stood, is_older=is_older):
-        is_known = task.ended_at and not is_ahead(stood.failing_since, task.ended_at)
-        since = (stood.failing_since if is_known else None) or task.ended_at
-        changes |= {name: getattr(task, name) for name in _COPIED} | {"failing_since": since if task.failed else None}
-    is_newest_data = not is_older or (day is not None and day > (stood.loaded_day or date.min))
-    if task.succeeded and is_newest_data and task.action not in _LOAD_NO_BATCH:
-        changes["succeeded_at"] = task.ended_at
-    _latest.save(connection, replace(stood, **changes))
-
-
-def _replaces(task: TaskRun, stood: _LatestOutcome, *, is_older: bool) -> bool:
-    has_failed_to_load = stood.status == Status.FAILED and stood.action == "load"
-    if has_failed_to_load and (is_older or (task.action in _LOAD_NO_BATCH and task.succeeded)):
-        return False
-    if not is_older:
-        return True
-    if task.failed:
-        # An older date that fails to load leaves a gap, and the newest data is as good as it was.
-        return task.action != "load"
-    return task.batch_id == stood.batch_id or (task.status == Status.WARN and stood.status == Status.OK)
-
-
-def record_loaded_day(connection: Connection, task: str, day: date | None) -> None:
-    _latest.update(connection, _LatestOutcome(task, "", 0), loaded_day=day)
-
-
-def latest(connection: Connection, tasks: Collection[str] | None = None) -> dict[str, Latest]:
-    columns = _latest.c["status", "code", "started_at", "ended_at", "succeeded_at"]
-    return {task: Latest(*values) for task, *values in _of_latest(connection, tasks, *columns)}
-
-
-def latest_by(connection: Connection, tasks: Collection[str] | None, now: datetime) -> dict[str, Latest]:
-    """Returns `latest`, with no success that lies in the future."""
-    return {
-        task: replace(each, succeeded_at=last_success(connection, task, now))
-        if is_ahead(each.succeeded_at, now)
-        else each
-        for task, each in latest(connection, tasks).items()
-    }
-
-
-def standings(connection: Connection) -> dict[str, Standing]:
-    rows = _of_latest(connection, None, *_latest.c[Standing._fields])
-    return {row[0]: Standing._make(row[1:]) for row in rows}
-
-
-def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict[str, dict[str, Any]]:
-    """Returns what `status` shows of each task's latest outcome, by the name of its column."""
-    names = ("status", "code", "message", "owner", "batch_id", "run_id", "ended_at", "succeeded_at", "failing_since")
-    rows = _of_latest(connection, tasks, *_latest.c[names])
-    return {task: dict(zip(names, values, strict=True)) for task, *values in rows}
-
-
-def loaded_days(connection: Connection, tasks: Collection[str] | None) -> dict[str, date | None]:
-    return dict(_of_latest(connection, tasks, _latest.c.loaded_day))
-
-
 def table_of(connection: Connection, task: str) -> str | None:
     """Returns the table that a task last wrote, without a schema."""
     return next((each.table_name for each in history(connection, task, 1)), None)
@@ -379,11 +254,5 @@ def days_without_rows(connection: Connection, task: str, since: date) -> set[dat
     past = task_runs.c
     # A date can be run a week ahead, and the time lets the index skip the older history.
     is_recent = past.ended_at >= datetime.combine(since, time.min, UTC) - timedelta(days=8)
-    is_empty = (past.action == "load", _SUCCEEDED, past.total_rows == past.erased_rows)
+    is_empty = (past.action == "load", SUCCEEDED, past.total_rows == past.erased_rows)
     return set(connection.scalars(select(past.snapshot_date).where(past.task == task, is_recent, *is_empty)))
-
-
-def _of_latest(connection: Connection, tasks: Collection[str] | None, *columns: Any) -> Sequence[Any]:
-    """Returns the name of each of these tasks, or of all, with columns of its latest outcome."""
-    query = select(_latest.c.task, *columns)
-    return connection.execute(query if tasks is None else query.where(_latest.c.task.in_(tasks))).all()
