@@ -103,10 +103,18 @@ def write_history(folder: Path, tasks: list[tuple[str, str, str, int]]) -> int:
         copy("events", **common, event_id="NULL")
         copy("lock_history", first, **common, holding_id="NULL", released_by="m.run_id", released_at="m.at")
         days = dict.fromkeys(("tried_day", "loaded_day"), f"CASE WHEN {is_entity} THEN m.day END")
-        copy("latest_outcomes", "m.ago = 1", **common, succeeded_at="m.at", failing_since="NULL", **days)
+        copy(
+            "latest_outcomes",
+            "m.ago = 1",
+            **common,
+            succeeded_at="m.at",
+            failing_since="NULL",
+            loaded_table="NULL",
+            **days,
+        )
         store.execute(f"""
-            INSERT INTO gaps (task, batch_id, since, run_id, code, has_landed, is_resend)
-            SELECT task, day, at, run_id, 'RAW-EMPTY', 0, 0 FROM made AS m
+            INSERT INTO gaps (table_name, task, batch_id, since, run_id, code, has_landed, is_resend)
+            SELECT table_name, task, day, at, run_id, 'RAW-EMPTY', 0, 0 FROM made AS m
             WHERE {failed} AND {is_entity} AND ago < 8""")
         name = f"CASE WHEN {is_entity} THEN 'silver.' || m.table_name ELSE m.task END"
         read = f"'silver.t' || (substr(m.table_name, 2) % {LOADS}) || '_0'"

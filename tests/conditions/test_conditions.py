@@ -1,4 +1,5 @@
 import json
+import sys
 import threading
 from contextlib import suppress
 
@@ -222,3 +223,53 @@ def test_a_doubt_is_passed_on_to_models_and_rejects_are_only_mentioned(lakehouse
     lakehouse.write("landing/t/2026-01-05.csv", "id,v\n1,1\n")
     assert (lakehouse.run(7).code, nights.conditions) == ("RAW-SUSPECT", ["warn", "warn"])
     assert nights.status("gold.total").summary == "Readers see data up to 7 Jan; silver.t may be wrong (RAW-SUSPECT)."
+
+
+def test_a_batch_in_doubt_is_never_called_correct_while_readers_have_it(lakehouse, nights):
+    nights.declare({"write": "append", "key": []})
+    for day in (5, 6):
+        lakehouse.deliver(day, " / ".join(["id,v", *(f"{id},1" for id in range(30))]))
+    nights.run(5)
+    assert nights.run(6).code == "RAW-SUSPECT"
+    nights.run(7)
+    lakehouse.project.dismiss(TASK, "2026-01-07", "closed")
+    assert nights.conditions == ["warn", "warn"]
+    nights.good(8)
+    assert nights.status().summary == "Readers see data up to 8 Jan; the batch of 6 Jan may be wrong (RAW-SUSPECT)."
+    lakehouse.project.retract(TASK, "2026-01-06", "sent twice")
+    assert nights.status().summary == "Readers see correct data up to 8 Jan."
+
+
+def test_a_table_is_only_as_fresh_as_what_a_retraction_leaves(lakehouse, nights):
+    nights.declare(freshness="24h")
+    nights.good(5, 6, 7, 8)
+    for day, condition in ((8, "ok"), (7, "ok"), (6, "stale")):
+        lakehouse.project.retract(TASK, f"2026-01-0{day}", "wrong")
+        assert nights.status().condition == condition
+
+
+def test_a_table_that_the_config_has_only_just_named_is_new(lakehouse, nights):
+    lakehouse.entity(None)
+    (lakehouse.root / "models/total.yml").unlink()
+    nights.good(5)
+    nights.declare()
+    assert (nights.conditions, nights.status().summary) == (["new"], "Readers see no data yet.")
+
+
+def test_a_failed_replay_of_an_older_date_leaves_the_table_as_it_is(lakehouse, nights):
+    nights.good(5, 6)
+    nights.declare({"columns": {"id": {"type": "long", "min": 6}, "v": "int"}})
+    assert (lakehouse.project.replay(TASK, "2026-01-05").status, nights.conditions) == ("FAILED", ["ok", "ok"])
+
+
+def test_a_jobs_failure_blocks_its_tables_only_until_they_load(lakehouse, nights):
+    tasks = {
+        "fetch": {"command": [sys.executable, "-c", "exit(1)"]},
+        "load": {"load": "Sales_Shop", "depends_on": ["fetch"]},
+    }
+    lakehouse.write("jobs/j.yml", {"tasks": tasks})
+    nights.good(5), nights.at(6)
+    lakehouse.run(None, "j", no_retry=True)
+    assert nights.conditions == ["blocked", "blocked"] and "held up by incident 1" in nights.status().summary
+    nights.at(6, 3), lakehouse.send(6, "id,v / 6,1")
+    assert nights.conditions == ["ok", "ok"]

@@ -6,6 +6,7 @@ from goldseam import UsageError
 from goldseam.conditions.skipped_dates import skipped_dates
 from tests.support.on_call import OnCall
 from tests.support.receivers import HttpReceiver
+from tests.support.terminal import typed
 
 TASK = "Sales_Shop.t"
 
@@ -201,3 +202,79 @@ def test_increments_that_wait_are_one_gap_with_the_failed_one(lakehouse, nights)
     assert (gap.batches, gap.through) == ([f"2026-01-0{day}.000001" for day in (6, 7, 8)], None)
     lakehouse.project.dismiss(TASK, gap.batches[0], "sent by mistake")
     assert (nights.conditions, lakehouse.rows("gold.total")) == (["ok", "ok"], [(3,)])
+
+
+def test_damage_is_not_ended_by_dismissing_the_date_that_found_it(lakehouse, nights):
+    nights.good(5, 6)
+    lakehouse.delta("silver.t").delete("id = 5")
+    assert nights.good(7).code == "OPS-IDEMPOTENCY-01"
+    assert [gap.advice for gap in nights.status().gaps] == ["goldseam rebuild silver.t"]
+    assert lakehouse.project.dismiss(TASK, "2026-01-07", "no time").code == "OPS-IDEMPOTENCY-01"
+    assert nights.status().condition == "failed" and "may be wrong" in nights.status().summary
+
+
+@pytest.mark.parametrize(("keys", "missing"), [({}, ["2026-01-07"]), ({"allow_empty": True}, [])])
+def test_a_dated_increment_that_came_after_its_last_load_is_a_gap(lakehouse, nights, keys, missing):
+    nights.declare(entity={"mode": "incremental", **keys})
+    nights.good(5, 6), nights.run(7)
+    lakehouse.deliver(7, "id,v / 7,1")
+    nights.good(8, 9)
+    assert nights.status().missing_batches == missing
+    lakehouse.run(7)
+    assert (nights.conditions, lakehouse.rows("gold.total")) == (["ok", "ok"], [(5,)])
+
+
+def test_a_mended_increment_is_loaded_by_its_gaps_command(lakehouse, nights):
+    nights.declare(entity={"mode": "incremental", "path": "t/*.csv"})
+    nights.good(5), nights.bad(6)
+    lakehouse.deliver(6, "id,v / 6,1")
+    [gap] = nights.status().gaps
+    assert typed("-p", lakehouse.root, *gap.next_command.split()[1:]).status == 0
+    assert nights.conditions == ["ok", "ok"]
+
+
+def test_a_gap_of_a_job_that_is_gone_is_closed_by_a_run(lakehouse, nights):
+    job = lakehouse.write("jobs/j.yml", {"tasks": {"a": {"load": "Sales_Shop"}}})
+    nights.at(5)
+    lakehouse.run(None, "j")
+    assert [gap.remedy for gap in nights.status().gaps] == ["repair"]
+    job.unlink()
+    assert [gap.remedy for gap in nights.status().gaps] == ["run"]
+
+
+def test_a_date_that_was_run_too_early_is_no_gap_and_swallows_no_page(lakehouse, nights):
+    with HttpReceiver() as receiver:
+        on_call = OnCall(lakehouse, receiver)
+        nights.good(5)
+        lakehouse.run(11)
+        nights.good(6)
+        assert [event for _, event, _ in on_call.heard()] == ["opened", "resolved"]
+        assert nights.conditions == ["ok", "ok"]
+        nights.run(7)
+        assert (on_call.heard(), nights.status().missing_batches) == ([("ops", "opened", "RAW-EMPTY")], ["2026-01-07"])
+
+
+def test_dates_that_are_loaded_ahead_of_the_clock_have_their_gaps_too(lakehouse, nights):
+    nights.good(5)
+    lakehouse.run(6)
+    lakehouse.send(7, "id,v / 7,1")
+    assert nights.status().summary == "Readers see data up to 7 Jan; 6 Jan is missing."
+
+
+def test_the_failed_rerun_of_a_date_in_silver_can_be_dismissed(lakehouse, nights):
+    nights.good(5)
+    (lakehouse.root / "landing/t/2026-01-05.csv").unlink()
+    lakehouse.run(5)
+    assert nights.status().summary == "Readers see correct data up to 5 Jan; its last run failed."
+    lakehouse.project.dismiss(TASK, "2026-01-05", "archived")
+    assert (nights.conditions, lakehouse.project.incidents(), lakehouse.rows("silver.t")) == (["ok"] * 2, [], [(5, 1)])
+
+
+def test_a_renamed_load_keeps_its_gaps_and_its_dismissals(lakehouse, nights):
+    nights.good(5), nights.run(6), nights.run(7), nights.good(8)
+    lakehouse.project.dismiss(TASK, "2026-01-06", "closed")
+    file = lakehouse.root / "loads/Shop.yml"
+    file.write_text(file.read_text().replace('"Shop"', '"Store"'))
+    assert nights.status("gold.total").missing_batches == ["2026-01-07"]
+    nights.good(9)
+    assert nights.status().missing_batches == ["2026-01-07"]

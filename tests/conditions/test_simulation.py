@@ -164,7 +164,7 @@ class World:
         elif gap.remedy == "replay":
             self.shop.project.replay(gap.task, gap.batches[0])
         else:
-            self.shop.run(gap.first_day, f"{gap.task}+", through=gap.through)
+            self.shop.run(gap.run_date, f"{gap.task}+", through=gap.through)
 
 
 def rows(shop, table):

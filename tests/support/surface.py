@@ -117,7 +117,8 @@ OTHER_NAMES = [
 
 # With their attributes.
 RESULT_TYPES = {
-    "Missing": "task table batches through since run_id code is_resend remedy next_command dismiss_command",
+    "Missing": "task table batches through since run_id code is_resend remedy run_date advice "
+    "next_command dismiss_command",
     "DriftReport": "findings deployment not_compared",
     "IncidentFilter": "assigned_to unassigned task code first_day last_day",
     "Pass": "started_at ended_at status code message failed was_canceled",
@@ -288,7 +289,7 @@ CONTROL_TABLES = {
 
 # Those that the manual promises.
 PUBLIC_CONTROL_TABLES = {
-    "gaps": "task batch_id since run_id code dismissed_at dismissed_by dismissed_reason",
+    "gaps": "table_name batch_id task since run_id code dismissed_at dismissed_by dismissed_reason",
     "table_status": "table_name task domain owner condition summary data_up_to missing_batches behind row_count "
     "succeeded_at late_after endorsement endorsement_lapsed changed_at",
     "runs": "run_number run_id action targets job started_by started_at ended_at status code message repairs "

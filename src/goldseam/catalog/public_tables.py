@@ -50,7 +50,7 @@ PUBLIC_TABLES = {
     ),
     "gaps": PublicTable(
         "batch that an entity [lacks](status.md#gaps), or that was dismissed",
-        "task batch_id since run_id code dismissed_at dismissed_by dismissed_reason",
+        "table_name batch_id task since run_id code dismissed_at dismissed_by dismissed_reason",
     ),
     "batches": PublicTable(
         "delivery of a batch; `stage` is planned, landed, accepted, dismissed, retracted, expired or replaced, "

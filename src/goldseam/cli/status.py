@@ -108,6 +108,8 @@ def _say_gaps(context: typer.Context, table: "goldseam.TableStatus", told: set[s
         say(("INCOMPLETE", "bold yellow"), "  ", (table.task, "bold"), f"  owner: {table.table_owner or 'nobody'}")
         say(f"  {table.summary}")
     for gap in gaps[-_NAMED:]:
+        if gap.advice:
+            say("  First: ", command_line(context, gap.advice))
         say("  Next: ", command_line(context, gap.next_command))
         if gap.remedy:
             say("    or: ", command_line(context, gap.dismiss_command))

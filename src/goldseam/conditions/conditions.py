@@ -5,23 +5,25 @@ from contextlib import contextmanager
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
 from functools import cached_property
+from operator import attrgetter
 
 from sqlalchemy import Connection
 
 from goldseam.catalog.feeds import feed_of
-from goldseam.codes import Code
-from goldseam.conditions.gaps import is_harmless
+from goldseam.codes import Code, Status
+from goldseam.conditions.gaps import counts
 from goldseam.conditions.tables import Listed, lineage_of, list_tables, unread_files
 from goldseam.conditions.validity import Validity, validity_of
 from goldseam.config.definitions import definition_of
-from goldseam.config.names import schema_of
+from goldseam.config.names import schema_of, without_schema
 from goldseam.config.problems import Problem
 from goldseam.config.project import ProjectConfig
 from goldseam.pipeline.rest_days import RestDays
 from goldseam.runner.targets import find_spec
-from goldseam.state import gaps, incidents, latest_outcomes, tables
+from goldseam.state import gaps, incidents, latest_outcomes, runs, tables
 from goldseam.state.gaps import Gap
-from goldseam.state.incidents import Incident
+from goldseam.state.incidents import Cause, Incident
+from goldseam.state.latest_outcomes import Loaded
 from goldseam.state.times import is_ahead
 from goldseam.workspace import Workspace
 
@@ -92,7 +94,13 @@ class Conditions:
             return Condition.PARKED
         if table.file in self.validity.by_file or (table.is_model and self._errors_of_unknown_inputs(table.task)):
             return Condition.BROKEN
-        applying = [_OF_STATUS[self._standings.get(table.task, _NEVER_RAN).status]]
+        standing = self._standings.get(table.task, _NEVER_RAN)
+        is_elsewhere = standing.loaded_table not in (None, table.table) and standing.status != Status.FAILED
+        applying = [Condition.NEW if is_elsewhere else _OF_STATUS[standing.status]]
+        if standing.is_in_doubt and not is_elsewhere:
+            applying.append(Condition.WARN)
+        if self._held_up and self.held_up_by(table):
+            applying.append(Condition.BLOCKED)
         if table.task in self.gaps:
             applying.append(Condition.INCOMPLETE)
         if table.table in self._of_incidents:
@@ -124,7 +132,21 @@ class Conditions:
 
     @cached_property
     def _suspects(self) -> set[str]:
-        return {task for task, standing in self._standings.items() if standing.code == Code.RAW_SUSPECT}
+        return {task for task, standing in self._standings.items() if standing.is_in_doubt}
+
+    def held_up_by(self, table: Listed) -> int | None:
+        """Returns the incident of a task that a table waits for in a job, unless the table has loaded since."""
+        cause, last = self._held_up.get(table.table), self._standings.get(table.task, _NEVER_RAN).succeeded_at
+        return cause.incident_id if cause and not (last and last > cause.seen_at) else None
+
+    @cached_property
+    def _held_up(self) -> dict[str, Cause]:
+        causes = incidents.open_causes(self.connection) if any(each.impact for each in self.incidents) else []
+        failures = sorted(
+            (each for each in causes if each.task and each.code != Code.OPS_SLOW), key=attrgetter("seen_at")
+        )
+        # A model takes after its inputs, whose failure may be about an older date only.
+        return {name: it for it in failures for name in it.impact if not (it.tables and schema_of(name) == "gold")}
 
     def errors(self, task: str) -> list[Problem]:
         """Returns the errors in a table's file, and in those of the tables that it is built from."""
@@ -166,13 +188,24 @@ class Conditions:
     @cached_property
     def gaps(self) -> Mapping[str, Sequence[Gap]]:
         """The gaps that count, by entity."""
-        found = {task: own for task, own in gaps.undismissed(self.connection).items() if task in self.tables}
-        loaded, counted = latest_outcomes.loaded_days(self.connection, found) if found else {}, {}
-        for task, own in found.items():
-            spec = self.config.entities.get(task)
-            if left := [gap for gap in own if not (spec and is_harmless(spec, gap, loaded.get(task)))]:
+        by_table, counted = gaps.undismissed(self.connection), {}
+        entities = (each for each in self.tables.values() if not each.is_model) if by_table else ()
+        lacking = {each.task: own for each in entities if (own := by_table.get(without_schema(each.table)))}
+        loaded = latest_outcomes.loaded(self.connection, lacking) if lacking else {}
+        for task, own in lacking.items():
+            spec, day = self.config.entities.get(task), loaded.get(task, Loaded()).loaded_day
+            if left := [gap for gap in own if spec is None or counts(self.config, spec, gap, day)]:
                 counted[task] = left
         return counted
+
+    @cached_property
+    def repairable(self) -> set[str]:
+        """The runs behind gaps that can still be repaired."""
+        named = {gap.run_id for own in self.gaps.values() for gap in own if gap.run_id}
+        found = runs.with_ids(self.connection, named)
+        return {
+            run.run_id for run in found if run.status in (None, Status.FAILED) and run.job in (None, *self.config.jobs)
+        }
 
     # Freshness
 
@@ -196,7 +229,7 @@ class Conditions:
 
     def _fresh_at(self, table: Listed) -> datetime | None:
         """Returns the time of a table's newest data. A date that is loaded late is no fresher than that date."""
-        _, _, last, day = self._standings.get(table.task, _NEVER_RAN)
+        _, last, day, _, _ = self._standings.get(table.task, _NEVER_RAN)
         if last and last > self.now and is_ahead(last, self.now):
             last = latest_outcomes.last_success(self.connection, table.task, self.now)
         if last is None or day is None or table.date_offset is None:
@@ -218,17 +251,13 @@ def reading_conditions(workspace: Workspace, config: ProjectConfig | None = None
 
 
 def _conditions_of(open_incidents: Sequence[Incident]) -> dict[str, Condition]:
-    """Returns what open incidents say of tables: a monitor has found them late or odd, or a failure holds them up."""
+    """Returns what open incidents say of tables: a monitor has found them late or odd."""
     found: dict[str, Condition] = {}
     for incident in open_incidents:
         if incident.code == Code.OPS_STALE:
             found |= dict.fromkeys(incident.tables, Condition.STALE)
         elif incident.code == Code.RAW_VOLUME and not incident.urgent:
             found = dict.fromkeys(incident.tables, Condition.WARN) | found
-        elif incident.run_id and incident.urgent and incident.code != Code.OPS_SLOW:
-            # A model takes after its inputs, whose failure may be about an older date only.
-            held_up = (name for name in incident.impact if not (incident.tables and schema_of(name) == "gold"))
-            found = dict.fromkeys(held_up, Condition.BLOCKED) | found
     return found
 
 

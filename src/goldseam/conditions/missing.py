@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from typing import Literal
 
 from goldseam.batch import BatchId
+from goldseam.codes import Code
 from goldseam.conditions.conditions import Conditions
 from goldseam.conditions.tables import Listed
 from goldseam.config.specs import EntitySpec
@@ -31,6 +32,10 @@ class Missing:
     """Readers have an earlier delivery of each."""
     remedy: Remedy | None
     """None where the source can no longer show those dates."""
+    run_date: date | None
+    """The date to run, if the source is asked for one."""
+    advice: str | None
+    """The command that its failure named, which may have to come first."""
     next_command: str
     dismiss_command: str
 
@@ -46,7 +51,7 @@ def missing_from(conditions: Conditions, table: Listed) -> list[Missing]:
             stretches[-1].append(gap)
         else:
             stretches.append([gap])
-    return [_missing(table, stretch, _remedy(conditions, table, stretch[0])) for stretch in stretches]
+    return [_missing(conditions, table, stretch) for stretch in stretches]
 
 
 def _goes_on(table: Listed, before: Gap, gap: Gap) -> bool:
@@ -57,27 +62,45 @@ def _goes_on(table: Listed, before: Gap, gap: Gap) -> bool:
     return is_alike and not (before.has_landed or gap.has_landed) and gap.day - before.day == timedelta(days=1)
 
 
-def _missing(table: Listed, stretch: Sequence[Gap], remedy: Remedy | None) -> Missing:
+def _missing(conditions: Conditions, table: Listed, stretch: Sequence[Gap]) -> Missing:
     first, last = stretch[0], stretch[-1].day if stretch[1:] and not stretch[0].has_landed else None
+    remedy, run_date = _remedy(conditions, table, first), first.day if table.date_offset is not None else None
     through = f" --through {last}" if last else ""
     dismissal = f'goldseam dismiss {table.task} --batch {first.batch_id}{through} --reason "..."'
     commands = {
         "repair": f"goldseam repair {first.run_id}",
-        "run": f"goldseam run {table.task}+ --date {first.day}{through}",
+        "run": f"goldseam run {table.task}+" + (f" --date {run_date}{through}" if run_date else ""),
         "replay": f"goldseam replay {table.task} --batch {first.batch_id}",
         None: dismissal,
     }
-    batches = [gap.batch_id for gap in stretch]
-    cause = (first.since, first.run_id, first.code, first.is_resend)
-    return Missing(table.task, table.table, batches, last, *cause, remedy, commands[remedy], dismissal)
+    return Missing(
+        task=table.task,
+        table=table.table,
+        batches=[gap.batch_id for gap in stretch],
+        through=last,
+        since=first.since,
+        run_id=first.run_id,
+        code=first.code,
+        is_resend=first.is_resend,
+        remedy=remedy,
+        run_date=run_date,
+        advice=_advice(first, commands[remedy]),
+        next_command=commands[remedy],
+        dismiss_command=dismissal,
+    )
+
+
+def _advice(gap: Gap, remedy: str) -> str | None:
+    """Returns what else a failure said to do. A lock may have been released since."""
+    return None if gap.own_command == remedy or gap.code in (Code.OPS_LOCK, Code.OPS_CRASH) else gap.own_command
 
 
 def _remedy(conditions: Conditions, table: Listed, gap: Gap) -> Remedy | None:
-    spec, shows_the_past = table.spec, False
-    if isinstance(spec, EntitySpec) and spec.mode == "snapshot":
-        shows_the_past, present = spec.entity.is_dated, conditions.config.day_at(conditions.now, spec.date_offset)
-        if not (shows_the_past or gap.has_landed or gap.day >= present):
-            return None
-    if gap.run_id:
-        return "repair"
-    return "replay" if gap.has_landed and not shows_the_past else "run"
+    spec = table.spec
+    if isinstance(spec, EntitySpec) and spec.mode != "snapshot":
+        # A repair would only finish the batch that its run took. A new run also takes a mended file.
+        return "run"
+    is_past = isinstance(spec, EntitySpec) and gap.day < conditions.config.day_at(conditions.now, spec.date_offset)
+    if table.date_offset is None and is_past:
+        return "replay" if gap.has_landed else None
+    return "repair" if gap.run_id in conditions.repairable else "run"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,10 @@ from goldseam.codes.phrases import listed
 from goldseam.conditions.conditions import Condition, Conditions
 from goldseam.conditions.missing import Missing
 from goldseam.conditions.tables import Listed
+from goldseam.state.latest_outcomes import Loaded
 
+_NEAR = timedelta(days=180)
+"""A date that is nearer than this needs no year."""
 _OF_DAMAGE = (Code.OPS_IDEMPOTENCY, Code.CFG_STATE, Code.CFG_TABLE, Code.OPS_ERASURE, Code.RAW_SUSPECT)
 """The codes that are about what the table holds, and not about what was to be added."""
 
@@ -23,13 +26,17 @@ class Facts:
     sources: Sequence[Listed]
     """The table, and then all that it is built from."""
     outcomes: Mapping[str, Mapping[str, Any]]
-    loaded_days: Mapping[str, date | None]
+    loaded: Mapping[str, Loaded]
     missing: Sequence[Missing]
     has_rows: bool
 
     @property
     def table(self) -> Listed:
         return self.sources[0]
+
+    def loaded_of(self, table: Listed) -> Loaded:
+        found = self.loaded.get(table.task, Loaded())
+        return found if found.loaded_table in (None, table.table) else Loaded()
 
     def outcome(self, table: Listed, name: str) -> Any:
         return self.outcomes.get(table.task, {}).get(name)
@@ -45,7 +52,7 @@ class Facts:
         """The newest date loaded. For a model it is that of its inputs, held back by any that is in trouble."""
         if self.outdated or not (self.has_rows or self.outcome(self.table, "succeeded_at")):
             return None
-        days = {each.task: day for each in self.sources if (day := self.loaded_days.get(each.task))}
+        days = {each.task: day for each in self.sources if (day := self.loaded_of(each).loaded_day)}
         held_back = [
             day for task, day in days.items() if self.conditions.of(task) not in (Condition.OK, Condition.WARN)
         ]
@@ -73,7 +80,7 @@ def _missing(facts: Facts) -> Iterator[str]:
         of = _of(facts, source)
         own = [each for each in facts.missing if each.task == source.task]
         absent = [BatchId.parse(batch) for each in own if not each.is_resend for batch in each.batches]
-        loaded = facts.loaded_days.get(source.task)
+        loaded = facts.loaded_of(source).loaded_day
         is_partial = any(each.day == loaded or (each.is_increment and loaded and each.day < loaded) for each in absent)
         if days := sorted({each.day for each in absent}):
             verb = "is" if is_partial or len(days) == 1 else "are"
@@ -92,6 +99,8 @@ def _doubts(facts: Facts) -> Iterator[str]:
             yield f"no rows came for {_day(facts, day)}{_of(facts, source)}"
         elif code in _OF_DAMAGE:
             yield f"{name} may be wrong ({code})"
+        elif doubted := facts.loaded_of(source).doubted_day:
+            yield f"the batch of {_day(facts, doubted)}{_of(facts, source)} may be wrong ({Code.RAW_SUSPECT})"
         elif status == Status.WARN and code != Code.RAW_QUARANTINE:
             yield f"{name} has a warning ({code})"
         elif source.table in odd:
@@ -104,7 +113,7 @@ def _empty_day(facts: Facts, source: Listed) -> date | None:
     """Returns the date of a table's last load, if that has come and brought no batch, as on a holiday."""
     batch, today = facts.outcome(source, "batch_id"), facts.conditions.config.day_at(facts.conditions.now)
     day = BatchId.parse(batch).day if batch else None
-    return day if day and (facts.loaded_days.get(source.task) or date.min) < day <= today else None
+    return day if day and (facts.loaded_of(source).loaded_day or date.min) < day <= today else None
 
 
 def _hindrances(facts: Facts) -> Iterator[str]:
@@ -117,9 +126,12 @@ def _hindrances(facts: Facts) -> Iterator[str]:
         is_explained = any(each.task == source.task for each in facts.missing)
         if not source.enabled:
             yield f"{name} is parked"
+        elif incident := found.held_up_by(source):
+            yield f"{name} is held up by incident {incident}"
         elif facts.outcome(source, "status") == Status.FAILED and not is_explained:
             yield f"{its} last {'build' if source.is_model else 'run'} failed"
-    for model in facts.outdated[:1]:
+    # A model that waits for a missing batch lacks its other inputs' news too, which goes without saying.
+    for model in facts.outdated[:1] if found.of(table.task) is not Condition.BLOCKED else ():
         changed = found.behind(model.task) or ["its SQL" if model is table else f"the SQL of {model.table}"]
         since = "since" if model is table else f"since {model.table} was built"
         yield f"{listed(changed, 2)} {'has' if len(changed) == 1 else 'have'} changed {since}"
@@ -144,4 +156,4 @@ def _days(facts: Facts, days: Sequence[date]) -> str:
 
 
 def _day(facts: Facts, day: date) -> str:
-    return f"{day.day} {day:%b}" + ("" if day.year == facts.conditions.now.year else f" {day.year}")
+    return f"{day.day} {day:%b}" + ("" if abs(facts.conditions.now.date() - day) < _NEAR else f" {day.year}")

@@ -44,7 +44,7 @@ class TableStatus:
     run_id: str | None = None
     ended_at: datetime | None = None
     succeeded_at: datetime | None = None
-    """When its newest data was loaded or built."""
+    """When its newest date was loaded, found empty or dismissed; for a model, when it was built."""
     failing_since: datetime | None = None
     summary: str = ""
     """One sentence on what its readers see now."""
@@ -68,7 +68,7 @@ def table_statuses(conditions: Conditions, tasks: Collection[str]) -> list[Table
     sources = {task: conditions.sources(task) for task in tasks}
     involved = {each.task for found in sources.values() for each in found}
     few = involved if len(involved) <= _FEW else None
-    outcomes, loaded = latest_outcomes.last_outcomes(connection, few), latest_outcomes.loaded_days(connection, few)
+    outcomes, loaded = latest_outcomes.last_outcomes(connection, few), latest_outcomes.loaded(connection, few)
     records = tables.records(connection, few and [conditions.tables[task].table for task in tasks])
     badges, incidents = endorsements.in_force(connection), _incidents_by_table(conditions)
     found = []

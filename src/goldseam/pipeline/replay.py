@@ -27,6 +27,9 @@ def replay(task: Task) -> list[Outcome]:
 
 def dismiss(task: Task) -> list[Outcome]:
     """Sets aside the named batches that wait in bronze. Those that never landed are given up by the run's record."""
+    # Damage to a table is not ended by giving up the date that found it.
+    for schema in ("bronze", "silver") if task.entity.contract else ("bronze",):
+        task.tables.intact(schema)
     first, through = task.request.batch_id or "", task.request.through
     named = deliveries.latest_in_bronze(task, first)
     if named and named.stage != Stage.LANDED and through is None:

@@ -11,7 +11,7 @@ from goldseam.config.specs import MOST_DAYS_AHEAD, EntitySpec
 from goldseam.pipeline.request import Action
 from goldseam.runner.graph import Node
 from goldseam.runner.plan import RunRequest
-from goldseam.state import batches, cursors
+from goldseam.state import batches, cursors, task_runs
 from goldseam.state.batches import Stage
 from goldseam.state.gaps import gaps
 
@@ -51,7 +51,9 @@ def _names_a_gap(connection: Connection, request: RunRequest, spec: EntitySpec, 
     if request.last and request.last < first.day:
         raise UsageError(f"--through {request.last} must be on or after {first.day}.")
     known = [
-        gap for gap in gaps.find(connection, task=spec.task) if gap.dismissed_at or not gap.has_landed or request.last
+        gap
+        for gap in gaps.find(connection, table_name=spec.table)
+        if gap.dismissed_at or not gap.has_landed or request.last
     ]
     if any(BatchId.parse(gap.batch_id).is_among(str(request.batch_id), request.last) for gap in known):
         return True
@@ -59,6 +61,13 @@ def _names_a_gap(connection: Connection, request: RunRequest, spec: EntitySpec, 
         raise UsageError(
             f"{spec.target} lacks no batch from {first} to {request.last}. `goldseam status` lists its gaps."
         )
+    # A date that is in silver, and could not be read again. Only its failure is left to dismiss.
+    past = task_runs.task_runs.c
+    last_load = task_runs.history(connection, spec.task, 1, past.snapshot_date == first.day, past.action == Action.LOAD)
+    if any(each.failed and each.batch_id == request.batch_id for each in last_load) and not any(
+        each.stage == Stage.EXPIRED for each in batches.of_batch(connection, spec.table, first)
+    ):
+        return True
     # A date that is not missed yet, such as today's on a holiday.
     is_date = spec.mode == "snapshot" and spec.entity.is_dated and str(first.day) == request.batch_id
     is_due = first.day <= today + timedelta(days=spec.date_offset)

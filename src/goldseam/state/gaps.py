@@ -11,13 +11,17 @@ from goldseam.state.records import Records
 
 @dataclass(frozen=True)
 class Gap:
-    task: str
+    table_name: str
+    """Without a schema. Like its batches, a table keeps its gaps when its load is renamed."""
     batch_id: str
     """An increment that landed has its own id. One that did not has only its date."""
+    task: str
     since: datetime
     run_id: str | None = None
     """The run whose repair would close it. None if no run has failed for it."""
     code: str | None = None
+    own_command: str | None = None
+    """What its failure said to do, if that was more than to look."""
     has_landed: bool = False
     """Bronze has it, so it can be replayed."""
     is_resend: bool = False
@@ -31,12 +35,14 @@ class Gap:
         return BatchId.parse(self.batch_id).day
 
 
-gaps = Records(Gap, "gaps", Index(None, "dismissed_at"), key=["task", "batch_id"], text=["dismissed_reason"])
+gaps = Records(
+    Gap, "gaps", Index(None, "dismissed_at"), key=["table_name", "batch_id"], text=["own_command", "dismissed_reason"]
+)
 
 
 def undismissed(connection: Connection) -> dict[str, list[Gap]]:
-    """Returns the open gaps by task, oldest batch first."""
+    """Returns the open gaps by table, oldest batch first."""
     found: dict[str, list[Gap]] = {}
     for gap in sorted(gaps.find(connection, dismissed_at=None), key=lambda gap: gap.batch_id):
-        found.setdefault(gap.task, []).append(gap)
+        found.setdefault(gap.table_name, []).append(gap)
     return found

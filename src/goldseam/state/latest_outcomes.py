@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
-from goldseam.codes import Status
+from goldseam.codes import Code, Status
 from goldseam.state.records import Records
 from goldseam.state.task_runs import SUCCEEDED, TaskRun, history, task_runs
 from goldseam.state.times import horizon, is_ahead
@@ -32,9 +32,19 @@ class Standing(NamedTuple):
     """The little of a task's latest outcome that its table's condition depends on."""
 
     status: str | None = None
-    code: str | None = None
     succeeded_at: datetime | None = None
     tried_day: date | None = None
+    loaded_table: str | None = None
+    is_in_doubt: bool | None = None
+    """Whether this outcome, or the newest batch that readers have, is RAW-SUSPECT."""
+
+
+class Loaded(NamedTuple):
+    """What an entity's batches say of its table."""
+
+    loaded_table: str | None = None
+    loaded_day: date | None = None
+    doubted_day: date | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,10 @@ class _LatestOutcome:
     """The newest date whose load has had an outcome."""
     loaded_day: date | None = None
     """The newest date that readers have a batch of."""
+    loaded_table: str | None = None
+    """The table that has it. Once the config names another, this outcome says nothing of that."""
+    doubted_day: date | None = None
+    """The newest date that readers have, and that was RAW-SUSPECT."""
 
 
 _latest = Records(_LatestOutcome, "latest_outcomes", key=["task"], text=["message"])
@@ -101,13 +115,16 @@ def _replaces(task: TaskRun, stood: _LatestOutcome, *, is_older: bool) -> bool:
     if not is_older:
         return True
     if task.failed:
-        # An older date that fails to load leaves a gap, and the newest data is as good as it was.
-        return task.action != "load"
+        # An older date that fails leaves a gap at most. A retraction may have been cut short.
+        return task.action == "retract"
     return task.batch_id == stood.batch_id or (task.status == Status.WARN and stood.status == Status.OK)
 
 
-def record_loaded_day(connection: Connection, task: str, day: date | None) -> None:
-    _latest.update(connection, _LatestOutcome(task, "", 0), loaded_day=day)
+def record_loaded(connection: Connection, task: str, loaded: Loaded, *, after_retraction: bool) -> None:
+    _latest.update(connection, _LatestOutcome(task, "", 0), **loaded._asdict())
+    if after_retraction and loaded.loaded_day:
+        # The table is now only as fresh as what is left.
+        _latest.change(connection, {"tried_day": loaded.loaded_day}, _latest.c.status != Status.FAILED, task=task)
 
 
 def latest(connection: Connection, tasks: Collection[str] | None = None) -> dict[str, Latest]:
@@ -126,7 +143,9 @@ def latest_by(connection: Connection, tasks: Collection[str] | None, now: dateti
 
 
 def standings(connection: Connection) -> dict[str, Standing]:
-    rows = _of_latest(connection, None, *_latest.c[Standing._fields])
+    of = _latest.c
+    is_in_doubt = (of.code == Code.RAW_SUSPECT) | (of.doubted_day == of.loaded_day)
+    rows = _of_latest(connection, None, of.status, of.succeeded_at, of.tried_day, of.loaded_table, is_in_doubt)
     return {row[0]: Standing._make(row[1:]) for row in rows}
 
 
@@ -137,8 +156,8 @@ def last_outcomes(connection: Connection, tasks: Collection[str] | None) -> dict
     return {task: dict(zip(names, values, strict=True)) for task, *values in rows}
 
 
-def loaded_days(connection: Connection, tasks: Collection[str] | None) -> dict[str, date | None]:
-    return dict(_of_latest(connection, tasks, _latest.c.loaded_day))
+def loaded(connection: Connection, tasks: Collection[str] | None) -> dict[str, Loaded]:
+    return {task: Loaded(*values) for task, *values in _of_latest(connection, tasks, *_latest.c[Loaded._fields])}
 
 
 def _of_latest(connection: Connection, tasks: Collection[str] | None, *columns: Any) -> Sequence[Any]:

@@ -91,7 +91,7 @@ def _is_known_gap(context: AlertContext, task: TaskRun) -> bool:
     """Tells whether a date has failed again as it did before a later one loaded. Its owner was paged for that."""
     day = _snapshot_date(context.config, task)
     same = {"task": task.task, "snapshot_date": day, "code": task.code, "passed_over": True}
-    gap = gaps.get(context.connection, task=task.task, batch_id=str(day)) if day else None
+    gap = gaps.get(context.connection, table_name=task.table_name, batch_id=str(day)) if day else None
     # A date that has loaded since, and then failed anew, is a new gap.
     return gap is not None and any(
         cause.cleared_at and cause.cleared_at >= gap.since
@@ -114,10 +114,25 @@ def _recover(context: AlertContext, run: Run, task: TaskRun, causes: list[Cause]
         dates = {cause.cause_id: cause.snapshot_date for cause in causes if not _is_ended_by(cause, task.action, day)}
         ended += [it for it in causes if (at := dates.get(it.cause_id)) and BatchId(at).is_among(first, through)]
     if task.action == "load":
-        # A clock that was ahead asked for a date that no load reaches for a long time.
-        ahead = (cause for cause in causes if is_ahead(cause.seen_at, context.now))
+        # A clock that was ahead, or a slip of the hand, asked for a date that no load reaches for a long time.
+        ahead = (
+            cause for cause in causes if is_ahead(cause.seen_at, context.now) or _was_too_early(context, cause, day)
+        )
         ended += [cause for cause in ahead if not _is_ended_by(cause, task.action, day)]
     lifecycle.clear(context, ended, f"{'repair' if run.repairs else run.action} {run.run_id}")
+
+
+def _was_too_early(context: AlertContext, cause: Cause, loaded: date | None) -> bool:
+    """Tells whether nothing had come for a date that is still to come, and a date after that attempt has now loaded."""
+    spec = context.config.entities.get(cause.task or "")
+    if not (spec and loaded and cause.snapshot_date and cause.code == Code.RAW_EMPTY):
+        return False
+    return (
+        context.config.day_at(cause.seen_at, spec.date_offset)
+        < loaded
+        <= context.config.day_at(context.now, spec.date_offset)
+        < cause.snapshot_date
+    )
 
 
 def _is_ended_by(cause: Cause, action: str, day: date | None) -> bool:

@@ -23,14 +23,15 @@ def upgrade() -> None:
 def _create_tables() -> None:
     op.create_table(
         "gaps",
-        *(sa.Column(name, sa.String(), nullable=False) for name in ("task", "batch_id")),
+        *(sa.Column(name, sa.String(), nullable=False) for name in ("table_name", "batch_id", "task")),
         sa.Column("since", _TIME, nullable=False),
         *(sa.Column(name, sa.String()) for name in ("run_id", "code")),
+        sa.Column("own_command", sa.Text()),
         *(sa.Column(name, sa.Boolean(), nullable=False) for name in ("has_landed", "is_resend")),
         sa.Column("dismissed_at", _TIME),
         sa.Column("dismissed_by", sa.String()),
         sa.Column("dismissed_reason", sa.Text()),
-        sa.PrimaryKeyConstraint("task", "batch_id", name="pk_gaps"),
+        sa.PrimaryKeyConstraint("table_name", "batch_id", name="pk_gaps"),
     )
     op.create_index("ix_gaps_dismissed_at", "gaps", ["dismissed_at"])
     op.create_table(
@@ -59,10 +60,10 @@ def _create_tables() -> None:
 
 def _copy_outcomes() -> None:
     for names, kind in (
-        ("action status code owner batch_id", sa.String()),
+        ("action status code owner batch_id loaded_table", sa.String()),
         ("message", sa.Text()),
         ("started_at ended_at", _TIME),
-        ("tried_day loaded_day", sa.Date()),
+        ("tried_day loaded_day doubted_day", sa.Date()),
     ):
         for name in names.split():
             op.add_column("latest_outcomes", sa.Column(name, kind))
@@ -88,10 +89,10 @@ def _copy_outcomes() -> None:
 
 def _find_gaps() -> None:
     """Records the batches that failed in bronze, and the dates whose load did not succeed and landed nothing."""
-    columns = "gaps (task, batch_id, since, run_id, code, has_landed, is_resend)"
+    columns = "gaps (table_name, task, batch_id, since, run_id, code, has_landed, is_resend)"
     op.execute(f"""
         INSERT INTO {columns}
-        SELECT source_name, batch_id, max(landed_at), max(runs.run_id), max(b.code), true, EXISTS (
+        SELECT table_name, source_name, batch_id, max(landed_at), max(runs.run_id), max(b.code), true, EXISTS (
             SELECT 1 FROM batches AS held
             WHERE held.table_name = b.table_name AND held.batch_id = b.batch_id AND held.stage = 'accepted'
         )
@@ -101,7 +102,7 @@ def _find_gaps() -> None:
         ON CONFLICT DO NOTHING""")
     op.execute(f"""
         INSERT INTO {columns}
-        SELECT task, CAST(snapshot_date AS TEXT), ended_at, run_id, code, false, false
+        SELECT table_name, task, CAST(snapshot_date AS TEXT), ended_at, run_id, code, false, false
         FROM task_runs AS t
         WHERE action = 'load' AND ended_at IS NOT NULL AND snapshot_date IS NOT NULL AND state != 'excluded'
           AND coalesce(status, 'FAILED') = 'FAILED'
