@@ -226,16 +226,17 @@ def test_a_doubt_is_passed_on_to_models_and_rejects_are_only_mentioned(lakehouse
 
 
 def test_a_batch_in_doubt_is_never_called_correct_while_readers_have_it(lakehouse, nights):
-    nights.declare({"write": "append", "key": []})
-    for day in (5, 6):
-        lakehouse.deliver(day, " / ".join(["id,v", *(f"{id},1" for id in range(30))]))
-    nights.run(5)
+    nights.declare({"write": "append", "key": []}, {"mode": "incremental", "allow_empty": False})
+    nights.good(5)
+    lakehouse.deliver(6, "id,v / 5,1")
     assert nights.run(6).code == "RAW-SUSPECT"
     nights.run(7)
     lakehouse.project.dismiss(TASK, "2026-01-07", "closed")
     assert nights.conditions == ["warn", "warn"]
     nights.good(8)
-    assert nights.status().summary == "Readers see data up to 8 Jan; the batch of 6 Jan may be wrong (RAW-SUSPECT)."
+    assert (
+        nights.status().summary == "Readers see data up to 8 Jan; the batch of 6 Jan loaded with a doubt (RAW-SUSPECT)."
+    )
     lakehouse.project.retract(TASK, "2026-01-06", "sent twice")
     assert nights.status().summary == "Readers see correct data up to 8 Jan."
 

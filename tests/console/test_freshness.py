@@ -21,6 +21,12 @@ def until(page, locator, state="visible"):
     raise AssertionError(f"{locator} is not {state}")
 
 
+def leave_the_box(page, by):
+    """A busy browser takes the focus from a box only some frames after the tap."""
+    by.tap()
+    page.locator("input:focus, details.action[open]").first.wait_for(state="detached")
+
+
 def test_open_pages_follow_a_repair_that_somebody_else_makes(shop, page):
     run_id = shop.run(5).run_id
     page.clock.install()
@@ -45,7 +51,7 @@ def test_a_page_in_use_says_that_it_is_out_of_date_and_keeps_what_was_typed(shop
     run_id = shop.run(5).run_id
     until(page, banner)
     page.keyboard.type("er")
-    page.get_by_role("heading", name="Tables").tap()
+    leave_the_box(page, page.get_by_role("heading", name="Tables"))
     until(page, page.get_by_role("heading", name="1 open incident"))
     assert box.input_value() == "silver" and banner.is_hidden()
 
@@ -57,7 +63,7 @@ def test_a_page_in_use_says_that_it_is_out_of_date_and_keeps_what_was_typed(shop
     shop.project.repair(run_id)
     until(page, banner)
     assert fits(page)
-    page.get_by_text("Silence…").tap()
+    leave_the_box(page, page.get_by_text("Silence…"))
     until(page, banner.get_by_text("Something has changed"))
     assert reason.input_value() == "half a thought"
     banner.get_by_role("link", name="Reload").tap()

@@ -1,6 +1,6 @@
 """Keeps the record of the batches that each entity lacks, as its tasks end."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
@@ -101,7 +101,7 @@ class _Ledger:
             if spec.mode == "snapshot":
                 self._snapshot_ended(load, newest.get(str(load.snapshot_date)))
             else:
-                self._increment_ended(load, has_read=load.succeeded or load.batch_id in newest, began=began)
+                self._increment_ended(load, newest, began)
         self._follow_deliveries(newest, held, {each.batch_id: each for each in loads if not each.succeeded})
         loaded = self._loaded([each for each in states if self._is_held(each)])
         latest_outcomes.record_loaded(connection, spec.task, loaded, after_retraction=after_retraction)
@@ -146,9 +146,10 @@ class _Ledger:
         elif newest is None or newest.stage != Stage.LANDED:
             self._gaps.pop(batch_id, None)
 
-    def _increment_ended(self, load: TaskRun, *, has_read: bool, began: datetime) -> None:
+    def _increment_ended(self, load: TaskRun, landed: Collection[str], began: datetime) -> None:
         """Records a load that did not get to land, or closes the gaps of those that its source has now made up for."""
-        if not has_read:
+        had_rows = any(BatchId.parse(each).day == load.snapshot_date for each in landed)
+        if not (load.succeeded or load.batch_id in landed or (load.code == Code.RAW_EMPTY and had_rows)):
             self._lacks(str(load.snapshot_date), load)
             return
         for batch_id, gap in self._open().items():

@@ -100,7 +100,7 @@ def _doubts(facts: Facts) -> Iterator[str]:
         elif code in _OF_DAMAGE:
             yield f"{name} may be wrong ({code})"
         elif doubted := facts.loaded_of(source).doubted_day:
-            yield f"the batch of {_day(facts, doubted)}{_of(facts, source)} may be wrong ({Code.RAW_SUSPECT})"
+            yield f"the batch of {_day(facts, doubted)}{_of(facts, source)} loaded with a doubt ({Code.RAW_SUSPECT})"
         elif status == Status.WARN and code != Code.RAW_QUARANTINE:
             yield f"{name} has a warning ({code})"
         elif source.table in odd:

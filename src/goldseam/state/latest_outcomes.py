@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
+from goldseam.batch import BatchId
 from goldseam.codes import Code, Status
 from goldseam.state.records import Records
 from goldseam.state.task_runs import SUCCEEDED, TaskRun, history, task_runs
@@ -109,6 +110,9 @@ def make_latest(connection: Connection, task: TaskRun, day: date | None = None, 
 
 
 def _replaces(task: TaskRun, stood: _LatestOutcome, *, is_older: bool) -> bool:
+    # Whatever its date, a load of increments succeeds only once those that waited have passed.
+    if task.succeeded and task.action == "load" and stood.status == Status.FAILED and _is_increment(stood.batch_id):
+        return True
     has_failed_to_load = stood.status == Status.FAILED and stood.action == "load"
     if has_failed_to_load and (is_older or (task.action in _LOAD_NO_BATCH and task.succeeded)):
         return False
@@ -118,6 +122,10 @@ def _replaces(task: TaskRun, stood: _LatestOutcome, *, is_older: bool) -> bool:
         # An older date that fails leaves a gap at most. A retraction may have been cut short.
         return task.action == "retract"
     return task.batch_id == stood.batch_id or (task.status == Status.WARN and stood.status == Status.OK)
+
+
+def _is_increment(batch_id: str | None) -> bool:
+    return batch_id is not None and BatchId.parse(batch_id).is_increment
 
 
 def record_loaded(connection: Connection, task: str, loaded: Loaded, *, after_retraction: bool) -> None:
