@@ -18,6 +18,8 @@ NIGHTS = 7
 FIRST = date(2026, 1, 5)
 TASK = "Sales_Shop.t"
 TABLES = ("silver.t", "gold.total", "gold.doubled")
+STRICT = KEYED | {"max_reject_ratio": 0}
+"""Rows in quarantine are a difference that a contract accepts."""
 KINDS = {
     "merge": ({}, {}),
     "append": ({"key": [], "write": "append"}, {}),
@@ -46,7 +48,7 @@ class World:
 
     def configure(self, shop, mistake="none", select="select"):
         contract, keys = KINDS[self.kind]
-        entity = {"path": "t/{date}.csv", "contract": KEYED | contract | MISTAKES[mistake], **keys}
+        entity = {"path": "t/{date}.csv", "contract": STRICT | contract | MISTAKES[mistake], **keys}
         shop.load({"t": entity}, freshness="24h")
         shop.write("models/total.yml", {"sql": f"{select} count(*) as n, sum(v)::bigint as v from silver.t"})
         shop.write("models/doubled.yml", {"sql": "select n, 2 * v as v from gold.total"})
@@ -78,7 +80,7 @@ class World:
         for table in TABLES:
             self.conditions.add(statuses[table].condition)
             if statuses[table].condition == "ok":
-                assert rows(self.shop, table) == rows(self.undisturbed, table), (statuses, self.story)
+                assert rows(self.shop, table) == rows(self.undisturbed, table), f"{table} after {self.story}"
 
     # What a night may bring
 

@@ -1,6 +1,6 @@
 """Keeps the record of the batches that each entity lacks, as its tasks end."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
@@ -93,7 +93,8 @@ class _Ledger:
     def update(self, loads: Sequence[TaskRun], began: datetime, *, after_retraction: bool = False) -> list[date]:
         """Takes in these loads, oldest first, of a run that `began` then. Returns the dates newly found skipped."""
         connection, spec = self._connection, self._spec
-        named = {*self._open(), *(str(each.snapshot_date) for each in loads)}
+        first = int(spec.mode != "snapshot")
+        named = {*self._open(), *(str(BatchId(each.snapshot_date, first)) for each in loads if each.snapshot_date)}
         states = batches.states(connection, spec.table, _RECENT, named, waiting=spec.contract is not None)
         newest = {each.batch_id: each for each in states}
         held = {each.batch_id for each in states if self._is_held(each)}
@@ -101,7 +102,7 @@ class _Ledger:
             if spec.mode == "snapshot":
                 self._snapshot_ended(load, newest.get(str(load.snapshot_date)))
             else:
-                self._increment_ended(load, newest, began)
+                self._increment_ended(load, {name: each for name, each in newest.items() if each.landed_at}, began)
         self._follow_deliveries(newest, held, {each.batch_id: each for each in loads if not each.succeeded})
         loaded = self._loaded([each for each in states if self._is_held(each)])
         latest_outcomes.record_loaded(connection, spec.task, loaded, after_retraction=after_retraction)
@@ -146,10 +147,9 @@ class _Ledger:
         elif newest is None or newest.stage != Stage.LANDED:
             self._gaps.pop(batch_id, None)
 
-    def _increment_ended(self, load: TaskRun, landed: Collection[str], began: datetime) -> None:
+    def _increment_ended(self, load: TaskRun, landed: Mapping[str, DeliveryState], began: datetime) -> None:
         """Records a load that did not get to land, or closes the gaps of those that its source has now made up for."""
-        had_rows = any(BatchId.parse(each).day == load.snapshot_date for each in landed)
-        if not (load.succeeded or load.batch_id in landed or (load.code == Code.RAW_EMPTY and had_rows)):
+        if not self._has_read(load, landed):
             self._lacks(str(load.snapshot_date), load)
             return
         for batch_id, gap in self._open().items():
@@ -161,6 +161,15 @@ class _Ledger:
                 and asked_for(self._spec, gap.day) == asked_for(self._spec, load.snapshot_date)
             ):
                 del self._gaps[batch_id]
+
+    def _has_read(self, load: TaskRun, landed: Mapping[str, DeliveryState]) -> bool:
+        """Tells whether an incremental load has taken what its source had for its date."""
+        days = {BatchId.parse(each.batch_id).day for each in landed.values()}
+        has_rows = load.snapshot_date in days or any(each.run_id == load.run_id for each in landed.values())
+        if load.batch_id not in landed:
+            return load.succeeded or (load.code == Code.RAW_EMPTY and has_rows)
+        # Its outcome may be that of other dates' batches, which had waited.
+        return has_rows or not self._spec.entity.is_dated or (load.succeeded and self._spec.allow_empty)
 
     def _lacks(self, batch_id: str, load: TaskRun | None) -> None:
         known = self._gaps.get(batch_id)

@@ -167,6 +167,7 @@ class DeliveryState(NamedTuple):
     status: str | None
     code: str | None
     landed_at: datetime | None
+    run_id: str
 
 
 # Built once: every task runs these several times, and building a statement costs more than running it.
