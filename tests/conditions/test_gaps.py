@@ -277,4 +277,4 @@ def test_a_renamed_load_keeps_its_gaps_and_its_dismissals(lakehouse, nights):
     file.write_text(file.read_text().replace('"Shop"', '"Store"'))
     assert nights.status("gold.total").missing_batches == ["2026-01-07"]
     nights.good(9)
-    assert nights.status().missing_batches == ["2026-01-07"]
+    assert [gap.next_command for gap in nights.status().gaps] == ["goldseam run Sales_Store.t+ --date 2026-01-07"]

@@ -103,4 +103,5 @@ def _remedy(conditions: Conditions, table: Listed, gap: Gap) -> Remedy | None:
     is_past = isinstance(spec, EntitySpec) and gap.day < conditions.config.day_at(conditions.now, spec.date_offset)
     if table.date_offset is None and is_past:
         return "replay" if gap.has_landed else None
-    return "repair" if gap.run_id in conditions.repairable else "run"
+    # A repair leaves out a task that has been renamed since.
+    return "repair" if gap.run_id in conditions.repairable and gap.task == table.task else "run"
