@@ -9,7 +9,7 @@ from goldseam.codes.outcome import Outcome
 from goldseam.config.calendars import Calendar
 from goldseam.monitors.backtest import backtest
 from goldseam.monitors.monitor import volume_limits
-from goldseam.pipeline.rest_days import late_after, rests_on
+from goldseam.pipeline.rest_days import rests_on
 from goldseam.project import workspace_of
 from goldseam.state import batches
 from goldseam.state.batches import Delivery, Stage
@@ -88,10 +88,10 @@ def test_a_promised_freshness_waits_only_for_a_feed_that_rests(house, rested):
     deadline = START + 27 * HOUR + rested * DAY
     assert set(states(house, deadline).values()) == {"fresh"}
     assert states(house, deadline + HOUR) == {"bronze.t": "stale", "gold.m": "explained"}
+    assert house.project.table_report("bronze.t").status.late_after == deadline
     workspace = workspace_of(house.project)
     spec = workspace.config.entities["Sales_Shop.t"]
     with workspace.store.reading() as connection:
-        assert late_after(connection, spec, START, DAY, workspace.config.zone) == deadline
         assert [rests_on(connection, spec, TUESDAY + days * DAY) for days in (0, 1)] == [rested, False]
 
 

@@ -126,10 +126,3 @@ def has_rested(spec: EntitySpec, task: TaskRun) -> bool:
     is_snapshot = task.action == "load" and spec.mode == "snapshot"
     is_empty = task.succeeded and not (task.total_rows or spec.allow_empty)
     return bool(is_snapshot and is_empty and task.snapshot_date and spec.holidays.name(task.snapshot_date))
-
-
-def late_after(
-    connection: Connection, spec: EntitySpec, last: datetime, freshness: timedelta, zone: ZoneInfo
-) -> datetime:
-    """Returns when an entity that was brought up to date at `last` is stale."""
-    return RestDays(connection, entity_feed(spec)).late_after(last, freshness, zone)
