@@ -22,7 +22,7 @@ def until(page, locator, state="visible"):
 
 
 def leave_the_box(page, by):
-    """A busy browser takes the focus from a box only some frames after the tap."""
+    """Taps elsewhere, and waits until no box has the focus and no form is open."""
     by.tap()
     page.locator("input:focus, details.action[open]").first.wait_for(state="detached")
 
